@@ -1,0 +1,1 @@
+//! The typed model of a vsm machine and its evaluator.

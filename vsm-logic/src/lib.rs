@@ -1,0 +1,1 @@
+//! Formulas and the checker of vsm's proof certificates.

@@ -1,0 +1,1 @@
+//! The prover and explorer of vsm machines.

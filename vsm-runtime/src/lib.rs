@@ -1,0 +1,1 @@
+//! Instances, stores, host bindings and the MCP server of vsm.
