@@ -1,1 +1,16 @@
 //! The typed model of a vsm machine and its evaluator.
+//!
+//! Nothing here does I/O, reads a clock or is async. This crate is internal: depend on `vsm`.
+
+pub mod json;
+pub mod model;
+pub mod source;
+pub mod time;
+pub mod types;
+pub mod value;
+
+pub use json::Json;
+pub use model::Machine;
+pub use source::{Sources, Span};
+pub use types::Type;
+pub use value::Value;

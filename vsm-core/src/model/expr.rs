@@ -1,0 +1,255 @@
+//! Expressions and patterns.
+
+use super::{ConstantId, FieldId, FunctionId, LocalId, PropId, QueryId, StateId, VariableId};
+use crate::source::Span;
+use crate::types::Type;
+use crate::value::Value;
+
+/// An expression. Whenever it has a value, that value fits `ty`.
+///
+/// Where a value is stored, passed or returned, it is *converted* to the type that awaits it: wrapped in
+/// [`ExprKind::Widen`] if decimals differ, then in [`ExprKind::Fit`] unless [`Type::fits_in`] holds.
+#[derive(Clone, Debug)]
+pub struct Expr {
+    pub kind: ExprKind,
+    pub ty: Type,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum ExprKind {
+    /// Also the name of a finite type, as the set of all its values.
+    Literal(Value),
+    Constant(ConstantId),
+    Variable(VariableId),
+    /// A field of the source state; in a predicate, of the state reached.
+    Field(FieldId),
+    Local(LocalId),
+    /// The operand as it was before the step. It reads no field.
+    Old(Box<Expr>),
+
+    /// The same value with the decimals of this expression's type, at any depth of options and
+    /// collections. Decimals never get fewer, so it never faults.
+    Widen(Box<Expr>),
+    /// The operand, which has this type's decimals. It faults unless it fits this expression's type.
+    Fit(Box<Expr>),
+
+    Not(Box<Expr>),
+    Negate(Box<Expr>),
+    Abs(Box<Expr>),
+    Logic(Logic, Box<Expr>, Box<Expr>),
+    Arithmetic(Arithmetic, Box<Expr>, Box<Expr>),
+    /// The operands have the same decimals, at any depth.
+    Compare(Comparison, Box<Expr>, Box<Expr>),
+    /// Whether an enum's value is one of these variants.
+    Is(Box<Expr>, Vec<usize>),
+
+    /// Both branches have this expression's decimals.
+    If(Box<Expr>, Box<Expr>, Box<Expr>),
+    /// Exhaustive, and every arm has this expression's decimals. An `if let` is a match with two arms.
+    Match(Box<Expr>, Vec<Arm<Expr>>),
+    Block(Vec<(LocalId, Expr)>, Box<Expr>),
+
+    /// Every field, converted, in the order declared. It faults unless the struct's `where` holds.
+    Struct(Vec<Expr>),
+    /// A variant and all its fields, converted, in the order declared.
+    Variant(usize, Vec<Expr>),
+    Some(Box<Expr>),
+    /// The items have the decimals of this expression's item type.
+    List(Vec<Expr>),
+    /// The members fit this expression's key type, and may repeat.
+    Set(Vec<Expr>),
+    /// The map from each key of this expression's type to one value.
+    Repeat(Box<Expr>),
+    /// The list of integers from `start` on. Its list type bounds both the items and the length.
+    Range {
+        start: Box<Expr>,
+        end: Box<Expr>,
+        inclusive: bool,
+    },
+
+    /// A struct's field, by position.
+    Member(Box<Expr>, usize),
+    /// A list's item or a map's value. It faults if there is none, so the index needs no `Fit`.
+    Index(Box<Expr>, Box<Expr>),
+    /// A method, its receiver and its argument. Numbers that meet in it have the same decimals.
+    Method(Method, Box<Expr>, Option<Box<Expr>>),
+    /// A method of lists and sets that takes a closure.
+    Fold {
+        fold: Fold,
+        collection: Box<Expr>,
+        item: LocalId,
+        body: Box<Expr>,
+    },
+
+    /// The arguments are converted.
+    Call(FunctionId, Vec<Expr>),
+    /// The arguments are converted.
+    Query(QueryId, Vec<Expr>),
+    At(Vec<StateId>),
+    /// Whether a prop is established, for exactly these values if they are given. They need not fit the
+    /// prop's parameters, but have at least their decimals.
+    Established(PropId, Option<Vec<Expr>>),
+    Now,
+    Caller,
+    Confirmed,
+}
+
+/// The operators that skip their right operand when the left decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Logic {
+    And,
+    Or,
+    Implies,
+}
+
+/// Arithmetic on whole counts of each operand's last decimal, or of milliseconds.
+///
+/// The operands of `Add`, `Subtract`, `Min` and `Max` have the same decimals. `Divide` and `Remainder`
+/// are Euclidean, and fault on zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    Min,
+    Max,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+}
+
+/// None of these faults.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// Of a text, list or set.
+    Len,
+    IsEmpty,
+    Contains,
+    First,
+    Last,
+    Get,
+    Values,
+    /// The two sets may have different integer ranges as keys; the result's type covers its members.
+    Union,
+    Intersection,
+    Difference,
+    IsSubset,
+    IsSome,
+    IsNone,
+    UnwrapOr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fold {
+    All,
+    Any,
+    Count,
+    Sum,
+    Find,
+    Map,
+    Filter,
+}
+
+/// An arm of a `match` expression or statement.
+#[derive(Clone, Debug)]
+pub struct Arm<Body> {
+    pub pattern: Pattern,
+    pub guard: Option<Expr>,
+    pub body: Body,
+}
+
+#[derive(Clone, Debug)]
+pub enum Pattern {
+    Any,
+    Bind(LocalId),
+    /// Also `None`. A number has the subject's decimals.
+    Literal(Value),
+    /// Inclusive, in the subject's decimals.
+    Range(i128, i128),
+    /// Every alternative binds the same locals. The first that matches is the one that binds.
+    Or(Vec<Pattern>),
+    Some(Box<Pattern>),
+    /// A variant, and patterns for some of its fields, by position.
+    Variant(usize, Vec<(usize, Pattern)>),
+    Struct(Vec<(usize, Pattern)>),
+}
+
+impl Expr {
+    /// The direct operands, in the order of evaluation.
+    pub fn operands(&self) -> Vec<&Expr> {
+        use ExprKind as Kind;
+        match &self.kind {
+            Kind::Literal(_)
+            | Kind::Constant(_)
+            | Kind::Variable(_)
+            | Kind::Field(_)
+            | Kind::Local(_)
+            | Kind::At(_)
+            | Kind::Established(_, None)
+            | Kind::Now
+            | Kind::Caller
+            | Kind::Confirmed => Vec::new(),
+            Kind::Old(only)
+            | Kind::Widen(only)
+            | Kind::Fit(only)
+            | Kind::Not(only)
+            | Kind::Negate(only)
+            | Kind::Abs(only)
+            | Kind::Is(only, _)
+            | Kind::Some(only)
+            | Kind::Repeat(only)
+            | Kind::Member(only, _)
+            | Kind::Method(_, only, None) => vec![only],
+            Kind::Logic(_, left, right)
+            | Kind::Arithmetic(_, left, right)
+            | Kind::Compare(_, left, right)
+            | Kind::Index(left, right)
+            | Kind::Method(_, left, Some(right))
+            | Kind::Range { start: left, end: right, .. }
+            | Kind::Fold { collection: left, body: right, .. } => vec![left, right],
+            Kind::If(condition, then, otherwise) => vec![condition, then, otherwise],
+            Kind::Match(subject, arms) => std::iter::once(&**subject)
+                .chain(arms.iter().flat_map(|arm| arm.guard.iter().chain([&arm.body])))
+                .collect(),
+            Kind::Block(lets, value) => lets.iter().map(|(_, bound)| bound).chain([&**value]).collect(),
+            Kind::Struct(items)
+            | Kind::Variant(_, items)
+            | Kind::List(items)
+            | Kind::Set(items)
+            | Kind::Call(_, items)
+            | Kind::Query(_, items)
+            | Kind::Established(_, Some(items)) => items.iter().collect(),
+        }
+    }
+
+    /// Visits this expression and all within it, but not the bodies of the functions that it calls.
+    pub fn walk<'e>(&'e self, visit: &mut impl FnMut(&'e Expr)) {
+        let mut pending = vec![self];
+        while let Some(expr) = pending.pop() {
+            visit(expr);
+            pending.extend(expr.operands().into_iter().rev());
+        }
+    }
+
+    /// The operands of a chain of `&&`, from the left; or this expression alone.
+    pub fn conjuncts(&self) -> Vec<&Expr> {
+        let (mut pending, mut found) = (vec![self], Vec::new());
+        while let Some(expr) = pending.pop() {
+            match &expr.kind {
+                ExprKind::Logic(Logic::And, left, right) => pending.extend([&**right, &**left]),
+                _ => found.push(expr),
+            }
+        }
+        found
+    }
+}

@@ -1,0 +1,323 @@
+//! The typed model of a machine: what the compiler makes and everything else reads.
+//!
+//! Names are resolved to ids, and every conversion and implicit `goto` is written out, so that the
+//! evaluator and the prover have nothing to infer and cannot infer differently.
+
+mod expr;
+mod ids;
+mod stmt;
+
+pub use expr::{Arithmetic, Arm, Comparison, Expr, ExprKind, Fold, Logic, Method, Pattern};
+pub use ids::{
+    ConstantId, EffectId, FieldId, FunctionId, LocalId, PropId, PropertyId, QueryId, RoleId, StateId,
+    TransitionId, VariableId,
+};
+pub use stmt::{Access, Catch, Change, Place, Root, Stmt, StmtKind, Template, TemplatePart};
+
+use crate::source::{Sources, Span};
+use crate::types::{Field, Type};
+use crate::value::Value;
+
+/// A whole machine. Index it by any of its ids.
+#[derive(Clone, Debug, Default)]
+pub struct Machine {
+    pub name: String,
+    pub doc: Option<String>,
+    /// The machine's name.
+    pub span: Span,
+    /// Warning codes that are silenced everywhere.
+    pub allowed: Vec<String>,
+    pub sources: Sources,
+    /// The declared aliases, enums and structs.
+    pub types: Vec<Type>,
+    pub constants: Vec<Constant>,
+    /// `agent`, `user` and `host` come first, in that order.
+    pub roles: Vec<Role>,
+    pub variables: Vec<Variable>,
+    pub states: Vec<State>,
+    pub props: Vec<Prop>,
+    pub functions: Vec<Function>,
+    pub queries: Vec<Query>,
+    pub effects: Vec<Effect>,
+    /// `start` comes first.
+    pub transitions: Vec<Transition>,
+    pub predicates: Vec<Predicate>,
+    pub properties: Vec<Property>,
+    /// Every parameter, `let`, pattern binding and closure variable. Nothing is recursive, so each has
+    /// at most one value at a time.
+    pub locals: Vec<Local>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Constant {
+    pub name: String,
+    pub doc: Option<String>,
+    pub span: Span,
+    pub ty: Type,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug)]
+pub struct Role {
+    pub name: String,
+    pub doc: Option<String>,
+}
+
+/// Data of every state. Its field's default is its initial value.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub field: Field,
+    pub is_key: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct State {
+    pub name: String,
+    pub doc: Option<String>,
+    /// The state's name.
+    pub span: Span,
+    pub is_final: bool,
+    pub fields: Vec<StateField>,
+    pub prompts: Vec<Prompt>,
+    pub allowed: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct StateField {
+    /// Fields of different states have the same id exactly when they agree in name and type.
+    pub id: FieldId,
+    pub field: Field,
+}
+
+#[derive(Clone, Debug)]
+pub struct Prop {
+    pub name: String,
+    pub doc: Option<String>,
+    pub span: Span,
+    pub parameters: Vec<Field>,
+    /// The roles that may establish it; empty when any may.
+    pub roles: Vec<RoleId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: String,
+    pub doc: Option<String>,
+    pub span: Span,
+    pub parameters: Vec<LocalId>,
+    pub result: Type,
+    /// Already converted to `result`.
+    pub body: Expr,
+}
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub name: String,
+    pub doc: Option<String>,
+    pub span: Span,
+    pub parameters: Vec<Field>,
+    pub result: Type,
+}
+
+#[derive(Clone, Debug)]
+pub struct Effect {
+    pub name: String,
+    pub doc: Option<String>,
+    pub span: Span,
+    pub parameters: Vec<Parameter>,
+    pub result: Option<Type>,
+    pub clauses: Vec<Clause>,
+    pub then: Vec<Stmt>,
+    /// Broken by a fault in the clauses or in `then`.
+    pub range: PropertyId,
+}
+
+#[derive(Clone, Debug)]
+pub enum Clause {
+    Require {
+        condition: Expr,
+        message: Template,
+    },
+    Needs(Obligation),
+    /// The obligation asks for the prop, which is revoked once every clause has passed.
+    Spends(PropId, Obligation),
+}
+
+/// A condition that must be proved where it stands: a `needs`, `spends` or `assert`.
+#[derive(Clone, Debug)]
+pub struct Obligation {
+    pub condition: Expr,
+    /// Each obligation has a property of its own.
+    pub property: PropertyId,
+}
+
+#[derive(Clone, Debug)]
+pub struct Transition {
+    pub name: String,
+    /// The name in scripts and tools, after any `#[rename]`.
+    pub json_name: String,
+    pub doc: Option<String>,
+    /// The transition's name.
+    pub span: Span,
+    pub parameters: Vec<Parameter>,
+    /// Empty for `start`; for `any`, every state that is not final.
+    pub sources: Vec<StateId>,
+    /// Whether the sources were written as `any`.
+    pub from_any: bool,
+    pub targets: Vec<Target>,
+    /// Never empty. A timer has `host` alone.
+    pub roles: Vec<RoleId>,
+    /// A timer's delay in milliseconds.
+    pub after: Option<i64>,
+    pub needs: Vec<Obligation>,
+    /// Every path ends in a `goto`.
+    pub body: Vec<Stmt>,
+    /// The type to which every `reply` is converted.
+    pub reply: Option<Type>,
+    pub prompts: Vec<Prompt>,
+    pub url: Option<Template>,
+    pub allowed: Vec<String>,
+    /// Broken by a fault in the choices, the `needs` or the body.
+    pub range: PropertyId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Target {
+    State(StateId),
+    /// `self`: the state keeps its fields, and its timers keep running.
+    Stay,
+}
+
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    pub field: Field,
+    pub local: LocalId,
+    /// A list or set whose numbers have the parameter's decimals.
+    pub choices: Option<Expr>,
+}
+
+/// An `invariant` or a `reachable`.
+#[derive(Clone, Debug)]
+pub struct Predicate {
+    pub name: String,
+    pub doc: Option<String>,
+    /// The predicate's name.
+    pub span: Span,
+    pub kind: PredicateKind,
+    /// The states after `in`; `None` for all.
+    pub states: Option<Vec<StateId>>,
+    pub condition: Expr,
+    pub allowed: Vec<String>,
+    pub property: PropertyId,
+    /// Broken by a fault in the condition.
+    pub range: PropertyId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PredicateKind {
+    /// An invariant of configurations.
+    Always,
+    /// An invariant that uses `old`, and so is not asked of `start`.
+    EveryTransition,
+    Reachable,
+}
+
+/// One claim that gets a verdict. Every transition, effect and predicate has a `range` property,
+/// whether or not anything in it can fault.
+#[derive(Clone, Debug)]
+pub struct Property {
+    pub kind: PropertyKind,
+    pub name: String,
+    /// The condition; for `range`, the name of its owner.
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum PropertyKind {
+    Invariant,
+    Needs,
+    Assert,
+    Range,
+    Reachable,
+}
+
+#[derive(Clone, Debug)]
+pub struct Local {
+    pub name: String,
+    pub span: Span,
+    pub ty: Type,
+    pub is_mutable: bool,
+}
+
+/// Wording for a question. It cannot fault, and uses nothing that exists only during a step.
+#[derive(Clone, Debug)]
+pub struct Prompt {
+    pub style: Option<String>,
+    pub text: Template,
+}
+
+impl Machine {
+    /// The transition that scripts and tools call `name`.
+    pub fn transition_named(&self, name: &str) -> Option<TransitionId> {
+        self.transitions.iter().position(|transition| transition.json_name == name).map(TransitionId::new)
+    }
+
+    pub fn state_named(&self, name: &str) -> Option<StateId> {
+        self.states.iter().position(|state| state.name == name).map(StateId::new)
+    }
+
+    pub fn role_named(&self, name: &str) -> Option<RoleId> {
+        self.roles.iter().position(|role| role.name == name).map(RoleId::new)
+    }
+
+    pub fn role_names(&self, roles: &[RoleId]) -> Vec<&str> {
+        roles.iter().map(|&role| self[role].name.as_str()).collect()
+    }
+
+    pub fn transition_ids(&self) -> impl Iterator<Item = TransitionId> + use<> {
+        (0..self.transitions.len()).map(TransitionId::new)
+    }
+
+    pub fn state_ids(&self) -> impl Iterator<Item = StateId> + use<> {
+        (0..self.states.len()).map(StateId::new)
+    }
+
+    /// The transitions that have `state` among their sources.
+    pub fn transitions_from(&self, state: StateId) -> impl Iterator<Item = TransitionId> {
+        self.transition_ids().filter(move |&id| self[id].sources.contains(&state))
+    }
+}
+
+impl State {
+    /// Where the field `id` is among this state's fields.
+    pub fn position_of(&self, id: FieldId) -> Option<usize> {
+        self.fields.iter().position(|field| field.id == id)
+    }
+}
+
+impl Transition {
+    /// Whether some path through the body has a `run`.
+    pub fn runs_effect(&self) -> bool {
+        let mut found = false;
+        Stmt::walk(&self.body, &mut |stmt| found |= matches!(stmt.kind, StmtKind::Run { .. }));
+        found
+    }
+}
+
+impl Predicate {
+    pub fn applies_in(&self, state: StateId) -> bool {
+        self.states.as_ref().is_none_or(|states| states.contains(&state))
+    }
+}
+
+impl PropertyKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Invariant => "invariant",
+            Self::Needs => "needs",
+            Self::Assert => "assert",
+            Self::Range => "range",
+            Self::Reachable => "reachable",
+        }
+    }
+}
