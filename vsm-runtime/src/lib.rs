@@ -1,1 +1,3 @@
 //! Instances, stores, host bindings and the MCP server of vsm.
+
+pub mod host;

@@ -1,0 +1,74 @@
+//! The world outside a machine: whatever answers its queries and performs its effects.
+
+use std::fmt;
+use std::pin::Pin;
+use std::time::Duration;
+
+use vsm_core::{Json, Type};
+
+/// Answers the queries and performs the effects of one or more machines.
+pub trait Host: Send + Sync {
+    /// Makes exactly one attempt. Whether to try again is the engine's decision.
+    fn call<'a>(&'a self, request: &'a Request<'a>) -> PendingAnswer<'a>;
+
+    /// How the engine should treat the query or effect `name` of `machine`.
+    fn policy(&self, _machine: &str, _name: &str) -> Policy {
+        Policy::default()
+    }
+}
+
+pub type PendingAnswer<'a> = Pin<Box<dyn Future<Output = Answer> + Send + 'a>>;
+
+/// One query or effect, with its arguments.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub machine: &'a str,
+    pub name: &'a str,
+    /// An object with a member for each parameter. Secrets are plain text here.
+    pub arguments: &'a Json,
+    /// The text of each secret among the arguments, so that no message repeats it.
+    pub secrets: &'a [String],
+    /// `None` for an effect without a result.
+    pub result: Option<&'a Type>,
+    /// `Some` exactly for an effect. Every attempt at one effect has the same key.
+    pub idempotency_key: Option<&'a str>,
+}
+
+/// What came of one attempt. The messages are fit for a journal: they hold no secret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// It succeeded. The value has not been checked against the declared type.
+    Value(Json),
+    /// The host's word that nothing happened, and why.
+    Rejected(String),
+    /// This attempt provably never reached the host. That says nothing about earlier attempts.
+    NotSent(String),
+    /// It may or may not have happened.
+    Unknown(String),
+}
+
+/// What the engine must know about a binding.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    /// Whether an effect may be sent again, with the same key, when its outcome is unknown.
+    pub is_idempotent: bool,
+    /// The longest that one attempt takes. The bindings of `vsm.toml` keep to it themselves, and
+    /// need a moment more to clean up and say what happened.
+    pub timeout: Duration,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { is_idempotent: false, timeout: Duration::from_secs(30) }
+    }
+}
+
+/// Leaves out the arguments, which may hold secrets.
+impl fmt::Debug for Request<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request")
+            .field("machine", &self.machine)
+            .field("name", &self.name)
+            .finish_non_exhaustive()
+    }
+}
