@@ -1,3 +1,6 @@
 //! Instances, stores, host bindings and the MCP server of vsm.
 
 pub mod host;
+#[cfg(feature = "postgres")]
+mod postgres;
+pub mod store;

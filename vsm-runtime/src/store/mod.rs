@@ -1,0 +1,155 @@
+//! Where instances live. A store keeps text and knows nothing of machines.
+//!
+//! It holds three things: a row for each instance, a journal for each instance, and named records that
+//! are written once. A record's name is unique, which is how keys, `request_id`s and consents come to be
+//! used only once.
+
+mod address;
+mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+use std::sync::Arc;
+
+pub use address::{IfMissing, StoreAddress};
+use async_trait::async_trait;
+pub use memory::MemoryStore;
+
+/// The version of the tables. A store with a later one is refused.
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+const SCHEMA_VERSION: i32 = 1;
+
+/// Every write is durable by the time that it returns, and every read sees all writes that have returned.
+#[async_trait]
+pub trait Store: Send + Sync {
+    async fn load(&self, id: &str) -> Result<Option<Row>, StoreError>;
+
+    /// Writes all of `commit` or nothing. It gives `false`, having written nothing, if the stored row's
+    /// sequence is not the one before the new row's, or if one of the records' names is taken.
+    async fn commit(&self, commit: &Arc<Commit>) -> Result<bool, StoreError>;
+
+    /// One page of the rows that `filter` describes, in order of id.
+    async fn list(&self, filter: &Filter<'_>) -> Result<Vec<Row>, StoreError>;
+
+    /// At most [`PAGE_SIZE`] of an instance's entries, in order, from the sequence number `from`.
+    async fn journal(&self, id: &str, from: i64) -> Result<Vec<JournalLine>, StoreError>;
+
+    /// Deletes an instance with its journal and its records, unless it has moved on from `sequence`.
+    async fn remove(&self, id: &str, sequence: i64) -> Result<bool, StoreError>;
+
+    /// The body of the record called `name`.
+    async fn record(&self, name: &str) -> Result<Option<String>, StoreError>;
+
+    /// Writes a record, unless its name is taken, and says whether it did.
+    async fn keep(&self, record: Record) -> Result<bool, StoreError>;
+
+    /// Deletes the records that expired before `now`.
+    async fn expire(&self, now: i64) -> Result<(), StoreError>;
+
+    /// Makes it known that this process is alive, for as long as it is, and gives the number that it is
+    /// known by. The number never changes. Calling again renews a sign of life that was lost.
+    async fn runner(&self) -> Result<i64, StoreError>;
+
+    /// Whether the process known as `runner` is still alive.
+    async fn is_running(&self, runner: i64) -> Result<bool, StoreError>;
+}
+
+/// The most rows or journal entries in one answer.
+pub const PAGE_SIZE: usize = 256;
+
+/// An instance as it is stored. Everything but `body` is there to be searched by.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Row {
+    pub id: String,
+    /// The machine's name, which never changes.
+    pub machine: String,
+    /// The caller that started it, which never changes.
+    pub owner: String,
+    pub is_finished: bool,
+    /// The number of its last journal entry, from 1.
+    pub sequence: i64,
+    /// When it next needs attention without being called, in milliseconds since 1970.
+    pub wake_at: Option<i64>,
+    pub body: String,
+}
+
+/// One atomic change to an instance: its new row and the journal entry that explains it.
+#[derive(Clone, Debug)]
+pub struct Commit {
+    pub row: Row,
+    pub entry: String,
+    pub hash: String,
+    pub records: Vec<Record>,
+    /// Whether to delete the earlier journal entries, and the records that belong to the instance.
+    pub forgets_history: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JournalLine {
+    pub sequence: i64,
+    pub entry: String,
+    pub hash: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub name: String,
+    pub body: String,
+    /// The instance with whose history it is deleted.
+    pub instance: Option<String>,
+    pub expires_at: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Filter<'f> {
+    pub machine: Option<&'f str>,
+    /// Only rows whose `wake_at` is no later than this.
+    pub due_by: Option<i64>,
+    /// Only rows with a later id than this.
+    pub after: &'f str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    /// Nothing was written.
+    #[error("the store is unavailable: {0}")]
+    Unavailable(String),
+    /// The write may or may not have happened.
+    #[error("the store did not confirm a write: {0}")]
+    Unconfirmed(String),
+    #[error("the store is damaged: {0}\nhelp: restore it from a backup, or name another with `--store`")]
+    Damaged(String),
+    #[error(
+        "the store was written by a newer vsm: its format is {found}, and this one reads up to {supported}\n\
+         help: upgrade vsm, or name another store with `--store`"
+    )]
+    Newer { found: i32, supported: i32 },
+    #[error("{0} holds something other than a vsm store\nhelp: name another with `--store`")]
+    Foreign(String),
+    #[error("there is no store at {0}\nhelp: pass the `--store` that `vsm serve` was given")]
+    Missing(String),
+}
+
+impl Record {
+    /// A record that is never deleted.
+    pub fn permanent(name: String, body: String) -> Self {
+        Self { name, body, instance: None, expires_at: None }
+    }
+}
+
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+fn check_schema_version(found: i32) -> Result<(), StoreError> {
+    match found {
+        SCHEMA_VERSION => Ok(()),
+        ..SCHEMA_VERSION => Err(StoreError::Damaged(format!("no vsm writes format {found}"))),
+        _ => Err(StoreError::Newer { found, supported: SCHEMA_VERSION }),
+    }
+}
+
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+fn new_runner() -> Result<i64, StoreError> {
+    let bits = getrandom::u64().map_err(|error| StoreError::Unavailable(error.to_string()))?;
+    Ok((bits >> 1).cast_signed())
+}

@@ -1,0 +1,299 @@
+//! A store in PostgreSQL, which any number of replicas may share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use deadpool_postgres::{Object, Pool};
+use tokio::time::timeout;
+use tokio_postgres::error::{Severity, SqlState};
+use tokio_postgres::types::{FromSql, ToSql};
+
+use super::{
+    Commit, Filter, IfMissing, JournalLine, PAGE_SIZE, Record, Row, SCHEMA_VERSION, Store, StoreAddress,
+    StoreError, check_schema_version, new_runner,
+};
+use crate::postgres::{Postgres, describe, describe_pool_error};
+
+const CONNECTIONS: usize = 16;
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
+const SCHEMA: &str = r#"
+    CREATE TABLE vsm_format (version integer NOT NULL);
+    CREATE TABLE vsm_instances (
+        id text COLLATE "C" PRIMARY KEY, machine text NOT NULL, owner text NOT NULL,
+        is_finished boolean NOT NULL, sequence bigint NOT NULL, wake_at bigint, body text NOT NULL
+    ) WITH (fillfactor = 80);
+    CREATE INDEX vsm_alarms ON vsm_instances (wake_at) WHERE wake_at IS NOT NULL;
+    CREATE INDEX vsm_owners ON vsm_instances (owner);
+    CREATE TABLE vsm_journal (
+        instance text COLLATE "C", sequence bigint, hash text NOT NULL, entry text NOT NULL,
+        PRIMARY KEY (instance, sequence)
+    );
+    CREATE TABLE vsm_records (
+        name text COLLATE "C" PRIMARY KEY, instance text COLLATE "C", expires_at bigint, body text NOT NULL
+    );
+    CREATE INDEX vsm_records_of_instances ON vsm_records (instance) WHERE instance IS NOT NULL;
+    CREATE INDEX vsm_expiring_records ON vsm_records (expires_at) WHERE expires_at IS NOT NULL;"#;
+
+const SELECT_ROWS: &str =
+    "SELECT id, machine, owner, is_finished, sequence, wake_at, body FROM vsm_instances";
+
+/// One statement, and so one round trip and one transaction. The rest happens only if the row changes.
+const COMMIT: &str = "
+    WITH created AS (
+        INSERT INTO vsm_instances SELECT $1::text, $2::text, $3::text, $4::boolean, 1, $6::bigint, $7::text
+        WHERE $5::bigint = 1 ON CONFLICT DO NOTHING RETURNING id
+    ), updated AS (
+        UPDATE vsm_instances SET is_finished = $4, sequence = $5, wake_at = $6, body = $7
+        WHERE id = $1 AND sequence = $5 - 1 RETURNING id
+    ), changed AS (
+        TABLE created UNION ALL TABLE updated
+    ), appended AS (
+        INSERT INTO vsm_journal SELECT id, $5, $8::text, $9::text FROM changed
+    ), kept AS (
+        INSERT INTO vsm_records SELECT record.*
+        FROM changed, unnest($10::text[], $11::text[], $12::bigint[], $13::text[]) AS record
+    ), forgotten_entries AS (
+        DELETE FROM vsm_journal WHERE $14::boolean AND instance = $1 AND EXISTS (TABLE changed)
+    ), forgotten_records AS (
+        DELETE FROM vsm_records WHERE $14 AND instance = $1 AND EXISTS (TABLE changed)
+    )
+    TABLE changed";
+
+const REMOVE: &str = "
+    WITH removed AS (
+        DELETE FROM vsm_instances WHERE id = $1 AND sequence = $2 RETURNING id
+    ), entries AS (
+        DELETE FROM vsm_journal WHERE instance = $1 AND EXISTS (TABLE removed)
+    ), records AS (
+        DELETE FROM vsm_records WHERE instance = $1 AND EXISTS (TABLE removed)
+    )
+    TABLE removed";
+
+/// A process is alive while its session holds this lock. The settings make the server keep an idle
+/// session, and end one within half a minute of its computer vanishing.
+const SHOW_LIFE: &str = "
+    SELECT set_config(name, value, false)
+    FROM (VALUES ('tcp_keepalives_idle', '10'), ('tcp_keepalives_interval', '5'),
+                 ('tcp_keepalives_count', '3'), ('idle_session_timeout', '0')) AS wanted (name, value)
+    WHERE current_setting(name, true) IS NOT NULL
+    UNION ALL SELECT pg_advisory_lock_shared($1)::text";
+
+const IS_RUNNING: &str = "
+    SELECT FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1
+    AND classid::bigint = $1::bigint >> 32 AND objid::bigint = $1 & 4294967295";
+
+pub(super) struct PostgresStore {
+    pool: Pool,
+    /// One connection, which holds the lock that shows this process to be alive.
+    lifeline: Pool,
+    runner: i64,
+}
+
+type Arguments<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+enum Failure {
+    Duplicate,
+    Other(StoreError),
+}
+
+impl PostgresStore {
+    pub(super) async fn open(
+        url: &str,
+        address: &StoreAddress,
+        if_missing: IfMissing,
+    ) -> Result<Self, StoreError> {
+        let unavailable = |cause| StoreError::Unavailable(format!("`{address}`: {cause}"));
+        let postgres = Postgres::new(url).map_err(unavailable)?;
+        let store = Self {
+            pool: postgres.pool(CONNECTIONS).map_err(unavailable)?,
+            lifeline: postgres.pool(1).map_err(unavailable)?,
+            runner: new_runner()?,
+        };
+        let mut client = connection(&store.pool).await.map_err(unavailable)?;
+        let version = timeout(LONGEST_WAIT, schema_version(&mut client, if_missing)).await;
+        match version.map_err(|_| unavailable(no_answer()))? {
+            Ok(Some(version)) => check_schema_version(version)?,
+            Ok(None) => return Err(StoreError::Missing(format!("`{address}`"))),
+            Err(error) if error.code() == Some(&SqlState::DUPLICATE_TABLE) => {
+                return Err(StoreError::Damaged("the table `vsm_format` is missing".to_owned()));
+            }
+            Err(error) => return Err(unavailable(describe(&error))),
+        }
+        drop(client);
+        store.read("SELECT FROM vsm_instances, vsm_journal, vsm_records LIMIT 0", &[]).await?;
+        Ok(store)
+    }
+
+    async fn read(
+        &self,
+        query: &str,
+        arguments: Arguments<'_>,
+    ) -> Result<Vec<tokio_postgres::Row>, StoreError> {
+        run(&self.pool, query, arguments).await.map_err(Failure::of_a_read)
+    }
+
+    /// Whether the statement, which returns what it changed, changed anything.
+    async fn write(&self, statement: &str, arguments: Arguments<'_>) -> Result<bool, StoreError> {
+        match run(&self.pool, statement, arguments).await {
+            Ok(changed) => Ok(!changed.is_empty()),
+            Err(Failure::Duplicate) => Ok(false),
+            Err(Failure::Other(error)) => Err(error),
+        }
+    }
+}
+
+#[async_trait]
+impl Store for PostgresStore {
+    async fn load(&self, id: &str) -> Result<Option<Row>, StoreError> {
+        self.read(&format!("{SELECT_ROWS} WHERE id = $1"), &[&id]).await?.first().map(read_row).transpose()
+    }
+
+    async fn commit(&self, commit: &Arc<Commit>) -> Result<bool, StoreError> {
+        let Commit { row, entry, hash, records, forgets_history } = &**commit;
+        let names: Vec<_> = records.iter().map(|record| &record.name).collect();
+        let instances: Vec<_> = records.iter().map(|record| &record.instance).collect();
+        let expiries: Vec<_> = records.iter().map(|record| record.expires_at).collect();
+        let bodies: Vec<_> = records.iter().map(|record| &record.body).collect();
+        #[rustfmt::skip]
+        let arguments: Arguments<'_> = &[
+            &row.id, &row.machine, &row.owner, &row.is_finished, &row.sequence, &row.wake_at, &row.body,
+            hash, entry, &names, &instances, &expiries, &bodies, forgets_history,
+        ];
+        self.write(COMMIT, arguments).await
+    }
+
+    async fn list(&self, filter: &Filter<'_>) -> Result<Vec<Row>, StoreError> {
+        // `OFFSET 0` stops the planner from walking the whole table to save a sort.
+        let due = if filter.due_by.is_some() { "wake_at <= $1 OFFSET 0" } else { "$1::bigint IS NULL" };
+        let query = format!(
+            "SELECT * FROM ({SELECT_ROWS} WHERE {due}) AS candidates
+             WHERE id > $2 AND ($3::text IS NULL OR machine = $3) ORDER BY id LIMIT {PAGE_SIZE}"
+        );
+        let rows = self.read(&query, &[&filter.due_by, &filter.after, &filter.machine]).await?;
+        rows.iter().map(read_row).collect()
+    }
+
+    async fn journal(&self, id: &str, from: i64) -> Result<Vec<JournalLine>, StoreError> {
+        let query = format!(
+            "SELECT sequence, entry, hash FROM vsm_journal WHERE instance = $1 AND sequence >= $2
+             ORDER BY sequence LIMIT {PAGE_SIZE}"
+        );
+        let read_line = |line| {
+            Ok(JournalLine { sequence: column(line, 0)?, entry: column(line, 1)?, hash: column(line, 2)? })
+        };
+        self.read(&query, &[&id, &from]).await?.iter().map(read_line).collect()
+    }
+
+    async fn remove(&self, id: &str, sequence: i64) -> Result<bool, StoreError> {
+        self.write(REMOVE, &[&id, &sequence]).await
+    }
+
+    async fn record(&self, name: &str) -> Result<Option<String>, StoreError> {
+        let rows = self.read("SELECT body FROM vsm_records WHERE name = $1", &[&name]).await?;
+        rows.first().map(|row| column(row, 0)).transpose()
+    }
+
+    async fn keep(&self, record: Record) -> Result<bool, StoreError> {
+        let insert = "INSERT INTO vsm_records VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING 1";
+        self.write(insert, &[&record.name, &record.instance, &record.expires_at, &record.body]).await
+    }
+
+    async fn expire(&self, now: i64) -> Result<(), StoreError> {
+        self.write("DELETE FROM vsm_records WHERE expires_at < $1", &[&now]).await.map(drop)
+    }
+
+    async fn runner(&self) -> Result<i64, StoreError> {
+        run(&self.lifeline, SHOW_LIFE, &[&self.runner]).await.map_err(Failure::of_a_read)?;
+        Ok(self.runner)
+    }
+
+    async fn is_running(&self, runner: i64) -> Result<bool, StoreError> {
+        Ok(runner == self.runner || !self.read(IS_RUNNING, &[&runner]).await?.is_empty())
+    }
+}
+
+impl Failure {
+    fn of_a_read(self) -> StoreError {
+        match self {
+            Self::Other(StoreError::Unconfirmed(cause)) => StoreError::Unavailable(cause),
+            Self::Other(error) => error,
+            Self::Duplicate => StoreError::Damaged("a read broke a uniqueness rule".to_owned()),
+        }
+    }
+}
+
+async fn run(
+    pool: &Pool,
+    query: &str,
+    arguments: Arguments<'_>,
+) -> Result<Vec<tokio_postgres::Row>, Failure> {
+    let client = connection(pool).await.map_err(|cause| Failure::Other(StoreError::Unavailable(cause)))?;
+    let answer = async { client.query(&client.prepare_cached(query).await?, arguments).await };
+    let error = match timeout(LONGEST_WAIT, answer).await {
+        Ok(Ok(rows)) => return Ok(rows),
+        Ok(Err(error)) => error,
+        Err(_) => {
+            // The connection may be stuck, so it must not go back to the pool.
+            drop(Object::take(client));
+            return Err(Failure::Other(StoreError::Unconfirmed(no_answer())));
+        }
+    };
+    // A plain error means that the statement was rolled back. A session that ends says nothing either way.
+    let refusal = error.as_db_error().filter(|refusal| refusal.parsed_severity() == Some(Severity::Error));
+    Err(Failure::Other(match refusal.map(|refusal| (refusal.code(), refusal.table())) {
+        Some((&SqlState::UNIQUE_VIOLATION, Some("vsm_records"))) => return Err(Failure::Duplicate),
+        Some((&SqlState::UNIQUE_VIOLATION | &SqlState::UNDEFINED_TABLE | &SqlState::DATA_CORRUPTED, _)) => {
+            StoreError::Damaged(describe(&error))
+        }
+        Some(_) => StoreError::Unavailable(describe(&error)),
+        None => StoreError::Unconfirmed(describe(&error)),
+    }))
+}
+
+async fn connection(pool: &Pool) -> Result<Object, String> {
+    let connection = timeout(LONGEST_WAIT, pool.get()).await.map_err(|_| no_answer())?;
+    connection.map_err(|error| describe_pool_error(&error))
+}
+
+/// `None` if there are no tables and none may be made.
+async fn schema_version(
+    client: &mut Object,
+    if_missing: IfMissing,
+) -> Result<Option<i32>, tokio_postgres::Error> {
+    let transaction = client.transaction().await?;
+    // Replicas that start together take turns. Two-part keys cannot collide with a runner's.
+    transaction.batch_execute("SELECT pg_advisory_xact_lock(7762797, 0)").await?;
+    let find = "SELECT FROM pg_class WHERE relname = 'vsm_format' AND pg_table_is_visible(oid)";
+    if transaction.query(find, &[]).await?.is_empty() {
+        if if_missing == IfMissing::Fail {
+            return Ok(None);
+        }
+        transaction.batch_execute(SCHEMA).await?;
+        transaction.execute("INSERT INTO vsm_format VALUES ($1)", &[&SCHEMA_VERSION]).await?;
+    }
+    let version = transaction.query_one("SELECT coalesce(max(version), 0) FROM vsm_format", &[]).await?;
+    transaction.commit().await?;
+    version.try_get(0)
+}
+
+fn no_answer() -> String {
+    format!("no answer in {} seconds", LONGEST_WAIT.as_secs())
+}
+
+fn read_row(row: &tokio_postgres::Row) -> Result<Row, StoreError> {
+    Ok(Row {
+        id: column(row, 0)?,
+        machine: column(row, 1)?,
+        owner: column(row, 2)?,
+        is_finished: column(row, 3)?,
+        sequence: column(row, 4)?,
+        wake_at: column(row, 5)?,
+        body: column(row, 6)?,
+    })
+}
+
+fn column<'r, T: FromSql<'r>>(row: &'r tokio_postgres::Row, index: usize) -> Result<T, StoreError> {
+    row.try_get(index).map_err(|error| StoreError::Damaged(describe(&error)))
+}

@@ -1,0 +1,201 @@
+//! A store in one SQLite file, which any number of processes on one computer may share.
+
+mod opening;
+mod runners;
+mod writer;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
+
+use self::runners::Runners;
+use self::writer::Writer;
+use super::{Commit, Filter, IfMissing, JournalLine, PAGE_SIZE, Record, Row, Store, StoreError};
+
+pub(super) struct SqliteStore {
+    /// Apart from the writer's connection, so that reading never waits for a disk sync.
+    reader: Arc<Mutex<Connection>>,
+    writer: Writer,
+    runners: Runners,
+}
+
+const SELECT_ROWS: &str = "SELECT id, machine, owner, is_finished, sequence, wake_at, body FROM instances";
+
+impl SqliteStore {
+    pub(super) async fn open(path: PathBuf, if_missing: IfMissing) -> Result<Self, StoreError> {
+        off_thread(move || {
+            let (path, connection) = opening::open(&path, if_missing)?;
+            Ok(Self {
+                reader: Arc::new(Mutex::new(opening::connect(&path)?)),
+                writer: Writer::start(connection)?,
+                runners: Runners::beside(&path),
+            })
+        })
+        .await
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let reader = self.reader.clone();
+        off_thread(move || Ok(query(&reader.lock().unwrap_or_else(PoisonError::into_inner))?)).await
+    }
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    async fn load(&self, id: &str) -> Result<Option<Row>, StoreError> {
+        let id = id.to_owned();
+        self.read(move |db| {
+            db.prepare_cached(&format!("{SELECT_ROWS} WHERE id = ?"))?.query_row([id], read_row).optional()
+        })
+        .await
+    }
+
+    async fn commit(&self, commit: &Arc<Commit>) -> Result<bool, StoreError> {
+        let commit = commit.clone();
+        self.writer.write(move |db| apply(db, &commit)).await
+    }
+
+    async fn list(&self, filter: &Filter<'_>) -> Result<Vec<Row>, StoreError> {
+        let (machine, after) = (filter.machine.map(str::to_owned), filter.after.to_owned());
+        let due_by = filter.due_by;
+        // Left to itself, the planner would walk the whole table to save a sort.
+        let due = if due_by.is_some() { "INDEXED BY alarms WHERE wake_at <= ?1" } else { "WHERE ?1 IS NULL" };
+        let query = format!(
+            "{SELECT_ROWS} {due} AND id > ?2 AND (?3 IS NULL OR machine = ?3) ORDER BY id LIMIT {PAGE_SIZE}"
+        );
+        self.read(move |db| {
+            db.prepare_cached(&query)?.query_map(params![due_by, after, machine], read_row)?.collect()
+        })
+        .await
+    }
+
+    async fn journal(&self, id: &str, from: i64) -> Result<Vec<JournalLine>, StoreError> {
+        let id = id.to_owned();
+        let query = format!(
+            "SELECT sequence, entry, hash FROM journal WHERE instance = ? AND sequence >= ?
+             ORDER BY sequence LIMIT {PAGE_SIZE}"
+        );
+        let read_line = |line: &rusqlite::Row<'_>| {
+            Ok(JournalLine { sequence: line.get(0)?, entry: line.get(1)?, hash: line.get(2)? })
+        };
+        self.read(move |db| db.prepare_cached(&query)?.query_map(params![id, from], read_line)?.collect())
+            .await
+    }
+
+    async fn remove(&self, id: &str, sequence: i64) -> Result<bool, StoreError> {
+        let id = id.to_owned();
+        let remove = move |db: &Connection| {
+            let mut delete = db.prepare_cached("DELETE FROM instances WHERE id = ? AND sequence = ?")?;
+            let is_removed = delete.execute(params![id, sequence])? == 1;
+            if is_removed {
+                forget_history(db, &id)?;
+            }
+            Ok(is_removed)
+        };
+        self.writer.write(remove).await
+    }
+
+    async fn record(&self, name: &str) -> Result<Option<String>, StoreError> {
+        let name = name.to_owned();
+        self.read(move |db| record_body(db, &name)).await
+    }
+
+    async fn keep(&self, record: Record) -> Result<bool, StoreError> {
+        self.writer.write(move |db| insert_record(db, &record)).await
+    }
+
+    async fn expire(&self, now: i64) -> Result<(), StoreError> {
+        let expire = move |db: &Connection| db.execute("DELETE FROM records WHERE expires_at < ?", [now]);
+        self.writer.write(move |db| expire(db).map(|deleted| deleted > 0)).await.map(drop)
+    }
+
+    async fn runner(&self) -> Result<i64, StoreError> {
+        self.runners.register()
+    }
+
+    async fn is_running(&self, runner: i64) -> Result<bool, StoreError> {
+        self.runners.is_running(runner)
+    }
+}
+
+/// Every check comes before the first write, so a commit that loses leaves its neighbours in the
+/// transaction undisturbed without a savepoint.
+fn apply(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
+    for record in &commit.records {
+        if record_body(db, &record.name)?.is_some() {
+            return Ok(false);
+        }
+    }
+    let Row { id, machine, owner, is_finished, sequence, wake_at, body } = &commit.row;
+    let changed = if *sequence == 1 {
+        db.prepare_cached("INSERT INTO instances VALUES (?, ?, ?, ?, 1, ?, ?) ON CONFLICT DO NOTHING")?
+            .execute(params![id, machine, owner, is_finished, wake_at, body])?
+    } else {
+        db.prepare_cached(
+            "UPDATE instances SET is_finished = ?2, sequence = ?3, wake_at = ?4, body = ?5
+             WHERE id = ?1 AND sequence = ?3 - 1",
+        )?
+        .execute(params![id, is_finished, sequence, wake_at, body])?
+    };
+    if changed == 0 {
+        return Ok(false);
+    }
+    if commit.forgets_history {
+        forget_history(db, id)?;
+    }
+    let mut append = db.prepare_cached("INSERT INTO journal VALUES (?, ?, ?, ?)")?;
+    append.execute(params![id, sequence, commit.hash, commit.entry])?;
+    for record in &commit.records {
+        insert_record(db, record)?;
+    }
+    Ok(true)
+}
+
+fn forget_history(db: &Connection, id: &str) -> rusqlite::Result<()> {
+    db.prepare_cached("DELETE FROM journal WHERE instance = ?")?.execute([id])?;
+    db.prepare_cached("DELETE FROM records WHERE instance = ?")?.execute([id]).map(drop)
+}
+
+fn record_body(db: &Connection, name: &str) -> rusqlite::Result<Option<String>> {
+    let mut select = db.prepare_cached("SELECT body FROM records WHERE name = ?")?;
+    select.query_row([name], |row| row.get(0)).optional()
+}
+
+fn insert_record(db: &Connection, record: &Record) -> rusqlite::Result<bool> {
+    let mut insert = db.prepare_cached("INSERT INTO records VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING")?;
+    Ok(insert.execute(params![record.name, record.instance, record.expires_at, record.body])? == 1)
+}
+
+fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
+    Ok(Row {
+        id: row.get(0)?,
+        machine: row.get(1)?,
+        owner: row.get(2)?,
+        is_finished: row.get(3)?,
+        sequence: row.get(4)?,
+        wake_at: row.get(5)?,
+        body: row.get(6)?,
+    })
+}
+
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, StoreError> + Send + 'static,
+) -> Result<T, StoreError> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| StoreError::Unavailable(error.to_string()))?
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) | None => {
+                Self::Damaged(error.to_string())
+            }
+            Some(_) => Self::Unavailable(error.to_string()),
+        }
+    }
+}

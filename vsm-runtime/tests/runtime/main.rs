@@ -1,0 +1,6 @@
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
+
+#[path = "../support/store_suite.rs"]
+mod store_suite;
+#[cfg(feature = "sqlite")]
+mod stores;
