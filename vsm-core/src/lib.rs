@@ -2,8 +2,12 @@
 //!
 //! Nothing here does I/O, reads a clock or is async. This crate is internal: depend on `vsm`.
 
+pub mod eval;
 pub mod json;
 pub mod model;
+pub mod result;
+pub mod script;
+pub mod show;
 pub mod source;
 pub mod time;
 pub mod types;

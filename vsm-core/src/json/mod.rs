@@ -4,6 +4,8 @@
 //! an embedder's program reads numbers.
 
 mod parse;
+mod read;
+mod write;
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -11,8 +13,10 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 pub use parse::JsonError;
+pub use read::{Problem, Problems, ReadOptions, Reader};
 use serde::ser::{Error as _, Serialize, Serializer};
 use serde_json::value::RawValue;
+pub use write::{Secrets, fields_to_json};
 
 use crate::types::Scientific;
 
@@ -65,6 +69,10 @@ impl Json {
 
     pub fn as_str(&self) -> Option<&str> {
         if let Self::String(text) = self { Some(text) } else { None }
+    }
+
+    pub fn as_array(&self) -> Option<&[Json]> {
+        if let Self::Array(items) = self { Some(items) } else { None }
     }
 
     pub fn is_null(&self) -> bool {

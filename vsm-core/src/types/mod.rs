@@ -153,6 +153,11 @@ impl Type {
         }
     }
 
+    /// A map's key type.
+    pub fn map_key(&self) -> Option<&Type> {
+        if let Self::Map { key, .. } = self.base() { Some(key) } else { None }
+    }
+
     /// How many values this type has, if it can be the key of a set or map: `Bool`, an enum without
     /// fields, or an integer range of at most [`MAX_ELEMENTS`], with no `where`.
     pub fn key_count(&self) -> Option<usize> {

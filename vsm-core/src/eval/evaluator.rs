@@ -1,0 +1,233 @@
+//! The working state of one evaluation, and the outline of a step.
+
+use std::borrow::Cow;
+
+use super::{Answers, Breach, Call, Commit, Configuration, Fault, Outcome, Question, Refusal, RefusalCode};
+use crate::model::{
+    EffectId, Expr, LocalId, Machine, Obligation, Parameter, PredicateKind, PropId, PropertyId, Root,
+    StateId, Target, Template, TemplatePart,
+};
+use crate::show;
+use crate::value::Value;
+
+pub(super) struct Evaluator<'a> {
+    pub machine: &'a Machine,
+    /// The configuration as the step has changed it so far.
+    pub data: Cow<'a, Configuration>,
+    /// What `at` sees: `None` during `start`.
+    pub at: Option<StateId>,
+    pub before: Option<&'a Configuration>,
+    pub is_in_old: bool,
+    pub is_explaining: bool,
+    pub step: Option<(&'a Call, &'a Answers)>,
+    /// Innermost last.
+    pub locals: Vec<(LocalId, Value)>,
+    /// What may not be read, when looking ahead without all the facts.
+    pub unknown: Vec<Unknown>,
+    /// The property that a fault in an expression breaks.
+    pub range: PropertyId,
+    pub confirmations: Vec<String>,
+    pub reply: Option<Value>,
+    pub failed: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Unknown {
+    Root(Root),
+    Prop(PropId),
+}
+
+/// Why evaluation did not give a value.
+pub(super) enum Stop {
+    Refused(Refusal),
+    Fault(Breach),
+    Ask(Question),
+    /// Something was read that has no value here.
+    Unknown,
+}
+
+pub(super) type Eval<T> = Result<T, Box<Stop>>;
+
+impl Stop {
+    pub fn refused(refusal: Refusal) -> Box<Self> {
+        Box::new(Self::Refused(refusal))
+    }
+
+    pub fn unknown() -> Box<Self> {
+        Box::new(Self::Unknown)
+    }
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn for_constants(machine: &'a Machine) -> Self {
+        let (fields, variables, props) = Default::default();
+        let nothing = Configuration { state: StateId::new(0), fields, variables, props, entered: 0, now: 0 };
+        Self {
+            machine,
+            data: Cow::Owned(nothing),
+            at: None,
+            before: None,
+            is_in_old: false,
+            is_explaining: false,
+            step: None,
+            locals: Vec::new(),
+            unknown: Vec::new(),
+            range: PropertyId::new(0),
+            confirmations: Vec::new(),
+            reply: None,
+            failed: None,
+        }
+    }
+
+    pub fn between_steps(machine: &'a Machine, configuration: &'a Configuration) -> Self {
+        Self {
+            data: Cow::Borrowed(configuration),
+            at: Some(configuration.state),
+            ..Self::for_constants(machine)
+        }
+    }
+
+    pub fn for_step(
+        machine: &'a Machine,
+        from: Option<&'a Configuration>,
+        call: &'a Call,
+        answers: &'a Answers,
+    ) -> Self {
+        let fresh = || {
+            let mut evaluator = Self::for_constants(machine);
+            let data = evaluator.data.to_mut();
+            // INVARIANT: the compiler has checked that no variable is read before it is assigned.
+            let initial = machine.variables.iter().map(|variable| variable.field.default.clone());
+            data.variables = initial.map(|value| value.unwrap_or(Value::NONE)).collect();
+            data.props = vec![None; machine.props.len()];
+            evaluator
+        };
+        let evaluator = from.map_or_else(fresh, |configuration| Self::between_steps(machine, configuration));
+        Self { before: from, step: Some((call, answers)), range: machine[call.transition].range, ..evaluator }
+    }
+
+    /// Takes an admitted call through its choices, `needs`, body, invariants and confirmations.
+    pub fn run(mut self, call: &Call) -> Eval<Outcome> {
+        let transition = &self.machine[call.transition];
+        self.bind_arguments(&transition.parameters, &call.arguments)?;
+        for obligation in &transition.needs {
+            self.oblige(obligation)?;
+        }
+        let (target, fields) = self.block(&transition.body)?.ok_or_else(Stop::unknown)?;
+        let now = call.time(self.before);
+        let data = self.data.to_mut();
+        data.now = now;
+        if let Target::State(state) = target {
+            (data.state, data.fields, data.entered) = (state, fields, now);
+        }
+        self.at = Some(data.state);
+        let breaches = self.judge_predicates()?;
+        if !breaches.is_empty() {
+            return Ok(Outcome::Fault(Fault { breaches, attempted: Some(self.data.into_owned()) }));
+        }
+        self.await_agreement(|| None)?;
+        Ok(Outcome::Ok(Commit {
+            configuration: self.data.into_owned(),
+            reply: self.reply,
+            failed: self.failed,
+        }))
+    }
+
+    fn bind_arguments(&mut self, parameters: &[Parameter], arguments: &[Value]) -> Eval<()> {
+        let mut problems = Vec::new();
+        for (parameter, argument) in parameters.iter().zip(arguments) {
+            if let Some(expr) = &parameter.choices {
+                match self.value(expr) {
+                    Ok(choices) if choices.parts().contains(argument) => {}
+                    Ok(choices) => problems.push(outside_choices(parameter, &choices)),
+                    Err(stop) if problems.is_empty() => return Err(stop),
+                    // The call is refused already; later choices only make the message more complete.
+                    Err(_) => {}
+                }
+            }
+            self.locals.push((parameter.local, argument.clone()));
+        }
+        if problems.is_empty() {
+            return Ok(());
+        }
+        Err(Stop::refused(Refusal::new(RefusalCode::BadInput, problems.join("; "))))
+    }
+
+    /// A `reachable` cannot be broken by a step, but evaluating it can fault.
+    fn judge_predicates(&mut self) -> Eval<Vec<Breach>> {
+        let mut breaches = Vec::new();
+        for predicate in &self.machine.predicates {
+            let is_asked = predicate.kind != PredicateKind::EveryTransition || self.before.is_some();
+            if !is_asked || !predicate.applies_in(self.data.state) {
+                continue;
+            }
+            self.range = predicate.range;
+            self.locals.clear();
+            match self.truth(&predicate.condition).map_err(|stop| *stop) {
+                Ok(false) if predicate.kind != PredicateKind::Reachable => {
+                    breaches.push(self.falsehood(predicate.property, &predicate.condition));
+                }
+                Ok(_) => {}
+                Err(Stop::Fault(breach)) => breaches.push(breach),
+                Err(stop) => return Err(Box::new(stop)),
+            }
+        }
+        Ok(breaches)
+    }
+
+    pub fn oblige(&mut self, obligation: &Obligation) -> Eval<()> {
+        if self.truth(&obligation.condition)? {
+            return Ok(());
+        }
+        Err(Box::new(Stop::Fault(self.falsehood(obligation.property, &obligation.condition))))
+    }
+
+    /// Asks about the `confirm`s passed so far, unless the person has agreed to them all.
+    pub fn await_agreement(&self, effect: impl FnOnce() -> Option<(EffectId, Vec<Value>)>) -> Eval<()> {
+        let agreed = &self.answers()?.agreed;
+        if self.confirmations.iter().all(|text| agreed.contains(text)) {
+            return Ok(());
+        }
+        Err(Box::new(Stop::Ask(Question::Confirm { texts: self.confirmations.clone(), effect: effect() })))
+    }
+
+    pub fn call(&self) -> Eval<&'a Call> {
+        self.step.map(|(call, _)| call).ok_or_else(Stop::unknown)
+    }
+
+    pub fn answers(&self) -> Eval<&'a Answers> {
+        self.step.map(|(_, answers)| answers).ok_or_else(Stop::unknown)
+    }
+
+    /// Runs `evaluate`, then forgets the locals that it bound.
+    pub fn scoped<T>(&mut self, evaluate: impl FnOnce(&mut Self) -> T) -> T {
+        let depth = self.locals.len();
+        let result = evaluate(self);
+        self.locals.truncate(depth);
+        result
+    }
+
+    pub fn values(&mut self, exprs: &[Expr]) -> Eval<Vec<Value>> {
+        exprs.iter().map(|expr| self.value(expr)).collect()
+    }
+
+    pub fn render(&mut self, template: &Template) -> Eval<String> {
+        let mut rendered = String::new();
+        for part in &template.parts {
+            match part {
+                TemplatePart::Text(text) => rendered.push_str(text),
+                TemplatePart::Value(expr) => rendered.push_str(&show::in_prose(&self.value(expr)?, &expr.ty)),
+            }
+        }
+        Ok(rendered)
+    }
+}
+
+fn outside_choices(parameter: &Parameter, choices: &Value) -> String {
+    let field = &parameter.field;
+    let spelt = choices.parts().iter().map(|choice| choice.to_json(&field.ty).to_string());
+    match choices.parts() {
+        [] => format!("args.{}: there is nothing to choose from at present", field.json_name),
+        _ => format!("args.{}: expected {}", field.json_name, show::alternatives(spelt)),
+    }
+}

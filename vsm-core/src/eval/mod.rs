@@ -1,0 +1,125 @@
+//! The evaluator, which defines what a machine means.
+//!
+//! A step is a pure function of a configuration, a call and the answers known so far. It either ends or
+//! asks one more [`Question`]; the caller finds the answer and steps again from the top. Scripts, trace
+//! replay, crash recovery and stateless protocol rounds are all that one loop.
+
+mod call;
+mod collections;
+mod evaluator;
+mod explain;
+mod expr;
+mod fit;
+mod outcome;
+mod outlook;
+mod place;
+mod stmt;
+
+use std::collections::BTreeMap;
+
+pub use call::{Call, Request};
+use evaluator::{Evaluator, Stop};
+pub use outcome::{Breach, Commit, Fault, Outcome, Refusal, RefusalCode};
+pub use outlook::obstacle;
+
+use crate::model::{EffectId, Expr, Machine, QueryId, StateId};
+use crate::types::Type;
+use crate::value::{Items, Value};
+
+/// Everything that an instance is, between steps.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Configuration {
+    pub state: StateId,
+    /// The state's fields, as declared.
+    pub fields: Vec<Value>,
+    pub variables: Vec<Value>,
+    /// For each prop, the values for which it is established.
+    pub props: Vec<Option<Items>>,
+    /// When a `goto` last named the state. Timers count from here.
+    pub entered: i64,
+    /// The time of the last step.
+    pub now: i64,
+}
+
+/// What the world has said so far in one step. Every value must fit its declared type.
+#[derive(Clone, Debug, Default)]
+pub struct Answers {
+    pub queries: BTreeMap<(QueryId, Vec<Value>), Value>,
+    /// The texts that the person has agreed to.
+    pub agreed: Vec<String>,
+    pub effect: Option<EffectOutcome>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum EffectOutcome {
+    /// It happened. The result is there exactly when the effect declares one.
+    Done(Option<Value>),
+    /// The host's word that nothing happened.
+    Rejected(String),
+}
+
+/// What a step needs before it can go on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Question {
+    Query(QueryId, Vec<Value>),
+    /// Nothing else stands between this step and its effect, or its commit if it has none. If the person
+    /// does not agree to all of `texts`, the call ends with [`Refusal::declined`].
+    Confirm {
+        texts: Vec<String>,
+        effect: Option<(EffectId, Vec<Value>)>,
+    },
+    /// No other question follows this one.
+    Effect(EffectId, Vec<Value>),
+}
+
+/// Runs `call` on `from`, which `start` ignores, checking every property on the way.
+pub fn step(
+    machine: &Machine,
+    from: Option<&Configuration>,
+    call: &Call,
+    answers: &Answers,
+) -> Result<Outcome, Question> {
+    let from = from.filter(|_| !call.is_start());
+    let ended = call
+        .admit(machine, from)
+        .map_err(Stop::refused)
+        .and_then(|()| Evaluator::for_step(machine, from, call, answers).run(call));
+    match ended.map_err(|stop| *stop) {
+        Ok(outcome) => Ok(outcome),
+        Err(Stop::Refused(refusal)) => Ok(Outcome::Refused(refusal)),
+        Err(Stop::Fault(breach)) => Ok(Outcome::Fault(Fault { breaches: vec![breach], attempted: None })),
+        Err(Stop::Ask(question)) => Err(question),
+        Err(Stop::Unknown) => Ok(Outcome::Fault(Fault::internal(&machine[call.transition]))),
+    }
+}
+
+/// Evaluates an expression that reads only constants. The machine may still lack all that it does not use.
+pub fn constant(machine: &Machine, expr: &Expr) -> Result<Value, String> {
+    Evaluator::for_constants(machine).value(expr).map_err(|stop| match *stop {
+        Stop::Fault(breach) => breach.what,
+        _ => "this is not a constant".to_owned(),
+    })
+}
+
+/// Why `value`, which has the shape and decimals of `ty`, is outside its bounds or `where`s.
+pub fn misfit(machine: &Machine, value: &Value, ty: &Type) -> Option<String> {
+    Evaluator::for_constants(machine).misfit(value, ty)
+}
+
+/// Like [`misfit`], but for the `where`s on the value as a whole and nothing else.
+pub(crate) fn broken_refinement(machine: &Machine, value: &Value, ty: &Type) -> Option<String> {
+    Evaluator::for_constants(machine).broken_refinement(value, ty)
+}
+
+/// Whether a predicate's `condition`, which does not use `old`, is true of `configuration`.
+pub fn holds(machine: &Machine, configuration: &Configuration, condition: &Expr) -> bool {
+    Evaluator::between_steps(machine, configuration).truth(condition).unwrap_or(false)
+}
+
+impl Configuration {
+    /// The values of the `#[key]` variables; empty if the machine has none.
+    pub fn key(&self, machine: &Machine) -> Vec<Value> {
+        let variables = machine.variables.iter().zip(&self.variables);
+        variables.filter(|(variable, _)| variable.is_key).map(|(_, value)| value.clone()).collect()
+    }
+}

@@ -1,0 +1,151 @@
+//! A call with its answers: the one form shared by scripts, traces and journals.
+
+use crate::eval::{Answers, Call, EffectOutcome};
+use crate::json::{Json, JsonError, Secrets, fields_to_json};
+use crate::model::{EffectId, Machine};
+use crate::time::{TimeError, format_time, parse_time};
+use crate::value::Value;
+
+pub const DEFAULT_CALLER: &str = "local";
+
+/// One line of a script. Members that are not named here are ignored, so a journal entry is one too.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub call: String,
+    pub args: Json,
+    pub role: Option<String>,
+    pub caller: Option<String>,
+    pub now: Option<i64>,
+    pub confirm: bool,
+    pub host: Vec<HostEntry>,
+}
+
+/// What the host says to a query or effect.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HostEntry {
+    pub name: String,
+    /// `None` answers any arguments.
+    pub args: Option<Json>,
+    pub answer: Result<Json, String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StepError {
+    #[error("not JSON: {0}")]
+    Json(#[from] JsonError),
+    #[error(r#"a step is an object with a `call`, such as {{"call": "start"}}"#)]
+    NoCall,
+    #[error("`{member}` must be {expected}")]
+    WrongKind { member: &'static str, expected: &'static str },
+    #[error("`now`: {0}")]
+    Time(#[from] TimeError),
+    #[error("each `host` entry needs a `name`, and either `ok` or `err`")]
+    HostEntry,
+}
+
+impl Step {
+    pub fn parse(line: &str) -> Result<Self, StepError> {
+        Self::from_json(&Json::parse(line)?)
+    }
+
+    pub fn from_json(json: &Json) -> Result<Self, StepError> {
+        let confirm = |json: &Json| if let Json::Bool(truth) = json { Some(*truth) } else { None };
+        let host = member(json, "host", "an array", Json::as_array)?.unwrap_or_default();
+        Ok(Self {
+            call: text(json, "call")?.ok_or(StepError::NoCall)?,
+            args: json.get("args").cloned().unwrap_or_default(),
+            role: text(json, "role")?,
+            caller: text(json, "caller")?,
+            now: text(json, "now")?.map(|now| parse_time(&now, None)).transpose()?,
+            confirm: member(json, "confirm", "true or false", confirm)?.unwrap_or(true),
+            host: host.iter().map(HostEntry::from_json).collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// Writes down a call with all that was answered during it. `effect` is the one that it ran, if any.
+    pub fn record(
+        machine: &Machine,
+        call: &Call,
+        answers: &Answers,
+        effect: Option<(EffectId, &[Value])>,
+        secrets: Secrets,
+    ) -> Self {
+        let transition = &machine[call.transition];
+        let queries = answers.queries.iter().map(|((id, arguments), answer)| HostEntry {
+            name: machine[*id].name.clone(),
+            args: Some(fields_to_json(&machine[*id].parameters, arguments, secrets)),
+            answer: Ok(answer.to_json(&machine[*id].result)),
+        });
+        let effect = effect.zip(answers.effect.as_ref()).map(|((id, arguments), outcome)| HostEntry {
+            name: machine[id].name.clone(),
+            args: Some(fields_to_json(machine[id].parameters.iter().map(|p| &p.field), arguments, secrets)),
+            answer: match outcome {
+                EffectOutcome::Done(result) => Ok(result
+                    .as_ref()
+                    .zip(machine[id].result.as_ref())
+                    .map(|(value, ty)| value.to_json(ty))
+                    .into()),
+                EffectOutcome::Rejected(error) => Err(error.clone()),
+            },
+        });
+        Self {
+            call: transition.json_name.clone(),
+            args: fields_to_json(transition.parameters.iter().map(|p| &p.field), &call.arguments, secrets),
+            role: Some(machine[call.role].name.clone()),
+            caller: Some(call.caller.to_string()),
+            now: Some(call.now),
+            confirm: true,
+            host: queries.chain(effect).collect(),
+        }
+    }
+
+    /// Leaves out what is empty or a default.
+    pub fn to_json(&self) -> Json {
+        let has_args = !self.args.is_null() && self.args != Json::Object(Vec::new());
+        let members = [
+            ("call", Some(self.call.as_str().into())),
+            ("args", has_args.then(|| self.args.clone())),
+            ("role", self.role.clone().map(Json::String)),
+            ("caller", self.caller.clone().map(Json::String)),
+            ("now", self.now.map(|now| format_time(now.into()).into())),
+            ("confirm", (!self.confirm).then_some(Json::Bool(false))),
+            ("host", (!self.host.is_empty()).then(|| Json::array(self.host.iter().map(HostEntry::to_json)))),
+        ];
+        Json::object(members.into_iter().filter_map(|(name, value)| Some((name, value?))))
+    }
+}
+
+impl HostEntry {
+    fn from_json(json: &Json) -> Result<Self, StepError> {
+        let answer = match (json.get("ok"), text(json, "err")?) {
+            (Some(answer), None) => Ok(answer.clone()),
+            (None, Some(error)) => Err(error),
+            _ => return Err(StepError::HostEntry),
+        };
+        let args = json.get("args").filter(|args| !args.is_null()).cloned();
+        Ok(Self { name: text(json, "name")?.ok_or(StepError::HostEntry)?, args, answer })
+    }
+
+    fn to_json(&self) -> Json {
+        let answer = match &self.answer {
+            Ok(answer) => ("ok", answer.clone()),
+            Err(error) => ("err", error.as_str().into()),
+        };
+        let args = self.args.clone().map(|args| ("args", args));
+        Json::object([("name", self.name.as_str().into())].into_iter().chain(args).chain([answer]))
+    }
+}
+
+fn text(json: &Json, name: &'static str) -> Result<Option<String>, StepError> {
+    Ok(member(json, name, "a string", Json::as_str)?.map(str::to_owned))
+}
+
+fn member<'j, T>(
+    json: &'j Json,
+    member: &'static str,
+    expected: &'static str,
+    read: impl FnOnce(&'j Json) -> Option<T>,
+) -> Result<Option<T>, StepError> {
+    let given = json.get(member).filter(|value| !value.is_null());
+    given.map(|value| read(value).ok_or(StepError::WrongKind { member, expected })).transpose()
+}
