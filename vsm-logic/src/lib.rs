@@ -4,15 +4,20 @@
 //! arena, whose constructors simplify as they build. Nothing here searches for a proof.
 
 mod arithmetic;
+mod axiom;
+mod certificate;
 mod comparison;
 mod connectives;
 mod evaluation;
 mod int;
 mod linear;
+mod propagation;
 mod substitution;
 mod terms;
 mod traversal;
 
+pub use axiom::Axiom;
+pub use certificate::{Certificate, CertificateError, Step, check};
 pub use evaluation::{Assignment, Evaluator};
 pub use int::Int;
 pub use linear::Linear;

@@ -5,7 +5,7 @@ use std::ops::Not;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::{Int, Linear};
+use crate::{Int, Linear, Node};
 
 /// A variable with at most this many values is control rather than data.
 const FINITE_VALUES: i128 = 4096;
@@ -200,6 +200,20 @@ impl Terms {
             sum.is_finite &= is_finite;
         }
         Term(self.terms.insert_full(linear, sum).0 as u32)
+    }
+
+    /// Whether the handle names something in this arena, as one from a later clone may not.
+    pub(crate) fn contains(&self, node: Node) -> bool {
+        match node {
+            Node::Formula(formula) => formula.node_index() < self.formulas.len(),
+            Node::Term(term) => (term.0 as usize) < self.terms.len(),
+            Node::Atom(atom) => (atom.0 as usize) < self.atoms.len(),
+        }
+    }
+
+    /// Whether the term is control rather than data: selects over constants and variables with few values.
+    pub fn is_finite(&self, term: Term) -> bool {
+        self.extent(term).is_finite
     }
 
     pub(crate) fn extent(&self, term: Term) -> &Extent {

@@ -71,7 +71,8 @@ impl Budget {
 
     /// The units left here or in an ancestor, whichever are fewer.
     pub fn remaining(&self) -> u64 {
-        let left = |account: &Arc<Account>| account.limit.saturating_sub(account.spent.load(Ordering::Relaxed));
+        let left =
+            |account: &Arc<Account>| account.limit.saturating_sub(account.spent.load(Ordering::Relaxed));
         self.accounts.iter().map(left).min().unwrap_or(0)
     }
 

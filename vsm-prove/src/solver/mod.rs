@@ -1,0 +1,91 @@
+//! Deciding formulas: an incremental solver for bounded integer arithmetic.
+//!
+//! batsat searches the Boolean structure, and an exact simplex checks the comparisons that it asserts.
+//! Between searches, a candidate model is refined away if it is fractional or gets a product wrong.
+//! None of this is trusted: [`certify`] returns a certificate for `vsm_logic::check`.
+
+mod built_in;
+mod encoder;
+mod lattice;
+mod products;
+mod row;
+mod shortcuts;
+mod simplex;
+mod theory;
+
+use vsm_logic::{Assignment, Certificate, Formula, Terms, Variable};
+
+use crate::budget::Budget;
+use built_in::BuiltIn;
+
+/// An incremental solver. Every call must pass the same arena, or a later clone of it.
+pub struct Solver {
+    backend: BuiltIn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Sat,
+    Unsat,
+    /// The budget ran out.
+    Unknown,
+}
+
+/// An answer with its evidence.
+#[derive(Clone, Debug)]
+pub enum Certified {
+    Unsat(Certificate),
+    Sat(Assignment),
+    Unknown,
+}
+
+/// Decides one formula with the built-in solver, recording why if it is unsatisfiable.
+pub fn certify(terms: &mut Terms, formula: Formula, budget: &Budget) -> Certified {
+    let mut solver = BuiltIn::new(true);
+    solver.assert_clause(terms, &[formula]);
+    match solver.check(terms, &[], budget) {
+        Answer::Sat => Certified::Sat(solver.assignment()),
+        Answer::Unsat => Certified::Unsat(solver.into_certificate()),
+        Answer::Unknown => Certified::Unknown,
+    }
+}
+
+impl Solver {
+    pub fn new() -> Solver {
+        Solver { backend: BuiltIn::new(false) }
+    }
+
+    pub fn assert(&mut self, terms: &mut Terms, formula: Formula) {
+        self.assert_clause(terms, &[formula]);
+    }
+
+    pub fn assert_clause(&mut self, terms: &mut Terms, clause: &[Formula]) {
+        self.backend.assert_clause(terms, clause);
+    }
+
+    /// Whether the assertions and the assumptions can all hold.
+    pub fn check(&mut self, terms: &mut Terms, assumptions: &[Formula], budget: &Budget) -> Answer {
+        self.backend.check(terms, assumptions, budget)
+    }
+
+    /// The model found by a check that answered `Sat`, until the next assertion or check.
+    pub fn assignment(&self) -> Assignment {
+        self.backend.assignment()
+    }
+
+    /// One variable of [`Solver::assignment`].
+    pub fn value(&self, terms: &Terms, variable: Variable) -> i128 {
+        self.backend.value(variable).unwrap_or_else(|| Assignment::new().get(terms, variable))
+    }
+
+    /// After `Unsat`, those of the assumptions that suffice for it, in their given order.
+    pub fn core(&self) -> &[Formula] {
+        self.backend.core()
+    }
+}
+
+impl Default for Solver {
+    fn default() -> Solver {
+        Solver::new()
+    }
+}
