@@ -12,6 +12,7 @@ mod evaluation;
 mod int;
 mod linear;
 mod propagation;
+pub mod smtlib;
 mod substitution;
 mod terms;
 mod traversal;

@@ -13,6 +13,12 @@ pub enum Node {
     Atom(Atom),
 }
 
+impl Node {
+    pub(crate) fn positive(self) -> Node {
+        if let Node::Formula(formula) = self { Node::Formula(formula.positive()) } else { self }
+    }
+}
+
 impl Terms {
     /// The variables that occur in any of the formulas and terms, in the order of their declaration.
     pub fn support(
@@ -54,8 +60,7 @@ impl Terms {
         let mut pending: Vec<(Node, bool)> = roots.into_iter().map(|root| (root, false)).collect();
         pending.reverse();
         while let Some((node, is_ready)) = pending.pop() {
-            let node =
-                if let Node::Formula(formula) = node { Node::Formula(formula.positive()) } else { node };
+            let node = node.positive();
             if is_ready {
                 order.push(node);
             } else if !known(node) && seen.insert(node) {

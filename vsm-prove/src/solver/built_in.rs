@@ -17,6 +17,11 @@ const FIRST_PAUSE: usize = 32;
 /// A guess at the factors of products is given up after this many splits.
 const SPLITS_PER_GUESS: usize = 16;
 
+/// The factors of products are guessed at one refinement in this many.
+const GUESS_PERIOD: usize = 4;
+/// Lemmas bring in new products only after this many refinements.
+const REFINEMENTS_BEFORE_GROWTH: usize = 4;
+
 pub(super) struct BuiltIn {
     encoder: Encoder,
     must_stop: Arc<AtomicBool>,
@@ -25,6 +30,14 @@ pub(super) struct BuiltIn {
     assertions: (Vec<Formula>, Vec<usize>),
     nonlinear_atoms_with_columns: usize,
     core: Vec<Formula>,
+}
+
+/// What one check has tried so far.
+struct Effort {
+    long_conflict_limit: usize,
+    splits: usize,
+    splits_at_guess: usize,
+    refinements: usize,
 }
 
 /// How one search ended.
@@ -66,9 +79,10 @@ impl BuiltIn {
         let given = assumptions.len();
         let mut literals: Vec<Lit> =
             assumptions.iter().map(|each| self.encoder.assumption(terms, *each)).collect();
-        let (mut pause, mut splits, mut splits_at_guess) = (FIRST_PAUSE, 0, 0);
+        let mut effort =
+            Effort { long_conflict_limit: FIRST_PAUSE, splits: 0, splits_at_guess: 0, refinements: 0 };
         while !budget.is_exhausted() {
-            let outcome = self.search(terms, assumptions, &literals, pause, splits, budget);
+            let outcome = self.search(terms, assumptions, &literals, &effort, budget);
             self.encoder.arithmetic.charge(budget);
             match outcome {
                 Outcome::Sat => return Answer::Sat,
@@ -83,12 +97,12 @@ impl BuiltIn {
                 }
                 Outcome::Paused => {
                     self.shortcuts.learn(terms, &mut self.encoder);
-                    pause += pause / 8;
+                    effort.long_conflict_limit += effort.long_conflict_limit / 8;
                 }
                 Outcome::Split(comparison) => {
                     self.encoder.split_on(terms, comparison);
-                    splits += 1;
-                    if splits > splits_at_guess + SPLITS_PER_GUESS {
+                    effort.splits += 1;
+                    if effort.splits > effort.splits_at_guess + SPLITS_PER_GUESS {
                         literals.truncate(given);
                     }
                 }
@@ -98,8 +112,10 @@ impl BuiltIn {
                     if added == 0 {
                         break;
                     }
+                    literals.truncate(given);
                     literals.extend(guesses.into_iter().map(|guess| self.encoder.assumption(terms, guess)));
-                    splits_at_guess = splits;
+                    effort.splits_at_guess = effort.splits;
+                    effort.refinements += 1;
                 }
             }
         }
@@ -111,10 +127,10 @@ impl BuiltIn {
         terms: &mut Terms,
         assumptions: &[Formula],
         literals: &[Lit],
-        long_conflict_limit: usize,
-        splits: usize,
+        effort: &Effort,
         budget: &Budget,
     ) -> Outcome {
+        let Effort { long_conflict_limit, splits, refinements, .. } = *effort;
         self.nonlinear_atoms_with_columns =
             self.encoder.add_nonlinear_columns(terms, self.nonlinear_atoms_with_columns);
         self.must_stop.store(false, Ordering::Relaxed);
@@ -130,19 +146,29 @@ impl BuiltIn {
         } else if let Some(comparison) = lattice::split(terms, &mut self.encoder.arithmetic.simplex, splits) {
             Outcome::Split(comparison)
         } else {
-            self.check_products(terms, assumptions)
+            self.check_products(terms, assumptions, refinements)
         };
         let Encoder { sat, arithmetic, .. } = &mut self.encoder;
         sat.pop_model(&mut Search { arithmetic, budget, long_conflict_limit, must_stop: &must_stop });
         outcome
     }
 
-    fn check_products(&mut self, terms: &mut Terms, assumptions: &[Formula]) -> Outcome {
+    fn check_products(&mut self, terms: &mut Terms, assumptions: &[Formula], refinements: usize) -> Outcome {
         let wrong = products::wrong_products(terms, &self.encoder);
         if wrong.is_empty() || self.holds_regardless(terms, assumptions) {
             return Outcome::Sat;
         }
-        let (lemmas, guesses) = products::refine(terms, &mut self.encoder, &wrong);
+        let (guesses, mut lemmas) = if refinements % GUESS_PERIOD == 1 {
+            products::guess(terms, &self.encoder, refinements / GUESS_PERIOD)
+        } else {
+            (Vec::new(), Vec::new())
+        };
+        lemmas.extend(products::refine(
+            terms,
+            &mut self.encoder,
+            &wrong,
+            refinements >= REFINEMENTS_BEFORE_GROWTH,
+        ));
         Outcome::Refine { lemmas, guesses }
     }
 

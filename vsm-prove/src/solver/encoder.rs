@@ -226,7 +226,9 @@ impl Encoder {
         let literal = self.new_literal(tried_last, is_always_assigned) ^ tried_last.is_negated();
         match view {
             FormulaView::Constant(_) => self.add_to_sat(vec![literal]),
-            FormulaView::Variable(variable) => drop(self.variables.insert(variable, Home::Literal(literal))),
+            FormulaView::Variable(variable) => {
+                self.variables.insert(variable, Home::Literal(literal));
+            }
             FormulaView::AtMost(term, bound) => self.add_rung(terms, term, bound, literal),
             _ => {}
         }
@@ -310,7 +312,7 @@ impl Encoder {
     fn introduce(&mut self, terms: &Terms, atom: Atom) {
         match terms.atom(atom) {
             AtomView::Variable(variable) => {
-                drop(self.variables.insert(variable, Home::Term(terms.atom_term(atom))))
+                self.variables.insert(variable, Home::Term(terms.atom_term(atom)));
             }
             AtomView::Select(..) => self.pending.push(Axiom::Select(atom)),
             AtomView::Product(..) => self.nonlinear_atoms.push(atom),

@@ -27,36 +27,49 @@ pub(super) fn wrong_products(terms: &Terms, encoder: &Encoder) -> Vec<Product> {
     products(terms, encoder).filter(is_wrong).collect()
 }
 
-/// Lemmas that the model violates, and comparisons that fix one factor of each product that needed a tangent.
+/// Lemmas that the model violates. Only if `may_grow` do they mention new products.
 pub(super) fn refine(
     terms: &mut Terms,
     encoder: &mut Encoder,
     wrong: &[Product],
-) -> (Vec<Axiom>, Vec<Formula>) {
+    may_grow: bool,
+) -> Vec<Axiom> {
     let size = encoder.nonlinear_atoms.len() + encoder.arithmetic.simplex.columns.len();
-    encoder.arithmetic.simplex.work += wrong.len() * (400 + 8 * size);
+    encoder.arithmetic.simplex.work += wrong.len() * (1000 + 16 * size);
     let model = Model { encoder };
     let known: Vec<Product> = products(terms, encoder).collect();
     let monomials = known.iter().map(|product| (product.factors, terms.atom_term(product.atom))).collect();
     let mut lemmas = model.congruences(terms);
     if !lemmas.is_empty() {
-        return (lemmas, Vec::new());
+        return lemmas;
     }
-    let mut guesses = Vec::new();
     for product in wrong {
-        let mut candidates = model.general_candidates(terms, *product, &known, &monomials);
+        let mut candidates = model.general_candidates(terms, *product, &known, &monomials, may_grow);
         candidates.retain(|(left, right)| model.violates(terms, *left, *right, &monomials));
         candidates.truncate(LEMMAS_PER_PRODUCT);
         if candidates.is_empty() {
             let [left, right] = product.factors.map(|factor| model.distances(terms, factor));
             candidates.extend(left.into_iter().flat_map(|left| right.map(|right| (left, right))));
-            let span = |factor: Term| terms.bounds(factor).1 - terms.bounds(factor).0;
-            let narrower = if span(product.factors[0]) <= span(product.factors[1]) { left } else { right };
-            guesses.extend(narrower.map(|distance| terms.plain_at_most(distance, Int::ZERO)));
         }
         lemmas.extend(candidates.into_iter().map(|(left, right)| Axiom::ProductSign(left, right)));
     }
-    (lemmas, guesses)
+    lemmas
+}
+
+/// Comparisons that hold one factor of every product at its value in the model, and the lemmas by which
+/// the products are then linear. A true model is often that near.
+pub(super) fn guess(terms: &mut Terms, encoder: &Encoder, attempt: usize) -> (Vec<Formula>, Vec<Axiom>) {
+    let (mut guesses, mut lemmas) = (Vec::new(), Vec::new());
+    for Product { mut factors, .. } in products(terms, encoder).collect::<Vec<_>>() {
+        factors.sort_by_key(|factor| terms.bounds(*factor).1 - terms.bounds(*factor).0);
+        let [fixed, free] = [factors[attempt % 2], factors[1 - attempt % 2]];
+        let above_least = terms.offset(free, -terms.bounds(free).0);
+        for distance in (Model { encoder }).distances(terms, fixed) {
+            guesses.push(terms.plain_at_most(distance, Int::ZERO));
+            lemmas.push(Axiom::ProductSign(distance, above_least));
+        }
+    }
+    (guesses, lemmas)
 }
 
 fn products(terms: &Terms, encoder: &Encoder) -> impl Iterator<Item = Product> {
@@ -112,6 +125,7 @@ impl Model<'_> {
         product: Product,
         known: &[Product],
         monomials: &Monomials,
+        may_grow: bool,
     ) -> Vec<(Term, Term)> {
         let [first, second] = product.factors;
         let mut candidates = Vec::new();
@@ -121,16 +135,18 @@ impl Model<'_> {
                 continue;
             };
             let columns = &self.encoder.arithmetic.simplex.columns;
-            let mut lefts = margins(terms, &columns[id]);
-            for sum in columns.iter().filter(|sum| sum.definition.iter().any(|(atom, _)| *atom == id)) {
-                if sum
-                    .definition
-                    .iter()
-                    .all(|(atom, _)| monomial(monomials, columns[*atom].term, other).is_some())
-                {
-                    lefts.extend(margins(terms, sum));
-                }
-            }
+            let is_product =
+                |term: Term| known.iter().any(|each| terms.linear(term).as_atom() == Some(each.atom));
+            // A constraint may bring in one new product, of a degree no higher than this one's.
+            let is_usable = |sum: &&Column| {
+                let atoms = sum.definition.iter().map(|(atom, _)| columns[*atom].term);
+                let mut new = atoms.filter(|atom| monomial(monomials, *atom, other).is_none());
+                sum.definition.iter().any(|(atom, _)| *atom == id)
+                    && new.next().is_none_or(|atom| may_grow && new.next().is_none() && !is_product(atom))
+            };
+            let constraints: Vec<&Column> = columns.iter().filter(is_usable).chain([&columns[id]]).collect();
+            let mut lefts: Vec<Term> =
+                constraints.into_iter().flat_map(|each| margins(terms, each)).collect();
             for neighbour in known.iter().filter(|each| each.atom != product.atom) {
                 if let Some(shared) = neighbour.factors.iter().position(|each| *each == other) {
                     let rival = neighbour.factors[1 - shared];
@@ -148,6 +164,7 @@ impl Model<'_> {
     }
 
     /// Whether neither term is negative in the model and yet their product, multiplied out, is.
+    /// A product atom that the solver has not met counts with its true value.
     fn violates(&self, terms: &Terms, left: Term, right: Term, monomials: &Monomials) -> bool {
         let (left_value, right_value) = (self.value(terms, left), self.value(terms, right));
         if left_value.is_negative() || right_value.is_negative() {
@@ -157,7 +174,7 @@ impl Model<'_> {
         for (left_atom, left_factor) in &terms.linear(left).parts {
             for (right_atom, right_factor) in &terms.linear(right).parts {
                 let [left, right] = [left_atom, right_atom].map(|atom| terms.atom_term(*atom));
-                let Some(product) = monomial(monomials, left, right) else { return false };
+                let Some(product) = monomial(monomials, left, right) else { continue };
                 let error = self.value(terms, product) - self.value(terms, left) * self.value(terms, right);
                 total += error * left_factor * right_factor;
             }
