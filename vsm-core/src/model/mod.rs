@@ -282,6 +282,32 @@ impl Machine {
         (0..self.states.len()).map(StateId::new)
     }
 
+    /// Visits every statement of the transitions and of the effects' `then`s.
+    pub fn walk_statements<'m>(&'m self, visit: &mut impl FnMut(&'m Stmt)) {
+        let bodies = self.transitions.iter().map(|transition| &transition.body);
+        bodies.chain(self.effects.iter().map(|effect| &effect.then)).for_each(|body| Stmt::walk(body, visit));
+    }
+
+    /// Visits every expression that a step can evaluate, other than those in `where`s.
+    pub fn walk_expressions<'m>(&'m self, visit: &mut impl FnMut(&'m Expr)) {
+        let mut roots: Vec<&Expr> = self.functions.iter().map(|function| &function.body).collect();
+        roots.extend(self.predicates.iter().map(|predicate| &predicate.condition));
+        for transition in &self.transitions {
+            roots.extend(transition.parameters.iter().filter_map(|parameter| parameter.choices.as_ref()));
+            roots.extend(transition.needs.iter().map(|obligation| &obligation.condition));
+        }
+        for clause in self.effects.iter().flat_map(|effect| &effect.clauses) {
+            match clause {
+                Clause::Require { condition, message } => roots.extend(message.values().chain([condition])),
+                Clause::Needs(obligation) | Clause::Spends(_, obligation) => {
+                    roots.push(&obligation.condition)
+                }
+            }
+        }
+        self.walk_statements(&mut |stmt| roots.extend(stmt.expressions()));
+        roots.into_iter().for_each(|root| root.walk(visit));
+    }
+
     /// The transitions that have `state` among their sources.
     pub fn transitions_from(&self, state: StateId) -> impl Iterator<Item = TransitionId> {
         self.transition_ids().filter(move |&id| self[id].sources.contains(&state))

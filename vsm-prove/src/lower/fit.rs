@@ -1,0 +1,148 @@
+//! Whether a value is within a type, and its conversion to more decimals.
+
+use std::sync::Arc;
+
+use vsm_core::types::{Field, TextType};
+use vsm_core::{Type, Value};
+use vsm_logic::Formula;
+
+use super::identities::language_of;
+use super::lowering::Lowering;
+use super::symbolic::{Symbolic, is_at, within};
+
+impl Lowering<'_> {
+    /// The condition that the evaluator checks when a value is stored. Structs and enums are checked when
+    /// they are built, and text only ever gets a format from the same format.
+    pub fn fits(&mut self, value: &Symbolic, ty: &Type) -> Formula {
+        let mut conditions = vec![self.is_within_bounds(value, ty)];
+        if let Some(item) = ty.item() {
+            conditions.extend(self.for_each_held(value, |this, held| this.fits(held, item)));
+        }
+        if !matches!(ty, Type::Struct(_)) {
+            conditions.push(self.satisfies_refinements(value, ty));
+        }
+        self.terms.all(conditions)
+    }
+
+    /// What is known of an input or slot of type `ty` beyond the ranges of its variables.
+    pub fn validity(&mut self, value: &Symbolic, ty: &Type) -> Vec<Formula> {
+        let mut conditions = match ty.base() {
+            Type::Text(text) => self.has_format(value, text),
+            Type::Struct(declared) => self.record_validity(value, &declared.fields),
+            Type::Enum(declared) if declared.has_fields() => {
+                let chosen = value.term(&mut self.terms);
+                let variants = declared.variants.iter().enumerate().map(|(position, variant)| {
+                    let fields = self.record_validity(value.part(position), &variant.fields);
+                    let (is_chosen, are_valid) =
+                        (is_at(&mut self.terms, chosen, position), self.terms.all(fields));
+                    self.terms.implies(is_chosen, are_valid)
+                });
+                variants.collect()
+            }
+            Type::Option(item) | Type::List { item, .. } | Type::Map { value: item, .. } => self
+                .for_each_held(value, |this, held| {
+                    let conditions = this.validity(held, item);
+                    this.terms.all(conditions)
+                }),
+            _ => Vec::new(),
+        };
+        conditions.push(self.satisfies_refinements(value, ty));
+        conditions.retain(|condition| *condition != Formula::TRUE);
+        conditions
+    }
+
+    pub fn record_validity(&mut self, record: &Symbolic, fields: &[Field]) -> Vec<Formula> {
+        fields.iter().enumerate().flat_map(|(at, field)| self.validity(record.part(at), &field.ty)).collect()
+    }
+
+    pub fn assume_valid(&mut self, value: &Symbolic, ty: &Type) {
+        let conditions = self.validity(value, ty);
+        let is_valid = self.terms.all(conditions);
+        self.assume(is_valid);
+    }
+
+    /// The `where`s on the value as a whole. One that cannot be evaluated is false.
+    pub fn satisfies_refinements(&mut self, value: &Symbolic, ty: &Type) -> Formula {
+        let conditions = ty.refinements().into_iter().map(|refinement| {
+            self.bindings.insert(refinement.subject, value.clone());
+            self.in_isolation(|this| this.truth(&refinement.condition)).0
+        });
+        let conditions: Vec<_> = conditions.collect();
+        self.terms.all(conditions)
+    }
+
+    /// The bounds on a number, or on the length of a text or list.
+    pub fn is_within_bounds(&mut self, value: &Symbolic, ty: &Type) -> Formula {
+        let (measure, min, max) = match ty.base() {
+            Type::Number(number) => (value.term(&mut self.terms), number.min, number.max),
+            Type::Text(TextType { min, max, .. }) | Type::List { min, max, .. } => {
+                (value.length(&mut self.terms), *min as i128, *max as i128)
+            }
+            Type::Never => return Formula::FALSE,
+            _ => return Formula::TRUE,
+        };
+        within(&mut self.terms, measure, min, max)
+    }
+
+    /// As much of a format as equality and length can tell.
+    fn has_format(&mut self, value: &Symbolic, ty: &TextType) -> Vec<Formula> {
+        let (Some(format), Some(language)) = (&ty.format, language_of(ty)) else { return Vec::new() };
+        let is_one_of = |this: &mut Self, texts: Vec<String>| {
+            let plain = Type::Text(TextType::ANY);
+            let cases = texts
+                .into_iter()
+                .map(|text| this.constant(&Value::text(text), &plain).equals(&mut this.terms, value));
+            let cases: Vec<_> = cases.collect();
+            this.terms.any(cases)
+        };
+        if let Some(mut texts) = language.list() {
+            texts.retain(|text| ty.allows(text));
+            return vec![is_one_of(self, texts)];
+        }
+        let (length, (min, max)) = (value.length(&mut self.terms), language.lengths());
+        let written = self.encoding.written.iter().filter(|text| !format.allows(text)).cloned().collect();
+        vec![within(&mut self.terms, length, min as i128, max as i128), !is_one_of(self, written)]
+    }
+
+    /// That `test` holds of what an option or collection holds.
+    fn for_each_held(
+        &mut self,
+        value: &Symbolic,
+        mut test: impl FnMut(&mut Self, &Symbolic) -> Formula,
+    ) -> Vec<Formula> {
+        let entries = match value {
+            Symbolic::Option(is_some, held) => vec![(*is_some, Symbolic::clone(held))],
+            _ => value.entries(&mut self.terms),
+        };
+        self.budget.spend(entries.len() as u64);
+        let each = entries.into_iter().map(|(is_there, held)| {
+            let passes = test(self, &held);
+            self.terms.implies(is_there, passes)
+        });
+        each.collect()
+    }
+
+    pub fn widen(&mut self, value: &Symbolic, from: &Type, to: &Type) -> Symbolic {
+        if let (Symbolic::Number(count), Some(from), Some(to)) = (value, from.as_number(), to.as_number()) {
+            return Symbolic::Number(self.terms.scale(*count, from.unit.factor_to(to.unit)));
+        }
+        let (Some(narrow), Some(wide)) = (from.item(), to.item()) else { return value.clone() };
+        let mut each =
+            |parts: &[Symbolic]| Arc::new(parts.iter().map(|part| self.widen(part, narrow, wide)).collect());
+        match value {
+            Symbolic::List(length, items) => Symbolic::List(*length, each(items)),
+            Symbolic::Record(values) => Symbolic::Record(each(values)),
+            Symbolic::Option(is_some, held) => {
+                Symbolic::Option(*is_some, Arc::new(self.widen(held, narrow, wide)))
+            }
+            Symbolic::Set(_) if matches!(to.base(), Type::Set(_)) => value.clone(),
+            Symbolic::Set(_) | Symbolic::Filtered(_) => {
+                let entries = value.entries(&mut self.terms).into_iter();
+                Symbolic::Filtered(Arc::new(
+                    entries.map(|(is_there, item)| (is_there, self.widen(&item, narrow, wide))).collect(),
+                ))
+            }
+            _ => value.clone(),
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! How a value of each type is spread over variables.
+
+use std::sync::Arc;
+
+use vsm_core::types::{Field, Type, Unit};
+use vsm_core::{Value, show};
+use vsm_logic::{Formula, Node, Term, Terms, Variable};
+
+use super::identities::{self, Identities};
+use super::symbolic::{Symbolic, exceeds, is_at};
+use crate::system::{Meaning, Scalar, Slot};
+
+/// One variable that a value needs.
+pub struct Leaf<'l> {
+    pub name: &'l str,
+    pub meaning: Meaning,
+    /// `None` for a Boolean.
+    pub range: Option<(i128, i128)>,
+    pub key: Option<&'l Value>,
+}
+
+/// Builds an arbitrary value of a type's shape and bounds, from the variables that `declare` supplies.
+pub struct Layout<'a> {
+    pub terms: &'a mut Terms,
+    pub declare: &'a mut dyn FnMut(&mut Terms, Leaf<'_>) -> Variable,
+}
+
+impl Layout<'_> {
+    pub fn value(&mut self, name: &str, ty: &Type, key: Option<&Value>) -> Symbolic {
+        let count = Meaning::Quantity(Unit::INTEGER);
+        match ty.base() {
+            Type::Bool => Symbolic::Bool(self.truth(name, key)),
+            Type::Number(number) => Symbolic::Number(self.number(
+                name,
+                Meaning::Quantity(number.unit),
+                (number.min, number.max),
+                key,
+            )),
+            Type::Text(text) => Symbolic::Text {
+                length: self.number(
+                    &format!("{name}.len()"),
+                    count,
+                    (text.min as i128, text.max as i128),
+                    key,
+                ),
+                identity: self.number(name, Meaning::Identity, Identities::range(text), key),
+            },
+            Type::Json | Type::Secret => {
+                Symbolic::Number(self.number(name, Meaning::Identity, identities::ANY, key))
+            }
+            Type::Enum(declared) => {
+                let positions = (0, declared.variants.len() as i128 - 1);
+                let position = self.number(name, Meaning::Variant(declared.clone()), positions, key);
+                let with_fields = declared.variants.iter().filter(|_| declared.has_fields());
+                let records = with_fields.map(|variant| self.record(name, &variant.fields, key)).collect();
+                Symbolic::Variant(position, Arc::new(records))
+            }
+            Type::Struct(declared) => self.record(name, &declared.fields, key),
+            Type::Option(item) => {
+                let is_some = self.truth(&format!("{name}.is_some()"), key);
+                Symbolic::Option(is_some, Arc::new(self.value(&format!("{name}.value"), item, key)))
+            }
+            Type::List { item, min, max } => {
+                let length = self.number(&format!("{name}.len()"), count, (*min as i128, *max as i128), key);
+                let items = (0..*max as i128).map(|index| {
+                    self.value(&format!("{name}[{index}]"), item, key.or(Some(&Value::Number(index))))
+                });
+                Symbolic::List(length, Arc::new(items.collect()))
+            }
+            Type::Set(keys) => {
+                let members = keys.keys().map(|member| {
+                    let name = format!("{name}.contains({})", show::literal(&member, keys));
+                    let is_in = self.truth(&name, key.or(Some(&member)));
+                    (member, is_in)
+                });
+                Symbolic::Set(Arc::new(members.collect()))
+            }
+            Type::Map { key: keys, value } => {
+                let name = |own: &Value| format!("{name}[{}]", show::literal(own, keys));
+                Symbolic::record(
+                    keys.keys().map(|own| self.value(&name(&own), value, key.or(Some(&own)))).collect(),
+                )
+            }
+            Type::Alias(_) | Type::Never => Symbolic::Absent,
+        }
+    }
+
+    /// A prop is an optional record of its parameters.
+    pub fn prop(&mut self, name: &str, parameters: &[Field]) -> Symbolic {
+        Symbolic::Option(self.truth(name, None), Arc::new(self.record(name, parameters, None)))
+    }
+
+    fn record(&mut self, name: &str, fields: &[Field], key: Option<&Value>) -> Symbolic {
+        Symbolic::record(
+            fields
+                .iter()
+                .map(|field| self.value(&format!("{name}.{}", field.name), &field.ty, key))
+                .collect(),
+        )
+    }
+
+    fn truth(&mut self, name: &str, key: Option<&Value>) -> Formula {
+        let variable = (self.declare)(self.terms, Leaf { name, meaning: Meaning::Truth, range: None, key });
+        self.terms.truth(variable)
+    }
+
+    fn number(&mut self, name: &str, meaning: Meaning, range: (i128, i128), key: Option<&Value>) -> Term {
+        if range.0 == range.1 {
+            return self.terms.constant(range.0);
+        }
+        let variable = (self.declare)(self.terms, Leaf { name, meaning, range: Some(range), key });
+        self.terms.number(variable)
+    }
+}
+
+impl Leaf<'_> {
+    pub fn declare(&self, terms: &mut Terms) -> Variable {
+        match self.range {
+            Some((min, max)) => terms.integer(self.name, min, max),
+            None => terms.boolean(self.name),
+        }
+    }
+}
+
+/// Works out the updates that put a value into the slots of a [`Layout`].
+pub struct Store<'a> {
+    pub terms: &'a mut Terms,
+    pub slots: &'a [Slot],
+    pub updates: &'a mut Vec<(Variable, Scalar)>,
+}
+
+/// Whether part of a value exists, before a store and after it.
+#[derive(Clone, Copy)]
+struct Exists {
+    before: Formula,
+    after: Formula,
+}
+
+impl Store<'_> {
+    /// Puts `value` in `place`. An absent value puts every slot to rest.
+    pub fn put(&mut self, place: &Symbolic, value: &Symbolic) {
+        self.put_part(place, value, Exists { before: Formula::TRUE, after: Formula::TRUE });
+    }
+
+    fn put_part(&mut self, place: &Symbolic, value: &Symbolic, mut exists: Exists) {
+        if *value == Symbolic::Absent {
+            exists.after = Formula::FALSE;
+        }
+        match place {
+            Symbolic::Bool(slot) => self.put_truth(*slot, value.truth(), exists),
+            Symbolic::Number(slot) => {
+                let number = value.term(self.terms);
+                self.put_number(*slot, number, exists);
+            }
+            Symbolic::Text { length, identity } => {
+                let (new_length, new_identity) = (value.length(self.terms), value.term(self.terms));
+                self.put_number(*length, new_length, exists);
+                let has_content =
+                    self.narrowed(exists, *length, new_length, |terms, length| exceeds(terms, length, 0));
+                self.put_number(*identity, new_identity, has_content);
+            }
+            Symbolic::Variant(slot, records) => {
+                let new = value.term(self.terms);
+                self.put_number(*slot, new, exists);
+                for (position, record) in records.iter().enumerate() {
+                    let is_chosen =
+                        self.narrowed(exists, *slot, new, |terms, chosen| is_at(terms, chosen, position));
+                    self.put_part(record, value.part(position), is_chosen);
+                }
+            }
+            Symbolic::Option(slot, held) => {
+                self.put_truth(*slot, value.truth(), exists);
+                let is_some = self.narrowed(exists, *slot, value.truth(), |_, is_some| is_some);
+                self.put_part(held, value.part(0), is_some);
+            }
+            Symbolic::Record(parts) => {
+                parts
+                    .iter()
+                    .enumerate()
+                    .for_each(|(position, part)| self.put_part(part, value.part(position), exists));
+            }
+            Symbolic::List(slot, places) => {
+                let (length, items) = value.packed(self.terms);
+                self.put_number(*slot, length, exists);
+                for (position, place) in places.iter().enumerate() {
+                    let is_there = self
+                        .narrowed(exists, *slot, length, |terms, length| exceeds(terms, length, position));
+                    self.put_part(place, items.get(position).unwrap_or(&Symbolic::Absent), is_there);
+                }
+            }
+            Symbolic::Set(members) => {
+                members.iter().for_each(|(key, slot)| self.put_truth(*slot, value.has_member(key), exists));
+            }
+            Symbolic::Filtered(_) | Symbolic::Absent => {}
+        }
+    }
+
+    fn narrowed<T>(
+        &mut self,
+        outer: Exists,
+        old: T,
+        new: T,
+        test: impl Fn(&mut Terms, T) -> Formula,
+    ) -> Exists {
+        let (before, after) = (test(self.terms, old), test(self.terms, new));
+        Exists { before: self.terms.and(outer.before, before), after: self.terms.and(outer.after, after) }
+    }
+
+    fn put_truth(&mut self, slot: Formula, value: Formula, exists: Exists) {
+        if let Some(variable) = self.terms.as_variable(Node::Formula(slot))
+            && (slot != value || exists.before != exists.after)
+        {
+            self.updates.push((variable, Scalar::Truth(self.terms.and(exists.after, value))));
+        }
+    }
+
+    fn put_number(&mut self, slot: Term, value: Term, exists: Exists) {
+        let variable =
+            self.terms.linear(slot).as_atom().and_then(|atom| self.terms.as_variable(Node::Atom(atom)));
+        if let Some(variable) = variable.filter(|_| slot != value || exists.before != exists.after) {
+            let rest = self.terms.constant(self.slots[variable.index()].rest);
+            self.updates.push((variable, Scalar::Number(self.terms.select(exists.after, value, rest))));
+        }
+    }
+}
+
+/// A concrete value of type `ty`.
+pub fn constant(terms: &mut Terms, identities: &mut Identities, value: &Value, ty: &Type) -> Symbolic {
+    let mut each = |terms: &mut Terms, types: &mut dyn Iterator<Item = &Type>| -> Vec<Symbolic> {
+        value.parts().iter().zip(types).map(|(part, ty)| constant(terms, identities, part, ty)).collect()
+    };
+    match (value, ty.base()) {
+        (Value::Variant(position, _), Type::Enum(declared)) => {
+            let fields = each(terms, &mut declared.variants[*position].fields.iter().map(|field| &field.ty));
+            Symbolic::variant(terms, *position, fields)
+        }
+        (Value::Items(_), Type::Struct(declared)) => {
+            Symbolic::record(each(terms, &mut declared.fields.iter().map(|field| &field.ty)))
+        }
+        (Value::Items(_), Type::Map { value, .. }) => {
+            Symbolic::record(each(terms, &mut std::iter::repeat(&**value)))
+        }
+        (Value::Items(_), Type::List { item, .. }) => {
+            let items = each(terms, &mut std::iter::repeat(&**item));
+            Symbolic::list(terms, items)
+        }
+        (Value::Items(members), _) => {
+            Symbolic::Set(Arc::new(members.iter().map(|member| (member.clone(), Formula::TRUE)).collect()))
+        }
+        (Value::Option(Some(held)), Type::Option(item)) => {
+            Symbolic::some(constant(terms, identities, held, item))
+        }
+        (Value::Option(_), _) => Symbolic::none(),
+        (Value::Text(text), _) => Symbolic::Text {
+            length: terms.constant(text.chars().count() as i128),
+            identity: terms.constant(identities.of(value)),
+        },
+        (Value::Json(_) | Value::Secret(_), _) => Symbolic::Number(terms.constant(identities.of(value))),
+        _ => Symbolic::key(terms, value),
+    }
+}

@@ -1,0 +1,255 @@
+//! A machine as a flat transition system over Booleans and bounded integers.
+//!
+//! The machine's states stay explicit, as the locations of a graph. Each [`Edge`] is one transition from
+//! one source, so most questions concern a single small formula however large the machine is.
+
+mod slice;
+
+use std::sync::Arc;
+
+use vsm_core::Machine;
+use vsm_core::model::{PropertyId, StateId, TransitionId};
+use vsm_core::types::{EnumType, Unit};
+use vsm_logic::{Assignment, Formula, Node, Substitution, Term, Terms, Variable};
+
+use crate::lower::{Encoding, Inputs};
+
+/// Every formula here is over the slots, as they are before a step, and one edge's inputs.
+#[derive(Clone)]
+pub struct System<'m> {
+    pub machine: &'m Machine,
+    pub terms: Terms,
+    /// The data of a configuration. Their variables are the arena's first, in this order.
+    pub slots: Vec<Slot>,
+    /// One for each state.
+    pub locations: Vec<Location>,
+    /// `start` comes first.
+    pub edges: Vec<Edge>,
+    pub goals: Vec<Goal>,
+    /// For each invariant, by its position among the predicates: what it takes to break it with any values
+    /// of the right types.
+    pub breakable: Vec<(usize, Formula)>,
+    pub encoding: Encoding,
+}
+
+/// One Boolean or integer of a configuration.
+#[derive(Clone, Debug)]
+pub struct Slot {
+    /// Its name is the `.vsm` expression that reads it.
+    pub variable: Variable,
+    pub meaning: Meaning,
+    /// Its value while it is part of nothing: past a list's end, inside `None`, or a field of another
+    /// state. So equal configurations have equal slots.
+    pub rest: i128,
+    /// The state field that it is part of, if any.
+    pub field: Option<vsm_core::model::FieldId>,
+    /// The outermost key or index on the way to it. Slots that share one tend to be related.
+    pub key: Option<vsm_core::Value>,
+    /// False once slicing has found that no goal depends on it.
+    pub is_relevant: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Meaning {
+    Truth,
+    Quantity(Unit),
+    Variant(Arc<EnumType>),
+    /// Tells texts of one length apart, or JSON values.
+    Identity,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Location {
+    /// What every configuration here satisfies: its types' `where`s, and the author's invariants, since a
+    /// step that breaks one is never committed.
+    pub given: Vec<Formula>,
+    /// Conditions that the author cares about here, as a source of guesses.
+    pub hints: Vec<Formula>,
+    pub edges: Vec<EdgeId>,
+}
+
+pub type EdgeId = usize;
+
+#[derive(Clone, Debug)]
+pub struct Edge {
+    pub transition: TransitionId,
+    /// `None` for `start`, whose formulas read no slot.
+    pub source: Option<StateId>,
+    /// The call's arguments and all that the world answers. Edges share these variables.
+    pub inputs: Inputs,
+    /// No two can be taken with the same slots and inputs.
+    pub exits: Vec<Exit>,
+    /// The call is not refused: it commits or faults.
+    pub proceeds: Formula,
+}
+
+/// One way for a step to be committed.
+#[derive(Clone, Debug)]
+pub struct Exit {
+    pub target: StateId,
+    /// The body ends here and every invariant holds afterwards.
+    pub commits: Formula,
+    /// Made at once. When `commits` holds, each is within its slot's range. `start` sets every slot.
+    pub updates: Vec<(Variable, Scalar)>,
+    /// Updates of slots that are not relevant, which only traces need.
+    pub idle_updates: Vec<(Variable, Scalar)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scalar {
+    Truth(Formula),
+    Number(Term),
+}
+
+/// Something that may or may not happen in some run. Every verdict and warning is a question of this form.
+#[derive(Clone, Debug)]
+pub struct Goal {
+    pub aim: Aim,
+    /// The steps in which it happens. No formula is plainly false, and no edge appears twice.
+    pub events: Vec<(EdgeId, Formula)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Aim {
+    /// A step breaks the property.
+    Fault(PropertyId),
+    /// A step meets a `reachable`.
+    Witness(PropertyId),
+    Fires(TransitionId),
+    Enters(StateId),
+    /// A step meets the `a` of the invariant `a ==> b` at this position among the predicates.
+    Premise(usize),
+    /// A step leads to a configuration of this state that may be stuck.
+    Stuck(StateId),
+}
+
+/// A run from `start`. Every move but the last is committed.
+pub type Path = Vec<Move>;
+
+#[derive(Clone, Debug)]
+pub struct Move {
+    pub edge: EdgeId,
+    /// Inputs that are not set have their least value. Slots that are set here are ignored.
+    pub inputs: Assignment,
+}
+
+/// The value of every slot, in order.
+pub type Point = Vec<i128>;
+
+impl System<'_> {
+    pub fn slot(&self, variable: Variable) -> Option<&Slot> {
+        self.slots.get(variable.index())
+    }
+
+    pub fn is_slot(&self, variable: Variable) -> bool {
+        variable.index() < self.slots.len()
+    }
+
+    /// The edges that leave a state; for `None`, `start`.
+    pub fn edges_from(&self, source: Option<StateId>) -> &[EdgeId] {
+        source.map_or(&[0], |state| &self.locations[state.index()].edges)
+    }
+
+    /// What holds wherever `edge` begins.
+    pub fn given(&self, edge: EdgeId) -> &[Formula] {
+        self.edges[edge].source.map_or(&[], |state| &self.locations[state.index()].given)
+    }
+
+    /// The point at which every slot rests, from which `start` is taken.
+    pub fn origin(&self) -> Point {
+        self.slots.iter().map(|slot| slot.rest).collect()
+    }
+
+    /// `inputs` together with the slots of `point`.
+    pub fn assignment(&self, point: &[i128], inputs: &Assignment) -> Assignment {
+        let mut assignment = inputs.clone();
+        self.slots.iter().zip(point).for_each(|(slot, &value)| assignment.set(slot.variable, value));
+        assignment
+    }
+
+    /// Where `step` leads from `point`, if it is committed.
+    pub fn advance(&self, point: &[i128], step: &Move) -> Option<(StateId, Point)> {
+        let assignment = self.assignment(point, &step.inputs);
+        let mut evaluator = assignment.evaluator();
+        let exit =
+            self.edges[step.edge].exits.iter().find(|exit| evaluator.formula(&self.terms, exit.commits))?;
+        let mut next = point.to_vec();
+        for (slot, update) in exit.updates.iter().chain(&exit.idle_updates) {
+            next[slot.index()] = update.value(&self.terms, &mut evaluator)?;
+        }
+        Some((exit.target, next))
+    }
+}
+
+impl Exit {
+    /// Turns a formula over the slots after this exit into one over the slots before it and the inputs.
+    pub fn substitution(&self) -> Substitution {
+        let mut substitution = Substitution::new();
+        self.updates.iter().for_each(|(slot, update)| update.replace(*slot, &mut substitution));
+        substitution
+    }
+}
+
+impl Scalar {
+    /// A variable as a scalar of its own sort.
+    pub fn of(terms: &mut Terms, variable: Variable) -> Self {
+        match terms.range(variable) {
+            Some(_) => Self::Number(terms.number(variable)),
+            None => Self::Truth(terms.truth(variable)),
+        }
+    }
+
+    /// A value of `variable` as a constant.
+    pub fn constant(terms: &mut Terms, variable: Variable, value: i128) -> Self {
+        match terms.range(variable) {
+            Some(_) => Self::Number(terms.constant(value)),
+            None => Self::Truth((value != 0).into()),
+        }
+    }
+
+    pub fn node(self) -> Node {
+        match self {
+            Self::Truth(formula) => Node::Formula(formula),
+            Self::Number(term) => Node::Term(term),
+        }
+    }
+
+    pub fn value(self, terms: &Terms, evaluator: &mut vsm_logic::Evaluator<'_>) -> Option<i128> {
+        match self {
+            Self::Truth(formula) => Some(evaluator.formula(terms, formula).into()),
+            Self::Number(term) => evaluator.term(terms, term).to_i128(),
+        }
+    }
+
+    /// Has `substitution` put this in the place of `variable`.
+    pub fn replace(self, variable: Variable, substitution: &mut Substitution) {
+        match self {
+            Self::Truth(formula) => substitution.set_truth(variable, formula),
+            Self::Number(term) => substitution.set_number(variable, term),
+        }
+    }
+
+    pub fn substitute(self, terms: &mut Terms, substitution: &mut Substitution) -> Self {
+        match self {
+            Self::Truth(formula) => Self::Truth(substitution.formula(terms, formula)),
+            Self::Number(term) => Self::Number(substitution.term(terms, term)),
+        }
+    }
+
+    pub fn equals(self, terms: &mut Terms, other: Self) -> Formula {
+        match (self, other) {
+            (Self::Truth(a), Self::Truth(b)) => terms.iff(a, b),
+            (Self::Number(a), Self::Number(b)) => terms.eq(a, b),
+            _ => Formula::FALSE,
+        }
+    }
+}
+
+/// The variables under `roots`, each once.
+pub fn variables_in(terms: &Terms, roots: impl IntoIterator<Item = Node>) -> Vec<Variable> {
+    let mut variables: Vec<_> =
+        terms.post_order(roots, |_| false).into_iter().filter_map(|node| terms.as_variable(node)).collect();
+    variables.sort_unstable();
+    variables.dedup();
+    variables
+}

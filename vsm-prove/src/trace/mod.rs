@@ -1,0 +1,190 @@
+//! Turns a path of the flat system into steps, and has the evaluator run them.
+//!
+//! Nothing that the engines find counts until it has come through here, so they need not be trusted.
+
+mod decode;
+
+pub use decode::Decoder;
+use vsm_core::Type;
+use vsm_core::eval::{self, Answers, Call, Configuration, EffectOutcome, Outcome, Question};
+use vsm_core::json::Secrets;
+use vsm_core::script::{DEFAULT_CALLER, Step};
+use vsm_core::types::TextType;
+use vsm_core::{Machine, Value};
+use vsm_logic::Assignment;
+
+use crate::system::{Edge, Move, System};
+
+/// A run that the evaluator has made. Every step but the last was committed.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Trace {
+    /// Where the run begins, if not with `start`.
+    pub from: Option<Configuration>,
+    pub steps: Vec<TraceStep>,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TraceStep {
+    /// As a line of a script.
+    pub step: Step,
+    pub call: Call,
+    pub answers: Answers,
+    pub outcome: Outcome,
+}
+
+/// All that enters one step.
+struct Stimulus {
+    call: Call,
+    queries: Answers,
+    effect: Option<EffectOutcome>,
+}
+
+impl Trace {
+    /// Replays a path from `start`. `None` if the evaluator does not commit every move before the last.
+    pub fn of_path(system: &System<'_>, path: &[Move]) -> Option<Self> {
+        let mut decoder = Decoder::new(system);
+        let stimuli = |decoder: &mut Decoder<'_>| -> Option<Vec<Stimulus>> {
+            let mut point = Some(system.origin());
+            let each = path.iter().map(|step| {
+                let before = point.take()?;
+                point = system.advance(&before, step).map(|(_, next)| next);
+                Stimulus::decode(
+                    system,
+                    decoder,
+                    &system.edges[step.edge],
+                    &system.assignment(&before, &step.inputs),
+                )
+            });
+            each.collect()
+        };
+        stimuli(&mut decoder);
+        decoder.respell();
+        Self::run(system.machine, None, stimuli(&mut decoder)?)
+    }
+
+    /// Replays one step from the configuration in `model`, which no run may reach.
+    pub fn of_step(system: &System<'_>, edge: &Edge, model: &Assignment) -> Option<Self> {
+        let mut decoder = Decoder::new(system);
+        let decode = |decoder: &mut Decoder<'_>| {
+            let from =
+                edge.source.map(|state| decoder.configuration(&mut model.evaluator(), state).ok_or(()));
+            Some((from.transpose().ok()?, Stimulus::decode(system, decoder, edge, model)?))
+        };
+        decode(&mut decoder);
+        decoder.respell();
+        let (from, stimulus) = decode(&mut decoder)?;
+        Self::run(system.machine, from, vec![stimulus])
+    }
+
+    fn run(machine: &Machine, from: Option<Configuration>, stimuli: Vec<Stimulus>) -> Option<Self> {
+        let mut trace = Self { from, steps: Vec::new() };
+        for stimulus in stimuli {
+            let current = if trace.steps.is_empty() { trace.from.as_ref() } else { Some(trace.end()?) };
+            trace.steps.push(stimulus.run(machine, current)?);
+        }
+        Some(trace)
+    }
+
+    /// The configuration after the last step, if that was committed.
+    pub fn end(&self) -> Option<&Configuration> {
+        match &self.steps.last()?.outcome {
+            Outcome::Ok(commit) => Some(&commit.configuration),
+            _ => None,
+        }
+    }
+
+    /// The fault that the last step made, if it made one.
+    pub fn fault(&self) -> Option<&eval::Fault> {
+        match &self.steps.last()?.outcome {
+            Outcome::Fault(fault) => Some(fault),
+            _ => None,
+        }
+    }
+}
+
+impl Stimulus {
+    fn decode(
+        system: &System<'_>,
+        decoder: &mut Decoder<'_>,
+        edge: &Edge,
+        model: &Assignment,
+    ) -> Option<Self> {
+        let (machine, inputs, model) = (system.machine, &edge.inputs, &mut model.evaluator());
+        let transition = &machine[edge.transition];
+        let arguments = transition.parameters.iter().zip(&inputs.arguments);
+        let arguments =
+            arguments.map(|(parameter, argument)| decoder.value(model, argument, &parameter.field.ty));
+        let arguments = arguments.collect::<Option<_>>()?;
+        let text = |decoder: &mut Decoder<'_>, model: &mut _, text| match decoder.value(
+            model,
+            text,
+            &Type::Text(TextType::ANY),
+        ) {
+            Some(Value::Text(text)) => Some(text),
+            _ => None,
+        };
+        let caller = inputs
+            .caller
+            .as_ref()
+            .map_or(Some(DEFAULT_CALLER.into()), |caller| text(decoder, model, caller))?;
+        let now = inputs.now.map_or(Some(0), |now| i64::try_from(decoder.number(model, now)?).ok())?;
+        let call =
+            Call { transition: edge.transition, arguments, role: *transition.roles.first()?, caller, now };
+
+        let (mut queries, mut effect) = (Answers::default(), None);
+        for asked in &inputs.queries {
+            if decoder.truth(model, asked.is_asked) {
+                let query = &machine[asked.query];
+                let arguments = decoder.record(model, &asked.arguments, &query.parameters)?;
+                let answer = decoder.value(model, &asked.answer, &query.result)?;
+                queries.queries.entry((asked.query, arguments)).or_insert(answer);
+            }
+        }
+        if let Some(ran) = inputs.effects.iter().find(|ran| decoder.truth(model, ran.is_run)) {
+            effect = Some(match &machine[ran.effect].result {
+                _ if decoder.truth(model, ran.is_rejected) => {
+                    EffectOutcome::Rejected(text(decoder, model, &ran.error)?.to_string())
+                }
+                Some(ty) => EffectOutcome::Done(Some(decoder.value(model, &ran.result, ty)?)),
+                None => EffectOutcome::Done(None),
+            });
+        }
+        Some(Self { call, queries, effect })
+    }
+
+    fn run(mut self, machine: &Machine, from: Option<&Configuration>) -> Option<TraceStep> {
+        let (last, transition) = (from.map_or(0, |from| from.now), &machine[self.call.transition]);
+        // A machine that never reads the clock has no time among its inputs, so its timers just wait.
+        let due = transition.after.zip(from).map_or(0, |(delay, from)| from.entered.saturating_add(delay));
+        self.call.now = self.call.now.max(last).max(due);
+
+        let (mut answers, mut effect) = (Answers::default(), None);
+        while let Err(question) = eval::step(machine, from, &self.call, &answers) {
+            match question {
+                Question::Query(query, arguments) => {
+                    let (known, asked) = (&self.queries.queries, (query, arguments));
+                    let any =
+                        || known.iter().find(|((other, _), _)| *other == query).map(|(_, answer)| answer);
+                    let answer = known.get(&asked).or_else(any)?.clone();
+                    answers.queries.insert(asked, answer);
+                }
+                Question::Confirm { texts, .. } => answers.agreed = texts,
+                Question::Effect(id, arguments) => {
+                    answers.effect = Some(self.effect.take()?);
+                    effect = Some((id, arguments));
+                }
+            }
+        }
+
+        let effect = effect.as_ref().map(|(id, arguments)| (*id, arguments.as_slice()));
+        let mut step = Step::record(machine, &self.call, &answers, effect, Secrets::Expose);
+        step.role = None;
+        step.caller.take_if(|caller| caller == DEFAULT_CALLER);
+        step.now.take_if(|now| *now == last);
+        // The verdict rests on the very text that is reported, read as a script would read it.
+        let outcome = step.play(machine, from, last);
+        Some(TraceStep { step, call: self.call, answers, outcome })
+    }
+}
