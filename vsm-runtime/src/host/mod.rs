@@ -1,10 +1,28 @@
 //! The world outside a machine: whatever answers its queries and performs its effects.
 
+mod bindings;
+pub(crate) mod command;
+pub(crate) mod file;
+#[cfg(feature = "http")]
+pub(crate) mod http;
+pub(crate) mod mcp;
+mod output;
+pub(crate) mod process;
+mod secrets;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub(crate) mod sql;
+pub(crate) mod template;
+
 use std::fmt;
 use std::pin::Pin;
 use std::time::Duration;
 
+use vsm_core::json::ReadOptions;
 use vsm_core::{Json, Type};
+
+pub use bindings::Bindings;
+pub(crate) use bindings::{Binding, Limits, Statuses, closest};
+pub(crate) use output::{decode_text, required};
 
 /// Answers the queries and performs the effects of one or more machines.
 pub trait Host: Send + Sync {
@@ -14,6 +32,11 @@ pub trait Host: Send + Sync {
     /// How the engine should treat the query or effect `name` of `machine`.
     fn policy(&self, _machine: &str, _name: &str) -> Policy {
         Policy::default()
+    }
+
+    /// Lets go of what the host keeps running, once the last call has ended.
+    fn close(&self) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
+        Box::pin(async {})
     }
 }
 
@@ -26,7 +49,7 @@ pub struct Request<'a> {
     pub name: &'a str,
     /// An object with a member for each parameter. Secrets are plain text here.
     pub arguments: &'a Json,
-    /// The text of each secret among the arguments, so that no message repeats it.
+    /// The text of each secret among the arguments.
     pub secrets: &'a [String],
     /// `None` for an effect without a result.
     pub result: Option<&'a Type>,
@@ -34,14 +57,16 @@ pub struct Request<'a> {
     pub idempotency_key: Option<&'a str>,
 }
 
-/// What came of one attempt. The messages are fit for a journal: they hold no secret.
+/// What came of one attempt.
+/// Pass it through [`Answer::without_secrets`] before it is stored or shown.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
     /// It succeeded. The value has not been checked against the declared type.
     Value(Json),
     /// The host's word that nothing happened, and why.
     Rejected(String),
-    /// This attempt provably never reached the host. That says nothing about earlier attempts.
+    /// This attempt provably did nothing: it never reached the host, or was rolled back.
+    /// That says nothing about earlier attempts.
     NotSent(String),
     /// It may or may not have happened.
     Unknown(String),
@@ -55,11 +80,13 @@ pub struct Policy {
     /// The longest that one attempt takes. The bindings of `vsm.toml` keep to it themselves, and
     /// need a moment more to clean up and say what happened.
     pub timeout: Duration,
+    /// How an answer is read as its declared type.
+    pub read_options: ReadOptions,
 }
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { is_idempotent: false, timeout: Duration::from_secs(30) }
+        Self { is_idempotent: false, timeout: Duration::from_secs(30), read_options: ReadOptions::default() }
     }
 }
 

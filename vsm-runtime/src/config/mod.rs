@@ -1,0 +1,89 @@
+//! `vsm.toml`: which program, address, statement, tool or file stands behind each query and effect.
+//!
+//! [`Config::parse`] checks all that the text alone decides. [`Config::bind`] then reads the environment
+//! and the disk for the stanzas that some machines use, so one file can serve machines that run apart.
+
+mod bind;
+mod connect;
+mod environment;
+mod mistake;
+mod stanza;
+mod table;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use toml::de::DeTable;
+
+use crate::host::decode_text;
+use mistake::{Mistake, Mistakes};
+use stanza::{HostStanza, ServerStanza};
+use table::Table;
+
+const FILE_NAME: &str = "vsm.toml";
+
+/// A `vsm.toml` that is well formed.
+#[derive(Debug)]
+pub struct Config {
+    source: ConfigSource,
+    hosts: Vec<HostStanza>,
+    servers: Vec<ServerStanza>,
+}
+
+/// All that is needed to load a configuration again. It holds nothing from the environment.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ConfigSource {
+    /// Absolute, since the paths in the text are relative to it.
+    pub path: PathBuf,
+    pub text: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("error: cannot read `{}`: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: io::Error },
+    /// Every mistake, with its line and a caret.
+    #[error("{0}")]
+    Mistakes(String),
+}
+
+impl Config {
+    pub fn parse(source: &ConfigSource) -> Result<Self, ConfigError> {
+        let mistakes = Mistakes::default();
+        let (mut hosts, mut servers) = (Vec::new(), Vec::new());
+        match DeTable::parse(&source.text) {
+            Ok(document) => {
+                let mut root = Table::root(document.get_ref(), &mistakes);
+                hosts.extend(root.tables("host").into_iter().filter_map(HostStanza::read));
+                servers.extend(root.tables("mcp").into_iter().filter_map(ServerStanza::read));
+                root.finish();
+            }
+            Err(error) => mistakes.add(Mistake::at(error.span().unwrap_or(0..0), error.message())),
+        }
+        if mistakes.is_empty() {
+            hosts.iter().for_each(|host| host.check_server(&servers, &mistakes));
+        }
+        mistakes.into_result(source)?;
+        Ok(Self { source: source.clone(), hosts, servers })
+    }
+
+    fn folder(&self) -> &Path {
+        self.source.path.parent().unwrap_or(Path::new("."))
+    }
+}
+
+impl ConfigSource {
+    /// The file that was named, else the one beside the machine, which need not exist.
+    pub fn find(named: Option<&Path>, machine_file: &Path) -> Result<Self, ConfigError> {
+        let path = named.map_or_else(|| machine_file.with_file_name(FILE_NAME), Path::to_owned);
+        let text = match std::fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => Ok(String::new()),
+            bytes => bytes.and_then(decode_text),
+        };
+        let source = text.and_then(|text| {
+            let text = text.replace("\r\n", "\n").replace('\r', "\n");
+            Ok(Self { path: std::path::absolute(&path)?, text })
+        });
+        source.map_err(|cause| ConfigError::Unreadable { path, cause })
+    }
+}

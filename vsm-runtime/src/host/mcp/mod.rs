@@ -1,0 +1,95 @@
+//! The `mcp` binding: a tool of another MCP server.
+
+mod result;
+mod server;
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use rmcp::ServiceError;
+use rmcp::model::{CallToolRequestParams, CallToolResponse, JsonObject, MetaObject, RequestMetaObject};
+use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
+
+use super::{Answer, Host, Limits, PendingAnswer, Request};
+pub(crate) use server::{Server, Transport};
+
+/// The member of a request's `_meta` that holds an effect's idempotency key.
+const IDEMPOTENCY_KEY: &str = "vsm/idempotency-key";
+
+pub(crate) struct McpHost {
+    pub server: Arc<Server>,
+    pub tool: String,
+    pub limits: Limits,
+}
+
+impl Host for McpHost {
+    fn call<'a>(&'a self, request: &'a Request<'a>) -> PendingAnswer<'a> {
+        Box::pin(async move { self.call_tool(request).await.unwrap_or_else(Answer::NotSent) })
+    }
+
+    fn close(&self) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
+        Box::pin(self.server.close())
+    }
+}
+
+impl McpHost {
+    /// Fails if the call was not sent.
+    async fn call_tool(&self, request: &Request<'_>) -> Result<Answer, String> {
+        let who = format!("the MCP server `{}`", self.server.name);
+        let deadline = Instant::now() + self.limits.timeout;
+        let ready = async {
+            let connection = self.server.connection(request.idempotency_key.is_some(), &self.limits).await?;
+            let schema = connection.input_schema(&self.tool).await?;
+            Ok((connection, schema))
+        };
+        let (connection, schema) =
+            (timeout_at(deadline, ready).await.map_err(|_| self.limits.too_slow(&who))?)
+                .map_err(|reason: String| format!("{who} {reason}"))?;
+
+        let mut arguments = request.arguments.clone().into_serde();
+        if let Some(schema) = &schema {
+            leave_out_optional_nulls(&mut arguments, schema);
+        }
+        let mut call = CallToolRequestParams::new(self.tool.clone());
+        call.arguments = arguments.as_object_mut().map(std::mem::take);
+        call.meta = request.idempotency_key.map(|key| {
+            RequestMetaObject(MetaObject(JsonObject::from_iter([(IDEMPOTENCY_KEY.to_owned(), key.into())])))
+        });
+
+        let response = timeout_at(deadline, connection.peer().call_tool_once(call)).await;
+        connection.note_health(matches!(response, Ok(Ok(_) | Err(ServiceError::McpError(_)))));
+        Ok(match response {
+            Ok(Ok(CallToolResponse::Complete(result))) => result::read(result, request.result, &self.limits),
+            Ok(Ok(_)) => {
+                Answer::Unknown(format!("{who} asked for input or began a task instead of answering"))
+            }
+            // Some servers give even "invalid params" after the tool has run, for a result that they refuse.
+            Ok(Err(ServiceError::McpError(error))) => {
+                Answer::Unknown(format!("{who} failed: {}", error.message))
+            }
+            Ok(Err(error)) => Answer::Unknown(format!("lost touch with {who}: {}", server::describe(error))),
+            Err(_) => Answer::Unknown(self.limits.too_slow(&who)),
+        })
+    }
+}
+
+/// `None` is `null` in vsm's JSON, but many tools take an optional parameter only by its absence.
+fn leave_out_optional_nulls(value: &mut Value, schema: &JsonObject) {
+    match value {
+        Value::Array(items) => {
+            let Some(Value::Object(item_schema)) = schema.get("items") else { return };
+            items.iter_mut().for_each(|item| leave_out_optional_nulls(item, item_schema));
+        }
+        Value::Object(members) => members.retain(|name, member| {
+            let Some(Value::Object(member_schema)) = schema.get("properties").and_then(|all| all.get(name))
+            else {
+                return true;
+            };
+            leave_out_optional_nulls(member, member_schema);
+            let required = schema.get("required").and_then(Value::as_array);
+            !member.is_null() || required.is_some_and(|names| names.iter().any(|required| required == name))
+        }),
+        _ => {}
+    }
+}

@@ -1,0 +1,108 @@
+//! Text with `{name}` placeholders, and the values that placeholders stand for.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use vsm_core::Json;
+
+use super::Request;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Template {
+    pub parts: Vec<Part>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Part {
+    Literal(String),
+    Placeholder(Placeholder),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Placeholder {
+    /// A parameter, then any fields within it: `plan.replicas`.
+    Argument(Vec<String>),
+    Machine,
+    Call,
+    IdempotencyKey,
+}
+
+impl Template {
+    /// `None` if a brace has no partner. `{{` and `}}` are braces.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (mut parts, mut literal) = (Vec::new(), String::new());
+        let mut letters = text.chars();
+        while let Some(letter) = letters.next() {
+            match letter {
+                '{' | '}' if letters.as_str().starts_with(letter) => literal.extend(letters.next()),
+                '{' => {
+                    let (name, rest) = letters.as_str().split_once('}')?;
+                    parts.extend((!literal.is_empty()).then(|| Part::Literal(std::mem::take(&mut literal))));
+                    parts.push(Part::Placeholder(Placeholder::named(name.trim())));
+                    letters = rest.chars();
+                }
+                '}' => return None,
+                _ => literal.push(letter),
+            }
+        }
+        parts.extend((!literal.is_empty()).then_some(Part::Literal(literal)));
+        Some(Self { parts })
+    }
+
+    /// Just the argument `name`.
+    pub fn argument(name: &str) -> Self {
+        Self { parts: vec![Part::Placeholder(Placeholder::Argument(vec![name.to_owned()]))] }
+    }
+
+    pub fn placeholders(&self) -> impl Iterator<Item = &Placeholder> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Placeholder(placeholder) => Some(placeholder),
+            Part::Literal(_) => None,
+        })
+    }
+
+    /// The text with each placeholder's value, passed through `escape`.
+    pub fn fill(&self, request: &Request, escape: fn(&str) -> String) -> String {
+        let pieces = self.parts.iter().map(|part| match part {
+            Part::Literal(text) => text.clone(),
+            Part::Placeholder(placeholder) => escape(&plain_text(&placeholder.value(request))),
+        });
+        pieces.collect()
+    }
+}
+
+impl Placeholder {
+    pub fn named(name: &str) -> Self {
+        match name {
+            "vsm_machine" => Self::Machine,
+            "vsm_call" => Self::Call,
+            "vsm_idempotency_key" => Self::IdempotencyKey,
+            _ => Self::Argument(name.split('.').map(str::to_owned).collect()),
+        }
+    }
+
+    pub fn value(&self, request: &Request) -> Json {
+        match self {
+            Self::Argument(path) => {
+                let value = path.iter().try_fold(request.arguments, |outer, name| outer.get(name));
+                value.cloned().unwrap_or_default()
+            }
+            Self::Machine => request.machine.into(),
+            Self::Call => request.name.into(),
+            Self::IdempotencyKey => request.idempotency_key.into(),
+        }
+    }
+}
+
+/// A string without its quotes, nothing for `null`, and JSON for the rest.
+pub(super) fn plain_text(value: &Json) -> String {
+    match value {
+        Json::String(text) => text.clone(),
+        Json::Null => String::new(),
+        other => other.to_string(),
+    }
+}
+
+/// Escapes all that could mean something in any part of a URL.
+pub(super) fn percent_encoded(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
