@@ -81,7 +81,8 @@ impl Terms {
         Some(excess)
     }
 
-    fn least_value(&self, linear: &Linear) -> Int {
+    /// The least value of a combination as its atoms vary independently within their bounds.
+    pub fn least_value(&self, linear: &Linear) -> Int {
         linear.parts.iter().fold(linear.constant.clone(), |sum, (atom, coefficient)| {
             let extent = self.atom_extent(*atom);
             sum + coefficient * if coefficient.is_negative() { &extent.max } else { &extent.min }

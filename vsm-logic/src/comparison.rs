@@ -6,7 +6,9 @@ use crate::{Atom, AtomView, Formula, FormulaView, Int, Linear, Term, Terms};
 /// A variable is compared with others value by value if it has at most this many.
 const ENUMERATION_LIMIT: i128 = 33;
 /// A sum of three or more atoms is expanded if its decision diagram has about this many edges at most.
-const DIAGRAM_LIMIT: i128 = 2048;
+const DIAGRAM_LIMIT: i128 = 256;
+/// A diagram this narrow, as for "at most one", is expanded however long it is.
+const NARROW_DIAGRAM: i128 = 2;
 /// Once one comparison has led to this many splits, what is left of it stays arithmetic.
 const SPLIT_LIMIT: usize = 20_000;
 
@@ -162,7 +164,8 @@ impl Terms {
             AtomView::Select(..) => self.value_count(*atom).min(ENUMERATION_LIMIT),
             _ => self.value_count(*atom),
         });
-        width * Int::from(edges_per_node.sum::<i128>()) <= Int::from(DIAGRAM_LIMIT)
+        width <= Int::from(NARROW_DIAGRAM)
+            || width * Int::from(edges_per_node.sum::<i128>()) <= Int::from(DIAGRAM_LIMIT)
     }
 
     fn value_count(&self, atom: Atom) -> i128 {

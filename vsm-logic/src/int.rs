@@ -51,6 +51,15 @@ impl Int {
         *self > Int::ZERO
     }
 
+    /// How many machine words the number takes, as a measure of what arithmetic on it costs.
+    #[inline]
+    pub fn word_count(&self) -> usize {
+        match &self.0 {
+            Repr::Small(_) => 1,
+            Repr::Big(value) => 1 + value.as_sign_words().1.len(),
+        }
+    }
+
     #[inline]
     pub fn abs(&self) -> Int {
         if self.is_negative() { -self } else { self.clone() }

@@ -14,6 +14,8 @@ use crate::budget::Budget;
 
 /// The first search of a check pauses for shortcuts after this many long conflicts.
 const FIRST_PAUSE: usize = 32;
+/// Later pauses are further apart, up to this many.
+const LAST_PAUSE: usize = 512;
 /// A guess at the factors of products is given up after this many splits.
 const SPLITS_PER_GUESS: usize = 16;
 
@@ -97,7 +99,7 @@ impl BuiltIn {
                 }
                 Outcome::Paused => {
                     self.shortcuts.learn(terms, &mut self.encoder);
-                    effort.long_conflict_limit += effort.long_conflict_limit / 8;
+                    effort.long_conflict_limit = LAST_PAUSE.min(effort.long_conflict_limit * 9 / 8);
                 }
                 Outcome::Split(comparison) => {
                     self.encoder.split_on(terms, comparison);

@@ -8,11 +8,16 @@
 use rustc_hash::FxHashMap;
 use vsm_logic::{Formula, Int, Terms};
 
-use super::row::add_multiple;
+use super::row::{add_multiple, cost};
 use super::simplex::{Column, ColumnId, Side, Simplex};
 
 /// One split in this many is on an atom.
 const PLAIN_SPLIT_PERIOD: usize = 4;
+
+/// The search for a derived form is given up after this much work, in tableau entries.
+const WORK_LIMIT: usize = 2_000_000;
+/// A derived form is dropped if a coefficient takes more words than this, since later ones would grow further.
+const COEFFICIENT_WORDS: usize = 3;
 
 type Vector = Vec<(usize, Int)>;
 
@@ -35,7 +40,7 @@ pub(super) fn split(terms: &mut Terms, simplex: &mut Simplex, splits_so_far: usi
             (!numerator.rem_euclid(&denominator).is_zero()).then(|| form.clone())
         });
         simplex.work += basis.work + 4 * columns.len();
-        form
+        form.filter(|form| form.iter().all(|(_, factor)| factor.word_count() <= COEFFICIENT_WORDS))
     };
     let form = derived.unwrap_or_else(|| vec![(narrowest, Int::ONE)]);
     let (numerator, denominator) = value(columns, &form);
@@ -109,7 +114,7 @@ impl Basis {
             self.coordinates.entry(*atom).or_insert_with(|| Coordinate { form: own(), is_pinned: false });
             add_multiple(&mut row, self.atoms.entry(*atom).or_insert_with(own), factor, |_, _| {});
         }
-        loop {
+        while self.work < WORK_LIMIT {
             let free = || row.iter().filter(|(index, _)| !self.coordinates[index].is_pinned);
             let (pivot, size) = free().min_by_key(|(_, factor)| factor.abs())?.clone();
             let is_last = free().count() == 1;
@@ -124,6 +129,7 @@ impl Basis {
                 return Some(&coordinate.form);
             }
         }
+        None
     }
 
     /// Replaces the pivot coordinate by itself plus these multiples of the others.
@@ -131,7 +137,7 @@ impl Basis {
         let mut addend = Vector::new();
         for (index, factor) in multiples {
             add_multiple(&mut addend, &self.coordinates[index].form, factor, |_, _| {});
-            self.work += 8 + 2 * addend.len();
+            self.work += vector_cost(&addend);
         }
         if let Some(coordinate) = self.coordinates.get_mut(&pivot) {
             add_multiple(&mut coordinate.form, &addend, &Int::ONE, |_, _| {});
@@ -140,11 +146,15 @@ impl Basis {
             if let Ok(position) = atom.binary_search_by_key(&pivot, |(index, _)| *index) {
                 let factor = -&atom[position].1;
                 add_multiple(atom, multiples, &factor, |_, _| {});
-                self.work += 8 + 2 * atom.len();
+                self.work += vector_cost(atom);
             }
         }
         self.work += 16 + self.atoms.len();
     }
+}
+
+fn vector_cost(vector: &Vector) -> usize {
+    8 + 2 * vector.iter().map(|(_, factor)| cost(factor)).sum::<usize>()
 }
 
 fn nearest_quotient(dividend: &Int, divisor: &Int) -> Int {

@@ -8,6 +8,7 @@ mod built_in;
 mod encoder;
 mod lattice;
 mod outside;
+mod partial_sums;
 mod products;
 mod row;
 mod shortcuts;

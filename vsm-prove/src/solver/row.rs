@@ -23,6 +23,12 @@ impl Row {
         Some(&self.entries[index].1)
     }
 
+    /// Roughly what one pass over the row costs, in entries that fit a machine word.
+    pub fn cost(&self) -> usize {
+        let entries = self.entries.iter().map(|(_, coefficient)| coefficient);
+        entries.chain([&self.denominator, &self.numerator]).map(cost).sum()
+    }
+
     /// Compares the basic column's value with an integer.
     pub fn compare(&self, value: &Int) -> Ordering {
         self.numerator.cmp(&(value * &self.denominator))
@@ -68,6 +74,14 @@ impl Row {
     fn take(&mut self, column: ColumnId) -> Int {
         let index = self.entries.binary_search_by_key(&column, |(each, _)| *each);
         index.map_or(Int::ZERO, |index| self.entries.remove(index).1)
+    }
+}
+
+/// Arithmetic on a big number allocates, and takes time quadratic in its length.
+pub(super) fn cost(number: &Int) -> usize {
+    match number.word_count() {
+        1 => 1,
+        words => 8 * words + words * words,
     }
 }
 

@@ -1,121 +1,96 @@
-//! New comparisons that let many paths through an unrolling share one argument.
+//! New comparisons that let many cases share one argument.
 //!
 //! If each of `n` steps keeps `a + b <= c` in one of two ways, and no comparison says so, clause learning
-//! must refute all 2^n paths separately. But the fact shows up as a partial sum in each of their conflicts,
-//! when the premises are added oldest first. A partial sum that recurs becomes a comparison of its own, and
-//! the conflicts are restated as short lemmas that lead from each such sum to the next.
+//! must refute all 2^n paths separately. But the fact shows up as a partial sum in each of their conflicts.
+//! A partial sum that recurs becomes a comparison of its own, and the conflicts are restated through it.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use vsm_logic::{Atom, Formula, Int, Linear, Terms};
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use vsm_logic::{Formula, Terms};
 
 use super::encoder::Encoder;
+use super::partial_sums::{Piece, Premise, Supports, by_age, by_element};
 
-/// A partial sum over more atoms than this is not considered.
-const WIDTH_LIMIT: usize = 6;
 /// A partial sum becomes a comparison once this many different sets of premises have led to it.
 const DERIVATIONS_NEEDED: usize = 2;
 /// What restating one premise costs, in tableau entries.
-const PREMISE_COST: usize = 60;
+const PREMISE_COST: usize = 150;
 
 #[derive(Default)]
 pub(super) struct Shortcuts {
     /// For each partial sum, fingerprints of the first few sets of premises that led to it.
     derivations: FxHashMap<Formula, Vec<u64>>,
     lemmas: FxHashSet<Vec<Formula>>,
-}
-
-/// A premise of a conflict, with the partial sum that it completes if that is a narrow one.
-struct Link {
-    premise: (Formula, Int),
-    partial_sum: Option<(Formula, Int)>,
+    supports: Supports,
 }
 
 impl Shortcuts {
     pub fn learn(&mut self, terms: &mut Terms, encoder: &mut Encoder) {
-        let mut chains = Vec::new();
+        let (mut chains, mut fans) = (Vec::new(), Vec::new());
         for conflict in std::mem::take(&mut encoder.arithmetic.long_conflicts) {
             encoder.arithmetic.simplex.work += PREMISE_COST * conflict.len();
-            let chain = chain(terms, encoder.premises(conflict));
-            self.count_derivations(&chain);
-            chains.push(chain);
+            let premises = encoder.premises(conflict);
+            if let Some(fan) = by_element(terms, &premises, &mut self.supports) {
+                fan.iter().for_each(|piece| self.count_derivation(piece, 0));
+                fans.push(fan);
+            } else {
+                let chain = by_age(terms, &premises);
+                let mut history = 0;
+                for piece in &chain {
+                    self.count_derivation(piece, history);
+                    history = fingerprint(piece, history);
+                }
+                chains.push(chain);
+            }
         }
-        for chain in chains {
-            self.restate(terms, encoder, chain);
-        }
+        chains.into_iter().for_each(|chain| self.restate(terms, encoder, chain, true));
+        fans.into_iter().for_each(|fan| self.restate(terms, encoder, fan, false));
     }
 
-    fn count_derivations(&mut self, chain: &[Link]) {
-        use std::hash::{Hash, Hasher};
-        let mut hasher = rustc_hash::FxHasher::default();
-        for link in chain {
-            link.premise.0.hash(&mut hasher);
-            if let Some((sum, _)) = link.partial_sum {
-                let seen = self.derivations.entry(sum).or_default();
-                if seen.len() < DERIVATIONS_NEEDED && !seen.contains(&hasher.finish()) {
-                    seen.push(hasher.finish());
-                }
+    fn count_derivation(&mut self, piece: &Piece, history: u64) {
+        if let Some((sum, _)) = piece.sum {
+            let (seen, derivation) = (self.derivations.entry(sum).or_default(), fingerprint(piece, history));
+            if seen.len() < DERIVATIONS_NEEDED && !seen.contains(&derivation) {
+                seen.push(derivation);
             }
         }
     }
 
-    fn restate(&mut self, terms: &mut Terms, encoder: &mut Encoder, chain: Vec<Link>) {
-        let length = chain.len();
-        let mut premises = Vec::new();
-        for Link { premise, partial_sum } in chain {
-            premises.push(premise);
-            if let Some((sum, weight)) = partial_sum
-                && premises.len() > 1
+    /// Adds a lemma for each piece whose sum recurs, and one for the conflict with those sums in their place.
+    /// If the pieces are `cumulative`, each sum includes the pieces before it.
+    fn restate(&mut self, terms: &mut Terms, encoder: &mut Encoder, pieces: Vec<Piece>, cumulative: bool) {
+        let (mut conflict, mut is_changed) = (Vec::new(), false);
+        for Piece { premises, sum } in pieces {
+            let start = if cumulative { 0 } else { conflict.len() };
+            conflict.extend(premises);
+            if let Some((sum, weight)) = sum
+                && conflict[start..].iter().all(|(premise, _)| *premise != sum)
                 && self.derivations[&sum].len() >= DERIVATIONS_NEEDED
             {
-                premises.push((!sum, weight.clone()));
-                self.add_lemma(terms, encoder, std::mem::replace(&mut premises, vec![(sum, weight)]));
+                let mut lemma = conflict.split_off(start);
+                lemma.push((!sum, weight.clone()));
+                self.add_lemma(terms, encoder, lemma);
                 encoder.split_on(terms, sum);
+                conflict.push((sum, weight));
+                is_changed = true;
             }
         }
-        if premises.len() < length {
-            self.add_lemma(terms, encoder, premises);
+        if is_changed {
+            self.add_lemma(terms, encoder, conflict);
         }
     }
 
-    fn add_lemma(&mut self, terms: &mut Terms, encoder: &mut Encoder, premises: Vec<(Formula, Int)>) {
+    fn add_lemma(&mut self, terms: &mut Terms, encoder: &mut Encoder, premises: Vec<Premise>) {
         if self.lemmas.insert(premises.iter().map(|(premise, _)| *premise).collect()) {
             encoder.add_farkas_lemma(terms, premises);
         }
     }
 }
 
-/// Adds up the premises in the order of their newest atoms.
-fn chain(terms: &mut Terms, premises: Vec<(Formula, Int)>) -> Vec<Link> {
-    let with_excess = premises.into_iter().filter_map(|premise| Some((terms.excess(premise.0)?, premise)));
-    let mut premises: Vec<(Linear, (Formula, Int))> = with_excess.collect();
-    let newest = |excess: &Linear| excess.parts.last().map(|(atom, _)| *atom);
-    premises.sort_by_key(|(excess, (premise, _))| (newest(excess), *premise));
-    let mut last_use: FxHashMap<Atom, usize> = FxHashMap::default();
-    for (index, (excess, _)) in premises.iter().enumerate() {
-        last_use.extend(excess.parts.iter().map(|(atom, _)| (*atom, index)));
-    }
-    let mut sum = Linear::default();
-    let mut links = Vec::new();
-    for (index, (excess, premise)) in premises.into_iter().enumerate() {
-        sum.add_scaled(&excess, &premise.1);
-        sum.normalise();
-        // An atom that no later premise cancels was bounded by its own range.
-        for (atom, factor) in sum.parts.extract_if(.., |(atom, _)| last_use[atom] <= index) {
-            let (min, max) = terms.bounds(terms.atom_term(atom));
-            sum.constant += if factor.is_negative() { factor * max } else { factor * min };
-        }
-        links.push(Link { premise, partial_sum: as_comparison(terms, &sum) });
-    }
-    links
-}
-
-/// `sum <= 0` as a comparison, with the factor by which that was scaled down.
-fn as_comparison(terms: &mut Terms, sum: &Linear) -> Option<(Formula, Int)> {
-    if sum.parts.len() > WIDTH_LIMIT {
-        return None;
-    }
-    let term = terms.combination(sum.clone());
-    let comparison = terms.plain_at_most(term, Int::ZERO);
-    let weight = sum.parts.iter().fold(Int::ZERO, |divisor, (_, factor)| divisor.gcd(factor));
-    (comparison.positive() != Formula::TRUE).then_some((comparison, weight))
+fn fingerprint(piece: &Piece, history: u64) -> u64 {
+    piece
+        .premises
+        .iter()
+        .fold(history, |hash, (premise, _)| hash.wrapping_add(FxBuildHasher.hash_one(premise)))
 }

@@ -179,7 +179,7 @@ impl Simplex {
                 });
                 row.numerator += change;
                 row.reduce();
-                self.work += 4 + row.entries.len() + definition.entries.len();
+                self.work += 4 + row.cost() + definition.entries.len();
                 self.suspect(basic);
             }
         }
@@ -210,7 +210,7 @@ impl Simplex {
         for (atom, _) in definition {
             if let State::Basic(atom_row) = &self.columns[*atom].state {
                 row.substitute(*atom, atom_row, |_, _| {});
-                self.work += 4 + row.entries.len() + atom_row.entries.len();
+                self.work += 4 + row.cost() + atom_row.entries.len();
             }
         }
         row.reduce();
@@ -223,7 +223,7 @@ impl Simplex {
     }
 
     fn insert_row(&mut self, basic: ColumnId, row: Row) {
-        self.work += 4 + 2 * row.entries.len();
+        self.work += 4 + 2 * row.cost();
         row.entries.iter().for_each(|(column, _)| self.occurrences[*column].push(basic));
         self.columns[basic].state = State::Basic(row);
         self.suspect(basic);

@@ -91,6 +91,41 @@ fn a_transfer_conserves_money() {
     }
 }
 
+#[test]
+fn sums_over_a_collection_are_compared_element_by_element() {
+    let mut terms = Terms::new();
+    let [zero, one] = [0, 1].map(|value| terms.constant(value));
+    let (added, count) = (number(&mut terms, (0, 15)), number(&mut terms, (0, 16)));
+    let (mut paid, mut owed, mut size, mut new_size) = (zero, zero, zero, zero);
+    let (mut within_debts, mut is_new) = (Vec::new(), Vec::new());
+    for index in 0..16 {
+        let variable = terms.boolean("member");
+        let (is_member, is_added) = (terms.truth(variable), is(&mut terms, added, index));
+        let [payment, debt] = [(); 2].map(|()| number(&mut terms, (0, MONEY)));
+        let is_new_member = terms.or(is_member, is_added);
+        within_debts.push(terms.le(payment, debt));
+        is_new.push(!terms.and(is_member, is_added));
+        for (sum, condition, value) in [
+            (&mut paid, is_member, payment),
+            (&mut owed, is_member, debt),
+            (&mut size, is_member, one),
+            (&mut new_size, is_new_member, one),
+        ] {
+            let share = terms.select(condition, value, zero);
+            *sum = terms.add(*sum, share);
+        }
+    }
+    let within_total = terms.le(paid, owed);
+    let overpaid = denial(&mut terms, &within_debts, within_total);
+    assert!(refute(&mut terms, overpaid, 100_000).is_some());
+
+    is_new.push(terms.eq(size, count));
+    let new_count = terms.add(count, one);
+    let still_counted = terms.eq(new_size, new_count);
+    let miscounted = denial(&mut terms, &is_new, still_counted);
+    assert!(refute(&mut terms, miscounted, 1_000_000).is_some());
+}
+
 struct Cart {
     prices: Vec<Term>,
     quantities: Vec<Term>,
