@@ -7,8 +7,9 @@ use crate::{Atom, AtomView, Formula, FormulaView, Int, Linear, Term, Terms};
 const ENUMERATION_LIMIT: i128 = 33;
 /// A sum of three or more atoms is expanded if its decision diagram has about this many edges at most.
 const DIAGRAM_LIMIT: i128 = 256;
-/// A diagram this narrow, as for "at most one", is expanded however long it is.
-const NARROW_DIAGRAM: i128 = 2;
+/// A diagram this narrow, as for "at most one", is expanded for up to `NARROW_LENGTH` atoms.
+const NARROW_WIDTH: i128 = 2;
+const NARROW_LENGTH: usize = 256;
 /// Once one comparison has led to this many splits, what is left of it stays arithmetic.
 const SPLIT_LIMIT: usize = 20_000;
 
@@ -164,7 +165,7 @@ impl Terms {
             AtomView::Select(..) => self.value_count(*atom).min(ENUMERATION_LIMIT),
             _ => self.value_count(*atom),
         });
-        width <= Int::from(NARROW_DIAGRAM)
+        (width <= Int::from(NARROW_WIDTH) && parts.len() <= NARROW_LENGTH)
             || width * Int::from(edges_per_node.sum::<i128>()) <= Int::from(DIAGRAM_LIMIT)
     }
 

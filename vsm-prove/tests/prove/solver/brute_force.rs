@@ -46,6 +46,40 @@ fn constructors_keep_the_meaning_and_bounds_hold() {
     }
 }
 
+/// Sizes on both sides of each limit at which the constructors stop expanding.
+#[test]
+fn long_sums_and_their_products_keep_the_meaning() {
+    let mut random = Random(0);
+    for length in [3, 8, 9, 20, 70, 300] {
+        let mut terms = Terms::new();
+        let flags: Vec<Variable> = (0..length).map(|_| terms.boolean("flag")).collect();
+        let digits: Vec<Variable> = (0..length).map(|_| terms.integer("digit", -1, 2)).collect();
+        let [count, sum] = [&flags, &digits].map(|variables| {
+            let numbers: Vec<_> = variables.iter().map(|variable| terms.number(*variable)).collect();
+            terms.sum(numbers)
+        });
+        let product = terms.mul(count, sum);
+        let limits = [0, 1, 2, length / 2, length - 2].map(|limit| limit as i128);
+        let comparisons =
+            limits.map(|limit| [count, sum, product].map(|term| terms.at_most(term, limit.into())));
+        for _ in 0..200 {
+            let density = random.pick(&[1, 2, length / 2, length - 1]);
+            let flag_values: Vec<i128> =
+                (0..length).map(|_| (random.below(length) < density).into()).collect();
+            let digit_values: Vec<i128> = (0..length).map(|_| random.pick(&[-1, -1, 0, 0, 1, 2])).collect();
+            let (count, sum) = (flag_values.iter().sum::<i128>(), digit_values.iter().sum::<i128>());
+            let assignment =
+                assignment(&[&flags[..], &digits].concat(), &[flag_values, digit_values].concat());
+            let mut evaluator = assignment.evaluator();
+            assert_eq!(evaluator.term(&terms, product).to_i128(), Some(count * sum));
+            for (limit, formulas) in limits.iter().zip(comparisons) {
+                let expected = [count, sum, count * sum].map(|value| value <= *limit);
+                assert_eq!(formulas.map(|formula| evaluator.formula(&terms, formula)), expected);
+            }
+        }
+    }
+}
+
 #[test]
 fn substitution_is_simultaneous_and_keeps_the_meaning() {
     for seed in 0..formula_count(200) {
