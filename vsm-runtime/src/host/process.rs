@@ -20,9 +20,9 @@ pub(crate) struct Program {
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum MissingProgramError {
     #[error("there is no program `{0}`")]
-    NotAtPath(String),
+    WrongPath(String),
     #[error("there is no program `{0}` on the `PATH`")]
-    NotOnPath(String),
+    UnknownName(String),
     #[error("the file `{0}` is not executable")]
     NotExecutable(String),
 }
@@ -46,10 +46,10 @@ impl Program {
         let path = match which::which_in(program, own_path.or_else(|| env::var_os("PATH")), folder) {
             Ok(path) => path,
             Err(_) if !program.contains(std::path::is_separator) => {
-                return Err(MissingProgramError::NotOnPath(name));
+                return Err(MissingProgramError::UnknownName(name));
             }
             Err(_) if folder.join(program).is_file() => return Err(MissingProgramError::NotExecutable(name)),
-            Err(_) => return Err(MissingProgramError::NotAtPath(name)),
+            Err(_) => return Err(MissingProgramError::WrongPath(name)),
         };
         Ok(Self { name, path, arguments, environment, folder: folder.to_owned() })
     }
@@ -90,11 +90,11 @@ impl Program {
 impl MissingProgramError {
     pub fn advice(&self) -> String {
         match self {
-            Self::NotAtPath(_) => "a path is relative to the folder of this file".to_owned(),
-            Self::NotOnPath(name) if name.contains(' ') => {
+            Self::WrongPath(_) => "a path is relative to the folder of this file".to_owned(),
+            Self::UnknownName(name) if name.contains(' ') => {
                 "give each argument as a string of its own".to_owned()
             }
-            Self::NotOnPath(name) => format!("for a program beside this file, write `./{name}`"),
+            Self::UnknownName(name) => format!("for a program beside this file, write `./{name}`"),
             Self::NotExecutable(_) => "run `chmod +x` on it, or name its interpreter first".to_owned(),
         }
     }

@@ -33,7 +33,7 @@ fn transact(path: &Path, work: &Work, deadline: Instant) -> Result<Json, Answer>
     let mut rows = Rows::new(work.limits);
     for step in &work.steps {
         let mut statement = connection.prepare(&step.sql).map_err(rolled_back)?;
-        let names: Vec<_> = statement.column_names().into_iter().map(str::to_owned).collect();
+        let names: Vec<_> = statement.column_names().map(str::to_owned).collect();
         if step.is_read && names.is_empty() {
             return Err(returns_nothing());
         }
