@@ -71,7 +71,7 @@ impl Terms {
         order
     }
 
-    pub(crate) fn for_each_operand(&self, node: Node, mut visit: impl FnMut(Node)) {
+    pub fn for_each_operand(&self, node: Node, mut visit: impl FnMut(Node)) {
         match node {
             Node::Formula(formula) => match self.view(formula) {
                 FormulaView::Constant(_) | FormulaView::Variable(_) => {}

@@ -1,6 +1,7 @@
 //! The prover and explorer of vsm machines.
 
 pub mod budget;
+pub mod engines;
 pub mod lower;
 pub mod solver;
 pub mod system;

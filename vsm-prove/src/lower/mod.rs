@@ -99,16 +99,11 @@ impl<'a> Builder<'a> {
             invariants.map(|(index, invariant)| (index, self.breakable(invariant, &everywhere))).collect();
         let goals = self.goals();
         let Lowering { terms, encoding, .. } = self.lowering;
-        System {
-            machine,
-            terms,
-            slots: self.slots,
-            locations: self.locations,
-            edges,
-            goals,
-            breakable,
-            encoding,
-        }
+        let (slots, locations) = (self.slots, self.locations);
+        let mut system =
+            System { machine, terms, slots, locations, edges, goals: Vec::new(), breakable, encoding };
+        system.set_goals(goals);
+        system
     }
 
     /// One for every property, transition, state and premise, even if nothing can lead to it.
@@ -211,7 +206,14 @@ impl<'a> Builder<'a> {
         }
         let proceeds = self.lowering.terms.any(ways);
         self.note(Aim::Fires(transition), id, proceeds, Formula::TRUE);
-        Edge { transition, source, inputs: std::mem::take(&mut self.lowering.inputs), exits, proceeds }
+        Edge {
+            transition,
+            source,
+            inputs: std::mem::take(&mut self.lowering.inputs),
+            exits,
+            proceeds,
+            events: Vec::new(),
+        }
     }
 
     fn initialise(&mut self) {

@@ -81,6 +81,8 @@ pub struct Edge {
     pub exits: Vec<Exit>,
     /// The call is not refused: it commits or faults.
     pub proceeds: Formula,
+    /// The goals that can be met here, each by its position and with its event.
+    pub events: Vec<(usize, Formula)>,
 }
 
 /// One way for a step to be committed.
@@ -137,6 +139,23 @@ pub struct Move {
 pub type Point = Vec<i128>;
 
 impl System<'_> {
+    pub fn set_goals(&mut self, goals: Vec<Goal>) {
+        self.edges.iter_mut().for_each(|edge| edge.events.clear());
+        for (position, goal) in goals.iter().enumerate() {
+            goal.events.iter().for_each(|&(edge, event)| self.edges[edge].events.push((position, event)));
+        }
+        self.goals = goals;
+    }
+
+    /// For each state, the edges and exits that lead to it.
+    pub fn arrivals(&self) -> Vec<Vec<(EdgeId, &Exit)>> {
+        let mut arrivals = vec![Vec::new(); self.locations.len()];
+        for (id, edge) in self.edges.iter().enumerate() {
+            edge.exits.iter().for_each(|exit| arrivals[exit.target.index()].push((id, exit)));
+        }
+        arrivals
+    }
+
     pub fn slot(&self, variable: Variable) -> Option<&Slot> {
         self.slots.get(variable.index())
     }
@@ -178,6 +197,28 @@ impl System<'_> {
             next[slot.index()] = update.value(&self.terms, &mut evaluator)?;
         }
         Some((exit.target, next))
+    }
+}
+
+impl Aim {
+    /// Whether the answer is a property's verdict, and not only a possible warning.
+    pub fn is_property(self) -> bool {
+        matches!(self, Self::Fault(_) | Self::Witness(_))
+    }
+
+    /// Whether a run that meets it is shown to the author.
+    pub fn needs_trace(self) -> bool {
+        self.is_property() || matches!(self, Self::Stuck(_))
+    }
+}
+
+impl Edge {
+    /// All that an engine may ask about this edge.
+    pub fn nodes(&self) -> impl Iterator<Item = Node> {
+        let conditions =
+            self.exits.iter().map(|exit| exit.commits).chain(self.events.iter().map(|(_, event)| *event));
+        let updates = self.exits.iter().flat_map(|exit| &exit.updates).map(|(_, update)| update.node());
+        conditions.map(Node::Formula).chain(updates)
     }
 }
 

@@ -40,9 +40,6 @@ impl System<'_> {
         for exit in self.edges.iter_mut().flat_map(|edge| &mut edge.exits) {
             exit.idle_updates.extend(exit.updates.extract_if(.., |(slot, _)| !is_relevant[slot.index()]));
         }
-        for location in &mut self.locations {
-            location.given.retain(|fact| seen.contains(&Node::Formula(fact.positive())));
-        }
         self.slots.iter_mut().zip(is_relevant).for_each(|(slot, is_relevant)| slot.is_relevant = is_relevant);
     }
 }

@@ -1,0 +1,314 @@
+//! What is guessed of one state, and how a counterexample weakens it.
+
+use vsm_core::Value;
+use vsm_core::model::StateId;
+use vsm_core::types::Unit;
+use vsm_logic::{Assignment, Formula, Int, Node, Term, Terms, Variable};
+
+use super::Level;
+use super::affine::Equations;
+use super::harvest::Harvest;
+use crate::budget::Budget;
+use crate::engines::Workspace;
+use crate::system::{Meaning, Slot, System, variables_in};
+
+/// A slot with at most this many values is guessed about value by value.
+const FEW_VALUES: u128 = 8;
+const MAX_CONDITIONS: usize = 400;
+const MAX_IMPLICATIONS: usize = 6000;
+/// Beyond this many flags and variants, only those that share a key are paired.
+const MAX_FREELY_PAIRED: usize = 24;
+const MAX_BOUNDS: usize = 400;
+const MAX_FEATURES: usize = 72;
+/// How often a bound moves just as far as a counterexample, before it only moves to written constants.
+const EXACT_MOVES: u32 = 2;
+
+pub struct Guesses {
+    conditions: Vec<Condition>,
+    /// Disjunctions of two conditions, each by its position and the truth that it should have.
+    clauses: Vec<[(usize, bool); 2]>,
+    bounds: Vec<Bound>,
+    thresholds: Vec<Int>,
+    remainders: Vec<Remainder>,
+    equations: Equations,
+    /// The guesses as formulas, until they next change.
+    claims: Option<Vec<Formula>>,
+}
+
+struct Condition {
+    formula: Formula,
+    /// Whether it has been seen false, and true.
+    seen: [bool; 2],
+    slots: Vec<Variable>,
+    /// The key that all its slots share.
+    key: Option<Value>,
+    /// It is about one slot that has few values.
+    is_control: bool,
+}
+
+/// `term <= limit`.
+struct Bound {
+    term: Term,
+    limit: Option<Int>,
+    moves: u32,
+}
+
+/// `term % modulus == sample % modulus`.
+struct Remainder {
+    term: Term,
+    modulus: Int,
+    sample: Option<Int>,
+}
+
+impl Guesses {
+    pub fn new(
+        workspace: &mut Workspace<'_>,
+        harvest: &Harvest,
+        state: StateId,
+        level: Level,
+        budget: &Budget,
+    ) -> Self {
+        let (system, terms) = (workspace.system, &mut workspace.terms);
+        let is_here = |slot: &Slot| {
+            slot.is_relevant && slot.field.is_none_or(|id| system.machine[state].position_of(id).is_some())
+        };
+        let is_readable = |terms: &Terms, node| {
+            variables_in(terms, [node]).iter().all(|&v| system.slot(v).is_some_and(is_here))
+        };
+        let slots: Vec<&Slot> = system.slots.iter().filter(|slot| is_here(slot)).collect();
+        let templates: Vec<Term> =
+            harvest.templates(state).filter(|&term| is_readable(terms, Node::Term(term))).collect();
+        let quantities = Quantities::of(terms, &slots);
+
+        let mut formulas: Vec<Formula> =
+            harvest.conditions(state).filter(|&f| is_readable(terms, Node::Formula(f))).collect();
+        let values: Vec<Formula> = slots.iter().flat_map(|slot| value_tests(terms, slot)).collect();
+        formulas.extend(&values);
+        formulas.extend(identity_tests(terms, &slots));
+        if level == Level::Mixtures {
+            formulas.extend(quantities.order_tests(terms));
+        }
+        let mut seen = rustc_hash::FxHashSet::default();
+        formulas.retain(|formula| formula.positive() != Formula::TRUE && seen.insert(formula.positive()));
+        let conditions: Vec<_> =
+            formulas.into_iter().take(MAX_CONDITIONS).map(|f| Condition::new(system, terms, f)).collect();
+
+        let mut guesses = Self {
+            clauses: clauses(&conditions, level),
+            conditions,
+            bounds: Vec::new(),
+            thresholds: harvest.thresholds(),
+            remainders: Vec::new(),
+            equations: Equations::new(Vec::new()),
+            claims: None,
+        };
+        if level >= Level::Numbers {
+            let mut features: Vec<Term> = quantities.0.iter().map(|(term, _)| *term).collect();
+            let moduli = features.iter().filter_map(|&term| Some((term, harvest.modulus(term)?)));
+            guesses.remainders =
+                moduli.map(|(term, modulus)| Remainder { term, modulus, sample: None }).collect();
+            let bounded = quantities.bounded_terms(terms, &templates, level);
+            guesses.bounds = bounded.into_iter().map(|term| Bound { term, limit: None, moves: 0 }).collect();
+            features.extend(harvest.atoms().filter(|&term| is_readable(terms, Node::Term(term))));
+            if level == Level::Mixtures {
+                let (one, zero) = (terms.constant(1), terms.constant(0));
+                features.extend(values.into_iter().map(|test| terms.select(test, one, zero)));
+            }
+            features.truncate(MAX_FEATURES);
+            guesses.equations = Equations::new(features);
+        }
+        budget.spend(guesses.size() + system.slots.len() as u64 / 16);
+        guesses
+    }
+
+    fn size(&self) -> u64 {
+        (1 + self.conditions.len() + self.clauses.len() / 16 + self.bounds.len()) as u64
+    }
+
+    /// Weakens every guess that is false of `sample`.
+    pub fn cover(&mut self, terms: &Terms, sample: &Assignment, budget: &Budget) {
+        budget.spend(self.size());
+        let mut evaluator = sample.evaluator();
+        let truths: Vec<bool> =
+            self.conditions.iter().map(|condition| evaluator.formula(terms, condition.formula)).collect();
+        self.conditions
+            .iter_mut()
+            .zip(&truths)
+            .for_each(|(condition, &truth)| condition.seen[usize::from(truth)] = true);
+        self.clauses.retain(|clause| clause.iter().any(|&(condition, wanted)| truths[condition] == wanted));
+        self.bounds.retain_mut(|bound| bound.cover(evaluator.term(terms, bound.term), &self.thresholds));
+        self.remainders.retain_mut(|remainder| {
+            let value = evaluator.term(terms, remainder.term);
+            remainder.modulus =
+                remainder.modulus.gcd(&(&value - &*remainder.sample.get_or_insert(value.clone())));
+            !remainder.modulus.is_one()
+        });
+        self.equations.cover(|feature| evaluator.term(terms, feature));
+        self.claims = None;
+    }
+
+    pub fn give_up_hardest(&mut self) {
+        if !self.equations.is_empty() || !self.remainders.is_empty() {
+            (self.equations, self.remainders) = (Equations::new(Vec::new()), Vec::new());
+        } else if !self.bounds.is_empty() || !self.clauses.is_empty() {
+            (self.bounds, self.clauses) = (Vec::new(), Vec::new());
+        } else {
+            self.conditions.clear();
+        }
+        self.claims = None;
+    }
+
+    /// The guesses that are left, without those that a simpler one implies.
+    pub fn claims(&mut self, terms: &mut Terms) -> &[Formula] {
+        let claims = self.claims.take().unwrap_or_else(|| {
+            let literal =
+                |(condition, truth): (usize, bool)| self.conditions[condition].formula.negated_if(!truth);
+            let is_constant =
+                |&(condition, truth): &(usize, bool)| !self.conditions[condition].seen[usize::from(!truth)];
+            let literals =
+                (0..self.conditions.len()).flat_map(|condition| [(condition, false), (condition, true)]);
+            let mut claims: Vec<Formula> = literals.filter(is_constant).map(literal).collect();
+            for clause in self.clauses.iter().filter(|clause| !clause.iter().any(is_constant)) {
+                claims.push(terms.any(clause.map(literal)));
+            }
+            for bound in &self.bounds {
+                claims.extend(bound.limit.clone().map(|limit| terms.at_most(bound.term, limit)));
+            }
+            for Remainder { term, modulus, sample } in &self.remainders {
+                let wanted = terms.big_constant(sample.clone().unwrap_or_default().rem_euclid(modulus));
+                let modulus = terms.big_constant(modulus.clone());
+                let remainder = terms.rem(*term, modulus);
+                claims.push(terms.eq(remainder, wanted));
+            }
+            claims.extend(self.equations.claims(terms));
+            claims.retain(|claim| *claim != Formula::TRUE);
+            claims
+        });
+        self.claims.insert(claims)
+    }
+}
+
+impl Condition {
+    fn new(system: &System<'_>, terms: &Terms, formula: Formula) -> Self {
+        let slots = variables_in(terms, [Node::Formula(formula)]);
+        let mut keys = slots.iter().filter_map(|&slot| system.slot(slot)?.key.as_ref());
+        let key = keys.next().filter(|first| keys.all(|other| other == *first)).cloned();
+        let is_control = matches!(slots[..], [only] if terms.range(only).is_none_or(|(min, max)| max.abs_diff(min) < FEW_VALUES));
+        Self { formula, seen: [false; 2], slots, key, is_control }
+    }
+}
+
+impl Bound {
+    /// False if nothing is left of it.
+    fn cover(&mut self, value: Int, thresholds: &[Int]) -> bool {
+        if self.limit.as_ref().is_some_and(|limit| value <= *limit) {
+            return true;
+        }
+        self.limit = if self.moves <= EXACT_MOVES {
+            Some(value)
+        } else {
+            thresholds.iter().find(|t| **t >= value).cloned()
+        };
+        self.moves += 1;
+        self.limit.is_some()
+    }
+}
+
+fn clauses(conditions: &[Condition], level: Level) -> Vec<[(usize, bool); 2]> {
+    let are_few = conditions.iter().filter(|condition| condition.is_control).count() <= MAX_FREELY_PAIRED;
+    let mut pairs = Vec::new();
+    for (second, b) in conditions.iter().enumerate() {
+        for (first, a) in conditions[..second].iter().enumerate() {
+            let are_related = are_few || a.key.is_none() || b.key.is_none() || a.key == b.key;
+            let unlikeliness =
+                usize::from(!are_related) * 2 + usize::from(!a.is_control) + usize::from(!b.is_control);
+            if (a.slots != b.slots || a.slots.len() > 1) && (unlikeliness == 0 || level == Level::Mixtures) {
+                pairs.push((unlikeliness, first, second));
+            }
+        }
+    }
+    pairs.sort_unstable();
+    let signs = [(false, false), (false, true), (true, false), (true, true)];
+    let all = pairs.into_iter().flat_map(|(_, first, second)| signs.map(|(a, b)| [(first, a), (second, b)]));
+    all.take(MAX_IMPLICATIONS).collect()
+}
+
+/// That a slot has each of its few values, or else that it is at rest.
+fn value_tests(terms: &mut Terms, slot: &Slot) -> Vec<Formula> {
+    let values = match (terms.range(slot.variable), &slot.meaning) {
+        (None, _) => return vec![terms.truth(slot.variable)],
+        (_, Meaning::Identity) => return Vec::new(),
+        (Some((min, max)), _) if max.abs_diff(min) == 1 => max..=max,
+        (Some((min, max)), Meaning::Variant(_)) => min..=max,
+        (Some((min, max)), _) if max.abs_diff(min) < FEW_VALUES => min..=max,
+        _ => slot.rest..=slot.rest,
+    };
+    let term = terms.number(slot.variable);
+    let tests = values.map(|value| {
+        let value = terms.constant(value);
+        terms.eq(term, value)
+    });
+    tests.collect()
+}
+
+/// That two texts, or two slots of one enum, are the same.
+fn identity_tests(terms: &mut Terms, slots: &[&Slot]) -> Vec<Formula> {
+    let unkeyed: Vec<_> = slots.iter().filter(|slot| slot.key.is_none()).take(MAX_FREELY_PAIRED).collect();
+    let mut tests = Vec::new();
+    for (index, a) in unkeyed.iter().enumerate() {
+        for b in &unkeyed[..index] {
+            let are_alike = match (&a.meaning, &b.meaning) {
+                (Meaning::Variant(a), Meaning::Variant(b)) => std::sync::Arc::ptr_eq(a, b),
+                (a, b) => matches!((a, b), (Meaning::Identity, Meaning::Identity)),
+            };
+            if are_alike {
+                let (a, b) = (terms.number(a.variable), terms.number(b.variable));
+                tests.push(terms.eq(a, b));
+            }
+        }
+    }
+    tests
+}
+
+/// A state's numbers, each with what it must share with another for the two to be compared.
+struct Quantities(Vec<(Term, (Unit, Option<Value>))>);
+
+impl Quantities {
+    fn of(terms: &mut Terms, slots: &[&Slot]) -> Self {
+        let each = slots.iter().filter_map(|slot| match slot.meaning {
+            Meaning::Quantity(unit) => Some((terms.number(slot.variable), (unit, slot.key.clone()))),
+            _ => None,
+        });
+        Self(each.take(MAX_BOUNDS).collect())
+    }
+
+    fn comparable_pairs(&self) -> impl Iterator<Item = (Term, Term)> {
+        let pairs =
+            self.0.iter().enumerate().flat_map(|(index, a)| self.0[..index].iter().map(move |b| (a, b)));
+        let comparable =
+            pairs.filter(|((_, a), (_, b))| a.0 == b.0 && (a.1 == b.1 || a.1.is_none() || b.1.is_none()));
+        comparable.map(|(a, b)| (a.0, b.0)).take(MAX_BOUNDS)
+    }
+
+    fn order_tests(&self, terms: &mut Terms) -> Vec<Formula> {
+        self.comparable_pairs().flat_map(|(a, b)| [terms.le(a, b), terms.le(b, a)]).collect()
+    }
+
+    /// The terms to bound from above. Each comes with its negation, which bounds it from below.
+    fn bounded_terms(&self, terms: &mut Terms, templates: &[Term], level: Level) -> Vec<Term> {
+        let mut all: Vec<Term> =
+            templates.iter().copied().chain(self.0.iter().map(|(term, _)| *term)).collect();
+        all.extend(self.comparable_pairs().map(|(a, b)| terms.sub(a, b)));
+        if level == Level::Mixtures {
+            let bases =
+                templates.iter().copied().chain(self.comparable_pairs().map(|(a, b)| terms.sub(a, b)));
+            for base in bases.take(MAX_BOUNDS).collect::<Vec<_>>() {
+                let extras = self.0.iter().take(MAX_FREELY_PAIRED);
+                all.extend(extras.flat_map(|&(extra, _)| [terms.add(base, extra), terms.sub(base, extra)]));
+            }
+        }
+        let mut seen = rustc_hash::FxHashSet::default();
+        let both = all.into_iter().flat_map(|term| [term, terms.neg(term)]);
+        both.filter(|&term| seen.insert(term)).take(MAX_BOUNDS).collect()
+    }
+}
