@@ -6,6 +6,7 @@ pub mod eval;
 pub mod json;
 pub mod model;
 pub mod result;
+pub mod schema;
 pub mod script;
 pub mod show;
 pub mod source;

@@ -1,7 +1,10 @@
 //! Instances, stores, host bindings and the MCP server of vsm.
 
 pub mod config;
+pub mod engine;
 pub mod host;
+pub mod mcp;
+pub mod operations;
 #[cfg(feature = "postgres")]
 mod postgres;
 pub mod store;

@@ -22,7 +22,7 @@ use evaluator::{Evaluator, Stop};
 pub use outcome::{Breach, Commit, Fault, Outcome, Refusal, RefusalCode};
 pub use outlook::obstacle;
 
-use crate::model::{EffectId, Expr, Machine, QueryId, StateId};
+use crate::model::{EffectId, Expr, Machine, Prompt, QueryId, StateId};
 use crate::types::Type;
 use crate::value::{Items, Value};
 
@@ -114,6 +114,21 @@ pub(crate) fn broken_refinement(machine: &Machine, value: &Value, ty: &Type) -> 
 /// Whether a predicate's `condition`, which does not use `old`, is true of `configuration`.
 pub fn holds(machine: &Machine, configuration: &Configuration, condition: &Expr) -> bool {
     Evaluator::between_steps(machine, configuration).truth(condition).unwrap_or(false)
+}
+
+/// The wording of `style` among `prompts`, or else the one without a style, with its values filled in.
+pub fn prompt(
+    machine: &Machine,
+    configuration: Option<&Configuration>,
+    prompts: &[Prompt],
+    style: &str,
+) -> Option<String> {
+    let styled = |style| prompts.iter().find(|prompt| prompt.style.as_deref() == style);
+    let mut evaluator = match configuration {
+        Some(configuration) => Evaluator::between_steps(machine, configuration),
+        None => Evaluator::for_constants(machine),
+    };
+    evaluator.render(&styled(Some(style)).or_else(|| styled(None))?.text).ok()
 }
 
 impl Configuration {

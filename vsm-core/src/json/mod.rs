@@ -94,6 +94,23 @@ impl Json {
         }
     }
 
+    /// A text that two values share exactly when they are equal. It is stored, so it may never change.
+    pub fn canonical(&self) -> String {
+        match self.meaning() {
+            Meaning::Number(Some(number)) => number.to_string(),
+            Meaning::Array(items) => {
+                format!("[{}]", items.iter().map(Self::canonical).collect::<Vec<_>>().join(","))
+            }
+            Meaning::Object(members) => {
+                let member = |(name, value): (&String, &Json)| {
+                    format!("{}:{}", Json::from(name.as_str()), value.canonical())
+                };
+                format!("{{{}}}", members.into_iter().map(member).collect::<Vec<_>>().join(","))
+            }
+            _ => self.to_string(),
+        }
+    }
+
     fn meaning(&self) -> Meaning<'_> {
         match self {
             Self::Null => Meaning::Null,

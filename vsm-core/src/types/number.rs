@@ -161,6 +161,12 @@ impl Scientific {
     }
 }
 
+impl fmt::Display for Scientific {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:0>1}e{}", if self.is_negative { "-" } else { "" }, self.digits, self.exponent)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -149,7 +149,7 @@ fn check_schema_version(found: i32) -> Result<(), StoreError> {
 }
 
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-fn new_runner() -> Result<i64, StoreError> {
-    let bits = getrandom::u64().map_err(|error| StoreError::Unavailable(error.to_string()))?;
-    Ok((bits >> 1).cast_signed())
+fn new_runner() -> i64 {
+    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+    ((high ^ low) >> 1).cast_signed()
 }

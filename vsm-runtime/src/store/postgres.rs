@@ -109,7 +109,7 @@ impl PostgresStore {
         let store = Self {
             pool: postgres.pool(CONNECTIONS).map_err(unavailable)?,
             lifeline: postgres.pool(1).map_err(unavailable)?,
-            runner: new_runner()?,
+            runner: new_runner(),
         };
         let mut client = connection(&store.pool).await.map_err(unavailable)?;
         let version = timeout(LONGEST_WAIT, schema_version(&mut client, if_missing)).await;

@@ -25,7 +25,7 @@ impl Runners {
         let runner = match &*own {
             Some((runner, _)) if self.path(*runner).exists() => return Ok(*runner),
             Some((runner, _)) => *runner,
-            None => new_runner()?,
+            None => new_runner(),
         };
         *own = Some((runner, self.lock(runner).map_err(|error| self.unavailable(&error))?));
         self.remove_the_dead().map_err(|error| self.unavailable(&error))?;

@@ -1,0 +1,166 @@
+//! Runs calls on stored instances, whatever carried them here.
+//!
+//! Every change is one commit that must follow the instance's last, and holds the journal entry that
+//! explains it. A call that loses that race starts again from the instance as it now is.
+
+mod attention;
+mod call;
+pub(crate) mod commit;
+pub(crate) mod digest;
+mod effects;
+pub(crate) mod evaluation;
+mod hosting;
+pub(crate) mod instance;
+pub(crate) mod journal;
+pub(crate) mod report;
+mod request;
+mod settlement;
+mod slots;
+mod start;
+mod timers;
+pub(crate) mod versions;
+
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub use attention::Tending;
+pub use instance::{EffectStatus, Summary};
+pub use report::Report;
+pub(crate) use request::Acting;
+pub use request::{Caller, Dialogue, Question, Reply, Request, Silence, Topic};
+pub use settlement::Resolution;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use uuid::Uuid;
+pub use versions::{Compile, Deployment};
+use vsm_core::Machine;
+
+use self::instance::Instance;
+use self::slots::Slots;
+use self::versions::Versions;
+use crate::config::ConfigSource;
+use crate::store::{Record, Store, StoreError};
+
+const SEALING_KEY: &str = "sealing-key";
+
+pub struct Engine {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) versions: Versions,
+    slots: Slots,
+    fixed_time: Option<i64>,
+    /// Shared by every process on the store.
+    sealing_key: String,
+    /// Marks this process's journal entries, so that it can recognise a write that was never confirmed.
+    writer: String,
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+}
+
+pub struct Options {
+    pub store: Arc<dyn Store>,
+    /// For the instances of versions that are not deployed.
+    pub compile: Compile,
+    /// An engine without any is an operator's, and takes calls on every instance in the store.
+    pub deployments: Vec<Deployment>,
+    /// Used by an operator in place of the bindings that each instance was served with.
+    pub bindings: Option<ConfigSource>,
+    /// What `now()` always gives, in milliseconds since 1970.
+    pub fixed_time: Option<i64>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("two machines are called `{0}`\nhelp: instances and keys go by that name, so rename one")]
+    SameName(String),
+    #[error("the stored source of version `{version}` does not compile with this vsm:\n{cause}")]
+    Uncompilable { version: String, cause: String },
+    #[error("there is no instance `{0}`\nhelp: `vsm instances` lists those in a store")]
+    UnknownInstance(String),
+    #[error(
+        "`{effect}` was sent, but the store has not taken its outcome: {cause}\n\
+         help: do not repeat the call; the server keeps trying, and the instance's status will show the result"
+    )]
+    OutcomeNotStored { effect: String, cause: String },
+    /// An operator asked for something that cannot be done.
+    #[error("{0}")]
+    Impossible(String),
+}
+
+impl Engine {
+    /// Stores the source and the bindings of each deployment, so that its instances can outlive it.
+    pub async fn open(options: Options) -> Result<Arc<Self>, Error> {
+        let Options { store, compile, deployments, bindings, fixed_time } = options;
+        Ok(Arc::new(Self {
+            versions: Versions::open(store.clone(), compile, deployments, bindings).await?,
+            sealing_key: sealing_key(&*store).await?,
+            store,
+            slots: Slots::default(),
+            fixed_time,
+            writer: format!("{:08x}", Uuid::new_v4().as_fields().0),
+            tasks: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+        }))
+    }
+
+    /// The machines that new instances are made of.
+    pub fn machines(&self) -> impl Iterator<Item = &Arc<Machine>> {
+        self.versions.deployed().map(|version| &version.machine)
+    }
+
+    /// A secret for signing what a client must bring back unchanged. It survives restarts.
+    pub fn sealing_key(&self) -> &[u8] {
+        self.sealing_key.as_bytes()
+    }
+
+    /// Whether this is the first use of `ticket` on any replica. It is forgotten after `expires_at`.
+    pub async fn redeem(&self, ticket: &str, expires_at: i64) -> Result<bool, Error> {
+        // Replicas' clocks may differ.
+        let expires_at = Some(expires_at.saturating_add(3_600_000));
+        let used = Record { expires_at, ..Record::permanent(format!("ticket/{ticket}"), String::new()) };
+        Ok(self.store.keep(used).await?)
+    }
+
+    /// Begins no more effects or timers, and waits for those under way to be stored.
+    pub async fn close(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+        for host in self.versions.hosts() {
+            host.close().await;
+        }
+    }
+
+    fn now(&self) -> i64 {
+        self.fixed_time.unwrap_or_else(wall_clock)
+    }
+
+    /// `None` also for an instance of a machine that this server does not serve.
+    pub(crate) async fn load(&self, id: &str) -> Result<Option<Instance>, Error> {
+        let row = if instance::is_handle(id) { self.store.load(id).await? } else { None };
+        match row.filter(|row| self.versions.covers(&row.machine)) {
+            Some(row) => Ok(Some(Instance::read(row, &self.versions).await?)),
+            None => Ok(None),
+        }
+    }
+
+    pub(crate) async fn load_known(&self, id: &str) -> Result<Instance, Error> {
+        self.load(id).await?.ok_or_else(|| Error::UnknownInstance(vsm_core::show::visible(id)))
+    }
+}
+
+/// Milliseconds since 1970.
+pub fn wall_clock() -> i64 {
+    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    i64::try_from(elapsed.as_millis()).unwrap_or(i64::MAX)
+}
+
+async fn sealing_key(store: &dyn Store) -> Result<String, StoreError> {
+    if let Some(key) = store.record(SEALING_KEY).await? {
+        return Ok(key);
+    }
+    let fresh = format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
+    store.keep(Record::permanent(SEALING_KEY.to_owned(), fresh)).await?;
+    store.record(SEALING_KEY).await?.ok_or_else(|| StoreError::Damaged("it lost a write".to_owned()))
+}

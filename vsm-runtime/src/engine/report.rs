@@ -1,0 +1,84 @@
+//! A call's result, as its caller is shown it.
+
+use vsm_core::eval::{Refusal, RefusalCode};
+use vsm_core::result::{Members, View, refusal_members};
+use vsm_core::show::visible;
+use vsm_core::{Json, Machine};
+
+use super::instance::Instance;
+use crate::store::StoreError;
+
+#[derive(Clone, Debug)]
+pub struct Report(Members);
+
+impl Report {
+    pub fn is_ok(&self) -> bool {
+        self.0.first().is_some_and(|(_, outcome)| outcome.as_str() == Some("ok"))
+    }
+
+    pub fn into_json(self) -> Json {
+        Json::Object(self.0)
+    }
+
+    /// `members` says how the call ended.
+    pub(super) fn about(instance: &Instance, mut members: Members, shows_hidden: bool) -> Self {
+        members.extend(instance.view(shows_hidden).members());
+        let report = Self(members);
+        let report = report.with("instance", &*instance.id).with("revision", Json::number(instance.revision));
+        if !instance.version.is_superseded {
+            return report;
+        }
+        let note = "this instance runs another version of the machine than the tools describe; \
+            `next` has its calls, and a refusal names their arguments";
+        report.with("version", instance.version.id.as_str()).with("note", note)
+    }
+
+    /// For a call that reached no instance.
+    pub(crate) fn without_instance(machine: Option<&Machine>, mut members: Members) -> Self {
+        let report = match machine {
+            Some(machine) => {
+                let view = View { machine, configuration: None, shows_hidden: false, is_frozen: false };
+                members.extend(view.members());
+                Self(members)
+            }
+            None => Self(members)
+                .with("state", Json::Null)
+                .with("data", Json::Object(Vec::new()))
+                .with("established", Json::Object(Vec::new()))
+                .with("next", Json::Array(Vec::new())),
+        };
+        report.with("instance", Json::Null).with("revision", Json::Null)
+    }
+
+    /// The same whether the instance is missing or belongs to someone else.
+    pub(super) fn unknown_instance(machine: Option<&Machine>, id: &str) -> Self {
+        let id = visible(&id.chars().take(80).collect::<String>());
+        let of = machine.map(|machine| format!(" of `{}`", machine.name)).unwrap_or_default();
+        let message = format!("there is no instance `{id}`{of}; pass the `instance` that `start` gave");
+        Self::without_instance(machine, refused(RefusalCode::UnknownInstance, message))
+    }
+
+    pub(super) fn with(mut self, name: &str, value: impl Into<Json>) -> Self {
+        self.0.push((name.to_owned(), value.into()));
+        self
+    }
+
+    pub(super) fn to_stored(&self) -> String {
+        Json::Object(self.0.clone()).to_string()
+    }
+
+    pub(super) fn from_stored(text: &str) -> Result<Self, StoreError> {
+        match Json::parse(text) {
+            Ok(Json::Object(members)) => Ok(Self(members)),
+            _ => Err(StoreError::Damaged("the result kept for a `request_id` is unreadable".to_owned())),
+        }
+    }
+}
+
+pub(crate) fn refused(code: RefusalCode, message: impl Into<String>) -> Members {
+    refusal_members(&Refusal::new(code, message))
+}
+
+pub(super) fn succeeded() -> Members {
+    vec![("outcome".to_owned(), "ok".into())]
+}

@@ -1,0 +1,240 @@
+//! The versions of machines that instances run, and the hosts that they talk to.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use vsm_core::source::SourceFile;
+use vsm_core::{Machine, Sources};
+
+use super::Error;
+use super::digest::digest;
+use super::instance::{FORMAT, from_stored, to_stored};
+use crate::config::{Config, ConfigSource};
+use crate::host::Host;
+use crate::store::{Record, Store, StoreError};
+
+/// Compiles a machine again from its stored source.
+pub type Compile = fn(&Sources) -> Result<Machine, String>;
+
+/// A machine to serve.
+pub struct Deployment {
+    pub machine: Arc<Machine>,
+    pub host: Arc<dyn Host>,
+    /// What `host` was made from, with no variable expanded; `None` for a host written in Rust.
+    pub bindings: Option<ConfigSource>,
+}
+
+pub(crate) struct Version {
+    /// A digest of the source.
+    pub id: String,
+    pub machine: Arc<Machine>,
+    /// Whether this server makes new instances of some other version.
+    pub is_superseded: bool,
+}
+
+pub(crate) struct Versions {
+    store: Arc<dyn Store>,
+    compile: Compile,
+    deployed: Vec<Deployed>,
+    operator_bindings: Option<ConfigSource>,
+    compiled: Mutex<HashMap<String, Result<Arc<Version>, Error>>>,
+    /// By version and bindings.
+    hosts: Mutex<HashMap<(String, String), Arc<dyn Host>>>,
+}
+
+struct Deployed {
+    version: Arc<Version>,
+    host: Arc<dyn Host>,
+    bindings: Option<(Arc<str>, ConfigSource)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredSources {
+    format: i32,
+    /// Each file's path and text.
+    files: Vec<(String, String)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredBindings {
+    format: i32,
+    path: String,
+    text: String,
+}
+
+impl Versions {
+    pub(super) async fn open(
+        store: Arc<dyn Store>,
+        compile: Compile,
+        deployments: Vec<Deployment>,
+        operator_bindings: Option<ConfigSource>,
+    ) -> Result<Self, Error> {
+        let (deployed, compiled, hosts) = Default::default();
+        let mut versions = Self { store, compile, deployed, operator_bindings, compiled, hosts };
+        for Deployment { machine, host, bindings } in deployments {
+            if versions.current(&machine.name).is_some() {
+                return Err(Error::SameName(machine.name.clone()));
+            }
+            let version = Version::of(machine);
+            versions.keep_source(&version).await?;
+            let bindings = match bindings {
+                Some(source) => Some((versions.keep_bindings(&source).await?, source)),
+                None => None,
+            };
+            versions.deployed.push(Deployed { version, host, bindings });
+        }
+        Ok(versions)
+    }
+
+    pub(super) fn deployed(&self) -> impl Iterator<Item = &Arc<Version>> {
+        self.deployed.iter().map(|deployed| &deployed.version)
+    }
+
+    pub(super) fn hosts(&self) -> Vec<Arc<dyn Host>> {
+        let deployed = self.deployed.iter().map(|deployed| &deployed.host);
+        deployed.chain(lock(&self.hosts).values()).cloned().collect()
+    }
+
+    pub(super) fn current(&self, machine: &str) -> Option<&Arc<Version>> {
+        self.deployment(machine).map(|deployed| &deployed.version)
+    }
+
+    pub(super) fn covers(&self, machine: &str) -> bool {
+        self.deployed.is_empty() || self.current(machine).is_some()
+    }
+
+    /// The bindings to note on an instance of `version` that this server has served.
+    pub(super) fn bindings_of(&self, version: &Version) -> Option<&Arc<str>> {
+        let deployed = self.deployment(&version.machine.name).filter(|_| !version.is_superseded)?;
+        deployed.bindings.as_ref().map(|(id, _)| id)
+    }
+
+    pub(crate) async fn get(&self, id: &str) -> Result<Arc<Version>, Error> {
+        if let Some(version) = self.deployed().find(|version| version.id == id) {
+            return Ok(version.clone());
+        }
+        if let Some(known) = lock(&self.compiled).get(id) {
+            return known.clone();
+        }
+        let stored: StoredSources = self.fetch("version", id).await?;
+        let files = stored.files.into_iter().map(|(path, text)| SourceFile { path, text }).collect();
+        let sources = Sources { files };
+        if version_id(&sources) != id {
+            return Err(StoreError::Damaged(format!("the source of version `{id}` has been altered")).into());
+        }
+        let version = match (self.compile)(&sources) {
+            Ok(machine) => {
+                let is_superseded = self.current(&machine.name).is_some();
+                Ok(Arc::new(Version { id: id.to_owned(), machine: Arc::new(machine), is_superseded }))
+            }
+            Err(cause) => Err(Error::Uncompilable { version: id.to_owned(), cause }),
+        };
+        lock(&self.compiled).entry(id.to_owned()).or_insert(version).clone()
+    }
+
+    /// The host for an instance of `version` that was last served with the bindings `served_with`.
+    ///
+    /// A server prefers its own bindings, since addresses and credentials move on. It falls back on the
+    /// stored ones for an old version that needs something which is no longer bound.
+    pub(super) async fn host(
+        &self,
+        version: &Version,
+        served_with: Option<&str>,
+    ) -> Result<Result<Arc<dyn Host>, String>, Error> {
+        let own = match self.deployment(&version.machine.name) {
+            Some(Deployed { bindings: Some((_, source)), .. }) if version.is_superseded => Some(source),
+            Some(deployed) => return Ok(Ok(deployed.host.clone())),
+            None => None,
+        };
+        let key = (version.id.clone(), served_with.unwrap_or_default().to_owned());
+        if let Some(host) = lock(&self.hosts).get(&key) {
+            return Ok(Ok(host.clone()));
+        }
+        let machines = [&*version.machine];
+        let bound = match own.and_then(|source| Config::parse(source).ok()?.bind(&machines).ok()) {
+            Some(bound) => bound,
+            None => {
+                let source = match (&self.operator_bindings, served_with) {
+                    (Some(source), _) => source.clone(),
+                    (None, Some(id)) => self.stored_bindings(id).await?,
+                    (None, None) => {
+                        return Ok(Err("the instance was served with a host written in Rust".to_owned()));
+                    }
+                };
+                match Config::parse(&source) {
+                    Ok(config) => config.bind_leniently(&machines),
+                    Err(error) => return Ok(Err(error.to_string())),
+                }
+            }
+        };
+        Ok(Ok(lock(&self.hosts).entry(key).or_insert(Arc::new(bound)).clone()))
+    }
+
+    /// Whether `served_with` came from the same file as this server's bindings for `machine`.
+    pub(super) async fn is_own_file(&self, machine: &str, served_with: Option<&str>) -> Result<bool, Error> {
+        match (self.deployment(machine).and_then(|deployed| deployed.bindings.as_ref()), served_with) {
+            (Some((id, _)), Some(theirs)) if **id == *theirs => Ok(true),
+            (Some((_, own)), Some(theirs)) => Ok(self.stored_bindings(theirs).await?.path == own.path),
+            (own, theirs) => Ok(own.is_none() && theirs.is_none()),
+        }
+    }
+
+    pub(crate) async fn keep_source(&self, version: &Version) -> Result<(), Error> {
+        let files = version.machine.sources.files.iter().map(|file| (file.path.clone(), file.text.clone()));
+        self.keep("version", &version.id, &StoredSources { format: FORMAT, files: files.collect() }).await
+    }
+
+    pub(crate) async fn keep_bindings(&self, source: &ConfigSource) -> Result<Arc<str>, Error> {
+        let path = source.path.to_string_lossy().into_owned();
+        let id = short(digest([path.as_str(), &source.text]));
+        self.keep("bindings", &id, &StoredBindings { format: FORMAT, path, text: source.text.clone() })
+            .await?;
+        Ok(id.into())
+    }
+
+    async fn stored_bindings(&self, id: &str) -> Result<ConfigSource, Error> {
+        let stored: StoredBindings = self.fetch("bindings", id).await?;
+        Ok(ConfigSource { path: PathBuf::from(stored.path), text: stored.text })
+    }
+
+    async fn keep(&self, kind: &str, id: &str, body: &impl Serialize) -> Result<(), Error> {
+        let name = format!("{kind}/{id}");
+        if self.store.record(&name).await?.is_none() {
+            self.store.keep(Record::permanent(name, to_stored(body)?)).await?;
+        }
+        Ok(())
+    }
+
+    async fn fetch<T: DeserializeOwned>(&self, kind: &str, id: &str) -> Result<T, Error> {
+        let name = format!("{kind}/{id}");
+        let body = self.store.record(&name).await?;
+        Ok(from_stored(&name, &body.ok_or_else(|| StoreError::Damaged(format!("`{name}` is missing")))?)?)
+    }
+
+    fn deployment(&self, machine: &str) -> Option<&Deployed> {
+        self.deployed.iter().find(|deployed| deployed.version.machine.name == machine)
+    }
+}
+
+impl Version {
+    pub(crate) fn of(machine: Arc<Machine>) -> Arc<Self> {
+        Arc::new(Self { id: version_id(&machine.sources), machine, is_superseded: false })
+    }
+}
+
+/// Paths are left out, so that moving a project makes no new version.
+fn version_id(sources: &Sources) -> String {
+    short(digest(sources.files.iter().map(|file| file.text.as_str())))
+}
+
+fn short(mut digest: String) -> String {
+    digest.truncate(24);
+    digest
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,83 @@
+//! The arguments that a tool takes beside its transition's parameters.
+
+use rmcp::model::JsonObject;
+use serde_json::{Value, json};
+use vsm_core::Json;
+use vsm_core::model::TransitionId;
+use vsm_core::types::Decimal;
+
+use super::catalogue::Route;
+
+const LONGEST_REQUEST_ID: usize = 200;
+
+pub(super) struct Envelope {
+    /// `None` exactly for `start`.
+    pub instance: Option<String>,
+    pub revision: Option<i64>,
+    pub request_id: Option<String>,
+    /// All the rest.
+    pub arguments: Json,
+}
+
+impl Envelope {
+    /// The error names every member that is wrong.
+    pub(super) fn open(arguments: JsonObject, route: &Route<'_>) -> Result<Self, String> {
+        let is_start = matches!(route, Route::Step { transition: TransitionId::START, .. });
+        let (mut instance, mut revision, mut request_id) = (None, None, None);
+        let (mut rest, mut problems) = (Vec::new(), Vec::new());
+        for (name, value) in arguments {
+            match (name.as_str(), value) {
+                ("instance" | "revision" | "request_id", Value::Null) => {}
+                ("instance", Value::String(id)) if !is_start => instance = Some(id),
+                ("instance", _) if !is_start => {}
+                ("revision", given) if !is_start => {
+                    let count = text_of(given).and_then(|text| Decimal::count_of(text.trim(), 0).ok());
+                    revision = count.and_then(|count| count.try_into().ok());
+                    if revision.is_none() {
+                        problems.push("revision: expected the integer from the latest result".to_owned());
+                    }
+                }
+                ("request_id", given) => match text_of(given) {
+                    // Models send empty text for an optional argument that they do not mean to use.
+                    Some(id) if id.chars().count() <= LONGEST_REQUEST_ID => {
+                        request_id = Some(id).filter(|id| !id.is_empty());
+                    }
+                    _ => problems.push(format!(
+                        "request_id: expected text of at most {LONGEST_REQUEST_ID} characters"
+                    )),
+                },
+                (_, value) => rest.push((name, value.into())),
+            }
+        }
+        if instance.is_none() && !is_start {
+            problems.insert(0, "instance: expected the text that `start` gave as `instance`".to_owned());
+        }
+        if !problems.is_empty() {
+            return Err(problems.join("; "));
+        }
+        Ok(Self { instance, revision, request_id, arguments: Json::Object(rest) })
+    }
+}
+
+fn text_of(value: Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text),
+        Value::Number(number) => Some(number.to_string()),
+        _ => None,
+    }
+}
+
+pub(super) fn instance_schema() -> Value {
+    json!({"type": "string", "description": "The `instance` that `start` gave. It does not expire."})
+}
+
+pub(super) fn revision_schema() -> Value {
+    let description =
+        "The `revision` of the latest result. The call is refused if the instance has moved on.";
+    json!({"type": "integer", "minimum": 1, "description": description})
+}
+
+pub(super) fn request_id_schema() -> Value {
+    let description = "Any unique text. Repeating a call with the same one gives the first result again.";
+    json!({"type": "string", "maxLength": LONGEST_REQUEST_ID, "description": description})
+}

@@ -1,0 +1,201 @@
+//! Reading a journal, and running it again to check it.
+
+use std::sync::Arc;
+
+use vsm_core::Json;
+use vsm_core::eval::{Configuration, Outcome};
+use vsm_core::model::TransitionId;
+use vsm_core::result::outcome_members;
+use vsm_core::script::Step;
+
+use crate::engine::instance::{FORMAT, Snapshot};
+use crate::engine::journal::{Event, link};
+use crate::engine::versions::Version;
+use crate::engine::{Engine, Error};
+use crate::store::{JournalLine, StoreError};
+
+#[derive(Clone, Debug)]
+pub struct LogEntry {
+    pub sequence: i64,
+    pub hash: String,
+    /// An object. For a step, it is also a line of a script.
+    pub entry: Json,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Replay {
+    pub entries: u64,
+    pub steps: u64,
+    /// The hash of the last entry. A copy kept elsewhere shows later that the journal was not rewritten.
+    pub head: String,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub sequence: i64,
+    pub problem: String,
+}
+
+/// The instance as the entries so far make it.
+#[derive(Default)]
+struct Rerun {
+    version: Option<Arc<Version>>,
+    configuration: Option<Configuration>,
+    revision: i64,
+    sequence: i64,
+    replay: Replay,
+}
+
+impl Engine {
+    /// One page of an instance's journal, from the sequence number `from`; empty at its end.
+    pub async fn log(&self, id: &str, from: i64) -> Result<Vec<LogEntry>, Error> {
+        let is_handle = crate::engine::instance::is_handle(id);
+        if !is_handle || self.store.load(id).await?.is_none() {
+            return Err(Error::UnknownInstance(vsm_core::show::visible(id)));
+        }
+        let read = |line: JournalLine| match read_entry(&line) {
+            Ok(entry) => Ok(LogEntry { sequence: line.sequence, hash: line.hash, entry }),
+            Err(problem) => {
+                Err(StoreError::Damaged(format!("entry {} of `{id}`: {problem}", line.sequence)).into())
+            }
+        };
+        self.store.journal(id, from).await?.into_iter().map(read).collect()
+    }
+
+    /// Checks the chain of hashes, runs every step again with its recorded answers, and compares where
+    /// that leads with the stored instance. No host is called.
+    pub async fn replay(&self, id: &str) -> Result<Replay, Error> {
+        let stored = self.load_known(id).await?;
+        let mut rerun = Rerun::default();
+        // Entries that are added meanwhile are left for the next replay.
+        while rerun.sequence < stored.sequence {
+            let page = self.store.journal(id, rerun.sequence + 1).await?;
+            let page: Vec<_> = page.into_iter().filter(|line| line.sequence <= stored.sequence).collect();
+            if page.is_empty() {
+                break;
+            }
+            for line in page {
+                let entry = read_entry(&line);
+                rerun.follow_chain(id, &line, entry.as_ref().ok());
+                let applied = match entry {
+                    Ok(entry) => rerun.apply(self, &entry).await?,
+                    Err(problem) => Err(problem),
+                };
+                applied.unwrap_or_else(|problem| rerun.report(problem));
+            }
+        }
+        if (rerun.sequence, &rerun.replay.head) != (stored.sequence, &stored.head) {
+            rerun.report(format!(
+                "the chain is broken: it does not end at the instance's entry {}",
+                stored.sequence
+            ));
+        }
+        let is_same_version = rerun.version.as_ref().is_some_and(|version| version.id == stored.version.id);
+        if !is_same_version
+            || rerun.configuration.as_ref() != Some(&stored.configuration)
+            || rerun.revision != stored.revision
+        {
+            rerun.report("the stored instance differs from what its journal leads to".to_owned());
+        }
+        Ok(rerun.replay)
+    }
+}
+
+impl LogEntry {
+    /// Whether the evaluator decided it, so that a script can play it.
+    pub fn is_step(&self) -> bool {
+        is(&self.entry, Event::Step)
+    }
+}
+
+impl Rerun {
+    fn follow_chain(&mut self, id: &str, line: &JournalLine, entry: Option<&Json>) {
+        let pruning = entry.filter(|entry| self.sequence == 0 && is(entry, Event::Pruning));
+        let previous = pruning.and_then(|entry| text(entry, "previous")).unwrap_or(&self.replay.head);
+        let is_linked = link(previous, id, line.sequence, &line.entry) == line.hash;
+        let is_next = line.sequence == self.sequence + 1 || pruning.is_some();
+        self.sequence = line.sequence;
+        if !is_next {
+            self.report("the chain is broken: entries before this one are missing".to_owned());
+        } else if !is_linked {
+            self.report("the chain is broken: this entry or the one before it has been altered".to_owned());
+        }
+        self.replay.head.clone_from(&line.hash);
+        self.replay.entries += 1;
+    }
+
+    /// The inner error is a difference.
+    async fn apply(&mut self, engine: &Engine, entry: &Json) -> Result<Result<(), String>, Error> {
+        if let Some(id) = text(entry, "version") {
+            match engine.versions.get(id).await {
+                Ok(version) => self.version = Some(version),
+                Err(Error::Store(StoreError::Damaged(problem))) => return Ok(Err(problem)),
+                Err(error) => return Err(error),
+            }
+        }
+        let Some(version) = self.version.clone() else { return Ok(Ok(())) };
+        Ok(if is(entry, Event::Step) {
+            self.step(&version, entry)
+        } else if is(entry, Event::Migration) || is(entry, Event::Pruning) {
+            self.restore(&version, entry)
+        } else {
+            Ok(())
+        })
+    }
+
+    fn step(&mut self, version: &Version, entry: &Json) -> Result<(), String> {
+        let (machine, step) = (&*version.machine, Step::from_json(entry).map_err(|error| error.to_string())?);
+        let outcome = step.play(machine, self.configuration.as_ref(), 0);
+        let transition = machine.transition_named(&step.call).unwrap_or(TransitionId::START);
+        let mut result = outcome_members(machine, transition, &outcome);
+        if let Outcome::Ok(commit) = outcome {
+            (self.configuration, self.revision) = (Some(commit.configuration), self.revision + 1);
+        }
+        self.replay.steps += 1;
+        let state =
+            self.configuration.as_ref().map(|configuration| machine[configuration.state].name.as_str());
+        result.push(("state".to_owned(), state.into()));
+        let result = Json::Object(result);
+        // Messages are left out, since their wording is free to improve.
+        for name in ["outcome", "code", "reply", "failed", "properties", "state"] {
+            let [recorded, replayed] = [entry, &result].map(|json| json.get(name).unwrap_or(&Json::Null));
+            if recorded != replayed {
+                return Err(format!(
+                    "`{}` was recorded with {name} {recorded}, and now gives {replayed}",
+                    step.call
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn restore(&mut self, version: &Version, entry: &Json) -> Result<(), String> {
+        let member = |name| entry.get(name).unwrap_or(&Json::Null).to_string();
+        let snapshot: Snapshot =
+            serde_json::from_str(&member("configuration")).map_err(|error| error.to_string())?;
+        self.configuration = Some(snapshot.read(&version.machine)?);
+        self.revision = member("revision").parse().unwrap_or(0);
+        Ok(())
+    }
+
+    fn report(&mut self, problem: String) {
+        self.replay.findings.push(Finding { sequence: self.sequence, problem });
+    }
+}
+
+fn read_entry(line: &JournalLine) -> Result<Json, String> {
+    let entry = Json::parse(&line.entry).map_err(|error| format!("it is not JSON: {error}"))?;
+    match entry.get("format") {
+        Some(format) if *format == Json::number(FORMAT) => Ok(entry),
+        _ => Err("it is in a format that this vsm does not know".to_owned()),
+    }
+}
+
+fn text<'j>(entry: &'j Json, name: &str) -> Option<&'j str> {
+    entry.get(name)?.as_str()
+}
+
+fn is(entry: &Json, event: Event) -> bool {
+    text(entry, "event") == Some(event.as_str())
+}
