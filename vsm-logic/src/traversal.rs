@@ -14,7 +14,7 @@ pub enum Node {
 }
 
 impl Node {
-    pub(crate) fn positive(self) -> Node {
+    pub fn positive(self) -> Node {
         if let Node::Formula(formula) = self { Node::Formula(formula.positive()) } else { self }
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod budget;
 pub mod engines;
+pub mod explore;
 pub mod lower;
 pub mod solver;
 pub mod system;

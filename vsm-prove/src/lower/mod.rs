@@ -17,11 +17,11 @@ mod symbolic;
 use std::collections::BTreeMap;
 
 pub use encoding::Encoding;
-pub use identities::{Identities, language_of};
+pub use identities::{ANY as ANY_IDENTITY, Identities, language_of};
 use layout::Store;
 pub use lowering::{Cell, Inputs};
 use lowering::{Ending, Lowering, Snapshot};
-pub use symbolic::Symbolic;
+pub use symbolic::{Symbolic, within};
 use vsm_core::model::{
     Expr, ExprKind, Logic, Predicate, PredicateKind, PropId, PropertyId, PropertyKind, StateId, Target,
     TransitionId, VariableId,

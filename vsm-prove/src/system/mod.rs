@@ -97,7 +97,7 @@ pub struct Exit {
     pub idle_updates: Vec<(Variable, Scalar)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scalar {
     Truth(Formula),
     Number(Term),
