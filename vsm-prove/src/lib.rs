@@ -4,6 +4,7 @@ pub mod budget;
 pub mod engines;
 pub mod explore;
 pub mod lower;
+pub mod simulate;
 pub mod solver;
 pub mod system;
 pub mod trace;
