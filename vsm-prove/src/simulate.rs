@@ -41,7 +41,9 @@ impl<'s> Simulation<'s> {
         let mut fault = None;
         while path.len() < length && !budget.is_exhausted() {
             fault = self.fault_after(&path, &position, &mut walker, budget);
-            let Some(step) = fault.is_none().then(|| walker.step(&mut position, budget)).flatten() else { break };
+            let Some(step) = fault.is_none().then(|| walker.step(&mut position, budget)).flatten() else {
+                break;
+            };
             path.push(step);
         }
         let Some(trace) = self.replay_longest_part(&path) else { return fault };
@@ -83,7 +85,8 @@ impl<'s> Simulation<'s> {
                 let budget = budget.child(UNITS_PER_FAULT);
                 let inputs = walker.workspace.inputs_for(&position.point, event, &budget).ok()?;
                 let whole = [path, &[Move { edge, inputs }]].concat();
-                let replay = |path: &[Move]| Trace::of_path(system, path).filter(|trace| trace.fault().is_some());
+                let replay =
+                    |path: &[Move]| Trace::of_path(system, path).filter(|trace| trace.fault().is_some());
                 let trace = replay(&whole)?;
                 Some(replay(&self.shorten(whole, event)).unwrap_or(trace))
             })

@@ -1,0 +1,80 @@
+//! `vsm check`, with no lemmas given, beside model checkers and z3's Spacer.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::peers::Checkers;
+use crate::process::{Measurement, measure, output_of};
+use crate::table::{Comparison, comparison};
+use crate::{Context, machines};
+
+pub fn beside_checkers(context: &Context, checkers: &Checkers) -> Result<Vec<Comparison>> {
+    let peers = format!("N = 8: Spin {}; Stateright {}", checkers.spin, checkers.stateright);
+    let row = |(participants, least): (usize, f64)| {
+        let own = check(context, &machines::two_phase(context, participants)?)?;
+        let (work, speed) =
+            (format!("Prove two_phase, N = {participants}"), checkers.fastest() / own.seconds);
+        let cells = [
+            &work as _,
+            &own as _,
+            &peers as _,
+            &times_as_fast(speed) as _,
+            &format!("at least {least}") as _,
+        ];
+        Ok(comparison(cells, speed >= least))
+    };
+    [(8, 10.0), (16, 1.0)].into_iter().map(row).collect()
+}
+
+pub fn beside_spacer(context: &Context, timeout: u64) -> Result<Vec<Comparison>> {
+    let order = ("Prove order", context.root.join("cases/arithmetic/order.vsm"));
+    let ledger = ("Prove ledger, N = 8", machines::resized(context, "arithmetic", "ledger", 8)?);
+    let row = |(work, machine): (&str, std::path::PathBuf)| {
+        let own = check(context, &machine)?;
+        let (peer, seconds, prefix) = match spacer(context, &machine, timeout)? {
+            Some(peer) => (format!("Spacer {peer}"), peer.seconds, ""),
+            None => (format!("Spacer: no answer in {timeout} s"), timeout as f64, "over "),
+        };
+        let result = format!("{prefix}{}", times_as_fast(seconds / own.seconds));
+        Ok(comparison([&work, &own, &peer, &result, &"at least 1"], own.seconds <= seconds))
+    };
+    [order, ledger].into_iter().map(row).collect()
+}
+
+pub fn scaling(context: &Context) -> Result<Vec<Comparison>> {
+    let small = check(context, &machines::ring(context, 100)?)?;
+    let large = check(context, &machines::ring(context, 1000)?)?;
+    let (time, memory) = (large.seconds / small.seconds, large.peak_bytes / small.peak_bytes);
+    let (peer, result) =
+        (format!("100 states: {small}"), format!("{time:.1} times the time, {memory:.1} times the memory"));
+    let work = "Prove a ring of 1,000 states and transitions";
+    Ok(vec![comparison([&work, &large, &peer, &result, &"at most 15"], time.max(memory) <= 15.0)])
+}
+
+fn check(context: &Context, machine: &Path) -> Result<Measurement> {
+    let mut command = Command::new(&context.vsm);
+    let run = measure(command.args(["check", "--json", "--timeout", "120"]).arg(machine), context.repeat)?;
+    ensure!(run.has_succeeded, "`{}` was not proved:\n{}", machine.display(), run.output);
+    Ok(run)
+}
+
+/// `None` if it ran out of time. Writing the clauses is not counted.
+fn spacer(context: &Context, machine: &Path, timeout: u64) -> Result<Option<Measurement>> {
+    let mut export = Command::new(&context.vsm);
+    let clauses =
+        output_of(export.args(["gen", "smt", "--horn", "--out"]).arg(context.scratch.path()).arg(machine))?;
+    let mut z3 = Command::new("z3");
+    z3.args(["fp.engine=spacer", &format!("-T:{timeout}"), clauses.trim()]);
+    let first = measure(&mut z3, 1)?;
+    if first.output.trim() == "timeout" {
+        return Ok(None);
+    }
+    ensure!(first.output.trim() == "sat", "z3 did not prove `{}`:\n{}", machine.display(), first.output);
+    measure(&mut z3, context.repeat).map(Some)
+}
+
+fn times_as_fast(speed: f64) -> String {
+    format!("{speed:.1} times as fast")
+}
