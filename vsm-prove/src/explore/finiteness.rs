@@ -13,7 +13,7 @@ const MOST_COMBINATIONS: u128 = 20_000_000;
 
 /// The machine cannot be enumerated.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the machine is not finite enough to enumerate: {reason}")]
+#[error("{reason}")]
 pub struct NotFinite {
     reason: String,
 }
