@@ -33,6 +33,7 @@ pub struct Attribute {
 #[derive(Debug)]
 pub enum AttributeArgument {
     Text(Text),
+    Template(Template),
     Word(Name),
     Setting(Name, Text),
 }
@@ -401,11 +402,10 @@ pub enum PatternKind {
     Alternatives(Vec<Pattern>),
 }
 
-/// A string literal. `template` is there where the text interpolates.
+/// A string literal that does not interpolate.
 #[derive(Debug)]
 pub struct Text {
     pub value: String,
-    pub template: Option<Template>,
     pub span: Span,
 }
 

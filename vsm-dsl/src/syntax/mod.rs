@@ -1,0 +1,65 @@
+//! From text to a syntax tree.
+
+pub mod ast;
+mod comments;
+mod errors;
+mod expressions;
+mod items;
+mod literals;
+mod node;
+mod patterns;
+mod statements;
+
+use pest::Parser as _;
+use vsm_core::{FileId, Span};
+
+use crate::diagnostic::{Code, Diagnostic};
+use node::{Builder, Origin};
+
+/// What was made of one file.
+pub struct Parsed {
+    /// The items that could be read.
+    pub file: ast::File,
+    pub diagnostics: Vec<Diagnostic>,
+    /// Whether the tree holds all that the author meant, so that checking it can raise no false errors.
+    pub is_complete: bool,
+}
+
+pub fn parse(file: FileId, text: &str) -> Parsed {
+    let origin = Origin { file, offsets: None };
+    let failed = |diagnostic| Parsed { file: ast::File::default(), diagnostics: vec![diagnostic], is_complete: false };
+    let (code, docs) = match comments::blank_out(text, &origin) {
+        Ok(blanked) => blanked,
+        Err(diagnostic) => return failed(*diagnostic),
+    };
+    let root = match parse_rule(Rule::file, &code, origin.span(0..0)) {
+        Ok(root) => root,
+        Err(diagnostic) => return failed(*diagnostic),
+    };
+    let found = errors::find(&root, &origin);
+    if found.is_too_deep {
+        return Parsed { file: ast::File::default(), diagnostics: found.diagnostics, is_complete: false };
+    }
+    let mut builder = Builder::new(origin, &docs);
+    let file = builder.file(&root);
+    let is_complete = found.is_harmless && builder.diagnostics.is_empty();
+    let mut diagnostics = found.diagnostics;
+    if found.is_harmless {
+        diagnostics.append(&mut builder.diagnostics);
+    }
+    Parsed { file, diagnostics, is_complete }
+}
+
+fn parse_rule(rule: Rule, text: &str, whole: Span) -> Result<node::Node<'_>, Box<Diagnostic>> {
+    // INVARIANT: the grammar accepts every text, so this error is only a way not to panic.
+    let root = grammar::Grammar::parse(rule, text).ok().and_then(|mut pairs| pairs.next());
+    root.map(node::Node).ok_or_else(|| Box::new(Diagnostic::new(Code::Syntax, whole, "this text cannot be parsed")))
+}
+
+use grammar::Rule;
+
+mod grammar {
+    #[derive(pest_derive::Parser)]
+    #[grammar = "syntax/vsm.pest"]
+    pub struct Grammar;
+}
