@@ -1,1 +1,68 @@
-//! The parser and type checker of the vsm language.
+//! The compiler of the vsm language: from text to the typed model of `vsm-core`, or to diagnostics.
+//!
+//! Nothing here does I/O. This crate is internal: depend on `vsm`.
+
+mod check;
+mod diagnostic;
+mod files;
+mod limits;
+mod syntax;
+
+use vsm_core::{Machine, Sources};
+
+pub use diagnostic::{Code, Diagnostic, Severity};
+pub use limits::MAX_FILE_BYTES;
+
+/// Enough for the deepest nesting that the limits allow, in a debug build. Only what is used is ever touched.
+const STACK_BYTES: usize = 64 * 1024 * 1024;
+
+/// All that came of compiling one file.
+#[derive(Debug)]
+pub struct Compilation {
+    pub sources: Sources,
+    /// There whenever the only errors, if any, are in the state graph. A library has none.
+    pub machine: Option<Machine>,
+    /// In order of position.
+    pub diagnostics: Vec<Diagnostic>,
+    /// The name after `machine`, if that much could be read.
+    pub name: Option<String>,
+    /// Whether the file parses, and has neither a `machine` nor anything that only a machine may have.
+    pub is_library: bool,
+}
+
+impl Compilation {
+    pub fn has_errors(&self) -> bool {
+        self.diagnostics.iter().any(Diagnostic::is_error)
+    }
+}
+
+/// Compiles the file at `path`. `loader` gives the text of each file that a `use` names, or says why it cannot.
+pub fn compile(
+    path: &str,
+    text: &str,
+    loader: &mut dyn FnMut(&str) -> Result<String, String>,
+) -> Compilation {
+    stacker::grow(STACK_BYTES, || {
+        let files::Files { sources, trees, mut diagnostics, is_complete } = files::load(path, text, loader);
+        let items = trees.first().map_or(&[][..], |tree| &tree.items);
+        let name = items.iter().find_map(|item| match &item.kind {
+            syntax::ast::ItemKind::Machine(name) => Some(name.text.clone()),
+            _ => None,
+        });
+        let is_library = is_complete && items.iter().all(|item| item.kind.belongs_in_library());
+        let machine = if is_complete { check::check(&trees, &sources, &mut diagnostics) } else { None };
+        diagnostics.sort_by_key(|diagnostic| (diagnostic.span.file, diagnostic.span.start));
+        diagnostics.dedup();
+        diagnostic::keep_the_first(&mut diagnostics);
+        Compilation { sources, machine, diagnostics, name, is_library }
+    })
+}
+
+/// Compiles a machine again from the sources that it carries.
+pub fn recompile(sources: &Sources) -> Compilation {
+    let (path, text) = sources.files.first().map_or(("", ""), |file| (&file.path, &file.text));
+    compile(path, text, &mut |wanted| {
+        let stored = sources.files.iter().skip(1).find(|file| file.path == wanted);
+        stored.map(|file| file.text.clone()).ok_or_else(|| "it was not stored with the machine".to_owned())
+    })
+}

@@ -234,18 +234,32 @@ pub struct Statement {
 
 #[derive(Debug)]
 pub enum StatementKind {
-    Let(Let),
+    Let(Box<Let>),
     Require(Requirement),
-    Assign { place: Expr, operator: Option<Operator>, value: Expr },
-    For { pattern: Pattern, collection: Expr, body: Block },
+    Assign {
+        place: Expr,
+        operator: Option<Operator>,
+        value: Expr,
+    },
+    For {
+        pattern: Box<Pattern>,
+        collection: Expr,
+        body: Block,
+    },
     Establish(Call),
     Revoke(Name),
     Confirm(Template),
     Reply(Expr),
     Assert(Expr),
-    Goto { target: Name, fields: Vec<FieldValue> },
+    Goto {
+        target: Name,
+        fields: Vec<FieldValue>,
+    },
     /// An update such as `xs.push(x);`, a `run`, an `if`, a `match`, or a block's value.
-    Expr { expr: Expr, has_semicolon: bool },
+    Expr {
+        expr: Expr,
+        has_semicolon: bool,
+    },
 }
 
 #[derive(Debug)]
@@ -267,8 +281,13 @@ pub struct Expr {
 pub enum ExprKind {
     Bool(bool),
     /// `digits / 10^decimals`.
-    Number { digits: i128, decimals: u8 },
-    Duration { milliseconds: i128 },
+    Number {
+        digits: i128,
+        decimals: u8,
+    },
+    Duration {
+        milliseconds: i128,
+    },
     Text(String),
     /// A name, a variant, or `self`.
     Path(Path),
@@ -395,10 +414,18 @@ pub enum PatternKind {
     Binding(Name),
     /// A literal, a constant, `None`, or a variant without its fields.
     Value(Expr),
-    Range { low: Option<Expr>, high: Option<Expr>, inclusive: bool },
+    Range {
+        low: Option<Expr>,
+        high: Option<Expr>,
+        inclusive: bool,
+    },
     /// `Some(pattern)`.
     Wrapped(Path, Box<Pattern>),
-    Fields { path: Path, fields: Vec<(Name, Pattern)>, has_rest: bool },
+    Fields {
+        path: Path,
+        fields: Vec<(Name, Pattern)>,
+        has_rest: bool,
+    },
     Alternatives(Vec<Pattern>),
 }
 
@@ -419,4 +446,34 @@ pub struct Template {
 pub enum TemplatePart {
     Text(String),
     Value(Expr),
+}
+
+impl ItemKind {
+    pub fn belongs_in_library(&self) -> bool {
+        matches!(
+            self,
+            Self::Use(_)
+                | Self::Const(_)
+                | Self::Alias(_)
+                | Self::Enum(_)
+                | Self::Struct(_)
+                | Self::Function(_)
+                | Self::Query(_)
+                | Self::Effect(_)
+        )
+    }
+}
+
+impl Expr {
+    pub fn without_brackets(&self) -> &Self {
+        if let ExprKind::Bracketed(inner) = &self.kind { inner.without_brackets() } else { self }
+    }
+
+    /// The name that is the whole of this expression.
+    pub fn as_name(&self) -> Option<&Name> {
+        match &self.without_brackets().kind {
+            ExprKind::Path(Path { qualifier: None, name, .. }) => Some(name),
+            _ => None,
+        }
+    }
 }

@@ -18,9 +18,12 @@ pub fn blank_out(text: &str, origin: &Origin) -> Result<(String, Vec<DocLine>), 
     while let Some(first) = rest.chars().next() {
         let offset = code.len();
         let (length, is_code) = if rest.starts_with("//") {
-            let length = rest.find(['\n', '\r']).unwrap_or(rest.len());
+            let length = rest.find('\n').unwrap_or(rest.len());
             if let Some(doc) = rest[..length].strip_prefix("///").filter(|doc| !doc.starts_with('/')) {
-                docs.push(DocLine { offset, text: doc.strip_prefix(' ').unwrap_or(doc).trim_end().to_owned() });
+                docs.push(DocLine {
+                    offset,
+                    text: doc.strip_prefix(' ').unwrap_or(doc).trim_end().to_owned(),
+                });
             }
             (length, false)
         } else if rest.starts_with("/*") {
@@ -33,23 +36,24 @@ pub fn blank_out(text: &str, origin: &Origin) -> Result<(String, Vec<DocLine>), 
             let Some(length) = string_length(rest) else {
                 // A lost quote pairs every later quote wrongly, so the first text over two lines is the likely cause.
                 let start = first_string_over_lines.unwrap_or(offset);
-                let error = Diagnostic::new(Code::Syntax, origin.span(start..start + 1), "this text is never closed");
+                let error =
+                    Diagnostic::new(Code::Syntax, origin.span(start..start + 1), "this text is never closed");
                 return Err(Box::new(error.with_help("end it with `\"`")));
             };
-            if rest[..length].contains(['\n', '\r']) {
+            if rest[..length].contains('\n') {
                 first_string_over_lines.get_or_insert(offset);
             }
             (length, true)
         } else if first.is_alphanumeric() || first == '_' {
             (rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len()), true)
         } else {
-            (first.len_utf8(), !(first == '\u{feff}' && offset == 0))
+            (first.len_utf8(), true)
         };
         let (piece, after) = rest.split_at(length);
         if is_code {
             code.push_str(piece);
         } else {
-            code.extend(piece.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { '\n' } else { ' ' }));
+            code.extend(piece.bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }));
         }
         rest = after;
     }

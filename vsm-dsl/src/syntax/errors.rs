@@ -10,8 +10,24 @@ use crate::diagnostic::{Code, Diagnostic, closest};
 use crate::limits::{MAX_DIAGNOSTICS, MAX_NESTING};
 
 const ITEM_KEYWORDS: [&str; 18] = [
-    "machine", "use", "const", "type", "enum", "struct", "var", "state", "final", "prop", "role", "query", "effect",
-    "fn", "start", "transition", "invariant", "reachable",
+    "machine",
+    "use",
+    "const",
+    "type",
+    "enum",
+    "struct",
+    "var",
+    "state",
+    "final",
+    "prop",
+    "role",
+    "query",
+    "effect",
+    "fn",
+    "start",
+    "transition",
+    "invariant",
+    "reachable",
 ];
 const STATEMENT_KEYWORDS: [&str; 9] =
     ["require", "goto", "confirm", "reply", "assert", "establish", "revoke", "run", "let"];
@@ -99,11 +115,13 @@ impl Finder<'_> {
         } else {
             self.error(found_range, format!("expected {wanted}, found `{found}`"))
         };
-        if matches!(rule, Rule::missing_close_brace | Rule::missing_close_paren | Rule::missing_close_bracket) {
+        if matches!(rule, Rule::missing_close_brace | Rule::missing_close_paren | Rule::missing_close_bracket)
+        {
             let opener = parent.range().start + parent.text().find(['{', '(', '[']).unwrap_or_default();
             error = error.with_secondary(self.origin.span(opener..opener + 1), "opened here");
         }
-        let slip = if at_line_end && is_separator { None } else { slip(rule, parent, before.trim_end(), after) };
+        let slip =
+            if at_line_end && is_separator { None } else { slip(rule, parent, before.trim_end(), after) };
         self.found.diagnostics.push(error.with_help(slip.unwrap_or_else(|| form(rule, parent).to_owned())));
     }
 
@@ -113,12 +131,14 @@ impl Finder<'_> {
 }
 
 fn begins_line(before: &str) -> bool {
-    before[before.trim_end().len()..].contains(['\n', '\r'])
+    before[before.trim_end().len()..].contains('\n')
 }
 
 fn first_token(text: &str) -> &str {
     let word = text.char_indices().take(40).take_while(|(_, c)| c.is_alphanumeric() || *c == '_');
-    let pair = ["==>", "..=", "=>", "->", "..", "::", "==", "+=", "-=", "&&", "||"].into_iter().find(|p| text.starts_with(p));
+    let pair = ["==>", "..=", "=>", "->", "..", "::", "==", "+=", "-=", "&&", "||"]
+        .into_iter()
+        .find(|p| text.starts_with(p));
     let last = word.last().or(text.char_indices().next());
     pair.unwrap_or(&text[..last.map_or(0, |(at, c)| at + c.len_utf8())])
 }
@@ -199,41 +219,65 @@ fn slip(rule: Rule, parent: &Node, before: &str, after: &str) -> Option<String> 
     let is_lone_word = parent.rule() == Rule::expression_statement && parent.text() == previous;
     let advice = match found {
         _ if previous == "not" => "write `!` for `not`",
-        _ if is_lone_word && previous == "return" => "a function's value is its last expression; a body uses `reply`",
-        _ if is_lone_word && matches!(previous, "while" | "loop") => "the only loop is `for x in collection { … }`",
+        _ if is_lone_word && previous == "return" => {
+            "a function's value is its last expression; a body uses `reply`"
+        }
+        _ if is_lone_word && matches!(previous, "while" | "loop") => {
+            "the only loop is `for x in collection { … }`"
+        }
         _ if is_lone_word && matches!(previous, "elif" | "elsif" | "elseif") => "write `else if`",
-        _ if is_lone_word && previous == "needs" => "`needs` goes in a header; a body has `require` and `assert`",
-        _ if is_lone_word => return closest(previous, STATEMENT_KEYWORDS).map(|word| format!("did you mean `{word}`?")),
+        _ if is_lone_word && previous == "needs" => {
+            "`needs` goes in a header; a body has `require` and `assert`"
+        }
+        _ if is_lone_word => {
+            return closest(previous, STATEMENT_KEYWORDS).map(|word| format!("did you mean `{word}`?"));
+        }
         _ if before.ends_with('+') && found == "+" || before.ends_with("--") => "write `+= 1` or `-= 1`",
         "and" | "&" => "write `&&` for \"and\"",
         "or" => "write `||` for \"or\"",
         "|" if rule != Rule::missing_comma && !in_header => "write `||` for \"or\"",
         "implies" => "write `==>` for \"implies\"",
         "=" if before.ends_with("==") || before.ends_with("!=") => "write `==` or `!=`",
-        "=" if matches!(rule, Rule::missing_open_brace | Rule::missing_semicolon | Rule::missing_close_paren) => {
+        "=" if matches!(
+            rule,
+            Rule::missing_open_brace | Rule::missing_semicolon | Rule::missing_close_paren
+        ) =>
+        {
             "write `==` to compare"
         }
         "=" if matches!(parent.rule(), Rule::field_values) => "a field is given as `name: value`",
         "'" | "“" | "”" | "‘" | "’" | "`" => "text goes in straight double quotes",
-        "#" => "a comment begins with `//`, and an attribute is `#[name]` before an item, field, variant or parameter",
+        "#" => {
+            "a comment begins with `//`, and an attribute is `#[name]` before an item, field, variant or parameter"
+        }
         "=>" | "to" | "→" if in_header => "the arrow is `->`",
         "," if in_header => "join states or roles with `|`",
         "=>" | "->" if rule == Rule::missing_semicolon && !in_header => "write `==>` for \"implies\"",
-        "by" | "after" if in_header => "a header's order is `sources -> targets`, then `by` or `after`, then `needs`",
-        "if" | "when" | "where" | "require" if in_header => "a guard goes in the body, as `require condition;`",
+        "by" | "after" if in_header => {
+            "a header's order is `sources -> targets`, then `by` or `after`, then `needs`"
+        }
+        "if" | "when" | "where" | "require" if in_header => {
+            "a guard goes in the body, as `require condition;`"
+        }
         ".." | "..=" => "a range used as a collection goes in brackets, as in `(0..n)`",
         "?" => "write `Option<T>` for an optional value, and `if` to choose between two values",
         "(" if parent.rule() == Rule::variants => "a variant's fields have names, as in `Card { id: Text }`",
-        "(" if matches!(parent.rule(), Rule::state_item | Rule::goto_statement) => "a state's fields go in braces",
+        "(" if matches!(parent.rule(), Rule::state_item | Rule::goto_statement) => {
+            "a state's fields go in braces"
+        }
         "(" if parent.rule() == Rule::revoke_statement => "`revoke` takes only the prop's name",
-        "{" if parent.rule() == Rule::machine_item => "write `machine Name;`, and its items after it, with no braces",
+        "{" if parent.rule() == Rule::machine_item => {
+            "write `machine Name;`, and its items after it, with no braces"
+        }
         "{" if previous == "else" => "a refusal is a message, as in `else \"why\"`",
         "\"" | "," if parent.has(Rule::require_clause) => "write `require condition else \"why\";`",
         "where" => "only a `type` or `struct` item has a `where`",
         "as" => "there are no casts; a number fits any type whose bounds it can be proved to meet",
         "let" if rule == Rule::stray_item => "a machine's data is declared with `var`, or with `const`",
         "pub" if rule == Rule::stray_item => "every item of a library is visible, so leave `pub` out",
-        _ if rule == Rule::stray_item => return closest(found, ITEM_KEYWORDS).map(|word| format!("did you mean `{word}`?")),
+        _ if rule == Rule::stray_item => {
+            return closest(found, ITEM_KEYWORDS).map(|word| format!("did you mean `{word}`?"));
+        }
         "true" | "false" | "if" | "else" | "match" | "let" | "mut" | "for" | "in" | "is" | "self"
             if matches!(rule, Rule::missing_name | Rule::missing_close_paren | Rule::missing_close_brace) =>
         {
@@ -248,10 +292,16 @@ fn slip(rule: Rule, parent: &Node, before: &str, after: &str) -> Option<String> 
 fn form(rule: Rule, parent: &Node) -> &'static str {
     match (rule, parent.rule()) {
         (Rule::stray_struct_literal, _) => "write it as `(Name { … })`",
-        (Rule::stray_item, _) => "an item begins with a word such as `state`, `transition`, `var`, `type` or `invariant`",
-        (Rule::stray_statement, _) => "a statement is an assignment, or begins with a word such as `let`, `require` or `goto`",
+        (Rule::stray_item, _) => {
+            "an item begins with a word such as `state`, `transition`, `var`, `type` or `invariant`"
+        }
+        (Rule::stray_statement, _) => {
+            "a statement is an assignment, or begins with a word such as `let`, `require` or `goto`"
+        }
         (Rule::missing_item, _) => "put an item after the attribute, or remove it",
-        (_, Rule::transition_item) => "a transition is `transition name(parameters): From -> To by role { … }`",
+        (_, Rule::transition_item) => {
+            "a transition is `transition name(parameters): From -> To by role { … }`"
+        }
         (_, Rule::start_item) => "write `start -> State;` or `start(parameters) -> State { … }`",
         (_, Rule::arm) => "an arm is `pattern => value,` or, to do something, `pattern => { … }`",
         (_, Rule::hole) => "one expression goes between `{` and `}`; write `{{` and `}}` for braces",
@@ -267,7 +317,9 @@ fn form(rule: Rule, parent: &Node) -> &'static str {
         (_, Rule::enum_item | Rule::variant) => "an enum is `enum Name { One, Two { field: Type } }`",
         (_, Rule::struct_item) => "a struct is `struct Name { field: Type }`",
         (_, Rule::var_item) => "a variable is `var name: Type = value;`",
-        (_, Rule::state_item) => "a state is `state Name;`, `state Name { field: Type }` or `final state Name;`",
+        (_, Rule::state_item) => {
+            "a state is `state Name;`, `state Name { field: Type }` or `final state Name;`"
+        }
         (_, Rule::prop_item) => "a prop is `prop Name;` or `prop Name(x: Type) by role;`",
         (_, Rule::query_item) => "a query is `query name(x: Type) -> Type;`",
         (_, Rule::effect_item) => "an effect is `effect name(x: Type) -> Type needs condition then { … };`",
@@ -282,7 +334,9 @@ fn form(rule: Rule, parent: &Node) -> &'static str {
         (_, Rule::catch) => "write `catch error { … }`",
         (_, Rule::run) => "write `run name(arguments);`",
         (_, Rule::closure) => "a closure is `|x| value`",
-        (_, Rule::applied_type | Rule::written_type) => "types look like `0..=9`, `Text(1..=80)` and `List<Type, 8>`",
+        (_, Rule::applied_type | Rule::written_type) => {
+            "types look like `0..=9`, `Text(1..=80)` and `List<Type, 8>`"
+        }
         (Rule::missing_open_brace, _) => "the branches of `if` and the arms of `match` go in braces",
         _ => "add it, or remove the unfinished part",
     }

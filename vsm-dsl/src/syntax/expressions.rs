@@ -66,22 +66,32 @@ impl Builder<'_> {
         let whole = self.climb(first, &mut rest, 0)?;
         match rest.next() {
             Some(Continuation::Link(link)) => self.fail(
-                Diagnostic::new(Code::Syntax, link.operator_span, "expected `&&`, `||` or `==>` after an `is` test")
-                    .with_help("put the test in brackets"),
+                Diagnostic::new(
+                    Code::Syntax,
+                    link.operator_span,
+                    "expected `&&`, `||` or `==>` after an `is` test",
+                )
+                .with_help("put the test in brackets"),
             ),
             _ => Some(whole),
         }
     }
 
     /// Extends `first` by all that follows it and binds at least as tightly as `precedence`.
-    fn climb(&mut self, first: Expr, rest: &mut Peekable<vec::IntoIter<Continuation>>, loosest: u8) -> Option<Expr> {
+    fn climb(
+        &mut self,
+        first: Expr,
+        rest: &mut Peekable<vec::IntoIter<Continuation>>,
+        loosest: u8,
+    ) -> Option<Expr> {
         let mut left = first;
         for precedence in (loosest..=TIGHTEST).rev() {
             let mut links = Vec::new();
             let mut has_compared = false;
             while let Some(next) = rest.next_if(|next| next.precedence() == precedence) {
                 match next {
-                    Continuation::Link(Link { operator_span: span, .. }) | Continuation::VariantTest(_, span)
+                    Continuation::Link(Link { operator_span: span, .. })
+                    | Continuation::VariantTest(_, span)
                         if has_compared =>
                     {
                         let error = Diagnostic::new(Code::Syntax, span, "comparisons cannot be chained");
@@ -91,13 +101,19 @@ impl Builder<'_> {
                         links.push(Link { operand: self.climb(link.operand, rest, precedence + 1)?, ..link });
                     }
                     Continuation::VariantTest(variants, span) => {
-                        left = Expr { span: left.span.to(span), kind: ExprKind::Is(Box::new(left), variants) };
+                        left = Expr {
+                            span: left.span.through(span),
+                            kind: ExprKind::Is(Box::new(left), variants),
+                        };
                     }
                 }
                 has_compared = precedence == COMPARISON;
             }
             if let Some(last) = links.last() {
-                left = Expr { span: left.span.to(last.operand.span), kind: ExprKind::Chain(Box::new(left), links) };
+                left = Expr {
+                    span: left.span.through(last.operand.span),
+                    kind: ExprKind::Chain(Box::new(left), links),
+                };
             }
         }
         Some(left)
@@ -115,7 +131,7 @@ impl Builder<'_> {
         let inner = self.postfixed(node.children().skip(prefixes.len()));
         self.operator_depth = outer_depth;
         Some(prefixes.iter().rev().fold(inner?, |inner, prefix| {
-            let span = self.span(prefix).to(inner.span);
+            let span = self.span(prefix).through(inner.span);
             let wrap = if prefix.rule() == Rule::not { ExprKind::Not } else { ExprKind::Negate };
             Expr { kind: wrap(Box::new(inner)), span }
         }))
@@ -124,7 +140,7 @@ impl Builder<'_> {
     fn postfixed<'text>(&mut self, mut parts: impl Iterator<Item = Node<'text>>) -> Option<Expr> {
         let mut expr = self.primary(&parts.next()?)?;
         for part in parts {
-            let span = expr.span.to(self.span(&part));
+            let span = expr.span.through(self.span(&part));
             let kind = match (part.rule(), expr.kind) {
                 (Rule::arguments, ExprKind::Path(path)) => ExprKind::Call(path, self.arguments(&part)?),
                 (rule, kind) => {
@@ -152,10 +168,14 @@ impl Builder<'_> {
             Rule::path => ExprKind::Path(self.path(node)?),
             Rule::kw_self => ExprKind::Path(Path { qualifier: None, name: self.word(node), span }),
             Rule::state_test => ExprKind::At(self.names_in(node, Rule::sources)),
-            Rule::bracketed if node.has(Rule::range_operator) => ExprKind::Range(self.range(node, Rule::expression)?),
+            Rule::bracketed if node.has(Rule::range_operator) => {
+                ExprKind::Range(self.range(node, Rule::expression)?)
+            }
             Rule::bracketed => ExprKind::Bracketed(Box::new(self.expression_in(node)?)),
             Rule::list => match node.child(Rule::written_type) {
-                Some(key) => ExprKind::Fill(Box::new(self.expression_in(node)?), Box::new(self.written_type(&key)?)),
+                Some(key) => {
+                    ExprKind::Fill(Box::new(self.expression_in(node)?), Box::new(self.written_type(&key)?))
+                }
                 None => ExprKind::List(self.each(node, Rule::expression, Self::expression)?),
             },
             Rule::struct_literal => {
@@ -167,15 +187,21 @@ impl Builder<'_> {
                 ExprKind::Closure(Box::new(parameter), Box::new(self.expression_in(node)?))
             }
             Rule::block => ExprKind::Block(self.block(node)?),
-            Rule::if_expression => {
-                ExprKind::If(self.each(node, Rule::branch, Self::branch)?, self.optional(node, Rule::block, Self::block)?)
-            }
+            Rule::if_expression => ExprKind::If(
+                self.each(node, Rule::branch, Self::branch)?,
+                self.optional(node, Rule::block, Self::block)?,
+            ),
             Rule::match_expression => {
                 ExprKind::Match(Box::new(self.condition_in(node)?), self.each(node, Rule::arm, Self::arm)?)
             }
             Rule::run => {
-                let catch = |builder: &mut Self, catch: &Node| Some((builder.name_in(catch)?, builder.block_in(catch)?));
-                ExprKind::Run(Box::new(Run { call: self.call(node)?, catch: self.optional(node, Rule::catch, catch)? }))
+                let catch = |builder: &mut Self, catch: &Node| {
+                    Some((builder.name_in(catch)?, builder.block_in(catch)?))
+                };
+                ExprKind::Run(Box::new(Run {
+                    call: self.call(node)?,
+                    catch: self.optional(node, Rule::catch, catch)?,
+                }))
             }
             Rule::expression => return self.expression(node),
             _ => return None,
@@ -186,7 +212,11 @@ impl Builder<'_> {
     /// The range in `node`, whose two ends are children of the kind `end`.
     pub fn range(&mut self, node: &Node, end: Rule) -> Option<Range> {
         let mut ends = self.each(node, end, Self::expression)?.into_iter().map(Box::new);
-        Some(Range { low: ends.next()?, high: ends.next()?, inclusive: node.child(Rule::range_operator)?.text() == "..=" })
+        Some(Range {
+            low: ends.next()?,
+            high: ends.next()?,
+            inclusive: node.child(Rule::range_operator)?.text() == "..=",
+        })
     }
 
     pub fn path(&self, node: &Node) -> Option<Path> {

@@ -25,9 +25,11 @@ impl Builder<'_> {
                 ty: self.optional(node, Rule::written_type, Self::written_type)?,
                 value: self.expression_in(node)?,
             }),
-            Rule::type_item => {
-                ItemKind::Alias(Alias { name, ty: self.type_in(node)?, refinement: self.optional_expression_in(node)? })
-            }
+            Rule::type_item => ItemKind::Alias(Alias {
+                name,
+                ty: self.type_in(node)?,
+                refinement: self.optional_expression_in(node)?,
+            }),
             Rule::enum_item => {
                 let variants = self.each(&node.child(Rule::variants)?, Rule::variant, Self::variant)?;
                 ItemKind::Enum(Enum { name, variants })
@@ -86,7 +88,9 @@ impl Builder<'_> {
             Some(match (builder.name_in(argument), argument.child(Rule::string)) {
                 (Some(key), Some(string)) => AttributeArgument::Setting(key, builder.text(&string)?),
                 (word, None) => AttributeArgument::Word(word?),
-                (None, Some(string)) if interpolates => AttributeArgument::Template(builder.template(&string)?),
+                (None, Some(string)) if interpolates => {
+                    AttributeArgument::Template(builder.template(&string)?)
+                }
                 (None, Some(string)) => AttributeArgument::Text(builder.text(&string)?),
             })
         };
@@ -103,8 +107,8 @@ impl Builder<'_> {
         Some(Variant { notes, name: self.word(&name), fields: self.fields_in(node, Rule::fields)? })
     }
 
-    fn fields_in(&mut self, node: &Node, list: Rule) -> Option<Vec<Field>> {
-        let Some(list) = node.child(list) else { return Some(Vec::new()) };
+    fn fields_in(&mut self, node: &Node, rule: Rule) -> Option<Vec<Field>> {
+        let Some(list) = node.child(rule) else { return Some(Vec::new()) };
         self.each(&list, Rule::field, |builder, field| {
             let notes = builder.notes(field, &field.child(Rule::name)?)?;
             builder.field_with(field, notes)

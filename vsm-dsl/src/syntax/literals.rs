@@ -7,7 +7,8 @@ use super::{Rule, errors, parse_rule};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::limits::MAX_DECIMALS;
 
-const DURATION_UNITS: [(&str, i128); 5] = [("ms", 1), ("s", 1_000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
+const DURATION_UNITS: [(&str, i128); 5] =
+    [("ms", 1), ("s", 1_000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
 
 /// A string's value, with the offset in the parsed text of each of its bytes and of its end.
 #[derive(Default)]
@@ -20,20 +21,28 @@ impl Builder<'_> {
     pub fn number(&mut self, node: &Node) -> Option<ExprKind> {
         let span = self.span(node);
         let text = node.text().replace('_', "");
-        let radix = [("0x", 16), ("0o", 8), ("0b", 2)].into_iter().find(|(prefix, _)| text.starts_with(prefix));
-        if let Some(digits) = radix.and_then(|(prefix, radix)| i128::from_str_radix(&text[prefix.len()..], radix).ok()) {
+        let radix =
+            [("0x", 16), ("0o", 8), ("0b", 2)].into_iter().find(|(prefix, _)| text.starts_with(prefix));
+        if let Some(digits) =
+            radix.and_then(|(prefix, radix)| i128::from_str_radix(&text[prefix.len()..], radix).ok())
+        {
             return Some(ExprKind::Number { digits, decimals: 0 });
         }
-        let (figure, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+        let (figure, unit) =
+            text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
         let decimals = figure.split_once('.').map_or(0, |(_, fraction)| fraction.len());
         let Some(decimals) = u8::try_from(decimals).ok().filter(|decimals| *decimals <= MAX_DECIMALS) else {
             let message = format!("this number has more than {MAX_DECIMALS} decimals");
-            return self.fail(Diagnostic::new(Code::NumberTooLarge, span, message).with_help("write fewer decimals"));
+            return self.fail(
+                Diagnostic::new(Code::NumberTooLarge, span, message).with_help("write fewer decimals"),
+            );
         };
         let scale = DURATION_UNITS.iter().find(|(name, _)| *name == unit).map(|&(_, scale)| scale);
         if scale.is_none() && !unit.is_empty() {
             let error = Diagnostic::new(Code::Syntax, span, format!("`{unit}` is not a unit"));
-            return self.fail(error.with_help("a duration has one unit, which is `ms`, `s`, `m`, `h` or `d`, as in `90m`"));
+            return self.fail(
+                error.with_help("a duration has one unit, which is `ms`, `s`, `m`, `h` or `d`, as in `90m`"),
+            );
         }
         let digits = figure.replace('.', "").parse::<i128>().ok();
         let Some(digits) = digits.and_then(|digits| digits.checked_mul(scale.unwrap_or(1))) else {
@@ -45,7 +54,8 @@ impl Builder<'_> {
             None => Some(ExprKind::Number { digits, decimals }),
             Some(_) if digits % divisor == 0 => Some(ExprKind::Duration { milliseconds: digits / divisor }),
             Some(_) => self.fail(
-                Diagnostic::new(Code::Syntax, span, "a duration is a whole number of milliseconds").with_help("round it"),
+                Diagnostic::new(Code::Syntax, span, "a duration is a whole number of milliseconds")
+                    .with_help("round it"),
             ),
         }
     }
@@ -65,8 +75,7 @@ impl Builder<'_> {
             let offset = end - rest.len();
             let after = &rest[first.len_utf8()..];
             let (character, after) = match first {
-                '\r' => ('\n', after.strip_prefix('\n').unwrap_or(after)),
-                '\\' if !is_raw && after.starts_with(['\n', '\r']) => {
+                '\\' if !is_raw && after.starts_with('\n') => {
                     rest = after.trim_start();
                     continue;
                 }
@@ -74,8 +83,11 @@ impl Builder<'_> {
                     let Some(escaped) = escape(after) else {
                         let length = 1 + after.chars().next().map_or(0, char::len_utf8);
                         let message = format!("`{}` is not an escape", &rest[..length]);
-                        let error = Diagnostic::new(Code::Syntax, self.origin.span(offset..offset + length), message);
-                        return self.fail(error.with_help(r#"write `\\` for a backslash, or use a raw string: `r"\d+"`"#));
+                        let error =
+                            Diagnostic::new(Code::Syntax, self.origin.span(offset..offset + length), message);
+                        return self.fail(
+                            error.with_help(r#"write `\\` for a backslash, or use a raw string: `r"\d+"`"#),
+                        );
                     };
                     escaped
                 }
@@ -92,7 +104,8 @@ impl Builder<'_> {
     pub fn template(&mut self, node: &Node) -> Option<Template> {
         let span = self.span(node);
         if self.origin.offsets.is_some() {
-            let error = Diagnostic::new(Code::Syntax, span, "a message cannot be written inside another message");
+            let error =
+                Diagnostic::new(Code::Syntax, span, "a message cannot be written inside another message");
             return self.fail(error.with_help("only an expression goes between `{` and `}`"));
         }
         let Unescaped { value, offsets } = self.unescape(node)?;
@@ -109,7 +122,9 @@ impl Builder<'_> {
             let Some(close) = closing_brace(rest) else {
                 let (brace, span) = (&rest[..1], self.origin.span(offsets[0]..offsets[1]));
                 let error = Diagnostic::new(Code::Syntax, span, format!("this `{brace}` has no partner"));
-                return self.fail(error.with_help(format!("write `{brace}{brace}` for a brace, or `{{name}}` for a value")));
+                return self.fail(
+                    error.with_help(format!("write `{brace}{brace}` for a brace, or `{{name}}` for a value")),
+                );
             };
             parts.extend((!text.is_empty()).then(|| TemplatePart::Text(std::mem::take(&mut text))));
             parts.push(TemplatePart::Value(self.hole(&rest[1..close], &offsets[1..=close])?));

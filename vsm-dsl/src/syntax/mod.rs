@@ -11,7 +11,7 @@ mod patterns;
 mod statements;
 
 use pest::Parser as _;
-use vsm_core::{FileId, Span};
+use vsm_core::Span;
 
 use crate::diagnostic::{Code, Diagnostic};
 use node::{Builder, Origin};
@@ -25,9 +25,10 @@ pub struct Parsed {
     pub is_complete: bool,
 }
 
-pub fn parse(file: FileId, text: &str) -> Parsed {
+pub fn parse(file: u32, text: &str) -> Parsed {
     let origin = Origin { file, offsets: None };
-    let failed = |diagnostic| Parsed { file: ast::File::default(), diagnostics: vec![diagnostic], is_complete: false };
+    let failed =
+        |diagnostic| Parsed { file: ast::File::default(), diagnostics: vec![diagnostic], is_complete: false };
     let (code, docs) = match comments::blank_out(text, &origin) {
         Ok(blanked) => blanked,
         Err(diagnostic) => return failed(*diagnostic),
@@ -53,7 +54,8 @@ pub fn parse(file: FileId, text: &str) -> Parsed {
 fn parse_rule(rule: Rule, text: &str, whole: Span) -> Result<node::Node<'_>, Box<Diagnostic>> {
     // INVARIANT: the grammar accepts every text, so this error is only a way not to panic.
     let root = grammar::Grammar::parse(rule, text).ok().and_then(|mut pairs| pairs.next());
-    root.map(node::Node).ok_or_else(|| Box::new(Diagnostic::new(Code::Syntax, whole, "this text cannot be parsed")))
+    root.map(node::Node)
+        .ok_or_else(|| Box::new(Diagnostic::new(Code::Syntax, whole, "this text cannot be parsed")))
 }
 
 use grammar::Rule;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use pest::iterators::Pair;
-use vsm_core::{FileId, Span};
+use vsm_core::Span;
 
 use super::Rule;
 use super::ast::Name;
@@ -52,7 +52,7 @@ impl<'text> Node<'text> {
 
 /// Where parsed text came from.
 pub struct Origin<'a> {
-    pub file: FileId,
+    pub file: u32,
     /// For an expression inside a string, the offset in the file of each byte, and of the end.
     pub offsets: Option<&'a [usize]>,
 }
@@ -63,7 +63,8 @@ impl Origin<'_> {
             Some(offsets) => offsets.get(at).or(offsets.last()).copied().unwrap_or_default(),
             None => at,
         };
-        Span::new(self.file, place(range.start), place(range.end))
+        // INVARIANT: the limit on a file's size keeps every offset within 32 bits.
+        Span { file: self.file, start: place(range.start) as u32, end: place(range.end) as u32 }
     }
 }
 
@@ -101,7 +102,10 @@ impl<'a> Builder<'a> {
     /// The names, and any `self`, in the child `rule` of `node`.
     pub fn names_in(&self, node: &Node, rule: Rule) -> Vec<Name> {
         let words = node.all(rule).flat_map(|list| list.children());
-        words.filter(|word| matches!(word.rule(), Rule::name | Rule::kw_self)).map(|word| self.word(&word)).collect()
+        words
+            .filter(|word| matches!(word.rule(), Rule::name | Rule::kw_self))
+            .map(|word| self.word(&word))
+            .collect()
     }
 
     /// Builds the child `rule` of `node`, which may be absent.

@@ -37,7 +37,9 @@ impl Builder<'_> {
             PatternKind::Range { low, high, inclusive: operator.text() == "..=" }
         } else {
             match self.operand(&node.child(Rule::pattern_value)?)? {
-                Expr { kind: ExprKind::Path(Path { qualifier: None, name, .. }), .. } if !name.is_capitalised() => {
+                Expr { kind: ExprKind::Path(Path { qualifier: None, name, .. }), .. }
+                    if !name.is_capitalised() =>
+                {
                     binding(name)
                 }
                 value => PatternKind::Value(value),

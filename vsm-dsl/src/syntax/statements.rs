@@ -17,15 +17,15 @@ impl Builder<'_> {
     fn statement(&mut self, statement: &Node) -> Option<Statement> {
         let node = &statement.children().next()?;
         let kind = match node.rule() {
-            Rule::let_statement => StatementKind::Let(Let {
+            Rule::let_statement => StatementKind::Let(Box::new(Let {
                 mutable: node.has(Rule::kw_mut),
                 pattern: self.pattern_in(node)?,
                 ty: self.optional(node, Rule::written_type, Self::written_type)?,
                 value: self.expression_in(node)?,
                 otherwise: self.optional(node, Rule::string, Self::template)?,
-            }),
+            })),
             Rule::for_statement => StatementKind::For {
-                pattern: self.pattern_in(node)?,
+                pattern: Box::new(self.pattern_in(node)?),
                 collection: self.loop_source(&node.child(Rule::loop_source)?)?,
                 body: self.block_in(node)?,
             },
@@ -58,8 +58,11 @@ impl Builder<'_> {
             return Some(StatementKind::Expr { expr, has_semicolon: !node.has(Rule::block_end) });
         };
         let operator = Operator::from_spelling(sign.text().trim_end_matches('='));
-        if let Some(other) = operator.filter(|operator| !matches!(operator, Operator::Add | Operator::Subtract)) {
-            let error = Diagnostic::new(Code::Syntax, self.span(&sign), format!("there is no `{}`", sign.text()));
+        if let Some(other) =
+            operator.filter(|operator| !matches!(operator, Operator::Add | Operator::Subtract))
+        {
+            let error =
+                Diagnostic::new(Code::Syntax, self.span(&sign), format!("there is no `{}`", sign.text()));
             return self.fail(error.with_help(format!("write `x = x {} …;`", other.spelling())));
         }
         let value = self.expression(&node.all(Rule::expression).nth(1)?)?;
@@ -74,7 +77,9 @@ impl Builder<'_> {
     /// The name in `node`, with the arguments that follow it.
     pub fn call(&mut self, node: &Node) -> Option<Call> {
         let name = self.name_in(node)?;
-        let span = node.child(Rule::arguments).map_or(name.span, |arguments| name.span.to(self.span(&arguments)));
+        let span = node
+            .child(Rule::arguments)
+            .map_or(name.span, |arguments| name.span.through(self.span(&arguments)));
         let arguments = self.optional(node, Rule::arguments, Self::arguments)?.unwrap_or_default();
         Some(Call { name, arguments, span })
     }

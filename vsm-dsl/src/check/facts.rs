@@ -1,0 +1,361 @@
+//! What an expression reads and costs, through every function that it calls, and what each site allows of that.
+
+use std::collections::{BTreeMap, HashSet};
+
+use vsm_core::model::{Arithmetic, Expr, ExprKind, FieldId, Pattern, VariableId};
+use vsm_core::types::{Field, Refinement};
+use vsm_core::{Span, Type};
+
+use super::Checker;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::limits::{MAX_EVALUATION_DEPTH, MAX_EXPANSION, MAX_NESTING};
+
+/// Where an expression stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Site {
+    Constant,
+    Refinement,
+    Predicate,
+    /// A prompt or an address.
+    Prompt,
+    Choices,
+    /// A `needs`, or an effect's clause.
+    Header,
+    /// The message of an effect's clause.
+    HeaderMessage,
+    Body,
+    /// A message, a confirmation or a reply.
+    Shown,
+}
+
+/// Each span is the first place, in the expression itself, that leads to the thing.
+#[derive(Clone, Default)]
+pub struct Facts {
+    query: Option<Span>,
+    /// A query, `now()`, `caller()` or `confirmed()`.
+    step: Option<Span>,
+    /// Anything that is not constant.
+    changing: Option<Span>,
+    fault: Option<Span>,
+    variables: BTreeMap<VariableId, Span>,
+    fields: BTreeMap<FieldId, Span>,
+    cost: Cost,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    depth: usize,
+    /// How often the innermost folds and calls run.
+    rounds: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Measure {
+    values: u64,
+    nesting: usize,
+    /// Of evaluating the `where`s on one value.
+    checking: Cost,
+}
+
+impl Cost {
+    fn beside(self, other: Self) -> Self {
+        Self { depth: self.depth.max(other.depth), rounds: self.rounds.saturating_add(other.rounds) }
+    }
+}
+
+impl Checker<'_> {
+    /// `None` if the expression is past a limit.
+    pub(super) fn facts(&mut self, expr: &Expr) -> Option<Facts> {
+        let mut facts = Facts::default();
+        facts.cost = self.gather(expr, &mut facts, 0);
+        self.afford(facts.cost.depth, facts.cost.rounds, expr.span)?;
+        Some(facts)
+    }
+
+    /// Checks that so much more depth and work stay within the limits, at this point of a body.
+    pub(super) fn afford(&mut self, depth: usize, rounds: u64, span: Span) -> Option<()> {
+        if depth + self.scope.flow.depth > MAX_EVALUATION_DEPTH {
+            let message = format!(
+                "evaluating this goes more than {MAX_EVALUATION_DEPTH} operators, branches and calls deep"
+            );
+            return self.fail(
+                Code::TooDeep,
+                span,
+                message,
+                "split a long chain with `let`, or use `sum`, `all` or `match`",
+            );
+        }
+        if rounds.saturating_mul(self.scope.flow.rounds.unwrap_or(1)) > MAX_EXPANSION {
+            let message = "the loops, folds and calls here expand past a million values";
+            return self.fail(
+                Code::TooManyValues,
+                span,
+                message,
+                "nest fewer of them, or make the collections smaller",
+            );
+        }
+        Some(())
+    }
+
+    fn gather(&self, expr: &Expr, facts: &mut Facts, depth: usize) -> Cost {
+        if depth > MAX_EVALUATION_DEPTH {
+            return Cost { depth, rounds: 0 };
+        }
+        let here = expr.span;
+        let note = |fact: &mut Option<Span>, applies: bool| *fact = fact.or(applies.then_some(here));
+        let is_query = matches!(expr.kind, ExprKind::Query(..));
+        let is_step = is_query || matches!(expr.kind, ExprKind::Now | ExprKind::Caller | ExprKind::Confirmed);
+        let is_data = matches!(
+            expr.kind,
+            ExprKind::Variable(_) | ExprKind::Field(_) | ExprKind::At(_) | ExprKind::Established(..)
+        );
+        note(&mut facts.query, is_query);
+        note(&mut facts.step, is_step);
+        note(&mut facts.changing, is_step || is_data);
+        note(&mut facts.fault, can_fault(expr));
+        let mut cost = Cost::default();
+        match &expr.kind {
+            ExprKind::Variable(id) => _ = facts.variables.entry(*id).or_insert(here),
+            ExprKind::Field(id) => _ = facts.fields.entry(*id).or_insert(here),
+            ExprKind::Fit(_) | ExprKind::Struct(_) => cost = self.measure(&expr.ty).checking,
+            ExprKind::Call(id, _) => {
+                let called = &self.function_facts[id.index()];
+                note(&mut facts.query, called.query.is_some());
+                note(&mut facts.step, called.step.is_some());
+                note(&mut facts.changing, called.changing.is_some());
+                note(&mut facts.fault, called.fault.is_some());
+                called.variables.keys().for_each(|id| _ = facts.variables.entry(*id).or_insert(here));
+                cost = Cost { depth: called.cost.depth + 1, rounds: called.cost.rounds.max(1) };
+            }
+            ExprKind::Fold { collection, body, .. } => {
+                let (before, each) =
+                    (self.gather(collection, facts, depth + 1), self.gather(body, facts, depth + 1));
+                let rounds = each.rounds.max(1).saturating_mul(lengths(&collection.ty).1 as u64);
+                let cost = before.beside(Cost { rounds, ..each });
+                return Cost { depth: cost.depth + 2, ..cost };
+            }
+            _ => {}
+        }
+        let cost = expr
+            .operands()
+            .into_iter()
+            .fold(cost, |cost, operand| cost.beside(self.gather(operand, facts, depth + 1)));
+        Cost { depth: cost.depth + 1, ..cost }
+    }
+
+    /// Checks a whole expression against the rules of the site where it stands.
+    pub(super) fn admit(&mut self, expr: Expr, site: Site) -> Option<Expr> {
+        let facts = self.facts(&expr)?;
+        if let Site::Constant | Site::Refinement = site {
+            let local = (site == Site::Constant).then(|| free_local(&expr)).flatten();
+            let Some(span) = facts.changing.or(local) else { return Some(expr) };
+            let help = match site {
+                Site::Refinement => {
+                    "a `where` sees only its own value and constants; an `invariant` sees the rest"
+                }
+                _ => {
+                    "only literals, constants and functions of them go here; `start` can assign any value to a variable"
+                }
+            };
+            return self.fail(
+                Code::NotConstant,
+                span,
+                format!("`{}` is not constant", self.quote(span)),
+                help,
+            );
+        }
+        if let (Some(span), Site::Predicate | Site::Prompt) = (facts.step, site) {
+            let help = "queries, `now()`, `caller()` and `confirmed()` belong to a step; store the value in a variable there";
+            return self.fail(
+                Code::OutsideStep,
+                span,
+                format!("`{}` has a value only during a step", self.quote(span)),
+                help,
+            );
+        }
+        if let (Some(span), Site::Prompt) = (facts.fault, site) {
+            let message = format!("`{}` could fault, and a prompt or address must not", self.quote(span));
+            let help =
+                "only types count here; use `get(i)` for an index, and a divisor whose type has no zero";
+            return self.fail(Code::PromptCanFault, span, message, help);
+        }
+        if let (Some(span), Site::Body | Site::Shown) = (facts.query, site) {
+            self.before_run(span, "a query");
+        }
+        for (&id, &span) in &facts.variables {
+            let Some(variable) = self.variable(id.index(), span) else { continue };
+            if self.scope.flow.unassigned.remove(&id) {
+                let message = format!("`{}` may be read here before it is assigned", variable.field.name);
+                self.complain(
+                    Code::Unassigned,
+                    span,
+                    message,
+                    "assign it earlier in `start`, or give it a value where it is declared",
+                );
+            }
+            if variable.field.is_hidden {
+                self.warn_of_hidden(&variable.field.name, span, site);
+            }
+        }
+        for (id, &span) in &facts.fields {
+            if let Some((name, _)) =
+                self.scope.fields.iter().find(|(_, field)| field.is_hidden && field.id == *id)
+            {
+                self.warn_of_hidden(&name.clone(), span, site);
+            }
+        }
+        Some(expr)
+    }
+
+    fn warn_of_hidden(&mut self, name: &str, span: Span, site: Site) {
+        if matches!(site, Site::Prompt | Site::Choices | Site::HeaderMessage | Site::Shown) {
+            let warning = Diagnostic::new(
+                Code::RevealsHidden,
+                span,
+                format!("this can reveal `{name}`, which is hidden"),
+            );
+            self.warn(
+                warning.with_help("leave it out, or say that it is meant with `#[allow(reveals_hidden)]`"),
+            );
+        }
+    }
+
+    pub(super) fn warn(&mut self, warning: Diagnostic) {
+        let mut allowed = self.machine.allowed.iter().chain(&self.scope.allowed_warnings);
+        if !allowed.any(|code| code == warning.code.as_str()) {
+            self.report(warning);
+        }
+    }
+
+    /// Passes a type that has been written or built, unless it is too large.
+    pub(super) fn within_limits(&mut self, ty: Type, span: Span) -> Option<Type> {
+        let measure = self.measure(&ty);
+        if measure.nesting > MAX_NESTING {
+            return self.fail(
+                Code::TooDeep,
+                span,
+                format!("this type nests more than {MAX_NESTING} deep"),
+                "flatten it",
+            );
+        }
+        if measure.values > MAX_EXPANSION {
+            let message = "this type expands past a million values";
+            return self.fail(
+                Code::TooManyValues,
+                span,
+                message,
+                "make its collections smaller, or keep the data in the host",
+            );
+        }
+        self.afford(measure.checking.depth, measure.checking.rounds, span)?;
+        if let Some(Type::Set(key)) =
+            std::iter::successors(Some(&ty), |ty| ty.item()).find(|ty| matches!(ty, Type::Set(_)))
+        {
+            self.finite(Type::clone(key), span)?;
+        }
+        self.type_measures.extend(declared_at(&ty).map(|name| (name, measure)));
+        Some(ty)
+    }
+
+    fn measure(&self, ty: &Type) -> Measure {
+        if let Some(known) = declared_at(ty).and_then(|name| self.type_measures.get(&name)) {
+            return *known;
+        }
+        let of_fields = |fields: &mut dyn Iterator<Item = &Field>| {
+            fields.map(|field| self.measure(&field.ty)).fold(Measure::default(), |all, one| Measure {
+                values: all.values.saturating_add(one.values),
+                nesting: all.nesting.max(one.nesting),
+                checking: all.checking.beside(one.checking),
+            })
+        };
+        let refined = |inner: Measure, refinement: &Option<Refinement>| {
+            let own = refinement.as_ref().map(|it| self.gather(&it.condition, &mut Facts::default(), 0));
+            Measure {
+                checking: inner.checking.beside(own.map_or_else(Cost::default, |own| Cost {
+                    depth: own.depth + 2,
+                    rounds: own.rounds.max(1),
+                })),
+                ..inner
+            }
+        };
+        let inner = match (ty, ty.item()) {
+            (Type::Alias(alias), _) => refined(self.measure(&alias.ty), &alias.refinement),
+            (Type::Struct(declared), _) => {
+                refined(of_fields(&mut declared.fields.iter()), &declared.refinement)
+            }
+            (Type::Enum(declared), _) => {
+                of_fields(&mut declared.variants.iter().flat_map(|variant| &variant.fields))
+            }
+            (_, Some(item)) => {
+                let (one, count) = (self.measure(item), lengths(ty).1.max(1) as u64);
+                let checking =
+                    Cost { depth: one.checking.depth + 1, rounds: one.checking.rounds.saturating_mul(count) };
+                Measure { values: one.values.saturating_mul(count), checking, ..one }
+            }
+            (_, None) => return Measure { values: 1, ..Measure::default() },
+        };
+        Measure { values: inner.values.max(1), nesting: inner.nesting + 1, ..inner }
+    }
+}
+
+fn declared_at(ty: &Type) -> Option<Span> {
+    match ty {
+        Type::Alias(alias) => Some(alias.span),
+        Type::Struct(declared) => Some(declared.span),
+        Type::Enum(declared) => Some(declared.span),
+        _ => None,
+    }
+}
+
+/// The least and greatest length of a text or collection.
+pub fn lengths(ty: &Type) -> (usize, usize) {
+    match ty.base() {
+        Type::Text(text) => (text.min, text.max),
+        Type::List { min, max, .. } => (*min, *max),
+        Type::Set(key) => (0, key.key_count().unwrap_or_default()),
+        Type::Map { key, .. } => key.key_count().map_or((0, 0), |count| (count, count)),
+        _ => (0, 0),
+    }
+}
+
+/// Whether this node itself can fault, judged by the types of its operands.
+fn can_fault(expr: &Expr) -> bool {
+    match &expr.kind {
+        ExprKind::Fit(_) => true,
+        ExprKind::Struct(_) => !expr.ty.base().refinements().is_empty(),
+        ExprKind::Arithmetic(Arithmetic::Divide | Arithmetic::Remainder, _, divisor) => {
+            divisor.ty.as_number().is_none_or(|range| range.contains(0))
+        }
+        ExprKind::Index(collection, index) => match (collection.ty.map_key(), index.ty.as_number()) {
+            (Some(key), _) => !index.ty.fits_in(key),
+            (None, range) => {
+                range.is_none_or(|range| range.min < 0 || range.max >= lengths(&collection.ty).0 as i128)
+            }
+        },
+        _ => false,
+    }
+}
+
+/// The first read of a local that the expression does not bind itself.
+fn free_local(expr: &Expr) -> Option<Span> {
+    fn bound_by(pattern: &Pattern, bound: &mut HashSet<vsm_core::model::LocalId>) {
+        match pattern {
+            Pattern::Bind(local) => _ = bound.insert(*local),
+            Pattern::Or(alternatives) => alternatives.iter().for_each(|inner| bound_by(inner, bound)),
+            Pattern::Some(inner) => bound_by(inner, bound),
+            Pattern::Variant(_, fields) | Pattern::Struct(fields) => {
+                fields.iter().for_each(|(_, inner)| bound_by(inner, bound))
+            }
+            Pattern::Any | Pattern::Literal(_) | Pattern::Range(..) => {}
+        }
+    }
+    let (mut bound, mut free) = (HashSet::new(), None);
+    expr.walk(&mut |expr| match &expr.kind {
+        ExprKind::Fold { item, .. } => _ = bound.insert(*item),
+        ExprKind::Block(lets, _) => bound.extend(lets.iter().map(|(local, _)| *local)),
+        ExprKind::Match(_, arms) => arms.iter().for_each(|arm| bound_by(&arm.pattern, &mut bound)),
+        ExprKind::Local(local) if !bound.contains(local) => free = free.or(Some(expr.span)),
+        _ => {}
+    });
+    free
+}

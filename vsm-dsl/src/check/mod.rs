@@ -1,0 +1,157 @@
+//! From syntax trees to the typed model.
+//!
+//! Items come in any order, so each definition is checked when it is first needed. A method that gives `None`
+//! has reported why, or met something whose error was reported before; that is what keeps errors from cascading.
+
+mod arithmetic;
+mod attributes;
+mod branches;
+mod calls;
+mod convert;
+mod declare;
+mod definitions;
+mod exhaustive;
+mod expressions;
+mod facts;
+mod flow;
+mod graph;
+mod items;
+mod methods;
+mod names;
+mod operators;
+mod patterns;
+mod scope;
+mod statements;
+mod transitions;
+mod types;
+
+use std::collections::{HashMap, HashSet};
+
+use vsm_core::model::{
+    ConstantId, EffectId, FieldId, FunctionId, PropId, Property, PropertyId, PropertyKind, RoleId, StateId,
+};
+use vsm_core::types::Field;
+use vsm_core::{Machine, Sources, Span, Type};
+
+use crate::diagnostic::{Code, Diagnostic, closest};
+use crate::limits::MAX_DIAGNOSTICS;
+use crate::syntax::ast;
+use declare::Namespace;
+use definitions::Definitions;
+use facts::Facts;
+use scope::Scope;
+
+/// Gives the machine unless there is an error outside the state graph, or the first file is a library.
+pub fn check(files: &[ast::File], sources: &Sources, diagnostics: &mut Vec<Diagnostic>) -> Option<Machine> {
+    let mut checker = Checker { diagnostics: std::mem::take(diagnostics), ..Checker::default() };
+    checker.machine.sources = sources.clone();
+    let items: Vec<_> = files.iter().flat_map(|file| &file.items).collect();
+    checker.declare(&items);
+    checker.items(&items);
+    *diagnostics = checker.diagnostics;
+    if checker.machine.name.is_empty() || diagnostics.iter().any(Diagnostic::is_error) {
+        return None;
+    }
+    diagnostics.extend(graph::diagnostics(&checker.machine));
+    Some(checker.machine)
+}
+
+#[derive(Default)]
+struct Checker<'a> {
+    machine: Machine,
+    diagnostics: Vec<Diagnostic>,
+    scope: Scope<'a>,
+
+    types: Definitions<'a, Type>,
+    constants: Definitions<'a, ConstantId>,
+    variables: Definitions<'a, vsm_core::model::Variable>,
+    props: Definitions<'a, vsm_core::model::Prop>,
+    queries: Definitions<'a, vsm_core::model::Query>,
+    functions: Definitions<'a, FunctionId>,
+    effects: Definitions<'a, EffectId>,
+    /// The definitions being checked, each waiting on the next.
+    pending: Vec<&'a ast::Name>,
+
+    states: Namespace<'a, StateId>,
+    roles: HashMap<&'a str, RoleId>,
+    /// For each variant's name, the enums that have it.
+    enums_with_variant: HashMap<&'a str, Vec<&'a ast::Name>>,
+    /// States that lack a field in the model, because it had an error.
+    broken_states: HashSet<StateId>,
+    state_fields: HashMap<&'a str, Vec<(Type, FieldId)>>,
+    field_count: usize,
+
+    function_facts: Vec<Facts>,
+    /// For each effect, what its `then` establishes.
+    established_by_effect: HashMap<EffectId, Vec<(PropId, Span)>>,
+    /// By the place of the type's name.
+    type_measures: HashMap<Span, facts::Measure>,
+}
+
+impl Checker<'_> {
+    fn report(&mut self, diagnostic: Diagnostic) {
+        self.diagnostics.push(diagnostic);
+    }
+
+    fn complain(&mut self, code: Code, span: Span, message: impl Into<String>, help: impl Into<String>) {
+        self.report(Diagnostic::new(code, span, message).with_help(help));
+    }
+
+    fn fail<T>(
+        &mut self,
+        code: Code,
+        span: Span,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Option<T> {
+        self.complain(code, span, message, help);
+        None
+    }
+
+    /// The error for a name that is none of `known`.
+    fn unknown<'k>(
+        &self,
+        what: &str,
+        name: &ast::Name,
+        known: impl IntoIterator<Item = &'k str>,
+        help: &str,
+    ) -> Diagnostic {
+        // The search reads every name, so it stops once there are more errors than are shown.
+        let near = (self.diagnostics.len() <= MAX_DIAGNOSTICS).then(|| closest(&name.text, known)).flatten();
+        Diagnostic::new(Code::UnknownName, name.span, format!("there is no {what} `{}`", name.text))
+            .with_help(near.map_or_else(|| help.to_owned(), |near| format!("did you mean `{near}`?")))
+    }
+
+    fn reject<T>(&mut self, diagnostic: Diagnostic) -> Option<T> {
+        self.report(diagnostic);
+        None
+    }
+
+    /// The text under `span`, short enough for a message.
+    fn quote(&self, span: Span) -> String {
+        const LONGEST_QUOTE: usize = 60;
+        let text = self.machine.sources.quote(span);
+        text.char_indices()
+            .nth(LONGEST_QUOTE)
+            .map_or_else(|| text.clone(), |(cut, _)| format!("{}…", &text[..cut]))
+    }
+
+    fn property(&mut self, kind: PropertyKind, name: &str, span: Span) -> PropertyId {
+        self.machine.properties.push(Property { kind, name: name.to_owned(), span });
+        PropertyId::new(self.machine.properties.len() - 1)
+    }
+
+    /// Checks each of `parts`, going on after an error so that every one is reported.
+    fn each<P, T>(
+        &mut self,
+        parts: impl IntoIterator<Item = P>,
+        mut check: impl FnMut(&mut Self, P) -> Option<T>,
+    ) -> Option<Vec<T>> {
+        let checked: Vec<_> = parts.into_iter().map(|part| check(self, part)).collect();
+        checked.into_iter().collect()
+    }
+}
+
+fn field_names(fields: &[Field]) -> impl Iterator<Item = &str> {
+    fields.iter().map(|field| field.name.as_str())
+}

@@ -1,0 +1,146 @@
+//! What is in sight at one point of one item.
+
+use std::collections::HashMap;
+
+use vsm_core::model::{FieldId, Local, LocalId, PropId, StateId};
+use vsm_core::{Span, Type};
+
+use super::Checker;
+use super::flow::{Flow, Header};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::syntax::ast::Name;
+
+#[derive(Default)]
+pub struct Scope<'a> {
+    /// The name of the item in hand.
+    pub owner: &'a str,
+    pub is_in_library: bool,
+    pub bindings: HashMap<&'a str, (Binding, Span)>,
+    /// The keys of `bindings`, oldest first.
+    bound: Vec<&'a str>,
+    /// The states whose shared fields are in sight.
+    pub states: Vec<StateId>,
+    pub fields: HashMap<String, SharedField>,
+    /// An earlier error may have hidden some fields, so an unknown name is no news.
+    pub lacks_fields: bool,
+    pub allows_old: bool,
+    pub allowed_warnings: Vec<String>,
+    /// There in `start` and in transitions.
+    pub header: Option<Header>,
+    pub flow: Flow,
+    pub reply: Option<Type>,
+    /// What an effect's `then` establishes.
+    pub established: Vec<(PropId, Span)>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Binding {
+    Local(LocalId),
+    /// In a struct's `where`, a field of the subject.
+    Member(LocalId, usize),
+    /// Its definition had an error.
+    Broken,
+}
+
+pub struct SharedField {
+    pub id: FieldId,
+    pub ty: Type,
+    pub span: Span,
+    pub is_hidden: bool,
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn in_fresh_scope<T>(&mut self, owner: &'a Name, check: impl FnOnce(&mut Self) -> T) -> T {
+        let fresh = Scope { owner: &owner.text, is_in_library: owner.span.file != 0, ..Scope::default() };
+        let outer = std::mem::replace(&mut self.scope, fresh);
+        let checked = check(self);
+        self.scope = outer;
+        checked
+    }
+
+    /// Forgets afterwards what `check` binds.
+    pub(super) fn in_inner_scope<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> T {
+        let depth = self.scope.bound.len();
+        let checked = check(self);
+        for name in self.scope.bound.split_off(depth) {
+            self.scope.bindings.remove(name);
+        }
+        checked
+    }
+
+    /// Brings into sight the fields that all of `states` share.
+    pub(super) fn enter_states(&mut self, states: &[StateId]) {
+        self.scope.states = states.to_vec();
+        self.scope.lacks_fields |= states.iter().any(|state| self.broken_states.contains(state));
+        let Some(&first) = states.first() else { return };
+        for shared in &self.machine[first].fields {
+            let hidden_in = |&state: &StateId| {
+                let state = &self.machine[state];
+                state.position_of(shared.id).map(|position| state.fields[position].field.is_hidden)
+            };
+            if let Some(is_hidden) =
+                states.iter().try_fold(false, |any, state| Some(hidden_in(state)? || any))
+            {
+                let field = SharedField {
+                    id: shared.id,
+                    ty: shared.field.ty.clone(),
+                    span: shared.field.span,
+                    is_hidden,
+                };
+                self.scope.fields.insert(shared.field.name.clone(), field);
+            }
+        }
+    }
+
+    pub(super) fn new_local(&mut self, name: &str, span: Span, ty: Type) -> LocalId {
+        self.machine.locals.push(Local { name: name.to_owned(), span, ty, is_mutable: false });
+        LocalId::new(self.machine.locals.len() - 1)
+    }
+
+    /// Makes a local and names it. Without a type, uses of the name stay silent.
+    pub(super) fn bind(&mut self, name: &'a Name, ty: Option<Type>) -> Option<LocalId> {
+        let local = ty.map(|ty| self.new_local(&name.text, name.span, ty));
+        self.name_local(name, local);
+        local
+    }
+
+    pub(super) fn name_local(&mut self, name: &'a Name, local: Option<LocalId>) {
+        if name.text == "_" {
+            return;
+        }
+        let is_new = self.forbid_shadowing(name);
+        self.introduce(
+            &name.text,
+            name.span,
+            local.filter(|_| is_new).map_or(Binding::Broken, Binding::Local),
+        );
+    }
+
+    pub(super) fn introduce(&mut self, name: &'a str, span: Span, binding: Binding) {
+        if self.scope.bindings.insert(name, (binding, span)).is_none() {
+            self.scope.bound.push(name);
+        }
+    }
+
+    /// Whether `name` is free to use; if not, reports it.
+    pub(super) fn forbid_shadowing(&mut self, name: &Name) -> bool {
+        let text = name.text.as_str();
+        let local = self.scope.bindings.get(text).map(|(_, span)| (*span, "name"));
+        let field = || self.scope.fields.get(text).map(|field| (field.span, "field"));
+        let variable = || {
+            self.variables.span_of(text).filter(|_| !self.scope.is_in_library).map(|span| (span, "variable"))
+        };
+        let Some((earlier, noun)) = local.or_else(field).or_else(variable) else { return true };
+        let error = Diagnostic::new(
+            Code::Shadowing,
+            name.span,
+            format!("`{text}` would hide a {noun} that is in scope"),
+        );
+        self.report(
+            error
+                .with_secondary(earlier, format!("the {noun} is declared here"))
+                .with_help("choose another name"),
+        );
+        false
+    }
+}
