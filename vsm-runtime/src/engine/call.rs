@@ -41,8 +41,18 @@ impl Engine {
 
     /// Where an instance stands, once its due timers have fired.
     pub async fn status(self: &Arc<Self>, caller: &Caller, id: &str) -> Result<Report, Error> {
+        self.status_after(caller, id, succeeded()).await
+    }
+
+    /// The status, behind an outcome that the transport has decided on.
+    pub(crate) async fn status_after(
+        self: &Arc<Self>,
+        caller: &Caller,
+        id: &str,
+        members: Members,
+    ) -> Result<Report, Error> {
         match self.load(id).await?.filter(|found| caller.may_reach(found.machine(), &found.owner)) {
-            Some(instance) => self.status_of(instance, caller, succeeded()).await,
+            Some(instance) => self.status_of(instance, caller, members).await,
             None => Ok(Report::unknown_instance(None, id)),
         }
     }

@@ -129,18 +129,21 @@ impl Evaluation<'_> {
             .read_header(machine, self.configuration())
             .map_err(|refusal| ended(self.refuse_unread(Json::Null, &refusal)))?;
         let transition = &machine[call.transition];
-        if self.request.guards_effects && self.request.revision.is_none() && transition.runs_effect() {
-            return Err(bad_input(format!(
-                "revision: missing; `{}` has an effect, so pass the `revision` of the latest result",
-                transition.json_name
-            )));
-        }
         let fields = || transition.parameters.iter().map(|parameter| &parameter.field);
         let is_for_person = caller.acting(machine, call.transition) == Some(Acting::ForPerson);
         if is_for_person && !given.members().is_empty() {
             let name = &transition.json_name;
             return Err(bad_input(format!(
                 "`{name}` takes no arguments, since the person is asked for them"
+            )));
+        }
+        if self.request.guards_effects && self.request.revision.is_none() && transition.runs_effect() {
+            let others =
+                Reader::for_caller(machine).fields("args", given, fields()).err().filter(|_| !is_for_person);
+            return Err(bad_input(format!(
+                "revision: missing, expected that of the latest result, since `{}` has an effect{}",
+                transition.json_name,
+                others.map(|problems| format!("; {problems}")).unwrap_or_default()
             )));
         }
         let asks_arguments = is_for_person && !transition.parameters.is_empty();

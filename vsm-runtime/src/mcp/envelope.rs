@@ -20,8 +20,8 @@ pub(super) struct Envelope {
 }
 
 impl Envelope {
-    /// The error names every member that is wrong.
-    pub(super) fn open(arguments: JsonObject, route: &Route<'_>) -> Result<Self, String> {
+    /// Also gives what is wrong with it, if anything.
+    pub(super) fn open(arguments: JsonObject, route: &Route<'_>) -> (Self, Vec<String>) {
         let is_start = matches!(route, Route::Step { transition: TransitionId::START, .. });
         let (mut instance, mut revision, mut request_id) = (None, None, None);
         let (mut rest, mut problems) = (Vec::new(), Vec::new());
@@ -52,10 +52,7 @@ impl Envelope {
         if instance.is_none() && !is_start {
             problems.insert(0, "instance: expected the text that `start` gave as `instance`".to_owned());
         }
-        if !problems.is_empty() {
-            return Err(problems.join("; "));
-        }
-        Ok(Self { instance, revision, request_id, arguments: Json::Object(rest) })
+        (Self { instance, revision, request_id, arguments: Json::Object(rest) }, problems)
     }
 }
 

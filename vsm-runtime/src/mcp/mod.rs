@@ -63,22 +63,26 @@ impl Tools {
             ErrorData::invalid_params(message, None)
         };
         let route = self.catalogue.route(&params.name, caller).ok_or_else(|| unknown_tool(&params.name))?;
-        let envelope = match Envelope::open(params.arguments.take().unwrap_or_default(), &route) {
-            Ok(envelope) => envelope,
-            Err(_) if matches!(route, Route::Retired { .. }) => return Err(unknown_tool(&params.name)),
-            Err(problems) => return Ok(respond(Ok(refuse_envelope(&route, problems)))),
-        };
+        let (envelope, problems) = Envelope::open(params.arguments.take().unwrap_or_default(), &route);
         let instance = envelope.instance.as_deref();
-        let (machine, call) = match route {
-            Route::Status => {
-                return Ok(respond(self.engine.status(caller, instance.unwrap_or_default()).await));
-            }
-            Route::Step { machine, transition } => (machine, machine[transition].json_name.as_str()),
+        let step = match route {
+            Route::Status => None,
+            Route::Step { machine, transition } => Some((machine, machine[transition].json_name.as_str())),
             Route::Retired { machine, call } => match self.has_retired(instance, call).await {
-                Ok(true) => (machine, call),
+                Ok(true) => Some((machine, call)),
                 Ok(false) => return Err(unknown_tool(&params.name)),
                 Err(error) => return Ok(respond(Err(error))),
             },
+        };
+        if !problems.is_empty() {
+            let members = refused(RefusalCode::BadInput, problems.join("; "));
+            return Ok(respond(match instance {
+                Some(id) => self.engine.status_after(caller, id, members).await,
+                None => Ok(Report::without_instance(step.map(|(machine, _)| machine), members)),
+            }));
+        }
+        let Some((machine, call)) = step else {
+            return Ok(respond(self.engine.status(caller, instance.unwrap_or_default()).await));
         };
         let mut conversation = Conversation::new(self, caller, &params, &envelope, context);
         if let Some(interruption) = conversation.resume().await? {
@@ -114,11 +118,6 @@ impl Tools {
         let transition = earlier.and_then(|instance| instance.machine().transition_named(call));
         Ok(transition.is_some_and(|id| id != TransitionId::START))
     }
-}
-
-fn refuse_envelope(route: &Route<'_>, problems: String) -> Report {
-    let machine = if let Route::Step { machine, .. } = route { Some(*machine) } else { None };
-    Report::without_instance(machine, refused(RefusalCode::BadInput, problems))
 }
 
 /// Some clients show the model only the text, and some only the structured content, so both say it all.

@@ -107,6 +107,11 @@ impl LogEntry {
     pub fn is_step(&self) -> bool {
         is(&self.entry, Event::Step)
     }
+
+    /// Whether it sets the configuration outright.
+    pub fn is_checkpoint(&self) -> bool {
+        is_checkpoint(&self.entry)
+    }
 }
 
 impl Rerun {
@@ -137,7 +142,7 @@ impl Rerun {
         let Some(version) = self.version.clone() else { return Ok(Ok(())) };
         Ok(if is(entry, Event::Step) {
             self.step(&version, entry)
-        } else if is(entry, Event::Migration) || is(entry, Event::Pruning) {
+        } else if is_checkpoint(entry) {
             self.restore(&version, entry)
         } else {
             Ok(())
@@ -194,6 +199,10 @@ fn read_entry(line: &JournalLine) -> Result<Json, String> {
 
 fn text<'j>(entry: &'j Json, name: &str) -> Option<&'j str> {
     entry.get(name)?.as_str()
+}
+
+fn is_checkpoint(entry: &Json) -> bool {
+    is(entry, Event::Migration) || is(entry, Event::Pruning)
 }
 
 fn is(entry: &Json, event: Event) -> bool {
