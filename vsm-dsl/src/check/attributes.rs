@@ -7,7 +7,7 @@ use vsm_core::model::Prompt;
 
 use super::Checker;
 use super::facts::Site;
-use crate::diagnostic::{Code, Diagnostic, Severity, listed};
+use crate::diagnostic::{Code, Diagnostic, listed};
 use crate::syntax::ast::{Attribute, AttributeArgument as Argument, Notes, Template, Text};
 
 /// What an attribute stands before.
@@ -140,10 +140,8 @@ impl<'a> Checker<'a> {
                 );
             }
             ("allow", codes @ [_, ..]) => {
-                let warnings = Code::ALL
-                    .iter()
-                    .filter(|code| code.severity() == Severity::Warning)
-                    .map(|code| code.as_str());
+                let warnings =
+                    Code::ALL.iter().filter(|code| code.can_be_allowed()).map(|code| code.as_str());
                 for code in codes {
                     let Argument::Word(code) = code else { return false };
                     if warnings.clone().any(|warning| warning == code.text) {

@@ -58,7 +58,7 @@ impl<'a> Checker<'a> {
                 ItemKind::Function(_) => self.functions.declare(name, item),
                 ItemKind::Role(_) => self.add_role(text, item.notes.doc.clone()),
                 ItemKind::State(_) => {
-                    drop(self.states.insert(text, (StateId::new(self.states.len()), name.span)))
+                    self.states.insert(text, (StateId::new(self.states.len()), name.span));
                 }
                 _ => {}
             }

@@ -193,7 +193,11 @@ impl<'a> Checker<'a> {
             (Type::Option(_), [path]) if path.is_option("Some") => Method::IsSome,
             (Type::Option(_), [path]) if path.is_option("None") => Method::IsNone,
             _ => {
-                return self.mismatch(&subject, "an enum", "`is` tests a variant; `==` compares other values");
+                return self.mismatch(
+                    &subject,
+                    "an enum",
+                    "`is` tests a variant; `==` compares other values",
+                );
             }
         };
         Some(wrap(|subject| ExprKind::Method(method, subject, None), subject, Type::Bool))

@@ -73,6 +73,7 @@ codes! {
         TooManyElements = "too_many_elements",
         TooManyValues = "too_many_values",
         NumberTooLarge = "number_too_large",
+        Refuted = "refuted",
     }
     warnings {
         UnreachableCode = "unreachable_code",
@@ -82,10 +83,16 @@ codes! {
         NeverReached = "never_reached",
         Stuck = "stuck",
         Vacuous = "vacuous",
+        Unknown = "unknown",
     }
 }
 
 impl Code {
+    /// Whether `#[allow]` can name it. A verdict is never silenced.
+    pub(crate) fn can_be_allowed(self) -> bool {
+        self.severity() == Severity::Warning && self != Self::Unknown
+    }
+
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|code| code.as_str() == name)
     }
