@@ -31,5 +31,10 @@ pub fn diagnostics(machine: &Machine) -> Vec<Diagnostic> {
         let is_allowed = machine.allowed.iter().chain(&state.allowed).any(|allowed| allowed == code.as_str());
         (!is_allowed).then(|| Diagnostic::new(code, state.span, message).with_help(help))
     };
-    StateGraph::new(machine).defects().into_iter().filter_map(describe).collect()
+    let mut all: Vec<_> = StateGraph::new(machine).defects().into_iter().filter_map(describe).collect();
+    // A missing transition is also why other states cannot finish, so the error says enough.
+    if all.iter().any(Diagnostic::is_error) {
+        all.retain(Diagnostic::is_error);
+    }
+    all
 }

@@ -1,6 +1,12 @@
 //! The compiler's tests.
 
 mod cases;
+mod docs;
+mod libraries;
+mod limits;
+mod meaning;
+mod messages;
+mod mutations;
 
 use vsm_dsl::Compilation;
 
@@ -13,3 +19,24 @@ fn rendered(compilation: &Compilation) -> String {
         compilation.diagnostics.iter().map(|diagnostic| diagnostic.render(&compilation.sources, false));
     each.collect::<Vec<_>>().join("\n\n")
 }
+
+/// A machine with one state, `S`, and these items.
+fn machine_with(items: &str) -> String {
+    format!("machine M; state S; start -> S;\n{items}")
+}
+
+fn codes(compilation: &Compilation) -> Vec<&'static str> {
+    compilation.diagnostics.iter().map(|diagnostic| diagnostic.code.as_str()).collect()
+}
+
+/// Starts the machine, takes `steps`, and gives the last result.
+fn play(text: &str, steps: &[&str]) -> serde_json::Value {
+    let compilation = compile(text);
+    assert!(!compilation.has_errors(), "{}", rendered(&compilation));
+    let machine = compilation.machine.unwrap();
+    let mut script = vsm_core::script::Script::new(&machine);
+    let results = [r#"{"call": "start"}"#].iter().chain(steps).map(|step| script.run_line(step).unwrap());
+    serde_json::from_str(&results.collect::<Vec<_>>().pop().unwrap().to_string()).unwrap()
+}
+
+const CALL_T: &str = r#"{"call": "t"}"#;
