@@ -91,7 +91,9 @@ pub fn wrap(kind: impl FnOnce(Box<Expr>) -> ExprKind, operand: Expr, ty: Type) -
 /// A type as a message names it. The exact bounds of a literal would only distract.
 pub fn describe(ty: &Type) -> String {
     match ty {
-        Type::Number(NumberType { unit: Unit::Decimals(_), min, max }) if min == max => "a number".to_owned(),
+        Type::Number(NumberType { unit: Unit::Decimals(decimals), min, max }) if min == max => {
+            if *decimals == 0 { "an integer" } else { "a number with decimals" }.to_owned()
+        }
         Type::Text(TextType { min, max, format: None }) if min == max => "text".to_owned(),
         _ => format!("`{ty}`"),
     }

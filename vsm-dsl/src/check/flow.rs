@@ -178,7 +178,7 @@ impl<'a> Checker<'a> {
         if let Some((place, help)) = misplaced {
             return self.fail(Code::MisplacedStatement, span, format!("`run` cannot go in {place}"), help);
         }
-        self.before_run(span, "another `run`");
+        self.before_run(span, "a second effect");
         let effect = match self.effects.position(&name.text) {
             Some(position) => self.effect(position, name.span),
             None if self.queries.position(&name.text).or(self.functions.position(&name.text)).is_some() => {

@@ -160,12 +160,17 @@ impl<'a> Checker<'a> {
         span: Span,
     ) -> Option<Expr> {
         let (left, right) = self.pair(left, &link.operand)?;
-        let common = self.meet(&right, &left.ty)?;
+        let is_option = |operand: &Expr| matches!(operand.ty.base(), Type::Option(_));
+        let is_equality = matches!(comparison, Comparison::Equal | Comparison::NotEqual);
+        // An option has no order, so there the option is what must change.
+        let (blamed, other) =
+            if is_option(&left) && !is_equality { (&left, &right) } else { (&right, &left) };
+        let common = self.meet(blamed, &other.ty)?;
         let is_ordered = match common.base() {
             Type::Text(text) => text.format == Some(TextFormat::Date),
             other => other.as_number().is_some(),
         };
-        if !is_ordered && !matches!(comparison, Comparison::Equal | Comparison::NotEqual) {
+        if !is_ordered && !is_equality {
             let message = format!("{} and {} have no order", describe(&left.ty), describe(&right.ty));
             return self.fail(
                 Code::TypeMismatch,

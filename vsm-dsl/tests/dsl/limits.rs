@@ -116,3 +116,8 @@ fn a_thousand_states_compile() {
     let compilation = compile(&format!("machine M; start(n: 0..=9) -> S0; {states}"));
     assert_eq!((codes(&compilation).len(), compilation.machine.unwrap().states.len()), (0, 1_000));
 }
+
+#[test]
+fn a_broken_map_literal_is_not_parsed_twice() {
+    assert!(compile(&machine_with(&replying(&nested("{ [0; (", "1", ") }", 40)))).has_errors());
+}

@@ -1,4 +1,5 @@
 //! The compiler's tests.
+#![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod cases;
 mod docs;
