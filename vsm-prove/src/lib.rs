@@ -1,10 +1,27 @@
-//! The prover and explorer of vsm machines.
+//! The prover and explorer of vsm machines. This crate is internal: depend on `vsm`.
+//!
+//! [`prove`] lowers a machine to a flat [`system`], has several engines search it side by side, replays
+//! every run that they find on the evaluator, and checks the certificate of every proof.
 
 pub mod budget;
-pub mod engines;
+mod engines;
 pub mod explore;
+mod export;
 pub mod lower;
+mod mutate;
+mod options;
+mod proof;
+mod prove;
+mod report;
+mod search;
 pub mod simulate;
 pub mod solver;
 pub mod system;
 pub mod trace;
+mod warnings;
+
+pub use export::horn_clauses;
+pub use mutate::{Mutation, MutationKind, mutate};
+pub use options::{Options, Progress};
+pub use prove::prove;
+pub use report::{Doubt, Finding, Method, PropertyReport, Report, Verdict, Warning};

@@ -4,6 +4,7 @@
 //! certificate has been checked.
 
 mod bounded;
+mod enumeration;
 mod houdini;
 mod pdr;
 pub mod projection;
@@ -12,6 +13,7 @@ pub mod scout;
 mod workspace;
 
 pub use bounded::BoundedSearch;
+pub use enumeration::Enumeration;
 pub use houdini::Houdini;
 pub use pdr::Pdr;
 pub use scout::Scout;
@@ -45,7 +47,7 @@ pub struct Board<'b> {
 }
 
 /// Something true of every reachable configuration of one state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Lemma {
     pub state: StateId,
     pub formula: Formula,

@@ -25,16 +25,14 @@ impl<'s> Workspace<'s> {
     }
 
     pub fn catch_up(&mut self, board: &Board<'_>) {
-        self.learn(board.terms, &board.lemmas[self.lemmas.len()..]);
+        for lemma in copy(board.terms, &mut self.terms, &board.lemmas[self.lemmas.len()..]) {
+            self.add(lemma);
+        }
     }
 
-    /// Takes in lemmas from the arena `from`.
-    pub fn learn(&mut self, from: &Terms, lemmas: &[Lemma]) {
-        let formulas = copy(from, &mut self.terms, lemmas.iter().map(|lemma| lemma.formula).collect());
-        for (&Lemma { state, .. }, formula) in lemmas.iter().zip(formulas) {
-            self.lemmas.push(Lemma { state, formula });
-            self.known[state.index()].push(formula);
-        }
+    pub fn add(&mut self, lemma: Lemma) {
+        self.lemmas.push(lemma);
+        self.known[lemma.state.index()].push(lemma.formula);
     }
 
     /// What holds wherever a step from `source` begins.
@@ -87,13 +85,13 @@ impl<'s> Workspace<'s> {
     }
 }
 
-/// Rebuilds formulas in another clone of the arena that declared their variables.
-pub fn copy(from: &Terms, to: &mut Terms, formulas: Vec<Formula>) -> Vec<Formula> {
+/// Rebuilds lemmas in another clone of the arena that declared their variables.
+pub fn copy(from: &Terms, to: &mut Terms, lemmas: &[Lemma]) -> Vec<Lemma> {
     let mut truths: FxHashMap<Formula, Formula> = FxHashMap::default();
     let mut numbers: FxHashMap<Node, Term> = FxHashMap::default();
     let truth =
         |truths: &FxHashMap<_, Formula>, old: Formula| truths[&old.positive()].negated_if(old.is_negated());
-    for node in from.post_order(formulas.iter().copied().map(Node::Formula), |_| false) {
+    for node in from.post_order(lemmas.iter().map(|lemma| Node::Formula(lemma.formula)), |_| false) {
         let (formula, term) = (|old| truth(&truths, old), |old| numbers[&Node::Term(old)]);
         let number = match node {
             Node::Formula(old) => {
@@ -132,5 +130,5 @@ pub fn copy(from: &Terms, to: &mut Terms, formulas: Vec<Formula>) -> Vec<Formula
         };
         numbers.insert(node, number);
     }
-    formulas.into_iter().map(|old| truth(&truths, old)).collect()
+    lemmas.iter().map(|&old| Lemma { formula: truth(&truths, old.formula), ..old }).collect()
 }

@@ -58,7 +58,7 @@ impl Layout<'_> {
             Type::Struct(declared) => self.record(name, &declared.fields, key),
             Type::Option(item) => {
                 let is_some = self.truth(&format!("{name}.is_some()"), key);
-                Symbolic::Option(is_some, Arc::new(self.value(&format!("{name}.value"), item, key)))
+                Symbolic::Option(is_some, Arc::new(self.value(&held_name(name, item), item, key)))
             }
             Type::List { item, min, max } => {
                 let length = self.number(&format!("{name}.len()"), count, (*min as i128, *max as i128), key);
@@ -110,6 +110,18 @@ impl Layout<'_> {
         }
         let variable = (self.declare)(self.terms, Leaf { name, meaning, range: Some(range), key });
         self.terms.number(variable)
+    }
+}
+
+/// The expression for what an option holds. Inside `None` a slot is at rest, just as `unwrap_or` has it.
+fn held_name(option: &str, item: &Type) -> String {
+    let rest = match item.as_number() {
+        Some(number) => Some(Value::Number(0.clamp(number.min, number.max))),
+        None => item.keys().next(),
+    };
+    match rest {
+        Some(rest) => format!("{option}.unwrap_or({})", show::literal(&rest, item)),
+        None => format!("{option}.value"),
     }
 }
 

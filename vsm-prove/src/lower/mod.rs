@@ -33,6 +33,8 @@ use vsm_logic::{Formula, Terms, Variable};
 use crate::budget::Budget;
 use crate::system::{Aim, Edge, EdgeId, Exit, Goal, Location, Scalar, Slot, System};
 
+/// A unit of lowering may build a few formulas, so this limit on it is a limit on memory.
+pub const MAX_UNITS: u64 = 20_000_000;
 /// The lowering recurses over expressions, with larger frames than the compiler allows for.
 const STACK_BYTES: usize = 256 << 20;
 

@@ -164,6 +164,15 @@ impl System<'_> {
         variable.index() < self.slots.len()
     }
 
+    /// The relevant slots that exist in `state`.
+    pub fn slots_in(&self, state: StateId) -> impl Iterator<Item = &Slot> {
+        self.slots.iter().filter(move |slot| self.is_in(slot, state))
+    }
+
+    pub fn is_in(&self, slot: &Slot, state: StateId) -> bool {
+        slot.is_relevant && slot.field.is_none_or(|id| self.machine[state].position_of(id).is_some())
+    }
+
     /// The edges that leave a state; for `None`, `start`.
     pub fn edges_from(&self, source: Option<StateId>) -> &[EdgeId] {
         source.map_or(&[0], |state| &self.locations[state.index()].edges)

@@ -3,6 +3,7 @@
 //! Nothing that the engines find counts until it has come through here, so they need not be trusted.
 
 mod decode;
+mod table;
 
 pub use decode::Decoder;
 use vsm_core::Type;
@@ -13,7 +14,7 @@ use vsm_core::types::TextType;
 use vsm_core::{Machine, Value};
 use vsm_logic::Assignment;
 
-use crate::system::{Edge, Move, System};
+use crate::system::{Edge, Move, Path, System};
 
 /// A run that the evaluator has made. Every step but the last was committed.
 #[derive(Clone, Debug)]
@@ -22,6 +23,8 @@ pub struct Trace {
     /// Where the run begins, if not with `start`.
     pub from: Option<Configuration>,
     pub steps: Vec<TraceStep>,
+    /// The same run in the flat system, if it begins with `start`.
+    pub(crate) path: Path,
 }
 
 #[derive(Clone, Debug)]
@@ -61,7 +64,7 @@ impl Trace {
         };
         stimuli(&mut decoder);
         decoder.respell();
-        Self::run(system.machine, None, stimuli(&mut decoder)?)
+        Some(Self { path: path.to_vec(), ..Self::run(system.machine, None, stimuli(&mut decoder)?)? })
     }
 
     /// Replays one step from the configuration in `model`, which no run may reach.
@@ -79,7 +82,7 @@ impl Trace {
     }
 
     fn run(machine: &Machine, from: Option<Configuration>, stimuli: Vec<Stimulus>) -> Option<Self> {
-        let mut trace = Self { from, steps: Vec::new() };
+        let mut trace = Self { from, steps: Vec::new(), path: Vec::new() };
         for stimulus in stimuli {
             let current = if trace.steps.is_empty() { trace.from.as_ref() } else { Some(trace.end()?) };
             trace.steps.push(stimulus.run(machine, current)?);

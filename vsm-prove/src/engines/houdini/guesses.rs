@@ -69,13 +69,11 @@ impl Guesses {
         budget: &Budget,
     ) -> Self {
         let (system, terms) = (workspace.system, &mut workspace.terms);
-        let is_here = |slot: &Slot| {
-            slot.is_relevant && slot.field.is_none_or(|id| system.machine[state].position_of(id).is_some())
-        };
+        let is_here = |slot: &Slot| system.is_in(slot, state);
         let is_readable = |terms: &Terms, node| {
             variables_in(terms, [node]).iter().all(|&v| system.slot(v).is_some_and(is_here))
         };
-        let slots: Vec<&Slot> = system.slots.iter().filter(|slot| is_here(slot)).collect();
+        let slots: Vec<&Slot> = system.slots_in(state).collect();
         let templates: Vec<Term> =
             harvest.templates(state).filter(|&term| is_readable(terms, Node::Term(term))).collect();
         let quantities = Quantities::of(terms, &slots);

@@ -1,0 +1,102 @@
+//! A report's proofs as SMT-LIB, for any solver to check.
+
+use std::fmt::Write as _;
+
+use vsm_core::model::PropertyId;
+use vsm_core::show::visible;
+use vsm_logic::smtlib;
+use vsm_logic::{Formula, Node, Terms};
+
+use crate::report::{Evidence, Report};
+use crate::system::{Aim, EdgeId, Path, Scalar, System, variables_in};
+
+impl Report<'_> {
+    /// One script whose every `check-sat` is `unsat` exactly when every property is proved by it. `None` if
+    /// the report was not made [`with_invariant`](crate::Options::with_invariant), or ran out of budget early.
+    pub fn obligations_as_smt(&mut self) -> Option<String> {
+        let lemmas = self.lemmas();
+        let Evidence { system, invariant, witnesses, .. } =
+            self.evidence.as_ref().filter(|evidence| evidence.is_complete)?;
+        let (machine, terms) = (self.machine, &mut system.terms.clone());
+        let mut checks: Vec<(String, Formula)> = Vec::new();
+        for each in invariant.obligations(system, terms) {
+            checks.push((format!("{} keeps the lemmas", edge_name(system, each.edge)), each.formula));
+        }
+        for goal in &system.goals {
+            let (Aim::Fault(id) | Aim::Witness(id)) = goal.aim else { continue };
+            let property = property_name(system, id);
+            match (goal.aim, witnesses.iter().find(|(aim, _)| *aim == goal.aim)) {
+                (Aim::Fault(_), _) => {
+                    checks.extend((invariant.obligations_of(system, terms, goal).into_iter()).map(|each| {
+                        (format!("{} keeps {property}", edge_name(system, each.edge)), each.formula)
+                    }))
+                }
+                (_, Some((_, path))) => {
+                    checks.extend(witness_checks(system, terms, &goal.events, path, &property))
+                }
+                (_, None) => checks.push((format!("no run that meets {property} is known"), Formula::TRUE)),
+            }
+        }
+
+        let mut script = format!("; The proof of `{}`. It holds if every check is unsat.\n", machine.name);
+        for (lemma, states) in lemmas {
+            let states: Vec<&str> = states.iter().map(|&state| machine[state].name.as_str()).collect();
+            let _ = writeln!(script, "; Lemma in {}: {}", states.join(" | "), visible(&lemma));
+        }
+        if checks.is_empty() {
+            checks.push(("the types alone rule out every fault".to_owned(), Formula::FALSE));
+        }
+        for (claim, formula) in checks {
+            // Starting afresh for each check works without a solver's incremental mode.
+            let _ = writeln!(script, "\n; {claim}\n{}(reset)", smtlib::script(terms, formula));
+        }
+        Some(script)
+    }
+}
+
+/// For each step of a witness, that with its slots and inputs as recorded it could go any other way.
+fn witness_checks(
+    system: &System<'_>,
+    terms: &mut Terms,
+    events: &[(EdgeId, Formula)],
+    path: &Path,
+    property: &str,
+) -> Vec<(String, Formula)> {
+    let (mut point, mut checks) = (system.origin(), Vec::new());
+    for (index, step) in path.iter().enumerate() {
+        let (assignment, edge) = (system.assignment(&point, &step.inputs), &system.edges[step.edge]);
+        let exit = edge.exits.iter().find(|exit| assignment.evaluator().formula(terms, exit.commits));
+        point = system.advance(&point, step).map_or(point, |(_, next)| next);
+        let mut claims = vec![exit.map_or(Formula::FALSE, |exit| exit.commits)];
+        for (slot, update) in exit.iter().flat_map(|exit| &exit.updates) {
+            claims.push(Scalar::constant(terms, *slot, point[slot.index()]).equals(terms, *update));
+        }
+        if index + 1 == path.len() {
+            claims.push(
+                events
+                    .iter()
+                    .find(|(edge, _)| *edge == step.edge)
+                    .map_or(Formula::FALSE, |(_, event)| *event),
+            );
+        }
+        let mut conditions = vec![!terms.all(claims)];
+        for variable in variables_in(terms, [Node::Formula(conditions[0])]) {
+            let value = Scalar::constant(terms, variable, assignment.get(terms, variable));
+            conditions.push(Scalar::of(terms, variable).equals(terms, value));
+        }
+        let claim =
+            format!("{} is step {} of a run that meets {property}", edge_name(system, step.edge), index + 1);
+        checks.push((claim, terms.all(conditions)));
+    }
+    checks
+}
+
+pub(super) fn edge_name(system: &System<'_>, edge: EdgeId) -> String {
+    let (machine, edge) = (system.machine, &system.edges[edge]);
+    let source = edge.source.map(|state| format!(" from `{}`", machine[state].name)).unwrap_or_default();
+    format!("`{}`{source}", machine[edge.transition].name)
+}
+
+pub(super) fn property_name(system: &System<'_>, id: PropertyId) -> String {
+    format!("{} `{}`", system.machine[id].kind.as_str(), system.machine[id].name)
+}

@@ -1,0 +1,169 @@
+//! What the prover found.
+
+use vsm_core::eval::Configuration;
+use vsm_core::model::{PropertyId, StateId};
+use vsm_core::{Machine, Span};
+use vsm_logic::Assignment;
+
+use crate::export::Phrase;
+use crate::proof::Invariant;
+use crate::solver::Outside;
+use crate::system::{Aim, Path, System};
+use crate::trace::Trace;
+
+#[non_exhaustive]
+pub struct Report<'m> {
+    pub machine: &'m Machine,
+    /// In the order of the machine's properties.
+    pub properties: Vec<PropertyReport>,
+    pub warnings: Vec<Warning>,
+    /// The solver whose word the proofs by induction rest on; `None` if their certificates were checked.
+    pub solver: Option<Outside>,
+    /// In the units of [`Options::work`](crate::Options::work).
+    pub work: u64,
+    /// `None` if the budget ran out before the machine was lowered.
+    pub(crate) evidence: Option<Evidence<'m>>,
+}
+
+pub(crate) struct Evidence<'m> {
+    /// Its arena holds the lemmas too.
+    pub system: System<'m>,
+    pub invariant: Invariant,
+    /// The invariant implies every proof, including those found by enumeration.
+    pub is_complete: bool,
+    pub witnesses: Vec<(Aim, Path)>,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PropertyReport {
+    pub property: PropertyId,
+    pub finding: Finding,
+}
+
+#[derive(Clone, Debug)]
+pub enum Finding {
+    /// No step of any run breaks it.
+    Holds(Method),
+    Broken {
+        trace: Trace,
+        is_shortest: bool,
+    },
+    /// A `reachable` and a run that gets there.
+    Reached(Trace),
+    /// A `reachable` that no run meets.
+    Unreachable(Method),
+    Unknown(Doubt),
+}
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Proved,
+    Unknown,
+    Refuted,
+}
+
+/// How it was shown that something never happens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// Constants and the ranges of the types leave no way.
+    Types,
+    Induction {
+        uses_lemmas: bool,
+    },
+    /// Of the data that any guard or property depends on.
+    Enumeration {
+        configurations: u64,
+    },
+}
+
+/// What stood in the way of a verdict.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Doubt {
+    /// No run of at most this many steps decides it.
+    pub searched_length: usize,
+    /// A step that decides it, from a configuration that was neither reached nor ruled out.
+    pub step: Option<Trace>,
+    /// An invariant that would rule that step out, as an item of `.vsm` text.
+    pub invariant: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Warning {
+    pub code: &'static str,
+    pub span: Span,
+    pub message: String,
+    pub help: String,
+    pub trace: Option<Trace>,
+}
+
+impl Report<'_> {
+    /// The worst of the properties' verdicts.
+    pub fn verdict(&self) -> Verdict {
+        self.properties.iter().map(|property| property.finding.verdict()).max().unwrap_or(Verdict::Proved)
+    }
+
+    /// The inferred lemmas in `.vsm` syntax, each with the states in which it holds.
+    pub fn lemmas(&mut self) -> Vec<(String, Vec<StateId>)> {
+        let Some(Evidence { system, invariant, .. }) = &mut self.evidence else { return Vec::new() };
+        let mut lemmas = indexmap::IndexMap::<_, Vec<_>>::new();
+        for (state, own) in self.machine.state_ids().zip(&invariant.0) {
+            own.iter().for_each(|&lemma| lemmas.entry(lemma).or_default().push(state));
+        }
+        lemmas.into_iter().map(|(lemma, states)| (Phrase::of(system, lemma), states)).collect()
+    }
+
+    /// Checks that the proofs hold for every run onwards from `configuration`, however it came about. Its
+    /// values must fit their types, and the report must have been made [`with_invariant`](crate::Options::with_invariant).
+    pub fn admits(&mut self, configuration: &Configuration) -> Result<(), String> {
+        let machine = self.machine;
+        let Some(Evidence { system, invariant, is_complete: true, .. }) = &mut self.evidence else {
+            return Err("the proof has no inductive invariant to check against".to_owned());
+        };
+        let mut invariants =
+            machine.predicates.iter().filter(|each| each.kind == vsm_core::model::PredicateKind::Always);
+        let is_broken = |each: &&vsm_core::model::Predicate| {
+            each.applies_in(configuration.state)
+                && !vsm_core::eval::holds(machine, configuration, &each.condition)
+        };
+        if let Some(broken) = invariants.find(is_broken) {
+            return Err(format!("it breaks the invariant `{}`", broken.name));
+        }
+        let point = system.flatten(configuration, &mut system.encoding.identities.clone());
+        let (assignment, state) =
+            (system.assignment(&point, &Assignment::new()), configuration.state.index());
+        let (mut evaluator, mut facts) =
+            (assignment.evaluator(), system.locations[state].given.iter().chain(&invariant.0[state]));
+        match facts.find(|&&fact| !evaluator.formula(&system.terms, fact)).copied() {
+            Some(fact) => Err(format!("it breaks `{}`, which the proof rests on", Phrase::of(system, fact))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Finding {
+    pub fn verdict(&self) -> Verdict {
+        match self {
+            Self::Holds(_) | Self::Reached(_) => Verdict::Proved,
+            Self::Broken { .. } | Self::Unreachable(_) => Verdict::Refuted,
+            Self::Unknown(_) => Verdict::Unknown,
+        }
+    }
+
+    pub fn trace(&self) -> Option<&Trace> {
+        if let Self::Broken { trace, .. } | Self::Reached(trace) = self { Some(trace) } else { None }
+    }
+}
+
+impl Verdict {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Proved => "proved",
+            Self::Unknown => "unknown",
+            Self::Refuted => "refuted",
+        }
+    }
+}

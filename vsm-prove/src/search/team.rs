@@ -1,0 +1,139 @@
+//! The engines, and one round of their work on the cores there are.
+
+use std::sync::{Mutex, PoisonError};
+
+use vsm_core::model::StateId;
+use vsm_logic::{Formula, Terms};
+
+use crate::budget::Budget;
+use crate::engines::{
+    Board, BoundedSearch, Engine, Enumeration, Findings, Houdini, Lemma, Pdr, Ration, Scout, copy,
+};
+use crate::system::{Path, System};
+
+/// The opening tour's work, for each edge and exit.
+const TOUR_UNITS: u64 = 1_500;
+
+pub struct Team<'s> {
+    system: &'s System<'s>,
+    enumerates: bool,
+    /// Each is made when first needed, since most machines are settled before then.
+    scout: Option<Scout<'s>>,
+    enumeration: Option<Enumeration<'s>>,
+    solvers: Vec<Box<dyn Engine + 's>>,
+    finished: Vec<Member>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Member {
+    Enumeration,
+    Solver(usize),
+    Scout,
+}
+
+impl<'s> Team<'s> {
+    pub fn new(system: &'s System<'s>, enumerates: bool) -> Self {
+        Self { system, enumerates, scout: None, enumeration: None, solvers: Vec::new(), finished: Vec::new() }
+    }
+
+    /// `all_open` also has the goals that are not pursued yet, which the engines that take real steps can
+    /// watch for at little cost. Gives nothing once no engine can help.
+    pub fn round(
+        &mut self,
+        board: &Board<'_>,
+        all_open: &[usize],
+        budget: &Budget,
+        units: u64,
+    ) -> Vec<(Member, Findings)> {
+        let (system, wide) = (self.system, Board { open: all_open, ..*board });
+        let ration = |units| Ration { budget: budget.child(u64::MAX), units };
+        let Some(scout) = &mut self.scout else {
+            let size: usize = system.edges.iter().map(|edge| 1 + edge.exits.len()).sum();
+            let findings =
+                self.scout.insert(Scout::new(system)).tour(&wide, &ration(TOUR_UNITS * size as u64));
+            return vec![(Member::Scout, findings)];
+        };
+        if std::mem::take(&mut self.enumerates) {
+            self.enumeration = Enumeration::new(system, all_open, board.improvable);
+            // Alone at first: a small machine needs nothing else.
+            if let Some(enumeration) = &mut self.enumeration {
+                return vec![(Member::Enumeration, enumeration.advance(&wide, &ration(units)))];
+            }
+        }
+        if self.solvers.is_empty() {
+            self.solvers = vec![
+                Box::new(Houdini::new(system)),
+                Box::new(Pdr::new(system)),
+                Box::new(BoundedSearch::new(system)),
+            ];
+        }
+
+        let mut jobs: Vec<(Member, &mut dyn Engine, &Board<'_>, u64)> = Vec::new();
+        for (index, engine) in self.solvers.iter_mut().enumerate() {
+            // Guessing ends by itself, and its lemmas shorten all the other searches.
+            jobs.push((
+                Member::Solver(index),
+                &mut **engine,
+                board,
+                if index == 0 { 3 * units } else { units },
+            ));
+        }
+        jobs.extend(self.enumeration.as_mut().map(|engine| (Member::Enumeration, engine as _, &wide, units)));
+        jobs.extend((!board.open.is_empty()).then_some((Member::Scout, scout as _, &wide, units / 4 + 1)));
+        jobs.retain(|(member, ..)| !self.finished.contains(member));
+        let results = in_parallel(jobs, |(member, engine, board, units)| {
+            (member, engine.advance(board, &ration(units)))
+        });
+        self.finished
+            .extend(results.iter().filter(|(_, findings)| findings.is_finished).map(|(member, _)| *member));
+        let has_worked =
+            !board.open.is_empty() || results.iter().any(|(_, findings)| findings.searched_length > 0);
+        if has_worked { results } else { Vec::new() }
+    }
+
+    pub fn copy_lemmas(&self, member: Member, lemmas: &[Lemma], to: &mut Terms) -> Vec<Lemma> {
+        let Member::Solver(index) = member else { return Vec::new() };
+        copy(self.solvers[index].terms(), to, lemmas)
+    }
+
+    /// How many configurations there are, if they have all been visited and none meets `goal`.
+    pub fn ruled_out_among(&self, goal: usize) -> Option<u64> {
+        self.enumeration.as_ref()?.ruled_out_among(goal)
+    }
+
+    pub fn has_enumerated(&self) -> bool {
+        self.enumeration.as_ref().is_some_and(Enumeration::is_complete)
+    }
+
+    pub fn reachable_set(&self, terms: &mut Terms) -> Option<Vec<Formula>> {
+        self.enumeration.as_ref()?.reachable_set(terms)
+    }
+
+    pub fn stuck_paths(&self) -> Option<Vec<(StateId, Path)>> {
+        self.enumeration.as_ref()?.stuck_paths()
+    }
+}
+
+/// The results come in the order of the jobs.
+pub fn in_parallel<Job: Send, Result: Send>(
+    jobs: Vec<Job>,
+    work: impl Fn(Job) -> Result + Sync,
+) -> Vec<Result> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(jobs.len());
+    let (queue, results) = (Mutex::new(jobs.into_iter().enumerate()), Mutex::new(Vec::new()));
+    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let worker = || {
+        while let Some((index, job)) = next() {
+            let result = work(job);
+            results.lock().unwrap_or_else(PoisonError::into_inner).push((index, result));
+        }
+    };
+    std::thread::scope(|scope| {
+        // If a thread cannot be had, this one does its share.
+        (1..threads).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, worker)));
+        worker();
+    });
+    let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}

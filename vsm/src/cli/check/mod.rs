@@ -1,0 +1,219 @@
+//! `vsm check`, and the proving that other commands do before they start.
+
+mod json;
+mod text;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use vsm_core::{Json, Machine};
+use vsm_dsl::{Code, Diagnostic};
+use vsm_prove::solver::Outside;
+use vsm_prove::{Mutation, Options, Progress, Report, Verdict};
+
+use super::failure::UNKNOWN;
+use super::load::{self, Source};
+use super::{Failure, output, progress};
+
+/// Parse, type-check, check the state graph, and prove every property.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  vsm check machines/refund.vsm --explain")]
+pub struct Arguments {
+    /// Machines, or folders of them.
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Report as one JSON object, whose traces `vsm run --script` can replay.
+    #[arg(long)]
+    json: bool,
+    /// Fail if there is any warning.
+    #[arg(long)]
+    deny_warnings: bool,
+    /// Also show the lemmas that were inferred, and a run that meets each `reachable`.
+    #[arg(long)]
+    explain: bool,
+    /// Drop or weaken each guard and update in turn, and list those that no property notices.
+    #[arg(long)]
+    mutate: bool,
+    #[command(flatten)]
+    proof: ProofFlags,
+}
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Proving")]
+pub struct ProofFlags {
+    /// Give up on a machine after this long [default: 20, or none with --work].
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// Give up on a machine after this much work, in units of about a microsecond. The report then does not
+    /// depend on timing.
+    #[arg(long, value_name = "UNITS")]
+    work: Option<u64>,
+    /// Who decides the proof obligations.
+    #[arg(long, value_enum, default_value_t)]
+    solver: SolverName,
+    /// Never settle a property by visiting every configuration, so that each proof has a certificate.
+    #[arg(long)]
+    no_enumeration: bool,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum SolverName {
+    #[default]
+    Builtin,
+    Z3,
+    Cvc5,
+}
+
+/// All that was found out about one file.
+struct Checked<'c> {
+    source: &'c Source,
+    /// The compiler's and the prover's.
+    diagnostics: Vec<Diagnostic>,
+    /// `None` if the file is invalid or a library.
+    report: Option<Report<'c>>,
+    lemmas: Vec<(String, Vec<vsm_core::model::StateId>)>,
+    mutations: Option<Vec<Mutation>>,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+    let interrupt = progress::interrupt_flag();
+    let mut options = arguments.proof.options();
+    options.cancel = Some(interrupt.clone());
+    let (mut entries, mut worst) = (Vec::new(), Verdict::Proved);
+    for (index, source) in load::sources(&arguments.paths)?.iter().enumerate() {
+        let mut checked = Checked::new(source, &options)?;
+        if let Some(report) =
+            checked.report.as_ref().filter(|report| arguments.mutate && report.verdict() == Verdict::Proved)
+        {
+            let status = || format!("mutating {}", report.machine.name);
+            checked.mutations =
+                Some(progress::with_status_line(status, || vsm_prove::mutate(report.machine, &options))?);
+        }
+        let is_denied = arguments.deny_warnings && !checked.diagnostics.is_empty();
+        worst = worst.max(checked.verdict().filter(|_| !is_denied).unwrap_or(Verdict::Refuted));
+        if arguments.json {
+            entries.push(json::entry(&checked));
+        } else {
+            output::print(if index == 0 { "" } else { "\n" });
+            output::eprint(text::diagnostics(&checked));
+            output::print(text::report(&checked, arguments.explain));
+            output::eprint(if is_denied {
+                "error: there are warnings, and `--deny-warnings` was given\n"
+            } else {
+                ""
+            });
+        }
+    }
+    if arguments.json {
+        output::print_exactly(format_args!("{:#}\n", Json::object([("machines", Json::Array(entries))])));
+    }
+    if interrupt.load(Ordering::Relaxed) {
+        output::eprint("interrupted: this is what was known by then\n");
+    }
+    Ok(match worst {
+        Verdict::Proved => ExitCode::SUCCESS,
+        Verdict::Unknown => ExitCode::from(UNKNOWN),
+        Verdict::Refuted => ExitCode::FAILURE,
+    })
+}
+
+/// Loads and proves machines in order to run them, and shows what was proved on standard error.
+pub fn proved_machines(
+    paths: &[PathBuf],
+    allow_unproved: bool,
+    flags: &ProofFlags,
+) -> Result<Vec<Machine>, Failure> {
+    let mut machines = Vec::new();
+    for source in load::sources(paths)? {
+        let checked = Checked::new(&source, &flags.options())?;
+        output::eprint(format_args!("{}{}", text::diagnostics(&checked), text::report(&checked, false)));
+        let path = &source.path;
+        match checked.verdict() {
+            Some(Verdict::Refuted) => {
+                return Err(Failure::new(format!("`{path}` is refuted, so it is not served"))
+                    .help("mend what is shown above"));
+            }
+            Some(Verdict::Unknown) if !allow_unproved => {
+                let help = "raise `--timeout`, or pass `--allow-unproved`: every property is still checked at each step";
+                return Err(Failure::new(format!("`{path}` is not proved, so it is not served"))
+                    .help(help)
+                    .status(UNKNOWN));
+            }
+            _ => machines.push(source.machine()?.clone()),
+        }
+    }
+    Ok(machines)
+}
+
+/// Proves one machine, showing progress on a terminal.
+pub fn prove(machine: &Machine, mut options: Options) -> Result<Report<'_>, Failure> {
+    let latest = Arc::new(Mutex::new(None));
+    let shared = latest.clone();
+    options.on_progress =
+        Some(Arc::new(move |progress| drop(shared.lock().map(|mut latest| *latest = Some(progress)))));
+    let status = || match latest.lock().ok().and_then(|latest| *latest) {
+        Some(Progress { settled, properties, searched_length, lemmas, .. }) => {
+            format!(
+                "proving {}: {settled} of {properties} settled, {searched_length} steps deep, {lemmas} lemmas",
+                machine.name
+            )
+        }
+        None => format!("proving {}", machine.name),
+    };
+    Ok(progress::with_status_line(status, || vsm_prove::prove(machine, &options))?)
+}
+
+impl<'c> Checked<'c> {
+    fn new(source: &'c Source, options: &Options) -> Result<Self, Failure> {
+        let mut report = source.machine().ok().map(|machine| prove(machine, options.clone())).transpose()?;
+        let mut diagnostics = source.compilation.diagnostics.clone();
+        diagnostics.extend(report.iter().flat_map(|report| &report.warnings).filter_map(|warning| {
+            Some(
+                Diagnostic::new(Code::from_name(warning.code)?, warning.span, &warning.message)
+                    .with_help(&warning.help),
+            )
+        }));
+        let lemmas = report.as_mut().map(Report::lemmas).unwrap_or_default();
+        Ok(Self { source, diagnostics, report, lemmas, mutations: None })
+    }
+
+    /// `None` if the file is invalid. A library has no properties, so none of them fails.
+    fn verdict(&self) -> Option<Verdict> {
+        let verdict = self.report.as_ref().map_or(Verdict::Proved, Report::verdict);
+        (!self.source.compilation.has_errors()).then_some(verdict)
+    }
+}
+
+impl ProofFlags {
+    pub fn options(&self) -> Options {
+        let mut options = self.work.map_or_else(Options::default, Options::with_work);
+        options.timeout = self.timeout.or(options.timeout);
+        options.enumerates = !self.no_enumeration;
+        options.solver = match self.solver {
+            SolverName::Builtin => None,
+            SolverName::Z3 => Some(Outside::Z3),
+            SolverName::Cvc5 => Some(Outside::Cvc5),
+        };
+        options
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or("expected a number of seconds, such as `30` or `0.5`")
+}
+
+/// The run behind one of the prover's warnings.
+fn trace_of<'r>(
+    diagnostic: &Diagnostic,
+    report: Option<&'r Report<'_>>,
+) -> Option<&'r vsm_prove::trace::Trace> {
+    let mut warnings = report?.warnings.iter();
+    warnings
+        .find(|warning| (warning.code, warning.span) == (diagnostic.code.as_str(), diagnostic.span))?
+        .trace
+        .as_ref()
+}

@@ -1,0 +1,122 @@
+//! Finds, reads and compiles `.vsm` files.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use vsm_core::source::SourceFile;
+use vsm_core::{Machine, Sources, Span};
+use vsm_dsl::{Code, Compilation, Diagnostic, MAX_FILE_BYTES};
+
+use super::{Failure, output};
+
+/// One file, valid or not.
+pub struct Source {
+    pub path: String,
+    pub compilation: Compilation,
+}
+
+/// Compiles each file, and each machine in each folder and below it.
+pub fn sources(paths: &[PathBuf]) -> Result<Vec<Source>, Failure> {
+    let mut sources = Vec::new();
+    for path in paths {
+        if !path.is_dir() {
+            sources.push(Source::read(path));
+            continue;
+        }
+        let files = files_under(path)
+            .map_err(|error| Failure::new(format!("cannot list `{}`: {error}", path.display())))?;
+        let before = sources.len();
+        let is_wanted = |source: &Source| !source.compilation.is_library || source.compilation.has_errors();
+        sources.extend(files.iter().map(|file| Source::read(file)).filter(is_wanted));
+        if sources.len() == before {
+            return Err(Failure::new(format!("there is no machine in `{}`", path.display()))
+                .help("a machine is a `.vsm` file with a `machine Name;` line"));
+        }
+    }
+    Ok(sources)
+}
+
+/// The one valid machine at `path`. Its diagnostics go to standard error.
+pub fn machine(path: &Path) -> Result<Machine, Failure> {
+    let [source] = &sources(&[path.to_owned()])?[..] else {
+        return Err(
+            Failure::new(format!("`{}` holds several machines", path.display())).help("name one file")
+        );
+    };
+    for diagnostic in &source.compilation.diagnostics {
+        output::eprint(format_args!("{}\n\n", diagnostic.render(&source.compilation.sources, true)));
+    }
+    source.machine().cloned()
+}
+
+impl Source {
+    fn read(path: &Path) -> Self {
+        let name = path.to_string_lossy().into_owned();
+        let compilation = match read_text(path) {
+            Ok(text) => vsm_dsl::compile(&name, &text, &mut |used| read_text(Path::new(used))),
+            Err(reason) => Compilation {
+                sources: Sources { files: vec![SourceFile { path: name.clone(), text: String::new() }] },
+                machine: None,
+                diagnostics: vec![Diagnostic::new(
+                    Code::UnreadableFile,
+                    Span::default(),
+                    format!("cannot read `{name}`: {reason}"),
+                )],
+                name: None,
+                is_library: false,
+            },
+        };
+        Self { path: name, compilation }
+    }
+
+    pub fn machine(&self) -> Result<&Machine, Failure> {
+        match &self.compilation.machine {
+            _ if self.compilation.has_errors() => Err(Failure::new(format!("`{}` is invalid", self.path))),
+            Some(machine) => Ok(machine),
+            None => Err(Failure::new(format!("`{}` is a library, not a machine", self.path))
+                .help("name a file that has a `machine Name;` line")),
+        }
+    }
+}
+
+/// Reads just enough of an oversized file for the compiler to refuse it.
+fn read_text(path: &Path) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| error.to_string())?;
+    if bytes.len() > MAX_FILE_BYTES {
+        return Ok(String::from_utf8_lossy(&bytes).into_owned());
+    }
+    if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+        return Err("it is UTF-16; save it as UTF-8".to_owned());
+    }
+    String::from_utf8(bytes).map_err(|error| {
+        let line = 1 + error.as_bytes()[..error.utf8_error().valid_up_to()]
+            .iter()
+            .filter(|&&byte| byte == b'\n')
+            .count();
+        format!("line {line} is not UTF-8; save the file as UTF-8")
+    })
+}
+
+/// In order of name. Hidden entries, such as editors' lock files, and links to folders are passed over.
+fn files_under(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let (mut pending, mut files) = (vec![folder.to_owned()], Vec::new());
+    while let Some(folder) = pending.pop() {
+        for entry in std::fs::read_dir(folder)? {
+            let entry = entry?;
+            if entry.file_name().as_encoded_bytes().starts_with(b".") {
+                continue;
+            }
+            if entry.file_type()?.is_dir() {
+                pending.push(entry.path());
+            } else if entry.path().extension().is_some_and(|extension| extension.eq_ignore_ascii_case("vsm"))
+            {
+                files.push(entry.path());
+            }
+        }
+    }
+    files.sort();
+    Ok(files)
+}

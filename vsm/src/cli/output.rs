@@ -1,0 +1,42 @@
+//! Writing to the terminal. Colour is dropped where it is not wanted.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+
+use anstyle::{AnsiColor, Style};
+
+pub const STRONG: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+
+/// Writes a result for people.
+pub fn print(text: impl Display) {
+    write_result(anstream::stdout().lock(), text);
+}
+
+/// Writes a result for programs, from which no character may be dropped.
+pub fn print_exactly(text: impl Display) {
+    write_result(std::io::stdout().lock(), text);
+}
+
+/// A reader that has gone away is no error, but a result that is lost is.
+fn write_result(mut out: impl Write, text: impl Display) {
+    if let Err(error) = out.write_all(text.to_string().as_bytes()).and_then(|()| out.flush())
+        && error.kind() != ErrorKind::BrokenPipe
+    {
+        eprint(format_args!("error: cannot write to standard output: {error}\n"));
+        std::process::exit(1);
+    }
+}
+
+pub fn eprint(text: impl Display) {
+    // There is nowhere left to report a failure.
+    let _ = anstream::stderr().lock().write_all(text.to_string().as_bytes());
+}
+
+/// `1 step`, `2 steps`.
+pub fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}

@@ -1,0 +1,71 @@
+//! z3 and cvc5 prove again what the built-in solver proved, and fail to prove what it refuted.
+
+use std::process::Command;
+
+use crate::support::{expectations, files, finish, vsm};
+
+const SOLVERS: [&str; 2] = ["z3", "cvc5"];
+const WORK: &str = "40000000";
+
+/// Each valid machine, and whether it is proved.
+fn machines() -> Vec<(String, bool)> {
+    let cases = files("cases", ".vsm").into_iter().map(|path| (expectations(&path, "expect").concat(), path));
+    let valid = cases
+        .filter(|(expected, _)| !expected.starts_with("invalid"))
+        .map(|(expected, path)| (path, expected == "proved"));
+    valid.chain(files("machines", ".vsm").into_iter().map(|path| (path, true))).collect()
+}
+
+fn generate(path: &str, flags: &[&str], folder: &tempfile::TempDir) -> String {
+    let finished =
+        vsm(&[&["gen", "smt", path, "--work", WORK, "--out", folder.path().to_str().unwrap()], flags]
+            .concat());
+    assert_eq!(finished.status, 0, "{path}: {}", finished.stderr);
+    finished.stdout.trim().to_owned()
+}
+
+#[test]
+fn exported_obligations_are_unsat_exactly_for_proved_machines() {
+    let folder = tempfile::tempdir().unwrap();
+    for (path, is_proved) in machines() {
+        let script = generate(&path, &[], &folder);
+        let checks = std::fs::read_to_string(&script).unwrap().matches("(check-sat)").count();
+        for solver in SOLVERS {
+            let answers = finish(Command::new(solver).arg(&script), "").stdout;
+            let count = |wanted| answers.lines().filter(|answer| *answer == wanted).count();
+            assert_eq!(count("unsat") + count("sat"), checks, "{solver} on {path}: {answers}");
+            assert_eq!(count("sat") == 0, is_proved, "{solver} on {path}");
+        }
+    }
+}
+
+#[test]
+fn either_solver_can_decide_the_obligations() {
+    for (path, _) in machines().into_iter().filter(|(_, is_proved)| *is_proved) {
+        for solver in SOLVERS {
+            let report = vsm(&["check", &path, "--json", "--solver", solver, "--timeout", "300"]).json();
+            assert_eq!(report["machines"][0]["verdict"], "proved", "{solver} on {path}");
+            assert_eq!(report["machines"][0]["solver"], solver);
+        }
+    }
+}
+
+#[test]
+fn horn_clauses_are_sat_exactly_when_no_run_faults() {
+    let folder = tempfile::tempdir().unwrap();
+    let expected = [
+        ("machines/refund.vsm", "sat"),
+        ("machines/deploy.vsm", "sat"),
+        ("cases/arithmetic/order.vsm", "sat"),
+        ("cases/traps/timer_holds.vsm", "sat"),
+        ("cases/traps/rollback_holds.vsm", "sat"),
+        ("cases/traps/start_only_breaks.vsm", "unsat"),
+        ("cases/traps/spends_catch_breaks.vsm", "unsat"),
+        ("cases/workflows/panel_bug.vsm", "unsat"),
+        ("cases/protocols/die_hard.vsm", "unsat"),
+    ];
+    for (path, answer) in expected {
+        let script = generate(path, &["--horn"], &folder);
+        assert_eq!(finish(Command::new("z3").args(["-T:120", &script]), "").stdout.trim(), answer, "{path}");
+    }
+}
