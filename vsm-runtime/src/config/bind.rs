@@ -123,7 +123,7 @@ impl<'m> Declaration<'m> {
         let name = self.name;
         let members: Vec<_> =
             self.parameters.iter().map(|field| format!("\"{}\": …", field.json_name)).collect();
-        let answer = self.result.map(|result| format!(" and prints a `{result}`")).unwrap_or_default();
+        let answer = self.result.map(|result| format!(" and prints the `{result}`")).unwrap_or_default();
         let header = if name.is_ascii() { format!("[host.{name}]") } else { format!("[host.\"{name}\"]") };
         format!(
             "{header}\n\

@@ -58,7 +58,7 @@ impl Config {
                 servers.extend(root.tables("mcp").into_iter().filter_map(ServerStanza::read));
                 root.finish();
             }
-            Err(error) => mistakes.add(Mistake::at(error.span().unwrap_or(0..0), error.message())),
+            Err(error) => mistakes.add(syntax_mistake(&error)),
         }
         if mistakes.is_empty() {
             hosts.iter().for_each(|host| host.check_server(&servers, &mistakes));
@@ -86,4 +86,12 @@ impl ConfigSource {
         });
         source.map_err(|cause| ConfigError::Unreadable { path, cause })
     }
+}
+
+fn syntax_mistake(error: &toml::de::Error) -> Mistake {
+    let mistake = Mistake::at(error.span().unwrap_or(0..0), error.message());
+    // The parser takes a bare `./shop` or `30s` for a broken number.
+    let is_bare_text =
+        ["mantissa", "number", "must be quoted"].iter().any(|word| error.message().contains(word));
+    if is_bare_text { mistake.help("text goes in quotes") } else { mistake }
 }

@@ -119,12 +119,11 @@ impl UrlTemplate {
             Some(Part::Literal(text)) => text.as_str(),
             _ => "",
         };
-        let origin = parse_url(fixed)?;
         let authority_ends = fixed.split_once("://").is_some_and(|(_, rest)| rest.contains(['/', '?']));
         if template.parts.len() > 1 && !authority_ends {
             return Err("an argument can go only in the path or the query, not in the server's name".into());
         }
-        Ok(Self { template, origin })
+        Ok(Self { origin: parse_url(fixed)?, template })
     }
 
     pub fn origin(&self) -> &Url {

@@ -2,8 +2,13 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
 
+#[path = "../support/bound.rs"]
+mod bound;
+mod postgres_binding;
 #[path = "../support/postgres_server.rs"]
 mod postgres_server;
 mod postgres_store;
+#[path = "../support/sql_suite.rs"]
+mod sql_suite;
 #[path = "../support/store_suite.rs"]
 mod store_suite;
