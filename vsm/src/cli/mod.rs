@@ -2,11 +2,21 @@
 
 mod check;
 mod failure;
+mod fire;
 mod generate;
+mod instances;
 mod load;
+mod log;
+mod logging;
+mod migrate;
 mod output;
 mod progress;
+mod prune;
+mod replay;
+mod resolve;
 mod run;
+mod serve;
+mod stored;
 
 use std::process::ExitCode;
 
@@ -28,6 +38,14 @@ enum Command {
     Check(check::Arguments),
     Run(run::Arguments),
     Gen(generate::Arguments),
+    Serve(serve::Arguments),
+    Fire(fire::Arguments),
+    Resolve(resolve::Arguments),
+    Instances(instances::Arguments),
+    Log(log::Arguments),
+    Replay(replay::Arguments),
+    Prune(prune::Arguments),
+    Migrate(migrate::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -35,6 +53,14 @@ pub fn main() -> ExitCode {
         Command::Check(arguments) => check::run(arguments),
         Command::Run(arguments) => run::run(arguments),
         Command::Gen(arguments) => generate::run(arguments),
+        Command::Serve(arguments) => serve::run(arguments),
+        Command::Fire(arguments) => fire::run(arguments),
+        Command::Resolve(arguments) => resolve::run(arguments),
+        Command::Instances(arguments) => instances::run(arguments),
+        Command::Log(arguments) => log::run(arguments),
+        Command::Replay(arguments) => replay::run(arguments),
+        Command::Prune(arguments) => prune::run(arguments),
+        Command::Migrate(arguments) => migrate::run(arguments),
     };
     result.unwrap_or_else(Failure::report)
 }

@@ -1,0 +1,109 @@
+//! `vsm instances`: list what a store holds.
+
+use std::process::ExitCode;
+
+use vsm_core::Json;
+use vsm_core::time::format_time;
+use vsm_runtime::engine::{Engine, Summary};
+
+use super::stored::{StoreFlag, exit_code, print_table};
+use super::{Failure, output};
+
+/// List the instances in a store
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Only those of this machine
+    #[arg(long, value_name = "NAME")]
+    machine: Option<String>,
+    /// Only those in this state
+    #[arg(long, value_name = "NAME")]
+    state: Option<String>,
+    /// Only those that wait for `vsm resolve`
+    #[arg(long)]
+    in_doubt: bool,
+    /// One JSON object a line, with each instance's data
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    store: StoreFlag,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+    arguments.store.operate(async |engine| {
+        let mut rows = Vec::new();
+        let is_complete = for_each(engine, arguments.machine.as_deref(), async |summary| {
+            let is_in_doubt = summary.effect.as_ref().is_some_and(|effect| effect.doubt.is_some());
+            let is_in_state = arguments.state.as_ref().is_none_or(|state| *state == summary.state);
+            match (is_in_state && (is_in_doubt || !arguments.in_doubt), arguments.json) {
+                (true, true) => output::print_exactly(format_args!("{}\n", to_json(summary))),
+                (true, false) => rows.push((summary.stepped_at, to_row(summary))),
+                (false, _) => {}
+            }
+            Ok(())
+        })
+        .await?;
+        if !arguments.json {
+            rows.sort();
+            let heading =
+                ["INSTANCE", "MACHINE", "VERSION", "STATE", "REVISION", "OWNER", "LAST STEP", "EFFECT"];
+            print_table(heading, rows.into_iter().map(|(_, row)| row).collect());
+        }
+        Ok(exit_code(is_complete))
+    })
+}
+
+/// Visits every instance, going on past any that is damaged. It says whether there was none such.
+pub async fn for_each(
+    engine: &Engine,
+    machine: Option<&str>,
+    mut visit: impl AsyncFnMut(Summary) -> Result<(), vsm_runtime::engine::Error>,
+) -> Result<bool, Failure> {
+    let (mut instances, mut is_complete) = (engine.instances(machine), true);
+    while let Some(summary) = instances.next().await? {
+        let visited = match summary {
+            Ok(summary) => visit(summary).await,
+            Err(error) => Err(error),
+        };
+        if let Err(error) = visited {
+            output::eprint(format_args!("error: {error}\n"));
+            is_complete = false;
+        }
+    }
+    Ok(is_complete)
+}
+
+fn to_row(summary: Summary) -> [String; 8] {
+    let effect = summary.effect.map(|effect| {
+        let call = format!("{} {}, key {}", effect.name, effect.arguments, effect.idempotency_key);
+        effect
+            .doubt
+            .map_or_else(|| format!("under way: {call}"), |reason| format!("in doubt: {call}: {reason}"))
+    });
+    let Summary { id, machine, state, owner, .. } = summary;
+    let (version, revision) = (summary.version.chars().take(8).collect(), summary.revision.to_string());
+    let time = format_time((summary.stepped_at / 1000 * 1000).into());
+    [id, machine, version, state, revision, owner, time, effect.unwrap_or_default()]
+}
+
+fn to_json(summary: Summary) -> Json {
+    let effect = summary.effect.map(|effect| {
+        Json::object([
+            ("name", effect.name.into()),
+            ("args", effect.arguments),
+            ("key", effect.idempotency_key.into()),
+            ("in_doubt", effect.doubt.into()),
+        ])
+    });
+    Json::object([
+        ("instance", summary.id.into()),
+        ("machine", summary.machine.into()),
+        ("version", summary.version.into()),
+        ("state", summary.state.into()),
+        ("final", summary.is_finished.into()),
+        ("revision", Json::number(summary.revision)),
+        ("owner", summary.owner.into()),
+        ("last_step", format_time(summary.stepped_at.into()).into()),
+        ("data", summary.data),
+        ("effect", effect.into()),
+    ])
+}

@@ -1,0 +1,73 @@
+//! `vsm log`: show an instance's journal.
+
+use std::process::ExitCode;
+
+use vsm_core::Json;
+use vsm_runtime::operations::LogEntry;
+
+use super::stored::{StoreFlag, print_table};
+use super::{Failure, output};
+
+/// Show an instance's journal
+#[derive(clap::Args)]
+pub struct Arguments {
+    instance: String,
+    /// The steps as JSON Lines, which `vsm run --script` reads
+    #[arg(long)]
+    json: bool,
+    /// With `--json`, also the entries that are no steps, such as an effect's intent
+    #[arg(long, requires = "json")]
+    all: bool,
+    #[command(flatten)]
+    store: StoreFlag,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+    arguments.store.operate(async |engine| {
+        let (mut rows, mut from) = (Vec::new(), 1);
+        loop {
+            let page = engine.log(&arguments.instance, from).await?;
+            let Some(last) = page.last() else { break };
+            from = last.sequence + 1;
+            for entry in page {
+                if !arguments.json {
+                    rows.push(to_row(&entry));
+                } else if arguments.all || entry.is_step() {
+                    output::print_exactly(format_args!("{}\n", to_json(entry)));
+                } else if entry.is_checkpoint() {
+                    let note = "the instance was migrated or pruned here, which a script cannot follow";
+                    output::eprint(format_args!("warning: entry {}: {note}\n", entry.sequence));
+                }
+            }
+        }
+        if !arguments.json {
+            print_table(["#", "TIME", "CALLER", "ROLE", "CALL", "OUTCOME", "STATE", "DETAIL"], rows);
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+fn to_json(LogEntry { sequence, hash, entry }: LogEntry) -> Json {
+    let chain = [("sequence".to_owned(), Json::number(sequence)), ("hash".to_owned(), hash.into())];
+    Json::object(entry.members().iter().cloned().chain(chain))
+}
+
+fn to_row(LogEntry { sequence, entry, .. }: &LogEntry) -> [String; 8] {
+    let first_of = |names: &[&str]| {
+        names.iter().find_map(|name| entry.get(name)?.as_str()).unwrap_or_default().to_owned()
+    };
+    let labelled =
+        ["args", "effect", "effect_args", "key", "answer", "reply", "failed", "resolved_by", "version"];
+    let labelled = labelled.iter().filter_map(|name| Some(format!("{name} {}", entry.get(name)?)));
+    let explanation = Some(first_of(&["message", "reason"])).filter(|text| !text.is_empty());
+    [
+        sequence.to_string(),
+        first_of(&["at"]),
+        first_of(&["caller"]),
+        first_of(&["role"]),
+        first_of(&["call"]),
+        first_of(&["code", "outcome", "event"]),
+        first_of(&["state"]),
+        labelled.chain(explanation).collect::<Vec<_>>().join("; "),
+    ]
+}

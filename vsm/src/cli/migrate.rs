@@ -1,0 +1,103 @@
+//! `vsm migrate`: move instances to a new version of their machine, where its proof covers them.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use vsm_core::Json;
+use vsm_core::eval::Configuration;
+use vsm_core::show::visible;
+use vsm_prove::Verdict;
+use vsm_runtime::config::ConfigSource;
+use vsm_runtime::operations::{Mapping, Migrated};
+
+use super::check::{ProofFlags, prove};
+use super::instances::for_each;
+use super::stored::{StoreFlag, exit_code};
+use super::{Failure, load, output};
+
+/// Move instances to a new version of their machine, where its proof covers them
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The new version of the machine
+    file: PathBuf,
+    /// Only these instances [default: all of the machine's]
+    #[arg(value_name = "INSTANCE")]
+    instances: Vec<String>,
+    /// A state, variable, field, variant, prop or timer that has a new name
+    #[arg(long, value_name = "OLD=NEW", value_parser = parse_rename)]
+    rename: Vec<(String, String)>,
+    /// The value of a new variable or field
+    #[arg(long, value_name = "NAME=JSON", value_parser = parse_default)]
+    default: Vec<(String, Json)>,
+    /// A variable, field or prop that the new version no longer has
+    #[arg(long, value_name = "NAME")]
+    drop: Vec<String>,
+    /// Say what would happen and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    store: StoreFlag,
+    /// The bindings that `vsm fire` will use for them [default: the vsm.toml beside the machine]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    proof: ProofFlags,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+    let machine = Arc::new(load::machine(&arguments.file)?);
+    let bindings = ConfigSource::find(arguments.config.as_deref(), &arguments.file)?;
+    let mut proof = prove(&machine, arguments.proof.options().with_invariant())?;
+    if proof.verdict() != Verdict::Proved {
+        return Err(Failure::new(format!(
+            "`{}` is not proved, so no instance can be shown to be safe in it",
+            machine.name
+        ))
+        .help("`vsm check` shows why"));
+    }
+    let mapping = Mapping {
+        renames: arguments.rename.into_iter().collect(),
+        defaults: arguments.default.into_iter().collect(),
+        drops: arguments.drop.into_iter().collect(),
+    };
+    let verb = if arguments.dry_run { "would move" } else { "moved" };
+    arguments.store.operate(async |engine| {
+        let mut admits = |configuration: &Configuration| proof.admits(configuration);
+        let mut migration =
+            engine.migration(machine.clone(), &bindings, &mapping, &mut admits, arguments.dry_run).await?;
+        let (mut moved, mut left, mut current) = (0_u64, 0_u64, 0_u64);
+        let mut migrate = async |id: &str| {
+            match migration.apply(id).await? {
+                Migrated::Moved(state) => {
+                    output::print_exactly(format_args!("{id}: {verb}, in {state}\n"));
+                    moved += 1;
+                }
+                Migrated::Left(reason) => {
+                    output::print_exactly(format_args!("{id}: stays: {}\n", visible(&reason)));
+                    left += 1;
+                }
+                Migrated::AlreadyThere => current += 1,
+            }
+            Ok(())
+        };
+        for id in &arguments.instances {
+            migrate(id).await?;
+        }
+        let is_complete = !arguments.instances.is_empty()
+            || for_each(engine, Some(&machine.name), async |summary| migrate(&summary.id).await).await?;
+        output::eprint(format_args!("{moved} {verb}, {left} left, {current} on this version already\n"));
+        Ok(exit_code(is_complete && left == 0))
+    })
+}
+
+fn parse_rename(text: &str) -> Result<(String, String), &'static str> {
+    let names = text.split_once('=').filter(|(old, new)| !old.is_empty() && !new.is_empty());
+    names.map(|(old, new)| (old.to_owned(), new.to_owned())).ok_or("expected `OLD=NEW`")
+}
+
+/// What is not JSON is text, so that a variant needs no quotes.
+fn parse_default(text: &str) -> Result<(String, Json), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected `NAME=JSON`")?;
+    Ok((name.to_owned(), Json::parse(value).unwrap_or_else(|_| value.into())))
+}

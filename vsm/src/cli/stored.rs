@@ -1,0 +1,137 @@
+//! What the commands that work on a store have in common.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use vsm_core::show::visible;
+use vsm_core::time::{LAST_NOW, parse_time};
+use vsm_core::{Json, Machine, Sources};
+use vsm_runtime::config::{ConfigError, ConfigSource};
+use vsm_runtime::engine::{self, Engine, Options, Report};
+use vsm_runtime::store::{IfMissing, StoreAddress, StoreError};
+
+use super::{Failure, output};
+
+#[derive(clap::Args)]
+pub struct StoreFlag {
+    /// `memory`, `sqlite:PATH` or `postgres://…` [default: a SQLite file in your data folder]
+    #[arg(long, value_name = "URL", env = "VSM_STORE", hide_env_values = true)]
+    pub store: Option<StoreAddress>,
+}
+
+impl StoreFlag {
+    pub fn address(&self) -> Result<StoreAddress, Failure> {
+        let default = || dirs::data_local_dir().map(|folder| folder.join("vsm").join("store.db"));
+        self.store.clone().or_else(|| default().map(StoreAddress::Sqlite)).ok_or_else(|| {
+            Failure::new("cannot find your data folder for the default store")
+                .help("pass `--store sqlite:PATH`")
+        })
+    }
+
+    /// Runs an operator's command on a store that exists, and lets any effect that it began finish.
+    pub fn operate(
+        &self,
+        command: impl AsyncFnOnce(&Arc<Engine>) -> Result<ExitCode, Failure>,
+    ) -> Result<ExitCode, Failure> {
+        self.operate_with(None, None, command)
+    }
+
+    pub fn operate_with(
+        &self,
+        config: Option<PathBuf>,
+        fixed_time: Option<i64>,
+        command: impl AsyncFnOnce(&Arc<Engine>) -> Result<ExitCode, Failure>,
+    ) -> Result<ExitCode, Failure> {
+        let bindings = config.map(|path| ConfigSource::find(Some(&path), &path)).transpose()?;
+        block_on(async {
+            let store = self.address()?.open(IfMissing::Fail).await?;
+            let options = Options { store, compile, deployments: Vec::new(), bindings, fixed_time };
+            let engine = Engine::open(options).await?;
+            let ended = command(&engine).await;
+            engine.close().await;
+            ended
+        })
+    }
+}
+
+/// One thread is enough, since the store and the hosts do their waiting elsewhere, and it saves every call
+/// two changes of thread.
+pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Failure::new(format!("cannot start: {error}")))?;
+    let ended = runtime.block_on(work);
+    // A read of standard input cannot be interrupted, so it is not waited for.
+    runtime.shutdown_timeout(Duration::from_millis(100));
+    ended
+}
+
+pub fn compile(sources: &Sources) -> Result<Machine, String> {
+    let compilation = vsm_dsl::recompile(sources);
+    let errors = compilation.diagnostics.iter().filter(|diagnostic| diagnostic.is_error());
+    compilation.machine.ok_or_else(|| errors.map(|error| error.render(sources, false)).collect())
+}
+
+pub fn parse_clock(text: &str) -> Result<i64, String> {
+    match parse_time(text, None) {
+        Ok(time) if time > LAST_NOW => Err("the time must be before the year 9000".to_owned()),
+        time => time.map_err(|error| error.to_string()),
+    }
+}
+
+pub fn parse_json(flag: &str, text: &str) -> Result<Json, Failure> {
+    Json::parse(text).map_err(|error| {
+        Failure::new(format!("`{flag}` is not JSON: {error}"))
+            .help(r#"text needs quotes of its own, as in '"R-17"'"#)
+    })
+}
+
+pub fn print_report(report: Report) {
+    output::print_exactly(format_args!("{}\n", report.into_json()));
+}
+
+pub fn exit_code(is_success: bool) -> ExitCode {
+    if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Prints rows under a heading, in columns. The last column may be of any length.
+pub fn print_table<const COLUMNS: usize>(heading: [&str; COLUMNS], rows: Vec<[String; COLUMNS]>) {
+    let rows = std::iter::once(heading.map(str::to_owned)).chain(rows);
+    let rows: Vec<_> = rows.map(|row| row.map(|cell| visible(&cell))).collect();
+    let mut widths = [0; COLUMNS];
+    for (column, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
+        widths[column] = widths[column].max(cell.chars().count().min(60));
+    }
+    for row in &rows {
+        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        output::print_exactly(format_args!("{}\n", cells.join("  ").trim_end()));
+    }
+}
+
+impl From<engine::Error> for Failure {
+    fn from(error: engine::Error) -> Self {
+        with_help(&error)
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        with_help(&error)
+    }
+}
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        Self::rendered(error.to_string())
+    }
+}
+
+/// The runtime's errors end in a help line of their own, where they have advice.
+pub fn with_help(error: &dyn std::error::Error) -> Failure {
+    let text = error.to_string();
+    match text.rsplit_once("\nhelp: ") {
+        Some((message, help)) => Failure::new(message).help(help),
+        None => Failure::new(text),
+    }
+}
