@@ -1,7 +1,9 @@
 //! The commands, one to a module. Results go to standard output, and all else to standard error.
 
 mod check;
+mod explore;
 mod failure;
+mod faults;
 mod fire;
 mod generate;
 mod instances;
@@ -16,6 +18,7 @@ mod replay;
 mod resolve;
 mod run;
 mod serve;
+mod simulate;
 mod stored;
 
 use std::process::ExitCode;
@@ -36,6 +39,8 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Check(check::Arguments),
+    Explore(explore::Arguments),
+    Simulate(simulate::Arguments),
     Run(run::Arguments),
     Gen(generate::Arguments),
     Serve(serve::Arguments),
@@ -51,6 +56,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Check(arguments) => check::run(arguments),
+        Command::Explore(arguments) => explore::run(arguments),
+        Command::Simulate(arguments) => simulate::run(arguments),
         Command::Run(arguments) => run::run(arguments),
         Command::Gen(arguments) => generate::run(arguments),
         Command::Serve(arguments) => serve::run(arguments),

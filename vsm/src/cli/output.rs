@@ -40,3 +40,14 @@ pub fn eprint(text: impl Display) {
 pub fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
+
+/// A line for each name, after its count.
+pub fn tally<'a>(counts: impl Iterator<Item = (&'a str, u64)>) -> String {
+    let counts: Vec<_> = counts.collect();
+    let width = counts.iter().map(|(_, count)| count.to_string().len()).max().unwrap_or(0);
+    let line = |(name, count)| {
+        let style = if count == 0 { DOUBTFUL } else { Style::new() };
+        format!("  {style}{count:width$}  {name}{style:#}\n")
+    };
+    counts.into_iter().map(line).collect()
+}

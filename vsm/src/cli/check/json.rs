@@ -116,6 +116,6 @@ fn place(sources: &Sources, span: Span) -> Members {
     ]
 }
 
-fn steps(trace: &Trace) -> Json {
+pub fn steps(trace: &Trace) -> Json {
     Json::array(trace.steps.iter().map(|each| each.step.to_json()))
 }

@@ -9,6 +9,8 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+pub use json::steps as steps_json;
+pub use text::breach_text;
 use vsm_core::{Json, Machine};
 use vsm_dsl::{Code, Diagnostic};
 use vsm_prove::solver::Outside;

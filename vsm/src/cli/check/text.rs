@@ -119,11 +119,7 @@ fn detail(
     let subject = format!("{} `{}`", declared.kind.as_str(), declared.name);
     let snippet = |diagnostic: Diagnostic| diagnostic.render(&machine.sources, true).trim_end().to_owned();
     Some(match finding {
-        Finding::Broken { trace, .. } => {
-            let breach = trace.fault()?.breach_of(*property)?;
-            let headline = Diagnostic::new(Code::Refuted, breach.span, format!("a run breaks {subject}"));
-            format!("{}\n\n{}\n{}", snippet(headline), trace.table(machine, INDENT), values(breach, trace))
-        }
+        Finding::Broken { trace, .. } => breach_text(machine, *property, trace)?,
         Finding::Unreachable(_) => {
             let headline = Diagnostic::new(Code::Refuted, declared.span, format!("no run meets {subject}"));
             snippet(headline.with_help("check this condition, and the guards on the way to it")) + "\n"
@@ -143,8 +139,16 @@ fn detail(
     })
 }
 
+/// How the last step of a run breaks a property, if it does.
+pub fn breach_text(machine: &Machine, property: PropertyId, trace: &Trace) -> Option<String> {
+    let (breach, declared) = (trace.fault()?.breach_of(property)?, &machine[property]);
+    let message = format!("a run breaks {} `{}`", declared.kind.as_str(), declared.name);
+    let headline = Diagnostic::new(Code::Refuted, breach.span, message).render(&machine.sources, true);
+    Some(format!("{}\n\n{}\n{}", headline.trim_end(), trace.table(machine, INDENT), values(breach, trace)))
+}
+
 /// The clause that broke, with its values.
-pub fn values(breach: &Breach, trace: &Trace) -> String {
+fn values(breach: &Breach, trace: &Trace) -> String {
     let values: String =
         breach.values.iter().map(|(text, value)| format!("{INDENT}{INDENT}{text} is {value}\n")).collect();
     format!(

@@ -1,0 +1,188 @@
+//! `vsm explore`.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytesize::ByteSize;
+use vsm_core::model::PropertyId;
+use vsm_core::{Json, Machine};
+use vsm_prove::budget::Budget;
+use vsm_prove::explore::{Explorer, Stop};
+use vsm_prove::system::{Aim, System};
+use vsm_prove::trace::Trace;
+
+use super::failure::UNKNOWN;
+use super::faults::{self, Fault};
+use super::output::{self, STRONG, counted};
+use super::{Failure, load, progress};
+
+/// The work between two updates of the status line.
+const UNITS_PER_UPDATE: u64 = 100_000;
+
+/// Visit and count every reachable configuration of a finite machine.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  vsm explore machines/deploy.vsm")]
+pub struct Arguments {
+    /// The machine.
+    file: PathBuf,
+    /// Report as one JSON object, whose traces `vsm run --script` can replay.
+    #[arg(long)]
+    json: bool,
+    /// How many threads search. The report is the same for any number [default: one for each core].
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZero<usize>>,
+    /// Stop before the configurations take more memory than this, such as `500MB` or `8GB`.
+    #[arg(long, value_name = "SIZE", default_value = "2GB", value_parser = size)]
+    memory_limit: ByteSize,
+}
+
+struct Exploration<'m> {
+    machine: &'m Machine,
+    explorer: Explorer,
+    stop: Stop,
+    faults: Vec<Fault>,
+    /// Properties that the flat system breaks by a path that the evaluator could not follow.
+    doubts: Vec<PropertyId>,
+    /// The `reachable`s that no run so far has met.
+    unmet: Vec<PropertyId>,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+    let machine = load::machine(&arguments.file)?;
+    let budget = Budget::unlimited().with_cancel_flag(progress::interrupt_flag());
+    let exploration = Exploration::new(&faults::lower(&machine, &budget)?, &arguments, &budget)?;
+    if arguments.json {
+        output::print_exactly(format_args!("{:#}\n", exploration.json()));
+    } else {
+        output::print(exploration.text());
+    }
+    match exploration.stop {
+        Stop::Complete => {}
+        Stop::OutOfBudget => output::eprint("interrupted: this is what was known by then\n"),
+        Stop::OutOfMemory => output::eprint(format_args!(
+            "stopped: more configurations do not fit in {}\n\
+             {STRONG}help{STRONG:#}: raise `--memory-limit`, or use `vsm check`, which need not visit them\n",
+            arguments.memory_limit.display().si()
+        )),
+    }
+    let is_settled = exploration.stop == Stop::Complete && exploration.doubts.is_empty();
+    Ok(ExitCode::from(if !exploration.faults.is_empty() {
+        1
+    } else if is_settled {
+        0
+    } else {
+        UNKNOWN
+    }))
+}
+
+impl<'m> Exploration<'m> {
+    fn new(system: &System<'m>, arguments: &Arguments, budget: &Budget) -> Result<Self, Failure> {
+        let is_property = |&goal: &usize| matches!(system.goals[goal].aim, Aim::Fault(_) | Aim::Witness(_));
+        let goals: Vec<usize> = (0..system.goals.len()).filter(is_property).collect();
+        let threads = arguments.threads.or_else(|| std::thread::available_parallelism().ok());
+        let mut explorer = Explorer::new(system, &goals)
+            .map_err(|error| {
+                Failure::new(format!("cannot explore `{}`: {error}", system.machine.name)).help(error.help())
+            })?
+            .with_threads(threads.map_or(1, NonZero::get))
+            .with_memory_limit(usize::try_from(arguments.memory_limit.as_u64()).unwrap_or(usize::MAX));
+        let stop = search(&mut explorer, system.machine, budget);
+
+        let (mut faults, mut doubts, mut unmet) = (Vec::new(), Vec::new(), Vec::new());
+        for goal in goals {
+            match system.goals[goal].aim {
+                Aim::Witness(property) if !explorer.has_met(goal) => unmet.push(property),
+                Aim::Fault(property) if explorer.has_met(goal) => {
+                    let trace = explorer.path_to(goal).and_then(|path| Trace::of_path(system, &path));
+                    match trace.filter(|trace| {
+                        trace.fault().is_some_and(|fault| fault.breach_of(property).is_some())
+                    }) {
+                        Some(trace) => faults.push(Fault { property, trace }),
+                        None => doubts.push(property),
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(Self { machine: system.machine, explorer, stop, faults, doubts, unmet })
+    }
+
+    fn json(&self) -> Json {
+        let (machine, explorer) = (self.machine, &self.explorer);
+        let by_state =
+            machine.state_ids().map(|id| (machine[id].name.as_str(), Json::number(explorer.states_in(id))));
+        let named = |all: &[PropertyId]| {
+            Json::array(all.iter().map(|&id| Json::object(faults::name_members(machine, id))))
+        };
+        let stopped = match self.stop {
+            Stop::Complete => None,
+            Stop::OutOfBudget => Some("interrupted"),
+            Stop::OutOfMemory => Some("memory_limit"),
+        };
+        Json::object([
+            ("states", Json::number(explorer.states())),
+            ("name", machine.name.as_str().into()),
+            ("complete", stopped.is_none().into()),
+            ("stopped", stopped.into()),
+            ("depth", Json::number(explorer.depth())),
+            ("by_state", Json::object(by_state)),
+            ("faults", Json::array(self.faults.iter().map(|fault| fault.json(machine)))),
+            ("unknown", named(&self.doubts)),
+            ("unmet", named(&self.unmet)),
+        ])
+    }
+
+    fn text(&self) -> String {
+        let (machine, explorer, is_complete) = (self.machine, &self.explorer, self.stop == Stop::Complete);
+        let (states, depth) = (
+            counted(explorer.states(), "configuration", "configurations"),
+            counted(explorer.depth(), "step", "steps"),
+        );
+        let mut text = format!("{STRONG}{}{STRONG:#} has ", machine.name);
+        text += &if is_complete {
+            format!("{states}, all within {depth}.\n")
+        } else {
+            format!("at least {states}.\n")
+        };
+        text += &output::tally(
+            machine.state_ids().map(|id| (machine[id].name.as_str(), explorer.states_in(id) as u64)),
+        );
+        self.faults.iter().for_each(|fault| text += &format!("\n{}", fault.text(machine)));
+
+        let runs = if is_complete { "No run".to_owned() } else { format!("No run of up to {depth}") };
+        let title = |id: &PropertyId| format!("{} `{}`", machine[*id].kind.as_str(), machine[*id].name);
+        text += "\n";
+        self.unmet.iter().for_each(|id| text += &format!("{runs} meets {}.\n", title(id)));
+        for id in &self.doubts {
+            text += &format!("A run may break {}, but no text was found that shows it.\n", title(id));
+        }
+        let other = if self.faults.is_empty() && self.doubts.is_empty() { "a" } else { "any other" };
+        text + &format!("{runs} breaks {other} property.\n")
+    }
+}
+
+fn search(explorer: &mut Explorer, machine: &Machine, budget: &Budget) -> Stop {
+    let (states, depth) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let status = || {
+        let (states, depth) = (states.load(Ordering::Relaxed), depth.load(Ordering::Relaxed));
+        format!("exploring {}: {states} configurations, {depth} steps deep", machine.name)
+    };
+    progress::with_status_line(status, || {
+        loop {
+            let stop = explorer.run(&budget.child(UNITS_PER_UPDATE));
+            if stop != Stop::OutOfBudget || budget.is_exhausted() {
+                return stop;
+            }
+            states.store(explorer.states(), Ordering::Relaxed);
+            depth.store(explorer.depth(), Ordering::Relaxed);
+        }
+    })
+}
+
+fn size(text: &str) -> Result<ByteSize, &'static str> {
+    // A bare number would be bytes, which nobody means.
+    let size = text.parse().ok().filter(|_| text.ends_with(|last: char| last.is_ascii_alphabetic()));
+    size.ok_or("expected a size with its unit, such as `500MB` or `8GB`")
+}
