@@ -1,6 +1,9 @@
 //! Tests of the built binary.
-#![allow(clippy::unwrap_used, reason = "a test's helpers may panic as it does")]
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test's helpers may panic as it does")]
 
 mod cases;
+mod desk;
+mod operating;
+mod serving;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,0 +1,140 @@
+//! The operator's commands, on stores that a real server wrote.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::desk::{Desk, EXPENSE, TOKEN};
+use crate::support::{finish, read, root};
+
+/// Kills a server while the host has its payment.
+fn crash_during_payment(desk: &Desk, claim: &str) -> String {
+    let mut client = desk.serve("2025-11-25", true);
+    let id = desk.approved(&mut client, claim);
+    desk.begin_payment(&mut client, &id);
+    desk.vsm(&format!("resolve {id} --err impatient")).says(1, "still waiting for `transfer`");
+    assert_eq!(desk.vsm(&format!("fire {id} pay --yes")).json()["code"], "busy");
+    drop(client);
+    desk.remove("hold");
+    id
+}
+
+#[test]
+fn a_crash_leaves_a_doubt_that_only_resolve_settles() {
+    let desk = Desk::new();
+    let id = crash_during_payment(&desk, "a");
+    desk.vsm("instances --in-doubt").says(0, r#"in doubt: transfer {"sum":12.50}"#);
+    let mut client = desk.serve("2025-11-25", true);
+    assert_eq!(client.call("expense_pay", json!({"instance": id, "revision": 3}))["code"], "in_doubt");
+    desk.vsm(&format!("resolve {id}")).says(2, "--ok");
+    desk.vsm(&format!("resolve {id} --ok R-9")).says(1, "not JSON");
+    desk.vsm(&format!("resolve {id} --ok 9")).says(1, "expected text");
+    desk.vsm(&format!(r#"resolve {id} --ok "R-9""#)).says(0, r#""reply":"R-9""#);
+    assert_eq!(
+        client.call("expense_ask", json!({"instance": id, "sum": 490}))["message"],
+        "Only 487.50 is left."
+    );
+    assert_eq!(desk.ledger().lines().count(), 1);
+
+    desk.write("steps.jsonl", &desk.vsm(&format!("log {id} --json")).stdout);
+    let endings = |lines: &str| -> Vec<Value> {
+        let results = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        results
+            .map(|result| json!([result["outcome"], result["code"], result["state"], result["reply"]]))
+            .collect()
+    };
+    let played = endings(&desk.vsm("run expense.vsm --script steps.jsonl").stdout);
+    assert_eq!((played.len(), played), (5, endings(&fs::read_to_string(desk.path("steps.jsonl")).unwrap())));
+}
+
+#[test]
+fn fire_uses_the_stored_bindings_and_stores_no_secret() {
+    let desk = Desk::new();
+    let mut client = desk.serve("2025-11-25", false);
+    let id = desk.approved(&mut client, "a");
+    desk.remove("vsm.toml");
+    desk.remove("expense.vsm");
+    desk.vsm(&format!("fire {id} pay")).says(1, "awaiting_person");
+    desk.vsm(&format!("fire {id} pay --role manager")).says(1, "wrong_role");
+    desk.vsm(&format!("fire {id} pay --yes --revision 2")).says(1, "conflict");
+    let mut without_token = desk.command(env!("CARGO_BIN_EXE_vsm"));
+    without_token.env_remove("BANK_TOKEN").args(["fire", &id, "pay", "--yes"]);
+    finish(&mut without_token, "").says(1, "BANK_TOKEN");
+    assert_eq!(desk.vsm(&format!("fire {id} pay --yes --caller olga")).json()["data"]["risk"], 7741);
+    assert_eq!(desk.ledger(), format!("{{\"sum\":12.50}} {TOKEN}\n"));
+    desk.vsm(&format!(r#"fire {id} sign --args {{"pin":"open-sesame"}}"#)).says(0, "ok");
+    desk.vsm(&format!("log {id}")).says(0, "olga");
+    desk.vsm("fire i_0 pay").says(1, "unknown_instance");
+    desk.vsm("instances --store sqlite:typo.db").says(1, "there is no store");
+
+    let files =
+        fs::read_dir(desk.path("vsm")).unwrap().filter_map(|file| fs::read(file.unwrap().path()).ok());
+    let stored = String::from_utf8_lossy(&files.collect::<Vec<_>>().concat()).into_owned();
+    assert!(stored.contains("${BANK_TOKEN}") && !stored.contains(TOKEN) && !stored.contains("open-sesame"));
+}
+
+#[test]
+fn migrate_moves_only_what_the_new_proof_covers() {
+    let desk = Desk::new();
+    let mut client = desk.serve("2025-11-25", false);
+    let [small, large] = [("a", 50), ("b", 400)].map(|(claim, sum)| {
+        let id = client.start(claim);
+        client.call("expense_ask", json!({"instance": id, "sum": sum}));
+        id
+    });
+    // No stated invariant rules out the large claim, only the lemma that proves the `needs`.
+    let stricter = EXPENSE.replace("paid + sum <= 500 else", "paid + sum <= 500 && sum <= 100 else");
+    desk.write("next.vsm", &stricter.replace("-> Text(1..=20);", "-> Text(1..=20) needs sum <= 100;"));
+    for (flags, verb) in [(" --dry-run", "would move"), ("", "moved")] {
+        let ran = desk.vsm(&format!("migrate next.vsm{flags}"));
+        ran.says(1, &format!("{small}: {verb}, in Asked"));
+        ran.says(1, &format!("{large}: stays: "));
+    }
+    desk.vsm(&format!("migrate next.vsm {small}")).says(0, "1 on this version already");
+    desk.vsm("migrate next.vsm --rename paid=spnet").says(1, "nothing called `spnet`");
+    assert_eq!(client.call("vsm_status", json!({"instance": small}))["revision"], 3);
+    desk.vsm("replay --all").says(0, "ok");
+}
+
+#[test]
+fn a_store_written_by_version_0_1_still_works() {
+    let desk = Desk::new();
+    fs::copy(root().join("vsm/tests/fixtures/store-0.1.db"), desk.path("old.db")).unwrap();
+    let vsm = |line: &str| desk.vsm(&format!("{line} --store sqlite:old.db"));
+    let replayed = vsm("replay --all");
+    assert_eq!((replayed.status, replayed.stdout.lines().count()), (0, 4), "{}", replayed.stdout);
+    let in_doubt = vsm("instances --in-doubt --json").json();
+    vsm(&format!(r#"resolve {} --ok "R-2""#, in_doubt["instance"].as_str().unwrap()))
+        .says(0, r#""paid":12.50"#);
+
+    let mut client = desk.serve_with("expense.vsm --store sqlite:old.db", "2025-11-25", false);
+    let mut start = |claim| client.call("expense_start", json!({"id": claim}));
+    assert_eq!(start("pruned")["state"], "Closed");
+    assert_eq!(start("paid")["data"]["paid"], 12.5);
+    let lapsed = start("waiting");
+    assert_eq!((&lapsed["state"], &lapsed["revision"]), (&json!("Open"), &json!(3)));
+    let repeat = json!({"instance": lapsed["instance"], "sum": 5, "request_id": "first"});
+    assert_eq!(client.call("expense_ask", repeat)["revision"], 2);
+    vsm("replay --all").says(0, "ok");
+}
+
+#[test]
+fn the_manuals_commands_work() {
+    let desk = Desk::new();
+    let frozen = crash_during_payment(&desk, "frozen");
+    let mut client = desk.serve("2025-11-25", false);
+    let id = client.start("a");
+    client.call("expense_ask", json!({"instance": id, "sum": 5}));
+    let next = EXPENSE.replace("paid", "spent").replace("state Open;", "state Open; var team: Text;");
+    desk.write("expense-2.vsm", &next.replace("claim = id;", r#"claim = id; team = "new";"#));
+
+    let pages = ["docs/serving.md", "docs/operations.md"].map(read).concat();
+    let commands: Vec<_> = pages.lines().filter_map(|line| line.strip_prefix("$ ")).collect();
+    assert!(commands.len() > 10);
+    for command in commands {
+        let mut shell = desk.command("sh");
+        shell.env("VSM", env!("CARGO_BIN_EXE_vsm")).env("ID", &id).env("FROZEN", &frozen);
+        let ran = finish(shell.args(["-c", &format!(r#"vsm() {{ "$VSM" "$@"; }}; {command}"#)]), "");
+        assert_eq!(ran.status, 0, "{command}\n{}{}", ran.stdout, ran.stderr);
+    }
+}
