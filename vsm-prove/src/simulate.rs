@@ -36,7 +36,10 @@ impl<'s> Simulation<'s> {
     /// Takes one run of at most `length` steps, counting `start`. If it meets a fault, gives a trace of that.
     pub fn run(&mut self, length: usize, budget: &Budget) -> Option<Trace> {
         let mut walker = Walker::new(self.system, self.seeds.u64(..));
-        walker.shuffle_preferences();
+        // Favouring a few transitions goes deep, while favouring none finds what needs them all in turn.
+        if self.seeds.bool() {
+            walker.shuffle_preferences();
+        }
         let (mut position, mut path) = (Position::origin(self.system), Path::new());
         let mut fault = None;
         while path.len() < length && !budget.is_exhausted() {

@@ -9,7 +9,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use vsm_logic::{Formula, FormulaView, Int, Linear, Node, Term, Terms, Variable};
 
 use super::packing::Packing;
-use super::rule::{Action, Rule};
+use super::rule::{Action, Rule, alternatives};
+
+/// How many disjunctions in one guard are searched for what all their parts require.
+const MOST_DISJUNCTIONS: usize = 16;
 
 /// The rule's action happens for every way through the stages.
 pub struct Plan {
@@ -67,8 +70,7 @@ struct Uses {
 impl Planner {
     pub fn plan(&mut self, terms: &Terms, packing: &Packing, rule: Rule) -> Plan {
         self.learn(terms, packing, &rule);
-        let mut conditions = conjuncts(terms, rule.guard);
-        self.work += conditions.len();
+        let mut conditions = Vec::from_iter(self.consequences(terms, rule.guard, &mut { MOST_DISJUNCTIONS }));
         conditions.sort_by_cached_key(|&condition| {
             let facts = self.facts(Node::Formula(condition));
             (facts.last_input, facts.size, condition)
@@ -123,6 +125,24 @@ impl Planner {
             }
             self.work += 1;
         }
+    }
+
+    /// The conjuncts of `guard`, and conditions that follow from them. Where branches join, the guards that
+    /// came before them stand inside each part of a disjunction, and this brings them out again.
+    fn consequences(&mut self, terms: &Terms, guard: Formula, allowance: &mut usize) -> FxHashSet<Formula> {
+        let mut found = conjuncts(terms, guard);
+        self.work += found.len();
+        for condition in found.clone() {
+            if *allowance > 0
+                && self.facts(Node::Formula(condition)).last_input.is_some()
+                && let Some(parts) = alternatives(terms, condition)
+            {
+                *allowance -= 1;
+                let each = parts.into_iter().map(|part| self.consequences(terms, part, allowance));
+                found.extend(each.reduce(|common, next| &common & &next).unwrap_or_default());
+            }
+        }
+        found
     }
 
     fn as_bound(&self, terms: &Terms, condition: Formula) -> Option<(Variable, Bound)> {
@@ -206,14 +226,14 @@ fn as_variable(terms: &Terms, term: Term) -> Option<Variable> {
     terms.as_variable(Node::Atom(terms.linear(term).as_atom()?))
 }
 
-fn conjuncts(terms: &Terms, guard: Formula) -> Vec<Formula> {
-    let (mut found, mut pending, mut seen) = (Vec::new(), vec![guard], FxHashSet::default());
+fn conjuncts(terms: &Terms, guard: Formula) -> FxHashSet<Formula> {
+    let (mut found, mut pending, mut seen) = (FxHashSet::default(), vec![guard], FxHashSet::default());
     while let Some(formula) = pending.pop() {
         match terms.view(formula) {
             _ if !seen.insert(formula) => {}
             FormulaView::Constant(true) => {}
             FormulaView::And(operands) => pending.extend(operands),
-            _ => found.push(formula),
+            _ => _ = found.insert(formula),
         }
     }
     found

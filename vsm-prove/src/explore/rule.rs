@@ -2,13 +2,15 @@
 
 use rustc_hash::FxHashSet;
 use vsm_core::model::StateId;
-use vsm_logic::{Formula, Node, Substitution, Terms, Variable};
+use vsm_logic::{Formula, FormulaView, Node, Substitution, Terms, Variable};
 
 use super::packing::Packing;
 use crate::system::{EdgeId, Scalar, System};
 
 /// An edge is copied at most this many times, once for each combination of its narrowest inputs.
 const MOST_COPIES: usize = 256;
+/// The parts of a longer disjunction are not looked at one by one, since each repeats the path to it.
+const MOST_ALTERNATIVES: usize = 16;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Rule {
@@ -34,14 +36,18 @@ impl Rule {
     pub fn of_edges(system: &System<'_>, goals: &[usize]) -> Vec<Vec<Rule>> {
         let mut rules = vec![Vec::new(); system.edges.len()];
         let mut add = |edge: EdgeId, guard, action| rules[edge].push(Rule { edge, guard, action });
+        // Taken apart, each way shows the bounds that it puts on the inputs.
+        let ways = |guard| alternatives(&system.terms, guard).unwrap_or_else(|| vec![guard]);
         for (id, edge) in system.edges.iter().enumerate() {
             for exit in &edge.exits {
                 add(id, exit.commits, Action::Commit { target: exit.target, updates: exit.updates.clone() });
             }
-            add(id, edge.proceeds, Action::Proceed);
+            ways(edge.proceeds).into_iter().for_each(|way| add(id, way, Action::Proceed));
         }
         for &goal in goals {
-            system.goals[goal].events.iter().for_each(|&(edge, event)| add(edge, event, Action::Meet(goal)));
+            for &(edge, event) in &system.goals[goal].events {
+                ways(event).into_iter().for_each(|way| add(edge, way, Action::Meet(goal)));
+            }
         }
         rules
     }
@@ -69,6 +75,12 @@ impl Rule {
         }
         Some(Rule { edge: self.edge, guard, action })
     }
+}
+
+/// The parts of a short disjunction.
+pub fn alternatives(terms: &Terms, formula: Formula) -> Option<Vec<Formula>> {
+    let FormulaView::And(negations) = terms.view(!formula) else { return None };
+    (negations.len() <= MOST_ALTERNATIVES).then(|| negations.iter().map(|&negation| !negation).collect())
 }
 
 /// Rules that do what those of one edge do, with narrow inputs replaced by each of their values. That

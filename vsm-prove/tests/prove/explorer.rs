@@ -19,6 +19,7 @@ fn bounds_on_inputs_lose_no_value() {
          invariant not_there: x != 37;
          transition t(a: -40..=40, up: Bool): A {
              require 3 * a <= x + 5 && -2 * a < 7 - x && a != 1;
+             if up { require a < 9; } else { require a < 12 && x != 2; }
              x = if up { x + a } else { a - 1 };
          }",
     );

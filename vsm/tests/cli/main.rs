@@ -3,6 +3,7 @@
 
 mod cases;
 mod desk;
+mod explore;
 mod operating;
 mod serving;
 #[path = "../support/mod.rs"]
