@@ -8,6 +8,7 @@ use tracing::Instrument;
 use vsm_core::Json;
 use vsm_core::eval::RefusalCode;
 use vsm_core::json::{Reader, Secrets, fields_to_json};
+use vsm_core::model::TransitionId;
 use vsm_core::result::Members;
 use vsm_core::show::visible;
 
@@ -110,6 +111,10 @@ impl Engine {
             if needs != Attention::None && !is_asked_for && chores < MOST_TIMERS_IN_A_ROW {
                 chores += u32::from(is_fresh);
                 if is_fresh && !Box::pin(self.attend(slot, instance, needs)).await? {
+                    if self.stopping.is_cancelled() {
+                        // No call may overtake a due timer.
+                        break;
+                    }
                     chores = MOST_TIMERS_IN_A_ROW;
                 }
                 continue;
@@ -221,8 +226,7 @@ impl Engine {
     }
 
     async fn crowded_out(&self, id: &str, caller: &Caller) -> Result<Option<Report>, Error> {
-        let members =
-            refused(RefusalCode::Busy, "too many other calls are at the instance; call again shortly");
+        let members = refused(RefusalCode::Busy, "the server is crowded or stopping; call again shortly");
         let instance = self.load(id).await?.filter(|found| caller.may_reach(found.machine(), &found.owner));
         Ok(instance.map(|instance| Report::about(&instance, members, caller.sees_hidden())))
     }
@@ -258,7 +262,7 @@ pub(super) fn receipt_record(name: String, instance: &Instance, report: &Report)
 }
 
 /// Whether the request is itself the firing of a due timer, as an operator may ask for.
-fn is_call_of(instance: &Instance, timer: vsm_core::model::TransitionId, request: &Request<'_>) -> bool {
+fn is_call_of(instance: &Instance, timer: TransitionId, request: &Request<'_>) -> bool {
     instance.machine()[timer].json_name == request.call
         && request.caller.acting(instance.machine(), timer).is_some()
 }

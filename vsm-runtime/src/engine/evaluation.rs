@@ -128,6 +128,10 @@ impl Evaluation<'_> {
         let mut call = header
             .read_header(machine, self.configuration())
             .map_err(|refusal| ended(self.refuse_unread(Json::Null, &refusal)))?;
+        if call.is_start() && self.instance.is_some() {
+            let message = "`start` makes an instance, and cannot be called on one";
+            return Err(ended(self.turn_away(refused(RefusalCode::WrongState, message))));
+        }
         let transition = &machine[call.transition];
         let fields = || transition.parameters.iter().map(|parameter| &parameter.field);
         let is_for_person = caller.acting(machine, call.transition) == Some(Acting::ForPerson);
@@ -153,7 +157,7 @@ impl Evaluation<'_> {
         let mut arguments = match Reader::for_caller(machine).fields("args", given, fields()) {
             Ok(arguments) => arguments,
             Err(problems) if asks_arguments => return Err(ask(Some(problems.to_string()))),
-            Err(problems) if !is_fit_for_journal(given, fields()) => {
+            Err(problems) if !is_fit_for_journal(machine, given, fields()) => {
                 return Err(bad_input(problems.to_string()));
             }
             Err(problems) => {
@@ -411,9 +415,18 @@ fn effect_arguments(machine: &Machine, id: EffectId, arguments: &[Value]) -> Jso
     )
 }
 
-/// A secret may be anywhere in arguments that could not be read.
-fn is_fit_for_journal<'f>(arguments: &Json, mut fields: impl Iterator<Item = &'f Field>) -> bool {
-    !fields.any(is_secret) && arguments.to_string().len() <= LONGEST_UNREADABLE_ARGUMENTS
+/// Whether arguments that could not be read may be written down as a step. A secret may be anywhere in
+/// them, and a number that was refused for having passed through a double would be accepted in a replay.
+fn is_fit_for_journal<'f>(
+    machine: &Machine,
+    arguments: &Json,
+    fields: impl Iterator<Item = &'f Field> + Clone,
+) -> bool {
+    let text = arguments.to_string();
+    !fields.clone().any(is_secret)
+        && text.len() <= LONGEST_UNREADABLE_ARGUMENTS
+        && Json::parse(&text)
+            .is_ok_and(|written| Reader::for_caller(machine).fields("", &written, fields).is_err())
 }
 
 pub(crate) fn is_secret(field: &Field) -> bool {

@@ -82,6 +82,26 @@ async fn json_too_deep_to_read_back_is_refused() {
     assert_eq!(replica.history(&id).await, "ok");
 }
 
+#[tokio::test(start_paused = true)]
+async fn start_cannot_reset_an_instance() {
+    let replica = World::default().serve(TILL).await;
+    let id = replica.start(json!({"id": "a"})).await;
+    replica.step(&id, "add", json!({"sum": 5})).await;
+    assert_eq!(replica.step(&id, "start", json!({"id": "b"})).await["data"], json!({"name": "a", "sent": 5}));
+    assert_eq!(replica.history(&id).await, "ok ok wrong_state");
+}
+
+#[tokio::test(start_paused = true)]
+async fn refusals_of_unreadable_arguments_replay() {
+    let text = "machine Big; state A; start -> A; transition put(n: Int): A;";
+    let replica = World::default().serve(text).await;
+    let id = replica.start(json!({})).await;
+    for n in [json!(1e17), json!("x"), json!("x".repeat(9999))] {
+        replica.step(&id, "put", json!({"n": n})).await;
+    }
+    assert_eq!(replica.history(&id).await, "ok bad_input bad_input bad_input");
+}
+
 const REMINDERS: &str = "
     machine Reminders;
     query is_awake() -> Bool;
