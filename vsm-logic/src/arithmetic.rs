@@ -1,7 +1,7 @@
 //! Constructors of integer terms.
 
 use crate::terms::Extent;
-use crate::{Atom, AtomView, Formula, Int, Linear, Term, Terms};
+use crate::{Atom, AtomView, Formula, FormulaView, Int, Linear, Term, Terms};
 
 /// A product of sums is multiplied out if that gives at most this many monomials.
 const MONOMIAL_LIMIT: usize = 64;
@@ -9,6 +9,8 @@ const MONOMIAL_LIMIT: usize = 64;
 const LIFT_LIMIT: usize = 200;
 /// A division of a finite term becomes a choice if it has at most this many possible quotients.
 const QUOTIENT_LIMIT: i128 = 16;
+/// How many updates of one element a count is followed through.
+const RECOUNT_DEPTH: usize = 3;
 
 impl Terms {
     pub fn constant(&mut self, value: i128) -> Term {
@@ -63,7 +65,43 @@ impl Terms {
             return then;
         }
         let (then, otherwise) = (self.branches(then, condition).0, self.branches(otherwise, condition).1);
-        if then == otherwise { then } else { self.select_atom(condition, then, otherwise) }
+        if then == otherwise {
+            return then;
+        }
+        let is_count = self.as_int(then).is_some() && self.as_int(otherwise).is_some();
+        let recount = if is_count { self.recount(condition, then, otherwise, RECOUNT_DEPTH) } else { None };
+        recount.unwrap_or_else(|| self.select_atom(condition, then, otherwise))
+    }
+
+    /// The select, built round one with the same branches that exists already. A count after an update is
+    /// then made of the terms of the count before it, so comparing the two takes no case for each element.
+    fn recount(&mut self, condition: Formula, then: Term, otherwise: Term, depth: usize) -> Option<Term> {
+        if condition.is_negated() {
+            return self.recount(!condition, otherwise, then, depth);
+        }
+        if let Some(existing) = self.existing_atom(AtomView::Select(condition, then, otherwise)) {
+            return Some(existing);
+        }
+        let depth = depth.checked_sub(1)?;
+        let (test, inner, rest) = match self.view(condition) {
+            FormulaView::And(&[first, second]) => {
+                let mut orders = [(second, first), (first, second)].into_iter();
+                orders.find_map(|(test, old)| {
+                    Some((test, self.recount(old, then, otherwise, depth)?, otherwise))
+                })?
+            }
+            FormulaView::Ite(test, new, old) => {
+                let inner = self.recount(old, then, otherwise, depth)?;
+                (!test, inner, self.select_of_branches(new, then, otherwise))
+            }
+            _ => return None,
+        };
+        Some(self.select_of_branches(test, inner, rest))
+    }
+
+    fn select_of_branches(&mut self, condition: Formula, then: Term, otherwise: Term) -> Term {
+        let (then, otherwise) = if condition.is_negated() { (otherwise, then) } else { (then, otherwise) };
+        self.select_atom(condition.positive(), then, otherwise)
     }
 
     fn select_atom(&mut self, condition: Formula, then: Term, otherwise: Term) -> Term {

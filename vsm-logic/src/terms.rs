@@ -228,9 +228,13 @@ impl Terms {
         Formula((self.formulas.insert_full(node).0 as u32) << 1)
     }
 
+    pub(crate) fn existing_atom(&self, view: AtomView) -> Option<Term> {
+        self.atoms.get(&view).map(|(term, _)| *term)
+    }
+
     pub(crate) fn intern_atom(&mut self, view: AtomView, extent: Extent) -> Term {
-        if let Some((term, _)) = self.atoms.get(&view) {
-            return *term;
+        if let Some(term) = self.existing_atom(view) {
+            return term;
         }
         let (atom, term) = (Atom(self.atoms.len() as u32), Term(self.terms.len() as u32));
         self.terms.insert(Linear { constant: Int::ZERO, parts: vec![(atom, Int::ONE)] }, extent.clone());

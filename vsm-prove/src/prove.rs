@@ -17,7 +17,7 @@ use crate::trace::Trace;
 use crate::warnings;
 
 /// After an enumeration has settled everything, the work spent on finding lemmas instead.
-const UNITS_FOR_LEMMAS: u64 = 4_000_000;
+const UNITS_FOR_LEMMAS: u64 = 1_000_000;
 /// Once every verdict is in, the work spent on shorter counterexamples, and on shorter witnesses.
 const UNITS_TO_SHORTEN: u64 = 12_000_000;
 const UNITS_TO_TIDY: u64 = 60_000;

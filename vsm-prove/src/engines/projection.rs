@@ -130,7 +130,10 @@ impl Cut<'_> {
                 FormulaView::And(operands) => {
                     let reasons =
                         operands.iter().map(|&operand| !operand).filter(|&reason| as_it_is(reason) == reason);
-                    pending.extend(reasons.min_by_key(|reason| !seen.contains(reason)));
+                    // A reason that the inputs can supply asks less of the slots.
+                    let is_pure =
+                        |reason: &Formula| !self.with_inputs.contains(&Node::Formula(reason.positive()));
+                    pending.extend(reasons.min_by_key(|reason| (!seen.contains(reason), is_pure(reason))));
                 }
                 FormulaView::Iff(left, right) => pending.extend([as_it_is(left), as_it_is(right)]),
                 FormulaView::Ite(test, then, otherwise) => {

@@ -36,10 +36,11 @@ impl Encoding {
                     (leaf.declare(terms), leaf.range.map_or(0, |(min, max)| 0.clamp(min, max)));
                 slots.push(Slot {
                     variable,
+                    family: leaf.family(),
                     meaning: leaf.meaning,
                     rest,
                     field,
-                    key: leaf.key.cloned(),
+                    key: leaf.key.map(|key| key.value.clone()),
                     is_relevant: true,
                 });
                 variable

@@ -16,7 +16,16 @@ pub struct Leaf<'l> {
     pub meaning: Meaning,
     /// `None` for a Boolean.
     pub range: Option<(i128, i128)>,
-    pub key: Option<&'l Value>,
+    pub key: Option<Key<'l>>,
+}
+
+/// The outermost element of a collection that a leaf is part of.
+#[derive(Clone, Copy)]
+pub struct Key<'k> {
+    pub value: &'k Value,
+    collection: &'k str,
+    /// The start of the name of each of the element's leaves.
+    element: &'k str,
 }
 
 /// Builds an arbitrary value of a type's shape and bounds, from the variables that `declare` supplies.
@@ -26,7 +35,7 @@ pub struct Layout<'a> {
 }
 
 impl Layout<'_> {
-    pub fn value(&mut self, name: &str, ty: &Type, key: Option<&Value>) -> Symbolic {
+    pub fn value(&mut self, name: &str, ty: &Type, key: Option<Key<'_>>) -> Symbolic {
         let count = Meaning::Quantity(Unit::INTEGER);
         match ty.base() {
             Type::Bool => Symbolic::Bool(self.truth(name, key)),
@@ -63,23 +72,36 @@ impl Layout<'_> {
             Type::List { item, min, max } => {
                 let length = self.number(&format!("{name}.len()"), count, (*min as i128, *max as i128), key);
                 let items = (0..*max as i128).map(|index| {
-                    self.value(&format!("{name}[{index}]"), item, key.or(Some(&Value::Number(index))))
+                    let (own, element) = (Value::Number(index), format!("{name}[{index}]"));
+                    self.value(
+                        &element,
+                        item,
+                        key.or(Some(Key { value: &own, collection: name, element: &element })),
+                    )
                 });
                 Symbolic::List(length, Arc::new(items.collect()))
             }
             Type::Set(keys) => {
                 let members = keys.keys().map(|member| {
-                    let name = format!("{name}.contains({})", show::literal(&member, keys));
-                    let is_in = self.truth(&name, key.or(Some(&member)));
+                    let element = format!("{name}.contains({})", show::literal(&member, keys));
+                    let is_in = self.truth(
+                        &element,
+                        key.or(Some(Key { value: &member, collection: name, element: &element })),
+                    );
                     (member, is_in)
                 });
                 Symbolic::Set(Arc::new(members.collect()))
             }
             Type::Map { key: keys, value } => {
-                let name = |own: &Value| format!("{name}[{}]", show::literal(own, keys));
-                Symbolic::record(
-                    keys.keys().map(|own| self.value(&name(&own), value, key.or(Some(&own)))).collect(),
-                )
+                let values = keys.keys().map(|own| {
+                    let element = format!("{name}[{}]", show::literal(&own, keys));
+                    self.value(
+                        &element,
+                        value,
+                        key.or(Some(Key { value: &own, collection: name, element: &element })),
+                    )
+                });
+                Symbolic::record(values.collect())
             }
             Type::Alias(_) | Type::Never => Symbolic::Absent,
         }
@@ -90,7 +112,7 @@ impl Layout<'_> {
         Symbolic::Option(self.truth(name, None), Arc::new(self.record(name, parameters, None)))
     }
 
-    fn record(&mut self, name: &str, fields: &[Field], key: Option<&Value>) -> Symbolic {
+    fn record(&mut self, name: &str, fields: &[Field], key: Option<Key<'_>>) -> Symbolic {
         Symbolic::record(
             fields
                 .iter()
@@ -99,12 +121,12 @@ impl Layout<'_> {
         )
     }
 
-    fn truth(&mut self, name: &str, key: Option<&Value>) -> Formula {
+    fn truth(&mut self, name: &str, key: Option<Key<'_>>) -> Formula {
         let variable = (self.declare)(self.terms, Leaf { name, meaning: Meaning::Truth, range: None, key });
         self.terms.truth(variable)
     }
 
-    fn number(&mut self, name: &str, meaning: Meaning, range: (i128, i128), key: Option<&Value>) -> Term {
+    fn number(&mut self, name: &str, meaning: Meaning, range: (i128, i128), key: Option<Key<'_>>) -> Term {
         if range.0 == range.1 {
             return self.terms.constant(range.0);
         }
@@ -126,6 +148,13 @@ fn held_name(option: &str, item: &Type) -> String {
 }
 
 impl Leaf<'_> {
+    /// The name without the key, which the same leaf of every element shares.
+    pub fn family(&self) -> Option<String> {
+        self.key.map(|key| {
+            format!("{}{}", key.collection, self.name.strip_prefix(key.element).unwrap_or_default())
+        })
+    }
+
     pub fn declare(&self, terms: &mut Terms) -> Variable {
         match self.range {
             Some((min, max)) => terms.integer(self.name, min, max),

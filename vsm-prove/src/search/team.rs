@@ -66,6 +66,8 @@ impl<'s> Team<'s> {
                 Box::new(Pdr::new(system)),
                 Box::new(BoundedSearch::new(system)),
             ];
+            // Alone at first: its lemmas are in the author's own terms, so they explain a proof best.
+            return vec![(Member::Solver(0), self.solvers[0].advance(board, &ration(3 * units)))];
         }
 
         let mut jobs: Vec<(Member, &mut dyn Engine, &Board<'_>, u64)> = Vec::new();

@@ -45,6 +45,8 @@ pub struct Slot {
     pub field: Option<vsm_core::model::FieldId>,
     /// The outermost key or index on the way to it. Slots that share one tend to be related.
     pub key: Option<vsm_core::Value>,
+    /// What it shares with the same part of the collection's other elements.
+    pub family: Option<String>,
     /// False once slicing has found that no goal depends on it.
     pub is_relevant: bool,
 }

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test's helpers may panic as it does")]
 
 mod cases;
+mod check;
 mod desk;
 mod explore;
 mod operating;

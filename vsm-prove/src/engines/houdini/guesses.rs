@@ -2,23 +2,18 @@
 
 use vsm_core::Value;
 use vsm_core::model::StateId;
-use vsm_core::types::Unit;
 use vsm_logic::{Assignment, Formula, Int, Node, Term, Terms, Variable};
 
 use super::Level;
 use super::affine::Equations;
 use super::harvest::Harvest;
+use super::measures::{FEW_VALUES, MAX_FREELY_PAIRED, Quantities, identity_tests, indicator, value_tests};
 use crate::budget::Budget;
 use crate::engines::Workspace;
-use crate::system::{Meaning, Slot, System, variables_in};
+use crate::system::{Slot, System, variables_in};
 
-/// A slot with at most this many values is guessed about value by value.
-const FEW_VALUES: u128 = 8;
 const MAX_CONDITIONS: usize = 400;
 const MAX_IMPLICATIONS: usize = 6000;
-/// Beyond this many flags and variants, only those that share a key are paired.
-const MAX_FREELY_PAIRED: usize = 24;
-const MAX_BOUNDS: usize = 400;
 const MAX_FEATURES: usize = 72;
 /// How often a bound moves just as far as a counterexample, before it only moves to written constants.
 const EXACT_MOVES: u32 = 2;
@@ -109,8 +104,7 @@ impl Guesses {
             guesses.bounds = bounded.into_iter().map(|term| Bound { term, limit: None, moves: 0 }).collect();
             features.extend(harvest.atoms().filter(|&term| is_readable(terms, Node::Term(term))));
             if level == Level::Mixtures {
-                let (one, zero) = (terms.constant(1), terms.constant(0));
-                features.extend(values.into_iter().map(|test| terms.select(test, one, zero)));
+                features.extend(values.into_iter().map(|test| indicator(terms, test)));
             }
             features.truncate(MAX_FEATURES);
             guesses.equations = Equations::new(features);
@@ -229,84 +223,4 @@ fn clauses(conditions: &[Condition], level: Level) -> Vec<[(usize, bool); 2]> {
     let signs = [(false, false), (false, true), (true, false), (true, true)];
     let all = pairs.into_iter().flat_map(|(_, first, second)| signs.map(|(a, b)| [(first, a), (second, b)]));
     all.take(MAX_IMPLICATIONS).collect()
-}
-
-/// That a slot has each of its few values, or else that it is at rest.
-fn value_tests(terms: &mut Terms, slot: &Slot) -> Vec<Formula> {
-    let values = match (terms.range(slot.variable), &slot.meaning) {
-        (None, _) => return vec![terms.truth(slot.variable)],
-        (_, Meaning::Identity) => return Vec::new(),
-        (Some((min, max)), _) if max.abs_diff(min) == 1 => max..=max,
-        (Some((min, max)), Meaning::Variant(_)) => min..=max,
-        (Some((min, max)), _) if max.abs_diff(min) < FEW_VALUES => min..=max,
-        _ => slot.rest..=slot.rest,
-    };
-    let term = terms.number(slot.variable);
-    let tests = values.map(|value| {
-        let value = terms.constant(value);
-        terms.eq(term, value)
-    });
-    tests.collect()
-}
-
-/// That two texts, or two slots of one enum, are the same.
-fn identity_tests(terms: &mut Terms, slots: &[&Slot]) -> Vec<Formula> {
-    let unkeyed: Vec<_> = slots.iter().filter(|slot| slot.key.is_none()).take(MAX_FREELY_PAIRED).collect();
-    let mut tests = Vec::new();
-    for (index, a) in unkeyed.iter().enumerate() {
-        for b in &unkeyed[..index] {
-            let are_alike = match (&a.meaning, &b.meaning) {
-                (Meaning::Variant(a), Meaning::Variant(b)) => std::sync::Arc::ptr_eq(a, b),
-                (a, b) => matches!((a, b), (Meaning::Identity, Meaning::Identity)),
-            };
-            if are_alike {
-                let (a, b) = (terms.number(a.variable), terms.number(b.variable));
-                tests.push(terms.eq(a, b));
-            }
-        }
-    }
-    tests
-}
-
-/// A state's numbers, each with what it must share with another for the two to be compared.
-struct Quantities(Vec<(Term, (Unit, Option<Value>))>);
-
-impl Quantities {
-    fn of(terms: &mut Terms, slots: &[&Slot]) -> Self {
-        let each = slots.iter().filter_map(|slot| match slot.meaning {
-            Meaning::Quantity(unit) => Some((terms.number(slot.variable), (unit, slot.key.clone()))),
-            _ => None,
-        });
-        Self(each.take(MAX_BOUNDS).collect())
-    }
-
-    fn comparable_pairs(&self) -> impl Iterator<Item = (Term, Term)> {
-        let pairs =
-            self.0.iter().enumerate().flat_map(|(index, a)| self.0[..index].iter().map(move |b| (a, b)));
-        let comparable =
-            pairs.filter(|((_, a), (_, b))| a.0 == b.0 && (a.1 == b.1 || a.1.is_none() || b.1.is_none()));
-        comparable.map(|(a, b)| (a.0, b.0)).take(MAX_BOUNDS)
-    }
-
-    fn order_tests(&self, terms: &mut Terms) -> Vec<Formula> {
-        self.comparable_pairs().flat_map(|(a, b)| [terms.le(a, b), terms.le(b, a)]).collect()
-    }
-
-    /// The terms to bound from above. Each comes with its negation, which bounds it from below.
-    fn bounded_terms(&self, terms: &mut Terms, templates: &[Term], level: Level) -> Vec<Term> {
-        let mut all: Vec<Term> =
-            templates.iter().copied().chain(self.0.iter().map(|(term, _)| *term)).collect();
-        all.extend(self.comparable_pairs().map(|(a, b)| terms.sub(a, b)));
-        if level == Level::Mixtures {
-            let bases =
-                templates.iter().copied().chain(self.comparable_pairs().map(|(a, b)| terms.sub(a, b)));
-            for base in bases.take(MAX_BOUNDS).collect::<Vec<_>>() {
-                let extras = self.0.iter().take(MAX_FREELY_PAIRED);
-                all.extend(extras.flat_map(|&(extra, _)| [terms.add(base, extra), terms.sub(base, extra)]));
-            }
-        }
-        let mut seen = rustc_hash::FxHashSet::default();
-        let both = all.into_iter().flat_map(|term| [term, terms.neg(term)]);
-        both.filter(|&term| seen.insert(term)).take(MAX_BOUNDS).collect()
-    }
 }

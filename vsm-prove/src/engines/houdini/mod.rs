@@ -6,6 +6,7 @@
 mod affine;
 mod guesses;
 mod harvest;
+mod measures;
 
 use std::collections::BTreeSet;
 
