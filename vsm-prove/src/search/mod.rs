@@ -20,9 +20,9 @@ use crate::report::Method;
 use crate::system::{Aim, EdgeId, Path, System};
 use crate::trace::Trace;
 
-const FIRST_RATION: u64 = 4_000;
+const FIRST_RATION: u64 = 2_000;
 /// Rations stop growing here, so that what one engine finds soon reaches the others.
-const LARGEST_RATION: u64 = 400_000;
+const LARGEST_RATION: u64 = 200_000;
 /// A goal whose runs fail to replay this often is left unknown.
 const MAX_REPLAYS: u32 = 3;
 /// The work allowed for choosing and checking one round's proofs, beyond a multiple of the search so far.
@@ -125,7 +125,7 @@ impl<'s> Search<'s> {
                 improvable: &improvable,
                 paths: &self.paths,
             };
-            let units = self.ration.min((plan.until - self.spent()) / 4 + 1);
+            let units = self.ration.min((plan.until - self.spent()) / 8 + 1);
             let results = self.team.round(&board, &goals(self, &|_| true), &self.budget, units);
             if results.is_empty() {
                 return;

@@ -13,6 +13,9 @@ use crate::system::{Path, System};
 
 /// The opening tour's work, for each edge and exit.
 const TOUR_UNITS: u64 = 1_500;
+const FIRST_GUESS_UNITS: u64 = 100_000;
+/// The rations of guessing, IC3 and the bounded search in each round, against one for enumeration.
+const SOLVER_SHARES: [u64; 3] = [3, 3, 2];
 
 pub struct Team<'s> {
     system: &'s System<'s>,
@@ -57,7 +60,7 @@ impl<'s> Team<'s> {
             self.enumeration = Enumeration::new(system, all_open, board.improvable);
             // Alone at first: a small machine needs nothing else.
             if let Some(enumeration) = &mut self.enumeration {
-                return vec![(Member::Enumeration, enumeration.advance(&wide, &ration(units)))];
+                return vec![(Member::Enumeration, enumeration.advance(&wide, &ration(2 * units)))];
             }
         }
         if self.solvers.is_empty() {
@@ -67,21 +70,18 @@ impl<'s> Team<'s> {
                 Box::new(BoundedSearch::new(system)),
             ];
             // Alone at first: its lemmas are in the author's own terms, so they explain a proof best.
-            return vec![(Member::Solver(0), self.solvers[0].advance(board, &ration(3 * units)))];
+            return vec![(
+                Member::Solver(0),
+                self.solvers[0].advance(board, &ration(FIRST_GUESS_UNITS.min(16 * units))),
+            )];
         }
 
         let mut jobs: Vec<(Member, &mut dyn Engine, &Board<'_>, u64)> = Vec::new();
-        for (index, engine) in self.solvers.iter_mut().enumerate() {
-            // Guessing ends by itself, and its lemmas shorten all the other searches.
-            jobs.push((
-                Member::Solver(index),
-                &mut **engine,
-                board,
-                if index == 0 { 3 * units } else { units },
-            ));
+        for ((index, engine), share) in self.solvers.iter_mut().enumerate().zip(SOLVER_SHARES) {
+            jobs.push((Member::Solver(index), &mut **engine, board, share * units));
         }
         jobs.extend(self.enumeration.as_mut().map(|engine| (Member::Enumeration, engine as _, &wide, units)));
-        jobs.extend((!board.open.is_empty()).then_some((Member::Scout, scout as _, &wide, units / 4 + 1)));
+        jobs.extend((!board.open.is_empty()).then_some((Member::Scout, scout as _, &wide, units / 2 + 1)));
         jobs.retain(|(member, ..)| !self.finished.contains(member));
         let results = in_parallel(jobs, |(member, engine, board, units)| {
             (member, engine.advance(board, &ration(units)))

@@ -26,7 +26,7 @@ pub struct Guesses {
     thresholds: Vec<Int>,
     remainders: Vec<Remainder>,
     equations: Equations,
-    /// The guesses as formulas, until they next change.
+    /// The guesses as formulas, until they next change. At first, that the state is unreachable.
     claims: Option<Vec<Formula>>,
 }
 
@@ -93,7 +93,7 @@ impl Guesses {
             thresholds: harvest.thresholds(),
             remainders: Vec::new(),
             equations: Equations::new(Vec::new()),
-            claims: None,
+            claims: Some(vec![Formula::FALSE]),
         };
         if level >= Level::Numbers {
             let mut features: Vec<Term> = quantities.0.iter().map(|(term, _)| *term).collect();
@@ -117,8 +117,9 @@ impl Guesses {
         (1 + self.conditions.len() + self.clauses.len() / 16 + self.bounds.len()) as u64
     }
 
-    /// Weakens every guess that is false of `sample`.
-    pub fn cover(&mut self, terms: &Terms, sample: &Assignment, budget: &Budget) {
+    /// Drops the conditions and implications that are false of `sample`, ahead of the first [`Guesses::cover`].
+    /// Bounds and equations are left alone, since random amounts would give them huge coefficients.
+    pub fn cover_conditions(&mut self, terms: &Terms, sample: &Assignment, budget: &Budget) {
         budget.spend(self.size());
         let mut evaluator = sample.evaluator();
         let truths: Vec<bool> =
@@ -128,6 +129,12 @@ impl Guesses {
             .zip(&truths)
             .for_each(|(condition, &truth)| condition.seen[usize::from(truth)] = true);
         self.clauses.retain(|clause| clause.iter().any(|&(condition, wanted)| truths[condition] == wanted));
+    }
+
+    /// Weakens every guess that is false of `sample`.
+    pub fn cover(&mut self, terms: &Terms, sample: &Assignment, budget: &Budget) {
+        self.cover_conditions(terms, sample, budget);
+        let mut evaluator = sample.evaluator();
         self.bounds.retain_mut(|bound| bound.cover(evaluator.term(terms, bound.term), &self.thresholds));
         self.remainders.retain_mut(|remainder| {
             let value = evaluator.term(terms, remainder.term);

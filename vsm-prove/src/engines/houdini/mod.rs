@@ -14,15 +14,21 @@ use guesses::Guesses;
 use harvest::Harvest;
 use rustc_hash::FxHashSet;
 use vsm_core::model::StateId;
-use vsm_logic::{Formula, Terms};
+use vsm_logic::{Assignment, Formula, Terms};
 
+use super::scout::{Position, Walker};
 use super::{Board, Engine, Findings, Lemma, Ration, Workspace};
 use crate::budget::Budget;
 use crate::solver::{Answer, Solver};
 use crate::system::{EdgeId, Exit, System};
 
 /// A check that needs more work than this is given up, along with the guesses that made it hard.
-const UNITS_PER_CHECK: u64 = 150_000;
+const UNITS_PER_CHECK: u64 = 300_000;
+/// Random walks, taken once, rule out most implications far more cheaply than the solver can.
+const WALKS: usize = 6;
+const STEPS_PER_SLOT: usize = 2;
+const MAX_WALK_LENGTH: usize = 48;
+const UNITS_FOR_WALKS: u64 = 30_000;
 
 /// How much is guessed. Each level starts afresh from the lemmas of those before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +42,9 @@ enum Level {
 }
 
 pub struct Houdini<'s> {
-    workspace: Workspace<'s>,
+    walker: Walker<'s>,
+    /// Real configurations.
+    samples: Option<Vec<(StateId, Assignment)>>,
     levels: std::array::IntoIter<Level, 3>,
     attempt: Option<Attempt>,
 }
@@ -44,7 +52,7 @@ pub struct Houdini<'s> {
 struct Attempt {
     level: Level,
     harvest: Harvest,
-    /// For each state; `None` while nothing reaches it.
+    /// For each state; made when first needed.
     guesses: Vec<Option<Guesses>>,
     /// The edges whose sources have changed since they were last checked.
     unchecked: BTreeSet<EdgeId>,
@@ -54,30 +62,54 @@ struct Attempt {
 impl<'s> Houdini<'s> {
     pub fn new(system: &'s System<'s>) -> Self {
         let levels = [Level::Conditions, Level::Numbers, Level::Mixtures].into_iter();
-        Self { workspace: Workspace::new(system), levels, attempt: None }
+        Self { walker: Walker::new(system, 1), samples: None, levels, attempt: None }
     }
+
+    fn begin(&mut self, level: Level, goals: &[usize], budget: &Budget) -> Attempt {
+        let samples =
+            self.samples.get_or_insert_with(|| walk(&mut self.walker, &budget.child(UNITS_FOR_WALKS)));
+        let workspace = &mut self.walker.workspace;
+        let mut attempt = Attempt {
+            level,
+            harvest: Harvest::gather(workspace, goals, budget),
+            guesses: workspace.system.locations.iter().map(|_| None).collect(),
+            unchecked: [0].into(),
+            last_checked: 0,
+        };
+        for (state, sample) in samples {
+            attempt.guesses_at(workspace, *state, budget).cover_conditions(&workspace.terms, sample, budget);
+        }
+        attempt
+    }
+}
+
+fn walk(walker: &mut Walker<'_>, budget: &Budget) -> Vec<(StateId, Assignment)> {
+    let (system, mut samples) = (walker.workspace.system, Vec::new());
+    for _ in 0..WALKS {
+        walker.shuffle_preferences();
+        let mut position = Position::origin(system);
+        for _ in 0..MAX_WALK_LENGTH.min(STEPS_PER_SLOT * system.slots.len()) {
+            let Some(state) = walker.step(&mut position, budget).and(position.state) else { break };
+            samples.push((state, system.assignment(&position.point, &Assignment::new())));
+        }
+    }
+    samples
 }
 
 impl Engine for Houdini<'_> {
     fn advance(&mut self, board: &Board<'_>, ration: &Ration) -> Findings {
-        self.workspace.catch_up(board);
-        let (workspace, mut findings) = (&mut self.workspace, Findings::default());
+        self.walker.workspace.catch_up(board);
         if self.attempt.is_none() && !board.open.is_empty() {
-            self.attempt = self.levels.next().map(|level| Attempt {
-                level,
-                harvest: Harvest::gather(workspace, board.open, &ration.budget),
-                guesses: workspace.system.locations.iter().map(|_| None).collect(),
-                unchecked: [0].into(),
-                last_checked: 0,
-            });
+            self.attempt = self.levels.next().map(|level| self.begin(level, board.open, &ration.budget));
         }
+        let (workspace, mut findings) = (&mut self.walker.workspace, Findings::default());
         while let Some(attempt) = &mut self.attempt
             && !ration.is_spent()
         {
             // Going round the edges in turn lets a change travel far before any edge is checked again.
             let next = attempt.unchecked.range(attempt.last_checked + 1..).chain(&attempt.unchecked).next();
             if let Some(&edge) = next {
-                attempt.check(workspace, edge, &ration.budget);
+                attempt.check(workspace, edge, ration);
             } else {
                 findings.lemmas = attempt.lemmas(workspace);
                 self.attempt = None;
@@ -88,12 +120,12 @@ impl Engine for Houdini<'_> {
     }
 
     fn terms(&self) -> &Terms {
-        &self.workspace.terms
+        &self.walker.workspace.terms
     }
 }
 
 impl Attempt {
-    fn check(&mut self, workspace: &mut Workspace<'_>, id: EdgeId, budget: &Budget) {
+    fn check(&mut self, workspace: &mut Workspace<'_>, id: EdgeId, ration: &Ration) {
         self.unchecked.remove(&id);
         self.last_checked = id;
         let edge = &workspace.system.edges[id];
@@ -102,49 +134,56 @@ impl Attempt {
         assumed.iter().for_each(|&claim| solver.assert(&mut workspace.terms, claim));
         let assumed = assumed.into_iter().chain(workspace.known(edge.source).iter().copied()).collect();
         for exit in &edge.exits {
-            if self.cover(workspace, &mut solver, &assumed, exit, budget) {
-                self.unchecked.extend(workspace.system.edges_from(Some(exit.target)));
+            if !self.cover(workspace, &mut solver, &assumed, exit, ration) {
+                self.unchecked.insert(id);
+                return;
             }
         }
     }
 
-    /// Weakens the target's guesses until `exit` keeps them all. Says whether any changed.
+    /// Weakens the target's guesses until `exit` keeps them all. False if the ration ran out first.
     fn cover(
         &mut self,
         workspace: &mut Workspace<'_>,
         solver: &mut Solver,
         assumed: &FxHashSet<Formula>,
         exit: &Exit,
-        budget: &Budget,
+        ration: &Ration,
     ) -> bool {
-        let (mut substitution, mut has_changed) = (exit.substitution(), false);
-        while !budget.is_exhausted() {
+        let (mut substitution, budget) = (exit.substitution(), &ration.budget);
+        loop {
             let terms = &mut workspace.terms;
             let claims = self.claims(terms, exit.target);
             budget.spend(claims.len() as u64 / 2);
             let afterwards = claims.into_iter().map(|claim| substitution.formula(terms, claim));
             let afterwards: Vec<_> = afterwards.filter(|claim| !assumed.contains(claim)).collect();
             let is_broken = !terms.all(afterwards);
-            let answer = solver.check(terms, &[exit.commits, is_broken], &budget.child(UNITS_PER_CHECK));
-            if answer == Answer::Unsat {
-                break;
+            let effort = ration.units.min(UNITS_PER_CHECK);
+            let answer = solver.check(terms, &[exit.commits, is_broken], &budget.child(effort));
+            if answer == Answer::Unsat || (answer == Answer::Unknown && effort < UNITS_PER_CHECK) {
+                return answer == Answer::Unsat;
             }
-            has_changed = true;
-            let guesses = self.guesses[exit.target.index()].get_or_insert_with(|| {
-                Guesses::new(workspace, &self.harvest, exit.target, self.level, budget)
-            });
+            self.unchecked.extend(workspace.system.edges_from(Some(exit.target)));
+            let guesses = self.guesses_at(workspace, exit.target, budget);
             if answer == Answer::Unknown {
                 guesses.give_up_hardest();
-                continue;
+            } else {
+                let before = solver.assignment();
+                let (mut after, mut evaluator) = (before.clone(), before.evaluator());
+                for (slot, update) in &exit.updates {
+                    after.set(*slot, update.value(&workspace.terms, &mut evaluator).unwrap_or_default());
+                }
+                guesses.cover(&workspace.terms, &after, budget);
             }
-            let before = solver.assignment();
-            let (mut after, mut evaluator) = (before.clone(), before.evaluator());
-            for (slot, update) in &exit.updates {
-                after.set(*slot, update.value(&workspace.terms, &mut evaluator).unwrap_or_default());
+            if ration.is_spent() {
+                return false;
             }
-            guesses.cover(&workspace.terms, &after, budget);
         }
-        has_changed
+    }
+
+    fn guesses_at(&mut self, workspace: &mut Workspace<'_>, state: StateId, budget: &Budget) -> &mut Guesses {
+        self.guesses[state.index()]
+            .get_or_insert_with(|| Guesses::new(workspace, &self.harvest, state, self.level, budget))
     }
 
     fn claims(&mut self, terms: &mut Terms, state: StateId) -> Vec<Formula> {
