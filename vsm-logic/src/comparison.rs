@@ -51,6 +51,11 @@ impl Terms {
         self.compare(linear)
     }
 
+    /// Whether comparisons of this term are best left as arithmetic when they must be related to one another.
+    pub fn is_long_sum(&self, term: Term) -> bool {
+        self.linear(term).parts.len() > 3
+    }
+
     /// The two sides of `term == value`, if the formula is a pair of comparisons that says so.
     pub fn as_equality(&self, formula: Formula) -> Option<(Term, Int)> {
         let FormulaView::And(&[first, second]) = self.view(formula) else { return None };

@@ -89,6 +89,9 @@ impl Substitution {
                 terms.ite(self.rebuilt(condition), self.rebuilt(then), self.rebuilt(otherwise))
             }
             FormulaView::AtMost(term, _) if self.terms[&term] == term => formula,
+            FormulaView::AtMost(term, bound) if terms.is_long_sum(term) => {
+                terms.plain_at_most(self.terms[&term], bound.clone())
+            }
             FormulaView::AtMost(term, bound) => terms.at_most(self.terms[&term], bound.clone()),
         }
     }

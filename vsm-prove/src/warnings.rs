@@ -20,7 +20,8 @@ use crate::system::{Aim, Goal, System};
 use crate::trace::Trace;
 
 /// The work spent on each kind of question. A sound machine that is merely hard costs this much for nothing.
-const UNITS_TO_WARN: u64 = 1_500_000;
+const UNITS_TO_WARN: u64 = 1_000_000;
+const UNITS_TO_GET_STUCK: u64 = 300_000;
 const UNITS_PER_STATE: u64 = 100_000;
 
 pub fn find(search: &mut Search<'_>, budget: &Budget, options: &Options) -> Vec<Warning> {
@@ -152,7 +153,7 @@ fn stuck_runs(
 
     let mut search = Search::new(&inner, budget, Checker::new(None), options.enumerates);
     search.add_lemmas(workspace.lemmas.iter().copied());
-    let until = search.spent() + UNITS_TO_WARN;
+    let until = search.spent() + UNITS_TO_GET_STUCK;
     search.pursue(&Plan {
         pursues: &|_| true,
         shortens: &|_| true,

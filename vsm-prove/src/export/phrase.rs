@@ -237,15 +237,15 @@ impl<'p, 'm> Phrase<'p, 'm> {
 
     fn sum(&mut self, parts: &[(Atom, Int)], constant: &Int, unit: Unit) -> Text {
         let mut shares: Vec<(bool, Text)> = Vec::new();
-        for (atom, weight) in parts {
+        for (atom, weight, total) in self.with_totals(parts) {
             // A plain count beside money or time is multiplied by an amount of it.
-            let own = self.unit_of_atom(*atom);
+            let own = self.unit_of_atom(atom);
             let factor = match (own, unit) {
                 (Unit::Decimals(own), Unit::Decimals(all)) => Unit::Decimals(all.saturating_sub(own)),
                 (Unit::Decimals(_), _) => Unit::Duration,
                 _ => Unit::INTEGER,
             };
-            let atom = self.atom(*atom, own);
+            let atom = total.map_or_else(|| self.atom(atom, own), |total| (total, Binding::Operand));
             let is_plain = factor == Unit::INTEGER && weight.abs().is_one();
             let scaled = || {
                 (
@@ -266,6 +266,39 @@ impl<'p, 'm> Phrase<'p, 'm> {
             format!("{sign}{}", within(share, Binding::Product))
         });
         (signed.collect(), Binding::Sum)
+    }
+
+    /// Where every element of a collection has one weight, keeps the first, with the expression for them all.
+    fn with_totals(&self, parts: &[(Atom, Int)]) -> Vec<(Atom, Int, Option<String>)> {
+        let families: Vec<_> = parts.iter().map(|(atom, _)| self.family_of(*atom)).collect();
+        let each =
+            parts.iter().zip(&families).enumerate().filter_map(|(index, ((atom, weight), &family))| {
+                let alike = parts
+                    .iter()
+                    .zip(&families)
+                    .filter(|((_, other), own)| other == weight && **own == family)
+                    .count();
+                let size = self.system.slots.iter().filter(|slot| slot.family.as_deref() == family).count();
+                let total = family.filter(|_| alike == size && size > 1);
+                (total.is_none() || !families[..index].contains(&family))
+                    .then(|| (*atom, weight.clone(), total.map(str::to_owned)))
+            });
+        each.collect()
+    }
+
+    fn family_of(&self, atom: Atom) -> Option<&str> {
+        let terms = &self.system.terms;
+        let variable = match terms.atom(atom) {
+            AtomView::Select(test, one, zero)
+                if [one, zero].map(|side| terms.as_constant(side)) == [Some(1), Some(0)] =>
+            {
+                terms.as_variable(Node::Formula(test))
+            }
+            _ => terms.as_variable(Node::Atom(atom)),
+        };
+        // Slots past the end of a list count in the sum, so they must be zero.
+        let slot = self.system.slot(variable?).filter(|slot| slot.rest == 0)?;
+        slot.family.as_deref().filter(|_| matches!(slot.meaning, Meaning::Truth | Meaning::Quantity(_)))
     }
 
     fn atom(&mut self, atom: Atom, unit: Unit) -> Text {

@@ -24,6 +24,7 @@ pub struct Leaf<'l> {
 pub struct Key<'k> {
     pub value: &'k Value,
     collection: &'k str,
+    ty: &'k Type,
     /// The start of the name of each of the element's leaves.
     element: &'k str,
 }
@@ -76,7 +77,7 @@ impl Layout<'_> {
                     self.value(
                         &element,
                         item,
-                        key.or(Some(Key { value: &own, collection: name, element: &element })),
+                        key.or(Some(Key { value: &own, collection: name, ty, element: &element })),
                     )
                 });
                 Symbolic::List(length, Arc::new(items.collect()))
@@ -86,7 +87,7 @@ impl Layout<'_> {
                     let element = format!("{name}.contains({})", show::literal(&member, keys));
                     let is_in = self.truth(
                         &element,
-                        key.or(Some(Key { value: &member, collection: name, element: &element })),
+                        key.or(Some(Key { value: &member, collection: name, ty, element: &element })),
                     );
                     (member, is_in)
                 });
@@ -98,7 +99,7 @@ impl Layout<'_> {
                     self.value(
                         &element,
                         value,
-                        key.or(Some(Key { value: &own, collection: name, element: &element })),
+                        key.or(Some(Key { value: &own, collection: name, ty, element: &element })),
                     )
                 });
                 Symbolic::record(values.collect())
@@ -148,10 +149,15 @@ fn held_name(option: &str, item: &Type) -> String {
 }
 
 impl Leaf<'_> {
-    /// The name without the key, which the same leaf of every element shares.
+    /// The expression for the total of this leaf over every element: a sum of numbers, or else a count.
     pub fn family(&self) -> Option<String> {
-        self.key.map(|key| {
-            format!("{}{}", key.collection, self.name.strip_prefix(key.element).unwrap_or_default())
+        let Key { collection, ty, element, .. } = self.key?;
+        let fold = if self.range.is_some() { "sum" } else { "count" };
+        let part = self.name.strip_prefix(element).unwrap_or_default();
+        Some(match ty.base() {
+            Type::Set(_) => format!("{collection}.len()"),
+            Type::Map { .. } => format!("{collection}.values().{fold}(|each| each{part})"),
+            _ => format!("{collection}.{fold}(|each| each{part})"),
         })
     }
 

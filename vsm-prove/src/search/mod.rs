@@ -125,8 +125,9 @@ impl<'s> Search<'s> {
                 improvable: &improvable,
                 paths: &self.paths,
             };
-            let units = self.ration.min((plan.until - self.spent()) / 8 + 1);
-            let results = self.team.round(&board, &goals(self, &|_| true), &self.budget, units);
+            let units_left = plan.until - self.spent();
+            let units = self.ration.min(units_left / 8 + 1);
+            let results = self.team.round(&board, &goals(self, &|_| true), &self.budget, units, units_left);
             if results.is_empty() {
                 return;
             }

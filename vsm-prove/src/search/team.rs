@@ -11,9 +11,9 @@ use crate::engines::{
 };
 use crate::system::{Path, System};
 
-/// The opening tour's work, for each edge and exit.
-const TOUR_UNITS: u64 = 1_500;
-const FIRST_GUESS_UNITS: u64 = 100_000;
+/// What the opening tour and the first guesses may take. Both end by themselves, in about linear time.
+const FIRST_UNITS: u64 = 200_000;
+const FIRST_UNITS_PER_EXIT: u64 = 1_500;
 /// The rations of guessing, IC3 and the bounded search in each round, against one for enumeration.
 const SOLVER_SHARES: [u64; 3] = [3, 3, 2];
 
@@ -47,13 +47,14 @@ impl<'s> Team<'s> {
         all_open: &[usize],
         budget: &Budget,
         units: u64,
+        units_left: u64,
     ) -> Vec<(Member, Findings)> {
         let (system, wide) = (self.system, Board { open: all_open, ..*board });
         let ration = |units| Ration { budget: budget.child(u64::MAX), units };
+        let size: usize = system.edges.iter().map(|edge| 1 + edge.exits.len()).sum();
+        let allowance = (FIRST_UNITS + FIRST_UNITS_PER_EXIT * size as u64).min(units_left);
         let Some(scout) = &mut self.scout else {
-            let size: usize = system.edges.iter().map(|edge| 1 + edge.exits.len()).sum();
-            let findings =
-                self.scout.insert(Scout::new(system)).tour(&wide, &ration(TOUR_UNITS * size as u64));
+            let findings = self.scout.insert(Scout::new(system)).tour(&wide, &ration(allowance));
             return vec![(Member::Scout, findings)];
         };
         if std::mem::take(&mut self.enumerates) {
@@ -70,10 +71,7 @@ impl<'s> Team<'s> {
                 Box::new(BoundedSearch::new(system)),
             ];
             // Alone at first: its lemmas are in the author's own terms, so they explain a proof best.
-            return vec![(
-                Member::Solver(0),
-                self.solvers[0].advance(board, &ration(FIRST_GUESS_UNITS.min(16 * units))),
-            )];
+            return vec![(Member::Solver(0), self.solvers[0].advance(board, &ration(allowance)))];
         }
 
         let mut jobs: Vec<(Member, &mut dyn Engine, &Board<'_>, u64)> = Vec::new();

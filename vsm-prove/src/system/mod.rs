@@ -45,7 +45,7 @@ pub struct Slot {
     pub field: Option<vsm_core::model::FieldId>,
     /// The outermost key or index on the way to it. Slots that share one tend to be related.
     pub key: Option<vsm_core::Value>,
-    /// What it shares with the same part of the collection's other elements.
+    /// The expression for the total of this part of every element of its collection, if it is in one.
     pub family: Option<String>,
     /// False once slicing has found that no goal depends on it.
     pub is_relevant: bool,
@@ -237,7 +237,10 @@ impl Exit {
     /// Turns a formula over the slots after this exit into one over the slots before it and the inputs.
     pub fn substitution(&self) -> Substitution {
         let mut substitution = Substitution::new();
-        self.updates.iter().for_each(|(slot, update)| update.replace(*slot, &mut substitution));
+        self.updates
+            .iter()
+            .chain(&self.idle_updates)
+            .for_each(|(slot, update)| update.replace(*slot, &mut substitution));
         substitution
     }
 }

@@ -39,12 +39,7 @@ pub fn with_status_line<T>(status: impl Fn() -> String + Send, work: impl FnOnce
     std::thread::scope(|scope| {
         scope.spawn(move || {
             while finished.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                let _ = write!(
-                    std::io::stderr(),
-                    "{CLEAR_LINE}{:.0?} {}",
-                    Duration::from_secs(began.elapsed().as_secs()),
-                    status()
-                );
+                let _ = write!(std::io::stderr(), "{CLEAR_LINE}{}s {}", began.elapsed().as_secs(), status());
             }
             let _ = write!(std::io::stderr(), "{CLEAR_LINE}");
         });

@@ -85,6 +85,7 @@ fn inferred_lemmas_can_be_pasted_into_the_machine() {
         "arithmetic/order",
         "arithmetic/rate_limiter",
         "lemmas/escrow",
+        "lemmas/seats",
         "protocols/two_phase",
         "protocols/peterson",
     ] {

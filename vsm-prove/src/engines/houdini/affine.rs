@@ -2,6 +2,8 @@
 
 use vsm_logic::{Formula, Int, Term, Terms};
 
+use super::measures::is_at_most;
+
 pub struct Equations {
     features: Vec<Term>,
     /// Each has a weight for every feature and then a constant, and sums to zero. `None` before any sample.
@@ -54,7 +56,8 @@ impl Equations {
         let (one, zero) = (terms.constant(1), terms.constant(0));
         let each = self.rows.iter().flatten().map(|row| {
             let sum = terms.weighted_sum(self.features.iter().copied().chain([one]).zip(row.iter().cloned()));
-            terms.eq(sum, zero)
+            let sides = [is_at_most(terms, sum, zero), is_at_most(terms, zero, sum)];
+            terms.all(sides)
         });
         each.collect()
     }

@@ -7,7 +7,9 @@ use vsm_logic::{Assignment, Formula, Int, Node, Term, Terms, Variable};
 use super::Level;
 use super::affine::Equations;
 use super::harvest::Harvest;
-use super::measures::{FEW_VALUES, MAX_FREELY_PAIRED, Quantities, identity_tests, indicator, value_tests};
+use super::measures::{
+    FEW_VALUES, MAX_FREELY_PAIRED, Quantities, at_most, identity_tests, indicator, value_tests,
+};
 use crate::budget::Budget;
 use crate::engines::Workspace;
 use crate::system::{Slot, System, variables_in};
@@ -171,7 +173,7 @@ impl Guesses {
                 claims.push(terms.any(clause.map(literal)));
             }
             for bound in &self.bounds {
-                claims.extend(bound.limit.clone().map(|limit| terms.at_most(bound.term, limit)));
+                claims.extend(bound.limit.clone().map(|limit| at_most(terms, bound.term, limit)));
             }
             for Remainder { term, modulus, sample } in &self.remainders {
                 let wanted = terms.big_constant(sample.clone().unwrap_or_default().rem_euclid(modulus));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use vsm_core::Value;
 use vsm_core::types::Unit;
-use vsm_logic::{Formula, Term, Terms};
+use vsm_logic::{Formula, Int, Term, Terms};
 
 use super::Level;
 use crate::system::{Meaning, Slot};
@@ -31,6 +31,16 @@ pub fn value_tests(terms: &mut Terms, slot: &Slot) -> Vec<Formula> {
         terms.eq(term, value)
     });
     tests.collect()
+}
+
+/// `term <= limit`. Guesses about one long sum would be hard to relate if some became Boolean structure.
+pub fn at_most(terms: &mut Terms, term: Term, limit: Int) -> Formula {
+    if terms.is_long_sum(term) { terms.plain_at_most(term, limit) } else { terms.at_most(term, limit) }
+}
+
+pub fn is_at_most(terms: &mut Terms, left: Term, right: Term) -> Formula {
+    let difference = terms.sub(left, right);
+    at_most(terms, difference, Int::ZERO)
 }
 
 pub fn indicator(terms: &mut Terms, condition: Formula) -> Term {
@@ -100,7 +110,9 @@ impl Quantities {
     }
 
     pub fn order_tests(&self, terms: &mut Terms) -> Vec<Formula> {
-        self.comparable_pairs().flat_map(|(a, b)| [terms.le(a, b), terms.le(b, a)]).collect()
+        self.comparable_pairs()
+            .flat_map(|(a, b)| [is_at_most(terms, a, b), is_at_most(terms, b, a)])
+            .collect()
     }
 
     /// The terms to bound from above. Each comes with its negation, which bounds it from below.

@@ -129,8 +129,11 @@ pub fn proved_machines(
     flags: &ProofFlags,
 ) -> Result<Vec<Machine>, Failure> {
     let mut machines = Vec::new();
+    let mut options = flags.options();
+    // A client is waiting, and the search for warnings changes nothing about what is served.
+    options.warns = false;
     for source in load::sources(paths)? {
-        let checked = Checked::new(&source, &flags.options())?;
+        let checked = Checked::new(&source, &options)?;
         output::eprint(format_args!("{}{}", text::diagnostics(&checked), text::report(&checked, false)));
         let path = &source.path;
         match checked.verdict() {

@@ -183,7 +183,7 @@ fn doubts(doubt: &Doubt, property: PropertyId, machine: &Machine) -> String {
 
 fn lemmas(checked: &Checked<'_>, machine: &Machine) -> String {
     if checked.lemmas.is_empty() {
-        return "No lemma was needed.\n".to_owned();
+        return "No proof uses an inferred lemma.\n".to_owned();
     }
     let each = checked.lemmas.iter().enumerate().map(|(index, (lemma, states))| {
         let names: Vec<&str> = states.iter().map(|&state| machine[state].name.as_str()).collect();
