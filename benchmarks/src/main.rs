@@ -1,5 +1,6 @@
 //! Measures the `vsm` binary beside its peers, and prints the tables of docs/benchmarks.md.
 
+mod durability;
 mod explorer;
 mod machines;
 mod peers;
@@ -34,6 +35,8 @@ enum Topic {
         #[arg(long, value_name = "SECONDS", default_value_t = 30)]
         z3_timeout: u64,
     },
+    /// Durable steps on SQLite beside bare commits. `TMPDIR` picks the disk.
+    Durability,
     /// Stateright as a process of its own, so that its time and memory can be measured.
     #[cfg(feature = "stateright")]
     #[command(hide = true)]
@@ -55,6 +58,7 @@ fn main() -> Result<()> {
     let Arguments { repeat, topic } = Arguments::parse();
     match topic {
         Topic::Verification { z3_timeout } => verification(&Context::new(repeat)?, z3_timeout),
+        Topic::Durability => durability::run(repeat.get()),
         #[cfg(feature = "stateright")]
         Topic::Stateright { threads } => stateright_model::check(threads),
     }

@@ -1,0 +1,258 @@
+//! Durable steps on SQLite beside bare commits, and whether they slow down as a store grows.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, bail, ensure};
+use rusqlite::Connection;
+use tokio::task::JoinSet;
+use vsm_core::Json;
+use vsm_runtime::engine::{Caller, Deployment, Dialogue, Engine, Options, Reply, Request};
+use vsm_runtime::host::Bindings;
+use vsm_runtime::store::{IfMissing, StoreAddress};
+
+use crate::table::{self, Comparison, comparison};
+
+const MACHINE: &str = "
+    machine Tally;
+    const MOST = 1_000_000_000;
+    var total: 0..=MOST = 0;
+    state Counting;
+    invariant never_falls: total >= old(total);
+    start -> Counting;
+    transition add(amount: 1..=9 = 1): Counting {
+        require total + amount <= MOST;
+        total += amount;
+    }";
+const CALLERS: usize = 64;
+const ROUND: Duration = Duration::from_secs(1);
+/// More instances than the engine keeps in memory, so that each step reads the store.
+const SAMPLE: usize = 3200;
+const STEPS_ON_ONE_INSTANCE: usize = 300;
+/// The most that ten times the data may cost for it to count as flat.
+const FLAT: f64 = 1.25;
+
+pub fn run(repeat: usize) -> Result<()> {
+    ensure!(!cfg!(debug_assertions), "the engine in this binary must be optimised: pass `--release`");
+    let folder = tempfile::tempdir()?;
+    let bench = Bench { floor: Floor::open(folder.path())?, folder: folder.path(), repeat };
+    let rows = tokio::runtime::Runtime::new()?.block_on(async {
+        // Memory is measured first, and the smaller store first, before anything else has grown the heap.
+        let (journal, instances) = (bench.growth_in_journal().await?, bench.growth_in_instances().await?);
+        anyhow::Ok([bench.rates().await?, instances, journal].concat())
+    })?;
+    table::print(["Work", "vsm", "Compared with", "Result", "Target", "Met"], &rows);
+    Ok(())
+}
+
+struct Bench<'f> {
+    floor: Floor,
+    folder: &'f Path,
+    repeat: usize,
+}
+
+/// What a step costs at one size of store.
+struct Cost {
+    size: usize,
+    microseconds: f64,
+    /// The same time, counted in the bare commits measured beside it, since a disk's speed drifts.
+    commits: f64,
+    mebibytes: f64,
+}
+
+impl Bench<'_> {
+    /// The three take turns, so that a drift in the disk's speed treats them alike.
+    async fn rates(&self) -> Result<[Comparison; 2]> {
+        let tallies = Tallies::open(&self.folder.join("rates.db")).await?;
+        let instances = tallies.start_many(CALLERS, CALLERS).await?;
+        let (mut bare, mut one, mut many) = (Vec::new(), Vec::new(), Vec::new());
+        for _ in 0..self.repeat {
+            bare.push(self.floor.rate()?);
+            one.push(tallies.rate(instances.iter().take(1)).await?);
+            many.push(tallies.rate(instances.iter()).await?);
+        }
+        let floor = median(bare);
+        let row = |callers: &str, rate: f64, target: f64| {
+            let (work, own) = (format!("Durable steps from {callers}"), format!("{rate:.0} a second"));
+            let (peer, ratio) = (format!("bare commits: {floor:.0} a second"), rate / floor);
+            let cells: [&dyn Display; 5] =
+                [&work, &own, &peer, &format!("{ratio:.2}×"), &format!("≥ {target}×")];
+            comparison(cells, ratio >= target)
+        };
+        Ok([row("one caller", median(one), 0.6), row(&format!("{CALLERS} callers"), median(many), 2.0)])
+    }
+
+    async fn growth_in_instances(&self) -> Result<[Comparison; 2]> {
+        let tallies = Tallies::open(&self.folder.join("instances.db")).await?;
+        let small = self.cost(10_000, &tallies, &tallies.start_many(10_000, SAMPLE).await?).await?;
+        let large = self.cost(100_000, &tallies, &tallies.start_many(90_000, SAMPLE).await?).await?;
+        Ok(large.beside(&small, "stored instances"))
+    }
+
+    async fn growth_in_journal(&self) -> Result<[Comparison; 2]> {
+        let tallies = Tallies::open(&self.folder.join("journal.db")).await?;
+        let cost_at = async |entries| {
+            let instance = tallies.call(None).await?;
+            for _ in 1..entries {
+                tallies.call(Some(&instance)).await?;
+            }
+            self.cost(entries, &tallies, &vec![instance; STEPS_ON_ONE_INSTANCE]).await
+        };
+        let small = cost_at(1_000).await?;
+        Ok(cost_at(10_000).await?.beside(&small, "journal entries"))
+    }
+
+    /// Takes a step on each of `instances` in turn.
+    async fn cost(&self, size: usize, tallies: &Tallies, instances: &[String]) -> Result<Cost> {
+        let (mut times, mut commits) = (Vec::new(), Vec::new());
+        for _ in 0..self.repeat {
+            let began = Instant::now();
+            for instance in instances {
+                tallies.call(Some(instance)).await?;
+            }
+            let seconds = began.elapsed().as_secs_f64() / instances.len() as f64;
+            times.push(seconds * 1e6);
+            commits.push(seconds * self.floor.rate()?);
+        }
+        let mebibytes = resident_mebibytes().context("this system does not report resident memory")?;
+        Ok(Cost { size, microseconds: median(times), commits: median(commits), mebibytes })
+    }
+}
+
+impl Cost {
+    fn beside(&self, smaller: &Self, what: &str) -> [Comparison; 2] {
+        let row = |measure: &str, figure: fn(&Self) -> f64, show: fn(&Self) -> String| {
+            let (work, ratio) =
+                (format!("{measure} at {} {what}", self.size), figure(self) / figure(smaller));
+            let peer = format!("at {}: {}", smaller.size, show(smaller));
+            comparison(
+                [&work, &show(self), &peer, &format!("{ratio:.2}×"), &format!("≤ {FLAT}×")],
+                ratio <= FLAT,
+            )
+        };
+        [
+            row(
+                "A step",
+                |cost| cost.commits,
+                |cost| format!("{:.0} µs, {:.2} bare commits", cost.microseconds, cost.commits),
+            ),
+            row("Memory", |cost| cost.mebibytes, |cost| format!("{:.1} MiB", cost.mebibytes)),
+        ]
+    }
+}
+
+fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures.get(figures.len() / 2).copied().unwrap_or(f64::NAN)
+}
+
+/// Only Linux says.
+fn resident_mebibytes() -> Option<f64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    Some(line.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
+}
+
+/// The least that any durable step must do, with the store's own settings.
+struct Floor(Connection);
+
+impl Floor {
+    fn open(folder: &Path) -> Result<Self> {
+        let connection = Connection::open(folder.join("floor.db"))?;
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+             CREATE TABLE IF NOT EXISTS commits (number INTEGER)",
+        )?;
+        Ok(Self(connection))
+    }
+
+    fn rate(&self) -> Result<f64> {
+        let mut insert = self.0.prepare("INSERT INTO commits VALUES (?)")?;
+        let (began, mut commits) = (Instant::now(), 0_u32);
+        while began.elapsed() < ROUND {
+            insert.execute([commits])?;
+            commits += 1;
+        }
+        Ok(f64::from(commits) / began.elapsed().as_secs_f64())
+    }
+}
+
+/// The engine that `vsm serve` uses, without the transport.
+#[derive(Clone)]
+struct Tallies {
+    engine: Arc<Engine>,
+    caller: Arc<Caller>,
+}
+
+impl Tallies {
+    async fn open(path: &Path) -> Result<Self> {
+        let compilation = vsm_dsl::compile("tally.vsm", MACHINE, &mut |_| Err("no libraries".to_owned()));
+        let machine = Arc::new(compilation.machine.context("the machine does not compile")?);
+        let options = Options {
+            store: StoreAddress::Sqlite(path.to_owned()).open(IfMissing::Create).await?,
+            compile: |_| Err("a new store holds no other version".to_owned()),
+            deployments: vec![Deployment { machine, host: Arc::new(Bindings::default()), bindings: None }],
+            bindings: None,
+            fixed_time: None,
+        };
+        Ok(Self { engine: Engine::open(options).await?, caller: Arc::new(Caller::agent("benchmark")) })
+    }
+
+    /// Adds one to `instance`, or starts one. It gives the instance.
+    async fn call(&self, instance: Option<&str>) -> Result<String> {
+        let request = Request {
+            caller: &self.caller,
+            machine: Some("Tally"),
+            instance,
+            call: if instance.is_some() { "add" } else { "start" },
+            arguments: &Json::Object(Vec::new()),
+            revision: None,
+            guards_effects: true,
+            request_id: None,
+            dialogue: &Dialogue::default(),
+        };
+        let Reply::Done(report) = self.engine.call(&request).await? else {
+            bail!("the step asked a question");
+        };
+        let (is_ok, result) = (report.is_ok(), report.into_json());
+        let instance = result.get("instance").and_then(Json::as_str).filter(|_| is_ok);
+        Ok(instance.with_context(|| format!("the step failed: {result}"))?.to_owned())
+    }
+
+    /// Starts `count` instances, and gives about `kept` of them, evenly spread.
+    async fn start_many(&self, count: usize, kept: usize) -> Result<Vec<String>> {
+        let starters = (0..CALLERS).map(|first| {
+            let tallies = self.clone();
+            async move {
+                let mut sample = Vec::new();
+                for number in (first..count).step_by(CALLERS) {
+                    let instance = tallies.call(None).await?;
+                    sample.extend((number % (count / kept) == 0).then_some(instance));
+                }
+                anyhow::Ok(sample)
+            }
+        });
+        let samples = starters.collect::<JoinSet<_>>().join_all().await;
+        Ok(samples.into_iter().collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// Steps a second, with a caller for each instance.
+    async fn rate(&self, instances: impl Iterator<Item = &String>) -> Result<f64> {
+        let began = Instant::now();
+        let callers = instances.cloned().map(|instance| {
+            let tallies = self.clone();
+            async move {
+                let mut steps = 0_u32;
+                while began.elapsed() < ROUND {
+                    tallies.call(Some(&instance)).await?;
+                    steps += 1;
+                }
+                anyhow::Ok(steps)
+            }
+        });
+        let steps = callers.collect::<JoinSet<_>>().join_all().await.into_iter().sum::<Result<u32>>()?;
+        Ok(f64::from(steps) / began.elapsed().as_secs_f64())
+    }
+}
