@@ -94,7 +94,15 @@ impl Engine {
     /// Why the instance takes no calls, if it takes none.
     pub(super) async fn obstruction(&self, instance: &Instance) -> Result<Option<Refusal>, Error> {
         let Some(effect) = &instance.effect else { return Ok(None) };
-        Ok(Some(match self.effect_status(effect).await?.doubt {
+        let mut doubt = self.effect_status(effect).await?.doubt;
+        // A sender may have died since the instance was attended to. Recovery decides whether that is a doubt.
+        if doubt.is_some()
+            && matches!(effect.sender, Sender::Runner(_))
+            && self.versions.host(&instance.version, instance.bindings.as_deref()).await?.is_ok()
+        {
+            doubt = None;
+        }
+        Ok(Some(match doubt {
             Some(reason) => in_doubt(&effect.name, &reason),
             None => Refusal::new(
                 RefusalCode::Busy,
