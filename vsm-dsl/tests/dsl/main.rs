@@ -3,6 +3,7 @@
 
 mod cases;
 mod docs;
+mod input;
 mod libraries;
 mod limits;
 mod meaning;
