@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a test's helpers may panic as the test itself may")]
 
+mod differential;
 mod explorer;
 #[path = "../support/random_formula.rs"]
 mod random_formula;
