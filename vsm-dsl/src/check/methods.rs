@@ -118,6 +118,13 @@ impl<'a> Checker<'a> {
             );
         }
         let receiver = match (&receiver.without_brackets().kind, arguments) {
+            // Brackets say nothing of the items, so here the receiver must say whether they are sets.
+            (Written::List(_), [argument])
+                if name.text == "contains"
+                    && matches!(argument.without_brackets().kind, Written::List(_)) =>
+            {
+                self.receiver(receiver, None)?
+            }
             (Written::List(_), [argument])
                 if SET.iter().any(|(known, _)| *known == name.text) || name.text == "contains" =>
             {

@@ -78,6 +78,10 @@ fn expressions() {
             "[set.is_subset(Small), Bool.any(|b| b), Cabin.all(|c| seats[c] == 1), [Basic].contains(First)]",
             json!([true, true, true, false]),
         ),
+        (
+            "[[set, pair].contains([2, 1]), [set].contains([]), [[1], [2]].contains([2])]",
+            json!([true, false, true]),
+        ),
         ("seats.values()", json!([1, 1, 1])),
         (
             "[at(S), Quote, Quote(100.123), confirmed(), caller() == \"local\"]",
