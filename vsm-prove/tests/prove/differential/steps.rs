@@ -12,8 +12,8 @@ use vsm_prove::solver::{Answer, Solver};
 use vsm_prove::system::{Aim, EdgeId, Move, Scalar, System, variables_in};
 use vsm_prove::trace::Trace;
 
-use super::Tally;
 use super::world::{Taken, is_observable};
+use super::{Tally, could_be_committed};
 
 const UNITS_PER_MODEL: u64 = 100_000;
 
@@ -75,7 +75,8 @@ pub fn replay_every_event(system: &mut System<'_>, tally: &mut Tally) -> Vec<Tak
         let taken = Trace::of_step(system, &system.edges[edge], &solver.assignment())
             .map(|trace| Taken::last_of(&trace));
         tally.count("solver's steps");
-        match taken {
+        // A text that is made up may not have the length that the solver chose, and so break an invariant.
+        match taken.filter(|taken| taken.from.iter().all(|from| could_be_committed(system.machine, from))) {
             Some(taken) if taken.aims(system.machine).contains(&aim) => replayed.push(taken),
             other => {
                 tally.note("solver's steps that do not replay", &format!("{aim:?} on edge {edge}: {other:?}"))
