@@ -166,7 +166,6 @@ impl Harvest {
             if let Node::Formula(formula) = node {
                 crop.conditions.extend((is_pure && depth <= PART_DEPTH).then_some(formula));
                 if let FormulaView::AtMost(term, bound) = terms.view(formula) {
-                    self.constants.extend([bound.abs(), (bound + Int::ONE).abs()]);
                     let (bound, mut parts) = (bound.clone(), terms.linear(term).parts.clone());
                     parts.retain(|(atom, _)| !with_inputs.contains(&Node::Atom(*atom)));
                     let compound =
@@ -174,6 +173,7 @@ impl Harvest {
                     self.atoms.extend(compound.map(|(atom, _)| terms.atom_term(*atom)));
                     // With its inputs at zero, a guard says what must have been true for it to pass at all.
                     if !parts.is_empty() {
+                        self.constants.extend([bound.abs(), (&bound + Int::ONE).abs()]);
                         let template = terms.combination(Linear { constant: Int::ZERO, parts });
                         crop.templates.insert(template);
                         if !is_pure {

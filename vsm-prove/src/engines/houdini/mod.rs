@@ -24,6 +24,7 @@ use crate::system::{EdgeId, Exit, System};
 
 /// A check that needs more work than this is given up, along with the guesses that made it hard.
 const UNITS_PER_CHECK: u64 = 300_000;
+const UNITS_WHEN_STALE: u64 = 3_000;
 /// Random walks, taken once, rule out most implications far more cheaply than the solver can.
 const WALKS: usize = 6;
 const STEPS_PER_SLOT: usize = 2;
@@ -158,10 +159,12 @@ impl Attempt {
             let afterwards = claims.into_iter().map(|claim| substitution.formula(terms, claim));
             let afterwards: Vec<_> = afterwards.filter(|claim| !assumed.contains(claim)).collect();
             let is_broken = !terms.all(afterwards);
-            let effort = ration.units.min(UNITS_PER_CHECK);
+            // An edge that has weakened its own premises is checked again anyway, so only easy finds are worth it.
+            let is_stale = self.unchecked.contains(&self.last_checked);
+            let effort = ration.units.min(if is_stale { UNITS_WHEN_STALE } else { UNITS_PER_CHECK });
             let answer = solver.check(terms, &[exit.commits, is_broken], &budget.child(effort));
             if answer == Answer::Unsat || (answer == Answer::Unknown && effort < UNITS_PER_CHECK) {
-                return answer == Answer::Unsat;
+                return answer == Answer::Unsat || is_stale;
             }
             self.unchecked.extend(workspace.system.edges_from(Some(exit.target)));
             let guesses = self.guesses_at(workspace, exit.target, budget);
