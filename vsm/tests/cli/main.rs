@@ -5,6 +5,7 @@ mod cases;
 mod check;
 mod desk;
 mod explore;
+mod manual;
 mod operating;
 mod serving;
 #[path = "../support/mod.rs"]

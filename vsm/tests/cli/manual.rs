@@ -1,0 +1,39 @@
+//! Runs the examples of the pages on checking and scripts.
+
+use std::path::Path;
+
+use crate::support::{read, root, vsm_in};
+
+fn blocks<'p>(page: &'p str, language: &str) -> Vec<&'p str> {
+    let blocks: Vec<_> =
+        page.split(&format!("```{language}\n")).skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    assert!(!blocks.is_empty(), "no `{language}` example");
+    blocks
+}
+
+/// The block's first line is the command. The rest is its output, where `...` stands for any lines.
+fn run(block: &str, folder: &Path) {
+    let (command, shown) = block.split_once('\n').unwrap();
+    let output =
+        vsm_in(folder, &command.strip_prefix("$ vsm ").unwrap().split(' ').collect::<Vec<_>>(), "").stdout;
+    for part in shown.split("...\n") {
+        assert!(output.contains(part), "`{command}` printed:\n{output}");
+    }
+}
+
+#[test]
+fn the_readme_machine_has_its_bug_and_its_cure() {
+    let (page, folder) = (read("README.md"), tempfile::tempdir().unwrap());
+    let (file, machine) = (folder.path().join("payout.vsm"), blocks(&page, "vsm")[0]);
+    std::fs::write(&file, machine).unwrap();
+    run(blocks(&page, "console")[0], folder.path());
+    std::fs::write(&file, machine.replace("fee: any", "fee: Open")).unwrap();
+    assert_eq!(vsm_in(folder.path(), &["check", "payout.vsm", "--deny-warnings"], "").status, 0);
+}
+
+#[test]
+fn the_pages_show_real_output() {
+    for page in ["docs/proving.md", "docs/scripts.md"].map(read) {
+        blocks(&page, "console").into_iter().for_each(|block| run(block, root()));
+    }
+}
