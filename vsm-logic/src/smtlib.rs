@@ -96,7 +96,15 @@ impl Printer {
             }
             if let Some((name, body)) = self.visit(terms, node) {
                 let sort = if matches!(node, Node::Formula(_)) { "Bool" } else { "Int" };
-                *script += &format!("(define-fun {name} () {sort} {body})\n");
+                // Solvers expand a `define-fun` wherever it is used, which loses the sharing.
+                *script += &format!("(declare-const {name} {sort})\n(assert (= {name} {body}))\n");
+                if let Node::Atom(atom) = node
+                    && matches!(terms.atom(atom), AtomView::Product(..))
+                {
+                    // This follows from the factors' ranges, but a solver would find it case by case.
+                    let (min, max) = terms.bounds(terms.atom_term(atom));
+                    *script += &format!("(assert (<= {} {name} {}))\n", numeral(&min), numeral(&max));
+                }
             }
         }
         self.formula(formula)

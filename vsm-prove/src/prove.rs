@@ -21,6 +21,8 @@ const UNITS_FOR_LEMMAS: u64 = 1_000_000;
 /// Once every verdict is in, the work spent on shorter counterexamples, and on shorter witnesses.
 const UNITS_TO_SHORTEN: u64 = 12_000_000;
 const UNITS_TO_TIDY: u64 = 60_000;
+/// A longer suggestion describes one configuration, not a rule that an author would write.
+const MAX_SUGGESTION_BYTES: usize = 240;
 
 /// Decides every property of `machine`. Fails only if the outside solver that was asked for cannot be run.
 pub fn prove<'m>(machine: &'m Machine, options: &Options) -> Result<Report<'m>, OutsideError> {
@@ -134,7 +136,7 @@ fn describe(
     let step = Trace::of_step(system, &system.edges[edge], &model);
     let invariant = system.edges[edge].source.and_then(|state: StateId| {
         let mut terms = std::mem::take(&mut system.terms);
-        let mut region = project(system, &mut terms, event, &model, Grain::Coarse);
+        let mut region = project(system, &mut terms, event, &model, Grain::Literals);
         // Leave out what is known anyway.
         let mut solver = Solver::new();
         system.given(edge).iter().for_each(|&fact| solver.assert(&mut terms, fact));
@@ -144,7 +146,8 @@ fn describe(
         let excluded = !terms.all(region.iter().copied());
         system.terms = terms;
         let name = &system.machine[state].name;
-        (!region.is_empty()).then(|| format!("invariant helper in {name}: {};", Phrase::of(system, excluded)))
+        let item = format!("invariant helper in {name}: {};", Phrase::of(system, excluded));
+        (!region.is_empty() && item.len() <= MAX_SUGGESTION_BYTES).then_some(item)
     });
     Doubt { step, invariant, ..Doubt::default() }
 }

@@ -67,8 +67,8 @@ pub enum Verdict {
 /// How it was shown that something never happens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
-    /// Constants and the ranges of the types leave no way.
-    Types,
+    /// The condition for it came out as plainly false, from the types, the constants and the step's own guards.
+    Simplification,
     Induction {
         uses_lemmas: bool,
     },

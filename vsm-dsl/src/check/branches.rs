@@ -97,6 +97,18 @@ impl<'a> Checker<'a> {
         };
         self.afford(if is_flat(branches) { 1 } else { branches.len() }, 0, span)?;
         let mut hint = hint.cloned();
+        // In `if b { [] } else { s }`, only the last branch can say what the first one is.
+        let wants_hint = |block: &ast::Block| {
+            let last = block.statements.last().map(|statement| &statement.kind);
+            matches!(last, Some(ast::StatementKind::Expr { expr, .. }) if self.wants_hint(expr))
+        };
+        let goes_first = hint.is_none()
+            && branches.first().is_some_and(|it| wants_hint(&it.body))
+            && !wants_hint(otherwise);
+        let early = goes_first.then(|| self.value_block(otherwise, None));
+        if let Some(Some(last)) = &early {
+            hint = Some(last.ty.clone());
+        }
         let rungs = self.each(branches, |checker, branch| {
             checker.in_inner_scope(|checker| {
                 let (test, body) = (checker.test(branch), checker.value_block(&branch.body, hint.as_ref())?);
@@ -104,7 +116,7 @@ impl<'a> Checker<'a> {
                 Some((test?, body))
             })
         });
-        let last = self.value_block(otherwise, hint.as_ref());
+        let last = early.unwrap_or_else(|| self.value_block(otherwise, hint.as_ref()));
         let (tests, mut bodies): (Vec<_>, Vec<_>) = rungs?.into_iter().unzip();
         bodies.push(last?);
         let (mut bodies, ty) = self.unify(bodies, span)?;

@@ -37,7 +37,9 @@ impl<'a> Checker<'a> {
                     self.reserved(name, "a built-in type");
                 }
                 ItemKind::Role(_) if BUILT_IN_ROLES.contains(&text) => self.reserved(name, "a built-in role"),
-                ItemKind::Function(_) | ItemKind::Query(_) if text == "at" => {
+                ItemKind::Function(_) | ItemKind::Query(_)
+                    if matches!(text, "at" | "old" | "now" | "caller" | "confirmed") =>
+                {
                     self.reserved(name, "a built-in function")
                 }
                 ItemKind::Const(_) | ItemKind::Prop(_) if text == "Some" || text == "None" => {

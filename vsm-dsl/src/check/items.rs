@@ -234,6 +234,14 @@ impl<'a> Checker<'a> {
         self.scope.allowed_warnings = attributes.allowed.clone();
         written.fields.iter().for_each(|field| _ = self.forbid_shadowing(&field.name));
         let fields = self.fields(&written.fields, Subject::StateField);
+        // Results and stores put the variables and the state's fields in one object.
+        for field in fields.iter().flatten() {
+            let mut variables = self.machine.variables.iter().map(|variable| &variable.field);
+            if let Some(variable) = variables.find(|variable| variable.json_name == field.json_name).cloned()
+            {
+                self.distinct_fields_in_json([&variable, field]);
+            }
+        }
         if fields.is_none() {
             self.broken_states.insert(id);
         }

@@ -44,7 +44,7 @@ impl Report<'_> {
             let _ = writeln!(script, "; Lemma in {}: {}", states.join(" | "), visible(&lemma));
         }
         if checks.is_empty() {
-            checks.push(("the types alone rule out every fault".to_owned(), Formula::FALSE));
+            checks.push(("simplification leaves no way for any fault".to_owned(), Formula::FALSE));
         }
         for (claim, formula) in checks {
             // Starting afresh for each check works without a solver's incremental mode.

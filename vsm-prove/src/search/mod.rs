@@ -72,8 +72,9 @@ pub struct Plan<'p> {
 impl<'s> Search<'s> {
     /// `budget` counts the work and holds the deadline.
     pub fn new(system: &'s System<'s>, budget: &Budget, checker: Checker, enumerates: bool) -> Self {
-        let status =
-            |events: &[_]| if events.is_empty() { Status::Impossible(Method::Types) } else { Status::Open };
+        let status = |events: &[_]| {
+            if events.is_empty() { Status::Impossible(Method::Simplification) } else { Status::Open }
+        };
         Self {
             workspace: Workspace::new(system),
             statuses: system.goals.iter().map(|goal| status(&goal.events)).collect(),

@@ -52,7 +52,11 @@ pub fn machine(path: &Path) -> Result<Machine, Failure> {
 impl Source {
     fn read(path: &Path) -> Self {
         let name = path.to_string_lossy().into_owned();
-        let compilation = match read_text(path) {
+        // An empty file would pass as a library, though it is more likely what a failed export left.
+        let is_blank = |text: &str| text.trim_start_matches('\u{feff}').trim().is_empty();
+        let text = read_text(path)
+            .and_then(|text| if is_blank(&text) { Err("it is empty".to_owned()) } else { Ok(text) });
+        let compilation = match text {
             Ok(text) => vsm_dsl::compile(&name, &text, &mut |used| read_text(Path::new(used))),
             Err(reason) => Compilation {
                 sources: Sources { files: vec![SourceFile { path: name.clone(), text: String::new() }] },

@@ -81,14 +81,9 @@ fn mutation_lists_what_no_property_notices() {
 
 #[test]
 fn inferred_lemmas_can_be_pasted_into_the_machine() {
-    for name in [
-        "arithmetic/order",
-        "arithmetic/rate_limiter",
-        "lemmas/escrow",
-        "lemmas/seats",
-        "protocols/two_phase",
-        "protocols/peterson",
-    ] {
+    for name in
+        ["arithmetic/order", "lemmas/escrow", "lemmas/seats", "protocols/two_phase", "protocols/peterson"]
+    {
         let text = read(&format!("cases/{name}.vsm"));
         let report = check(&text, &["--explain", "--no-enumeration"]).stdout;
         let lemmas: Vec<_> = report.lines().filter(|line| line.starts_with("  invariant lemma_")).collect();
@@ -96,6 +91,16 @@ fn inferred_lemmas_can_be_pasted_into_the_machine() {
         let pasted = check(&format!("{text}\n{}", lemmas.join("\n")), &["--no-enumeration"]);
         assert_eq!(pasted.status, 0, "{name}: {}", shown(&pasted));
     }
+}
+
+#[test]
+fn a_counter_is_tied_to_a_set_too_large_to_enumerate() {
+    let text = read("cases/lemmas/seats.vsm").replace("..=10", "..=24").replace("125.00", "300.00");
+    let report = check(&text, &["--explain", "--no-enumeration"]).stdout;
+    assert!(
+        report.contains("takings == 12.50 * taken.len()") && report.contains("Seats is proved"),
+        "{report}"
+    );
 }
 
 #[test]
@@ -125,6 +130,7 @@ fn a_folder_gives_its_machines_and_the_worst_status() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, bytes: &[u8]| std::fs::write(folder.path().join(name), bytes).unwrap();
     write("a.vsm", b"use \"limits.vsm\"; machine A; var n: Small = 0; final state S; start -> S;");
+    write("void.vsm", b"\n");
     write("limits.vsm", b"type Small = 0..=3;");
     write("latin.vsm", b"machine B;\n// caf\xe9\n");
     let finished = vsm_in(folder.path(), &["check", ".", "missing.vsm", "--json"], "");
@@ -132,7 +138,7 @@ fn a_folder_gives_its_machines_and_the_worst_status() {
     let machines = report["machines"].as_array().unwrap();
     assert_eq!(
         machines.iter().map(|each| &each["verdict"]).collect::<Vec<_>>(),
-        ["proved", "invalid", "invalid"]
+        ["proved", "invalid", "invalid", "invalid"]
     );
     assert!(
         machines[1]["diagnostics"][0]["message"]

@@ -36,7 +36,7 @@ pub fn assert_prover_agrees(
             Finding::Holds(method) | Finding::Unreachable(method) => {
                 assert_eq!(known, None, "the prover rules out, by {method:?}, what a run does to {name}");
                 match method {
-                    Method::Types => "properties settled by their types",
+                    Method::Simplification => "properties settled by their types",
                     Method::Induction { uses_lemmas: false } => "properties settled by induction",
                     Method::Induction { uses_lemmas: true } => "properties settled with lemmas",
                     Method::Enumeration { .. } => "properties settled by enumeration",

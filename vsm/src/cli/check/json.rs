@@ -62,7 +62,7 @@ fn property(PropertyReport { property, finding, .. }: &PropertyReport, report: &
     match finding {
         Finding::Holds(method) | Finding::Unreachable(method) => {
             let name = match method {
-                Method::Types => "types",
+                Method::Simplification => "simplification",
                 Method::Induction { .. } => "induction",
                 Method::Enumeration { .. } => "enumeration",
             };

@@ -47,7 +47,7 @@ fn verdicts(report: &Report<'_>) -> String {
     let machine = report.machine;
     let is_trivial = |each: &&PropertyReport| {
         machine[each.property].kind == PropertyKind::Range
-            && matches!(each.finding, Finding::Holds(Method::Types))
+            && matches!(each.finding, Finding::Holds(Method::Simplification))
     };
     let (trivial, mut others): (Vec<_>, Vec<_>) = report.properties.iter().partition(is_trivial);
     others.sort_by_key(|each| (machine[each.property].kind, machine[each.property].span));
@@ -57,7 +57,7 @@ fn verdicts(report: &Report<'_>) -> String {
         let title = if trivial.len() <= 3 {
             names.collect::<Vec<_>>().join(", ")
         } else {
-            format!("({} more)", trivial.len())
+            format!("({} of them)", trivial.len())
         };
         rows.push((format!("range {title}"), &first.finding));
     }
@@ -83,8 +83,8 @@ fn title(machine: &Machine, id: PropertyId) -> String {
 
 fn how(finding: &Finding, report: &Report<'_>) -> String {
     match finding {
-        Finding::Holds(Method::Types) | Finding::Unreachable(Method::Types) => {
-            "by types and constants".to_owned()
+        Finding::Holds(Method::Simplification) | Finding::Unreachable(Method::Simplification) => {
+            "by simplification".to_owned()
         }
         Finding::Holds(Method::Enumeration { configurations })
         | Finding::Unreachable(Method::Enumeration { configurations }) => {
