@@ -23,6 +23,17 @@ pub enum IfMissing {
 }
 
 impl StoreAddress {
+    /// As it is shown, but with the settings that a connection needs.
+    pub fn without_password(&self) -> String {
+        let shown = self.to_string();
+        let Self::Postgres(url) = self else { return shown };
+        let query = url.split_once('?').filter(|_| !shown.ends_with('…')).map_or("", |(_, query)| query);
+        let is_kept =
+            |setting: &&str| setting.split_once('=').is_some_and(|(name, _)| !name.ends_with("password"));
+        let settings: Vec<_> = query.split('&').filter(is_kept).collect();
+        if settings.is_empty() { shown } else { format!("{shown}?{}", settings.join("&")) }
+    }
+
     pub async fn open(&self, if_missing: IfMissing) -> Result<Arc<dyn Store>, StoreError> {
         match self {
             Self::Memory if if_missing == IfMissing::Fail => {
@@ -101,6 +112,13 @@ mod tests {
         assert_eq!(shown("postgres://ann:hun@ter2@db/vsm"), "postgres://ann@db/vsm");
         assert_eq!(shown("postgres://db/vsm?password=hun@ter2"), "postgres://…");
         assert_eq!(shown("sqlite:///var/vsm.db"), "sqlite:/var/vsm.db");
+    }
+
+    #[test]
+    fn only_the_password_is_left_out_of_an_address_to_paste() {
+        let url = "postgres://ann:hunter2@db/vsm?sslmode=verify-full&password=hunter2&sslrootcert=/ca.pem";
+        let pasted = url.parse::<StoreAddress>().unwrap().without_password();
+        assert_eq!(pasted, "postgres://ann@db/vsm?sslmode=verify-full&sslrootcert=/ca.pem");
     }
 
     #[test]

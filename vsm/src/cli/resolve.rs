@@ -13,10 +13,10 @@ use super::stored::{StoreFlag, parse_json, print_report};
 pub struct Arguments {
     instance: String,
     /// It happened, with this result; `null` for an effect that has none
-    #[arg(long, value_name = "JSON", required_unless_present = "err", allow_negative_numbers = true)]
+    #[arg(long, value_name = "JSON", required_unless_present = "err", allow_hyphen_values = true)]
     ok: Option<String>,
     /// It did not happen, for this reason
-    #[arg(long, value_name = "TEXT", conflicts_with = "ok")]
+    #[arg(long, value_name = "TEXT", conflicts_with = "ok", allow_hyphen_values = true)]
     err: Option<String>,
     /// Settle it although the server that is sending it is still alive
     #[arg(long)]

@@ -148,7 +148,7 @@ impl Arguments {
     fn words(&self) -> Vec<String> {
         let store = self.store.store.as_ref().map(|address| match address {
             StoreAddress::Sqlite(path) => format!("sqlite:{}", absolute(path)),
-            other => other.to_string(),
+            other => other.without_password(),
         });
         let config = self.config.as_deref().map(absolute);
         let clock = self.clock.map(|time| format_time(time.into()));

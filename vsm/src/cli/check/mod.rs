@@ -143,14 +143,14 @@ pub fn proved_machines(
             }
             Some(Verdict::Unknown) if !allow_unproved => {
                 let help = "raise `--timeout`, or pass `--allow-unproved`: every property is still checked at each step";
-                return Err(Failure::new(format!("`{path}` is not proved, so it is not served"))
-                    .help(help)
-                    .status(UNKNOWN));
+                let failure = Failure::new(format!("`{path}` is not proved, so it is not served"));
+                machines.push(Err(failure.help(help).status(UNKNOWN)));
             }
-            _ => machines.push(source.machine()?.clone()),
+            _ => machines.push(Ok(source.machine()?.clone())),
         }
     }
-    Ok(machines)
+    // Only now, since a refuted or invalid machine is the worse news.
+    machines.into_iter().collect()
 }
 
 /// Proves one machine, showing progress on a terminal.
