@@ -19,8 +19,9 @@ impl Answer {
         let clean = |message| shortened(conceal_message(message, &spellings(secrets.iter())));
         match self {
             Self::Value(mut value) => {
-                let telling = secrets.iter().filter(|secret| secret.chars().count() >= TELLING_LENGTH);
-                conceal_value(&mut value, &spellings(telling));
+                let (telling, short): (Vec<_>, Vec<_>) =
+                    secrets.iter().partition(|secret| secret.chars().count() >= TELLING_LENGTH);
+                conceal_value(&mut value, &spellings(telling.into_iter()), &spellings(short.into_iter()));
                 Self::Value(value)
             }
             Self::Rejected(message) => Self::Rejected(clean(message)),
@@ -69,12 +70,31 @@ fn conceal_message(message: String, spellings: &[String]) -> String {
     message
 }
 
-fn conceal_value(value: &mut Json, spellings: &[String]) {
+/// Masks `token` where no letter or digit touches it.
+fn masked_alone(text: &str, token: &str) -> String {
+    let (mut shown, mut copied) = (String::new(), 0);
+    for (start, _) in text.match_indices(token) {
+        let end = start + token.len();
+        if !text[..start].ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric)
+        {
+            shown.extend([&text[copied..start], MASK]);
+            copied = end;
+        }
+    }
+    shown + &text[copied..]
+}
+
+fn conceal_value(value: &mut Json, spellings: &[String], tokens: &[String]) {
     match value {
-        _ if spellings.is_empty() => {}
-        Json::String(text) => *text = masked(std::mem::take(text), spellings),
-        Json::Array(items) => items.iter_mut().for_each(|item| conceal_value(item, spellings)),
-        Json::Object(members) => members.iter_mut().for_each(|(_, member)| conceal_value(member, spellings)),
+        _ if spellings.is_empty() && tokens.is_empty() => {}
+        Json::String(text) => {
+            let shown = masked(std::mem::take(text), spellings);
+            *text = tokens.iter().fold(shown, |shown, token| masked_alone(&shown, token));
+        }
+        Json::Array(items) => items.iter_mut().for_each(|item| conceal_value(item, spellings, tokens)),
+        Json::Object(members) => {
+            members.iter_mut().for_each(|(_, member)| conceal_value(member, spellings, tokens))
+        }
         Json::Null | Json::Bool(_) | Json::Number(_) => {}
     }
 }
@@ -119,6 +139,13 @@ mod tests {
         let answer = Answer::Value(Json::parse(r#"{"id":"a1","echo":["with hunter22"]}"#).unwrap());
         let expected = Json::parse(r#"{"id":"a1","echo":["with [secret]"]}"#).unwrap();
         assert_eq!(answer.without_secrets(&["hunter22".into(), "a".into()]), Answer::Value(expected));
+    }
+
+    #[test]
+    fn a_short_secret_is_masked_where_it_stands_alone() {
+        let answer = Answer::Value("pin=2468, order 124680, 2468".into());
+        let expected = Answer::Value("pin=[secret], order 124680, [secret]".into());
+        assert_eq!(answer.without_secrets(&["2468".into()]), expected);
     }
 
     #[test]
