@@ -82,10 +82,18 @@ impl ConfigSource {
         };
         let source = text.and_then(|text| {
             let text = text.replace("\r\n", "\n").replace('\r', "\n");
-            Ok(Self { path: std::path::absolute(&path)?, text })
+            Ok(Self { path: in_real_folder(&path)?, text })
         });
         source.map_err(|cause| ConfigError::Unreadable { path, cause })
     }
+}
+
+/// One spelling for a file, wherever it is named from. The file itself may be missing, or a link.
+fn in_real_folder(path: &Path) -> io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
+    let real = folder.zip(path.file_name()).map(|(folder, name)| folder.join(name));
+    Ok(real.unwrap_or(path))
 }
 
 fn syntax_mistake(error: &toml::de::Error) -> Mistake {

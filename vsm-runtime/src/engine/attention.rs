@@ -50,6 +50,7 @@ struct Sweeper {
 impl Engine {
     /// Looks after instances in the background until the engine closes.
     pub fn tend(self: &Arc<Self>, tending: Tending) {
+        let tending = *self.tending.get_or_init(|| tending);
         let permits = Arc::new(Semaphore::new(MOST_AT_ONCE));
         let sweeper = Arc::new(Sweeper { engine: self.clone(), tending, in_hand: Mutex::default(), permits });
         self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(sweeper.run()));
@@ -58,7 +59,7 @@ impl Engine {
     pub(super) async fn needs(&self, instance: &Instance) -> Result<Attention, Error> {
         Ok(match instance.effect.as_ref().map(|effect| &effect.sender) {
             Some(Sender::Runner(runner)) if !self.store.is_running(*runner).await? => Attention::Recovery,
-            _ => instance.due_timer(self.now()).map_or(Attention::None, Attention::Timer),
+            _ => instance.due_timer(self.now_for(instance)).map_or(Attention::None, Attention::Timer),
         })
     }
 
@@ -157,8 +158,12 @@ impl Sweeper {
         {
             return Ok(false);
         }
-        Ok(self.tending == Tending::All
-            || engine.versions.is_own_file(&row.machine, body.bindings.as_deref()).await?)
+        if self.tending == Tending::All {
+            return Ok(true);
+        }
+        // A trial under a fixed clock must not expire instances that run in real time.
+        let is_on_our_clock = engine.fixed_time.is_none() || body.fixed_time.is_some();
+        Ok(is_on_our_clock && engine.versions.is_own_file(&row.machine, body.bindings.as_deref()).await?)
     }
 
     async fn take_up(self: &Arc<Self>, id: String) {

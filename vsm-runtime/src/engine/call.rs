@@ -1,12 +1,12 @@
 //! A call on an instance, from its arrival to its commit.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 use vsm_core::Json;
-use vsm_core::eval::RefusalCode;
+use vsm_core::eval::{Refusal, RefusalCode};
 use vsm_core::json::{Reader, Secrets, fields_to_json};
 use vsm_core::model::TransitionId;
 use vsm_core::result::Members;
@@ -35,7 +35,10 @@ impl Engine {
     pub async fn call(self: &Arc<Self>, request: &Request<'_>) -> Result<Reply, Error> {
         let span = step_span(request.machine, request.call);
         match request.instance {
-            Some(id) => self.call_on(id, request).instrument(span).await,
+            Some(id) => match self.call_on(id, request).instrument(span).await {
+                Err(error @ Error::TimerUnbound { .. }) => self.busy(id, request, &error.to_string()).await,
+                reply => reply,
+            },
             None => Box::pin(self.start(request)).instrument(span).await,
         }
     }
@@ -64,23 +67,26 @@ impl Engine {
         caller: &Caller,
         members: Members,
     ) -> Result<Report, Error> {
+        let mut held_up = None;
         if self.needs(&instance).await? != Attention::None {
-            self.attend_to(&instance.id).await?;
+            match self.attend_to(&instance.id).await {
+                Err(error @ Error::TimerUnbound { .. }) => {
+                    held_up = Some(Refusal::new(RefusalCode::Busy, error.to_string()));
+                }
+                attended => attended?,
+            }
             instance = self.load_known(&instance.id).await?;
         }
         let report = Report::about(&instance, members, caller.sees_hidden());
         let report = report.with("machine", instance.machine().name.as_str());
-        Ok(match self.obstruction(&instance).await? {
+        Ok(match self.obstruction(&instance).await?.or(held_up) {
             Some(refusal) => report.with(refusal.code.as_str(), refusal.message),
             None => report,
         })
     }
 
     async fn call_on(self: &Arc<Self>, id: &str, request: &Request<'_>) -> Result<Reply, Error> {
-        let unknown = || {
-            let served = request.machine.and_then(|name| self.versions.current(name));
-            Report::unknown_instance(served.map(|version| &*version.machine), id)
-        };
+        let unknown = || self.unknown(id, request);
         let mut chores = 0;
         for attempt in 0..MOST_ATTEMPTS {
             if !is_handle(id) {
@@ -126,7 +132,7 @@ impl Engine {
                 sleep(Duration::from_millis(u64::from(uuid::Uuid::new_v4().as_fields().0 % 8))).await;
             }
         }
-        self.crowded_out(id, request.caller).await.map(|report| Reply::Done(report.unwrap_or_else(unknown)))
+        self.busy(id, request, "the server is crowded or stopping; call again shortly").await
     }
 
     /// `None` if the call must start again.
@@ -156,6 +162,12 @@ impl Engine {
             }
             (None, None) => evaluation.run().await?,
         };
+        let machine = instance.machine();
+        if let Some(cause) = evaluation.unbound.get()
+            && machine.transition_named(request.call).is_some_and(|id| machine[id].after.is_some())
+        {
+            return Err(Error::TimerUnbound { timer: request.call.to_owned(), cause: visible(cause) });
+        }
         let report = match verdict {
             Verdict::Ended(ending) => self.finish(slot, instance, request, ending, receipt).await?,
             Verdict::Perform(_) if self.stopping.is_cancelled() => {
@@ -197,7 +209,7 @@ impl Engine {
     ) -> Result<Option<Report>, Error> {
         let receipt = receipt.filter(|_| ending.is_lasting());
         if let Some((transition, outcome)) = &ending.decision {
-            instance.advance(*transition, outcome, self.now());
+            instance.advance(*transition, outcome, self.now_for(&instance));
         }
         let report = Report::about(&instance, ending.members, request.caller.sees_hidden());
         let records = receipt.map(|name| receipt_record(name, &instance, &report));
@@ -221,14 +233,21 @@ impl Engine {
             instance: Some(of),
             request,
             is_fresh,
-            now: self.now(),
+            now: self.now_for(of),
+            unbound: OnceLock::new(),
         }
     }
 
-    async fn crowded_out(&self, id: &str, caller: &Caller) -> Result<Option<Report>, Error> {
-        let members = refused(RefusalCode::Busy, "the server is crowded or stopping; call again shortly");
+    async fn busy(&self, id: &str, request: &Request<'_>, message: &str) -> Result<Reply, Error> {
+        let (caller, members) = (request.caller, refused(RefusalCode::Busy, message));
         let instance = self.load(id).await?.filter(|found| caller.may_reach(found.machine(), &found.owner));
-        Ok(instance.map(|instance| Report::about(&instance, members, caller.sees_hidden())))
+        let report = instance.map(|instance| Report::about(&instance, members, caller.sees_hidden()));
+        Ok(Reply::Done(report.unwrap_or_else(|| self.unknown(id, request))))
+    }
+
+    fn unknown(&self, id: &str, request: &Request<'_>) -> Report {
+        let served = request.machine.and_then(|name| self.versions.current(name));
+        Report::unknown_instance(served.map(|version| &*version.machine), id)
     }
 }
 

@@ -35,8 +35,13 @@ impl Engine {
         })?;
         instance.sequence += 1;
         instance.head = link(&instance.head, &instance.id, instance.sequence, &text);
-        if let Some(bindings) = self.versions.bindings_of(&instance.version) {
-            instance.bindings = Some(bindings.clone());
+        // An instance with an effect under way stays with the server that sent it.
+        let is_held = instance.effect.is_some() && !matches!(entry.event, Event::Intent | Event::Takeover);
+        if !is_held && !self.versions.is_operators() {
+            instance.fixed_time = self.fixed_time;
+            if let Some(bindings) = self.versions.bindings_of(&instance.version) {
+                instance.bindings = Some(bindings.clone());
+            }
         }
         let (row, hash) = (instance.to_row()?, instance.head.clone());
         let forgets_history = entry.event == Event::Pruning;

@@ -2,7 +2,10 @@
 
 use sha2::{Digest, Sha256};
 use vsm_core::eval::Configuration;
+use vsm_core::types::{TextFormat, TextType};
 use vsm_core::{Json, Machine, Type, Value};
+
+use super::key_order::KeyOrder;
 
 /// SHA-256 in hexadecimal. Each part is preceded by its length, so that no two lists run together alike.
 pub(crate) fn digest<'p>(parts: impl IntoIterator<Item = &'p str>) -> String {
@@ -19,13 +22,19 @@ pub(crate) fn digest<'p>(parts: impl IntoIterator<Item = &'p str>) -> String {
 
 /// The record that holds the instance for this configuration's key; `None` if the machine has no key.
 ///
-/// An edit to the machine must not free a key, so the name does not depend on the order of the
+/// An edit to the machine must not free a key, so the name does not depend on the names or order of the
 /// variables, on spellings in JSON, on a number's decimals, or on whether `7` is a number or text.
-pub(crate) fn key_record(machine: &Machine, configuration: &Configuration) -> Option<String> {
+pub(crate) fn key_record(
+    machine: &Machine,
+    configuration: &Configuration,
+    order: &KeyOrder,
+) -> Option<String> {
     let variables = machine.variables.iter().zip(&configuration.variables);
     let keys: Vec<_> = variables.filter(|(variable, _)| variable.is_key).collect();
-    let mut parts: Vec<_> =
-        keys.iter().map(|(key, value)| (&key.field.name, essence(value, &key.field.ty))).collect();
+    let mut parts: Vec<_> = keys
+        .iter()
+        .map(|(key, value)| (order.place(&key.field.name), essence(value, &key.field.ty)))
+        .collect();
     parts.sort();
     let parts = parts.iter().map(|(_, essence)| essence.as_str());
     (!keys.is_empty()).then(|| format!("key/{}/{}", machine.name, digest(parts)))
@@ -43,6 +52,9 @@ fn essence(value: &Value, ty: &Type) -> String {
             Some(variant) => format!("{}{}", variant.name, record(&variant.fields)),
             None => String::new(),
         },
+        (Value::Text(text), Type::Text(TextType { format: Some(TextFormat::Uuid), .. })) => {
+            Json::from(text.to_ascii_lowercase()).canonical()
+        }
         (_, Type::Struct(declared)) => record(&declared.fields),
         (_, Type::Set(key)) => sorted(value.parts().iter().map(|member| essence(member, key))),
         (_, Type::Map { key, value: item }) => {

@@ -14,11 +14,12 @@ use vsm_core::Json;
 
 use super::commit::Change;
 use super::evaluation::Intent;
-use super::hosting::{HostCall, read_answer};
+use super::hosting::HostCall;
 use super::instance::{Instance, PendingEffect, Sender};
 use super::journal::{Entry, Event};
 use super::slots::Slot;
-use super::{Engine, Error, Report};
+use super::versions::Hosting;
+use super::{Engine, Error, Report, Tending};
 use crate::host::Answer;
 use crate::store::StoreError;
 
@@ -58,6 +59,8 @@ impl Engine {
             name: call.name.clone(),
             arguments,
             has_secrets: !call.secrets.is_empty(),
+            was_idempotent: call.policy().is_idempotent,
+            sent_with: call.origin.clone(),
             key: Uuid::new_v4().to_string(),
             step: step.to_json(),
             sender: Sender::Runner(self.store.runner().await?),
@@ -71,21 +74,26 @@ impl Engine {
         self.dispatch(slot, self.change(instance, entry, Vec::new())?, errand, call).await
     }
 
-    /// Deals with an effect whose sender has died: sends it again if it is idempotent, and otherwise
-    /// records the doubt. It gives `false` if this process lacks the bindings to tell which.
+    /// Deals with an effect whose sender has died: sends it again if it was and is idempotent, and
+    /// otherwise records the doubt. It gives `false` if this process lacks the bindings to tell which.
     pub(super) async fn recover(self: &Arc<Self>, slot: Slot, mut instance: Instance) -> Result<bool, Error> {
         let Some(mut effect) = instance.effect.take() else { return Ok(true) };
-        let Ok(host) = self.versions.host(&instance.version, instance.bindings.as_deref()).await? else {
-            return Ok(false);
-        };
         let machine = instance.version.machine.clone();
-        let is_repeatable = host.policy(&machine.name, &effect.name).is_idempotent && !effect.has_secrets;
-        if !is_repeatable || effect.takeovers >= MOST_TAKEOVERS {
+        let mut repeater = None;
+        if effect.was_idempotent && !effect.has_secrets && effect.takeovers < MOST_TAKEOVERS {
+            let Some(hosting) = self.host_that_sent(&instance, &effect).await? else { return Ok(false) };
+            let policy = hosting.host.policy(&machine.name, &effect.name);
+            if policy.is_broken {
+                return Ok(false);
+            }
+            repeater = policy.is_idempotent.then_some(hosting);
+        }
+        let Some(Hosting { host, origin }) = repeater else {
             let entry = effect.put_in_doubt(SENDER_DIED.to_owned());
             instance.effect = Some(effect);
             self.commit(&self.change(instance, entry, Vec::new())?).await?;
             return Ok(true);
-        }
+        };
         if self.stopping.is_cancelled() {
             return Ok(false);
         }
@@ -95,6 +103,7 @@ impl Engine {
         let call = HostCall {
             result: declared.and_then(|declared| declared.result.clone()),
             host,
+            origin,
             machine,
             name: effect.name.clone(),
             arguments: effect.arguments.clone(),
@@ -105,6 +114,24 @@ impl Engine {
         instance.effect = Some(effect);
         self.dispatch(slot, self.change(instance, entry, Vec::new())?, errand, call).await?;
         Ok(true)
+    }
+
+    /// This process's host for the instance, if it is the one that knows the effect's idempotency key.
+    ///
+    /// Replicas may keep one text at different paths. So may unrelated projects, whose hosts then differ.
+    pub(super) async fn host_that_sent(
+        &self,
+        instance: &Instance,
+        effect: &PendingEffect,
+    ) -> Result<Option<Hosting>, Error> {
+        let is_among_replicas = self.tending.get() == Some(&Tending::All);
+        let hosting = self.versions.host(&instance.version, instance.bindings.as_deref()).await?;
+        Ok(hosting.ok().filter(|hosting| match (&hosting.origin, &effect.sent_with) {
+            (Some(own), Some(theirs)) => {
+                own.path == theirs.path || (is_among_replicas && own.text_digest == theirs.text_digest)
+            }
+            (own, theirs) => own.is_none() && theirs.is_none(),
+        }))
     }
 
     async fn dispatch(
@@ -174,16 +201,12 @@ impl Engine {
 /// Once any attempt may have arrived, only success is conclusive: a later rejection may come from a proxy,
 /// a rate limit or an expired credential, none of which knows about the first.
 async fn send(call: &Arc<HostCall>, mut may_have_arrived: bool) -> Answer {
-    let is_repeatable =
-        call.host.policy(&call.machine.name, &call.name).is_idempotent && call.secrets.is_empty();
+    let is_repeatable = call.policy().is_idempotent && call.secrets.is_empty();
     let mut pauses = BACK_OFF.into_iter().filter(|_| is_repeatable);
     loop {
         let cause = match call.attempt().await {
             Answer::Value(answer) => {
-                let read = |ty| {
-                    read_answer(&call.machine, &call.name, &answer, ty, call.read_options())
-                        .map(|value| value.to_json(ty))
-                };
+                let read = |ty| call.read(&answer, ty).map(|value| value.to_json(ty));
                 return match call.result.as_ref().map(read).transpose() {
                     Ok(result) => Answer::Value(result.into()),
                     Err(problems) => Answer::Unknown(format!("its answer does not fit its type: {problems}")),

@@ -1,6 +1,6 @@
 //! Takes one call as far as it can go without changing anything.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use vsm_core::eval::{self, Answers, Call, Configuration, Outcome, Refusal, RefusalCode};
 use vsm_core::json::{Reader, Secrets, fields_to_json};
@@ -12,12 +12,12 @@ use vsm_core::types::Field;
 use vsm_core::{Json, Machine, Type, Value};
 
 use super::digest::digest;
-use super::hosting::{HostCall, Vault, check_depth, read_answer};
+use super::hosting::{HostCall, Vault, check_depth};
 use super::instance::Instance;
 use super::journal::{Entry, Event};
 use super::report::refused;
 use super::request::{Acting, Consent, Dialogue, Question, Request, Topic};
-use super::versions::Version;
+use super::versions::{Hosting, Version};
 use super::{Engine, Error};
 use crate::host::Answer;
 
@@ -33,6 +33,8 @@ pub(super) struct Evaluation<'e> {
     /// Whether the instance has just been read. If not, neither host nor person may be troubled.
     pub is_fresh: bool,
     pub now: i64,
+    /// Why this process lacks a binding that the call turned out to need.
+    pub unbound: OnceLock<String>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
@@ -165,7 +167,7 @@ impl Evaluation<'_> {
                 return Err(ended(self.refuse_unread(given.clone(), &refusal)));
             }
         };
-        check_depth("args", &arguments).map_err(bad_input)?;
+        check_depth("args", &arguments).map_err(|problems| bad_input(problems.to_string()))?;
         let vault = Vault::take_from(fields(), &mut arguments);
         call.arguments = arguments;
         let invitation = (is_for_person && !asks_arguments)
@@ -282,9 +284,7 @@ impl Evaluation<'_> {
             Err(cause) => return Ok(failed(&cause)),
         };
         Ok(match call.attempt().await {
-            Answer::Value(answer) => {
-                read_answer(self.machine(), &query.name, &answer, &query.result, call.read_options())
-            }
+            Answer::Value(answer) => call.read(&answer, &query.result),
             Answer::Rejected(cause) | Answer::NotSent(cause) | Answer::Unknown(cause) => failed(&cause),
         })
     }
@@ -326,15 +326,29 @@ impl Evaluation<'_> {
         let served_with = self.instance.and_then(|instance| instance.bindings.as_deref());
         let host = self.engine.versions.host(self.version, served_with).await?;
         let (machine, name, result) = (self.version.machine.clone(), name.to_owned(), result.cloned());
-        Ok(host.map(|host| HostCall {
-            host,
-            machine,
-            name,
-            arguments,
-            secrets,
-            result,
-            idempotency_key: None,
-        }))
+        let cause = match host {
+            Ok(Hosting { host, origin }) => {
+                let call = HostCall {
+                    host,
+                    origin,
+                    machine,
+                    name,
+                    arguments,
+                    secrets,
+                    result,
+                    idempotency_key: None,
+                };
+                if !call.policy().is_broken {
+                    return Ok(Ok(call));
+                }
+                match Arc::new(call).attempt().await {
+                    Answer::NotSent(cause) => cause,
+                    _ => "its binding is broken".to_owned(),
+                }
+            }
+            Err(cause) => cause,
+        };
+        Ok(Err(self.unbound.get_or_init(|| cause).clone()))
     }
 
     fn refuse_unread(&self, arguments: Json, refusal: &Refusal) -> Ending {

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::timeout;
-use vsm_core::json::{ReadOptions, Reader, Secrets, fields_to_json};
+use vsm_core::json::{Problem, Problems, ReadOptions, Reader, Secrets, fields_to_json};
 use vsm_core::types::Field;
 use vsm_core::value::Secret;
 use vsm_core::{Json, Machine, Type, Value};
 
-use crate::host::{Answer, Host, Request};
+use super::versions::Origin;
+use crate::host::{Answer, Host, Policy, Request};
 
 /// How long a host gets to report its own time-out.
 const GRACE: Duration = Duration::from_secs(2);
@@ -23,6 +24,7 @@ pub(super) struct Vault(Vec<(Secret, Secret)>);
 /// A query or effect that is ready to be sent.
 pub(super) struct HostCall {
     pub host: Arc<dyn Host>,
+    pub origin: Option<Origin>,
     pub machine: Arc<Machine>,
     pub name: String,
     pub arguments: Json,
@@ -73,7 +75,7 @@ impl HostCall {
                 result: call.result.as_ref(),
                 idempotency_key: call.idempotency_key.as_deref(),
             };
-            let limit = call.host.policy(request.machine, request.name).timeout;
+            let limit = call.policy().timeout;
             let answer = timeout(limit.saturating_add(GRACE), call.host.call(&request)).await;
             answer.unwrap_or_else(|_| Answer::Unknown(format!("no answer in {limit:?}")))
         });
@@ -81,9 +83,26 @@ impl HostCall {
         answer.without_secrets(&self.secrets)
     }
 
-    pub(super) fn read_options(&self) -> ReadOptions {
-        self.host.policy(&self.machine.name, &self.name).read_options
+    pub(super) fn policy(&self) -> Policy {
+        self.host.policy(&self.machine.name, &self.name)
     }
+
+    /// The error is for any caller, so it quotes nothing that may have been meant for `#[hidden]` data.
+    pub(super) fn read(&self, answer: &Json, ty: &Type) -> Result<Value, String> {
+        read_answer(&self.machine, &self.name, answer, ty, self.policy().read_options).map_err(|problems| {
+            if !has_hidden_data(&self.machine) {
+                return problems.to_string();
+            }
+            tracing::warn!(name = self.name, %problems, "the host's answer does not fit its type");
+            let paths: Vec<_> = problems.0.iter().map(|problem| problem.path.as_str()).collect();
+            format!("{}: not as declared; the log has the details", paths.join(", "))
+        })
+    }
+}
+
+fn has_hidden_data(machine: &Machine) -> bool {
+    let fields = machine.states.iter().flat_map(|state| &state.fields).map(|field| &field.field);
+    machine.variables.iter().map(|variable| &variable.field).chain(fields).any(|field| field.is_hidden)
 }
 
 /// Reads what a host gave for `name`.
@@ -93,14 +112,13 @@ pub(super) fn read_answer(
     answer: &Json,
     ty: &Type,
     options: ReadOptions,
-) -> Result<Value, String> {
-    let value = Reader::for_host(machine, options).value(name, answer, ty);
-    let value = value.map_err(|problems| problems.to_string())?;
+) -> Result<Value, Problems> {
+    let value = Reader::for_host(machine, options).value(name, answer, ty)?;
     check_depth(name, std::slice::from_ref(&value)).map(|()| value)
 }
 
 /// Refuses a value that could be stored but never read back.
-pub(super) fn check_depth(name: &str, values: &[Value]) -> Result<(), String> {
+pub(super) fn check_depth(name: &str, values: &[Value]) -> Result<(), Problems> {
     fn of_json(json: &Json) -> usize {
         let items = json.as_array().unwrap_or_default().iter();
         let parts = items.chain(json.members().iter().map(|(_, member)| member));
@@ -116,5 +134,6 @@ pub(super) fn check_depth(name: &str, values: &[Value]) -> Result<(), String> {
     if values.iter().all(|value| of_value(value) <= DEEPEST_VALUE) {
         return Ok(());
     }
-    Err(format!("{name}: expected JSON that nests at most {DEEPEST_VALUE} deep"))
+    let message = format!("expected JSON that nests at most {DEEPEST_VALUE} deep");
+    Err(Problems(vec![Problem { path: name.to_owned(), message }]))
 }

@@ -12,7 +12,7 @@ use vsm_core::{Json, Machine};
 
 use super::Error;
 use super::timers::Timers;
-use super::versions::{Version, Versions};
+use super::versions::{Origin, Version, Versions};
 use crate::store::{Row, StoreError};
 
 /// The version of all JSON in a store.
@@ -25,6 +25,8 @@ pub(crate) struct Instance {
     pub version: Arc<Version>,
     /// The bindings that it was last served with.
     pub bindings: Option<Arc<str>>,
+    /// The time that its last server was fixed at.
+    pub fixed_time: Option<i64>,
     /// Whether a key names it, be that only the key of a version that it has left.
     pub holds_key: bool,
     /// Counts journal entries, refusals among them.
@@ -46,6 +48,12 @@ pub(crate) struct PendingEffect {
     /// With a stand-in for each secret.
     pub arguments: Json,
     pub has_secrets: bool,
+    /// Whether its binding was idempotent when it was first sent. A later edit says nothing of that attempt.
+    #[serde(default)]
+    pub was_idempotent: bool,
+    /// Where the bindings that sent it came from; `None` for a host written in Rust.
+    #[serde(default)]
+    pub sent_with: Option<Origin>,
     pub key: String,
     /// The call with its answers so far, from which the step is finished.
     pub step: Json,
@@ -81,6 +89,8 @@ pub(crate) struct Body {
     format: i32,
     pub version: String,
     pub bindings: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fixed_time: Option<i64>,
     holds_key: bool,
     pub revision: i64,
     pub head: String,
@@ -124,6 +134,7 @@ impl Instance {
             owner: owner.into(),
             version,
             bindings: None,
+            fixed_time: None,
             holds_key: false,
             sequence: 0,
             head: String::new(),
@@ -145,6 +156,7 @@ impl Instance {
             owner: row.owner.into(),
             version,
             bindings: body.bindings.map(Into::into),
+            fixed_time: body.fixed_time,
             holds_key: body.holds_key,
             sequence: row.sequence,
             head: body.head,
@@ -165,6 +177,7 @@ impl Instance {
             format: FORMAT,
             version: self.version.id.clone(),
             bindings: self.bindings.as_deref().map(str::to_owned),
+            fixed_time: self.fixed_time,
             holds_key: self.holds_key,
             revision: self.revision,
             head: self.head.clone(),

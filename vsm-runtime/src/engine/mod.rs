@@ -12,6 +12,7 @@ pub(crate) mod evaluation;
 mod hosting;
 pub(crate) mod instance;
 pub(crate) mod journal;
+pub(crate) mod key_order;
 pub(crate) mod report;
 mod request;
 mod settlement;
@@ -20,7 +21,7 @@ mod start;
 mod timers;
 pub(crate) mod versions;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use attention::Tending;
@@ -48,6 +49,7 @@ pub struct Engine {
     pub(crate) versions: Versions,
     slots: Slots,
     fixed_time: Option<i64>,
+    tending: OnceLock<Tending>,
     /// Shared by every process on the store.
     sealing_key: String,
     /// Marks this process's journal entries, so that it can recognise a write that was never confirmed.
@@ -83,6 +85,9 @@ pub enum Error {
          help: do not repeat the call; the server keeps trying, and the instance's status will show the result"
     )]
     OutcomeNotStored { effect: String, cause: String },
+    /// Nothing is stored, so the timer stays due for a process that can run it.
+    #[error("the timer `{timer}` is due and must fire first, but this process cannot run it: {cause}")]
+    TimerUnbound { timer: String, cause: String },
     /// An operator asked for something that cannot be done.
     #[error("{0}")]
     Impossible(String),
@@ -98,6 +103,7 @@ impl Engine {
             store,
             slots: Slots::default(),
             fixed_time,
+            tending: OnceLock::new(),
             writer: format!("{:08x}", Uuid::new_v4().as_fields().0),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
@@ -134,6 +140,12 @@ impl Engine {
 
     fn now(&self) -> i64 {
         self.fixed_time.unwrap_or_else(wall_clock)
+    }
+
+    /// An operator without a clock of their own goes by the one that the instance was served under.
+    fn now_for(&self, instance: &Instance) -> i64 {
+        let served_under = instance.fixed_time.filter(|_| self.versions.is_operators());
+        self.fixed_time.or(served_under).unwrap_or_else(wall_clock)
     }
 
     /// `None` also for an instance of a machine that this server does not serve.

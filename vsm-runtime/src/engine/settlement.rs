@@ -98,7 +98,7 @@ impl Engine {
         // A sender may have died since the instance was attended to. Recovery decides whether that is a doubt.
         if doubt.is_some()
             && matches!(effect.sender, Sender::Runner(_))
-            && self.versions.host(&instance.version, instance.bindings.as_deref()).await?.is_ok()
+            && self.host_that_sent(instance, effect).await?.is_some()
         {
             doubt = None;
         }
@@ -167,7 +167,7 @@ impl Engine {
         Conclusion { step, transition, outcome, members }: Conclusion,
         operator: Option<&str>,
     ) -> Result<Change, StoreError> {
-        instance.advance(transition, &outcome, self.now());
+        instance.advance(transition, &outcome, self.now_for(&instance));
         let mut entry = Entry::of_call(Event::Step, &step, &members).with("key", effect.key.as_str());
         if let Some(operator) = operator {
             entry = entry.with("resolved_by", operator);
@@ -214,7 +214,8 @@ fn read_result(instance: &Instance, effect: &PendingEffect, result: &Json) -> Re
     let machine = instance.machine();
     let declared = machine.effects.iter().find(|declared| declared.name == effect.name);
     let Some(ty) = declared.and_then(|declared| declared.result.as_ref()) else { return Ok(Json::Null) };
-    read_answer(machine, &effect.name, result, ty, ReadOptions::default()).map(|value| value.to_json(ty))
+    let value = read_answer(machine, &effect.name, result, ty, ReadOptions::default());
+    value.map(|value| value.to_json(ty)).map_err(|problems| problems.to_string())
 }
 
 fn in_doubt(effect: &str, reason: &str) -> Refusal {

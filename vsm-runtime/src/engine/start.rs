@@ -1,6 +1,6 @@
 //! Making an instance, or finding the one that has the key.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use vsm_core::Json;
 use vsm_core::eval::{Outcome, RefusalCode};
@@ -33,6 +33,7 @@ impl Engine {
                 request,
                 is_fresh: true,
                 now: self.now(),
+                unbound: OnceLock::new(),
             };
             let (entry, members, configuration) = match evaluation.run().await? {
                 Verdict::Ended(Ending { entry, members, decision: Some((_, Outcome::Ok(commit))) }) => {
@@ -47,7 +48,8 @@ impl Engine {
                 // INVARIANT: `start` has no `run`, and no instance to refresh.
                 Verdict::Perform(_) | Verdict::Refresh => break,
             };
-            let key = key_record(machine, &configuration);
+            let order = self.versions.key_order(&machine.name);
+            let key = order.and_then(|order| key_record(machine, &configuration, order));
             if let Some(name) = &key
                 && let Some(holder) = self.store.record(name).await?
             {

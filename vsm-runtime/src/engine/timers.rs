@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use vsm_core::eval::{Outcome, RefusalCode};
-use vsm_core::model::TransitionId;
+use vsm_core::model::{Target, TransitionId};
 
 use super::instance::Instance;
 
@@ -76,7 +76,9 @@ impl Instance {
         }
         if let Outcome::Ok(commit) = outcome {
             let (old, new) = (&self.configuration, &commit.configuration);
-            if (old.state, old.entered) != (new.state, new.entered) {
+            // The time of entry alone does not show a second entry within one millisecond.
+            let always_enters = !called.targets.contains(&Target::Stay);
+            if always_enters || (old.state, old.entered) != (new.state, new.entered) {
                 self.timers.0.clear();
             }
             self.configuration.clone_from(new);

@@ -12,6 +12,7 @@ use vsm_core::{Machine, Sources};
 use super::Error;
 use super::digest::digest;
 use super::instance::{FORMAT, from_stored, to_stored};
+use super::key_order::KeyOrder;
 use crate::config::{Config, ConfigSource};
 use crate::host::Host;
 use crate::store::{Record, Store, StoreError};
@@ -35,6 +36,19 @@ pub(crate) struct Version {
     pub is_superseded: bool,
 }
 
+/// A host, and where its bindings came from unless it is written in Rust.
+#[derive(Clone)]
+pub(super) struct Hosting {
+    pub host: Arc<dyn Host>,
+    pub origin: Option<Origin>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub path: String,
+    pub text_digest: String,
+}
+
 pub(crate) struct Versions {
     store: Arc<dyn Store>,
     compile: Compile,
@@ -42,13 +56,14 @@ pub(crate) struct Versions {
     operator_bindings: Option<ConfigSource>,
     compiled: Mutex<HashMap<String, Result<Arc<Version>, Error>>>,
     /// By version and bindings.
-    hosts: Mutex<HashMap<(String, String), Arc<dyn Host>>>,
+    hosts: Mutex<HashMap<(String, String), Hosting>>,
 }
 
 struct Deployed {
     version: Arc<Version>,
-    host: Arc<dyn Host>,
+    hosting: Hosting,
     bindings: Option<(Arc<str>, ConfigSource)>,
+    key_order: KeyOrder,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -80,11 +95,13 @@ impl Versions {
             }
             let version = Version::of(machine);
             versions.keep_source(&version).await?;
+            let key_order = KeyOrder::of(&version.machine, &*versions.store, true).await?;
+            let hosting = Hosting { host, origin: bindings.as_ref().map(Origin::of) };
             let bindings = match bindings {
                 Some(source) => Some((versions.keep_bindings(&source).await?, source)),
                 None => None,
             };
-            versions.deployed.push(Deployed { version, host, bindings });
+            versions.deployed.push(Deployed { version, hosting, bindings, key_order });
         }
         Ok(versions)
     }
@@ -94,16 +111,24 @@ impl Versions {
     }
 
     pub(super) fn hosts(&self) -> Vec<Arc<dyn Host>> {
-        let deployed = self.deployed.iter().map(|deployed| &deployed.host);
-        deployed.chain(lock(&self.hosts).values()).cloned().collect()
+        let deployed = self.deployed.iter().map(|deployed| &deployed.hosting);
+        deployed.chain(lock(&self.hosts).values()).map(|hosting| hosting.host.clone()).collect()
     }
 
     pub(super) fn current(&self, machine: &str) -> Option<&Arc<Version>> {
         self.deployment(machine).map(|deployed| &deployed.version)
     }
 
+    pub(super) fn key_order(&self, machine: &str) -> Option<&KeyOrder> {
+        self.deployment(machine).map(|deployed| &deployed.key_order)
+    }
+
+    pub(super) fn is_operators(&self) -> bool {
+        self.deployed.is_empty()
+    }
+
     pub(super) fn covers(&self, machine: &str) -> bool {
-        self.deployed.is_empty() || self.current(machine).is_some()
+        self.is_operators() || self.current(machine).is_some()
     }
 
     /// The bindings to note on an instance of `version` that this server has served.
@@ -143,18 +168,19 @@ impl Versions {
         &self,
         version: &Version,
         served_with: Option<&str>,
-    ) -> Result<Result<Arc<dyn Host>, String>, Error> {
+    ) -> Result<Result<Hosting, String>, Error> {
         let own = match self.deployment(&version.machine.name) {
             Some(Deployed { bindings: Some((_, source)), .. }) if version.is_superseded => Some(source),
-            Some(deployed) => return Ok(Ok(deployed.host.clone())),
+            Some(deployed) => return Ok(Ok(deployed.hosting.clone())),
             None => None,
         };
         let key = (version.id.clone(), served_with.unwrap_or_default().to_owned());
-        if let Some(host) = lock(&self.hosts).get(&key) {
-            return Ok(Ok(host.clone()));
+        if let Some(hosting) = lock(&self.hosts).get(&key) {
+            return Ok(Ok(hosting.clone()));
         }
         let machines = [&*version.machine];
-        let bound = match own.and_then(|source| Config::parse(source).ok()?.bind(&machines).ok()) {
+        let bind = |source| Some((Config::parse(source).ok()?.bind(&machines).ok()?, Origin::of(source)));
+        let (bound, origin) = match own.and_then(bind) {
             Some(bound) => bound,
             None => {
                 let source = match (&self.operator_bindings, served_with) {
@@ -165,12 +191,13 @@ impl Versions {
                     }
                 };
                 match Config::parse(&source) {
-                    Ok(config) => config.bind_leniently(&machines),
+                    Ok(config) => (config.bind_leniently(&machines), Origin::of(&source)),
                     Err(error) => return Ok(Err(error.to_string())),
                 }
             }
         };
-        Ok(Ok(lock(&self.hosts).entry(key).or_insert(Arc::new(bound)).clone()))
+        let hosting = Hosting { host: Arc::new(bound), origin: Some(origin) };
+        Ok(Ok(lock(&self.hosts).entry(key).or_insert(hosting).clone()))
     }
 
     /// Whether `served_with` came from the same file as this server's bindings for `machine`.
@@ -222,6 +249,13 @@ impl Versions {
 impl Version {
     pub(crate) fn of(machine: Arc<Machine>) -> Arc<Self> {
         Arc::new(Self { id: version_id(&machine.sources), machine, is_superseded: false })
+    }
+}
+
+impl Origin {
+    fn of(source: &ConfigSource) -> Self {
+        let path = source.path.to_string_lossy().into_owned();
+        Self { path, text_digest: short(digest([source.text.as_str()])) }
     }
 }
 

@@ -79,6 +79,7 @@ impl Host for Bindings {
 
 impl Binding {
     pub fn broken(reason: &str, policy: Policy) -> Self {
+        let policy = Policy { is_broken: true, ..policy };
         Self { host: Box::new(Broken(reason.to_owned())), policy, error_prefix: None }
     }
 

@@ -77,6 +77,8 @@ pub enum Answer {
 pub struct Policy {
     /// Whether an effect may be sent again, with the same key, when its outcome is unknown.
     pub is_idempotent: bool,
+    /// Whether the binding could not be made in this process. Each call is then `NotSent`, with the cause.
+    pub is_broken: bool,
     /// The longest that one attempt takes. The bindings of `vsm.toml` keep to it themselves, and
     /// need a moment more to clean up and say what happened.
     pub timeout: Duration,
@@ -86,7 +88,12 @@ pub struct Policy {
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { is_idempotent: false, timeout: Duration::from_secs(30), read_options: ReadOptions::default() }
+        Self {
+            is_idempotent: false,
+            is_broken: false,
+            timeout: Duration::from_secs(30),
+            read_options: ReadOptions::default(),
+        }
     }
 }
 

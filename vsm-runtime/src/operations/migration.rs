@@ -10,6 +10,7 @@ use super::translation::{Mapping, translate};
 use crate::config::ConfigSource;
 use crate::engine::digest::key_record;
 use crate::engine::journal::{Entry, Event};
+use crate::engine::key_order::KeyOrder;
 use crate::engine::versions::Version;
 use crate::engine::{Engine, Error};
 use crate::store::Record;
@@ -21,6 +22,7 @@ pub struct Migration<'m> {
     engine: &'m Engine,
     version: Arc<Version>,
     bindings: Option<Arc<str>>,
+    key_order: KeyOrder,
     mapping: &'m Mapping,
     admits: Admission<'m>,
     is_dry_run: bool,
@@ -49,6 +51,7 @@ impl Engine {
         is_dry_run: bool,
     ) -> Result<Migration<'m>, Error> {
         mapping.check(&machine).map_err(Error::Impossible)?;
+        let key_order = KeyOrder::of(&machine, &*self.store, !is_dry_run).await?;
         let version = Version::of(machine);
         let bindings = if is_dry_run {
             None
@@ -60,6 +63,7 @@ impl Engine {
             engine: self,
             version,
             bindings,
+            key_order,
             mapping,
             admits,
             is_dry_run,
@@ -90,7 +94,7 @@ impl Migration<'_> {
             };
             // The old key stays taken too.
             let mut records = Vec::new();
-            if let Some(name) = key_record(machine, &configuration) {
+            if let Some(name) = key_record(machine, &configuration, &self.key_order) {
                 match engine.store.record(&name).await?.or_else(|| self.claimed.get(&name).cloned()) {
                     Some(holder) if holder != id => {
                         return Ok(Migrated::Left(format!(

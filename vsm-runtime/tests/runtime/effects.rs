@@ -104,7 +104,9 @@ async fn an_idempotent_effect_is_taken_over_with_its_key() {
     for (again, expected) in [(value("R"), "ok"), (Rejected("rate limit".into()), "doubt")] {
         let (world, first, id) = till().await;
         let second = world.serve(TILL).await;
-        *second.host.is_idempotent.lock().unwrap() = true;
+        for replica in [&first, &second] {
+            *replica.host.is_idempotent.lock().unwrap() = true;
+        }
         second.host.will([again]);
         let (answer, paying) = first.slow_payment(&id).await;
         first.link.cut();

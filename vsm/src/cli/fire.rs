@@ -8,6 +8,7 @@ use vsm_core::Json;
 use vsm_core::script::DEFAULT_CALLER;
 use vsm_runtime::engine::{Caller, Dialogue, Reply, Request, Silence, Topic};
 
+use super::logging::LogFlags;
 use super::stored::{StoreFlag, exit_code, parse_clock, parse_json, print_report};
 use super::{Failure, output};
 
@@ -42,12 +43,15 @@ pub struct Arguments {
     /// Other bindings than those that the instance was served with
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Fix what `now()` gives, such as 2026-01-31T09:00:00Z
+    /// Fix what `now()` gives, such as 2026-01-31T09:00:00Z [default: the `--clock` of the instance's server]
     #[arg(long, value_name = "TIME", value_parser = parse_clock)]
     clock: Option<i64>,
+    #[command(flatten)]
+    log: LogFlags,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+    arguments.log.install();
     let given = match arguments.args.as_deref() {
         None => Json::Null,
         Some("-") => {

@@ -215,7 +215,7 @@ impl Client {
         serde_json::from_str(&self.output.next().expect("the server has ended").unwrap()).unwrap()
     }
 
-    fn send(&mut self, method: &str, mut params: Value) {
+    pub fn send(&mut self, method: &str, mut params: Value) {
         if self.era == MODERN {
             params["_meta"] = json!({
                 "io.modelcontextprotocol/protocolVersion": MODERN,

@@ -7,6 +7,7 @@ mod desk;
 mod explore;
 mod manual;
 mod operating;
+mod restarts;
 mod serving;
 #[path = "../support/mod.rs"]
 mod support;
