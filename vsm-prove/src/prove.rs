@@ -1,7 +1,8 @@
 //! The prover from end to end: lower, search, then turn what was found into verdicts.
 
 use vsm_core::Machine;
-use vsm_core::model::{PropertyId, StateId};
+use vsm_core::model::PropertyId;
+use vsm_logic::{Assignment, Formula};
 
 use crate::budget::Budget;
 use crate::engines::projection::{Grain, project};
@@ -11,8 +12,8 @@ use crate::options::{Options, Progress};
 use crate::proof::Checker;
 use crate::report::{Doubt, Evidence, Finding, PropertyReport, Report};
 use crate::search::{Plan, Search, Status};
-use crate::solver::{OutsideError, Solver};
-use crate::system::{Aim, System};
+use crate::solver::{Answer, OutsideError, Solver};
+use crate::system::{Aim, EdgeId, System};
 use crate::trace::Trace;
 use crate::warnings;
 
@@ -129,20 +130,16 @@ fn has_fault(search: &Search<'_>) -> bool {
     goals.any(|(goal, status)| matches!((goal.aim, status), (Aim::Fault(_), Status::Met { .. })))
 }
 
-fn describe(
-    system: &mut System<'_>,
-    (edge, event, model): (usize, vsm_logic::Formula, vsm_logic::Assignment),
-) -> Doubt {
+fn describe(system: &mut System<'_>, (edge, event, model): (EdgeId, Formula, Assignment)) -> Doubt {
     let step = Trace::of_step(system, &system.edges[edge], &model);
-    let invariant = system.edges[edge].source.and_then(|state: StateId| {
+    let invariant = system.edges[edge].source.and_then(|state| {
         let mut terms = std::mem::take(&mut system.terms);
         let mut region = project(system, &mut terms, event, &model, Grain::Literals);
         // Leave out what is known anyway.
         let mut solver = Solver::new();
         system.given(edge).iter().for_each(|&fact| solver.assert(&mut terms, fact));
-        region.retain(|&part| {
-            solver.check(&mut terms, &[!part], &Budget::new(UNITS_TO_TIDY)) != crate::solver::Answer::Unsat
-        });
+        region
+            .retain(|&part| solver.check(&mut terms, &[!part], &Budget::new(UNITS_TO_TIDY)) != Answer::Unsat);
         let excluded = !terms.all(region.iter().copied());
         system.terms = terms;
         let name = &system.machine[state].name;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use vsm_core::model::StateId;
 use vsm_core::time::LAST_NOW;
 use vsm_core::{Machine, Span};
-use vsm_logic::{Assignment, Formula};
+use vsm_logic::{Formula, Node};
 
 use crate::budget::Budget;
 use crate::engines::Workspace;
@@ -175,9 +175,8 @@ fn maybe_stuck(workspace: &mut Workspace<'_>, state: StateId, budget: &Budget) -
     let system = workspace.system;
     let mut ways: Vec<Formula> =
         system.edges_from(Some(state)).iter().map(|&edge| system.edges[edge].proceeds).collect();
-    let with_inputs =
-        nodes_with_inputs(system, &workspace.terms, ways.iter().copied().map(vsm_logic::Node::Formula));
-    let is_plain = |way: &mut Formula| !with_inputs.contains(&vsm_logic::Node::Formula(way.positive()));
+    let with_inputs = nodes_with_inputs(system, &workspace.terms, ways.iter().copied().map(Node::Formula));
+    let is_plain = |way: &mut Formula| !with_inputs.contains(&Node::Formula(way.positive()));
     let mut conditions: Vec<Formula> = ways.extract_if(.., is_plain).map(|way| !way).collect();
     // Near the end of the calendar every timer is stuck, which is no fault of the machine.
     if let Some(Symbolic::Number(clock)) = system.encoding.cells.get(&Cell::Clock) {
@@ -204,7 +203,7 @@ fn ends_stuck(workspace: &mut Workspace<'_>, trace: &Trace, budget: &Budget) -> 
     trace.path.iter().try_fold(origin, |(_, point), step| system.advance(&point, step)).is_some_and(
         |(state, point)| {
             system.edges_from(Some(state)).iter().all(|&edge| {
-                let inputs: Result<Assignment, _> =
+                let inputs =
                     workspace.inputs_for(&point, system.edges[edge].proceeds, &budget.child(UNITS_PER_STATE));
                 matches!(inputs, Err(Answer::Unsat))
             })

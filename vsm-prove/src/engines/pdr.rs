@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use vsm_core::model::StateId;
-use vsm_logic::{Formula, Substitution, Term, Terms, Variable};
+use vsm_logic::{Formula, FormulaView, Substitution, Term, Terms, Variable};
 
-use super::projection::{Grain, as_constraint, as_literal, project};
+use super::projection::{Grain, as_literal, project};
 use super::relation::{Choice, Relation};
 use super::{Board, Engine, Findings, Lemma, Ration, Run, Workspace};
 use crate::budget::Budget;
@@ -298,7 +298,7 @@ impl<'s> Search<'s> {
             .enumerate()
             .flat_map(|(index, &first)| wide[..index].iter().map(move |&second| [first, second]));
         for pair in pairs.take(MAX_SUMS) {
-            let [Some(mut sum), Some(other)] = pair.map(|condition| as_constraint(terms, condition)) else {
+            let [Some(mut sum), Some(other)] = pair.map(|condition| terms.excess(condition)) else {
                 continue;
             };
             sum.add_scaled(&other, &1.into());
@@ -374,7 +374,7 @@ fn exclusion(is_active: Formula, is_born: Formula, cube: &[Formula]) -> Vec<Form
 
 /// Whether this compares a quantity that has too many values to learn about one by one.
 fn is_wide(terms: &Terms, condition: Formula) -> bool {
-    let vsm_logic::FormulaView::AtMost(term, _) = terms.view(condition.positive()) else { return false };
+    let FormulaView::AtMost(term, _) = terms.view(condition.positive()) else { return false };
     let (min, max) = terms.bounds(term);
     max - min > 32.into()
 }

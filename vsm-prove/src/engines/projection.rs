@@ -83,16 +83,6 @@ pub fn nodes_with_inputs(
     found
 }
 
-/// A comparison as `linear <= 0`.
-pub fn as_constraint(terms: &Terms, literal: Formula) -> Option<Linear> {
-    let FormulaView::AtMost(term, bound) = terms.view(literal.positive()) else { return None };
-    let (sign, constant) =
-        if literal.is_negated() { (Int::MINUS_ONE, bound + Int::ONE) } else { (Int::ONE, -bound) };
-    let mut constraint = Linear { constant, parts: Vec::new() };
-    constraint.add_scaled(terms.linear(term), &sign);
-    Some(constraint)
-}
-
 /// `constraint <= 0` as one comparison.
 pub fn as_literal(terms: &mut Terms, constraint: Linear) -> Formula {
     let term = terms.combination(constraint);
@@ -141,7 +131,7 @@ impl Cut<'_> {
                     pending.extend([as_it_is(test), as_it_is(taken)]);
                 }
                 FormulaView::AtMost(..) => {
-                    let constraint = as_constraint(terms, formula).unwrap_or_default();
+                    let constraint = terms.excess(formula).unwrap_or_default();
                     let constraint = self.without_selects(constraint, &mut pending);
                     self.constraints.push(constraint);
                 }

@@ -11,6 +11,7 @@ use induction::Induction;
 use rustc_hash::FxHashSet;
 use team::Team;
 use vsm_core::eval;
+use vsm_core::model::StateId;
 use vsm_logic::{Assignment, Formula};
 
 use crate::budget::Budget;
@@ -239,7 +240,7 @@ impl<'s> Search<'s> {
     }
 
     /// Shortest runs to stuck configurations, if the enumeration is complete.
-    pub fn enumerated_dead_ends(&self) -> Option<Vec<(vsm_core::model::StateId, Path)>> {
+    pub fn enumerated_dead_ends(&self) -> Option<Vec<(StateId, Path)>> {
         self.team.stuck_paths()
     }
 

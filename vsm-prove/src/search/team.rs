@@ -115,10 +115,7 @@ impl<'s> Team<'s> {
 }
 
 /// The results come in the order of the jobs.
-pub fn in_parallel<Job: Send, Result: Send>(
-    jobs: Vec<Job>,
-    work: impl Fn(Job) -> Result + Sync,
-) -> Vec<Result> {
+fn in_parallel<Job: Send, Result: Send>(jobs: Vec<Job>, work: impl Fn(Job) -> Result + Sync) -> Vec<Result> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(jobs.len());
     let (queue, results) = (Mutex::new(jobs.into_iter().enumerate()), Mutex::new(Vec::new()));
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();

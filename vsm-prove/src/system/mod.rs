@@ -7,10 +7,10 @@ mod slice;
 
 use std::sync::Arc;
 
-use vsm_core::Machine;
-use vsm_core::model::{PropertyId, StateId, TransitionId};
+use vsm_core::model::{FieldId, PropertyId, StateId, TransitionId};
 use vsm_core::types::{EnumType, Unit};
-use vsm_logic::{Assignment, Formula, Node, Substitution, Term, Terms, Variable};
+use vsm_core::{Machine, Value};
+use vsm_logic::{Assignment, Evaluator, Formula, Node, Substitution, Term, Terms, Variable};
 
 use crate::lower::{Encoding, Inputs};
 
@@ -42,9 +42,9 @@ pub struct Slot {
     /// state. So equal configurations have equal slots.
     pub rest: i128,
     /// The state field that it is part of, if any.
-    pub field: Option<vsm_core::model::FieldId>,
+    pub field: Option<FieldId>,
     /// The outermost key or index on the way to it. Slots that share one tend to be related.
-    pub key: Option<vsm_core::Value>,
+    pub key: Option<Value>,
     /// The expression for the total of this part of every element of its collection, if it is in one.
     pub family: Option<String>,
     /// False once slicing has found that no goal depends on it.
@@ -269,7 +269,7 @@ impl Scalar {
         }
     }
 
-    pub fn value(self, terms: &Terms, evaluator: &mut vsm_logic::Evaluator<'_>) -> Option<i128> {
+    pub fn value(self, terms: &Terms, evaluator: &mut Evaluator<'_>) -> Option<i128> {
         match self {
             Self::Truth(formula) => Some(evaluator.formula(terms, formula).into()),
             Self::Number(term) => evaluator.term(terms, term).to_i128(),

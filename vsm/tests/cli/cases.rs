@@ -8,7 +8,7 @@ use vsm_core::Json;
 use crate::support::{expectations, files, read, root, vsm, vsm_in};
 
 /// A limit in work, so that a slow or busy computer gets the same verdicts.
-const WORK: &str = "40000000";
+const WORK: &str = "10000000";
 
 #[test]
 fn every_machine_gets_its_verdict() {
@@ -17,8 +17,9 @@ fn every_machine_gets_its_verdict() {
 
 #[test]
 fn the_symbolic_engines_need_no_enumeration() {
-    // The towers take 32 moves, which only enumeration finds quickly.
-    let machines = files("cases", ".vsm").into_iter().filter(|path| !path.ends_with("hanoi.vsm"));
+    // These two games are what enumeration is for: one takes 32 moves, and the other's proof counts marks.
+    let is_game = |path: &String| path.ends_with("hanoi.vsm") || path.ends_with("tictactoe.vsm");
+    let machines = files("cases", ".vsm").into_iter().filter(|path| !is_game(path));
     machines.for_each(|path| check(&path, &["--no-enumeration"]));
 }
 

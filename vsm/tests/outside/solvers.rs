@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::support::{expectations, files, finish, vsm};
 
 const SOLVERS: [&str; 2] = ["z3", "cvc5"];
-const WORK: &str = "40000000";
+const WORK: &str = "10000000";
 
 /// Each valid machine, and whether it is proved.
 fn machines() -> Vec<(String, bool)> {

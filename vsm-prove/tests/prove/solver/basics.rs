@@ -90,6 +90,7 @@ fn a_script_declares_ranges_and_keeps_division_total() {
 (assert (<= 0 x!0 100000))
 (declare-const $1 Int)
 (assert (= $1 (ite (= ___odd__name!2 (- 1)) (- x!0) (* 0 x!0))))
+(assert (<= (- 100000) $1 0))
 (declare-const y!1 Int)
 (assert (<= 0 y!1 100000))
 (declare-const $2 Int)
