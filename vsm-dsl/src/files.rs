@@ -69,7 +69,7 @@ impl Files {
                     relative.span,
                     "the path of a `use` must be relative",
                 );
-                self.fail(error.with_help("write it from this file's folder, as in `../shared/money.vsm`"));
+                self.fail(error.with_help("write it from this file's folder, as in `../common/money.vsm`"));
             } else {
                 used.push((normalise(&format!("{folder}{}", relative.value)), relative.span));
             }
