@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use vsm_core::eval::Configuration;
+use vsm_core::json::Reader;
 use vsm_core::model::{PropId, StateId, VariableId};
 use vsm_core::types::{Field, TextFormat, TextType};
 use vsm_core::value::Secret;
-use vsm_core::{Json, Type, Value};
+use vsm_core::{Json, Machine, Type, Value};
 use vsm_logic::{Evaluator, Formula, Term};
 
 use crate::lower::{Cell, Identities, Symbolic, language_of};
@@ -78,14 +79,15 @@ impl<'s> Decoder<'s> {
             Some(Symbolic::Number(term)) => i64::try_from(self.number(model, *term)?).ok(),
             _ => Some(0),
         };
-        Some(Configuration {
+        let configuration = Configuration {
             state,
             fields,
             variables,
             props,
             entered: time(Cell::Entered)?,
             now: time(Cell::Clock)?,
-        })
+        };
+        is_well_typed(machine, &configuration).then_some(configuration)
     }
 
     pub fn record(
@@ -192,4 +194,17 @@ impl<'s> Decoder<'s> {
         self.taken.insert(text.clone());
         Some(text)
     }
+}
+
+/// A made-up text of another length than the solver chose can break a `where`. Reading checks them all.
+fn is_well_typed(machine: &Machine, configuration: &Configuration) -> bool {
+    let variables = machine.variables.iter().map(|variable| &variable.field).zip(&configuration.variables);
+    let fields =
+        machine[configuration.state].fields.iter().map(|shared| &shared.field).zip(&configuration.fields);
+    let props = machine.props.iter().zip(&configuration.props);
+    let held = props.flat_map(|(prop, held)| prop.parameters.iter().zip(held.as_deref().unwrap_or_default()));
+    let fits = |(field, value): (&Field, &Value)| {
+        Reader::for_caller(machine).value("", &value.to_json(&field.ty), &field.ty).is_ok()
+    };
+    variables.chain(fields).chain(held).all(fits)
 }
