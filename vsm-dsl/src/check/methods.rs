@@ -121,7 +121,7 @@ impl<'a> Checker<'a> {
             // Brackets say nothing of the items, so here the receiver must say whether they are sets.
             (Written::List(_), [argument])
                 if name.text == "contains"
-                    && matches!(argument.without_brackets().kind, Written::List(_)) =>
+                    && matches!(argument.without_brackets().kind, Written::List(_) | Written::Fill(..)) =>
             {
                 self.receiver(receiver, None)?
             }

@@ -5,14 +5,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use vsm_core::model::StateId;
-use vsm_logic::{Formula, FormulaView, Substitution, Term, Terms, Variable};
+use vsm_logic::{Formula, FormulaView, Int, Node, Substitution, Term, Terms, Variable};
 
 use super::projection::{Grain, as_literal, project};
 use super::relation::{Choice, Relation};
 use super::{Board, Engine, Findings, Lemma, Ration, Run, Workspace};
 use crate::budget::Budget;
 use crate::solver::{Answer, Solver};
-use crate::system::{EdgeId, Exit, Move, Path, Scalar, System};
+use crate::system::{EdgeId, Exit, Move, Path, Scalar, System, variables_in};
 
 /// How many goals are pursued at a time.
 const CONCURRENT_GOALS: usize = 3;
@@ -22,6 +22,8 @@ const CHECKS_PER_SOLVER: usize = 600;
 const UNITS_PER_REGION: u64 = 50_000;
 /// How many pairs of comparisons are tried as one.
 const MAX_SUMS: usize = 12;
+/// The most operands in one condition of a region.
+const MAX_CONDITION_SIZE: usize = 2_000;
 /// The value of the control variable before `start`.
 const UNBORN: i128 = -1;
 
@@ -262,6 +264,13 @@ impl<'s> Search<'s> {
         }
         let source = system.edges[way.edge].source;
         let mut cube = project(system, terms, condition, &model, Grain::Literals);
+        // Working back through `x = x * x` doubles the size of a condition each time, so pin its slots instead.
+        let unwieldy: Vec<_> =
+            cube.extract_if(.., |condition| is_unwieldy(terms, *condition)).map(Node::Formula).collect();
+        for slot in variables_in(terms, unwieldy) {
+            let value = Scalar::constant(terms, slot, model.get(terms, slot));
+            cube.push(Scalar::of(terms, slot).equals(terms, value));
+        }
         let (position, state) = (terms.number(self.control), position_of(terms, source));
         cube.extend([terms.le(position, state), terms.le(state, position)]);
         cube.sort_unstable();
@@ -377,4 +386,11 @@ fn is_wide(terms: &Terms, condition: Formula) -> bool {
     let FormulaView::AtMost(term, _) = terms.view(condition.positive()) else { return false };
     let (min, max) = terms.bounds(term);
     max - min > 32.into()
+}
+
+fn is_unwieldy(terms: &Terms, condition: Formula) -> bool {
+    let limit = Int::from(i128::MAX) * Int::from(i128::MAX);
+    let is_huge = |node: &Node| matches!(node, Node::Term(term) if <[Int; 2]>::from(terms.bounds(*term)).iter().any(|bound| bound.abs() > limit));
+    let nodes = terms.post_order([Node::Formula(condition)], |_| false);
+    nodes.len() > MAX_CONDITION_SIZE || nodes.iter().any(is_huge)
 }

@@ -49,6 +49,14 @@ fn wide_machines_agree_with_random_runs() {
 }
 
 #[test]
+fn rare_machines_agree_too() {
+    // A pattern with one short text; conditions that grow as IC3 works back; a map of sets in brackets.
+    for (seed, profile) in [(8297, Profile::Wide), (9525, Profile::Wide), (10279, Profile::Finite)] {
+        compare(&compile(&generate(seed, profile)), seed, profile, &mut Tally::default());
+    }
+}
+
+#[test]
 fn random_machines_use_the_whole_language() {
     let mut unused = coverage::everything();
     for seed in 0..400 {
