@@ -1,0 +1,3 @@
+//! Rust code for vsm machines.
+//!
+//! This crate is internal: depend on `vsm`.

@@ -1,0 +1,3 @@
+//! The language server of vsm.
+//!
+//! This crate is internal: depend on `vsm`.

@@ -1,0 +1,3 @@
+//! The procedural macros of vsm.
+//!
+//! This crate is internal: depend on `vsm`.
