@@ -130,7 +130,7 @@ impl Sweeper {
         }
         let (mut after, mut has_effects) = (String::new(), false);
         loop {
-            let filter = Filter { machine: None, due_by: Some(engine.now()), after: &after };
+            let filter = Filter { due_by: Some(engine.now()), after: &after, ..Filter::default() };
             let page = engine.store.list(&filter).await?;
             for row in page.iter().filter(|row| engine.versions.covers(&row.machine)) {
                 has_effects |= row.wake_at == Some(0);

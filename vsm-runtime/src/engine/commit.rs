@@ -53,7 +53,7 @@ impl Engine {
     pub(crate) async fn commit(&self, change: &Change) -> Result<bool, StoreError> {
         let unconfirmed = match self.store.commit(&change.commit).await {
             Err(error @ StoreError::Unconfirmed(_)) => error,
-            settled => return settled.inspect(|&is_written| change.log(is_written)),
+            settled => return settled.inspect(|&is_written| self.announce(change, is_written)),
         };
         for pause in PAUSES {
             sleep(Duration::from_millis(pause)).await;
@@ -75,8 +75,16 @@ impl Engine {
                 .await?
                 .first()
                 .is_some_and(|line| line.hash == *hash);
-        change.log(is_written);
+        self.announce(change, is_written);
         Ok(is_written)
+    }
+
+    fn announce(&self, change: &Change, is_written: bool) {
+        if is_written {
+            change.log();
+            let Change { instance, entry, .. } = change;
+            self.oversight.note_entry(instance.machine(), entry, instance.effect.as_deref());
+        }
     }
 
     /// Tries until it succeeds, or until the engine has been closing for a few tries.
@@ -99,11 +107,8 @@ impl Engine {
 
 impl Change {
     /// No data is logged, since some of it may be hidden or personal.
-    fn log(&self, is_written: bool) {
+    fn log(&self) {
         let (instance, text) = (&self.instance, |name| self.entry.text(name));
-        if !is_written {
-            return;
-        }
         macro_rules! log {
             ($level:ident) => {
                 tracing::$level!(

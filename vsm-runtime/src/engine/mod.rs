@@ -13,6 +13,7 @@ mod hosting;
 pub(crate) mod instance;
 pub(crate) mod journal;
 pub(crate) mod key_order;
+mod oversight;
 pub(crate) mod report;
 mod request;
 mod settlement;
@@ -26,6 +27,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use attention::Tending;
 pub use instance::{EffectStatus, Summary};
+pub use oversight::Observation;
 pub use report::Report;
 pub(crate) use request::Acting;
 pub use request::{Caller, Dialogue, Question, Reply, Request, Silence, Topic};
@@ -37,6 +39,7 @@ pub use versions::{Compile, Deployment};
 use vsm_core::Machine;
 
 use self::instance::Instance;
+use self::oversight::Oversight;
 use self::slots::Slots;
 use self::versions::Versions;
 use crate::config::ConfigSource;
@@ -48,6 +51,7 @@ pub struct Engine {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) versions: Versions,
     slots: Slots,
+    oversight: Oversight,
     fixed_time: Option<i64>,
     tending: OnceLock<Tending>,
     /// Shared by every process on the store.
@@ -102,6 +106,7 @@ impl Engine {
             sealing_key: sealing_key(&*store).await?,
             store,
             slots: Slots::default(),
+            oversight: Oversight::default(),
             fixed_time,
             tending: OnceLock::new(),
             writer: format!("{:08x}", Uuid::new_v4().as_fields().0),

@@ -42,6 +42,7 @@ impl Engine {
                 Verdict::Ended(Ending { entry, members, .. }) => {
                     let (outcome, code) = (entry.text("outcome"), entry.text("code"));
                     tracing::info!(caller = request.caller.name, outcome, code, "not started");
+                    self.oversight.note_entry(machine, &entry, None);
                     return Ok(Reply::Done(Report::without_instance(Some(machine), members)));
                 }
                 Verdict::Ask(question) => return Ok(Reply::Ask(question)),
@@ -55,6 +56,13 @@ impl Engine {
             {
                 return self.resume(&holder, request, receipt).await.map(Reply::Done);
             }
+            let _room = match self.room_for(&request.caller.name).await? {
+                Ok(room) => room,
+                Err(members) => {
+                    self.oversight.note(machine, request.call, "refused", RefusalCode::Busy.as_str());
+                    return Ok(Reply::Done(Report::without_instance(Some(machine), members)));
+                }
+            };
             let mut instance = Instance::new(version.clone(), &request.caller.name, configuration);
             instance.holds_key = key.is_some();
             let report = Report::about(&instance, members, request.caller.sees_hidden());

@@ -62,7 +62,7 @@ impl Instances<'_> {
     /// The inner error is that of one instance that cannot be read. The others can still be gone through.
     pub async fn next(&mut self) -> Result<Option<Result<Summary, Error>>, Error> {
         if self.page.as_slice().is_empty() {
-            let filter = Filter { machine: self.machine, due_by: None, after: &self.after };
+            let filter = Filter { machine: self.machine, after: &self.after, ..Filter::default() };
             self.page = self.engine.store.list(&filter).await?.into_iter();
         }
         let Some(row) = self.page.next() else { return Ok(None) };

@@ -16,6 +16,8 @@ struct Contents {
     instances: BTreeMap<String, Stored>,
     /// The `wake_at` and id of each row that has one.
     alarms: BTreeSet<(i64, String)>,
+    /// How many unfinished instances each owner has, if any.
+    open: HashMap<String, u64>,
     records: HashMap<String, Record>,
 }
 
@@ -42,6 +44,14 @@ impl Contents {
         self.alarms.extend(to.map(|time| (time, id.to_owned())));
     }
 
+    fn move_count(&mut self, owner: &str, was_open: bool, is_open: bool) {
+        if was_open == is_open {
+            return;
+        }
+        let count = self.open.remove(owner).unwrap_or(0) + u64::from(is_open) - u64::from(was_open);
+        self.open.extend((count > 0).then(|| (owner.to_owned(), count)));
+    }
+
     fn forget_records_of(&mut self, id: &str) {
         self.records.retain(|_, record| record.instance.as_deref() != Some(id));
     }
@@ -60,22 +70,24 @@ impl Store for MemoryStore {
         }
         let line =
             JournalLine { sequence: row.sequence, entry: commit.entry.clone(), hash: commit.hash.clone() };
-        let old_alarm = match contents.instances.get_mut(&row.id) {
+        let (old_alarm, was_open) = match contents.instances.get_mut(&row.id) {
             Some(stored) if stored.last.row.sequence == row.sequence - 1 => {
                 if commit.forgets_history {
                     stored.journal = Vec::new();
                 }
                 stored.journal.push(line);
-                std::mem::replace(&mut stored.last, commit.clone()).row.wake_at
+                let old = std::mem::replace(&mut stored.last, commit.clone());
+                (old.row.wake_at, !old.row.is_finished)
             }
             None if row.sequence == 1 => {
                 let stored = Stored { last: commit.clone(), journal: vec![line] };
                 contents.instances.insert(row.id.clone(), stored);
-                None
+                (None, false)
             }
             _ => return Ok(false),
         };
         contents.move_alarm(&row.id, old_alarm, row.wake_at);
+        contents.move_count(&row.owner, was_open, !row.is_finished);
         if commit.forgets_history {
             contents.forget_records_of(&row.id);
         }
@@ -88,6 +100,8 @@ impl Store for MemoryStore {
         let page = |stored: &mut dyn Iterator<Item = &Stored>| {
             let rows = stored.map(|stored| &stored.last.row);
             let rows = rows.filter(|row| filter.machine.is_none_or(|machine| machine == row.machine));
+            let rows = rows.filter(|row| filter.owner.is_none_or(|owner| owner == row.owner));
+            let rows = rows.filter(|row| !(filter.only_open && row.is_finished));
             rows.take(PAGE_SIZE).cloned().collect()
         };
         let Some(due_by) = filter.due_by else {
@@ -99,6 +113,10 @@ impl Store for MemoryStore {
         Ok(page(&mut ids.into_iter().filter_map(|id| contents.instances.get(id))))
     }
 
+    async fn count_open(&self, owner: &str) -> Result<u64, StoreError> {
+        Ok(self.contents().open.get(owner).copied().unwrap_or(0))
+    }
+
     async fn journal(&self, id: &str, from: i64) -> Result<Vec<JournalLine>, StoreError> {
         let contents = self.contents();
         let journal = contents.instances.get(id).map_or(&[][..], |stored| &stored.journal);
@@ -108,12 +126,13 @@ impl Store for MemoryStore {
 
     async fn remove(&self, id: &str, sequence: i64) -> Result<bool, StoreError> {
         let mut contents = self.contents();
-        let row = contents.instances.get(id).map(|stored| &stored.last.row);
-        let Some(alarm) = row.filter(|row| row.sequence == sequence).map(|row| row.wake_at) else {
+        let last = contents.instances.get(id).map(|stored| stored.last.clone());
+        let Some(last) = last.filter(|last| last.row.sequence == sequence) else {
             return Ok(false);
         };
         contents.instances.remove(id);
-        contents.move_alarm(id, alarm, None);
+        contents.move_alarm(id, last.row.wake_at, None);
+        contents.move_count(&last.row.owner, !last.row.is_finished, false);
         contents.forget_records_of(id);
         Ok(true)
     }

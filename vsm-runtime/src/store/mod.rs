@@ -33,6 +33,9 @@ pub trait Store: Send + Sync {
     /// One page of the rows that `filter` describes, in order of id.
     async fn list(&self, filter: &Filter<'_>) -> Result<Vec<Row>, StoreError>;
 
+    /// How many of `owner`'s instances are not finished.
+    async fn count_open(&self, owner: &str) -> Result<u64, StoreError>;
+
     /// At most [`PAGE_SIZE`] of an instance's entries, in order, from the sequence number `from`.
     async fn journal(&self, id: &str, from: i64) -> Result<Vec<JournalLine>, StoreError>;
 
@@ -105,6 +108,9 @@ pub struct Record {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Filter<'f> {
     pub machine: Option<&'f str>,
+    pub owner: Option<&'f str>,
+    /// Whether to leave out finished instances.
+    pub only_open: bool,
     /// Only rows whose `wake_at` is no later than this.
     pub due_by: Option<i64>,
     /// Only rows with a later id than this.

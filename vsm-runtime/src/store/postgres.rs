@@ -25,7 +25,7 @@ const SCHEMA: &str = r#"
         is_finished boolean NOT NULL, sequence bigint NOT NULL, wake_at bigint, body text NOT NULL
     ) WITH (fillfactor = 80);
     CREATE INDEX vsm_alarms ON vsm_instances (wake_at) WHERE wake_at IS NOT NULL;
-    CREATE INDEX vsm_owners ON vsm_instances (owner);
+    CREATE INDEX vsm_owners ON vsm_instances (owner, id) WHERE NOT is_finished;
     CREATE TABLE vsm_journal (
         instance text COLLATE "C", sequence bigint, hash text NOT NULL, entry text NOT NULL,
         PRIMARY KEY (instance, sequence)
@@ -167,12 +167,23 @@ impl Store for PostgresStore {
     async fn list(&self, filter: &Filter<'_>) -> Result<Vec<Row>, StoreError> {
         // `OFFSET 0` stops the planner from walking the whole table to save a sort.
         let due = if filter.due_by.is_some() { "wake_at <= $1 OFFSET 0" } else { "$1::bigint IS NULL" };
+        let owned = if filter.owner.is_some() { "owner = $4" } else { "$4::text IS NULL" };
+        let open = if filter.only_open { "AND NOT is_finished" } else { "" };
         let query = format!(
             "SELECT * FROM ({SELECT_ROWS} WHERE {due}) AS candidates
-             WHERE id > $2 AND ($3::text IS NULL OR machine = $3) ORDER BY id LIMIT {PAGE_SIZE}"
+             WHERE id > $2 AND ($3::text IS NULL OR machine = $3) AND {owned} {open}
+             ORDER BY id LIMIT {PAGE_SIZE}"
         );
-        let rows = self.read(&query, &[&filter.due_by, &filter.after, &filter.machine]).await?;
+        let rows =
+            self.read(&query, &[&filter.due_by, &filter.after, &filter.machine, &filter.owner]).await?;
         rows.iter().map(read_row).collect()
+    }
+
+    async fn count_open(&self, owner: &str) -> Result<u64, StoreError> {
+        let query = "SELECT count(*) FROM vsm_instances WHERE owner = $1 AND NOT is_finished";
+        let count: Option<i64> =
+            self.read(query, &[&owner]).await?.first().map(|row| column(row, 0)).transpose()?;
+        Ok(count.unwrap_or(0).unsigned_abs())
     }
 
     async fn journal(&self, id: &str, from: i64) -> Result<Vec<JournalLine>, StoreError> {

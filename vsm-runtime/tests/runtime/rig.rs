@@ -274,6 +274,10 @@ impl Store for Link {
         self.store()?.list(filter).await
     }
 
+    async fn count_open(&self, owner: &str) -> Result<u64, StoreError> {
+        self.store()?.count_open(owner).await
+    }
+
     async fn journal(&self, id: &str, from: i64) -> Result<Vec<JournalLine>, StoreError> {
         self.store()?.journal(id, from).await
     }

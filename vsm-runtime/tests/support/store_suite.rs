@@ -11,6 +11,7 @@ pub async fn run(first: Arc<dyn Store>, second: Arc<dyn Store>) {
     a_taken_name_fails_the_whole_commit(&*first).await;
     one_of_many_racing_commits_wins([&first, &second]).await;
     lists_come_in_pages(&first).await;
+    open_instances_are_found_by_owner(&*first).await;
     forgetting_spares_permanent_records(&*first).await;
     records_are_written_once_and_expire(&*first, &*second).await;
     let runner = first.runner().await.unwrap();
@@ -103,6 +104,19 @@ async fn lists_come_in_pages(store: &Arc<dyn Store>) {
     assert_eq!(ids(earliest).await, [id(PAGE_SIZE + 8), id(PAGE_SIZE + 9)]);
     assert!(store.commit(&commit(&id(PAGE_SIZE + 8), 2, |_| {})).await.unwrap());
     assert_eq!(ids(earliest).await, [id(PAGE_SIZE + 9)]);
+}
+
+async fn open_instances_are_found_by_owner(store: &dyn Store) {
+    for (id, sequence) in [("o1", 1), ("o2", 1), ("o3", 1), ("o4", 1), ("o2", 2)] {
+        assert!(store.commit(&commit(id, sequence, |c| c.row.owner = "olga".into())).await.unwrap());
+    }
+    assert!(store.remove("o3", 1).await.unwrap());
+    assert_eq!(store.count_open("olga").await.unwrap(), 2);
+    assert_eq!(store.count_open("nobody").await.unwrap(), 0);
+    for (only_open, expected) in [(true, &["o1", "o4"][..]), (false, &["o1", "o2", "o4"])] {
+        let rows = store.list(&Filter { owner: Some("olga"), only_open, ..Filter::default() }).await.unwrap();
+        assert_eq!(rows.iter().map(|row| &row.id).collect::<Vec<_>>(), expected);
+    }
 }
 
 async fn forgetting_spares_permanent_records(store: &dyn Store) {

@@ -62,14 +62,26 @@ impl Store for SqliteStore {
 
     async fn list(&self, filter: &Filter<'_>) -> Result<Vec<Row>, StoreError> {
         let (machine, after) = (filter.machine.map(str::to_owned), filter.after.to_owned());
-        let due_by = filter.due_by;
+        let (due_by, owner) = (filter.due_by, filter.owner.map(str::to_owned));
         // Left to itself, the planner would walk the whole table to save a sort.
         let due = if due_by.is_some() { "INDEXED BY alarms WHERE wake_at <= ?1" } else { "WHERE ?1 IS NULL" };
+        let owned = if owner.is_some() { "owner = ?4" } else { "?4 IS NULL" };
+        let open = if filter.only_open { "AND NOT is_finished" } else { "" };
         let query = format!(
-            "{SELECT_ROWS} {due} AND id > ?2 AND (?3 IS NULL OR machine = ?3) ORDER BY id LIMIT {PAGE_SIZE}"
+            "{SELECT_ROWS} {due} AND id > ?2 AND (?3 IS NULL OR machine = ?3) AND {owned} {open}
+             ORDER BY id LIMIT {PAGE_SIZE}"
         );
         self.read(move |db| {
-            db.prepare_cached(&query)?.query_map(params![due_by, after, machine], read_row)?.collect()
+            db.prepare_cached(&query)?.query_map(params![due_by, after, machine, owner], read_row)?.collect()
+        })
+        .await
+    }
+
+    async fn count_open(&self, owner: &str) -> Result<u64, StoreError> {
+        let (query, owner) =
+            ("SELECT count(*) FROM instances WHERE owner = ? AND NOT is_finished", owner.to_owned());
+        self.read(move |db| {
+            db.prepare_cached(query)?.query_row([owner], |row| row.get(0)).map(i64::unsigned_abs)
         })
         .await
     }

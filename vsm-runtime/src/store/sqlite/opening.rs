@@ -23,7 +23,7 @@ const SCHEMA: &str = "
         sequence INTEGER NOT NULL, wake_at INTEGER, body TEXT NOT NULL
     ) STRICT, WITHOUT ROWID;
     CREATE INDEX alarms ON instances (wake_at) WHERE wake_at IS NOT NULL;
-    CREATE INDEX owners ON instances (owner);
+    CREATE INDEX owners ON instances (owner) WHERE NOT is_finished;
     CREATE TABLE journal (
         instance TEXT, sequence INTEGER, hash TEXT NOT NULL, entry TEXT NOT NULL,
         PRIMARY KEY (instance, sequence)
