@@ -8,3 +8,5 @@ pub mod operations;
 #[cfg(feature = "postgres")]
 mod postgres;
 pub mod store;
+#[cfg(feature = "web")]
+pub mod web;

@@ -1,4 +1,5 @@
-//! `vsm.toml`: which program, address, statement, tool or file stands behind each query and effect.
+//! `vsm.toml`: which program, address, statement, tool or file stands behind each query and effect, and
+//! who may call over HTTP.
 //!
 //! [`Config::parse`] checks all that the text alone decides. [`Config::bind`] then reads the environment
 //! and the disk for the stanzas that some machines use, so one file can serve machines that run apart.
@@ -7,6 +8,9 @@ mod bind;
 mod connect;
 mod environment;
 mod mistake;
+#[cfg(feature = "web")]
+mod settings;
+mod site;
 mod stanza;
 mod table;
 
@@ -17,6 +21,7 @@ use toml::de::DeTable;
 
 use crate::host::decode_text;
 use mistake::{Mistake, Mistakes};
+use site::{AuthStanza, HttpStanza};
 use stanza::{HostStanza, ServerStanza};
 use table::Table;
 
@@ -28,6 +33,10 @@ pub struct Config {
     source: ConfigSource,
     hosts: Vec<HostStanza>,
     servers: Vec<ServerStanza>,
+    #[cfg_attr(not(feature = "web"), expect(dead_code, reason = "every build checks the whole file"))]
+    http: Option<HttpStanza>,
+    #[cfg_attr(not(feature = "web"), expect(dead_code, reason = "every build checks the whole file"))]
+    auth: Option<AuthStanza>,
 }
 
 /// All that is needed to load a configuration again. It holds nothing from the environment.
@@ -50,12 +59,14 @@ pub enum ConfigError {
 impl Config {
     pub fn parse(source: &ConfigSource) -> Result<Self, ConfigError> {
         let mistakes = Mistakes::default();
-        let (mut hosts, mut servers) = (Vec::new(), Vec::new());
+        let (mut hosts, mut servers, mut http, mut auth) = (Vec::new(), Vec::new(), None, None);
         match DeTable::parse(&source.text) {
             Ok(document) => {
                 let mut root = Table::root(document.get_ref(), &mistakes);
                 hosts.extend(root.tables("host").into_iter().filter_map(HostStanza::read));
                 servers.extend(root.tables("mcp").into_iter().filter_map(ServerStanza::read));
+                http = root.table("http").map(HttpStanza::read);
+                auth = root.table("auth").map(AuthStanza::read);
                 root.finish();
             }
             Err(error) => mistakes.add(syntax_mistake(&error)),
@@ -64,7 +75,7 @@ impl Config {
             hosts.iter().for_each(|host| host.check_server(&servers, &mistakes));
         }
         mistakes.into_result(source)?;
-        Ok(Self { source: source.clone(), hosts, servers })
+        Ok(Self { source: source.clone(), hosts, servers, http, auth })
     }
 
     fn folder(&self) -> &Path {

@@ -40,6 +40,45 @@ impl<'d> Table<'d> {
         self.mistakes.note(read(self.entries.get(key)?))
     }
 
+    /// The same for a key that must be there, with an `example` of its value.
+    pub fn require<T>(
+        &mut self,
+        key: &'static str,
+        example: &str,
+        read: impl FnOnce(&'d Value<'d>) -> Result<T, Mistake>,
+    ) -> Option<T> {
+        if self.entries.get(key).is_none() {
+            let mistake = self.name.mistake(format!("`{key}` is missing here"));
+            self.mistakes.add(mistake.help(format!("add a line such as `{key} = {example}`")));
+        }
+        self.get(key, read)
+    }
+
+    /// The table written as `[key]`.
+    pub fn table(&mut self, key: &'static str) -> Option<Table<'d>> {
+        let mistakes = self.mistakes;
+        self.get(key, |value| Self::inner(key, value, mistakes))
+    }
+
+    /// The tables written as `[[key]]`.
+    pub fn array_of_tables(&mut self, key: &'static str) -> Vec<Table<'d>> {
+        let (mistakes, outer) = (self.mistakes, self.name.written.clone());
+        let items = self.get(key, |value| {
+            let help = format!("begin each entry with the line `[[{outer}.{key}]]`");
+            value.get_ref().as_array().ok_or_else(|| expected("an array of tables", value).help(help))
+        });
+        items
+            .into_iter()
+            .flatten()
+            .filter_map(|item| mistakes.note(Self::inner(key, item, mistakes)))
+            .collect()
+    }
+
+    fn inner(name: &str, value: &'d Value<'d>, mistakes: &'d Mistakes) -> Result<Self, Mistake> {
+        let entries = value.get_ref().as_table().ok_or_else(|| expected("a table", value))?;
+        Ok(Self { name: Text::new(name, value.span()), mistakes, entries, known_keys: Vec::new() })
+    }
+
     /// The tables written as `[key.NAME]`.
     pub fn tables(&mut self, key: &'static str) -> Vec<Table<'d>> {
         let mistakes = self.mistakes;

@@ -50,6 +50,10 @@ impl Engine {
         self.oversight.observer.get_or_init(|| Box::new(observer));
     }
 
+    pub fn is_closing(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
     /// The inner error is the refusal for a caller who is at the cap.
     pub(super) async fn room_for(&self, owner: &str) -> Result<Result<Room, Members>, Error> {
         let Some(&most) = self.oversight.most_open_instances.get() else {

@@ -165,7 +165,7 @@ pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
 }
 
 /// The innermost error, which says what happened; the outer ones say only where.
-pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
 }
 
@@ -174,7 +174,7 @@ fn odd_segments(url: &str) -> usize {
     before_query.split('/').filter(|segment| ["", ".", ".."].contains(segment)).count()
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub(crate) fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).trim_end_matches('.');
     let address = host.parse().map(|address: IpAddr| address.to_canonical());
     address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())

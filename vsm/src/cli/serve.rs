@@ -1,12 +1,14 @@
 //! `vsm serve`: prove machines, then serve them over MCP.
 
-use std::io;
+mod signals;
+mod web;
+
 use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
+use rmcp::{ServerHandler, ServiceExt};
 use tokio_util::sync::CancellationToken;
 use vsm_core::script::DEFAULT_CALLER;
 use vsm_core::time::format_time;
@@ -16,20 +18,28 @@ use vsm_runtime::engine::{Caller, Deployment, Engine, Options, Tending};
 use vsm_runtime::mcp::{Server, Tools};
 use vsm_runtime::store::{IfMissing, StoreAddress};
 
+use self::signals::{Signals, until_stopped};
+use self::web::Web;
 use super::check::{ProofFlags, proved_machines};
 use super::logging::LogFlags;
 use super::stored::{StoreFlag, block_on, compile, parse_clock, with_help};
 use super::{Failure, output};
 
-/// Prove machines, then serve them over MCP on standard input and output
+/// Prove machines, then serve them over MCP: on standard input and output, or over HTTP
 #[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  vsm serve refund.vsm\n  vsm serve machines --http 127.0.0.1:8080 --store sqlite:vsm.db"
+)]
 pub struct Arguments {
     /// Machines, or folders of them
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// Serve streamable HTTP, and print its URL; beyond loopback this needs `[auth]` in vsm.toml
+    #[arg(long, value_name = "ADDRESS")]
+    http: Option<String>,
     #[command(flatten)]
     store: StoreFlag,
-    /// The bindings of queries and effects [default: the vsm.toml beside each machine]
+    /// The bindings of queries and effects, and the settings of HTTP [default: the vsm.toml beside each machine]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Serve a machine with properties that are neither proved nor refuted; they are checked at every step
@@ -49,18 +59,26 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     arguments.log.install();
     block_on(async {
         let deployments = deploy(machines, arguments.config.as_deref())?;
+        let socket = web::listen(arguments.http.as_deref(), &deployments).await?;
         let address = arguments.store.address()?;
         let store = address.open(IfMissing::Create).await?;
         let options = Options { store, compile, deployments, bindings: None, fixed_time: arguments.clock };
         let engine = Engine::open(options).await?;
+        let web = socket.map(|socket| socket.open(&engine));
         let tools = Arc::new(Tools::new(engine.clone()).map_err(|error| with_help(&error))?);
-        let server = Server { tools, caller: Caller::agent(DEFAULT_CALLER) };
         let signals =
             Signals::listen().map_err(|error| Failure::new(format!("cannot handle signals: {error}")))?;
-        announce(&arguments, &engine, &server, &address);
+        announce(
+            &arguments,
+            &engine,
+            tools.list(&Caller::agent(DEFAULT_CALLER)).len(),
+            &address,
+            web.as_ref(),
+        );
         let is_default_store = arguments.store.store.is_none();
         engine.tend(if is_default_store { Tending::ServedFromTheSameFile } else { Tending::All });
-        serve_stdio(server, &engine, signals).await
+        let handler = move |caller: &Caller| Server { tools: tools.clone(), caller: caller.clone() };
+        serve(handler, web, &engine, signals).await
     })
 }
 
@@ -90,56 +108,65 @@ fn deploy(machines: Vec<Machine>, config: Option<&Path>) -> Result<Vec<Deploymen
     Ok(deployments)
 }
 
-/// Serves until the client leaves or a signal comes, and then waits for the effects under way.
-async fn serve_stdio(server: Server, engine: &Engine, mut signals: Signals) -> Result<ExitCode, Failure> {
+/// `handler` makes the MCP server for a caller.
+async fn serve<Handler: ServerHandler>(
+    handler: impl Fn(&Caller) -> Handler + Send + Sync + 'static,
+    web: Option<Web>,
+    engine: &Engine,
+    signals: Signals,
+) -> Result<ExitCode, Failure> {
     let stop = CancellationToken::new();
-    let mut serving = std::pin::pin!(async {
+    if let Some(Web { listener, site }) = web {
+        // A task of its own, so that it goes on answering while the effects under way finish.
+        let serving = tokio::spawn(listener.serve(site.router(handler), stop.clone()));
+        let serving = async { serving.await.map_err(|error| error.to_string()) };
+        return until_stopped(serving, || stop.cancel(), engine, signals).await;
+    }
+    let server = handler(&Caller::agent(DEFAULT_CALLER));
+    let serving = async {
         match server.serve_with_ct(rmcp::transport::io::stdio_pipes(), stop.clone()).await {
             Ok(service) => service.waiting().await.map(drop).map_err(|error| error.to_string()),
             Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => Ok(()),
             Err(error) => Err(error.to_string()),
         }
-    });
-    let served = tokio::select! {
-        served = &mut serving => Some(served),
-        () = signals.next() => None,
     };
-    tracing::info!("stopping");
-    // Clients close the pipe and then send a signal. That is one request to stop, not two.
-    let signals_to_ignore = usize::from(served.is_some());
-    let insisted = async {
-        for _ in 0..=signals_to_ignore {
-            signals.next().await;
-        }
-    };
-    let closed = async {
-        engine.close().await;
-        stop.cancel();
-        if let Some(served) = served { served } else { serving.await }
-    };
-    tokio::select! {
-        served = closed => served.map(|()| ExitCode::SUCCESS).map_err(|cause| Failure::new(format!("cannot serve: {cause}"))),
-        () = insisted => Err(Failure::new("stopped without waiting for the effects under way")
-            .help("`vsm instances --in-doubt` lists any that were cut off")),
-    }
+    until_stopped(serving, || stop.cancel(), engine, signals).await
 }
 
-fn announce(arguments: &Arguments, engine: &Engine, server: &Server, address: &StoreAddress) {
+fn announce(arguments: &Arguments, engine: &Engine, tools: usize, address: &StoreAddress, web: Option<&Web>) {
     let names: Vec<_> = engine.machines().map(|machine| machine.name.as_str()).collect();
-    let (machines, tools) = (names.join(", "), server.tools.list(&server.caller).len());
-    if arguments.log.is_json() {
-        return tracing::info!(machines, tools, store = %address, "serving");
+    let (machines, site) = (names.join(", "), web.map(|web| &web.site));
+    if let Some(site) = site {
+        output::print_exactly(format_args!("{}\n", site.local_mcp_url()));
     }
-    let name = if let [only] = names[..] { only.to_lowercase() } else { "vsm".to_owned() };
-    let program = std::env::current_exe().map_or_else(|_| "vsm".to_owned(), |program| absolute(&program));
-    let words: Vec<_> = arguments.words().into_iter().map(|word| Json::from(word).to_string()).collect();
+    let url = site.map(|site| site.mcp_url());
+    if arguments.log.is_json() {
+        return tracing::info!(machines, tools, url, store = %address, "serving");
+    }
+    let (place, settings) = match (&url, site) {
+        (Some(url), Some(site)) => {
+            let header =
+                if site.has_auth() { ",\n  \"headers\": {\"Authorization\": \"Bearer TOKEN\"}" } else { "" };
+            (
+                format!("at {url}"),
+                format!("\"type\": \"http\",\n  \"url\": {}{header}", Json::from(url.as_str())),
+            )
+        }
+        _ => {
+            let program =
+                std::env::current_exe().map_or_else(|_| "vsm".to_owned(), |program| absolute(&program));
+            let words: Vec<_> =
+                arguments.words().into_iter().map(|word| Json::from(word).to_string()).collect();
+            let settings =
+                format!("\"command\": {},\n  \"args\": [{}]", Json::from(program), words.join(", "));
+            ("on standard input and output".to_owned(), settings)
+        }
+    };
+    let name = Json::from(if let [only] = names[..] { only.to_lowercase() } else { "vsm".to_owned() });
     output::eprint(format_args!(
-        "Serving {machines} on standard input and output: {tools} tools, with instances in {address}\n\
+        "Serving {machines} {place}: {tools} tools, with instances in {address}\n\
          For an MCP client's settings:\n\
-         {{\"mcpServers\": {{{}: {{\n  \"command\": {},\n  \"args\": [{}]\n}}}}}}\n",
-        Json::from(name),
-        Json::from(program),
-        words.join(", ")
+         {{\"mcpServers\": {{{name}: {{\n  {settings}\n}}}}}}\n"
     ));
 }
 
@@ -164,44 +191,4 @@ impl Arguments {
 
 fn absolute(path: &Path) -> String {
     path::absolute(path).as_deref().unwrap_or(path).display().to_string()
-}
-
-/// The requests to stop.
-#[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 3]);
-
-#[cfg(unix)]
-impl Signals {
-    fn listen() -> io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::hangup())?,
-        ]))
-    }
-
-    async fn next(&mut self) {
-        let [interrupt, terminate, hangup] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
-        }
-    }
-}
-
-/// The requests to stop.
-#[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC);
-
-#[cfg(windows)]
-impl Signals {
-    fn listen() -> io::Result<Self> {
-        tokio::signal::windows::ctrl_c().map(Self)
-    }
-
-    async fn next(&mut self) {
-        self.0.recv().await;
-    }
 }

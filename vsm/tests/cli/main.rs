@@ -5,6 +5,7 @@ mod cases;
 mod check;
 mod desk;
 mod explore;
+mod http;
 mod manual;
 mod operating;
 mod restarts;
