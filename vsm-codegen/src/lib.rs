@@ -1,3 +1,5 @@
 //! Rust code for vsm machines.
 //!
 //! This crate is internal: depend on `vsm`.
+
+pub mod elicit;

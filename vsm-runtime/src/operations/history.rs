@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use vsm_core::Json;
 use vsm_core::eval::{Configuration, Outcome};
 use vsm_core::model::TransitionId;
 use vsm_core::result::outcome_members;
 use vsm_core::script::Step;
+use vsm_core::{Json, Machine};
 
 use crate::engine::instance::{FORMAT, Snapshot};
 use crate::engine::journal::{Event, link};
@@ -61,6 +61,11 @@ impl Engine {
             }
         };
         self.store.journal(id, from).await?.into_iter().map(read).collect()
+    }
+
+    /// The machine that a journal entry names as its `version`.
+    pub async fn machine_of(&self, version: &str) -> Result<Arc<Machine>, Error> {
+        Ok(self.versions.get(version).await?.machine.clone())
     }
 
     /// Checks the chain of hashes, runs every step again with its recorded answers, and compares where

@@ -6,6 +6,7 @@ mod check;
 mod desk;
 mod explore;
 mod http;
+mod journal_as_test;
 mod manual;
 mod operating;
 mod restarts;

@@ -1,5 +1,8 @@
 //! `vsm log`: show an instance's journal.
 
+mod rust_test;
+
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use vsm_core::Json;
@@ -10,6 +13,9 @@ use super::{Failure, output};
 
 /// Show an instance's journal
 #[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  vsm log INSTANCE\n  vsm log INSTANCE --rust --machine machines/refund.vsm > tests/incident.rs"
+)]
 pub struct Arguments {
     instance: String,
     /// The steps as JSON Lines, which `vsm run --script` reads
@@ -18,12 +24,23 @@ pub struct Arguments {
     /// With `--json`, also the entries that are no steps, such as an effect's intent
     #[arg(long, requires = "json")]
     all: bool,
+    /// The steps as a Rust test, which fails if the machine would now do anything else
+    #[arg(long, conflicts_with = "json")]
+    rust: bool,
+    /// With `--rust`, the file that the test loads, from its crate's root [default: the one that was served]
+    #[arg(long, value_name = "FILE", requires = "rust")]
+    machine: Option<PathBuf>,
     #[command(flatten)]
     store: StoreFlag,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     arguments.store.operate(async |engine| {
+        if arguments.rust {
+            let test = rust_test::of(engine, &arguments.instance, arguments.machine.as_deref()).await?;
+            output::print_exactly(format_args!("{test}"));
+            return Ok(ExitCode::SUCCESS);
+        }
         let (mut rows, mut from) = (Vec::new(), 1);
         loop {
             let page = engine.log(&arguments.instance, from).await?;

@@ -1,0 +1,126 @@
+//! The standard library's numbers, text and times.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use vsm_core::Json;
+use vsm_core::json::Problem;
+use vsm_core::time::{format_duration, format_time, parse_duration, parse_time};
+
+use super::shape::{Format, Kind};
+use super::support::problem;
+use super::{Elicit, Shape};
+
+const NANOSECONDS_A_MILLISECOND: i128 = 1_000_000;
+
+/// Implements [`Elicit`] from a shape, a way from JSON that gives an option, and a way back.
+macro_rules! scalar {
+    ($ty:ty, $shape:expr, $decode:expr, $encode:expr) => {
+        impl Elicit for $ty {
+            const SHAPE: Shape = $shape;
+
+            fn __decode(json: &Json) -> Result<Self, Problem> {
+                let decode: fn(&Json) -> Option<Self> = $decode;
+                // The value is not quoted, since it may be a secret.
+                decode(json).ok_or_else(|| problem(concat!("a `", stringify!($ty), "` cannot hold this")))
+            }
+
+            fn __encode(&self) -> Json {
+                let encode: fn(&Self) -> Json = $encode;
+                encode(self)
+            }
+        }
+    };
+}
+#[cfg(any(feature = "chrono", feature = "jiff", feature = "time", feature = "url", feature = "uuid"))]
+pub(super) use scalar;
+
+macro_rules! integers {
+    ($($ty:ty),*) => {$(
+        scalar!($ty, Shape::integer(<$ty>::MIN as i128, <$ty>::MAX as i128), parsed, |n| Json::number(n));
+    )*};
+}
+
+macro_rules! positive_integers {
+    ($($ty:ty),*) => {$(
+        scalar!(NonZero<$ty>, Shape::integer(1, <$ty>::MAX as i128), parsed, |n| Json::number(n));
+    )*};
+}
+
+/// Without a `range`, a float has as many digits as it is sure to keep.
+macro_rules! float {
+    ($ty:ty, $max:expr, $decimals:expr) => {
+        scalar!(
+            $ty,
+            Shape::of(Kind::Number { min: -$max, max: $max, decimals: $decimals, is_float: true }),
+            |json| parsed(json).filter(|float: &Self| float.__encode() == *json),
+            |float| if float.is_finite() { Json::number(float) } else { float.to_string().into() }
+        );
+    };
+}
+
+integers!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
+positive_integers!(u8, u16, u32, u64, usize);
+float!(f32, 9_999_999, 3);
+float!(f64, 999_999_999_999_999, 6);
+
+scalar!(
+    bool,
+    Shape::of(Kind::Bool),
+    |json| if let Json::Bool(truth) = json { Some(*truth) } else { parsed(json) },
+    |truth| Json::Bool(*truth)
+);
+scalar!(String, Shape::text(Format::Any), parsed, displayed);
+scalar!(char, Shape::of(Kind::Text { min: 1, max: 1, format: Format::Any }), parsed, displayed);
+scalar!(PathBuf, Shape::text(Format::Any), parsed, |path| path.to_str().into());
+scalar!(serde_json::Value, Shape::of(Kind::Json), |json| serde_json::to_value(json).ok(), |json| json
+    .clone()
+    .into());
+scalar!(
+    Duration,
+    Shape::of(Kind::Duration),
+    |json| Some(Duration::from_millis(duration_in(json)?.try_into().ok()?)),
+    |duration| duration_json(duration.as_nanos().cast_signed())
+);
+scalar!(
+    SystemTime,
+    Shape::of(Kind::Time),
+    |json| UNIX_EPOCH.checked_add(Duration::from_millis(time_in(json)?.try_into().ok()?)),
+    |time| time_json(match time.duration_since(UNIX_EPOCH) {
+        Ok(after) => after.as_nanos().cast_signed(),
+        Err(before) => -before.duration().as_nanos().cast_signed(),
+    })
+);
+
+/// A map's key is text, whatever its type.
+pub(super) fn parsed<T: FromStr>(json: &Json) -> Option<T> {
+    match json {
+        Json::Number(number) => number.as_str().parse().ok(),
+        _ => json.as_str()?.parse().ok(),
+    }
+}
+
+pub(super) fn displayed(value: &impl ToString) -> Json {
+    value.to_string().into()
+}
+
+/// In milliseconds since 1970.
+pub(super) fn time_in(json: &Json) -> Option<i64> {
+    parse_time(json.as_str()?, None).ok()
+}
+
+/// In milliseconds.
+pub(super) fn duration_in(json: &Json) -> Option<i64> {
+    parse_duration(json.as_str()?)?.try_into().ok()
+}
+
+/// A clock's reading is finer than a `Time`, so this gives the millisecond that it falls in.
+pub(super) fn time_json(nanoseconds: i128) -> Json {
+    format_time(nanoseconds.div_euclid(NANOSECONDS_A_MILLISECOND)).into()
+}
+
+pub(super) fn duration_json(nanoseconds: i128) -> Json {
+    format_duration(nanoseconds.div_euclid(NANOSECONDS_A_MILLISECOND)).into()
+}

@@ -1,0 +1,62 @@
+//! The one error of the library.
+
+use std::fmt;
+
+/// Why something could not be done. Its text names the cause and, where there is one, the way out.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// What sort of [`Error`] it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A machine or a derived type cannot be read, or has an error.
+    Invalid,
+    /// The prover found a run that breaks a property.
+    Refuted,
+    /// The prover could neither prove nor refute a property.
+    Unproved,
+    /// A value is outside its type, or a request makes no sense.
+    BadInput,
+    /// Machines, hosts and tools do not fit together.
+    Setup,
+    /// The store failed, and nothing was written.
+    Store,
+    /// The store failed, and the step may have been taken. Look at the instance before calling again.
+    Unconfirmed,
+    /// A generator found no value that meets a type's rules.
+    NoValue,
+    /// A question was declined or dismissed, or nobody could be asked.
+    Unanswered,
+    /// A script's result is not the one that was expected.
+    Mismatch,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    /// What sort of error this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+/// The text itself, since this is what a `main` or a test that returns the error prints.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
