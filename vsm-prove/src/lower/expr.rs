@@ -2,12 +2,12 @@
 
 use vsm_core::Type;
 use vsm_core::model::{
-    Arithmetic, Arm, Comparison, Expr, ExprKind, LocalId, Logic, Pattern, PropId, QueryId, StateId, Template,
+    Arithmetic, Arm, Comparison, Expr, ExprKind, LocalId, Logic, Pattern, PropId, StateId, Template,
 };
 use vsm_core::types::TextType;
 use vsm_logic::{Formula, Term};
 
-use super::lowering::{Cell, Lowering, QueryInput};
+use super::lowering::{Cell, Lowering};
 use super::symbolic::{Symbolic, is_at, within};
 
 impl Lowering<'_> {
@@ -197,32 +197,6 @@ impl Lowering<'_> {
             Comparison::Greater => self.terms.lt(b, a),
             Comparison::AtLeast => self.terms.le(b, a),
         }
-    }
-
-    /// The answer is that of the first query that was really asked with equal arguments, or else a new input.
-    fn query(&mut self, query: QueryId, arguments: &[Expr]) -> Symbolic {
-        let arguments = Symbolic::record(self.values(arguments));
-        let (mut cases, mut reusable) = (Vec::new(), None);
-        for earlier in self.inputs.queries.iter().filter(|earlier| earlier.query == query) {
-            let is_same = earlier.arguments.equals(&mut self.terms, &arguments);
-            cases.push((self.terms.and(earlier.is_asked, is_same), earlier.answer.clone()));
-            if earlier.arguments == arguments {
-                reusable = Some(earlier.answer.clone());
-            }
-        }
-        self.budget.spend(cases.len() as u64);
-        let declared = &self.machine[query];
-        let fresh = reusable.unwrap_or_else(|| self.input(&format!("{}()", declared.name), &declared.result));
-        cases.push((Formula::TRUE, fresh));
-        let answer = Symbolic::first_of(&mut self.terms, &cases);
-        self.inputs.queries.push(QueryInput {
-            query,
-            arguments,
-            answer: answer.clone(),
-            is_asked: self.path,
-        });
-        self.assume_valid(&answer, &declared.result);
-        answer
     }
 
     fn established(&mut self, prop: PropId, arguments: &[Expr]) -> Formula {

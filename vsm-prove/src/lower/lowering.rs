@@ -89,6 +89,8 @@ pub struct QueryInput {
     pub arguments: Symbolic,
     pub answer: Symbolic,
     pub is_asked: Formula,
+    /// Whether an earlier input has these very arguments and this very answer.
+    pub is_repeat: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -12,6 +12,7 @@ mod identities;
 mod language;
 mod layout;
 mod lowering;
+mod queries;
 mod stmt;
 mod symbolic;
 
