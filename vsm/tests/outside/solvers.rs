@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::{expectations, files, finish, vsm};
+use crate::support::{expectations, files, finish, read, vsm};
 
 const SOLVERS: [&str; 2] = ["z3", "cvc5"];
 const WORK: &str = "10000000";
@@ -13,7 +13,8 @@ fn machines() -> Vec<(String, bool)> {
     let valid = cases
         .filter(|(expected, _)| !expected.starts_with("invalid"))
         .map(|(expected, path)| (path, expected == "proved"));
-    valid.chain(files("machines", ".vsm").into_iter().map(|path| (path, true))).collect()
+    let examples = files("machines", ".vsm").into_iter().filter(|path| read(path).contains("\nmachine "));
+    valid.chain(examples.map(|path| (path.clone(), !path.ends_with("_bug.vsm")))).collect()
 }
 
 fn generate(path: &str, flags: &[&str], folder: &tempfile::TempDir) -> String {
