@@ -7,6 +7,7 @@ mod diagnostic;
 mod files;
 mod limits;
 mod syntax;
+pub mod testing;
 
 use vsm_core::{Machine, Sources};
 
@@ -17,11 +18,13 @@ pub use limits::MAX_FILE_BYTES;
 const STACK_BYTES: usize = 64 * 1024 * 1024;
 
 /// All that came of compiling one file.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Compilation {
     pub sources: Sources,
-    /// There whenever the only errors, if any, are in the state graph. A library has none.
+    /// There whenever the only errors, if any, are in the state graph or the tests. A library has none.
     pub machine: Option<Machine>,
+    /// There if the machine is, and its file has tests, all of them valid.
+    pub suite: Option<testing::Suite>,
     /// In order of position.
     pub diagnostics: Vec<Diagnostic>,
     /// The name after `machine`, if that much could be read.
@@ -50,11 +53,12 @@ pub fn compile(
             _ => None,
         });
         let is_library = is_complete && items.iter().all(|item| item.kind.belongs_in_library());
-        let machine = if is_complete { check::check(&trees, &sources, &mut diagnostics) } else { None };
+        let checked = if is_complete { check::check(&trees, &sources, &mut diagnostics) } else { None };
+        let (machine, suite) = checked.map_or((None, None), |(machine, suite)| (Some(machine), suite));
         diagnostics.sort_by_key(|diagnostic| (diagnostic.span.file, diagnostic.span.start));
         diagnostics.dedup();
         diagnostic::keep_the_first(&mut diagnostics);
-        Compilation { sources, machine, diagnostics, name, is_library }
+        Compilation { sources, machine, suite, diagnostics, name, is_library }
     })
 }
 

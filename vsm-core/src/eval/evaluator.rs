@@ -1,8 +1,11 @@
 //! The working state of one evaluation, and the outline of a step.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 
-use super::{Answers, Breach, Call, Commit, Configuration, Fault, Outcome, Question, Refusal, RefusalCode};
+use super::{
+    Answers, Breach, Call, Commit, Configuration, Fault, Outcome, Question, Refusal, RefusalCode, Trail,
+};
 use crate::model::{
     EffectId, Expr, LocalId, Machine, Obligation, Parameter, PredicateKind, PropId, PropertyId, Root,
     StateId, Target, Template, TemplatePart,
@@ -29,6 +32,8 @@ pub(super) struct Evaluator<'a> {
     pub confirmations: Vec<String>,
     pub reply: Option<Value>,
     pub failed: Option<String>,
+    /// Where to note the way taken, for a test's coverage.
+    pub trail: Option<&'a RefCell<Trail>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,6 +81,7 @@ impl<'a> Evaluator<'a> {
             confirmations: Vec::new(),
             reply: None,
             failed: None,
+            trail: None,
         }
     }
 
@@ -114,6 +120,7 @@ impl<'a> Evaluator<'a> {
             self.oblige(obligation)?;
         }
         let (target, fields) = self.block(&transition.body)?.ok_or_else(Stop::unknown)?;
+        self.trail.inspect(|trail| trail.borrow_mut().target = Some(target));
         let now = call.time(self.before);
         let data = self.data.to_mut();
         data.now = now;

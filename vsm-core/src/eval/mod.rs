@@ -10,15 +10,18 @@ mod evaluator;
 mod explain;
 mod expr;
 mod fit;
+mod observe;
 mod outcome;
 mod outlook;
 mod place;
 mod stmt;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 pub use call::{Call, Request};
 use evaluator::{Evaluator, Stop};
+pub use observe::{Objection, Observer, Trail, step_with_trail};
 pub use outcome::{Breach, Commit, Fault, Outcome, Refusal, RefusalCode};
 pub use outlook::obstacle;
 
@@ -79,11 +82,21 @@ pub fn step(
     call: &Call,
     answers: &Answers,
 ) -> Result<Outcome, Question> {
+    step_noting(machine, from, call, answers, None)
+}
+
+fn step_noting(
+    machine: &Machine,
+    from: Option<&Configuration>,
+    call: &Call,
+    answers: &Answers,
+    trail: Option<&RefCell<Trail>>,
+) -> Result<Outcome, Question> {
     let from = from.filter(|_| !call.is_start());
     let ended = call
         .admit(machine, from)
         .map_err(Stop::refused)
-        .and_then(|()| Evaluator::for_step(machine, from, call, answers).run(call));
+        .and_then(|()| Evaluator { trail, ..Evaluator::for_step(machine, from, call, answers) }.run(call));
     match ended.map_err(|stop| *stop) {
         Ok(outcome) => Ok(outcome),
         Err(Stop::Refused(refusal)) => Ok(Outcome::Refused(refusal)),

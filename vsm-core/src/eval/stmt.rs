@@ -42,10 +42,9 @@ impl Evaluator<'_> {
             }
             StmtKind::Require { condition, message } => self.require(condition, message)?,
             StmtKind::LetElse { pattern, value, message } => {
-                let value = self.value(value)?;
-                if !self.matches(pattern, &value) {
-                    return Err(self.refuse(message));
-                }
+                let found = self.value(value)?;
+                let passes = self.matches(pattern, &found);
+                self.guard(value, passes, message)?;
             }
             StmtKind::Change(place, change) => self.change(place, change, stmt.span)?,
             StmtKind::Establish(prop, arguments) => {
@@ -76,7 +75,13 @@ impl Evaluator<'_> {
     }
 
     fn require(&mut self, condition: &Expr, message: &Template) -> Eval<()> {
-        if self.truth(condition)? { Ok(()) } else { Err(self.refuse(message)) }
+        let passes = self.truth(condition)?;
+        self.guard(condition, passes, message)
+    }
+
+    fn guard(&mut self, tested: &Expr, passes: bool, message: &Template) -> Eval<()> {
+        self.trail.inspect(|trail| trail.borrow_mut().guards.push((tested.span, passes)));
+        if passes { Ok(()) } else { Err(self.refuse(message)) }
     }
 
     fn refuse(&mut self, message: &Template) -> Box<Stop> {

@@ -28,6 +28,9 @@ pub struct Machine {
     /// Warning codes that are silenced everywhere.
     pub allowed: Vec<String>,
     pub sources: Sources,
+    /// For each of the sources, its tokens and doc comments, without layout, other comments or tests. Two
+    /// machines with the same essence are the same version.
+    pub essence: Vec<String>,
     /// The declared aliases, enums and structs.
     pub types: Vec<Type>,
     pub constants: Vec<Constant>,

@@ -168,7 +168,7 @@ impl<'a> Checker<'a> {
 /// An item's name, what it is called, its namespaces, and whether it begins with a capital.
 fn signature(item: &ItemKind) -> Option<(&Name, &'static str, &'static [&'static str], bool)> {
     Some(match item {
-        ItemKind::Machine(_) | ItemKind::Use(_) | ItemKind::Start(_) => return None,
+        ItemKind::Machine(_) | ItemKind::Use(_) | ItemKind::Start(_) | ItemKind::Test(_) => return None,
         ItemKind::Const(it) => (&it.name, "a constant", &["value"], true),
         ItemKind::Var(it) => (&it.name, "a variable", &["value"], false),
         ItemKind::Prop(it) => (&it.name, "a prop", &["value"], true),

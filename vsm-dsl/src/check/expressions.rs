@@ -40,7 +40,13 @@ impl<'a> Checker<'a> {
             Written::Bool(truth) => Some(literal(Value::Bool(*truth), Type::Bool, span)),
             Written::Number { digits, decimals } => number(Unit::Decimals((*decimals).into()), *digits),
             Written::Duration { milliseconds } => number(Unit::Duration, *milliseconds),
-            Written::Text(text) => Some(literal(Value::text(text.as_str()), type_of_text(text, hint), span)),
+            Written::Text(text) => {
+                let spelt =
+                    hint.filter(|_| self.scope.is_in_test).and_then(|ty| self.spelt_value(text, ty, span));
+                spelt.unwrap_or_else(|| {
+                    Some(literal(Value::text(text.as_str()), type_of_text(text, hint), span))
+                })
+            }
             Written::Path(path) => self.path(path, hint),
             Written::Call(path, arguments) => self.call(path, arguments, hint, span),
             Written::Struct(path, fields) => self.struct_literal(path, fields, hint, span),

@@ -26,6 +26,7 @@ pub enum Site {
     Body,
     /// A message, a confirmation or a reply.
     Shown,
+    Test,
 }
 
 /// Each span is the first place, in the expression itself, that leads to the thing.
@@ -172,6 +173,10 @@ impl Checker<'_> {
                 format!("`{}` has a value only during a step", self.quote(span)),
                 help,
             );
+        }
+        if let (Some(span), Site::Test) = (facts.query, site) {
+            let help = "only the machine asks the host; name the value with `let`, and give it to `answer`";
+            return self.fail(Code::OutsideStep, span, "a test cannot ask a query", help);
         }
         if let (Some(span), Site::Prompt) = (facts.fault, site) {
             let message = format!("`{}` could fault, and a prompt or address must not", self.quote(span));

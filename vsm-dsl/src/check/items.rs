@@ -35,6 +35,7 @@ impl<'a> Checker<'a> {
                 | ItemKind::Role(_)
                 | ItemKind::Query(_)
                 | ItemKind::Effect(_)
+                | ItemKind::Test(_)
                 | ItemKind::Function(_) => drop(self.attributes(&item.notes, Subject::Other)),
                 _ => {}
             }

@@ -22,6 +22,7 @@ mod operators;
 mod patterns;
 mod scope;
 mod statements;
+mod tests;
 mod transitions;
 mod types;
 
@@ -36,24 +37,36 @@ use vsm_core::{Machine, Sources, Span, Type};
 use crate::diagnostic::{Code, Diagnostic, closest};
 use crate::limits::MAX_DIAGNOSTICS;
 use crate::syntax::ast;
+use crate::testing::Suite;
 use declare::Namespace;
 use definitions::Definitions;
 use facts::Facts;
 use scope::Scope;
 
-/// Gives the machine unless there is an error outside the state graph, or the first file is a library.
-pub fn check(files: &[ast::File], sources: &Sources, diagnostics: &mut Vec<Diagnostic>) -> Option<Machine> {
+/// Gives the machine unless there is an error outside the state graph and the tests, or the first file is a library.
+pub fn check(
+    files: &[ast::File],
+    sources: &Sources,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Option<(Machine, Option<Suite>)> {
     let mut checker = Checker { diagnostics: std::mem::take(diagnostics), ..Checker::default() };
     checker.machine.sources = sources.clone();
+    checker.machine.essence = files.iter().map(|file| file.essence.clone()).collect();
     let items: Vec<_> = files.iter().flat_map(|file| &file.items).collect();
     checker.declare(&items);
     checker.items(&items);
-    *diagnostics = checker.diagnostics;
+    *diagnostics = std::mem::take(&mut checker.diagnostics);
     if checker.machine.name.is_empty() || diagnostics.iter().any(Diagnostic::is_error) {
         return None;
     }
     diagnostics.extend(graph::diagnostics(&checker.machine));
-    Some(checker.machine)
+    if !items.iter().any(|item| matches!(item.kind, ast::ItemKind::Test(_))) {
+        return Some((checker.machine, None));
+    }
+    let (machine, tests) = (checker.machine.clone(), checker.tests(&items));
+    let is_valid = !checker.diagnostics.iter().any(Diagnostic::is_error);
+    diagnostics.append(&mut checker.diagnostics);
+    Some((machine, is_valid.then_some(Suite { machine: checker.machine, tests })))
 }
 
 #[derive(Default)]

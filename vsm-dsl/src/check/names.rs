@@ -148,6 +148,10 @@ impl<'a> Checker<'a> {
                 "`self` is a value only in the `where` of a `type`; a variable goes by its bare name"
                     .to_owned()
             }
+            _ if self.state_fields.contains_key(text) && self.scope.is_in_test => {
+                "a test sees a state's field once the state is certain; end the call before with `-> State`"
+                    .to_owned()
+            }
             _ if self.state_fields.contains_key(text) => {
                 "a state's field is in scope only in transitions from that state, and after `in State`"
                     .to_owned()

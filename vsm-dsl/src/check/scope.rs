@@ -15,6 +15,7 @@ pub struct Scope<'a> {
     /// The name of the item in hand.
     pub owner: &'a str,
     pub is_in_library: bool,
+    pub is_in_test: bool,
     pub bindings: HashMap<&'a str, (Binding, Span)>,
     /// The keys of `bindings`, oldest first.
     bound: Vec<&'a str>,

@@ -74,6 +74,7 @@ codes! {
         TooManyValues = "too_many_values",
         NumberTooLarge = "number_too_large",
         Refuted = "refuted",
+        TestFailed = "test_failed",
     }
     warnings {
         UnreachableCode = "unreachable_code",

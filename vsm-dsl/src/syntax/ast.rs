@@ -6,6 +6,8 @@ use vsm_core::Span;
 #[derive(Debug, Default)]
 pub struct File {
     pub items: Vec<Item>,
+    /// This file's part of `Machine::essence`.
+    pub essence: String,
 }
 
 #[derive(Debug)]
@@ -69,6 +71,7 @@ pub enum ItemKind {
     Transition(Transition),
     Invariant(Claim),
     Reachable(Claim),
+    Test(super::tests::Test),
 }
 
 #[derive(Debug)]

@@ -9,7 +9,7 @@ use super::node::{Node, Origin};
 use crate::diagnostic::{Code, Diagnostic, closest};
 use crate::limits::{MAX_DIAGNOSTICS, MAX_NESTING};
 
-const ITEM_KEYWORDS: [&str; 18] = [
+const ITEM_KEYWORDS: [&str; 19] = [
     "machine",
     "use",
     "const",
@@ -28,7 +28,9 @@ const ITEM_KEYWORDS: [&str; 18] = [
     "transition",
     "invariant",
     "reachable",
+    "test",
 ];
+const STEP_KEYWORDS: [&str; 9] = ["call", "try", "answer", "reject", "wait", "clock", "assert", "let", "for"];
 const STATEMENT_KEYWORDS: [&str; 9] =
     ["require", "goto", "confirm", "reply", "assert", "establish", "revoke", "run", "let"];
 
@@ -88,7 +90,9 @@ impl Finder<'_> {
         let follows_an_end = || before.trim_end().ends_with([';', '{', '}']);
         match node.rule() {
             Rule::item => begins_line(before),
-            Rule::statement => begins_line(before) && (error == Rule::missing_semicolon || follows_an_end()),
+            Rule::statement | Rule::test_step => {
+                begins_line(before) && (error == Rule::missing_semicolon || follows_an_end())
+            }
             Rule::field | Rule::variant | Rule::arm => begins_line(before) && error == Rule::missing_comma,
             _ => false,
         }
@@ -97,7 +101,10 @@ impl Finder<'_> {
     fn report(&mut self, node: &Node, parent: &Node, wanted: &str) {
         let (before, after) = node.surroundings();
         let rule = node.rule();
-        let is_stray = matches!(rule, Rule::stray_item | Rule::stray_statement | Rule::stray_struct_literal);
+        let is_stray = matches!(
+            rule,
+            Rule::stray_item | Rule::stray_statement | Rule::stray_step | Rule::stray_struct_literal
+        );
         let at_line_end = !is_stray && (after.is_empty() || begins_line(before));
         let is_separator = matches!(rule, Rule::missing_semicolon | Rule::missing_comma);
         let is_consequence = self.recovering_from.replace(rule).is_some();
@@ -151,7 +158,9 @@ fn wanted(rule: Rule, parent: &Node) -> Option<String> {
         }
         Rule::missing_semicolon => return Some(format!("`;` after this {}", noun(parent.rule()))),
         Rule::missing_comma => match parent.rule() {
-            Rule::parameters | Rule::arguments | Rule::attribute_arguments => "`,` or `)`",
+            Rule::parameters | Rule::arguments | Rule::test_arguments | Rule::attribute_arguments => {
+                "`,` or `)`"
+            }
             Rule::list => "`,` or `]`",
             Rule::arm => "`,` after this arm",
             _ => "`,` or `}`",
@@ -164,8 +173,8 @@ fn wanted(rule: Rule, parent: &Node) -> Option<String> {
         Rule::missing_arrow if parent.rule() == Rule::start_item => "`->` and the first state",
         Rule::missing_arrow => "`->` and the type of the result",
         Rule::missing_name => match parent.rule() {
-            Rule::sources | Rule::targets | Rule::goto_statement => "the name of a state",
-            Rule::roles => "the name of a role",
+            Rule::sources | Rule::targets | Rule::goto_statement | Rule::arrival => "the name of a state",
+            Rule::roles | Rule::acting_role => "the name of a role",
             _ => "a name",
         },
         Rule::missing_bar => "`|`",
@@ -186,6 +195,7 @@ fn wanted(rule: Rule, parent: &Node) -> Option<String> {
         Rule::missing_type => "a type",
         Rule::stray_item => "an item",
         Rule::stray_statement => "a statement",
+        Rule::stray_step => "a step of a test",
         Rule::stray_struct_literal => "brackets",
         _ => return None,
     };
@@ -218,6 +228,11 @@ fn slip(rule: Rule, parent: &Node, before: &str, after: &str) -> Option<String> 
     let in_header = matches!(parent.rule(), Rule::transition_item | Rule::start_item);
     let is_lone_word = parent.rule() == Rule::expression_statement && parent.text() == previous;
     let advice = match found {
+        "expect" | "require" if rule == Rule::stray_step => "a test states what must hold with `assert`",
+        _ if rule == Rule::stray_step => {
+            return closest(found, STEP_KEYWORDS).map(|word| format!("did you mean `{word}`?"));
+        }
+        _ if parent.rule() == Rule::test_step => return None,
         _ if previous == "not" => "write `!` for `not`",
         _ if is_lone_word && previous == "return" => {
             "a function's value is its last expression; a body uses `reply`"
@@ -298,6 +313,15 @@ fn form(rule: Rule, parent: &Node) -> &'static str {
         (Rule::stray_statement, _) => {
             "a statement is an assignment, or begins with a word such as `let`, `require` or `goto`"
         }
+        (Rule::stray_step, _) => {
+            "a step begins with `call`, `try`, `answer`, `reject`, `wait`, `clock`, `assert`, `let` or `for`"
+        }
+        (_, Rule::test_item) => "a test is `test \"name\" { call start; … }`",
+        (_, Rule::test_step | Rule::test_call) => {
+            "a call is `call name(arguments) by role as \"caller\"`, then `-> State runs effect` or `refused code \"text\"`, and `;`"
+        }
+        (_, Rule::answer_step) => "write `answer name(arguments) = value;`",
+        (_, Rule::reject_step) => "write `reject name(arguments) \"why\";`",
         (Rule::missing_item, _) => "put an item after the attribute, or remove it",
         (_, Rule::transition_item) => {
             "a transition is `transition name(parameters): From -> To by role { … }`"

@@ -3,10 +3,12 @@
 use super::Rule;
 use super::ast::*;
 use super::node::{Builder, Node};
+use super::tree::Tree;
 
 impl Builder<'_> {
     pub fn file(&mut self, node: &Node) -> File {
-        File { items: node.all(Rule::item).filter_map(|item| self.item(&item)).collect() }
+        let items = node.all(Rule::item).filter_map(|item| self.item(&item)).collect();
+        File { items, essence: Tree::new(node, self.docs).essence(self.docs) }
     }
 
     fn item(&mut self, item: &Node) -> Option<Item> {
@@ -15,6 +17,9 @@ impl Builder<'_> {
         if node.rule() == Rule::use_item {
             let path = self.text(&node.child(Rule::string)?)?;
             return Some(Item { notes, kind: ItemKind::Use(path), span: self.span(node) });
+        }
+        if node.rule() == Rule::test_item {
+            return Some(Item { notes, kind: ItemKind::Test(self.test(node)?), span: self.span(node) });
         }
         let name = self.word(&node.child(Rule::name).or_else(|| node.child(Rule::kw_start))?);
         let kind = match node.rule() {

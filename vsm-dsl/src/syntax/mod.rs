@@ -9,6 +9,8 @@ mod literals;
 mod node;
 mod patterns;
 mod statements;
+pub mod tests;
+pub mod tree;
 
 use pest::Parser as _;
 use vsm_core::Span;

@@ -45,7 +45,7 @@ impl Builder<'_> {
         Some(Statement { kind, span: self.span(statement) })
     }
 
-    fn loop_source(&mut self, node: &Node) -> Option<Expr> {
+    pub fn loop_source(&mut self, node: &Node) -> Option<Expr> {
         if !node.has(Rule::range_operator) {
             return self.condition_in(node);
         }

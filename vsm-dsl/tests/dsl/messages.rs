@@ -26,6 +26,7 @@ fn each_mistake_raises_its_codes_and_no_others() {
         "file_too_large",
         "too_deep",
         "refuted",
+        "test_failed",
         "unknown",
         "never_fires",
         "never_reached",

@@ -29,7 +29,7 @@ pub struct Deployment {
 }
 
 pub(crate) struct Version {
-    /// A digest of the source.
+    /// A digest of the source's essence.
     pub id: String,
     pub machine: Arc<Machine>,
     /// Whether this server makes new instances of some other version.
@@ -147,12 +147,14 @@ impl Versions {
         let stored: StoredSources = self.fetch("version", id).await?;
         let files = stored.files.into_iter().map(|(path, text)| SourceFile { path, text }).collect();
         let sources = Sources { files };
-        if version_id(&sources) != id {
-            return Err(StoreError::Damaged(format!("the source of version `{id}` has been altered")).into());
-        }
         let version = match (self.compile)(&sources) {
+            Ok(machine) if version_id(&machine) != id && whole_text_id(&sources) != id => {
+                let damage = format!("the source of version `{id}` has been altered");
+                return Err(StoreError::Damaged(damage).into());
+            }
             Ok(machine) => {
-                let is_superseded = self.current(&machine.name).is_some();
+                let current = self.current(&machine.name);
+                let is_superseded = current.is_some_and(|current| current.machine.essence != machine.essence);
                 Ok(Arc::new(Version { id: id.to_owned(), machine: Arc::new(machine), is_superseded }))
             }
             Err(cause) => Err(Error::Uncompilable { version: id.to_owned(), cause }),
@@ -248,7 +250,7 @@ impl Versions {
 
 impl Version {
     pub(crate) fn of(machine: Arc<Machine>) -> Arc<Self> {
-        Arc::new(Self { id: version_id(&machine.sources), machine, is_superseded: false })
+        Arc::new(Self { id: version_id(&machine), machine, is_superseded: false })
     }
 }
 
@@ -259,8 +261,13 @@ impl Origin {
     }
 }
 
-/// Paths are left out, so that moving a project makes no new version.
-fn version_id(sources: &Sources) -> String {
+/// Moving a project, formatting it, or editing its tests or plain comments makes no new version.
+fn version_id(machine: &Machine) -> String {
+    short(digest(machine.essence.iter().map(String::as_str)))
+}
+
+/// The other id that a store may hold for a version.
+fn whole_text_id(sources: &Sources) -> String {
     short(digest(sources.files.iter().map(|file| file.text.as_str())))
 }
 

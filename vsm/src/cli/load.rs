@@ -60,14 +60,12 @@ impl Source {
             Ok(text) => vsm_dsl::compile(&name, &text, &mut |used| read_text(Path::new(used))),
             Err(reason) => Compilation {
                 sources: Sources { files: vec![SourceFile { path: name.clone(), text: String::new() }] },
-                machine: None,
                 diagnostics: vec![Diagnostic::new(
                     Code::UnreadableFile,
                     Span::default(),
                     format!("cannot read `{name}`: {reason}"),
                 )],
-                name: None,
-                is_library: false,
+                ..Compilation::default()
             },
         };
         Self { path: name, compilation }

@@ -20,6 +20,7 @@ mod run;
 mod serve;
 mod simulate;
 mod stored;
+mod test;
 
 use std::process::ExitCode;
 
@@ -39,6 +40,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Check(check::Arguments),
+    Test(test::Arguments),
     Explore(explore::Arguments),
     Simulate(simulate::Arguments),
     Run(run::Arguments),
@@ -56,6 +58,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Check(arguments) => check::run(arguments),
+        Command::Test(arguments) => test::run(arguments),
         Command::Explore(arguments) => explore::run(arguments),
         Command::Simulate(arguments) => simulate::run(arguments),
         Command::Run(arguments) => run::run(arguments),

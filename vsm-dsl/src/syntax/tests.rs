@@ -1,0 +1,132 @@
+//! The syntax tree of a `test` item, and its builder.
+
+use vsm_core::Span;
+
+use super::Rule;
+use super::ast::{Expr, Name, Pattern, Text, Type};
+use super::node::{Builder, Node};
+
+#[derive(Debug)]
+pub struct Test {
+    /// Its text, at the place of the string.
+    pub name: Name,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug)]
+pub struct Step {
+    pub kind: StepKind,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum StepKind {
+    /// With the name that takes the reply.
+    Call(Box<Call>, Option<Name>),
+    Let(Name, Option<Type>, Expr),
+    Assert(Expr),
+    For(Box<Pattern>, Expr, Vec<Step>),
+    Answer(Invocation, Option<Expr>),
+    Reject(Invocation, Text),
+    /// With the state that it must end in.
+    Wait(Expr, Option<Name>),
+    Clock(Expr),
+}
+
+/// A transition, query or effect, with some of its arguments.
+#[derive(Debug)]
+pub struct Invocation {
+    pub name: Name,
+    pub arguments: Vec<(Option<Name>, Expr)>,
+}
+
+#[derive(Debug)]
+pub struct Call {
+    pub is_attempt: bool,
+    pub invocation: Invocation,
+    pub role: Option<Name>,
+    pub caller: Option<Expr>,
+    pub arrival: Option<Name>,
+    pub effect: Option<Invocation>,
+    pub refusal: Option<Refusal>,
+}
+
+#[derive(Debug)]
+pub struct Refusal {
+    /// `declined` is its own code.
+    pub code: Option<Name>,
+    pub message: Option<Text>,
+    pub span: Span,
+}
+
+impl Builder<'_> {
+    pub fn test(&mut self, node: &Node) -> Option<Test> {
+        let Text { value: text, span } = self.text(&node.child(Rule::string)?)?;
+        Some(Test { name: Name { text, span }, steps: self.steps_in(node)? })
+    }
+
+    fn steps_in(&mut self, node: &Node) -> Option<Vec<Step>> {
+        self.each(&node.child(Rule::test_block)?, Rule::test_step, Self::step)
+    }
+
+    fn step(&mut self, step: &Node) -> Option<Step> {
+        let node = &step.children().next()?;
+        let kind = match (node.rule(), node.child(Rule::test_call)) {
+            (Rule::test_call, _) => StepKind::Call(self.test_call(node)?, None),
+            (_, Some(call)) => StepKind::Call(self.test_call(&call)?, Some(self.name_in(node)?)),
+            (Rule::test_let, None) => StepKind::Let(
+                self.name_in(node)?,
+                self.optional(node, Rule::written_type, Self::written_type)?,
+                self.expression_in(node)?,
+            ),
+            (Rule::test_for, _) => StepKind::For(
+                Box::new(self.pattern_in(node)?),
+                self.loop_source(&node.child(Rule::loop_source)?)?,
+                self.steps_in(node)?,
+            ),
+            (Rule::answer_step, _) => {
+                StepKind::Answer(self.invocation(node)?, self.optional_expression_in(node)?)
+            }
+            (Rule::reject_step, _) => {
+                StepKind::Reject(self.invocation(node)?, self.text(&node.child(Rule::string)?)?)
+            }
+            (Rule::wait_step, _) => {
+                StepKind::Wait(self.expression_in(node)?, self.names_in(node, Rule::arrival).pop())
+            }
+            (Rule::clock_step, _) => StepKind::Clock(self.expression_in(node)?),
+            _ => StepKind::Assert(self.expression_in(node)?),
+        };
+        Some(Step { kind, span: self.span(step) })
+    }
+
+    fn test_call(&mut self, node: &Node) -> Option<Box<Call>> {
+        let refusal = |builder: &mut Self, refusal: &Node| {
+            let code = refusal.child(Rule::name).or_else(|| refusal.child(Rule::kw_declined));
+            Some(Refusal {
+                code: code.map(|code| builder.word(&code)),
+                message: builder.optional(refusal, Rule::string, Self::text)?,
+                span: builder.span(refusal),
+            })
+        };
+        Some(Box::new(Call {
+            is_attempt: node.has(Rule::kw_try),
+            invocation: self.invocation(node)?,
+            role: self.names_in(node, Rule::acting_role).pop(),
+            caller: self.optional(node, Rule::acting_caller, Self::expression_in)?,
+            arrival: self.names_in(node, Rule::arrival).pop(),
+            effect: self.optional(node, Rule::effect_run, Self::invocation)?,
+            refusal: self.optional(node, Rule::refusal, refusal)?,
+        }))
+    }
+
+    fn invocation(&mut self, node: &Node) -> Option<Invocation> {
+        let argument = |builder: &mut Self, argument: &Node| {
+            Some((builder.name_in(argument), builder.expression_in(argument)?))
+        };
+        let arguments = match node.child(Rule::test_arguments) {
+            Some(list) => self.each(&list, Rule::test_argument, argument)?,
+            None => Vec::new(),
+        };
+        Some(Invocation { name: self.name_in(node)?, arguments })
+    }
+}

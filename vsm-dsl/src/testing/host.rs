@@ -1,0 +1,102 @@
+//! The host and the person of a test, and one call played against them.
+
+use vsm_core::eval::{
+    self, Answers, Call, Configuration, EffectOutcome, Outcome, Question, Refusal, RefusalCode, Trail,
+};
+use vsm_core::show::visible;
+use vsm_core::{Machine, Value};
+
+use super::{HostCall, write};
+
+/// A query or effect with its arguments, of which `None` fits any.
+#[derive(Clone, PartialEq)]
+pub struct Asking {
+    pub call: HostCall,
+    pub arguments: Vec<Option<Value>>,
+}
+
+pub type Answer = Result<Option<Value>, String>;
+
+/// The latest answer that fits is the one given.
+#[derive(Default)]
+pub struct Host(Vec<(Asking, Answer)>);
+
+pub struct Played {
+    pub outcome: Outcome,
+    pub trail: Trail,
+    pub effect: Option<Asking>,
+    /// What the host was asked and had no answer to, which ended the call.
+    pub unanswered: Option<Asking>,
+}
+
+impl Asking {
+    pub fn exactly(call: HostCall, arguments: &[Value]) -> Self {
+        Self { call, arguments: arguments.iter().cloned().map(Some).collect() }
+    }
+
+    pub fn covers(&self, asked: &Self) -> bool {
+        let mut pairs = self.arguments.iter().zip(&asked.arguments);
+        self.call == asked.call && pairs.all(|(wanted, given)| wanted.is_none() || wanted == given)
+    }
+
+    pub fn show(&self, machine: &Machine) -> String {
+        let each = self.call.parameters(machine).into_iter().zip(&self.arguments).map(|(field, argument)| {
+            argument.as_ref().map_or_else(|| "_".to_owned(), |value| write::literal(value, &field.ty))
+        });
+        format!("{}({})", self.call.name(machine), each.collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl Played {
+    pub fn refused(refusal: Refusal) -> Self {
+        Self { outcome: Outcome::Refused(refusal), trail: Trail::default(), effect: None, unanswered: None }
+    }
+}
+
+impl Host {
+    pub fn learn(&mut self, asking: Asking, answer: Answer) {
+        self.0.retain(|(earlier, _)| *earlier != asking);
+        self.0.push((asking, answer));
+    }
+
+    /// An effect without a result succeeds unless the test says otherwise.
+    fn answer(&self, machine: &Machine, asked: &Asking) -> Option<Answer> {
+        let known = self.0.iter().rfind(|(asking, _)| asking.covers(asked)).map(|(_, answer)| answer.clone());
+        known.or_else(|| asked.call.result(machine).is_none().then_some(Ok(None)))
+    }
+
+    pub fn play(&self, machine: &Machine, from: Option<&Configuration>, call: &Call, agrees: bool) -> Played {
+        let (mut answers, mut effect) = (Answers::default(), None);
+        loop {
+            let (host_call, arguments) = match eval::step_with_trail(machine, from, call, &answers) {
+                Ok((outcome, trail)) => return Played { outcome, trail, effect, unanswered: None },
+                Err(Question::Confirm { texts, .. }) if agrees => {
+                    answers.agreed = texts;
+                    continue;
+                }
+                Err(Question::Confirm { texts, .. }) => return Played::refused(Refusal::declined(&texts)),
+                Err(Question::Query(id, arguments)) => (HostCall::Query(id), arguments),
+                Err(Question::Effect(id, arguments)) => (HostCall::Effect(id), arguments),
+            };
+            let asked = Asking::exactly(host_call, &arguments);
+            let name = host_call.name(machine);
+            let host_error = |message: String| Played::refused(Refusal::new(RefusalCode::HostError, message));
+            match (host_call, self.answer(machine, &asked)) {
+                (HostCall::Effect(_), Some(answer)) => {
+                    answers.effect = Some(answer.map_or_else(EffectOutcome::Rejected, EffectOutcome::Done));
+                    effect = Some(asked);
+                }
+                (HostCall::Query(id), Some(Ok(Some(value)))) => {
+                    _ = answers.queries.insert((id, arguments), value)
+                }
+                (_, Some(Err(error))) => return host_error(format!("`{name}` failed: {}", visible(&error))),
+                _ => {
+                    return Played {
+                        unanswered: Some(asked),
+                        ..host_error(format!("`{name}` gave no answer"))
+                    };
+                }
+            }
+        }
+    }
+}

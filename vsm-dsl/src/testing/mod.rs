@@ -1,0 +1,116 @@
+//! The tests that a machine's file holds: their model, running them, and writing one down from a run.
+
+mod coverage;
+mod host;
+mod run;
+mod write;
+
+pub use coverage::{Coverage, Gap, Tally};
+pub use run::Failure;
+use vsm_core::eval::RefusalCode;
+use vsm_core::model::{EffectId, Expr, LocalId, QueryId, RoleId, StateId, TransitionId};
+use vsm_core::types::Field;
+use vsm_core::{Machine, Span, Type};
+pub use write::{RecordedStep, write_test};
+
+/// The tests of one file.
+#[derive(Debug)]
+pub struct Suite {
+    /// The file's machine, with the locals of the tests added.
+    pub(crate) machine: Machine,
+    pub tests: Vec<Test>,
+}
+
+#[derive(Debug)]
+pub struct Test {
+    pub name: String,
+    /// The name.
+    pub span: Span,
+    pub(crate) steps: Vec<Step>,
+}
+
+impl Suite {
+    /// Runs one of the tests, with no host and no person, and adds what it did to `coverage`.
+    pub fn run(&self, test: &Test, coverage: &mut Coverage) -> Result<(), Box<Failure>> {
+        stacker::grow(crate::STACK_BYTES, || run::run(&self.machine, test, coverage))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Step {
+    pub kind: StepKind,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub(crate) enum StepKind {
+    Call(Box<Call>),
+    Let(LocalId, Expr),
+    Assert(Expr),
+    For(LocalId, Expr, Vec<Step>),
+    /// The host's result, if it declares one, or its rejection.
+    Answer(HostPattern, Result<Option<Expr>, String>),
+    Wait(Expr, Option<StateId>),
+    Clock(Expr),
+}
+
+#[derive(Debug)]
+pub(crate) struct Call {
+    pub transition: TransitionId,
+    /// One for each parameter. They go as JSON, as a caller's do, so they need not fit.
+    pub arguments: Vec<Option<Expr>>,
+    pub role: Option<RoleId>,
+    pub caller: Option<Expr>,
+    pub expectation: Expectation,
+    pub reply: Option<LocalId>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Expectation {
+    Success {
+        state: Option<StateId>,
+        effect: Option<HostPattern>,
+    },
+    /// The message is a part of the refusal's. The person declines exactly when that is the code.
+    Refusal {
+        code: Option<RefusalCode>,
+        message: Option<String>,
+    },
+    NoFault,
+}
+
+/// The calls of one query or effect that have these arguments. `None` fits any.
+#[derive(Debug)]
+pub(crate) struct HostPattern {
+    pub call: HostCall,
+    pub arguments: Vec<Option<Expr>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum HostCall {
+    Query(QueryId),
+    Effect(EffectId),
+}
+
+impl HostCall {
+    pub fn name(self, machine: &Machine) -> &str {
+        match self {
+            Self::Query(id) => &machine[id].name,
+            Self::Effect(id) => &machine[id].name,
+        }
+    }
+
+    pub fn parameters(self, machine: &Machine) -> Vec<&Field> {
+        match self {
+            Self::Query(id) => machine[id].parameters.iter().collect(),
+            Self::Effect(id) => machine[id].parameters.iter().map(|parameter| &parameter.field).collect(),
+        }
+    }
+
+    pub fn result(self, machine: &Machine) -> Option<&Type> {
+        match self {
+            Self::Query(id) => Some(&machine[id].result),
+            Self::Effect(id) => machine[id].result.as_ref(),
+        }
+    }
+}

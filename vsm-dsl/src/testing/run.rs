@@ -1,0 +1,330 @@
+//! Runs one test, step by step, until something is not as it expects.
+
+use std::collections::{HashMap, VecDeque};
+
+use vsm_core::eval::{Configuration, Objection, Observer, Outcome, RefusalCode, Request};
+use vsm_core::model::{Expr, LocalId, StateId, Target, TransitionId};
+use vsm_core::script::DEFAULT_CALLER;
+use vsm_core::time::{LAST_NOW, format_time};
+use vsm_core::{Json, Machine, Span, Value, show};
+
+use super::host::{Asking, Host, Played};
+use super::{Call, Coverage, Expectation, HostCall, HostPattern, Step, StepKind, Test, write};
+use crate::diagnostic::{Code, Diagnostic};
+
+/// Timers that set one another off could keep a long `wait` busy for hours.
+const MAX_TIMERS_IN_A_TEST: usize = 100_000;
+const MAX_CALLS_SHOWN: usize = 20;
+
+/// The first thing that was not as a test expected.
+#[derive(Debug)]
+pub struct Failure {
+    pub diagnostic: Diagnostic,
+    /// Parts of what was false, each with its value.
+    pub values: Vec<(String, String)>,
+    /// The last calls up to there, each with how it ended.
+    pub calls: Vec<(String, String)>,
+}
+
+type Checked<T> = Result<T, Box<Failure>>;
+
+struct Instance {
+    configuration: Configuration,
+    /// The timers that have been tried since the state was entered.
+    spent: Vec<TransitionId>,
+}
+
+struct Run<'r> {
+    machine: &'r Machine,
+    coverage: &'r mut Coverage,
+    host: Host,
+    instance: Option<Instance>,
+    /// The instances that a later `start` left behind, by key.
+    others: HashMap<Vec<Value>, Instance>,
+    now: i64,
+    locals: Vec<(LocalId, Value)>,
+    calls: VecDeque<(String, String)>,
+    timers_fired: usize,
+}
+
+pub(super) fn run(machine: &Machine, test: &Test, coverage: &mut Coverage) -> Checked<()> {
+    let (host, instance, others, locals, calls) = Default::default();
+    let mut run = Run { machine, coverage, host, instance, others, now: 0, locals, calls, timers_fired: 0 };
+    run.steps(&test.steps).map_err(|failure| Box::new(Failure { calls: run.calls.into(), ..*failure }))
+}
+
+fn failure(span: Span, message: String) -> Box<Failure> {
+    let diagnostic = Diagnostic::new(Code::TestFailed, span, message);
+    Box::new(Failure { diagnostic, values: Vec::new(), calls: Vec::new() })
+}
+
+fn advised(span: Span, message: String, help: impl Into<String>) -> Box<Failure> {
+    let mut failure = failure(span, message);
+    failure.diagnostic.help = Some(help.into());
+    failure
+}
+
+fn objected(expr: &Expr, objection: Objection) -> Box<Failure> {
+    Box::new(Failure { values: objection.values, ..*failure(expr.span, objection.what) })
+}
+
+impl Run<'_> {
+    fn steps(&mut self, steps: &[Step]) -> Checked<()> {
+        steps.iter().try_for_each(|step| self.step(step))
+    }
+
+    fn step(&mut self, step: &Step) -> Checked<()> {
+        match &step.kind {
+            StepKind::Call(call) => self.call(call, step.span)?,
+            StepKind::Let(local, value) => self.locals.push((*local, self.value(value)?)),
+            StepKind::Assert(condition) => {
+                self.observer().insist(condition).map_err(|it| objected(condition, it))?
+            }
+            StepKind::For(local, collection, body) => {
+                let depth = self.locals.len();
+                for item in self.value(collection)?.parts() {
+                    self.locals.push((*local, item.clone()));
+                    self.steps(body)?;
+                    self.locals.truncate(depth);
+                }
+            }
+            StepKind::Answer(pattern, answer) => {
+                let answer = match answer {
+                    Ok(value) => Ok(self.optional_value(value)?),
+                    Err(reason) => Err(reason.clone()),
+                };
+                self.host.learn(self.asking(pattern)?, answer);
+            }
+            StepKind::Wait(delay, state) => {
+                let until = self.time(delay, self.now)?;
+                self.wait(until, step.span)?;
+                self.expect_state(*state, step.span)?;
+            }
+            StepKind::Clock(time) => self.now = self.time(time, 0)?,
+        }
+        Ok(())
+    }
+
+    fn configuration(&self) -> Option<&Configuration> {
+        self.instance.as_ref().map(|instance| &instance.configuration)
+    }
+
+    fn observer(&self) -> Observer<'_> {
+        Observer {
+            machine: self.machine,
+            configuration: self.configuration(),
+            now: self.now,
+            locals: &self.locals,
+        }
+    }
+
+    fn value(&self, expr: &Expr) -> Checked<Value> {
+        self.observer().value(expr).map_err(|objection| objected(expr, objection))
+    }
+
+    fn optional_value(&self, expr: &Option<Expr>) -> Checked<Option<Value>> {
+        expr.as_ref().map(|expr| self.value(expr)).transpose()
+    }
+
+    fn asking(&self, pattern: &HostPattern) -> Checked<Asking> {
+        let arguments = pattern.arguments.iter().map(|argument| self.optional_value(argument));
+        Ok(Asking { call: pattern.call, arguments: arguments.collect::<Checked<_>>()? })
+    }
+
+    /// The time that is `expr` milliseconds after `origin`, if the clock can move there.
+    fn time(&self, expr: &Expr, origin: i64) -> Checked<i64> {
+        let time = self.value(expr)?.as_number().unwrap_or_default() + i128::from(origin);
+        i64::try_from(time).ok().filter(|time| (self.now..=LAST_NOW).contains(time)).ok_or_else(|| {
+            let message =
+                format!("the clock shows {}, and cannot move to this time", format_time(self.now.into()));
+            advised(expr.span, message, "it goes only forwards, and stops before the year 9000")
+        })
+    }
+
+    /// As on a server, each timer is tried when it is due, and once for each entry into its state.
+    fn wait(&mut self, until: i64, span: Span) -> Checked<()> {
+        while let Some((timer, due)) = self.next_timer().filter(|&(_, due)| due <= until) {
+            self.timers_fired += 1;
+            if self.timers_fired > MAX_TIMERS_IN_A_TEST {
+                let message = format!("more than {MAX_TIMERS_IN_A_TEST} timers fire in this test");
+                return Err(advised(
+                    span,
+                    message,
+                    "wait less, or set the time with `clock`, which fires none",
+                ));
+            }
+            self.now = self.now.max(due);
+            self.instance.iter_mut().for_each(|instance| instance.spent.push(timer));
+            let (transition, arguments, expectation) = (timer, Vec::new(), Expectation::NoFault);
+            let call = Call { transition, arguments, role: None, caller: None, expectation, reply: None };
+            let played = self.play(&call)?;
+            self.judge(&call, &played, span)?;
+            self.expect_answers(&played, span)?;
+        }
+        self.now = until;
+        Ok(())
+    }
+
+    fn next_timer(&self) -> Option<(TransitionId, i64)> {
+        let Instance { configuration, spent } = self.instance.as_ref()?;
+        let waiting = self.machine.transitions_from(configuration.state).filter(|id| !spent.contains(id));
+        let due =
+            |id: TransitionId| Some((id, configuration.entered.saturating_add(self.machine[id].after?)));
+        waiting.filter_map(due).min_by_key(|&(_, due)| due)
+    }
+
+    fn call(&mut self, call: &Call, span: Span) -> Checked<()> {
+        // The expected arguments are those of before the call, which may change what they read.
+        let wanted = match &call.expectation {
+            Expectation::Success { effect: Some(pattern), .. } => Some(self.asking(pattern)?),
+            _ => None,
+        };
+        let played = self.play(call)?;
+        self.judge(call, &played, span)?;
+        let (machine, name) = (self.machine, &self.machine[call.transition].name);
+        if let Some(wanted) =
+            wanted.filter(|wanted| played.effect.as_ref().is_none_or(|ran| !wanted.covers(ran)))
+        {
+            let ran = played
+                .effect
+                .map_or_else(|| "no effect".to_owned(), |ran| format!("`{}`", ran.show(machine)));
+            return Err(failure(span, format!("`{name}` ran {ran}, not `{}`", wanted.show(machine))));
+        }
+        if let (Some(local), Outcome::Ok(commit)) = (call.reply, played.outcome) {
+            let reply = commit.reply.ok_or_else(|| failure(span, format!("`{name}` gave no reply")))?;
+            self.locals.push((local, reply));
+        }
+        Ok(())
+    }
+
+    /// Makes the call, and commits it if it succeeds.
+    fn play(&mut self, call: &Call) -> Checked<Played> {
+        let (machine, transition) = (self.machine, &self.machine[call.transition]);
+        let (mut members, mut shown) = (Vec::new(), Vec::new());
+        for (parameter, argument) in transition.parameters.iter().zip(&call.arguments) {
+            let Some(argument) = argument else { continue };
+            let value = self.value(argument)?;
+            members.push((parameter.field.json_name.as_str(), write::json(&value, &argument.ty)));
+            shown.push(write::literal(&value, &argument.ty));
+        }
+        let caller = self.optional_value(&call.caller)?;
+        let request = Request {
+            call: &transition.json_name,
+            arguments: &Json::object(members),
+            role: call.role.map(|role| machine[role].name.as_str()),
+            caller: if let Some(Value::Text(name)) = &caller { name } else { DEFAULT_CALLER },
+            now: self.now,
+        };
+        let agrees =
+            !matches!(call.expectation, Expectation::Refusal { code: Some(RefusalCode::Declined), .. });
+        let mut played = match request.read(machine, self.configuration()) {
+            Ok(admitted) => self.host.play(machine, self.configuration(), &admitted, agrees),
+            Err(refusal) => Played::refused(refusal),
+        };
+        self.coverage.record(call.transition, &played);
+        let ending = match &mut played.outcome {
+            Outcome::Ok(commit) => {
+                if !self.commit(call.transition, commit.configuration.clone(), played.trail.target) {
+                    commit.reply = None;
+                }
+                format!("-> {}", self.state_name())
+            }
+            Outcome::Refused(refusal) => format!("refused {}", refusal.code.as_str()),
+            Outcome::Fault(_) => "fault".to_owned(),
+        };
+        if self.calls.len() == MAX_CALLS_SHOWN {
+            self.calls.pop_front();
+        }
+        self.calls.push_back((write::invocation(&transition.name, &shown), ending));
+        Ok(played)
+    }
+
+    /// Gives `false` for a `start` whose key is taken, which finds that instance and changes nothing.
+    fn commit(
+        &mut self,
+        transition: TransitionId,
+        configuration: Configuration,
+        target: Option<Target>,
+    ) -> bool {
+        let before = self.instance.take();
+        if transition != TransitionId::START {
+            let spent =
+                before.filter(|_| target == Some(Target::Stay)).map(|it| it.spent).unwrap_or_default();
+            self.instance = Some(Instance { configuration, spent });
+            return true;
+        }
+        self.others.extend(before.map(|before| (before.configuration.key(self.machine), before)));
+        let key = configuration.key(self.machine);
+        let found = self.others.remove(&key).filter(|_| !key.is_empty());
+        let is_new = found.is_none();
+        self.instance = found.or(Some(Instance { configuration, spent: Vec::new() }));
+        is_new
+    }
+
+    fn judge(&self, call: &Call, played: &Played, span: Span) -> Checked<()> {
+        let name = &self.machine[call.transition].name;
+        let refusal = match (&played.outcome, &call.expectation) {
+            (Outcome::Fault(fault), _) => {
+                let mut failure = failure(span, format!("`{name}` faults: {}", fault.message(self.machine)));
+                for breach in &fault.breaches {
+                    failure.diagnostic.secondary.push((breach.span, "this is broken".to_owned()));
+                    failure.values.extend(breach.values.iter().cloned());
+                }
+                return Err(failure);
+            }
+            (Outcome::Ok(_), Expectation::Success { state, .. }) => return self.expect_state(*state, span),
+            (Outcome::Ok(_), Expectation::NoFault) => return Ok(()),
+            (Outcome::Ok(_), Expectation::Refusal { .. }) => {
+                return Err(failure(
+                    span,
+                    format!("`{name}` was not refused, and led to `{}`", self.state_name()),
+                ));
+            }
+            (Outcome::Refused(refusal), _) => refusal,
+        };
+        // An effect is asked for only once its contract has held, which is all that `try` wants to know.
+        let is_at_effect = matches!(played.unanswered, Some(Asking { call: HostCall::Effect(_), .. }));
+        if !(is_at_effect && matches!(call.expectation, Expectation::NoFault)) {
+            self.expect_answers(played, span)?;
+        }
+        let how = match &call.expectation {
+            Expectation::Refusal { code: Some(code), .. } if *code != refusal.code => {
+                format!(" as `{}`, not `{}`", refusal.code.as_str(), code.as_str())
+            }
+            Expectation::Refusal { message: Some(part), .. } if !refusal.message.contains(part) => {
+                format!(" with a message that lacks \"{}\"", show::visible(part))
+            }
+            Expectation::Success { .. } => String::new(),
+            _ => return Ok(()),
+        };
+        let mut failure = failure(span, format!("`{name}` was refused{how}: {}", refusal.message));
+        let guard = played.trail.guards.last().filter(|(_, has_passed)| !has_passed);
+        failure.diagnostic.secondary.extend(guard.map(|(guard, _)| (*guard, "this refused it".to_owned())));
+        Err(failure)
+    }
+
+    fn expect_answers(&self, played: &Played, span: Span) -> Checked<()> {
+        let Some(asked) = played.unanswered.as_ref().map(|asked| asked.show(self.machine)) else {
+            return Ok(());
+        };
+        let help = format!("put `answer {asked} = …;` before this");
+        Err(advised(span, format!("the host has no answer to `{asked}`"), help))
+    }
+
+    fn expect_state(&self, wanted: Option<StateId>, span: Span) -> Checked<()> {
+        match (wanted, self.configuration()) {
+            (Some(_), None) => {
+                Err(advised(span, "nothing has started".to_owned(), "put `call start;` before this"))
+            }
+            (Some(wanted), Some(configuration)) if configuration.state != wanted => Err(failure(
+                span,
+                format!("this led to `{}`, not `{}`", self.state_name(), self.machine[wanted].name),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn state_name(&self) -> &str {
+        self.configuration().map_or("", |configuration| &self.machine[configuration.state].name)
+    }
+}

@@ -1,0 +1,113 @@
+//! Writes values and runs as the text of a test.
+
+use vsm_core::eval::{self, Answers, Call, EffectOutcome, Question};
+use vsm_core::script::DEFAULT_CALLER;
+use vsm_core::time::format_time;
+use vsm_core::types::{Field, Unit};
+use vsm_core::{Json, Machine, Type, Value, show};
+
+use super::HostCall;
+use super::host::Asking;
+
+/// A call, and all that was answered during it.
+pub type RecordedStep<'s> = (&'s Call, &'s Answers);
+
+/// A test that repeats a run from `start`, and passes once no step of it faults.
+///
+/// Each call is a `try`, since a mended machine may refuse any of them.
+pub fn write_test<'s>(
+    machine: &Machine,
+    name: &str,
+    steps: impl IntoIterator<Item = RecordedStep<'s>>,
+) -> String {
+    let (mut lines, mut now, mut configuration) = (Vec::new(), 0, None);
+    let mut rejected = Vec::new();
+    for (call, answers) in steps {
+        if call.now > now {
+            now = call.now;
+            lines.push(format!("clock {}", quoted(&format_time(now.into()))));
+        }
+        for ((id, arguments), value) in &answers.queries {
+            let asked = Asking::exactly(HostCall::Query(*id), arguments).show(machine);
+            lines.push(format!("answer {asked} = {}", literal(value, &machine[*id].result)));
+        }
+        let before_effect = Answers { effect: None, ..answers.clone() };
+        if let Err(Question::Effect(id, _)) =
+            eval::step(machine, configuration.as_ref(), call, &before_effect)
+        {
+            let effect = &machine[id];
+            lines.extend(match (&answers.effect, &effect.result) {
+                (Some(EffectOutcome::Rejected(reason)), _) => {
+                    rejected.push(id);
+                    Some(format!("reject {} {}", effect.name, quoted(reason)))
+                }
+                (Some(EffectOutcome::Done(Some(value))), Some(ty)) => {
+                    Some(format!("answer {} = {}", effect.name, literal(value, ty)))
+                }
+                _ => rejected.contains(&id).then(|| format!("answer {}", effect.name)),
+            });
+        }
+        lines.push(attempt(machine, call));
+        if let Ok(eval::Outcome::Ok(commit)) = eval::step(machine, configuration.as_ref(), call, answers) {
+            configuration = Some(commit.configuration);
+        }
+    }
+    let body: String = lines.iter().map(|line| format!("    {line};\n")).collect();
+    format!("test {} {{\n{body}}}\n", quoted(name))
+}
+
+fn attempt(machine: &Machine, call: &Call) -> String {
+    let transition = &machine[call.transition];
+    let fields = transition.parameters.iter().map(|parameter| &parameter.field);
+    let mut line = format!("try {}", invocation(&transition.name, &members(fields, &call.arguments)));
+    if transition.after.is_none() && transition.roles != [vsm_core::model::RoleId::AGENT] {
+        line += &format!(" by {}", machine[call.role].name);
+    }
+    if &*call.caller != DEFAULT_CALLER {
+        line += &format!(" as {}", quoted(&call.caller));
+    }
+    line
+}
+
+pub(super) fn invocation(name: &str, arguments: &[String]) -> String {
+    if arguments.is_empty() { name.to_owned() } else { format!("{name}({})", arguments.join(", ")) }
+}
+
+/// A value as a test writes it where one of type `ty` is expected.
+pub(super) fn literal(value: &Value, ty: &Type) -> String {
+    let record = |name: &str, fields: &[Field], parts: &[Value]| match fields {
+        [] => format!("{name} {{}}"),
+        _ => format!("{name} {{ {} }}", members(fields, parts).join(", ")),
+    };
+    match (value, ty.base()) {
+        (Value::Secret(secret), _) => quoted(secret.expose()),
+        (Value::Number(count), Type::Number(number)) if number.unit == Unit::Time => {
+            quoted(&format_time(*count))
+        }
+        (_, Type::Json | Type::Map { .. }) => quoted(&value.to_json(ty).to_string()),
+        (Value::Option(Some(held)), Type::Option(item)) => format!("Some({})", literal(held, item)),
+        (Value::Variant(position, parts), Type::Enum(declared)) => match declared.variants.get(*position) {
+            Some(variant) if !parts.is_empty() => record(&variant.name, &variant.fields, parts),
+            _ => show::literal(value, ty),
+        },
+        (Value::Items(parts), Type::Struct(declared)) => record(&declared.name, &declared.fields, parts),
+        (Value::Items(items), Type::List { item, .. }) => {
+            format!("[{}]", items.iter().map(|each| literal(each, item)).collect::<Vec<_>>().join(", "))
+        }
+        _ => show::literal(value, ty),
+    }
+}
+
+/// A value as a caller sends it. The secrets of a test are in its text, so they are no secrets.
+pub(super) fn json(value: &Value, ty: &Type) -> Json {
+    if let Value::Secret(secret) = value { secret.expose().into() } else { value.to_json(ty) }
+}
+
+fn members<'f>(fields: impl IntoIterator<Item = &'f Field>, values: &[Value]) -> Vec<String> {
+    let each = fields.into_iter().zip(values);
+    each.map(|(field, value)| format!("{}: {}", field.name, literal(value, &field.ty))).collect()
+}
+
+fn quoted(text: &str) -> String {
+    show::literal(&Value::text(text), &Type::Never)
+}
