@@ -56,7 +56,7 @@ impl Files {
             self.fail(error.with_help("move types, constants and functions into libraries, and `use` them"));
             String::new()
         } else {
-            text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+            with_plain_line_ends(text)
         };
         let parsed = syntax::parse(file, &text);
         let folder = &path[..path.rfind(std::path::is_separator).map_or(0, |separator| separator + 1)];
@@ -85,6 +85,11 @@ impl Files {
         self.diagnostics.push(error);
         self.is_complete = false;
     }
+}
+
+/// The text that spans count in: without a byte-order mark, and with `\n` for every line end.
+pub fn with_plain_line_ends(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// Takes out `.` and resolves `..`, so that two spellings of one path are one file.

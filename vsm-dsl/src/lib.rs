@@ -5,13 +5,17 @@
 mod check;
 mod diagnostic;
 mod files;
+mod format;
 mod limits;
+pub mod outline;
 mod syntax;
 pub mod testing;
 
 use vsm_core::{Machine, Sources};
 
 pub use diagnostic::{Code, Diagnostic, Severity};
+pub use files::with_plain_line_ends;
+pub use format::format;
 pub use limits::MAX_FILE_BYTES;
 
 /// Enough for the deepest nesting that the limits allow, in a debug build. Only what is used is ever touched.

@@ -69,7 +69,10 @@ pub enum Kind {
 impl Kind {
     pub const VALUES: &[Self] = {
         use Kind::*;
-        &[Local, Parameter, Field, StateField, Variable, Constant, Prop, Variant, Function, Query, Enum, Alias, Struct]
+        &[
+            Local, Parameter, Field, StateField, Variable, Constant, Prop, Variant, Function, Query, Enum,
+            Alias, Struct,
+        ]
     };
     pub const TYPES: &[Self] = &[Self::Alias, Self::Enum, Self::Struct, Self::Constant];
     /// After a dot, which a method can follow too.
@@ -82,7 +85,8 @@ impl Outline {
         stacker::grow(crate::STACK_BYTES, || {
             for (source, file) in sources.files.iter().zip(0..) {
                 syntax::with_tree(&source.text, |tree, scanned| {
-                    let mut reader = Reader { outline: &mut outline, file, scanned, above: Vec::new(), owner: None };
+                    let mut reader =
+                        Reader { outline: &mut outline, file, scanned, above: Vec::new(), owner: None };
                     reader.visit(tree);
                 });
             }
@@ -94,7 +98,8 @@ impl Outline {
     pub fn candidates<'o>(&'o self, mention: &'o Mention) -> impl Iterator<Item = &'o Symbol> {
         let is_value = mention.kinds == Kind::VALUES;
         let fits = move |symbol: &&Symbol| {
-            let is_owned = || symbol.owner.is_some_and(|owner| mention.owners.contains(&self.symbols[owner].name));
+            let is_owned =
+                || symbol.owner.is_some_and(|owner| mention.owners.contains(&self.symbols[owner].name));
             match symbol.kind {
                 Kind::Local | Kind::Parameter | Kind::Field if is_value => {
                     symbol.scope.is_some_and(|scope| contains(scope, mention.span))
@@ -103,7 +108,10 @@ impl Outline {
                 _ => is_value || mention.owners.is_empty() || is_owned(),
             }
         };
-        mention.kinds.iter().flat_map(move |&kind| self.symbols.iter().filter(move |it| it.kind == kind).filter(fits))
+        mention
+            .kinds
+            .iter()
+            .flat_map(move |&kind| self.symbols.iter().filter(move |it| it.kind == kind).filter(fits))
     }
 
     pub fn resolve<'o>(&'o self, mention: &'o Mention) -> Option<&'o Symbol> {
@@ -133,7 +141,11 @@ impl<'r, 't> Reader<'r, 't> {
             name.range.start
         });
         self.above.push(tree);
-        for child in tree.children.iter().filter(|child| Some(child.range.start) != declared || !child.children.is_empty()) {
+        for child in tree
+            .children
+            .iter()
+            .filter(|child| Some(child.range.start) != declared || !child.children.is_empty())
+        {
             match child.rule {
                 Some(Rule::name) => self.mention(child),
                 _ => self.visit(child),
@@ -169,7 +181,9 @@ impl<'r, 't> Reader<'r, 't> {
             Rule::catch | Rule::test_let => Kind::Local,
             Rule::field_pattern if tree.children.len() == 1 => Kind::Local,
             Rule::path if self.rule_above(0) == Some(Rule::pattern_value) => {
-                let is_new = tree.children.len() == 1 && tree.text != "_" && !tree.text.starts_with(char::is_uppercase);
+                let is_new = tree.children.len() == 1
+                    && tree.text != "_"
+                    && !tree.text.starts_with(char::is_uppercase);
                 is_new.then_some(Kind::Local)?
             }
             _ => return None,
@@ -180,8 +194,10 @@ impl<'r, 't> Reader<'r, 't> {
     fn declare(&mut self, kind: Kind, name: &Tree<'_>, tree: &'r Tree<'t>) {
         let item = self.above.last().filter(|above| above.rule == Some(Rule::item)).map_or(tree, |item| item);
         let first = tree.children.iter().find(|part| part.rule != Some(Rule::attribute)).unwrap_or(tree);
-        let is_body = |part: &&Tree<'_>| matches!(part.rule, Some(Rule::block | Rule::test_block | Rule::kw_then));
-        let last = tree.children.iter().take_while(|part| !is_body(part) && !part.is(";")).last().unwrap_or(tree);
+        let is_body =
+            |part: &&Tree<'_>| matches!(part.rule, Some(Rule::block | Rule::test_block | Rule::kw_then));
+        let last =
+            tree.children.iter().take_while(|part| !is_body(part) && !part.is(";")).last().unwrap_or(tree);
         let previous_end = self.scanned.code[..item.range.start].trim_end().len();
         let docs = docs_within(&self.scanned.docs, previous_end..first.range.start);
         let scope = match kind {
@@ -199,7 +215,11 @@ impl<'r, 't> Reader<'r, 't> {
             kind,
             span: self.span(name.range.clone()),
             whole: self.span(item.range.clone()),
-            header: self.span(if kind == Kind::Local { name.range.clone() } else { first.range.start..last.range.end }),
+            header: self.span(if kind == Kind::Local {
+                name.range.clone()
+            } else {
+                first.range.start..last.range.end
+            }),
             doc: docs.iter().map(|line| line.text.as_str()).collect::<Vec<_>>().join("\n"),
             owner: self.owner,
             scope: scope.map(|scope| self.span(name.range.end..scope.range.end)),
@@ -218,9 +238,14 @@ impl<'r, 't> Reader<'r, 't> {
         let parent = *self.above.last()?;
         let holder = || {
             let holder = self.above.iter().nth_back(2)?;
-            holder.child(Rule::path).unwrap_or(holder).children.iter().rfind(|part| part.rule == Some(Rule::name))
+            holder
+                .child(Rule::path)
+                .unwrap_or(holder)
+                .children
+                .iter()
+                .rfind(|part| part.rule == Some(Rule::name))
         };
-        let of_holder = |kinds| Some((kinds, vec![holder()?.text.to_owned()]));
+        let of_holder = |kinds: &'static [Kind]| Some((kinds, vec![holder()?.text.to_owned()]));
         let kinds: &[Kind] = match parent.rule? {
             Rule::sources | Rule::targets | Rule::goto_statement | Rule::arrival => &[State],
             Rule::roles | Rule::acting_role => &[Role],
@@ -250,8 +275,10 @@ impl<'r, 't> Reader<'r, 't> {
     fn states_in_sight(&self, name: &Tree<'_>) -> Vec<String> {
         let Some(item) = self.above.get(2) else { return Vec::new() };
         if item.rule == Some(Rule::test_item) {
-            let mut earlier = self.outline.mentions.iter().rev().take_while(|it| it.span.start as usize > item.range.start);
-            let last = earlier.find(|it| it.kinds == [Kind::State] && (it.span.end as usize) < name.range.start);
+            let mut earlier =
+                self.outline.mentions.iter().rev().take_while(|it| it.span.start as usize > item.range.start);
+            let last =
+                earlier.find(|it| it.kinds == [Kind::State] && (it.span.end as usize) < name.range.start);
             return last.map(|state| state.name.clone()).into_iter().collect();
         }
         let sources = item.child(Rule::sources).into_iter().flat_map(|sources| &sources.children);

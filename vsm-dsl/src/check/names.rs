@@ -35,6 +35,9 @@ impl<'a> Checker<'a> {
         let text = name.text.as_str();
         let is_hinted_variant = variant_in(hint, text).is_some();
         if path.is_option("None") && (path.qualifier.is_some() || !is_hinted_variant) {
+            if let Some(Type::Json) = hint.map(Type::base) {
+                return Some(literal(Value::Json(Arc::default()), Type::Json, span));
+            }
             let held = hint.filter(|hint| matches!(hint.base(), Type::Option(_))).and_then(Type::item);
             return Some(literal(
                 Value::NONE,

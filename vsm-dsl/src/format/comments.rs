@@ -15,7 +15,9 @@ pub enum Blanks {
 impl Layout<'_> {
     /// Lays out the comments that remain before `offset`, and says where blank lines are kept after them.
     pub fn comments_before(&mut self, offset: usize, mut blanks: Blanks) -> Blanks {
-        while let Some(range) = self.comments.split_first().map(|(first, _)| first).filter(|it| it.start < offset) {
+        while let Some(range) =
+            self.comments.split_first().map(|(first, _)| first).filter(|it| it.start < offset)
+        {
             self.comments = &self.comments[1..];
             let comment = self.source[range.clone()].trim_end();
             let (before, after) = (&self.source[..range.start], &self.source[range.end..]);
@@ -51,7 +53,9 @@ impl Layout<'_> {
     }
 
     pub fn blank_line_before(&mut self, offset: usize, blanks: Blanks) {
-        if blanks == Blanks::Everywhere && trailing_space(&self.source[..offset]).matches('\n').nth(1).is_some() {
+        if blanks == Blanks::Everywhere
+            && trailing_space(&self.source[..offset]).matches('\n').nth(1).is_some()
+        {
             self.ops.push(Op::BlankLine);
         }
     }

@@ -70,7 +70,9 @@ impl<'t> Layout<'t> {
     fn chain(&mut self, parts: &[Tree<'t>], indents: bool) {
         let Some(loosest) = parts.iter().filter_map(precedence).min() else { return self.spaced(parts) };
         let stays_whole = match parts.last() {
-            Some(last) if loosest == COMPARISON => last.rule == Some(Rule::variant_test) || is_bracketed_already(last),
+            Some(last) if loosest == COMPARISON => {
+                last.rule == Some(Rule::variant_test) || is_bracketed_already(last)
+            }
             _ => false,
         };
         self.comments_before(parts[0].range.start, Blanks::Nowhere);
@@ -91,7 +93,8 @@ impl<'t> Layout<'t> {
 
     /// Several methods in a row go one to a line if they do not fit on one.
     fn operand(&mut self, parts: &[Tree<'t>]) {
-        let is_method = |part: &Tree<'_>| part.rule == Some(Rule::member) && part.child(Rule::arguments).is_some();
+        let is_method =
+            |part: &Tree<'_>| part.rule == Some(Rule::member) && part.child(Rule::arguments).is_some();
         if parts.iter().filter(|part| is_method(part)).count() < 2 {
             return self.tight(parts);
         }

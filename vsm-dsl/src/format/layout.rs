@@ -45,10 +45,13 @@ impl<'t> Layout<'t> {
             Rule::require_clause => self.group(|this| this.with_tail(parts, &[Rule::kw_else], &[Op::Line])),
             Rule::let_statement => self.with_tail(parts, &[Rule::kw_else], &FILL),
             Rule::test_call => {
-                let clauses = [Rule::acting_role, Rule::acting_caller, Rule::arrival, Rule::effect_run, Rule::refusal];
+                let clauses =
+                    [Rule::acting_role, Rule::acting_caller, Rule::arrival, Rule::effect_run, Rule::refusal];
                 self.with_tail(parts, &clauses, &FILL);
             }
-            Rule::sources | Rule::targets | Rule::roles | Rule::pattern | Rule::variant_test => self.alternatives(parts),
+            Rule::sources | Rule::targets | Rule::roles | Rule::pattern | Rule::variant_test => {
+                self.alternatives(parts)
+            }
             Rule::block | Rule::test_block => self.group(|this| this.block(tree)),
             Rule::variants | Rule::fields | Rule::field_values | Rule::field_patterns | Rule::parameters => {
                 self.group(|this| this.list(tree));
@@ -121,11 +124,11 @@ impl<'t> Layout<'t> {
     /// The parameters are the first to break, then the route. A `needs` that does not fit gets its own line.
     fn transition(&mut self, parts: &[Tree<'t>]) {
         let Some((end, header)) = parts.split_last() else { return };
-        let (name, rest) = split_before(header, |part| {
-            matches!(part.rule, None | Some(Rule::parameters | Rule::targets))
-        });
+        let (name, rest) =
+            split_before(header, |part| matches!(part.rule, None | Some(Rule::parameters | Rule::targets)));
         let (route, needs) = split_before(rest, |part| part.rule == Some(Rule::precondition));
-        let (opening, route) = split_before(route, |part| matches!(part.rule, Some(Rule::sources | Rule::targets)));
+        let (opening, route) =
+            split_before(route, |part| matches!(part.rule, Some(Rule::sources | Rule::targets)));
         let before_body = (!end.is(";")).then_some(Op::Line);
         self.group(|this| {
             this.group(|this| {
@@ -201,7 +204,8 @@ impl<'t> Layout<'t> {
             "{" => Op::Line,
             _ => Op::SoftLine,
         };
-        let is_word = |part: &Tree<'_>| part.text.chars().count() <= 16 && !part.text.contains(char::is_whitespace);
+        let is_word =
+            |part: &Tree<'_>| part.text.chars().count() <= 16 && !part.text.contains(char::is_whitespace);
         let fills = list.rule == Some(Rule::list) && inside.iter().all(is_word);
         self.node(open);
         self.indented(|this| {

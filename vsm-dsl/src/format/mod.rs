@@ -19,7 +19,9 @@ const MAX_PASSES: usize = 4;
 ///
 /// A byte-order mark stays, and so do `\r\n` line ends if the first line has one.
 pub fn format(text: &str) -> Result<String, Vec<Diagnostic>> {
-    let whole = |code, message: &str, help: &str| vec![Diagnostic::new(code, Span::default(), message).with_help(help)];
+    let whole = |code, message: &str, help: &str| {
+        vec![Diagnostic::new(code, Span::default(), message).with_help(help)]
+    };
     let too_large = |message| whole(Code::FileTooLarge, message, "move some of it into a library");
     if text.len() > MAX_FILE_BYTES {
         return Err(too_large("this file is larger than 4 MiB"));
@@ -35,10 +37,13 @@ pub fn format(text: &str) -> Result<String, Vec<Diagnostic>> {
                 return Err(too_large("this file would be larger than 4 MiB once formatted"));
             }
             current = next;
-            next = pass(&current).ok().filter(|(_, again)| *again == content).map(|(text, _)| text).ok_or_else(|| {
-                let message = "formatting would change what this file says, which is a defect in vsm";
-                whole(Code::Syntax, message, "the file is left as it is")
-            })?;
+            next =
+                pass(&current).ok().filter(|(_, again)| *again == content).map(|(text, _)| text).ok_or_else(
+                    || {
+                        let message = "formatting would change what this file says, which is a defect in vsm";
+                        whole(Code::Syntax, message, "the file is left as it is")
+                    },
+                )?;
         }
         if text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r')) {
             current = current.replace('\n', "\r\n");
@@ -56,7 +61,8 @@ fn pass(text: &str) -> Result<(String, (String, Vec<String>)), Vec<Diagnostic>> 
             item.write_tokens(&mut tokens, &mut done, &scanned.docs);
             done
         });
-        let comments = scanned.comments.iter().map(|range| text[range.clone()].trim_end().to_owned()).collect();
+        let comments =
+            scanned.comments.iter().map(|range| text[range.clone()].trim_end().to_owned()).collect();
         (printer::print(&layout::lay_out(text, tree, &scanned.comments)), (tokens, comments))
     };
     errors.is_empty().then(|| syntax::with_tree(text, laid_out)).flatten().ok_or(errors)

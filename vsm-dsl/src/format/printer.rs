@@ -109,7 +109,8 @@ impl Page {
             match op {
                 Op::Text(text) => {
                     let first_line = text.split('\n').next().unwrap_or_default();
-                    column += usize::from(std::mem::take(&mut owes_space)) + first_line.chars().take(WIDTH + 1).count();
+                    column += usize::from(std::mem::take(&mut owes_space))
+                        + first_line.chars().take(WIDTH + 1).count();
                     if column > WIDTH || first_line.len() < text.len() {
                         return column <= WIDTH && open == 0;
                     }

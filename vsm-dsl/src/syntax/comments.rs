@@ -1,5 +1,7 @@
 //! Blanks out comments before parsing, so that the grammar need not know them and offsets stay as they are.
 
+use std::ops::Range;
+
 use super::node::Origin;
 use crate::diagnostic::{Code, Diagnostic};
 
@@ -9,10 +11,17 @@ pub struct DocLine {
     pub text: String,
 }
 
-/// Gives the text with a space for each byte of a comment, and the doc comments in order.
-pub fn blank_out(text: &str, origin: &Origin) -> Result<(String, Vec<DocLine>), Box<Diagnostic>> {
+/// A text with its comments set apart, in order.
+pub struct Scanned {
+    /// The text, with a space for each byte of a comment.
+    pub code: String,
+    pub comments: Vec<Range<usize>>,
+    pub docs: Vec<DocLine>,
+}
+
+pub fn blank_out(text: &str, origin: &Origin) -> Result<Scanned, Box<Diagnostic>> {
     let mut code = String::with_capacity(text.len());
-    let mut docs = Vec::new();
+    let (mut comments, mut docs) = (Vec::new(), Vec::new());
     let mut first_string_over_lines = None;
     let mut rest = text;
     while let Some(first) = rest.chars().next() {
@@ -53,11 +62,12 @@ pub fn blank_out(text: &str, origin: &Origin) -> Result<(String, Vec<DocLine>), 
         if is_code {
             code.push_str(piece);
         } else {
+            comments.push(offset..offset + length);
             code.extend(piece.bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }));
         }
         rest = after;
     }
-    Ok((code, docs))
+    Ok(Scanned { code, comments, docs })
 }
 
 fn block_comment_length(text: &str) -> Option<usize> {

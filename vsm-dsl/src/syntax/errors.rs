@@ -72,6 +72,9 @@ impl Finder<'_> {
                 self.found.diagnostics.push(too_deep(self.origin.span(start..start + 1)));
                 (self.found.is_too_deep, self.found.is_harmless) = (true, false);
             } else if let Some(wanted) = wanted(node.rule(), parent) {
+                if self.is_back_in_step(&node) {
+                    self.recovering_from = None;
+                }
                 self.report(&node, parent, &wanted);
             } else {
                 if self.is_back_in_step(&node) {
@@ -90,7 +93,7 @@ impl Finder<'_> {
         let follows_an_end = || before.trim_end().ends_with([';', '{', '}']);
         match node.rule() {
             Rule::item => begins_line(before),
-            Rule::statement | Rule::test_step => {
+            Rule::statement | Rule::test_step | Rule::stray_step => {
                 begins_line(before) && (error == Rule::missing_semicolon || follows_an_end())
             }
             Rule::field | Rule::variant | Rule::arm => begins_line(before) && error == Rule::missing_comma,
@@ -229,6 +232,9 @@ fn slip(rule: Rule, parent: &Node, before: &str, after: &str) -> Option<String> 
     let is_lone_word = parent.rule() == Rule::expression_statement && parent.text() == previous;
     let advice = match found {
         "expect" | "require" if rule == Rule::stray_step => "a test states what must hold with `assert`",
+        _ if rule == Rule::stray_step && after[found.len()..].starts_with(['(', ';']) => {
+            return Some(format!("to take a transition, write `call {found}`"));
+        }
         _ if rule == Rule::stray_step => {
             return closest(found, STEP_KEYWORDS).map(|word| format!("did you mean `{word}`?"));
         }

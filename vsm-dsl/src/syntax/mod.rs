@@ -16,6 +16,7 @@ use pest::Parser as _;
 use vsm_core::Span;
 
 use crate::diagnostic::{Code, Diagnostic};
+pub use comments::Scanned;
 use node::{Builder, Origin};
 
 /// What was made of one file.
@@ -31,7 +32,7 @@ pub fn parse(file: u32, text: &str) -> Parsed {
     let origin = Origin { file, offsets: None };
     let failed =
         |diagnostic| Parsed { file: ast::File::default(), diagnostics: vec![diagnostic], is_complete: false };
-    let (code, docs) = match comments::blank_out(text, &origin) {
+    let Scanned { code, docs, .. } = match comments::blank_out(text, &origin) {
         Ok(blanked) => blanked,
         Err(diagnostic) => return failed(*diagnostic),
     };
@@ -53,6 +54,14 @@ pub fn parse(file: u32, text: &str) -> Parsed {
     Parsed { file, diagnostics, is_complete }
 }
 
+/// Calls `read` with the concrete syntax of `text`, errors and all, unless a text or comment is never closed.
+pub fn with_tree<T>(text: &str, read: impl FnOnce(&tree::Tree<'_>, &Scanned) -> T) -> Option<T> {
+    let origin = Origin { file: 0, offsets: None };
+    let scanned = comments::blank_out(text, &origin).ok()?;
+    let root = parse_rule(Rule::file, &scanned.code, origin.span(0..0)).ok()?;
+    Some(read(&tree::Tree::new(&root, &scanned.docs), &scanned))
+}
+
 fn parse_rule(rule: Rule, text: &str, whole: Span) -> Result<node::Node<'_>, Box<Diagnostic>> {
     // INVARIANT: the grammar accepts every text, so this error is only a way not to panic.
     let root = grammar::Grammar::parse(rule, text).ok().and_then(|mut pairs| pairs.next());
@@ -60,7 +69,7 @@ fn parse_rule(rule: Rule, text: &str, whole: Span) -> Result<node::Node<'_>, Box
         .ok_or_else(|| Box::new(Diagnostic::new(Code::Syntax, whole, "this text cannot be parsed")))
 }
 
-use grammar::Rule;
+pub use grammar::Rule;
 
 mod grammar {
     #[derive(pest_derive::Parser)]

@@ -3,12 +3,14 @@
 
 mod cases;
 mod docs;
+mod formatting;
 mod input;
 mod libraries;
 mod limits;
 mod meaning;
 mod messages;
 mod mutations;
+mod testing;
 
 use vsm_dsl::Compilation;
 

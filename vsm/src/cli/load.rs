@@ -1,6 +1,6 @@
 //! Finds, reads and compiles `.vsm` files.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use vsm_core::source::SourceFile;
@@ -23,8 +23,7 @@ pub fn sources(paths: &[PathBuf]) -> Result<Vec<Source>, Failure> {
             sources.push(Source::read(path));
             continue;
         }
-        let files = files_under(path)
-            .map_err(|error| Failure::new(format!("cannot list `{}`: {error}", path.display())))?;
+        let files = files(path)?;
         let before = sources.len();
         let is_wanted = |source: &Source| !source.compilation.is_library || source.compilation.has_errors();
         sources.extend(files.iter().map(|file| Source::read(file)).filter(is_wanted));
@@ -34,6 +33,31 @@ pub fn sources(paths: &[PathBuf]) -> Result<Vec<Source>, Failure> {
         }
     }
     Ok(sources)
+}
+
+/// The file at `path`, or the `.vsm` files in that folder and below it.
+pub fn files(path: &Path) -> Result<Vec<PathBuf>, Failure> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    files_under(path).map_err(|error| Failure::new(format!("cannot list `{}`: {error}", path.display())))
+}
+
+/// Replaces a file's text in one step, so that a full disk or a crash leaves it as it was.
+pub fn rewrite(path: &Path, text: &str) -> Result<(), Failure> {
+    let replace = || {
+        // A link keeps pointing at the file, and a file that may not be written is not replaced either.
+        let path = path.canonicalize()?;
+        let permissions = std::fs::OpenOptions::new().write(true).open(&path)?.metadata()?.permissions();
+        let draft = path.with_file_name(format!(".vsm-draft-{}", std::process::id()));
+        let mut file = std::fs::File::create_new(&draft)?;
+        file.set_permissions(permissions)
+            .and_then(|()| file.write_all(text.as_bytes()))
+            .and_then(|()| file.sync_all())
+            .and_then(|()| std::fs::rename(&draft, &path))
+            .inspect_err(|_| drop(std::fs::remove_file(&draft)))
+    };
+    replace().map_err(|error| Failure::new(format!("cannot write `{}`: {error}", path.display())))
 }
 
 /// The one valid machine at `path`. Its diagnostics go to standard error.
@@ -82,11 +106,13 @@ impl Source {
 }
 
 /// Reads just enough of an oversized file for the compiler to refuse it.
-fn read_text(path: &Path) -> Result<String, String> {
+pub fn read_text(path: &Path) -> Result<String, String> {
+    read_text_from(std::fs::File::open(path).map_err(|error| error.to_string())?)
+}
+
+pub fn read_text_from(reader: impl Read) -> Result<String, String> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| error.to_string())?;
+    reader.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
     if bytes.len() > MAX_FILE_BYTES {
         return Ok(String::from_utf8_lossy(&bytes).into_owned());
     }

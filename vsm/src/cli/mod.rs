@@ -5,6 +5,7 @@ mod explore;
 mod failure;
 mod faults;
 mod fire;
+mod fmt;
 mod generate;
 mod instances;
 mod load;
@@ -41,6 +42,7 @@ struct Arguments {
 enum Command {
     Check(check::Arguments),
     Test(test::Arguments),
+    Fmt(fmt::Arguments),
     Explore(explore::Arguments),
     Simulate(simulate::Arguments),
     Run(run::Arguments),
@@ -59,6 +61,7 @@ pub fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Check(arguments) => check::run(arguments),
         Command::Test(arguments) => test::run(arguments),
+        Command::Fmt(arguments) => fmt::run(arguments),
         Command::Explore(arguments) => explore::run(arguments),
         Command::Simulate(arguments) => simulate::run(arguments),
         Command::Run(arguments) => run::run(arguments),
