@@ -139,6 +139,11 @@ impl<'a> Checker<'a> {
             Some("a library sees no variables; pass the value as an argument".to_owned())
         } else if self.functions.position(text).or(self.queries.position(text)).is_some() {
             Some(format!("to call it, write `{text}(…)`"))
+        } else if self.scope.is_in_test && self.state_fields.contains_key(text) {
+            Some(
+                "a test sees a field once its state is certain; end the call before with `-> State`"
+                    .to_owned(),
+            )
         } else {
             let owner = states.find(|state| state.fields.iter().any(|field| field.field.name == text));
             owner.map(|state| {
@@ -149,10 +154,6 @@ impl<'a> Checker<'a> {
             ("null" | "nil", _) => "an absent value is `None`".to_owned(),
             ("self", _) => {
                 "`self` is a value only in the `where` of a `type`; a variable goes by its bare name"
-                    .to_owned()
-            }
-            _ if self.state_fields.contains_key(text) && self.scope.is_in_test => {
-                "a test sees a state's field once the state is certain; end the call before with `-> State`"
                     .to_owned()
             }
             _ if self.state_fields.contains_key(text) => {

@@ -201,7 +201,7 @@ impl<'a> Checker<'a> {
             }
             None => {
                 let message = format!("`{}` needs a value for `{}`", invocation.name.text, field.name);
-                let help = format!("add `{}: …`, which is a `{}`", field.name, field.ty);
+                let help = format!("add `{}: …`, of type `{}`", field.name, field.ty);
                 checker.fail(Code::WrongArguments, invocation.name.span, message, help)
             }
         })
@@ -340,7 +340,7 @@ impl<'a> Checker<'a> {
             (Some(ty), Some(value)) => Some(self.test_value(value, &ty)?),
             (None, None) => None,
             (Some(ty), None) => {
-                let message = format!("`{}` gives a `{ty}`", name.text);
+                let message = format!("`{}` has a result, of type `{ty}`", name.text);
                 return self.fail(Code::TypeMismatch, name.span, message, "add `= value`");
             }
             (None, Some(value)) => {

@@ -11,7 +11,7 @@ use vsm_core::eval::RefusalCode;
 use vsm_core::model::{EffectId, Expr, LocalId, QueryId, RoleId, StateId, TransitionId};
 use vsm_core::types::Field;
 use vsm_core::{Machine, Span, Type};
-pub use write::{RecordedStep, write_test};
+pub use write::{RecordedStep, counterexample};
 
 /// The tests of one file.
 #[derive(Debug)]

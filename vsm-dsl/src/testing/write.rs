@@ -1,6 +1,7 @@
 //! Writes values and runs as the text of a test.
 
 use vsm_core::eval::{self, Answers, Call, EffectOutcome, Question};
+use vsm_core::model::{PropertyId, RoleId};
 use vsm_core::script::DEFAULT_CALLER;
 use vsm_core::time::format_time;
 use vsm_core::types::{Field, Unit};
@@ -12,10 +13,32 @@ use super::host::Asking;
 /// A call, and all that was answered during it.
 pub type RecordedStep<'s> = (&'s Call, &'s Answers);
 
+/// What to add to the end of `file` so that it has a test which repeats a run that broke `property`. `None` if it
+/// has that test already.
+pub fn counterexample<'s>(
+    machine: &Machine,
+    property: PropertyId,
+    steps: impl IntoIterator<Item = RecordedStep<'s>>,
+    file: &str,
+) -> Option<String> {
+    let file = crate::with_plain_line_ends(file);
+    let claim = format!(
+        "{} {} survives a run that broke it",
+        machine[property].kind.as_str(),
+        machine[property].name
+    );
+    let numbered = (2..).map(|number| format!("{claim} ({number})"));
+    let name = std::iter::once(claim.clone()).chain(numbered).find(|name| !file.contains(&quoted(name)))?;
+    let test = write_test(machine, &name, steps);
+    let test = crate::format(&test).unwrap_or(test);
+    let gap = if file.ends_with('\n') { "\n" } else { "\n\n" };
+    (!file.contains(&test[test.find(" {\n")?..])).then(|| format!("{gap}{test}"))
+}
+
 /// A test that repeats a run from `start`, and passes once no step of it faults.
 ///
 /// Each call is a `try`, since a mended machine may refuse any of them.
-pub fn write_test<'s>(
+fn write_test<'s>(
     machine: &Machine,
     name: &str,
     steps: impl IntoIterator<Item = RecordedStep<'s>>,
@@ -60,7 +83,7 @@ fn attempt(machine: &Machine, call: &Call) -> String {
     let transition = &machine[call.transition];
     let fields = transition.parameters.iter().map(|parameter| &parameter.field);
     let mut line = format!("try {}", invocation(&transition.name, &members(fields, &call.arguments)));
-    if transition.after.is_none() && transition.roles != [vsm_core::model::RoleId::AGENT] {
+    if transition.after.is_none() && transition.roles != [RoleId::AGENT] {
         line += &format!(" by {}", machine[call.role].name);
     }
     if &*call.caller != DEFAULT_CALLER {

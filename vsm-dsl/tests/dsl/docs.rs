@@ -5,11 +5,17 @@ use vsm_dsl::Code;
 use crate::{compile, rendered};
 
 #[test]
-fn every_example_compiles_cleanly() {
+fn every_example_compiles_cleanly_is_formatted_and_passes_its_tests() {
     let examples: Vec<_> = include_str!("../../../docs/language.md").split("```vsm\n").skip(1).collect();
     assert!(examples.len() >= 3);
     for example in examples {
-        assert_eq!(rendered(&compile(example.split("```").next().unwrap())), "");
+        let text = example.split("```").next().unwrap();
+        let compilation = compile(text);
+        assert_eq!(rendered(&compilation), "");
+        assert_eq!(vsm_dsl::format(text).unwrap(), text);
+        if let Some(suite) = &compilation.suite {
+            suite.tests.iter().for_each(|test| suite.run(test, &mut Default::default()).unwrap());
+        }
     }
 }
 

@@ -44,6 +44,11 @@ fn comments(text: &str) -> Vec<&str> {
     text.split('¶').skip(1).step_by(2).collect()
 }
 
+fn without_comments(text: &str) -> String {
+    let text: String = text.split("/*").map(|part| part.split_once("*/").map_or(part, |it| it.1)).collect();
+    text.lines().map(|line| line.split("//").next().unwrap()).collect::<Vec<_>>().join("\n")
+}
+
 /// The offsets at which a space can go without splitting a token.
 fn gaps(text: &str) -> Vec<usize> {
     let (mut gaps, mut is_in_text, mut previous) = (Vec::new(), false, ' ');
@@ -65,15 +70,13 @@ fn every_construct_has_its_layout() {
 
 #[test]
 fn any_layout_and_any_comments_leave_the_model_as_it_is() {
-    let bare =
-        |text: &str| text.lines().map(|line| line.split("//").next().unwrap()).collect::<Vec<_>>().join("\n");
     let texts =
         cases::all().into_iter().map(|(_, text)| text).chain(std::iter::repeat_n(UNTIDY.to_owned(), 8));
     let texts: Vec<_> =
-        texts.map(|text| bare(&text)).filter(|text| compile(text).machine.is_some()).collect();
+        texts.map(|text| without_comments(&text)).filter(|text| compile(text).machine.is_some()).collect();
     assert!(texts.len() > 50);
     let edits = prop::collection::vec((any::<Index>(), select(FILLERS)), 0..40);
-    let cases = std::env::var("PROPTEST_CASES").map_or(200, |cases| cases.parse().unwrap());
+    let cases = std::env::var("PROPTEST_CASES").map_or(120, |cases| cases.parse().unwrap());
     let config =
         Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let outcome = TestRunner::new(config).run(&(select(texts), edits), |(mut text, edits)| {

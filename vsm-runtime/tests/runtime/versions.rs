@@ -198,3 +198,16 @@ async fn replay_finds_what_has_been_altered() {
         "{beheaded}"
     );
 }
+
+#[tokio::test]
+async fn layout_comments_and_tests_make_no_new_version() {
+    let world = World::default();
+    let id = world.serve(TILL).await.start(json!({"id": "a"})).await;
+    let tidied =
+        format!("// Tidy.\n{}\ntest \"it starts\" {{ call start(\"a\"); }}", vsm_dsl::format(TILL).unwrap());
+    let replica = world.serve(&tidied).await;
+    assert_eq!(replica.status(&id).await.get("note"), None);
+    assert_eq!(migrate(&replica, &id, &tidied, &Mapping::default(), true).await, Migrated::AlreadyThere);
+    let documented = world.serve(&format!("/// Shown to the agent.\n{TILL}")).await;
+    assert!(documented.status(&id).await["note"].is_string());
+}

@@ -22,6 +22,7 @@ mod serve;
 mod simulate;
 mod stored;
 mod test;
+mod watch;
 
 use std::process::ExitCode;
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
 
@@ -10,6 +11,13 @@ pub const FAINT: Style = Style::new().dimmed();
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+
+static IS_UNREAD: AtomicBool = AtomicBool::new(false);
+
+/// Whether the reader of standard output has gone away.
+pub fn is_unread() -> bool {
+    IS_UNREAD.load(Ordering::Relaxed)
+}
 
 /// Writes a result for people.
 pub fn print(text: impl Display) {
@@ -23,11 +31,13 @@ pub fn print_exactly(text: impl Display) {
 
 /// A reader that has gone away is no error, but a result that is lost is.
 fn write_result(mut out: impl Write, text: impl Display) {
-    if let Err(error) = out.write_all(text.to_string().as_bytes()).and_then(|()| out.flush())
-        && error.kind() != ErrorKind::BrokenPipe
-    {
-        eprint(format_args!("error: cannot write to standard output: {error}\n"));
-        std::process::exit(1);
+    match out.write_all(text.to_string().as_bytes()).and_then(|()| out.flush()) {
+        Ok(()) => {}
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => IS_UNREAD.store(true, Ordering::Relaxed),
+        Err(error) => {
+            eprint(format_args!("error: cannot write to standard output: {error}\n"));
+            std::process::exit(1);
+        }
     }
 }
 

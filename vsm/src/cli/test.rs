@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use vsm_core::{Json, Machine, Sources, Span, show};
 use vsm_dsl::testing::{self, Coverage, Tally, Test};
 
-use super::Failure;
 use super::load::{self, Source};
 use super::output::{self, BAD, DOUBTFUL, FAINT, GOOD, STRONG, counted};
+use super::{Failure, watch};
 
 /// Run the tests in machines' files, and report the transitions and guards that they cover.
 #[derive(clap::Args)]
@@ -26,6 +26,9 @@ pub struct Arguments {
     /// Report as one JSON object.
     #[arg(long)]
     json: bool,
+    /// Test again whenever a file changes, until Ctrl-C.
+    #[arg(long)]
+    watch: bool,
 }
 
 /// What came of one machine's tests.
@@ -37,6 +40,10 @@ struct Tested<'t> {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+    if arguments.watch { watch::repeat(&arguments.paths, |_| test(&arguments)) } else { test(&arguments) }
+}
+
+fn test(arguments: &Arguments) -> Result<ExitCode, Failure> {
     let (mut entries, mut has_failed, mut has_gaps, mut count) = (Vec::new(), false, false, 0);
     let only = arguments.only.as_deref();
     for (index, source) in load::sources(&arguments.paths)?.iter().enumerate() {

@@ -1,6 +1,7 @@
 //! Tests of the built binary.
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test's helpers may panic as it does")]
 
+mod authoring;
 mod cases;
 mod check;
 mod desk;

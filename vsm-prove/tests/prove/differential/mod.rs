@@ -2,6 +2,7 @@
 //!
 //! `VSM_MACHINES` sets how many each test takes, and `VSM_FIRST_SEED` where they begin.
 
+mod authoring;
 mod coverage;
 mod generator;
 mod reference;

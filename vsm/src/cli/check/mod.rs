@@ -1,11 +1,12 @@
 //! `vsm check`, and the proving that other commands do before they start.
 
 mod json;
+mod save;
 mod text;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -18,11 +19,13 @@ use vsm_prove::{Mutation, Options, Progress, Report, Verdict};
 
 use super::failure::UNKNOWN;
 use super::load::{self, Source};
-use super::{Failure, output, progress};
+use super::{Failure, output, progress, watch};
 
 /// Parse, type-check, check the state graph, and prove every property.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  vsm check machines/refund.vsm --explain")]
+#[command(
+    after_help = "Examples:\n  vsm check machines/refund.vsm --explain\n  vsm check machines/refund.vsm --watch"
+)]
 pub struct Arguments {
     /// Machines, or folders of them.
     #[arg(required = true, value_name = "PATH")]
@@ -39,6 +42,12 @@ pub struct Arguments {
     /// Drop or weaken each guard and update in turn, and list those that no property notices.
     #[arg(long)]
     mutate: bool,
+    /// Add each counterexample to the end of its machine's file, as a test.
+    #[arg(long, conflicts_with = "watch")]
+    save_tests: bool,
+    /// Check again whenever a file changes, until Ctrl-C.
+    #[arg(long)]
+    watch: bool,
     #[command(flatten)]
     proof: ProofFlags,
 }
@@ -81,7 +90,13 @@ struct Checked<'c> {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let interrupt = progress::interrupt_flag();
+    if arguments.watch {
+        return watch::repeat(&arguments.paths, |is_stale| check(&arguments, is_stale));
+    }
+    check(&arguments, progress::interrupt_flag())
+}
+
+fn check(arguments: &Arguments, interrupt: Arc<AtomicBool>) -> Result<ExitCode, Failure> {
     let mut options = arguments.proof.options();
     options.cancel = Some(interrupt.clone());
     let (mut entries, mut worst) = (Vec::new(), Verdict::Proved);
@@ -93,6 +108,9 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
             let status = || format!("mutating {}", report.machine.name);
             checked.mutations =
                 Some(progress::with_status_line(status, || vsm_prove::mutate(report.machine, &options))?);
+        }
+        if arguments.watch && interrupt.load(Ordering::Relaxed) {
+            return Ok(ExitCode::from(UNKNOWN));
         }
         let is_denied = arguments.deny_warnings && !checked.diagnostics.is_empty();
         worst = worst.max(checked.verdict().filter(|_| !is_denied).unwrap_or(Verdict::Refuted));
@@ -108,11 +126,14 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
                 ""
             });
         }
+        if let Some(report) = checked.report.as_ref().filter(|_| arguments.save_tests) {
+            save::counterexamples(source, report)?;
+        }
     }
     if arguments.json {
         output::print_exactly(format_args!("{:#}\n", Json::object([("machines", Json::Array(entries))])));
     }
-    if interrupt.load(Ordering::Relaxed) {
+    if interrupt.load(Ordering::Relaxed) && !arguments.watch {
         output::eprint("interrupted: this is what was known by then\n");
     }
     Ok(match worst {

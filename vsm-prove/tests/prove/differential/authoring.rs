@@ -1,0 +1,47 @@
+//! On random machines, formatting changes nothing, and any run can be saved as a test that repeats it.
+
+use vsm_dsl::testing::{Coverage, counterexample};
+use vsm_prove::{Finding, Options, prove};
+
+use super::compile;
+use super::generator::{Profile, generate};
+
+#[test]
+fn formatted_machines_repeat_their_runs_as_tests() {
+    let count = std::env::var("VSM_MACHINES").map_or(25, |text| text.parse().unwrap());
+    let (mut faults, mut witnesses) = (0, 0);
+    for seed in 0..count {
+        let source = generate(seed, Profile::Wide);
+        let (machine, formatted) = (compile(&source), vsm_dsl::format(&source).unwrap());
+        assert_eq!(vsm_dsl::format(&formatted).unwrap(), formatted);
+        let mut options = Options::with_work(50_000);
+        options.warns = false;
+        for each in &prove(&machine, &options).unwrap().properties {
+            let Some(trace) = each.finding.trace() else { continue };
+            let steps = || trace.steps.iter().map(|step| (&step.call, &step.answers));
+            let test = counterexample(&machine, each.property, steps(), &formatted).unwrap();
+            assert_eq!(counterexample(&machine, each.property, steps(), &(formatted.clone() + &test)), None);
+
+            // Every call but a faulting one must succeed, so none is left as a `try`.
+            let text = formatted.clone() + &test.replace("\n    try ", "\n    call ");
+            let compilation = vsm_dsl::compile("random.vsm", &text, &mut |_| Err(String::new()));
+            let suite = compilation.suite.unwrap_or_else(|| panic!("{:?}\n{text}", compilation.diagnostics));
+            assert_eq!(compilation.machine.unwrap().essence, machine.essence);
+            let result = suite.run(&suite.tests[0], &mut Coverage::default());
+            if let Finding::Broken { .. } = each.finding {
+                let failure = result.unwrap_err();
+                let is_last = text[failure.diagnostic.span.end as usize..].trim() == "}";
+                let names_it = failure
+                    .diagnostic
+                    .message
+                    .contains(&format!("`{}` is broken", machine[each.property].name));
+                assert!(is_last && names_it, "{failure:?}\n{text}");
+                faults += 1;
+            } else {
+                assert!(result.is_ok(), "{result:?}\n{text}");
+                witnesses += 1;
+            }
+        }
+    }
+    assert!(faults >= count / 4 && witnesses >= count / 4, "{faults} faults and {witnesses} witnesses");
+}
