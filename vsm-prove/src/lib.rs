@@ -21,7 +21,7 @@ pub mod system;
 pub mod trace;
 mod warnings;
 
-pub use export::horn_clauses;
+pub use export::{Induction, Lemma, horn_clauses};
 pub use mutate::{Mutation, MutationKind, mutate};
 pub use options::{Options, Progress};
 pub use prove::prove;

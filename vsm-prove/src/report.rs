@@ -139,11 +139,7 @@ impl Report<'_> {
     /// The inferred lemmas in `.vsm` syntax, each with the states in which it holds.
     pub fn lemmas(&mut self) -> Vec<(String, Vec<StateId>)> {
         let Some(Evidence { system, invariant, .. }) = &mut self.evidence else { return Vec::new() };
-        let mut lemmas = indexmap::IndexMap::<_, Vec<_>>::new();
-        for (state, own) in self.machine.state_ids().zip(&invariant.0) {
-            own.iter().for_each(|&lemma| lemmas.entry(lemma).or_default().push(state));
-        }
-        lemmas.into_iter().map(|(lemma, states)| (Phrase::of(system, lemma), states)).collect()
+        invariant.by_lemma().into_iter().map(|(lemma, states)| (Phrase::of(system, lemma), states)).collect()
     }
 
     /// Checks that the proofs hold for every run onwards from `configuration`, however it came about. Its

@@ -1,8 +1,10 @@
 //! Proofs and formulas as text.
 
 mod horn;
+mod induction;
 mod phrase;
 mod smt;
 
 pub use horn::horn_clauses;
+pub use induction::{Induction, Lemma};
 pub use phrase::Phrase;

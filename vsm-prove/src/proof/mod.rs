@@ -8,8 +8,10 @@ mod support;
 
 use std::collections::BTreeSet;
 
+use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 pub use support::Support;
+use vsm_core::model::StateId;
 use vsm_logic::{Formula, Terms};
 
 use crate::budget::Budget;
@@ -29,6 +31,15 @@ pub struct Obligation {
 impl Invariant {
     pub fn empty(system: &System<'_>) -> Self {
         Self(vec![BTreeSet::new(); system.locations.len()])
+    }
+
+    /// Each lemma once, with the states in which it holds.
+    pub fn by_lemma(&self) -> IndexMap<Formula, Vec<StateId>> {
+        let mut lemmas = IndexMap::<_, Vec<_>>::new();
+        for (state, own) in self.0.iter().enumerate() {
+            own.iter().for_each(|&lemma| lemmas.entry(lemma).or_default().push(StateId::new(state)));
+        }
+        lemmas
     }
 
     /// The steps that would lead from a configuration that satisfies the lemmas to one that does not.

@@ -4,14 +4,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use vsm_core::Machine;
-use vsm_prove::Verdict;
+use vsm_prove::{Report, Verdict};
+use vsm_verifiers::{ExportError, Verifier};
 
 use super::check::ProofFlags;
 use super::{Failure, load, output};
 
 /// Write a machine's proof for other tools to check.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  vsm gen smt machines/refund.vsm --out proof && z3 proof/refund.smt2")]
+#[command(after_help = "Examples:
+  vsm gen smt machines/refund.vsm --out proof && z3 proof/refund.smt2
+  vsm gen kani machines/refund.vsm --out refund-kani && cd refund-kani && cargo kani")]
 pub struct Arguments {
     target: Target,
     /// The machine.
@@ -30,37 +33,69 @@ pub struct Arguments {
 enum Target {
     /// SMT-LIB in which every `check-sat` is `unsat` exactly when the proof holds.
     Smt,
+    /// A crate with a flat model of the machine, and a Kani harness for each transition.
+    Kani,
+    /// The same model in one file, with `requires` and `ensures` for Verus.
+    Verus,
+    /// The same model in a crate, with contracts for Creusot.
+    Creusot,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+    if arguments.horn && !matches!(arguments.target, Target::Smt) {
+        return Err(Failure::new("`--horn` is only for `vsm gen smt`").status(2));
+    }
     let machine = load::machine(&arguments.file)?;
-    let (extension, text) = match (arguments.target, arguments.horn) {
-        (Target::Smt, true) => ("horn.smt2", vsm_prove::horn_clauses(&machine)),
-        (Target::Smt, false) => ("smt2", obligations(&machine, &arguments.proof)?),
+    let written = match arguments.target {
+        Target::Smt => vec![write_smt(&machine, &arguments)?],
+        Target::Kani => write_model(&machine, Verifier::Kani, &arguments)?,
+        Target::Verus => write_model(&machine, Verifier::Verus, &arguments)?,
+        Target::Creusot => write_model(&machine, Verifier::Creusot, &arguments)?,
     };
-    let text = text.ok_or_else(|| {
-        Failure::new(format!("`{}` could not be turned into formulas within the limits", machine.name))
-            .help("raise `--timeout`, or make its collections smaller")
-    })?;
+    written.iter().for_each(|path| output::print_exactly(format_args!("{}\n", path.display())));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write_smt(machine: &Machine, arguments: &Arguments) -> Result<PathBuf, Failure> {
+    let (extension, text) = match arguments.horn {
+        true => ("horn.smt2", vsm_prove::horn_clauses(machine)),
+        false => (
+            "smt2",
+            proof(machine, &arguments.proof, "not every check will be `unsat`")?.obligations_as_smt(),
+        ),
+    };
+    let text = text.ok_or_else(|| ExportError::Unfinished(machine.name.clone()))?;
     let stem = arguments.file.file_stem().unwrap_or_default().to_string_lossy();
     let path = arguments.out.join(format!("{stem}.{extension}"));
     std::fs::create_dir_all(&arguments.out)
         .and_then(|()| std::fs::write(&path, text))
-        .map_err(|error| Failure::new(format!("cannot write `{}`: {error}", path.display())))?;
-    output::print_exactly(format_args!("{}\n", path.display()));
-    Ok(ExitCode::SUCCESS)
+        .map_err(|error| ExportError::Unwritable(path.clone(), error))?;
+    Ok(path)
 }
 
-fn obligations(machine: &Machine, flags: &ProofFlags) -> Result<Option<String>, Failure> {
+fn write_model(
+    machine: &Machine,
+    verifier: Verifier,
+    arguments: &Arguments,
+) -> Result<Vec<PathBuf>, Failure> {
+    let mut report = proof(machine, &arguments.proof, "not every obligation can be expected to hold")?;
+    Ok(vsm_verifiers::export(&mut report)?.write(verifier, &arguments.out)?)
+}
+
+/// `consequence` is what it means for the output if the machine is not proved.
+fn proof<'m>(machine: &'m Machine, flags: &ProofFlags, consequence: &str) -> Result<Report<'m>, Failure> {
     let mut options = flags.options().with_invariant();
     options.warns = false;
-    let mut report = super::check::prove(machine, options)?;
+    let report = super::check::prove(machine, options)?;
     if report.verdict() != Verdict::Proved {
         let verdict = report.verdict().as_str();
-        output::eprint(format_args!(
-            "note: `{}` is {verdict}, so not every check will be `unsat`\n",
-            machine.name
-        ));
+        output::eprint(format_args!("note: `{}` is {verdict}, so {consequence}\n", machine.name));
     }
-    Ok(report.obligations_as_smt())
+    Ok(report)
+}
+
+impl From<ExportError> for Failure {
+    fn from(error: ExportError) -> Self {
+        Self::new(&error).help(error.help())
+    }
 }

@@ -1,0 +1,146 @@
+//! Runs the verifiers that are installed.
+//!
+//! An obligation passes only on the verifier's own word for that obligation. An exit status is not enough,
+//! and output that is not understood leaves it unknown.
+
+mod process;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use process::Finished;
+use vsm_core::Json;
+use vsm_core::show::visible;
+
+use crate::{Export, ExportError, Obligation, Subject, Verifier};
+
+pub struct Limits {
+    /// For each time that a verifier is started.
+    pub timeout: Duration,
+    pub cancel: Arc<AtomicBool>,
+}
+
+/// What came of asking one verifier.
+#[derive(Debug)]
+pub enum Run {
+    /// With the reason.
+    NotRun(String),
+    Ran(Vec<(Obligation, Outcome)>),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Passed,
+    /// Nothing fails, but no call of the transition is ever committed.
+    Vacuous,
+    Unknown(String),
+    Failed(String),
+}
+
+impl Verifier {
+    /// Why it cannot be run, if it cannot.
+    pub fn absence(self, limits: &Limits) -> Option<String> {
+        let probe: &[&str] = match self {
+            Self::Kani => &["cargo", "kani", "--version"],
+            Self::Verus => &["verus", "--version"],
+            Self::Creusot => &["cargo", "creusot", "--help"],
+        };
+        match process::run(probe, &std::env::temp_dir(), limits) {
+            Ok(finished) if finished.is_success => None,
+            Ok(finished) => Some(format!("`{}` failed: {}", probe.join(" "), finished.complaint())),
+            Err(reason) => Some(reason),
+        }
+    }
+}
+
+impl Export {
+    /// Writes the verifier's files to a temporary folder, and runs it there.
+    pub fn verify(&self, verifier: Verifier, limits: &Limits) -> Result<Run, ExportError> {
+        let temporary =
+            tempfile::tempdir().map_err(|error| ExportError::Unwritable(std::env::temp_dir(), error))?;
+        let folder = temporary.path();
+        self.write(verifier, folder)?;
+        let run = |words: &[&str]| process::run(words, folder, limits);
+        // Creusot translates the whole crate at once, and records each function's proof.
+        let creusot = (verifier == Verifier::Creusot).then(|| run(&["cargo", "creusot"]));
+        let is_asked = |each: &&Obligation| {
+            verifier == Verifier::Kani || matches!(each.subject, Subject::Transition(..))
+        };
+        let outcomes = self.obligations.iter().filter(is_asked).map(|obligation| {
+            let function = obligation.function.as_str();
+            let outcome = match (&creusot, verifier) {
+                (Some(whole), _) => (whole.as_ref().map_err(String::clone)).map(|finished| {
+                    read_creusot(
+                        finished,
+                        &folder.join(format!("verif/{}_creusot_rlib", self.stem)),
+                        function,
+                    )
+                }),
+                (None, Verifier::Kani) => {
+                    run(&["cargo", "kani", "--exact", "--harness", &format!("proofs::{function}")])
+                        .map(|finished| read_kani(&finished, &obligation.subject))
+                }
+                (None, _) => run(&[
+                    "verus",
+                    &format!("{}.rs", self.stem),
+                    "--verify-root",
+                    "--verify-function",
+                    function,
+                ])
+                .map(|finished| read_verus(&finished)),
+            };
+            (obligation.clone(), outcome.unwrap_or_else(Outcome::Unknown))
+        });
+        Ok(Run::Ran(outcomes.collect()))
+    }
+}
+
+fn read_kani(finished: &Finished, subject: &Subject) -> Outcome {
+    let lines = || finished.output.lines().map(str::trim);
+    let failures: Vec<_> =
+        lines().filter_map(|line| line.strip_prefix("Failed Checks:")).map(str::trim).collect();
+    if !failures.is_empty() {
+        return Outcome::Failed(visible(&failures.join("; ")));
+    }
+    let says = |start: &str| lines().any(|line| line.starts_with(start));
+    match subject {
+        _ if !finished.is_success || !says("VERIFICATION:- SUCCESSFUL") => {
+            Outcome::Unknown(finished.complaint())
+        }
+        _ if says("** 1 of 1 cover properties satisfied") => Outcome::Passed,
+        _ if !says("** 0 of 1 cover properties satisfied") => {
+            Outcome::Unknown("its cover check has no result".to_owned())
+        }
+        Subject::Transition(..) => Outcome::Vacuous,
+        Subject::Reachable(_) => Outcome::Failed("no inputs to the run meet it".to_owned()),
+    }
+}
+
+/// From a line such as `verification results:: 1 verified, 0 errors`.
+fn read_verus(finished: &Finished) -> Outcome {
+    let summary = finished.output.lines().find_map(|line| line.trim().strip_prefix("verification results::"));
+    let counts: Vec<usize> =
+        summary.unwrap_or_default().split_whitespace().filter_map(|word| word.parse().ok()).collect();
+    match counts[..] {
+        [(1..), 0] if finished.is_success => Outcome::Passed,
+        [_, (1..)] if !finished.output.contains("(rlimit) exceeded") => Outcome::Failed(finished.complaint()),
+        _ => Outcome::Unknown(finished.complaint()),
+    }
+}
+
+/// Why3find writes a tree of proofs for each function, with `null` for a goal that it did not prove.
+fn read_creusot(finished: &Finished, proofs: &Path, function: &str) -> Outcome {
+    fn has(tree: &Json, test: &dyn Fn(&Json) -> bool) -> bool {
+        let mut parts =
+            tree.members().iter().map(|(_, part)| part).chain(tree.as_array().unwrap_or_default());
+        test(tree) || parts.any(|part| has(part, test))
+    }
+    let text = std::fs::read_to_string(proofs.join(function).join("proof.json")).unwrap_or_default();
+    match Json::parse(&text).ok().as_ref().and_then(|record| record.get("proofs")) {
+        Some(tree) if has(tree, &Json::is_null) => Outcome::Failed("a goal was not proved".to_owned()),
+        Some(tree) if has(tree, &|goal| goal.get("prover").is_some()) => Outcome::Passed,
+        _ => Outcome::Unknown(format!("no proof was recorded: {}", finished.complaint())),
+    }
+}
