@@ -12,7 +12,7 @@ mod translate;
 use std::path::{Path, PathBuf};
 
 pub use model::Origin;
-pub use run::{Limits, Outcome, Run};
+pub use run::{Limits, Outcome};
 use vsm_core::Type;
 use vsm_core::model::{PropertyId, TransitionId};
 use vsm_prove::Report;
@@ -175,11 +175,13 @@ impl Verifier {
     /// How to install it.
     pub fn installation(self) -> &'static str {
         match self {
-            Self::Kani => "run `cargo install --locked kani-verifier && cargo kani setup`",
+            Self::Kani => "to install it, run `cargo install --locked kani-verifier && cargo kani setup`",
             Self::Verus => {
-                "unpack a release from https://github.com/verus-lang/verus/releases, and put it on PATH"
+                "to install it, unpack a release from https://github.com/verus-lang/verus/releases, and put it on PATH"
             }
-            Self::Creusot => "clone https://github.com/creusot-rs/creusot and run its `./INSTALL`",
+            Self::Creusot => {
+                "to install it, clone https://github.com/creusot-rs/creusot and run its `./INSTALL`"
+            }
         }
     }
 

@@ -22,14 +22,6 @@ pub struct Limits {
     pub cancel: Arc<AtomicBool>,
 }
 
-/// What came of asking one verifier.
-#[derive(Debug)]
-pub enum Run {
-    /// With the reason.
-    NotRun(String),
-    Ran(Vec<(Obligation, Outcome)>),
-}
-
 #[derive(Debug, PartialEq, Eq)]
 pub enum Outcome {
     Passed,
@@ -57,7 +49,11 @@ impl Verifier {
 
 impl Export {
     /// Writes the verifier's files to a temporary folder, and runs it there.
-    pub fn verify(&self, verifier: Verifier, limits: &Limits) -> Result<Run, ExportError> {
+    pub fn verify(
+        &self,
+        verifier: Verifier,
+        limits: &Limits,
+    ) -> Result<Vec<(Obligation, Outcome)>, ExportError> {
         let temporary =
             tempfile::tempdir().map_err(|error| ExportError::Unwritable(std::env::temp_dir(), error))?;
         let folder = temporary.path();
@@ -93,7 +89,7 @@ impl Export {
             };
             (obligation.clone(), outcome.unwrap_or_else(Outcome::Unknown))
         });
-        Ok(Run::Ran(outcomes.collect()))
+        Ok(outcomes.collect())
     }
 }
 

@@ -19,7 +19,10 @@ pub struct Finished {
 /// Fails with the reason, as a clause, if the program did not run to its end.
 pub fn run(words: &[&str], folder: &Path, limits: &Limits) -> Result<Finished, String> {
     let (program, arguments) = words.split_first().ok_or("there is no command")?;
-    let failed = |error: std::io::Error| format!("`{program}` cannot be run: {error}");
+    let failed = |error: std::io::Error| match error.kind() {
+        std::io::ErrorKind::NotFound => format!("`{program}` is not on PATH"),
+        _ => format!("`{program}` cannot be run: {error}"),
+    };
     let is_cancelled = || limits.cancel.load(Ordering::Relaxed);
     if is_cancelled() {
         return Err("interrupted".to_owned());

@@ -14,3 +14,4 @@ mod restarts;
 mod serving;
 #[path = "../support/mod.rs"]
 mod support;
+mod verifiers;

@@ -6,6 +6,7 @@ use vsm_prove::trace::Trace;
 use vsm_prove::{Finding, Method, Mutation, MutationKind, PropertyReport, Report, Verdict};
 
 use super::Checked;
+use super::verifiers::Opinion;
 
 type Members = Vec<(&'static str, Json)>;
 
@@ -35,6 +36,9 @@ pub fn entry(checked: &Checked<'_>) -> Json {
                 .as_ref()
                 .map(|all| ("mutations", Json::array(all.iter().map(|each| mutation(each, machine))))),
         );
+    }
+    if !checked.opinions.is_empty() {
+        members.push(("verifiers", Json::array(checked.opinions.iter().map(Opinion::json))));
     }
     Json::object(members)
 }

@@ -3,6 +3,7 @@
 mod json;
 mod save;
 mod text;
+mod verifiers;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -50,6 +51,8 @@ pub struct Arguments {
     watch: bool,
     #[command(flatten)]
     proof: ProofFlags,
+    #[command(flatten)]
+    verifiers: verifiers::VerifierFlags,
 }
 
 #[derive(clap::Args, Default)]
@@ -87,6 +90,7 @@ struct Checked<'c> {
     report: Option<Report<'c>>,
     lemmas: Vec<(String, Vec<vsm_core::model::StateId>)>,
     mutations: Option<Vec<Mutation>>,
+    opinions: Vec<verifiers::Opinion>,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
@@ -109,17 +113,22 @@ fn check(arguments: &Arguments, interrupt: Arc<AtomicBool>) -> Result<ExitCode, 
             checked.mutations =
                 Some(progress::with_status_line(status, || vsm_prove::mutate(report.machine, &options))?);
         }
+        if let Some(report) = &checked.report {
+            checked.opinions = arguments.verifiers.ask(report.machine, &options)?;
+        }
         if arguments.watch && interrupt.load(Ordering::Relaxed) {
             return Ok(ExitCode::from(UNKNOWN));
         }
         let is_denied = arguments.deny_warnings && !checked.diagnostics.is_empty();
         worst = worst.max(checked.verdict().filter(|_| !is_denied).unwrap_or(Verdict::Refuted));
+        worst = checked.opinions.iter().map(verifiers::Opinion::verdict).fold(worst, Verdict::max);
         if arguments.json {
             entries.push(json::entry(&checked));
         } else {
             output::print(if index == 0 { "" } else { "\n" });
             output::eprint(text::diagnostics(&checked));
             output::print(text::report(&checked, arguments.explain));
+            checked.opinions.iter().for_each(|opinion| output::print(opinion.text()));
             output::eprint(if is_denied {
                 "error: there are warnings, and `--deny-warnings` was given\n"
             } else {
@@ -203,7 +212,7 @@ impl<'c> Checked<'c> {
             )
         }));
         let lemmas = report.as_mut().map(Report::lemmas).unwrap_or_default();
-        Ok(Self { source, diagnostics, report, lemmas, mutations: None })
+        Ok(Self { source, diagnostics, report, lemmas, mutations: None, opinions: Vec::new() })
     }
 
     /// `None` if the file is invalid. A library has no properties, so none of them fails.
