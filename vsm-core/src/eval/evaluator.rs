@@ -93,6 +93,11 @@ impl<'a> Evaluator<'a> {
         }
     }
 
+    /// Before `start` there is no configuration, and only constants can be read.
+    pub fn outside_steps(machine: &'a Machine, configuration: Option<&'a Configuration>) -> Self {
+        configuration.map_or_else(|| Self::for_constants(machine), |it| Self::between_steps(machine, it))
+    }
+
     pub fn for_step(
         machine: &'a Machine,
         from: Option<&'a Configuration>,

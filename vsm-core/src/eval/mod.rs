@@ -11,6 +11,7 @@ mod explain;
 mod expr;
 mod fit;
 mod observe;
+mod foresight;
 mod outcome;
 mod outlook;
 mod place;
@@ -22,7 +23,10 @@ use std::collections::BTreeMap;
 pub use call::{Call, Request};
 use evaluator::{Evaluator, Stop};
 pub use observe::{Objection, Observer, Trail, step_with_trail};
+pub(crate) use foresight::choices;
+pub use foresight::{address, styled, wording};
 pub use outcome::{Breach, Commit, Fault, Outcome, Refusal, RefusalCode};
+pub(crate) use outlook::narrowed;
 pub use outlook::obstacle;
 
 use crate::model::{EffectId, Expr, Machine, Prompt, QueryId, StateId};
@@ -136,12 +140,7 @@ pub fn prompt(
     prompts: &[Prompt],
     style: &str,
 ) -> Option<String> {
-    let styled = |style| prompts.iter().find(|prompt| prompt.style.as_deref() == style);
-    let mut evaluator = match configuration {
-        Some(configuration) => Evaluator::between_steps(machine, configuration),
-        None => Evaluator::for_constants(machine),
-    };
-    evaluator.render(&styled(Some(style)).or_else(|| styled(None))?.text).ok()
+    wording(machine, configuration, &[], styled(prompts, &[style])?)
 }
 
 impl Configuration {

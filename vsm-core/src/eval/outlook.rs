@@ -22,13 +22,32 @@ pub fn obstacle(
     configuration: &Configuration,
     transition: TransitionId,
 ) -> Option<String> {
-    let outlook = Outlook { machine, configuration, transition: &machine[transition] };
+    let outlook = Outlook { machine, configuration: Some(configuration), transition: &machine[transition] };
     outlook.try_arguments(&outlook.transition.parameters, &mut Vec::new(), MAX_COMBINATIONS)
+}
+
+/// What the guards leave of each number among the parameters that are not `bound`.
+pub(crate) fn narrowed(
+    machine: &Machine,
+    configuration: Option<&Configuration>,
+    transition: &Transition,
+    bound: &[(LocalId, Value)],
+) -> BTreeMap<LocalId, (i128, i128)> {
+    let mut preview = Preview::new(Outlook { machine, configuration, transition }.evaluator(bound));
+    preview.block(&transition.body).ok();
+    let Preview { mut bounds, passed, .. } = preview;
+    for (parameter, argument) in passed {
+        let Some(&(least, most)) = bounds.get(&parameter) else { continue };
+        let (min, max) = bounds.entry(argument).or_insert((least, most));
+        (*min, *max) = (least.max(*min), most.min(*max));
+    }
+    bounds
 }
 
 struct Outlook<'a> {
     machine: &'a Machine,
-    configuration: &'a Configuration,
+    /// `None` for `start`.
+    configuration: Option<&'a Configuration>,
     transition: &'a Transition,
 }
 
@@ -41,10 +60,7 @@ impl<'a> Outlook<'a> {
     ) -> Option<String> {
         let mut evaluator = self.evaluator(bound);
         let Some((parameter, rest)) = rest.split_first() else {
-            return Preview { evaluator, bounds: BTreeMap::new() }
-                .block(&self.transition.body)
-                .err()
-                .flatten();
+            return Preview::new(evaluator).block(&self.transition.body).err().flatten();
         };
         let ty = &parameter.field.ty;
         let candidates = match parameter.choices.as_ref().and_then(|choices| evaluator.value(choices).ok()) {
@@ -69,11 +85,11 @@ impl<'a> Outlook<'a> {
     }
 
     fn evaluator(&self, bound: &[(LocalId, Value)]) -> Evaluator<'a> {
-        let mut evaluator = Evaluator::between_steps(self.machine, self.configuration);
+        let mut evaluator = Evaluator::outside_steps(self.machine, self.configuration);
         let variables =
             self.machine.variables.iter().enumerate().filter(|(_, variable)| variable.field.is_hidden);
-        let fields =
-            self.machine[self.configuration.state].fields.iter().filter(|field| field.field.is_hidden);
+        let fields = self.configuration.iter().flat_map(|it| &self.machine[it.state].fields);
+        let fields = fields.filter(|field| field.field.is_hidden);
         let variables = variables.map(|(index, _)| Root::Variable(VariableId::new(index)));
         evaluator.unknown =
             variables.chain(fields.map(|field| Root::Field(field.id))).map(Unknown::Root).collect();
@@ -87,6 +103,8 @@ struct Preview<'a> {
     evaluator: Evaluator<'a>,
     /// What the guards so far leave of each unknown number.
     bounds: BTreeMap<LocalId, (i128, i128)>,
+    /// Each parameter of the effect that is given an unknown number as it is, with that number.
+    passed: Vec<(LocalId, LocalId)>,
 }
 
 /// `Err` ends the pass: with the reason if the call is ruled out, and without if it may go through.
@@ -100,7 +118,11 @@ struct Line {
     offset: i128,
 }
 
-impl Preview<'_> {
+impl<'a> Preview<'a> {
+    fn new(evaluator: Evaluator<'a>) -> Self {
+        Self { evaluator, bounds: BTreeMap::new(), passed: Vec::new() }
+    }
+
     fn block(&mut self, block: &[Stmt]) -> Progress {
         block.iter().try_for_each(|stmt| self.stmt(stmt))
     }
@@ -145,6 +167,11 @@ impl Preview<'_> {
         for (parameter, argument) in effect.parameters.iter().zip(arguments) {
             if let Ok(value) = self.evaluator.value(argument) {
                 self.evaluator.locals.push((parameter.local, value));
+                continue;
+            }
+            let unfitted = if let ExprKind::Fit(operand) = &argument.kind { operand } else { argument };
+            if let ExprKind::Local(local) = unfitted.kind {
+                self.passed.push((parameter.local, local));
             }
         }
         effect.clauses.iter().try_for_each(|clause| match clause {
