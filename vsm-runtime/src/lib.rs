@@ -1,6 +1,7 @@
 //! Instances, stores, host bindings and the MCP server of vsm.
 
 pub mod config;
+pub mod driver;
 pub mod engine;
 pub mod host;
 pub mod mcp;

@@ -10,7 +10,10 @@ use crate::{Json, Type, Value, eval, schema, show};
 impl Walk<'_> {
     pub fn leaf(&mut self, part: &Part) -> Option<Value> {
         let (draft, name) = (&self.draft, &part.name);
-        if draft.answers.contains_key(name) || draft.skipped.contains(name) || draft.secrets.contains_key(name) {
+        if draft.answers.contains_key(name)
+            || draft.skipped.contains(name)
+            || draft.secrets.contains_key(name)
+        {
             match self.read(part) {
                 Ok(value) => return Some(value),
                 Err(problem) => self.draft.reject(name, problem),
@@ -78,12 +81,14 @@ impl Walk<'_> {
     /// Those of `values` that fit `ty`, once each, with their titles.
     pub fn titled(&self, values: impl IntoIterator<Item = Value>, ty: &Type) -> Vec<(Value, String)> {
         let mut seen = std::collections::HashSet::new();
-        let fitting = values.into_iter().filter(|value| eval::misfit(self.surveyor.machine, value, ty).is_none());
+        let fitting =
+            values.into_iter().filter(|value| eval::misfit(self.surveyor.machine, value, ty).is_none());
         let titled = fitting.filter(|value| seen.insert(value.clone())).map(|value| {
             let prompt = match (&value, ty.base()) {
-                (Value::Variant(position, parts), Type::Enum(declared)) if parts.is_empty() => {
-                    declared.variants.get(*position).and_then(|variant| self.surveyor.wording(&variant.prompts))
-                }
+                (Value::Variant(position, parts), Type::Enum(declared)) if parts.is_empty() => declared
+                    .variants
+                    .get(*position)
+                    .and_then(|variant| self.surveyor.wording(&variant.prompts)),
                 (Value::Bool(truth), _) => Some(if *truth { "Yes" } else { "No" }.to_owned()),
                 _ => None,
             };
@@ -127,7 +132,10 @@ impl Walk<'_> {
             _ => None,
         };
         let of_type = of_type.get("description").map(|text| key_of(&text.clone().into()));
-        let lines: Vec<_> = [part.doc.as_deref().map(|doc| doc.trim().to_owned()), of_type, rule].into_iter().flatten().collect();
+        let lines: Vec<_> = [part.doc.as_deref().map(|doc| doc.trim().to_owned()), of_type, rule]
+            .into_iter()
+            .flatten()
+            .collect();
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
 }
@@ -140,7 +148,9 @@ impl Part {
     /// The declared default, unless the state of things has ruled it out.
     fn usable_default(&self) -> Option<&Value> {
         let is_within = |value: &Value| {
-            self.bounds.zip(value.as_number()).is_none_or(|((min, max), number)| (min..=max).contains(&number))
+            self.bounds
+                .zip(value.as_number())
+                .is_none_or(|((min, max), number)| (min..=max).contains(&number))
         };
         self.default.as_ref().filter(|default| self.allows(default) && is_within(default))
     }

@@ -79,7 +79,8 @@ impl Form {
 
     /// All that was wrong with the last answer, in one line.
     pub fn problems(&self) -> Option<String> {
-        let of_fields = self.fields.iter().filter_map(|it| Some(format!("{}: {}", it.name, it.problem.as_ref()?)));
+        let of_fields =
+            self.fields.iter().filter_map(|it| Some(format!("{}: {}", it.name, it.problem.as_ref()?)));
         let all: Vec<_> = self.problem.iter().cloned().chain(of_fields).collect();
         (!all.is_empty()).then(|| all.join("; "))
     }

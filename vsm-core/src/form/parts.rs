@@ -87,7 +87,9 @@ impl<'w> Walk<'w> {
             }
         }
         let value = match part.ty.base() {
-            Type::Struct(declared) => Value::items(self.record(part, &declared.fields, part.default.as_ref())?),
+            Type::Struct(declared) => {
+                Value::items(self.record(part, &declared.fields, part.default.as_ref())?)
+            }
             Type::Enum(declared) if declared.has_fields() => self.variant(part, declared)?,
             Type::Option(item) if field_count(item) > 0 => {
                 let default = part.default.as_ref().and_then(|default| match default {
@@ -143,11 +145,16 @@ impl<'w> Walk<'w> {
         let position = position_of(&chosen?)?;
         let default = part.default.as_ref().filter(|default| position_of(default) == Some(position));
         let whole = Part { is_optional: false, ..part.clone() };
-        Some(Value::Variant(position, self.record(&whole, &declared.variants.get(position)?.fields, default)?.into()))
+        Some(Value::Variant(
+            position,
+            self.record(&whole, &declared.variants.get(position)?.fields, default)?.into(),
+        ))
     }
 
     fn list(&mut self, part: &Part, item: &Type, min: usize, max: usize) -> Option<Value> {
-        let slot = |whole: &Part, index: usize| whole.item(index, &index.to_string(), &(index + 1).to_string(), item);
+        let slot = |whole: &Part, index: usize| {
+            whole.item(index, &index.to_string(), &(index + 1).to_string(), item)
+        };
         if has_slots(item, min, max) {
             let slots = (0..max).map(|index| match index < min {
                 true => self.value(&slot(part, index)).map(Some),
@@ -209,7 +216,9 @@ fn field_count(ty: &Type) -> usize {
         Type::Option(item) => field_count(item).max(1),
         Type::List { item, min, max } => match field_count(item) {
             0 => 1,
-            each => or_one(each.saturating_mul(*max), if min == max { MOST_FIELDS } else { MOST_SPARE_FIELDS }),
+            each => {
+                or_one(each.saturating_mul(*max), if min == max { MOST_FIELDS } else { MOST_SPARE_FIELDS })
+            }
         },
         Type::Map { key, value } => or_one(laid_out(key.key_count().unwrap_or(0), value), MOST_FIELDS),
         _ => 1,

@@ -48,16 +48,22 @@ impl Surveyor<'_> {
             } else {
                 let mut part = walk.part_for(&parameter.field, None);
                 if let Some(choices) = &parameter.choices {
-                    let found =
-                        eval::choices(self.machine, self.configuration, (call, answers), &walk.bound, choices);
+                    let found = eval::choices(
+                        self.machine,
+                        self.configuration,
+                        (call, answers),
+                        &walk.bound,
+                        choices,
+                    );
                     let found = found.map_err(|(id, arguments)| Need::Query(id, arguments))?;
                     part.choices = found.map(|all| walk.titled(all, &parameter.field.ty));
                 }
                 if part.choices.as_ref().is_some_and(Vec::is_empty) {
                     let problem = format!("there is no `{}` to choose at present", parameter.field.json_name);
                     let all: Vec<_> = walk.bound.iter().map(|(local, _)| *local).collect();
-                    let is_their_doing = parameter.choices.as_ref().is_some_and(|choices| reads(choices, &all));
- if !is_their_doing || !draft.was_asked("") {
+                    let is_their_doing =
+                        parameter.choices.as_ref().is_some_and(|choices| reads(choices, &all));
+                    if !is_their_doing || !draft.was_asked("") {
                         return Err(Need::Impossible(problem));
                     }
                     draft.reopen(problem);
@@ -95,7 +101,8 @@ impl Surveyor<'_> {
     ) -> Result<Value, Form> {
         let mut walk = Walk::new(*self, draft);
         let mut part = Part { choices: choices.map(<[_]>::to_vec), ..walk.part_for(field, None) };
-        let message = self.wording(&field.prompts).or_else(|| field.doc.clone()).unwrap_or(part.title.clone());
+        let message =
+            self.wording(&field.prompts).or_else(|| field.doc.clone()).unwrap_or(part.title.clone());
         if matches!(field.ty.base(), Type::Struct(_)) && choices.is_none() {
             (part.name, part.title) = Default::default();
         }
@@ -113,9 +120,9 @@ impl Surveyor<'_> {
     pub fn invitation(&self, id: TransitionId) -> String {
         let transition = &self.machine[id];
         let written = self.wording(&transition.prompts).or_else(|| transition.doc.clone());
-        written.map(|text| text.trim().to_owned()).unwrap_or_else(|| {
-            format!("{}: {}", self.machine.name, label(&transition.name).to_lowercase())
-        })
+        written
+            .map(|text| text.trim().to_owned())
+            .unwrap_or_else(|| format!("{}: {}", self.machine.name, label(&transition.name).to_lowercase()))
     }
 
     pub fn wording(&self, prompts: &[Prompt]) -> Option<String> {
@@ -123,7 +130,8 @@ impl Surveyor<'_> {
     }
 
     fn waits_for(&self, parameter: &Parameter, open: &[LocalId]) -> bool {
-        let worded = eval::styled(&parameter.field.prompts, self.styles).into_iter().flat_map(|it| it.values());
+        let worded =
+            eval::styled(&parameter.field.prompts, self.styles).into_iter().flat_map(|it| it.values());
         worded.chain(&parameter.choices).any(|expr| reads(expr, open))
     }
 }

@@ -61,6 +61,20 @@ impl Engine {
         }
     }
 
+    /// The instance once its due timers have fired, if the caller may reach it.
+    pub(crate) async fn look(self: &Arc<Self>, caller: &Caller, id: &str) -> Result<Option<Instance>, Error> {
+        let found = self.load(id).await?.filter(|found| caller.may_reach(found.machine(), &found.owner));
+        match found {
+            Some(instance) if self.needs(&instance).await? != Attention::None => {
+                match self.attend_to(id).await {
+                    Ok(()) | Err(Error::TimerUnbound { .. }) => self.load(id).await,
+                    Err(error) => Err(error),
+                }
+            }
+            found => Ok(found),
+        }
+    }
+
     pub(super) async fn status_of(
         self: &Arc<Self>,
         mut instance: Instance,
@@ -207,7 +221,10 @@ impl Engine {
         ending: Ending,
         receipt: Option<String>,
     ) -> Result<Option<Report>, Error> {
-        let receipt = receipt.filter(|_| ending.is_lasting());
+        // The person's answers are no part of a receipt's name, and they may give better ones.
+        let is_asked_again = request.dialogue.arguments.is_some()
+            && matches!(ending.entry.text("code"), Some("guard" | "bad_input"));
+        let receipt = receipt.filter(|_| ending.is_lasting() && !is_asked_again);
         if let Some((transition, outcome)) = &ending.decision {
             instance.advance(*transition, outcome, self.now_for(&instance));
         }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use vsm_core::eval::{self, Answers, Call, Configuration, Outcome, Refusal, RefusalCode};
+use vsm_core::form::Surveyor;
 use vsm_core::json::{Reader, Secrets, fields_to_json};
 use vsm_core::model::{EffectId, QueryId, TransitionId};
 use vsm_core::result::{Members, outcome_members, refusal_members};
@@ -26,7 +27,7 @@ const LONGEST_UNREADABLE_ARGUMENTS: usize = 256;
 
 pub(super) struct Evaluation<'e> {
     pub engine: &'e Engine,
-    pub version: &'e Version,
+    pub version: &'e Arc<Version>,
     /// `None` for `start`.
     pub instance: Option<&'e Instance>,
     pub request: &'e Request<'e>,
@@ -88,7 +89,7 @@ impl Evaluation<'_> {
         if let Some((texts, terms)) = self.terms(&progress, &pause) {
             let Some(agreed) = self.agreed_texts(&mut progress, &texts, &terms).await? else {
                 let consent = Some(Consent { terms, time: progress.call.now });
-                return Ok(self.ask(progress.call.transition, Topic::Consent { texts }, consent));
+                return Ok(self.ask(&progress.call, Topic::Consent { texts }, consent));
             };
             progress.answers.agreed = agreed;
             pause = self.advance(&mut progress).await?;
@@ -97,7 +98,7 @@ impl Evaluation<'_> {
         let would_act = matches!(pause, Pause::Effect(..) | Pause::Ended(Outcome::Ok(_)));
         if would_act && self.request.dialogue.silence.is_some() {
             // The queries now lead past the `confirm`, but the person has been asked and has not said yes.
-            return Ok(self.ask(call.transition, Topic::Arguments { problem: None }, None));
+            return Ok(self.ask(call, Topic::Arguments { problem: None }, None));
         }
         let step = Step::record(self.machine(), call, answers, None, Secrets::Expose);
         match pause {
@@ -137,7 +138,8 @@ impl Evaluation<'_> {
         let transition = &machine[call.transition];
         let fields = || transition.parameters.iter().map(|parameter| &parameter.field);
         let is_for_person = caller.acting(machine, call.transition) == Some(Acting::ForPerson);
-        if is_for_person && !given.members().is_empty() {
+        let is_asked = is_for_person || dialogue.asks_arguments;
+        if is_asked && !given.members().is_empty() {
             let name = &transition.json_name;
             return Err(bad_input(format!(
                 "`{name}` takes no arguments, since the person is asked for them"
@@ -145,15 +147,15 @@ impl Evaluation<'_> {
         }
         if self.request.guards_effects && self.request.revision.is_none() && transition.runs_effect() {
             let others =
-                Reader::for_caller(machine).fields("args", given, fields()).err().filter(|_| !is_for_person);
+                Reader::for_caller(machine).fields("args", given, fields()).err().filter(|_| !is_asked);
             return Err(bad_input(format!(
                 "revision: missing, expected that of the latest result, since `{}` has an effect{}",
                 transition.json_name,
                 others.map(|problems| format!("; {problems}")).unwrap_or_default()
             )));
         }
-        let asks_arguments = is_for_person && !transition.parameters.is_empty();
-        let ask = |problem| Box::new(self.ask(call.transition, Topic::Arguments { problem }, None));
+        let asks_arguments = is_asked && !transition.parameters.is_empty();
+        let ask = |problem| Box::new(self.ask(&call, Topic::Arguments { problem }, None));
         let given =
             if asks_arguments { dialogue.arguments.as_ref().ok_or_else(|| ask(None))? } else { given };
         let mut arguments = match Reader::for_caller(machine).fields("args", given, fields()) {
@@ -170,8 +172,8 @@ impl Evaluation<'_> {
         check_depth("args", &arguments).map_err(|problems| bad_input(problems.to_string()))?;
         let vault = Vault::take_from(fields(), &mut arguments);
         call.arguments = arguments;
-        let invitation = (is_for_person && !asks_arguments)
-            .then(|| invitation(machine, self.configuration(), call.transition));
+        let invitation = (is_for_person && !asks_arguments && !dialogue.is_persons_choice)
+            .then(|| self.invitation(call.transition));
         Ok(Progress { call, vault, answers: Answers::default(), invitation })
     }
 
@@ -244,30 +246,37 @@ impl Evaluation<'_> {
         Ok(agreed.map(|(texts, _)| texts))
     }
 
-    fn ask(&self, transition: TransitionId, topic: Topic, consent: Option<Consent>) -> Verdict {
-        let Some(silence) = self.request.dialogue.silence else {
-            if !self.is_fresh {
-                return Verdict::Refresh;
-            }
-            let revision = self.instance.map(|instance| instance.revision);
-            let arguments = consent.as_ref().and(self.request.dialogue.arguments.clone());
-            return Verdict::Ask(Box::new(Question {
-                machine: self.version.machine.clone(),
-                transition,
-                configuration: self.configuration().cloned(),
-                topic,
-                dialogue: Dialogue { revision, arguments, consent, silence: None },
-            }));
-        };
-        let question = match topic {
-            Topic::Consent { texts } => texts.join(" "),
-            Topic::Arguments { .. } => invitation(self.machine(), self.configuration(), transition),
-        };
-        let (code, person, what) = silence.explain();
-        let mut members =
-            refused(code, format!("{what}, so nothing has changed; the question was: {question}"));
-        members.push(("person".to_owned(), person.into()));
-        Verdict::Ended(self.turn_away(members))
+    fn ask(&self, call: &Call, topic: Topic, consent: Option<Consent>) -> Verdict {
+        let dialogue = self.request.dialogue;
+        if let Some(silence) = dialogue.silence {
+            let question = dialogue.question.clone().unwrap_or_else(|| match topic {
+                Topic::Consent { texts } => texts.join(" "),
+                Topic::Arguments { .. } => self.invitation(call.transition),
+            });
+            return Verdict::Ended(self.turn_away(silence.refusal(&question.replace('\n', " "))));
+        }
+        if !self.is_fresh {
+            return Verdict::Refresh;
+        }
+        let revision = self.instance.map(|instance| instance.revision);
+        let arguments = consent.as_ref().and(dialogue.arguments.clone());
+        Verdict::Ask(Box::new(Question {
+            machine: self.version.machine.clone(),
+            transition: call.transition,
+            configuration: self.configuration().cloned(),
+            topic,
+            dialogue: Dialogue { revision, arguments, consent, ..dialogue.clone() },
+            call: call.clone(),
+            version: self.version.clone(),
+            instance: self.instance.cloned(),
+        }))
+    }
+
+    /// What the person is told that a transition of theirs is.
+    fn invitation(&self, id: TransitionId) -> String {
+        let styles = [self.request.dialogue.style.as_deref().unwrap_or("human"), "human"];
+        let (machine, configuration) = (self.machine(), self.configuration());
+        Surveyor { machine, configuration, styles: &styles, takes_nested: false }.invitation(id)
     }
 
     async fn query(
@@ -405,16 +414,26 @@ impl Ending {
     }
 }
 
-/// What the person is told that a transition of theirs is.
-pub(crate) fn invitation(
-    machine: &Machine,
-    configuration: Option<&Configuration>,
-    id: TransitionId,
-) -> String {
-    let transition = &machine[id];
-    eval::prompt(machine, configuration, &transition.prompts, "human")
-        .or_else(|| transition.doc.clone())
-        .unwrap_or_else(|| format!("{}: {}", machine.name, transition.name.replace('_', " ")))
+impl Engine {
+    /// Answers a query that the choices in `question` depend on.
+    pub(crate) async fn query_for(
+        &self,
+        question: &Question,
+        request: &Request<'_>,
+        id: QueryId,
+        arguments: &[Value],
+    ) -> Result<Result<Value, String>, Error> {
+        let evaluation = Evaluation {
+            engine: self,
+            version: &question.version,
+            instance: question.instance.as_ref(),
+            request,
+            is_fresh: true,
+            now: question.call.now,
+            unbound: OnceLock::new(),
+        };
+        evaluation.query(&Vault::default(), id, arguments).await
+    }
 }
 
 pub(super) fn not_sent(effect: &str, cause: &str) -> Refusal {

@@ -204,7 +204,7 @@ impl Instance {
         &self.machine()[self.configuration.state].name
     }
 
-    pub(super) fn view(&self, shows_hidden: bool) -> View<'_> {
+    pub(crate) fn view(&self, shows_hidden: bool) -> View<'_> {
         let configuration = Some(&self.configuration);
         View { machine: self.machine(), configuration, shows_hidden, is_frozen: self.effect.is_some() }
     }
@@ -247,12 +247,12 @@ pub(crate) fn is_handle(id: &str) -> bool {
     id.len() <= 64 && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
-pub(super) fn to_stored(value: &impl Serialize) -> Result<String, StoreError> {
+pub(crate) fn to_stored(value: &impl Serialize) -> Result<String, StoreError> {
     serde_json::to_string(value).map_err(|error| StoreError::Unavailable(error.to_string()))
 }
 
 /// Reads JSON that has a `format`, which is checked first, since a later one may have any shape.
-pub(super) fn from_stored<T: DeserializeOwned>(name: &str, text: &str) -> Result<T, StoreError> {
+pub(crate) fn from_stored<T: DeserializeOwned>(name: &str, text: &str) -> Result<T, StoreError> {
     #[derive(Deserialize)]
     struct Versioned {
         format: i32,

@@ -22,6 +22,7 @@ mod start;
 mod timers;
 pub(crate) mod versions;
 
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -29,7 +30,7 @@ pub use attention::Tending;
 pub use instance::{EffectStatus, Summary};
 pub use oversight::Observation;
 pub use report::Report;
-pub(crate) use request::Acting;
+pub(crate) use request::{Acting, Consent};
 pub use request::{Caller, Dialogue, Question, Reply, Request, Silence, Topic};
 pub use settlement::Resolution;
 use tokio_util::sync::CancellationToken;
@@ -52,7 +53,9 @@ pub struct Engine {
     pub(crate) versions: Versions,
     slots: Slots,
     oversight: Oversight,
-    fixed_time: Option<i64>,
+    pub(crate) fixed_time: Option<i64>,
+    /// How far a rehearsal has moved the clock on, in milliseconds.
+    skipped_time: AtomicI64,
     tending: OnceLock<Tending>,
     /// Shared by every process on the store.
     sealing_key: String,
@@ -108,6 +111,7 @@ impl Engine {
             slots: Slots::default(),
             oversight: Oversight::default(),
             fixed_time,
+            skipped_time: AtomicI64::new(0),
             tending: OnceLock::new(),
             writer: format!("{:08x}", Uuid::new_v4().as_fields().0),
             tasks: TaskTracker::new(),
@@ -125,12 +129,27 @@ impl Engine {
         self.sealing_key.as_bytes()
     }
 
-    /// Whether this is the first use of `ticket` on any replica. It is forgotten after `expires_at`.
-    pub async fn redeem(&self, ticket: &str, expires_at: i64) -> Result<bool, Error> {
-        // Replicas' clocks may differ.
-        let expires_at = Some(expires_at.saturating_add(3_600_000));
-        let used = Record { expires_at, ..Record::permanent(format!("ticket/{ticket}"), String::new()) };
-        Ok(self.store.keep(used).await?)
+    /// The version that new instances of `machine` get, and the bindings that they are served with.
+    pub(crate) fn served_as(&self, machine: &str) -> Option<(String, Option<String>)> {
+        let version = self.versions.current(machine)?;
+        Some((version.id.clone(), self.versions.bindings_of(version).map(|id| id.to_string())))
+    }
+
+    /// An engine on the same store that serves a machine as another process did, to `start` it in its place.
+    pub(crate) async fn serving(
+        &self,
+        version: &str,
+        bindings: Option<&str>,
+        fixed_time: Option<i64>,
+    ) -> Result<Arc<Self>, Error> {
+        let deployments = vec![self.versions.redeployment(version, bindings).await?];
+        let (store, compile) = (self.store.clone(), self.versions.compile);
+        Self::open(Options { store, compile, deployments, bindings: None, fixed_time }).await
+    }
+
+    /// Moves the clock on to `time`, unless it is past it.
+    pub(crate) fn skip_to(&self, time: i64) {
+        self.skipped_time.fetch_add(time.saturating_sub(self.now()).max(0), Ordering::Relaxed);
     }
 
     /// Begins no more effects or timers, and waits for those under way to be stored.
@@ -144,13 +163,13 @@ impl Engine {
     }
 
     fn now(&self) -> i64 {
-        self.fixed_time.unwrap_or_else(wall_clock)
+        self.fixed_time.unwrap_or_else(wall_clock).saturating_add(self.skipped_time.load(Ordering::Relaxed))
     }
 
     /// An operator without a clock of their own goes by the one that the instance was served under.
     fn now_for(&self, instance: &Instance) -> i64 {
         let served_under = instance.fixed_time.filter(|_| self.versions.is_operators());
-        self.fixed_time.or(served_under).unwrap_or_else(wall_clock)
+        served_under.filter(|_| self.fixed_time.is_none()).unwrap_or_else(|| self.now())
     }
 
     /// `None` also for an instance of a machine that this server does not serve.
@@ -173,7 +192,7 @@ pub fn wall_clock() -> i64 {
     i64::try_from(elapsed.as_millis()).unwrap_or(i64::MAX)
 }
 
-async fn sealing_key(store: &dyn Store) -> Result<String, StoreError> {
+pub(crate) async fn sealing_key(store: &dyn Store) -> Result<String, StoreError> {
     if let Some(key) = store.record(SEALING_KEY).await? {
         return Ok(key);
     }

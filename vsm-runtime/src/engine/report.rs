@@ -16,6 +16,19 @@ impl Report {
         self.0.first().is_some_and(|(_, outcome)| outcome.as_str() == Some("ok"))
     }
 
+    /// A member of the result, such as `state` or `reply`.
+    pub fn get(&self, name: &str) -> Option<&Json> {
+        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.get(name)?.as_str()
+    }
+
+    pub fn revision(&self) -> Option<i64> {
+        if let Json::Number(number) = self.get("revision")? { number.as_str().parse().ok() } else { None }
+    }
+
     pub fn into_json(self) -> Json {
         Json::Object(self.0)
     }
@@ -58,7 +71,7 @@ impl Report {
         Self::without_instance(machine, refused(RefusalCode::UnknownInstance, message))
     }
 
-    pub(super) fn with(mut self, name: &str, value: impl Into<Json>) -> Self {
+    pub(crate) fn with(mut self, name: &str, value: impl Into<Json>) -> Self {
         self.0.push((name.to_owned(), value.into()));
         self
     }
@@ -67,7 +80,7 @@ impl Report {
         Json::Object(self.0.clone()).to_string()
     }
 
-    pub(super) fn from_stored(text: &str) -> Result<Self, StoreError> {
+    pub(crate) fn from_stored(text: &str) -> Result<Self, StoreError> {
         match Json::parse(text) {
             Ok(Json::Object(members)) => Ok(Self(members)),
             _ => Err(StoreError::Damaged("the result kept for a `request_id` is unreadable".to_owned())),
@@ -79,6 +92,6 @@ pub(crate) fn refused(code: RefusalCode, message: impl Into<String>) -> Members 
     refusal_members(&Refusal::new(code, message))
 }
 
-pub(super) fn succeeded() -> Members {
+pub(crate) fn succeeded() -> Members {
     vec![("outcome".to_owned(), "ok".into())]
 }

@@ -3,11 +3,15 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use vsm_core::eval::{Configuration, RefusalCode};
+use vsm_core::eval::{Call, Configuration, RefusalCode};
 use vsm_core::model::{RoleId, TransitionId};
+use vsm_core::result::Members;
 use vsm_core::{Json, Machine};
 
 use super::Report;
+use super::instance::Instance;
+use super::report::refused;
+use super::versions::Version;
 
 /// Who is calling. It comes from the transport, never from arguments.
 #[derive(Clone, Debug)]
@@ -48,6 +52,10 @@ pub struct Question {
     pub topic: Topic,
     /// The dialogue to go on with if the person says yes, or once their arguments are added.
     pub dialogue: Dialogue,
+    /// The call, whose arguments may have yet to be given.
+    pub(crate) call: Call,
+    pub(super) version: Arc<Version>,
+    pub(super) instance: Option<Instance>,
 }
 
 pub enum Topic {
@@ -60,21 +68,26 @@ pub enum Topic {
     },
 }
 
-/// What the person has said about one call so far. The engine believes it, so a transport that lets it
-/// leave the process must seal it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// What the person has said about one call so far. The engine believes it.
+#[derive(Clone, Default)]
 pub struct Dialogue {
     /// The revision that the person was asked about.
-    pub(super) revision: Option<i64>,
+    pub(crate) revision: Option<i64>,
     pub arguments: Option<Json>,
-    pub(super) consent: Option<Consent>,
+    pub(crate) consent: Option<Consent>,
     /// Why the person will not be asked again. The call is refused where it would have asked.
-    #[serde(skip)]
-    pub(super) silence: Option<Silence>,
+    pub(crate) silence: Option<Silence>,
+    /// What they were silent about.
+    pub(crate) question: Option<String>,
+    /// Whether the arguments come from here whatever the role, and not from the request.
+    pub(crate) asks_arguments: bool,
+    /// Whether the person picked the transition, and so needs no invitation to it.
+    pub(crate) is_persons_choice: bool,
+    pub(crate) style: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Consent {
+pub(crate) struct Consent {
     /// A digest of the instance, revision, caller, call, arguments, texts and effect.
     pub terms: String,
     /// What `now()` gave when the texts were written.
@@ -83,6 +96,7 @@ pub(super) struct Consent {
 
 /// The ways of not saying yes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Silence {
     Declined,
     Cancelled,
@@ -94,6 +108,10 @@ pub enum Silence {
     Replayed,
     /// This client cannot ask this question.
     Unreachable,
+    /// They agreed to open a link, and have yet to finish there.
+    Unfinished,
+    /// The call has had as many rounds as a client allows. The answers so far are kept.
+    Paused,
 }
 
 /// In what capacity a caller makes a call.
@@ -125,7 +143,7 @@ impl Caller {
         }
     }
 
-    pub(super) fn may_reach(&self, machine: &Machine, owner: &str) -> bool {
+    pub(crate) fn may_reach(&self, machine: &Machine, owner: &str) -> bool {
         let is_named = |role: &String| !is_at_client(role) && machine.role_named(role).is_some();
         self.is_operator || self.name == owner || self.roles.iter().any(is_named)
     }
@@ -146,15 +164,34 @@ impl Dialogue {
     }
 }
 
+/// Leaves out the arguments, which may hold secrets.
+impl std::fmt::Debug for Dialogue {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Dialogue").field("revision", &self.revision).finish_non_exhaustive()
+    }
+}
+
 impl Silence {
+    /// The start of the result of a call that ended so.
+    pub(crate) fn refusal(self, question: &str) -> Members {
+        let (code, person, what) = self.explain();
+        let asked =
+            if question.is_empty() { String::new() } else { format!("; the question was: {question}") };
+        let mut members = refused(code, format!("{what}, so nothing has changed{asked}"));
+        members.push(("person".to_owned(), person.into()));
+        members
+    }
+
     /// The refusal's code, the result's `person`, and the start of the message.
-    pub(super) fn explain(self) -> (RefusalCode, &'static str, &'static str) {
+    pub fn explain(self) -> (RefusalCode, &'static str, &'static str) {
         use RefusalCode::{AwaitingPerson, Conflict, Declined};
         match self {
             Self::Declined => (Declined, "declined", "the person said no"),
             Self::Cancelled => (Declined, "cancelled", "the person dismissed the question"),
             Self::Unusable => (Declined, "unusable", "no usable answer came from the person"),
             Self::Unanswered => (AwaitingPerson, "unanswered", "the person did not answer in time"),
+            Self::Unfinished => (AwaitingPerson, "unfinished", "the person has yet to finish at the link"),
+            Self::Paused => (AwaitingPerson, "paused", "the person has more to answer than one call can ask"),
             Self::Replayed => (Conflict, "replayed", "the person's answer has been used already"),
             Self::Unreachable => {
                 (AwaitingPerson, "unreachable", "a person must answer, and this client cannot ask them")

@@ -51,7 +51,7 @@ pub(crate) struct Origin {
 
 pub(crate) struct Versions {
     store: Arc<dyn Store>,
-    compile: Compile,
+    pub compile: Compile,
     deployed: Vec<Deployed>,
     operator_bindings: Option<ConfigSource>,
     compiled: Mutex<HashMap<String, Result<Arc<Version>, Error>>>,
@@ -127,7 +127,7 @@ impl Versions {
         self.deployed.is_empty()
     }
 
-    pub(super) fn covers(&self, machine: &str) -> bool {
+    pub(crate) fn covers(&self, machine: &str) -> bool {
         self.is_operators() || self.current(machine).is_some()
     }
 
@@ -200,6 +200,21 @@ impl Versions {
         };
         let hosting = Hosting { host: Arc::new(bound), origin: Some(origin) };
         Ok(Ok(lock(&self.hosts).entry(key).or_insert(hosting).clone()))
+    }
+
+    /// A stored version with the bindings that it was served with.
+    pub(super) async fn redeployment(
+        &self,
+        id: &str,
+        served_with: Option<&str>,
+    ) -> Result<Deployment, Error> {
+        let version = self.get(id).await?;
+        let Hosting { host, .. } = self.host(&version, served_with).await?.map_err(Error::Impossible)?;
+        let bindings = match served_with {
+            Some(id) => Some(self.stored_bindings(id).await?),
+            None => None,
+        };
+        Ok(Deployment { machine: version.machine.clone(), host, bindings })
     }
 
     /// Whether `served_with` came from the same file as this server's bindings for `machine`.

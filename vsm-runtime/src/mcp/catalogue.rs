@@ -5,25 +5,33 @@ use std::sync::Arc;
 
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde_json::{Value, json};
-use vsm_core::model::{Stmt, StmtKind, Target, Template, TemplatePart, Transition, TransitionId};
+use vsm_core::model::{Prompt, Stmt, StmtKind, Target, Template, TemplatePart, Transition, TransitionId};
 use vsm_core::show::alternatives;
-use vsm_core::{Machine, schema};
+use vsm_core::{Machine, eval, schema};
 
 use super::envelope::{instance_schema, request_id_schema, revision_schema};
+use super::{Settings, describe, driving, status};
+use crate::engine::evaluation::is_secret;
 use crate::engine::{Acting, Caller};
 
-const STATUS_TOOL: &str = "vsm_status";
 /// These serve all machines, so no transition's tool may take their names.
-const RESERVED_NAMES: [&str; 3] = [STATUS_TOOL, "vsm_drive", "vsm_describe"];
+const OWN_TOOLS: [(&str, Route<'static>); 3] =
+    [("vsm_status", Route::Status), ("vsm_drive", Route::Drive), ("vsm_describe", Route::Describe)];
 const LONGEST_NAME: usize = 64;
 
 pub(super) struct Catalogue {
+    /// What the name of every tool begins with.
+    prefix: String,
+    style: Option<String>,
     machines: Vec<Arc<Machine>>,
     steps: HashMap<String, (Arc<Machine>, TransitionId)>,
 }
 
+#[derive(Clone, Copy)]
 pub(super) enum Route<'c> {
     Status,
+    Drive,
+    Describe,
     Step {
         machine: &'c Machine,
         transition: TransitionId,
@@ -56,44 +64,65 @@ pub enum CatalogueError {
 }
 
 impl Catalogue {
-    pub(super) fn new<'m>(machines: impl Iterator<Item = &'m Arc<Machine>>) -> Result<Self, CatalogueError> {
+    pub(super) fn new<'m>(
+        machines: impl Iterator<Item = &'m Arc<Machine>>,
+        settings: &Settings,
+    ) -> Result<Self, CatalogueError> {
+        let prefix = settings.prefix.clone();
+        OWN_TOOLS.iter().try_for_each(|(name, _)| check_name(&format!("{prefix}{name}")))?;
         let (machines, mut steps): (Vec<_>, HashMap<_, _>) = (machines.cloned().collect(), HashMap::new());
         let label =
             |machine: &Machine, id: TransitionId| format!("`{}` of `{}`", machine[id].name, machine.name);
         for machine in &machines {
             for id in machine.transition_ids().filter(|&id| machine[id].after.is_none()) {
                 let name = tool_name(machine, id);
-                if name.len() > LONGEST_NAME {
-                    return Err(CatalogueError::TooLong(name));
-                }
-                if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-')) {
-                    return Err(CatalogueError::Unportable(name));
-                }
+                check_name(&format!("{prefix}{name}"))?;
                 let first = match steps.insert(name.clone(), (machine.clone(), id)) {
                     Some((other, other_id)) => label(&other, other_id),
-                    None if RESERVED_NAMES.contains(&name.as_str()) => "a tool of vsm's own".to_owned(),
+                    None if OWN_TOOLS.iter().any(|(own, _)| *own == name) => "a tool of vsm's own".to_owned(),
                     None => continue,
                 };
                 return Err(CatalogueError::Collision { name, first, second: label(machine, id) });
             }
         }
-        Ok(Self { machines, steps })
+        Ok(Self { prefix, style: settings.style.clone(), machines, steps })
     }
 
     pub(super) fn list(&self, caller: &Caller) -> Vec<Tool> {
+        let styles = [self.style.as_deref().unwrap_or("agent"), "agent"];
         let steps = self.machines.iter().flat_map(|machine| {
             let callable = machine.transition_ids().filter(|&id| machine[id].after.is_none());
-            callable.filter_map(|id| Some(step_tool(machine, id, caller.acting(machine, id)?)))
+            callable.filter_map(|id| Some(step_tool(machine, id, acting(caller, machine, id)?, &styles)))
         });
-        steps.chain([status_tool()]).collect()
+        let names: Vec<_> = self.machines.iter().map(|machine| machine.name.as_str()).collect();
+        let own = (!names.is_empty()).then(|| [status::tool(), driving::tool(&names)]).into_iter().flatten();
+        let prefixed = steps.chain(own).chain([describe::tool()]).map(|mut tool| {
+            tool.name = format!("{}{}", self.prefix, tool.name).into();
+            tool
+        });
+        prefixed.collect()
+    }
+
+    /// Whether some caller has a tool of this name.
+    pub(super) fn has(&self, name: &str) -> bool {
+        let is_own = |name| OWN_TOOLS.iter().any(|(own, _)| *own == name);
+        name.strip_prefix(&self.prefix).is_some_and(|name| self.steps.contains_key(name) || is_own(name))
+    }
+
+    /// The full name of a transition's tool.
+    pub(super) fn name_of(&self, machine: &Machine, id: TransitionId) -> String {
+        self.prefix.clone() + &tool_name(machine, id)
     }
 
     pub(super) fn route<'c>(&'c self, name: &'c str, caller: &Caller) -> Option<Route<'c>> {
+        let name = name.strip_prefix(&self.prefix)?;
+        if let Some((_, route)) = OWN_TOOLS.iter().find(|(own, _)| *own == name) {
+            return Some(*route);
+        }
         match self.steps.get(name) {
             Some((machine, id)) if caller.acting(machine, *id).is_some() => {
                 Some(Route::Step { machine, transition: *id })
             }
-            _ if name == STATUS_TOOL => Some(Route::Status),
             _ => {
                 let owners = self
                     .machines
@@ -107,17 +136,37 @@ impl Catalogue {
     }
 
     pub(super) fn instructions(&self) -> String {
-        let mut text = "Each workflow here is a state machine. Its `start` tool gives an `instance`; pass that, and the \
-            latest `revision`, to its other tools. Every result has the `state`, the `data`, and in `next` the calls \
-            that can be made now and by whom; steps of other roles have to be waited for. A refused call changes \
-            nothing, and its `message` says why."
-            .to_owned();
+        let outer = &self.prefix;
+        let mut text = format!(
+            "Each workflow here is a state machine. Its `start` tool gives an `instance`; pass that, and the \
+             latest `revision`, to its other tools. Every result has the `state`, the `data`, and in `next` the calls \
+             that can be made now and by whom; steps of other roles have to be waited for. A refused call changes \
+             nothing, and its `message` says why. `{outer}vsm_drive` leads through a workflow one question at a time, \
+             and sends the person to any link that they must open. `{outer}vsm_describe` explains any part of one."
+        );
         for machine in &self.machines {
             let about = machine.doc.as_deref().map(|doc| format!(": {}", doc.trim())).unwrap_or_default();
-            text.push_str(&format!("\n\n{} (tools `{}<call>`){about}", machine.name, prefix(machine)));
+            text.push_str(&format!("\n\n{} (tools `{outer}{}<call>`){about}", machine.name, prefix(machine)));
         }
         text
     }
+}
+
+/// A secret never comes as a tool's argument, not even from a caller who is the person.
+fn acting<'c>(caller: &'c Caller, machine: &Machine, id: TransitionId) -> Option<Acting<'c>> {
+    caller.acting(machine, id).map(|acting| if has_secret(&machine[id]) { Acting::ForPerson } else { acting })
+}
+
+pub(super) fn has_secret(transition: &Transition) -> bool {
+    transition.parameters.iter().any(|parameter| is_secret(&parameter.field))
+}
+
+fn check_name(name: &str) -> Result<(), CatalogueError> {
+    if name.len() > LONGEST_NAME {
+        return Err(CatalogueError::TooLong(name.to_owned()));
+    }
+    let is_portable = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'));
+    if is_portable { Ok(()) } else { Err(CatalogueError::Unportable(name.to_owned())) }
 }
 
 fn tool_name(machine: &Machine, id: TransitionId) -> String {
@@ -140,7 +189,7 @@ fn prefix(machine: &Machine) -> String {
     prefix + "_"
 }
 
-fn step_tool(machine: &Machine, id: TransitionId, acting: Acting<'_>) -> Tool {
+fn step_tool(machine: &Machine, id: TransitionId, acting: Acting<'_>, styles: &[&str]) -> Tool {
     let transition = &machine[id];
     let parameters = if acting == Acting::ForPerson { &[][..] } else { &transition.parameters };
     let mut input = schema::of_fields(machine, parameters.iter().map(|parameter| &parameter.field));
@@ -156,7 +205,7 @@ fn step_tool(machine: &Machine, id: TransitionId, acting: Acting<'_>) -> Tool {
                 choices.map(|choices| format!("Must be in `{}`.", machine.sources.quote(choices.span)));
             let mut described = schema::of_field(machine, field);
             schema::describe(&mut described, choices.as_deref());
-            schema::describe(&mut described, fixed_prompt(&field.prompts).as_deref());
+            schema::describe(&mut described, fixed_prompt(&field.prompts, styles).as_deref());
             properties.insert(field.json_name.clone(), described.into());
         }
         properties.extend(envelope.iter().map(|(name, schema, _)| ((*name).to_owned(), schema.clone())));
@@ -167,14 +216,14 @@ fn step_tool(machine: &Machine, id: TransitionId, acting: Acting<'_>) -> Tool {
     }
     let has_effect = transition.runs_effect();
     let annotations = ToolAnnotations::new().read_only(false).destructive(has_effect).open_world(has_effect);
-    Tool::new(tool_name(machine, id), description(machine, id, acting), into_object(input.into()))
+    Tool::new(tool_name(machine, id), description(machine, id, acting, styles), into_object(input.into()))
         .with_annotations(annotations)
 }
 
-fn description(machine: &Machine, id: TransitionId, acting: Acting<'_>) -> String {
+fn description(machine: &Machine, id: TransitionId, acting: Acting<'_>, styles: &[&str]) -> String {
     let transition = &machine[id];
     let mut lines: Vec<String> = transition.doc.iter().map(|doc| doc.trim().to_owned()).collect();
-    lines.extend(fixed_prompt(&transition.prompts));
+    lines.extend(fixed_prompt(&transition.prompts, styles));
     let targets = alternatives(transition.targets.iter().map(|target| match target {
         Target::State(state) => machine[*state].name.clone(),
         Target::Stay => "the same state".to_owned(),
@@ -211,23 +260,12 @@ fn confirms(transition: &Transition) -> bool {
 }
 
 /// The wording for agents, if it does not depend on an instance.
-fn fixed_prompt(prompts: &[vsm_core::model::Prompt]) -> Option<String> {
-    let styled = |style| prompts.iter().find(|prompt| prompt.style.as_deref() == style);
-    let Template { parts } = &styled(Some("agent")).or_else(|| styled(None))?.text;
+fn fixed_prompt(prompts: &[Prompt], styles: &[&str]) -> Option<String> {
+    let Template { parts } = eval::styled(prompts, styles)?;
     parts
         .iter()
         .map(|part| if let TemplatePart::Text(text) = part { Some(text.as_str()) } else { None })
         .collect()
-}
-
-fn status_tool() -> Tool {
-    let input = json!({
-        "type": "object", "properties": {"instance": instance_schema()}, "required": ["instance"],
-        "additionalProperties": false,
-    });
-    let description = "Shows an instance's state, data and revision, and the calls that can be made next.";
-    Tool::new(STATUS_TOOL, description, into_object(input))
-        .with_annotations(ToolAnnotations::new().read_only(true).open_world(false))
 }
 
 pub(super) fn into_object(schema: Value) -> JsonObject {

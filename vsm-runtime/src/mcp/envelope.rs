@@ -4,14 +4,16 @@ use rmcp::model::JsonObject;
 use serde_json::{Value, json};
 use vsm_core::Json;
 use vsm_core::model::TransitionId;
+use vsm_core::show::{alternatives, visible};
 use vsm_core::types::Decimal;
 
 use super::catalogue::Route;
+use crate::engine::Caller;
 
 const LONGEST_REQUEST_ID: usize = 200;
 
 pub(super) struct Envelope {
-    /// `None` exactly for `start`.
+    /// `None` for `start`, and where a tool of vsm's own was given a machine instead.
     pub instance: Option<String>,
     pub revision: Option<i64>,
     pub request_id: Option<String>,
@@ -23,13 +25,16 @@ impl Envelope {
     /// Also gives what is wrong with it, if anything.
     pub(super) fn open(arguments: JsonObject, route: &Route<'_>) -> (Self, Vec<String>) {
         let is_start = matches!(route, Route::Step { transition: TransitionId::START, .. });
+        let may_lack_instance = is_start || matches!(route, Route::Drive | Route::Describe);
         let (mut instance, mut revision, mut request_id) = (None, None, None);
         let (mut rest, mut problems) = (Vec::new(), Vec::new());
         for (name, value) in arguments {
             match (name.as_str(), value) {
                 ("instance" | "revision" | "request_id", Value::Null) => {}
-                ("instance", Value::String(id)) if !is_start => instance = Some(id),
-                ("instance", _) if !is_start => {}
+                ("instance", Value::String(id)) if !is_start => {
+                    instance = Some(id).filter(|id| !(may_lack_instance && id.is_empty()));
+                }
+                ("instance", _) if !may_lack_instance => {}
                 ("revision", given) if !is_start => {
                     let count = text_of(given).and_then(|text| Decimal::count_of(text.trim(), 0).ok());
                     revision = count.and_then(|count| count.try_into().ok());
@@ -49,10 +54,50 @@ impl Envelope {
                 (_, value) => rest.push((name, value.into())),
             }
         }
-        if instance.is_none() && !is_start {
+        if instance.is_none() && !may_lack_instance {
             problems.insert(0, "instance: expected the text that `start` gave as `instance`".to_owned());
         }
         (Self { instance, revision, request_id, arguments: Json::Object(rest) }, problems)
+    }
+
+    /// The text arguments `names` of a tool of vsm's own. Any argument that is not among them, or in
+    /// `others`, is a mistake.
+    pub(super) fn texts<const N: usize>(
+        &self,
+        names: [&str; N],
+        others: &[&str],
+    ) -> Result<[Option<&str>; N], String> {
+        for (name, value) in
+            self.arguments.members().iter().filter(|(name, _)| !others.contains(&name.as_str()))
+        {
+            if !names.contains(&name.as_str()) {
+                let known: Vec<_> = names.iter().chain(others).map(|name| format!("`{name}`")).collect();
+                return Err(format!(
+                    "{}: unknown field, expected {}",
+                    visible(name),
+                    alternatives(known.into_iter())
+                ));
+            }
+            if value.as_str().is_none() && !value.is_null() {
+                return Err(format!("{name}: expected text"));
+            }
+        }
+        Ok(names
+            .map(|name| self.arguments.get(name)?.as_str().map(str::trim).filter(|text| !text.is_empty())))
+    }
+
+    /// What a `requestState` is good for: this caller making this call.
+    pub(super) fn binding(&self, caller: &Caller, tool: &str) -> String {
+        let call = Json::Array(vec![
+            caller.name.as_str().into(),
+            Json::array(caller.roles.iter().map(String::as_str)),
+            tool.into(),
+            self.instance.clone().into(),
+            self.revision.map(Json::number).into(),
+            self.request_id.clone().into(),
+            self.arguments.clone(),
+        ]);
+        call.canonical()
     }
 }
 

@@ -150,6 +150,21 @@ impl Store for MemoryStore {
         Ok(is_new)
     }
 
+    async fn put(&self, record: Record) -> Result<(), StoreError> {
+        self.contents().records.insert(record.name.clone(), record);
+        Ok(())
+    }
+
+    async fn forget(&self, name: &str) -> Result<bool, StoreError> {
+        Ok(self.contents().records.remove(name).is_some())
+    }
+
+    async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
+        let contents = self.contents();
+        let found = contents.records.values().filter(|record| record.name.starts_with(prefix));
+        Ok(found.map(|record| (record.name.clone(), record.body.clone())).collect())
+    }
+
     async fn expire(&self, now: i64) -> Result<(), StoreError> {
         self.contents().records.retain(|_, record| record.expires_at.is_none_or(|time| time >= now));
         Ok(())

@@ -1,8 +1,7 @@
 //! Where instances live. A store keeps text and knows nothing of machines.
 //!
-//! It holds three things: a row for each instance, a journal for each instance, and named records that
-//! are written once. A record's name is unique, which is how keys, `request_id`s and consents come to be
-//! used only once.
+//! It holds three things: a row for each instance, a journal for each instance, and named records.
+//! A record's name is unique, which is how keys, `request_id`s and consents come to be used only once.
 
 mod address;
 mod memory;
@@ -47,6 +46,15 @@ pub trait Store: Send + Sync {
 
     /// Writes a record, unless its name is taken, and says whether it did.
     async fn keep(&self, record: Record) -> Result<bool, StoreError>;
+
+    /// Writes a record, in place of any that has its name.
+    async fn put(&self, record: Record) -> Result<(), StoreError>;
+
+    /// Deletes a record, and says whether this call was the one that did.
+    async fn forget(&self, name: &str) -> Result<bool, StoreError>;
+
+    /// The name and body of each record whose name is `prefix` and then ASCII letters or digits.
+    async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError>;
 
     /// Deletes the records that expired before `now`.
     async fn expire(&self, now: i64) -> Result<(), StoreError>;

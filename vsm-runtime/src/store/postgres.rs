@@ -211,6 +211,24 @@ impl Store for PostgresStore {
         self.write(insert, &[&record.name, &record.instance, &record.expires_at, &record.body]).await
     }
 
+    async fn put(&self, record: Record) -> Result<(), StoreError> {
+        let replace = "INSERT INTO vsm_records VALUES ($1, $2, $3, $4)
+            ON CONFLICT (name) DO UPDATE SET instance = $2, expires_at = $3, body = $4";
+        self.write(replace, &[&record.name, &record.instance, &record.expires_at, &record.body])
+            .await
+            .map(drop)
+    }
+
+    async fn forget(&self, name: &str) -> Result<bool, StoreError> {
+        self.write("DELETE FROM vsm_records WHERE name = $1 RETURNING 1", &[&name]).await
+    }
+
+    async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
+        let query = "SELECT name, body FROM vsm_records WHERE name >= $1 AND name < $2";
+        let rows = self.read(query, &[&prefix, &format!("{prefix}~")]).await?;
+        rows.iter().map(|row| Ok((column(row, 0)?, column(row, 1)?))).collect()
+    }
+
     async fn expire(&self, now: i64) -> Result<(), StoreError> {
         self.write("DELETE FROM vsm_records WHERE expires_at < $1", &[&now]).await.map(drop)
     }

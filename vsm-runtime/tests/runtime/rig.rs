@@ -294,6 +294,18 @@ impl Store for Link {
         self.store()?.keep(record).await
     }
 
+    async fn put(&self, record: Record) -> Result<(), StoreError> {
+        self.store()?.put(record).await
+    }
+
+    async fn forget(&self, name: &str) -> Result<bool, StoreError> {
+        self.store()?.forget(name).await
+    }
+
+    async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
+        self.store()?.records(prefix).await
+    }
+
     async fn expire(&self, now: i64) -> Result<(), StoreError> {
         self.store()?.expire(now).await
     }

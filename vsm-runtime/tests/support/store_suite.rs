@@ -11,6 +11,7 @@ pub async fn run(first: Arc<dyn Store>, second: Arc<dyn Store>) {
     a_taken_name_fails_the_whole_commit(&*first).await;
     one_of_many_racing_commits_wins([&first, &second]).await;
     lists_come_in_pages(&first).await;
+    records_are_replaced_listed_and_forgotten_once(store).await;
     open_instances_are_found_by_owner(&*first).await;
     forgetting_spares_permanent_records(&*first).await;
     records_are_written_once_and_expire(&*first, &*second).await;
@@ -104,6 +105,17 @@ async fn lists_come_in_pages(store: &Arc<dyn Store>) {
     assert_eq!(ids(earliest).await, [id(PAGE_SIZE + 8), id(PAGE_SIZE + 9)]);
     assert!(store.commit(&commit(&id(PAGE_SIZE + 8), 2, |_| {})).await.unwrap());
     assert_eq!(ids(earliest).await, [id(PAGE_SIZE + 9)]);
+}
+
+async fn records_are_replaced_listed_and_forgotten_once(store: &dyn Store) {
+    for (name, body) in [("q/a", "old"), ("q/z9", "other"), ("q/a", "new"), ("qa", "unrelated")] {
+        store.put(record(name, body)).await.unwrap();
+    }
+    let mut listed = store.records("q/").await.unwrap();
+    listed.sort();
+    assert_eq!(listed, [("q/a".into(), "new".into()), ("q/z9".into(), "other".into())]);
+    assert_eq!([store.forget("q/a").await, store.forget("q/a").await], [Ok(true), Ok(false)]);
+    assert_eq!(store.records("q/").await.unwrap().len(), 1);
 }
 
 async fn open_instances_are_found_by_owner(store: &dyn Store) {

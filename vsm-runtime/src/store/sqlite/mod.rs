@@ -121,6 +121,30 @@ impl Store for SqliteStore {
         self.writer.write(move |db| insert_record(db, &record)).await
     }
 
+    async fn put(&self, record: Record) -> Result<(), StoreError> {
+        let put = move |db: &Connection| {
+            let mut replace = db.prepare_cached("REPLACE INTO records VALUES (?, ?, ?, ?)")?;
+            replace
+                .execute(params![record.name, record.instance, record.expires_at, record.body])
+                .map(|_| true)
+        };
+        self.writer.write(put).await.map(drop)
+    }
+
+    async fn forget(&self, name: &str) -> Result<bool, StoreError> {
+        let name = name.to_owned();
+        let forget =
+            move |db: &Connection| db.prepare_cached("DELETE FROM records WHERE name = ?")?.execute([&name]);
+        self.writer.write(move |db| forget(db).map(|deleted| deleted > 0)).await
+    }
+
+    async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
+        let (query, prefix) =
+            ("SELECT name, body FROM records WHERE name >= ?1 AND name < ?1 || '~'", prefix.to_owned());
+        self.read(move |db| db.prepare_cached(query)?.query_map([prefix], |row| row.try_into())?.collect())
+            .await
+    }
+
     async fn expire(&self, now: i64) -> Result<(), StoreError> {
         let expire = move |db: &Connection| db.execute("DELETE FROM records WHERE expires_at < ?", [now]);
         self.writer.write(move |db| expire(db).map(|deleted| deleted > 0)).await.map(drop)
