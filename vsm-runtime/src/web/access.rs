@@ -18,6 +18,7 @@ use super::guard::only;
 use super::jwt::Rejection;
 use super::{MCP_PATH, Problem, Site};
 use crate::engine::Caller;
+use crate::engine::digest::digest;
 
 const REQUESTS_BETWEEN_SWEEPS: u32 = 4096;
 
@@ -25,8 +26,9 @@ const REQUESTS_BETWEEN_SWEEPS: u32 = 4096;
 pub(super) struct Credential {
     pub caller: Caller,
     /// In milliseconds since 1970; `None` for a token in `[auth]`.
-    #[expect(dead_code, reason = "only a page's session outlasts its request")]
     pub expires_at: Option<i64>,
+    /// The digest of a token in `[auth]`.
+    pub fingerprint: Option<String>,
 }
 
 pub(super) struct Limiter {
@@ -57,9 +59,9 @@ impl Site {
     }
 
     pub(super) async fn identify(&self, token: &str) -> Result<Credential, Problem> {
-        let auth = self.settings.auth.as_ref();
-        if let Some(caller) = auth.and_then(|auth| auth.holder_of(token)) {
-            return Ok(Credential { caller: caller.clone(), expires_at: None });
+        let (auth, fingerprint) = (self.settings.auth.as_ref(), digest([token]));
+        if let Some(caller) = auth.and_then(|auth| auth.holder_of(&fingerprint)) {
+            return Ok(Credential { caller: caller.clone(), expires_at: None, fingerprint: Some(fingerprint) });
         }
         let verified = match auth.and_then(|auth| auth.issuer.as_ref()) {
             Some(issuer) => issuer.verify(token, &self.mcp_url()).await,

@@ -7,11 +7,13 @@ use axum::http::request::Parts;
 use axum::http::{HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use vsm_core::Json;
+use vsm_core::time::format_time;
 
 use super::access::has_role;
 use super::guard::only;
 use super::{Problem, Site};
-use crate::engine::{self, Caller, Dialogue, Reply, Report, Silence};
+use crate::driver::{Answer, Interview, Manner, Pending, Step, Turn};
+use crate::engine::{self, Caller, Dialogue, Report};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
@@ -45,15 +47,35 @@ pub(super) async fn fire(
         request_id,
         dialogue: &Dialogue::default(),
     };
-    let mut reply = site.engine.call(&request).await?;
+    // A program cannot agree to a `confirm`. The question is stored for a person.
+    let manner = Manner { pages: Some(site.url.clone()), ..Manner::default() };
+    let mut step = Step::new(&site.engine, request, manner);
     loop {
-        let mut dialogue = match reply {
-            Reply::Done(report) => return Ok(respond(report)),
-            Reply::Ask(question) => question.dialogue,
-        };
-        dialogue.withhold_consent(Some(Silence::Unreachable));
-        reply = site.engine.call(&engine::Request { dialogue: &dialogue, ..request }).await?;
+        match step.advance().await? {
+            Turn::Done(report) => return Ok(respond(report)),
+            Turn::Ask(_) => step.hear(Answer::Unreachable),
+        }
     }
+}
+
+/// What waits for the caller's roles. A provider's callback finds its instance here, by the `url`.
+pub(super) async fn pending(State(site): State<Arc<Site>>, request: Parts) -> Result<Response, Problem> {
+    let caller = admit(&site, &request).await?;
+    let describe = |it: Pending| {
+        serde_json::json!({
+            "instance": it.instance,
+            "machine": it.machine,
+            "state": it.state,
+            "revision": it.revision,
+            "owner": it.owner,
+            "call": it.call,
+            "prompt": it.prompt,
+            "url": it.url,
+            "since": format_time(it.since.into()),
+        })
+    };
+    let pending: Vec<_> = site.engine.pending(&caller).await?.into_iter().map(describe).collect();
+    Ok(axum::Json(pending).into_response())
 }
 
 async fn admit(site: &Site, request: &Parts) -> Result<Caller, Problem> {

@@ -10,6 +10,7 @@ mod guard;
 pub(crate) mod jwt;
 mod listener;
 mod metrics;
+mod pages;
 mod problem;
 mod settings;
 
@@ -21,6 +22,7 @@ use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{any, get, post};
 pub use listener::Listener;
+pub use pages::sign_in_code;
 use rmcp::ServerHandler;
 pub(crate) use settings::Auth;
 pub use settings::Settings;
@@ -28,6 +30,7 @@ pub use settings::Settings;
 use self::access::Limiter;
 use self::endpoint::Endpoint;
 use self::metrics::Metrics;
+use self::pages::{INBOX, Unfinished};
 use self::problem::Problem;
 use crate::engine::{Caller, Engine};
 
@@ -41,6 +44,7 @@ pub struct Site {
     url: String,
     limiter: Limiter,
     metrics: Metrics,
+    unfinished: Unfinished,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -65,12 +69,15 @@ impl Site {
             Some(url) => url.origin().ascii_serialization(),
             None => format!("http://{}", reachable(address)),
         };
+        if settings.url.is_none() && address.ip().is_unspecified() {
+            tracing::warn!(url, "`[http]` has no `url`, so links will work only on this computer");
+        }
         let is_declared = |role: &str| engine.machines().any(|machine| machine.role_named(role).is_some());
         for role in settings.auth.iter().flat_map(Auth::roles).filter(|role| !is_declared(role)) {
             tracing::warn!(role, "`[auth]` gives a role that no served machine has");
         }
         let (limiter, metrics) = (Limiter::new(settings.requests_per_minute), Metrics::default());
-        Arc::new(Self { engine, settings, address, url, limiter, metrics })
+        Arc::new(Self { engine, settings, address, url, limiter, metrics, unfinished: Unfinished::default() })
     }
 
     /// Where others reach it, without a final slash.
@@ -82,7 +89,11 @@ impl Site {
         format!("{}{MCP_PATH}", self.url)
     }
 
-    /// The same on this computer, whatever `url` says.
+    pub fn inbox_url(&self) -> String {
+        format!("{}{INBOX}", self.url)
+    }
+
+    /// The URL of MCP on this computer, whatever `url` says.
     pub fn local_mcp_url(&self) -> String {
         format!("http://{}{MCP_PATH}", reachable(self.address))
     }
@@ -98,23 +109,32 @@ impl Site {
         handler: impl Fn(&Caller) -> Handler + Send + Sync + 'static,
     ) -> Router {
         self.engine.limit_open_instances(self.settings.max_open_instances);
-        self.metrics.watch(&self.engine);
         let endpoint = Arc::new(Endpoint::new(self.clone(), handler));
-        let routes = Router::new()
+        let mcp = Router::new()
             .route(MCP_PATH, any(async move |request| endpoint.handle(request).await))
             .route("/.well-known/oauth-protected-resource", get(access::metadata))
-            .route("/.well-known/oauth-protected-resource/mcp", get(access::metadata))
-            .route("/instances/{instance}", get(api::status))
-            .route("/instances/{instance}/{transition}", post(api::fire))
-            .route("/metrics", get(metrics::metrics));
-        // A load balancer's probe may give any `Host`.
-        self.guarded(routes).route("/healthz", get(metrics::health)).with_state(self.clone())
+            .route("/.well-known/oauth-protected-resource/mcp", get(access::metadata));
+        self.beside(mcp, "nothing is here; MCP is at `/mcp`, and the inbox at `/inbox`")
     }
 
-    fn guarded(self: &Arc<Self>, routes: Router<Arc<Self>>) -> Router<Arc<Self>> {
-        let missing =
-            async || Problem::new(StatusCode::NOT_FOUND, "nothing is here; MCP is served at `/mcp`");
-        routes.fallback(missing).layer(from_fn_with_state(self.clone(), guard::check))
+    /// For a server whose agent is on another transport.
+    pub fn router_without_mcp(self: &Arc<Self>) -> Router {
+        self.beside(Router::new(), "nothing is here; the inbox is at `/inbox`")
+    }
+
+    fn beside(self: &Arc<Self>, routes: Router<Arc<Self>>, if_missing: &'static str) -> Router {
+        self.metrics.watch(&self.engine);
+        routes
+            .merge(pages::routes(self))
+            .route("/pending", get(api::pending))
+            .route("/instances/{instance}", get(api::status))
+            .route("/instances/{instance}/{transition}", post(api::fire))
+            .route("/metrics", get(metrics::metrics))
+            .fallback(async move || Problem::new(StatusCode::NOT_FOUND, if_missing))
+            .layer(from_fn_with_state(self.clone(), guard::check))
+            // Outside the guard, since a load balancer's probe may give any `Host`.
+            .route("/healthz", get(metrics::health))
+            .with_state(self.clone())
     }
 }
 

@@ -58,8 +58,8 @@ impl Auth {
         self.tokens.insert(digest([token]), caller).is_none()
     }
 
-    pub(super) fn holder_of(&self, token: &str) -> Option<&Caller> {
-        self.tokens.get(&digest([token]))
+    pub(super) fn holder_of(&self, fingerprint: &str) -> Option<&Caller> {
+        self.tokens.get(fingerprint)
     }
 
     pub(super) fn roles(&self) -> BTreeSet<&str> {
