@@ -1,5 +1,7 @@
 //! Measures the `vsm` binary beside its peers, and prints the tables of docs/benchmarks.md.
 
+mod calls;
+mod client;
 mod durability;
 mod explorer;
 mod machines;
@@ -37,6 +39,11 @@ enum Topic {
     },
     /// Durable steps on SQLite beside bare commits. `TMPDIR` picks the disk.
     Durability,
+    /// Transitions over stdio beside a bare rmcp tool.
+    Calls,
+    /// That tool.
+    #[command(hide = true)]
+    Echo,
     /// Stateright as a process of its own, so that its time and memory can be measured.
     #[cfg(feature = "stateright")]
     #[command(hide = true)]
@@ -59,6 +66,8 @@ fn main() -> Result<()> {
     match topic {
         Topic::Verification { z3_timeout } => verification(&Context::new(repeat)?, z3_timeout),
         Topic::Durability => durability::run(repeat.get()),
+        Topic::Calls => calls::run(&Context::new(repeat)?),
+        Topic::Echo => calls::serve_echo(),
         #[cfg(feature = "stateright")]
         Topic::Stateright { threads } => stateright_model::check(threads),
     }

@@ -2,6 +2,8 @@
 
 use vsm_core::form::Surveyor;
 use vsm_core::model::{RoleId, TransitionId};
+use vsm_core::time::format_time;
+use vsm_core::{Json, Machine};
 
 use super::offer::link_of;
 use super::stored::{QUESTIONS, StoredQuestion};
@@ -22,6 +24,8 @@ pub struct Pending {
     pub owner: String,
     pub revision: Option<i64>,
     pub call: String,
+    /// The names of what is still to be filled in.
+    pub parameters: Vec<String>,
     /// The roles that may answer.
     pub by: Vec<String>,
     pub kind: PendingKind,
@@ -42,6 +46,37 @@ pub enum PendingKind {
     Step,
     /// The person is to open `url`, and the host to report the outcome.
     Link,
+}
+
+impl Pending {
+    /// Whether a call is waiting for it. If not, it is a step that nobody has asked for.
+    pub fn is_question(&self) -> bool {
+        matches!(self.kind, PendingKind::Confirmation | PendingKind::Form)
+    }
+
+    pub fn to_json(&self) -> Json {
+        let kind = match self.kind {
+            PendingKind::Confirmation => "confirmation",
+            PendingKind::Form => "form",
+            PendingKind::Step => "step",
+            PendingKind::Link => "link",
+        };
+        Json::object([
+            ("id", self.id.as_str().into()),
+            ("kind", kind.into()),
+            ("instance", self.instance.clone().into()),
+            ("machine", self.machine.as_str().into()),
+            ("state", self.state.clone().into()),
+            ("revision", self.revision.map(Json::number).into()),
+            ("owner", self.owner.as_str().into()),
+            ("call", self.call.as_str().into()),
+            ("parameters", Json::array(self.parameters.clone())),
+            ("by", Json::array(self.by.clone())),
+            ("prompt", self.prompt.as_str().into()),
+            ("url", self.url.clone().into()),
+            ("since", format_time(self.since.into()).into()),
+        ])
+    }
 }
 
 impl Engine {
@@ -93,7 +128,14 @@ impl Engine {
             if instance.as_ref().map(|instance| instance.revision) != asked.step.revision {
                 continue;
             }
+            let version = match &instance {
+                Some(instance) => instance.version.clone(),
+                None => self.versions.get(&asked.version).await?,
+            };
+            let unfilled =
+                version.machine.transition_named(&asked.call).filter(|_| asked.step.offered.is_none());
             all.push(Pending {
+                parameters: unfilled.map(|id| parameters_of(&version.machine, id)).unwrap_or_default(),
                 id: asked.id,
                 instance: asked.instance,
                 machine: asked.machine,
@@ -151,6 +193,7 @@ fn steps_of(instance: &Instance, viewer: &Caller, questions: &[Pending]) -> Vec<
         owner: instance.owner.to_string(),
         revision: Some(instance.revision),
         call: machine[id].json_name.clone(),
+        parameters: parameters_of(machine, id),
         by: machine.role_names(&machine[id].roles).into_iter().map(str::to_owned).collect(),
         kind: if machine[id].url.is_some() { PendingKind::Link } else { PendingKind::Step },
         prompt: surveyor.invitation(id),
@@ -158,4 +201,8 @@ fn steps_of(instance: &Instance, viewer: &Caller, questions: &[Pending]) -> Vec<
         since: configuration.now,
     };
     enabled.iter().copied().filter(waits).map(describe).collect()
+}
+
+fn parameters_of(machine: &Machine, id: TransitionId) -> Vec<String> {
+    machine[id].parameters.iter().map(|parameter| parameter.field.json_name.clone()).collect()
 }

@@ -114,8 +114,11 @@ impl Taking<'_> {
         self.progress.step.revision = revision;
         if is_first {
             let slot = self.slot();
-            let is_current =
-                |report: &Report| revision.is_none() || (!report.is_ok() && report.revision() == revision);
+            // A call that names no revision cannot be told from the one that the person has just answered.
+            let may_be_repeat = self.request.guards_effects && self.request.revision.is_none();
+            let is_current = |report: &Report| {
+                revision.is_none() || ((may_be_repeat || !report.is_ok()) && report.revision() == revision)
+            };
             if let Some(report) = slot.take_answer(self.engine, &self.request, is_current).await? {
                 return Ok(Next::Turn(Turn::Done(report)));
             }

@@ -171,7 +171,12 @@ impl StoredQuestion {
     /// An agent can never answer, not even a question of its own.
     pub(super) fn is_for(&self, person: &Caller) -> bool {
         let is_theirs = |role: &String| role == "user" || (role != "agent" && self.roles.contains(role));
-        person.is_operator || (person.name == self.caller && person.roles.iter().any(is_theirs))
+        let has_role = person.roles.iter().any(is_theirs);
+        if person.is_operator {
+            has_role || person.roles.is_empty()
+        } else {
+            has_role && person.name == self.caller
+        }
     }
 }
 

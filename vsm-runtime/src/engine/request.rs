@@ -123,8 +123,12 @@ pub enum Acting<'c> {
 }
 
 impl Caller {
+    pub fn new(name: impl Into<String>, roles: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { name: name.into(), roles: roles.into_iter().map(Into::into).collect(), is_operator: false }
+    }
+
     pub fn agent(name: impl Into<String>) -> Self {
-        Self { name: name.into(), roles: vec!["agent".to_owned()], is_operator: false }
+        Self::new(name, ["agent"])
     }
 
     pub fn operator(name: impl Into<String>, role: Option<String>) -> Self {
@@ -148,7 +152,7 @@ impl Caller {
         self.is_operator || self.name == owner || self.roles.iter().any(is_named)
     }
 
-    pub(super) fn sees_hidden(&self) -> bool {
+    pub(crate) fn sees_hidden(&self) -> bool {
         !self.roles.iter().any(|role| is_at_client(role))
     }
 }

@@ -38,8 +38,7 @@ impl Tools {
             if report.revision() != Some(instance.revision) {
                 continue;
             }
-            let mut person = Caller::agent(caller.name.as_str());
-            person.roles = vec!["user".to_owned()];
+            let person = Caller::new(&caller.name, ["user"]);
             let waiting = self.engine.pending_on(&person, id).await?;
             let waiting: Vec<_> =
                 waiting.iter().filter(|it| it.kind != PendingKind::Step).map(describe).collect();

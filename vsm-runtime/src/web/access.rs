@@ -61,7 +61,11 @@ impl Site {
     pub(super) async fn identify(&self, token: &str) -> Result<Credential, Problem> {
         let (auth, fingerprint) = (self.settings.auth.as_ref(), digest([token]));
         if let Some(caller) = auth.and_then(|auth| auth.holder_of(&fingerprint)) {
-            return Ok(Credential { caller: caller.clone(), expires_at: None, fingerprint: Some(fingerprint) });
+            return Ok(Credential {
+                caller: caller.clone(),
+                expires_at: None,
+                fingerprint: Some(fingerprint),
+            });
         }
         let verified = match auth.and_then(|auth| auth.issuer.as_ref()) {
             Some(issuer) => issuer.verify(token, &self.mcp_url()).await,

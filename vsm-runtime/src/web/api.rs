@@ -7,7 +7,6 @@ use axum::http::request::Parts;
 use axum::http::{HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use vsm_core::Json;
-use vsm_core::time::format_time;
 
 use super::access::has_role;
 use super::guard::only;
@@ -61,21 +60,8 @@ pub(super) async fn fire(
 /// What waits for the caller's roles. A provider's callback finds its instance here, by the `url`.
 pub(super) async fn pending(State(site): State<Arc<Site>>, request: Parts) -> Result<Response, Problem> {
     let caller = admit(&site, &request).await?;
-    let describe = |it: Pending| {
-        serde_json::json!({
-            "instance": it.instance,
-            "machine": it.machine,
-            "state": it.state,
-            "revision": it.revision,
-            "owner": it.owner,
-            "call": it.call,
-            "prompt": it.prompt,
-            "url": it.url,
-            "since": format_time(it.since.into()),
-        })
-    };
-    let pending: Vec<_> = site.engine.pending(&caller).await?.into_iter().map(describe).collect();
-    Ok(axum::Json(pending).into_response())
+    let all = site.engine.pending(&caller).await?;
+    Ok(axum::Json(Json::array(all.iter().map(Pending::to_json))).into_response())
 }
 
 async fn admit(site: &Site, request: &Parts) -> Result<Caller, Problem> {

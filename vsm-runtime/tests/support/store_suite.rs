@@ -11,7 +11,7 @@ pub async fn run(first: Arc<dyn Store>, second: Arc<dyn Store>) {
     a_taken_name_fails_the_whole_commit(&*first).await;
     one_of_many_racing_commits_wins([&first, &second]).await;
     lists_come_in_pages(&first).await;
-    records_are_replaced_listed_and_forgotten_once(store).await;
+    records_are_replaced_listed_and_forgotten_once(&*first).await;
     open_instances_are_found_by_owner(&*first).await;
     forgetting_spares_permanent_records(&*first).await;
     records_are_written_once_and_expire(&*first, &*second).await;

@@ -4,12 +4,11 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use vsm_core::Json;
 use vsm_core::script::DEFAULT_CALLER;
 use vsm_runtime::engine::{Caller, Dialogue, Reply, Request, Silence, Topic};
 
 use super::logging::LogFlags;
-use super::stored::{StoreFlag, exit_code, parse_clock, parse_json, print_report};
+use super::stored::{StoreFlag, exit_code, parse_clock, print_report, read_arguments};
 use super::{Failure, output};
 
 /// A query whose answer keeps changing would otherwise be asked about for ever.
@@ -52,17 +51,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     arguments.log.install();
-    let given = match arguments.args.as_deref() {
-        None => Json::Null,
-        Some("-") => {
-            let text = io::read_to_string(io::stdin());
-            parse_json(
-                "--args",
-                &text.map_err(|error| Failure::new(format!("cannot read `--args`: {error}")))?,
-            )?
-        }
-        Some(text) => parse_json("--args", text)?,
-    };
+    let given = arguments.args.as_deref().map(read_arguments).transpose()?.unwrap_or_default();
     let caller = Caller::operator(&arguments.caller, arguments.role.clone());
     arguments.store.operate_with(arguments.config.clone(), arguments.clock, async |engine| {
         let (mut dialogue, mut questions) = (Dialogue::default(), 0);

@@ -14,7 +14,9 @@ const GOOD_FOR: Duration = Duration::from_secs(15 * 60);
 
 /// Print a code for signing in to the inbox, good once and for 15 minutes
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  vsm login\n  vsm login --caller mia --role manager --store sqlite:vsm.db")]
+#[command(
+    after_help = "Examples:\n  vsm login\n  vsm login --caller mia --role manager --store sqlite:vsm.db"
+)]
 pub struct Arguments {
     /// Who signs in; a `user` answers for the agent of the same name
     #[arg(long, value_name = "NAME", default_value = DEFAULT_CALLER)]
@@ -35,5 +37,9 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 }
 
 fn parse_role(role: &str) -> Result<String, &'static str> {
-    if role == "agent" { Err("the inbox is for people; give `user` or a role of the machine") } else { Ok(role.to_owned()) }
+    if role == "agent" {
+        Err("the inbox is for people; give `user` or a role of the machine")
+    } else {
+        Ok(role.to_owned())
+    }
 }

@@ -1,5 +1,6 @@
 //! The commands, one to a module. Results go to standard output, and all else to standard error.
 
+mod answer;
 mod check;
 mod explore;
 mod failure;
@@ -11,8 +12,10 @@ mod instances;
 mod load;
 mod log;
 mod logging;
+mod login;
 mod migrate;
 mod output;
+mod pending;
 mod progress;
 mod prune;
 mod replay;
@@ -21,6 +24,7 @@ mod run;
 mod serve;
 mod simulate;
 mod stored;
+mod terminal;
 mod test;
 mod watch;
 
@@ -49,6 +53,9 @@ enum Command {
     Run(run::Arguments),
     Gen(generate::Arguments),
     Serve(serve::Arguments),
+    Pending(pending::Arguments),
+    Answer(answer::Arguments),
+    Login(login::Arguments),
     Fire(fire::Arguments),
     Resolve(resolve::Arguments),
     Instances(instances::Arguments),
@@ -68,6 +75,9 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => run::run(arguments),
         Command::Gen(arguments) => generate::run(arguments),
         Command::Serve(arguments) => serve::run(arguments),
+        Command::Pending(arguments) => pending::run(arguments),
+        Command::Answer(arguments) => answer::run(arguments),
+        Command::Login(arguments) => login::run(arguments),
         Command::Fire(arguments) => fire::run(arguments),
         Command::Resolve(arguments) => resolve::run(arguments),
         Command::Instances(arguments) => instances::run(arguments),

@@ -6,6 +6,7 @@ mod web;
 use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rmcp::service::ServerInitializeError;
 use rmcp::{ServerHandler, ServiceExt};
@@ -15,12 +16,12 @@ use vsm_core::time::format_time;
 use vsm_core::{Json, Machine};
 use vsm_runtime::config::{Config, ConfigSource};
 use vsm_runtime::engine::{Caller, Deployment, Engine, Options, Tending};
-use vsm_runtime::mcp::{Server, Tools};
+use vsm_runtime::mcp::{Server, Settings, Tools};
 use vsm_runtime::store::{IfMissing, StoreAddress};
 
 use self::signals::{Signals, until_stopped};
 use self::web::Web;
-use super::check::{ProofFlags, proved_machines};
+use super::check::{ProofFlags, proved_machines, seconds};
 use super::logging::LogFlags;
 use super::stored::{StoreFlag, block_on, compile, parse_clock, with_help};
 use super::{Failure, output};
@@ -37,6 +38,18 @@ pub struct Arguments {
     /// Serve streamable HTTP, and print its URL; beyond loopback this needs `[auth]` in vsm.toml
     #[arg(long, value_name = "ADDRESS")]
     http: Option<String>,
+    /// Beside stdio, serve the pages on which people answer [default: a free port, if a machine takes a `Secret`]
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "http")]
+    inbox: Option<String>,
+    /// The style of prompt to prefer to `human` and `agent`
+    #[arg(long, value_name = "NAME")]
+    style: Option<String>,
+    /// Send no forms, for a client that declares elicitation and then fails at it
+    #[arg(long)]
+    no_elicitation: bool,
+    /// How long a person has to answer a form [default: 900]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    answer_within: Option<Duration>,
     #[command(flatten)]
     store: StoreFlag,
     /// The bindings of queries and effects, and the settings of HTTP [default: the vsm.toml beside each machine]
@@ -55,17 +68,27 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let machines = proved_machines(&arguments.paths, arguments.allow_unproved, &arguments.proof)?;
+    let proved = proved_machines(&arguments.paths, arguments.allow_unproved, &arguments.proof)?;
+    let verdicts = proved.iter().map(|it| (it.machine.name.clone(), it.verdicts.clone())).collect();
+    let machines = proved.into_iter().map(|it| it.machine).collect();
     arguments.log.install();
     block_on(async {
         let deployments = deploy(machines, arguments.config.as_deref())?;
-        let socket = web::listen(arguments.http.as_deref(), &deployments).await?;
+        let socket = web::listen(arguments.http.as_deref(), arguments.inbox.as_deref(), &deployments).await?;
         let address = arguments.store.address()?;
         let store = address.open(IfMissing::Create).await?;
         let options = Options { store, compile, deployments, bindings: None, fixed_time: arguments.clock };
         let engine = Engine::open(options).await?;
         let web = socket.map(|socket| socket.open(&engine));
-        let tools = Arc::new(Tools::new(engine.clone()).map_err(|error| with_help(&error))?);
+        let settings = Settings {
+            pages: web.as_ref().map(|web| web.site.url().to_owned()),
+            style: arguments.style.clone(),
+            verdicts,
+            time_to_answer: arguments.answer_within,
+            never_elicits: arguments.no_elicitation,
+            ..Settings::default()
+        };
+        let tools = Arc::new(Tools::with(engine.clone(), settings).map_err(|error| with_help(&error))?);
         let signals =
             Signals::listen().map_err(|error| Failure::new(format!("cannot handle signals: {error}")))?;
         announce(
@@ -116,11 +139,17 @@ async fn serve<Handler: ServerHandler>(
     signals: Signals,
 ) -> Result<ExitCode, Failure> {
     let stop = CancellationToken::new();
-    if let Some(Web { listener, site }) = web {
-        // A task of its own, so that it goes on answering while the effects under way finish.
-        let serving = tokio::spawn(listener.serve(site.router(handler), stop.clone()));
-        let serving = async { serving.await.map_err(|error| error.to_string()) };
-        return until_stopped(serving, || stop.cancel(), engine, signals).await;
+    match web {
+        Some(Web { listener, site, has_mcp: true }) => {
+            // A task of its own, so that it goes on answering while the effects under way finish.
+            let serving = tokio::spawn(listener.serve(site.router(handler), stop.clone()));
+            let serving = async { serving.await.map_err(|error| error.to_string()) };
+            return until_stopped(serving, || stop.cancel(), engine, signals).await;
+        }
+        Some(Web { listener, site, .. }) => {
+            tokio::spawn(listener.serve(site.router_without_mcp(), stop.clone()));
+        }
+        None => {}
     }
     let server = handler(&Caller::agent(DEFAULT_CALLER));
     let serving = async {
@@ -135,13 +164,17 @@ async fn serve<Handler: ServerHandler>(
 
 fn announce(arguments: &Arguments, engine: &Engine, tools: usize, address: &StoreAddress, web: Option<&Web>) {
     let names: Vec<_> = engine.machines().map(|machine| machine.name.as_str()).collect();
-    let (machines, site) = (names.join(", "), web.map(|web| &web.site));
+    let (machines, site) = (names.join(", "), web.filter(|web| web.has_mcp).map(|web| &web.site));
     if let Some(site) = site {
         output::print_exactly(format_args!("{}\n", site.local_mcp_url()));
     }
     let url = site.map(|site| site.mcp_url());
     if arguments.log.is_json() {
-        return tracing::info!(machines, tools, url, store = %address, "serving");
+        let inbox = web.map(|web| web.site.inbox_url());
+        return tracing::info!(machines, tools, url, inbox, store = %address, "serving");
+    }
+    if let Some(web) = web {
+        web.invite(engine, matches!(address, StoreAddress::Memory));
     }
     let (place, settings) = match (&url, site) {
         (Some(url), Some(site)) => {
@@ -181,10 +214,20 @@ impl Arguments {
         let clock = self.clock.map(|time| format_time(time.into()));
         let mut words = vec!["serve".to_owned()];
         words.extend(self.paths.iter().map(|path| absolute(path)));
-        for (flag, value) in [("--store", store), ("--config", config), ("--clock", clock)] {
+        let answer_within = self.answer_within.map(|time| time.as_secs_f64().to_string());
+        let flags = [
+            ("--store", store),
+            ("--config", config),
+            ("--clock", clock),
+            ("--inbox", self.inbox.clone()),
+            ("--style", self.style.clone()),
+            ("--answer-within", answer_within),
+        ];
+        for (flag, value) in flags {
             words.extend(value.into_iter().flat_map(|value| [flag.to_owned(), value]));
         }
         words.extend(self.allow_unproved.then(|| "--allow-unproved".to_owned()));
+        words.extend(self.no_elicitation.then(|| "--no-elicitation".to_owned()));
         words
     }
 }

@@ -87,6 +87,15 @@ pub fn parse_json(flag: &str, text: &str) -> Result<Json, Failure> {
     })
 }
 
+/// The value of `--args`, where `-` stands for standard input.
+pub fn read_arguments(text: &str) -> Result<Json, Failure> {
+    if text != "-" {
+        return parse_json("--args", text);
+    }
+    let piped = std::io::read_to_string(std::io::stdin());
+    parse_json("--args", &piped.map_err(|error| Failure::new(format!("cannot read `--args`: {error}")))?)
+}
+
 pub fn print_report(report: Report) {
     output::print_exactly(format_args!("{}\n", report.into_json()));
 }

@@ -5,6 +5,7 @@ mod authoring;
 mod cases;
 mod check;
 mod desk;
+mod driving;
 mod explore;
 mod http;
 mod journal_as_test;
@@ -14,3 +15,4 @@ mod restarts;
 mod serving;
 #[path = "../support/mod.rs"]
 mod support;
+mod terminal;

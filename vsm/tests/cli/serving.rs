@@ -30,6 +30,9 @@ fn refusals_say_what_was_wrong_and_show_nothing_hidden() {
         ("vsm_status", json!({"instance": id})),
     ];
     let results = calls.map(|(tool, arguments)| client.call(tool, arguments).to_string()).join("\n");
+    let (_, link) = results.split_once("can answer at ").unwrap();
+    let (origin, question) = link[..link.find(',').unwrap()].split_once("/inbox/").unwrap();
+    let results = results.replace(origin, "ORIGIN").replace(question, "QUESTION");
     insta::assert_snapshot!(results.replace(&id, "ID").replace(&other, "OTHER"));
     assert_eq!(desk.ledger(), "");
     for tool in ["expense_approve", "expense_lapse", "expense_nothing", "other"] {

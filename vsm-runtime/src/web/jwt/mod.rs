@@ -87,7 +87,7 @@ impl Issuer {
         Ok(Credential {
             caller: Caller { name: name.to_owned(), roles, is_operator: false },
             expires_at: Some(expires_at),
-fingerprint: None,
+            fingerprint: None,
         })
     }
 }

@@ -13,7 +13,9 @@ use vsm_core::form::{Input, key_of};
 
 use super::layout::{Page, Tone, notice, sentence, text, token, way_back};
 use super::{Visit, fields, instance};
-use crate::driver::{Answer, Interview, Kind, Manner, Progress, Question, Sealer, Settle, Step, Turn, Unsealed};
+use crate::driver::{
+    Answer, Interview, Kind, Manner, Progress, Question, Sealer, Settle, Step, Turn, Unsealed,
+};
 use crate::engine::versions::lock;
 use crate::engine::{Dialogue, Report, Request};
 use crate::web::{Problem, Site};
@@ -57,7 +59,9 @@ pub(super) async fn answer(
     }
     let revision = visit.submitted.get("revision").and_then(|number| number.parse().ok());
     let (Some(call), Some(_)) = (visit.submitted.get("call"), revision) else {
-        return Err(Problem::new(StatusCode::BAD_REQUEST, "that form is incomplete; open the page again").into());
+        return Err(
+            Problem::new(StatusCode::BAD_REQUEST, "that form is incomplete; open the page again").into()
+        );
     };
     let request = Request {
         caller: person,
@@ -82,7 +86,8 @@ impl<'r> Round<'r> {
         let mut round = Self { site, visit, id, instance: Some(id.to_owned()) };
         if round.is_stored() {
             let pending = site.engine.pending_on(&visit.session.person, id).await?;
-            round.instance = pending.into_iter().find(|it| it.id == id).ok_or_else(|| round.missing())?.instance;
+            round.instance =
+                pending.into_iter().find(|it| it.id == id).ok_or_else(|| round.missing())?.instance;
         }
         Ok(round)
     }
@@ -92,13 +97,20 @@ impl<'r> Round<'r> {
     }
 
     async fn conduct(&self, mut interview: impl Interview<Output = Report>) -> Result<Page, Page> {
-        let (sealer, submitted, binding) = (Sealer::new(&self.site.engine), &self.visit.submitted, self.binding());
+        let (sealer, submitted, binding) =
+            (Sealer::new(&self.site.engine), &self.visit.submitted, self.binding());
         let mut has_secrets = false;
         if let Some(sealed) = submitted.get("round") {
             let (progress, had_secrets) = match sealer.unseal(sealed, &binding).await? {
                 Unsealed::Fresh(kept) => kept,
-                Unsealed::Replayed(_) => return self.conclude(Tone::Bad, "That form has been sent already.", false).await,
-                _ => return self.conclude(Tone::Bad, "That form has expired, so nothing has changed.", false).await,
+                Unsealed::Replayed(_) => {
+                    return self.conclude(Tone::Bad, "That form has been sent already.", false).await;
+                }
+                _ => {
+                    return self
+                        .conclude(Tone::Bad, "That form has expired, so nothing has changed.", false)
+                        .await;
+                }
             };
             has_secrets = had_secrets;
             *interview.progress() = self.site.unfinished.take(sealed).unwrap_or(progress);
@@ -119,12 +131,15 @@ impl<'r> Round<'r> {
             Some(id) => instance::page(self.site, &self.visit.session, id, &form).await?,
             None => None,
         };
-        Ok(page.unwrap_or_else(|| Page::new("A question", Some(&self.visit.session), html! { h1 { "A question for you" } (form) })))
+        Ok(page.unwrap_or_else(|| {
+            Page::new("A question", Some(&self.visit.session), html! { h1 { "A question for you" } (form) })
+        }))
     }
 
     /// What a sealed round is good for: this session answering this very thing.
     fn binding(&self) -> String {
-        let [call, revision] = ["call", "revision"].map(|name| self.visit.submitted.get(name).unwrap_or_default());
+        let [call, revision] =
+            ["call", "revision"].map(|name| self.visit.submitted.get(name).unwrap_or_default());
         Json::array(["page", &self.visit.session.form_token, self.id, call, revision]).to_string()
     }
 
@@ -162,22 +177,31 @@ impl<'r> Round<'r> {
             (_, Some(reply), _) if is_ok => (Tone::Good, format!("Done: {reply}")),
             _ if is_ok => (Tone::Good, "Done.".to_owned()),
             (.., Some("declined")) => (Tone::Plain, "You said no, and nothing has changed.".to_owned()),
-            _ if said("code").as_deref() == Some("conflict") && said("instance").is_some() => {
-                (Tone::Bad, "Things have moved on since you opened the page, so nothing was done. Look again.".to_owned())
-            }
+            _ if said("code").as_deref() == Some("conflict") && said("instance").is_some() => (
+                Tone::Bad,
+                "Things have moved on since you opened the page, so nothing was done. Look again.".to_owned(),
+            ),
             _ => (Tone::Bad, said("message").unwrap_or_default()),
         };
         if is_ok && self.is_stored() {
             message += "\nYou can go back to your agent.";
         }
         let round = Round { instance: self.instance.clone().or(said("instance")), ..*self };
-        round.conclude(tone, &if is_ok { message } else { sentence(&message) }, is_ok || matches!(tone, Tone::Plain)).await
+        round
+            .conclude(
+                tone,
+                &if is_ok { message } else { sentence(&message) },
+                is_ok || matches!(tone, Tone::Plain),
+            )
+            .await
     }
 
     async fn conclude(&self, tone: Tone, message: &str, is_taken: bool) -> Result<Page, Page> {
         let notice = notice(tone, message);
         let page = self.overview(notice.clone()).await?;
-        let page = page.unwrap_or_else(|| Page::new("Answered", Some(&self.visit.session), html! { (notice) (way_back()) }));
+        let page = page.unwrap_or_else(|| {
+            Page::new("Answered", Some(&self.visit.session), html! { (notice) (way_back()) })
+        });
         Ok(Page { status: if is_taken { StatusCode::OK } else { StatusCode::CONFLICT }, ..page })
     }
 

@@ -41,7 +41,9 @@ impl Submitted {
                 answers.insert(name, value);
             } else if let Some(name) = key.strip_prefix(SET) {
                 answers.insert(name, Json::Array(Vec::new()));
-            } else if let Some(Json::Array(members)) = key.strip_prefix(MEMBER).and_then(|name| answers.get_mut(name)) {
+            } else if let Some(Json::Array(members)) =
+                key.strip_prefix(MEMBER).and_then(|name| answers.get_mut(name))
+            {
                 members.push(value);
             }
         }
@@ -141,10 +143,14 @@ fn line(input: &Input) -> Option<(&'static str, Option<&'static str>)> {
 
 fn range(input: &Input) -> Option<String> {
     match input {
-        Input::Number(NumberType { unit: Unit::Time, .. }) => Some("A time, such as 2026-01-31T09:00:00Z.".to_owned()),
-        Input::Number(NumberType { unit: Unit::Duration, .. }) => Some("A duration, such as 90m or 24h.".to_owned()),
+        Input::Number(NumberType { unit: Unit::Time, .. }) => {
+            Some("A time, such as 2026-01-31T09:00:00Z.".to_owned())
+        }
+        Input::Number(NumberType { unit: Unit::Duration, .. }) => {
+            Some("A duration, such as 90m or 24h.".to_owned())
+        }
         Input::Number(number) if *number != NumberType::INT => {
-            Some(format!("From {} to {}.", number.show(number.min), number.show(number.max)))
+            Some(format!("From {} to {}.", number.unit.show(number.min), number.unit.show(number.max)))
         }
         Input::Json(_) => Some("Write it as JSON.".to_owned()),
         _ => None,

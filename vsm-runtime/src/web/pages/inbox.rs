@@ -15,7 +15,10 @@ use crate::web::Site;
 
 const MOST_SHOWN: usize = 200;
 
-pub(super) async fn show(State(site): State<Arc<Site>>, Extension(visit): Extension<Visit>) -> Result<Page, Page> {
+pub(super) async fn show(
+    State(site): State<Arc<Site>>,
+    Extension(visit): Extension<Visit>,
+) -> Result<Page, Page> {
     let pending = site.engine.pending(&visit.session.person).await?;
     let groups: Vec<_> = pending.chunk_by(|one, next| one.id == next.id).collect();
     let content = html! {

@@ -17,7 +17,12 @@ use crate::web::access::has_role;
 const MOST_STEPS_SHOWN: usize = 50;
 
 /// The instance's page with `top` at its head; `None` if the person may not reach it.
-pub(super) async fn page(site: &Site, session: &Session, id: &str, top: &Markup) -> Result<Option<Page>, Error> {
+pub(super) async fn page(
+    site: &Site,
+    session: &Session,
+    id: &str,
+    top: &Markup,
+) -> Result<Option<Page>, Error> {
     let status = site.engine.status(&session.person, id).await?;
     let found = if status.is_ok() { site.engine.load(id).await? } else { None };
     let Some(instance) = found else { return Ok(None) };
@@ -55,7 +60,8 @@ pub(super) async fn page(site: &Site, session: &Session, id: &str, top: &Markup)
 fn step(entry: &Json, viewer: &Caller) -> Markup {
     // What the host or another role passed in may have become hidden data.
     let is_theirs = word(entry, "caller") == viewer.name && matches!(word(entry, "role"), "agent" | "user");
-    let arguments = entry.get("args").filter(|args| !args.members().is_empty() && (is_theirs || viewer.sees_hidden()));
+    let arguments =
+        entry.get("args").filter(|args| !args.members().is_empty() && (is_theirs || viewer.sees_hidden()));
     html! {
         li {
             .row {
@@ -79,9 +85,11 @@ fn step(entry: &Json, viewer: &Caller) -> Markup {
 /// What waits for the person on one instance.
 pub(super) fn offers(session: &Session, pending: &[Pending]) -> Markup {
     let is_theirs = |step: &&Pending| {
-        matches!(step.kind, PendingKind::Step | PendingKind::Link) && step.by.iter().any(|role| has_role(&session.person, role))
+        matches!(step.kind, PendingKind::Step | PendingKind::Link)
+            && step.by.iter().any(|role| has_role(&session.person, role))
     };
-    let (prompted, bare): (Vec<_>, Vec<_>) = pending.iter().filter(is_theirs).partition(|step| has_own_prompt(step));
+    let (prompted, bare): (Vec<_>, Vec<_>) =
+        pending.iter().filter(is_theirs).partition(|step| has_own_prompt(step));
     html! {
         @for waiting in pending {
             @match (waiting.kind, waiting.url.as_deref().filter(|url| url.starts_with("https://") || url.starts_with("http://"))) {

@@ -59,7 +59,8 @@ async fn protect(request: Request, next: Next) -> Response {
     let sender = request.headers().get("sec-fetch-site");
     let is_foreign = sender.is_some_and(|sender| sender != "same-origin" && sender != "none");
     let mut response = if is_foreign && request.method() == Method::POST {
-        Page::from(Problem::new(StatusCode::FORBIDDEN, "that form was sent from another site")).into_response()
+        Page::from(Problem::new(StatusCode::FORBIDDEN, "that form was sent from another site"))
+            .into_response()
     } else {
         next.run(request).await
     };
@@ -74,7 +75,11 @@ async fn protect(request: Request, next: Next) -> Response {
     response
 }
 
-async fn require_session(State(site): State<Arc<Site>>, request: Request, next: Next) -> Result<Response, Page> {
+async fn require_session(
+    State(site): State<Arc<Site>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Page> {
     let (mut parts, body) = request.into_parts();
     let Some(session) = admit(&site, &parts).await? else {
         return Err(sign_in::page(&site, parts.uri.path(), None, None));

@@ -59,7 +59,8 @@ impl Session {
         let cookie = Cookie { id, name: caller.name, roles: caller.roles, expires_at, fingerprint };
         let options = SealOptions::new().associated_data(PURPOSE);
         let sealed = codec(site).and_then(|codec| codec.seal_json_with(&cookie, &options).ok());
-        let sealed = sealed.ok_or_else(|| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the store's key is damaged"))?;
+        let sealed = sealed
+            .ok_or_else(|| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the store's key is damaged"))?;
         Ok(set_cookie(site, &sealed, (expires_at - now) / 1000))
     }
 
@@ -67,7 +68,10 @@ impl Session {
     pub async fn end(&self, site: &Site) -> Result<String, Problem> {
         if let Some(id) = &self.id {
             let expires_at = Some(wall_clock() + 2 * LIFETIME);
-            site.engine.store.keep(Record { expires_at, ..Record::permanent(ended(id), String::new()) }).await?;
+            site.engine
+                .store
+                .keep(Record { expires_at, ..Record::permanent(ended(id), String::new()) })
+                .await?;
         }
         Ok(set_cookie(site, "", 0))
     }
@@ -99,7 +103,11 @@ fn as_person(credential: Credential) -> Result<Credential, Problem> {
 fn read_cookie(site: &Site, request: &Parts) -> Option<(String, Caller)> {
     let (codec, prefix) = (codec(site)?, format!("{}=", cookie_name(site)));
     // Other programs on the same host may have set cookies that are not ASCII.
-    let pairs = request.headers.get_all(header::COOKIE).into_iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+    let pairs = request
+        .headers
+        .get_all(header::COOKIE)
+        .into_iter()
+        .flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
     let mut values = pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(&prefix));
     let cookie: Cookie = values.find_map(|sealed| codec.open_json_with(sealed, PURPOSE).ok())?;
     let person = match &cookie.fingerprint {

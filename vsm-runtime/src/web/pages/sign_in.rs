@@ -38,15 +38,20 @@ pub(super) async fn sign_in(State(site): State<Arc<Site>>, request: Request) -> 
     let (parts, body) = request.into_parts();
     site.limiter.charge(Account::stranger(&parts))?;
     let submitted = Submitted::read(&site.read_body(body, MOST_BYTES).await?);
-    let (given, next) = (submitted.get("credential").unwrap_or_default(), submitted.get("next").unwrap_or_default());
+    let (given, next) =
+        (submitted.get("credential").unwrap_or_default(), submitted.get("next").unwrap_or_default());
     match identify(&site, given.trim()).await.and_then(|credential| Session::begin(&site, credential)) {
         Ok(cookie) => Ok(([(header::SET_COOKIE, cookie)], Redirect::to(destination(next))).into_response()),
         Err(problem) => Err(page(&site, next, None, Some(problem))),
     }
 }
 
-pub(super) async fn sign_out(State(site): State<Arc<Site>>, Extension(visit): Extension<Visit>) -> Result<Response, Page> {
-    Ok(([(header::SET_COOKIE, visit.session.end(&site).await?)], Redirect::to("/inbox/sign-in")).into_response())
+pub(super) async fn sign_out(
+    State(site): State<Arc<Site>>,
+    Extension(visit): Extension<Visit>,
+) -> Result<Response, Page> {
+    Ok(([(header::SET_COOKIE, visit.session.end(&site).await?)], Redirect::to("/inbox/sign-in"))
+        .into_response())
 }
 
 async fn identify(site: &Site, given: &str) -> Result<Credential, Problem> {

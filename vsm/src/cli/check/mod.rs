@@ -143,12 +143,19 @@ fn check(arguments: &Arguments, interrupt: Arc<AtomicBool>) -> Result<ExitCode, 
     })
 }
 
+/// A machine that is fit to be run.
+pub struct Proved {
+    pub machine: Machine,
+    /// On each of its properties, in their order.
+    pub verdicts: Vec<&'static str>,
+}
+
 /// Loads and proves machines in order to run them, and shows what was proved on standard error.
 pub fn proved_machines(
     paths: &[PathBuf],
     allow_unproved: bool,
     flags: &ProofFlags,
-) -> Result<Vec<Machine>, Failure> {
+) -> Result<Vec<Proved>, Failure> {
     let mut machines = Vec::new();
     let mut options = flags.options();
     // A client is waiting, and the search for warnings changes nothing about what is served.
@@ -167,7 +174,11 @@ pub fn proved_machines(
                 let failure = Failure::new(format!("`{path}` is not proved, so it is not served"));
                 machines.push(Err(failure.help(help).status(UNKNOWN)));
             }
-            _ => machines.push(Ok(source.machine()?.clone())),
+            _ => {
+                let properties = checked.report.iter().flat_map(|report| &report.properties);
+                let verdicts = properties.map(|property| property.finding.verdict().as_str()).collect();
+                machines.push(Ok(Proved { machine: source.machine()?.clone(), verdicts }));
+            }
         }
     }
     // Only now, since a refuted or invalid machine is the worse news.
@@ -227,7 +238,7 @@ impl ProofFlags {
     }
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds.ok_or("expected a number of seconds, such as `30` or `0.5`")
 }

@@ -1,39 +1,83 @@
 //! The socket of `vsm serve`, and the settings that go with it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use vsm_core::script::DEFAULT_CALLER;
+use vsm_core::{Machine, Type};
 use vsm_runtime::config::{Config, ConfigSource};
-use vsm_runtime::engine::{Deployment, Engine};
-use vsm_runtime::web::{Listener, Settings, Site};
+use vsm_runtime::engine::{Caller, Deployment, Engine};
+use vsm_runtime::web::{Listener, Settings, Site, sign_in_code};
 
-use crate::cli::Failure;
 use crate::cli::stored::with_help;
+use crate::cli::{Failure, output};
+
+const INVITATION_GOOD_FOR: Duration = Duration::from_secs(12 * 3600);
 
 /// It is opened before the store, so that an address that cannot be served leaves nothing behind.
 pub struct Socket {
     listener: Listener,
     settings: Settings,
+    has_mcp: bool,
 }
 
 pub struct Web {
     pub listener: Listener,
     pub site: Arc<Site>,
+    /// If not, the agent is on standard input and output.
+    pub has_mcp: bool,
 }
 
-pub async fn listen(address: Option<&str>, deployments: &[Deployment]) -> Result<Option<Socket>, Failure> {
-    let Some(address) = address else { return Ok(None) };
-    let settings = settings(deployments)?;
+pub async fn listen(
+    http: Option<&str>,
+    inbox: Option<&str>,
+    deployments: &[Deployment],
+) -> Result<Option<Socket>, Failure> {
+    let (address, settings) = match http.or(inbox) {
+        Some(address) => (address, settings(deployments)?),
+        // `[http]` is about some other address than this one, so it is not read.
+        None if deployments.iter().any(|it| takes_secrets(&it.machine)) => {
+            ("127.0.0.1:0", Settings::default())
+        }
+        None => return Ok(None),
+    };
     let listener = Listener::bind(address, &settings).await.map_err(|error| with_help(&error))?;
-    Ok(Some(Socket { listener, settings }))
+    Ok(Some(Socket { listener, settings, has_mcp: http.is_some() }))
 }
 
 impl Socket {
     pub fn open(self, engine: &Arc<Engine>) -> Web {
-        Web {
-            site: Site::new(engine.clone(), self.settings, self.listener.address()),
-            listener: self.listener,
-        }
+        let Self { listener, settings, has_mcp } = self;
+        Web { site: Site::new(engine.clone(), settings, listener.address()), listener, has_mcp }
     }
+}
+
+impl Web {
+    /// Says how a person gets in. Over stdio the log goes to the agent's client, so it has a code only
+    /// where `vsm login` cannot reach the store.
+    pub fn invite(&self, engine: &Engine, is_in_memory: bool) {
+        let inbox = self.site.inbox_url();
+        if self.site.has_auth() || !(self.has_mcp || is_in_memory) {
+            let credential = if self.site.has_auth() { "their own token" } else { "a code from `vsm login`" };
+            return output::eprint(format_args!("People answer at {inbox} with {credential}.\n"));
+        }
+        let mut roles = vec!["user"];
+        for role in engine.machines().flat_map(|machine| &machine.roles).map(|role| role.name.as_str()) {
+            roles.extend(
+                (!roles.contains(&role) && !["agent", "host", "timer"].contains(&role)).then_some(role),
+            );
+        }
+        let code = sign_in_code(engine, &Caller::new(DEFAULT_CALLER, roles), INVITATION_GOOD_FOR);
+        output::eprint(format_args!(
+            "To answer in a browser, open this link, which works once. Do not give it to an agent.\n\
+             {inbox}/sign-in?code={code}\n"
+        ));
+    }
+}
+
+fn takes_secrets(machine: &Machine) -> bool {
+    let mut parameters = machine.transitions.iter().flat_map(|transition| &transition.parameters);
+    parameters.any(|parameter| matches!(parameter.field.ty.base(), Type::Secret))
 }
 
 /// Machines from several folders may each have a `vsm.toml`, but a server has one set of settings.

@@ -1,40 +1,27 @@
-//! `vsm run`.
+//! Playing a script, without proving and without a real host.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
+use vsm_core::Machine;
 use vsm_core::eval::Outcome;
 use vsm_core::script::{Script, Step};
 
-use super::{Failure, load, output};
+use crate::cli::{Failure, output};
 
-/// Run a script of steps, without proving and without a real host.
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  echo '{\"call\": \"start\"}' | vsm run machines/deploy.vsm --script -")]
-pub struct Arguments {
-    /// The machine.
-    file: PathBuf,
-    /// Steps as JSON Lines, or `-` for standard input. Each gives one line of result.
-    #[arg(long, value_name = "STEPS.jsonl")]
-    script: PathBuf,
-}
-
-pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let machine = load::machine(&arguments.file)?;
-    let is_piped = arguments.script == Path::new("-");
-    let name =
-        if is_piped { "standard input".to_owned() } else { format!("`{}`", arguments.script.display()) };
+pub fn run(machine: &Machine, path: &Path) -> Result<ExitCode, Failure> {
+    let is_piped = path == Path::new("-");
+    let name = if is_piped { "standard input".to_owned() } else { format!("`{}`", path.display()) };
     let reader: Box<dyn BufRead> = match is_piped {
         true => Box::new(std::io::stdin().lock()),
         false => Box::new(BufReader::new(
-            File::open(&arguments.script)
-                .map_err(|error| Failure::new(format!("cannot read {name}: {error}")))?,
+            File::open(path).map_err(|error| Failure::new(format!("cannot read {name}: {error}")))?,
         )),
     };
 
-    let (mut script, mut has_faulted) = (Script::new(&machine), false);
+    let (mut script, mut has_faulted) = (Script::new(machine), false);
     for (index, line) in reader.lines().enumerate() {
         let unreadable = |error: &dyn std::fmt::Display| {
             Failure::new(format!("line {} of {name} is no step: {error}", index + 1)).help(

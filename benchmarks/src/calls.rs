@@ -1,0 +1,93 @@
+//! Transitions over stdio, beside a bare rmcp tool that echoes its argument.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::{Context, table};
+
+const COUNTER: &str = "machine Counter;
+var count: 0..=999 = 0;
+state Counting;
+start -> Counting;
+transition add(by_one: 1..=9): Counting {
+    require by_one <= 5;
+    count = (count + by_one) % 1000;
+}
+";
+const ROUND: Duration = Duration::from_millis(500);
+const TARGET: f64 = 0.7;
+
+pub fn run(context: &Context) -> Result<()> {
+    let machine = context.scratch.path().join("counter.vsm");
+    std::fs::write(&machine, COUNTER)?;
+    let mut vsm =
+        Client::start(Command::new(&context.vsm).arg("serve").arg(machine).args(["--store", "memory"]))?;
+    let mut echo = Client::start(Command::new(std::env::current_exe()?).arg("echo"))?;
+    let started = vsm.call("counter_start", &json!({}))?;
+    let arguments = json!({"instance": started["structuredContent"]["instance"], "by_one": 1});
+    let mut rounds = Vec::new();
+    // They take turns, so that a drift in the computer's speed treats them alike.
+    for _ in 0..context.repeat * 5 {
+        rounds.push((
+            rate(&mut vsm, "counter_add", &arguments)?,
+            rate(&mut echo, "echo", &json!({"text": "hello"}))?,
+        ));
+    }
+    rounds.sort_by(|first, second| (first.0 / first.1).total_cmp(&(second.0 / second.1)));
+    let (own, peer) = rounds[rounds.len() / 2];
+    let row = table::comparison(
+        [
+            &"A transition over stdio, in memory",
+            &format!("{own:.0} a second"),
+            &format!("an rmcp echo tool: {peer:.0} a second"),
+            &format!("{:.2}×", own / peer),
+            &format!("≥ {TARGET}×"),
+        ],
+        own / peer >= TARGET,
+    );
+    table::print(["Work", "vsm", "Compared with", "Result", "Target", "Met"], &[row]);
+    Ok(())
+}
+
+fn rate(client: &mut Client, tool: &str, arguments: &Value) -> Result<f64> {
+    let (began, mut calls) = (Instant::now(), 0);
+    while began.elapsed() < ROUND {
+        client.call(tool, arguments)?;
+        calls += 1;
+    }
+    Ok(f64::from(calls) / began.elapsed().as_secs_f64())
+}
+
+/// The peer, on the same transport and kind of runtime as `vsm serve`, which are rmcp's fastest.
+pub fn serve_echo() -> Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        Echo.serve(rmcp::transport::io::stdio_pipes()).await?.waiting().await?;
+        Ok(())
+    })
+}
+
+struct Echo;
+
+impl ServerHandler for Echo {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+    }
+
+    async fn call_tool(
+        &self,
+        params: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let text = params.arguments.as_ref().and_then(|arguments| arguments.get("text")?.as_str());
+        Ok(CallToolResult::success(vec![ContentBlock::text(text.unwrap_or_default())]).into())
+    }
+}

@@ -1,0 +1,71 @@
+"""`vsm serve --http`, the official SDK's client on it, and a person who fills in its pages."""
+
+import subprocess
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from html.parser import HTMLParser
+from pathlib import Path
+from urllib.parse import urljoin
+
+import httpx2
+from mcp import Client
+from mcp.client.session import ElicitationFnT
+from mcp.client.streamable_http import streamable_http_client
+
+from support.agent import Agent
+from support.workspace import PATIENCE, VSM, Workspace
+
+
+@contextmanager
+def listening(workspace: Workspace, *arguments: str | Path) -> Iterator[str]:
+    """Gives the URL of MCP on a server that ends with the block."""
+    command = [VSM, "serve", *arguments, "--http", "127.0.0.1:0", "--store", workspace.store]
+    with subprocess.Popen(
+        command, cwd=workspace.folder, env=workspace.environment, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            assert process.stdout
+            url = process.stdout.readline().strip()
+            assert url, "the server did not start"
+            yield url
+        finally:
+            process.kill()
+
+
+def holding(token: str) -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=PATIENCE, trust_env=False)
+
+
+@asynccontextmanager
+async def connect(
+    url: str, token: str, era: str, person: ElicitationFnT | None = None
+) -> AsyncIterator[Agent]:
+    """Without a person, the client does not declare elicitation."""
+    async with holding(token) as http:
+        transport = streamable_http_client(url, http_client=http)
+        async with Client(
+            transport, mode=era, elicitation_callback=person, read_timeout_seconds=PATIENCE
+        ) as client:
+            tools = (await client.list_tools()).tools
+            yield Agent(client, {tool.name: tool.output_schema for tool in tools})
+
+
+async def fill_in(url: str, credential: str, **answers: str) -> None:
+    """Signs in, and sends the page's form."""
+    async with httpx2.AsyncClient(timeout=PATIENCE, trust_env=False) as http:
+        await http.post(urljoin(url, "sign-in"), data={"credential": credential})
+        form = _HiddenFields()
+        form.feed((await http.get(url)).raise_for_status().text)
+        values = {f"value.{name}": answer for name, answer in answers.items()}
+        (await http.post(url, data=form.values | values)).raise_for_status()
+
+
+class _HiddenFields(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.values: dict[str, str] = {}
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        attributes = {name: value or "" for name, value in attrs}
+        if attributes.get("type") == "hidden":
+            self.values[attributes["name"]] = attributes["value"]

@@ -1,3 +1,0 @@
-//! The language server of vsm.
-//!
-//! This crate is internal: depend on `vsm`.

@@ -1,3 +1,0 @@
-//! Models of vsm machines for Kani, Verus and Creusot.
-//!
-//! This crate is internal: depend on `vsm`.

@@ -1,0 +1,189 @@
+//! `vsm run`: drive one instance in the terminal, or play a script.
+
+mod rehearsal;
+mod script;
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use vsm_core::script::{DEFAULT_CALLER, Step};
+use vsm_core::{Json, Machine};
+use vsm_runtime::config::{Config, ConfigSource};
+use vsm_runtime::driver::{Drive, Manner, Subject, conduct};
+use vsm_runtime::engine::{Caller, Deployment, Engine, Options, Report};
+use vsm_runtime::store::{IfMissing, StoreAddress};
+
+use self::rehearsal::Rehearsal;
+use super::check::{ProofFlags, proved_machines};
+use super::stored::{block_on, compile, exit_code, parse_clock};
+use super::terminal::{Terminal, show_problem};
+use super::{Failure, load, output};
+
+/// Drive one instance in the terminal, in every role; or run a script of steps
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  vsm run machines/deploy.vsm --record steps.jsonl\n  \
+                        vsm run machines/deploy.vsm --script steps.jsonl")]
+pub struct Arguments {
+    /// The machine
+    file: PathBuf,
+    /// Steps as JSON Lines, or `-` for standard input, run without proving and without a real host
+    #[arg(long, value_name = "STEPS.jsonl")]
+    #[arg(conflicts_with_all = ["record", "rehearse", "style", "config", "store", "clock"])]
+    script: Option<PathBuf>,
+    /// Save the steps, with the host's answers, as a script
+    #[arg(long, value_name = "STEPS.jsonl")]
+    record: Option<PathBuf>,
+    /// Play the host and the timers yourself, and skip the proof [default when there is no vsm.toml]
+    #[arg(long, conflicts_with_all = ["config", "store"])]
+    rehearse: bool,
+    /// The style of prompt to prefer to `human`
+    #[arg(long, value_name = "NAME")]
+    style: Option<String>,
+    /// The bindings of queries and effects [default: the vsm.toml beside the machine]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Keep the instance: `sqlite:PATH` or `postgres://…` [default: memory]
+    #[arg(long, value_name = "URL")]
+    store: Option<StoreAddress>,
+    /// Fix what `now()` gives, such as 2026-01-31T09:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = parse_clock)]
+    clock: Option<i64>,
+    /// Use real bindings although some properties are neither proved nor refuted
+    #[arg(long)]
+    allow_unproved: bool,
+    #[command(flatten)]
+    proof: ProofFlags,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+    let machine = load::machine(&arguments.file)?;
+    if let Some(script) = &arguments.script {
+        return script::run(&machine, script);
+    }
+    block_on(async {
+        let deployment = arguments.deploy(machine)?;
+        let manner = Manner {
+            style: arguments.style.clone(),
+            takes_secrets: true,
+            skips_time: deployment.bindings.is_none(),
+            ..Manner::default()
+        };
+        // Opened first, so that nobody answers a whole run and then finds that it cannot be saved.
+        let record = arguments.record.as_deref().map(Record::open).transpose()?;
+        let name = deployment.machine.name.clone();
+        let store = arguments.store.clone().unwrap_or(StoreAddress::Memory).open(IfMissing::Create).await?;
+        let options = Options {
+            store,
+            compile,
+            deployments: vec![deployment],
+            bindings: None,
+            fixed_time: arguments.clock,
+        };
+        let engine = Engine::open(options).await?;
+        let mut instance = None;
+        let last = drive(&engine, &name, manner, &mut instance).await;
+        engine.close().await;
+        if let Some((record, instance)) = record.zip(instance.as_deref()) {
+            record.write(&engine, instance).await?;
+        }
+        Ok(conclude(&last?, arguments.store.is_some()))
+    })
+}
+
+impl Arguments {
+    fn deploy(&self, machine: Machine) -> Result<Deployment, Failure> {
+        let source = ConfigSource::find(self.config.as_deref(), &self.file)?;
+        let has_host = !(machine.queries.is_empty() && machine.effects.is_empty());
+        let is_for_real = self.store.is_some() || self.config.is_some() || (has_host && source.path.exists());
+        let machine = Arc::new(machine);
+        if self.rehearse || !is_for_real {
+            output::eprint(format_args!("Rehearsing {}: nothing is proved, stored or sent.\n", machine.name));
+            return Ok(Deployment { host: Arc::new(Rehearsal(machine.clone())), machine, bindings: None });
+        }
+        let way_out = |failure: Failure| failure.help("`--rehearse` runs it without a proof or a real host");
+        let paths = std::slice::from_ref(&self.file);
+        let proved = proved_machines(paths, self.allow_unproved, &self.proof).map_err(way_out)?.pop();
+        let machine = proved.map_or(machine, |proved| Arc::new(proved.machine));
+        let host = Config::parse(&source)?.bind(&[&machine]).map_err(|error| way_out(error.into()))?;
+        output::eprint(format_args!("Effects are real: they are bound by `{}`.\n", source.path.display()));
+        Ok(Deployment { machine, host: Arc::new(host), bindings: Some(source) })
+    }
+}
+
+/// Goes on after a refusal, for as long as the person has something to answer and is still there.
+async fn drive(
+    engine: &Arc<Engine>,
+    machine: &str,
+    manner: Manner,
+    instance: &mut Option<String>,
+) -> Result<Report, Failure> {
+    let caller = Caller::operator(DEFAULT_CALLER, None);
+    loop {
+        let (known, mut terminal) = (instance.clone(), Terminal::default());
+        let subject = known.as_deref().map_or(Subject::Machine(machine), Subject::Instance);
+        let mut drive = Drive::new(engine, &caller, subject, manner.clone());
+        let report = conduct(&mut drive, &mut terminal).await;
+        *instance = drive.instance().map(str::to_owned);
+        let report = report?;
+        if report.is_ok() || report.text("person") == Some("cancelled") {
+            return Ok(report);
+        }
+        show_problem(report.text("message").unwrap_or_default());
+        let is_stuck = report.text("outcome") == Some("fault") || report.text("code") == Some("in_doubt");
+        let is_refused_start = instance.is_none() && report.text("code") == Some("declined");
+        if is_stuck || is_refused_start || terminal.questions == 0 {
+            return Ok(report);
+        }
+    }
+}
+
+fn conclude(last: &Report, is_stored: bool) -> ExitCode {
+    let awaited = last.get("waiting_for").and_then(Json::as_array).unwrap_or_default();
+    let awaited: Vec<_> = awaited.iter().filter_map(Json::as_str).collect();
+    let summary = match (last.text("state"), last.text("status")) {
+        (None, _) => "Nothing was started.".to_owned(),
+        (Some(state), Some("ended")) => format!("Ended in {state}."),
+        (Some(state), Some("waiting")) if awaited.is_empty() => format!("No step can be taken in {state}."),
+        (Some(state), Some("waiting")) => format!("In {state}, waiting for: {}.", awaited.join(", ")),
+        (Some(state), _) => format!("Stopped in {state}."),
+    };
+    let instance = last.text("instance").filter(|_| is_stored).map(|id| format!(" The instance is {id}."));
+    output::print(format_args!("{summary}{}\n", instance.unwrap_or_default()));
+    exit_code(last.is_ok() || last.text("person") == Some("cancelled"))
+}
+
+struct Record<'r> {
+    path: &'r Path,
+    file: File,
+}
+
+impl<'r> Record<'r> {
+    /// What the file holds stays until there are steps to put in its place.
+    fn open(path: &'r Path) -> Result<Self, Failure> {
+        let file = File::options().create(true).append(true).open(path);
+        Ok(Self { path, file: file.map_err(|error| Self::failure(path, &error))? })
+    }
+
+    async fn write(mut self, engine: &Engine, instance: &str) -> Result<(), Failure> {
+        let (mut script, mut from) = (String::new(), 1);
+        loop {
+            let page = engine.log(instance, from).await?;
+            let Some(last) = page.last() else { break };
+            from = last.sequence + 1;
+            for entry in page.iter().filter(|entry| entry.is_step()) {
+                script += &format!("{}\n", Step::from_json(&entry.entry).map_err(Failure::new)?.to_json());
+            }
+        }
+        let is_regular = self.file.metadata().is_ok_and(|about| about.is_file());
+        let emptied = if is_regular { self.file.set_len(0) } else { Ok(()) };
+        let written = emptied.and_then(|()| self.file.write_all(script.as_bytes()));
+        written.map_err(|error| Self::failure(self.path, &error))
+    }
+
+    fn failure(path: &Path, error: &std::io::Error) -> Failure {
+        Failure::new(format!("cannot write `{}`: {error}", path.display()))
+    }
+}
