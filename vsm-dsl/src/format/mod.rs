@@ -52,8 +52,15 @@ pub fn format(text: &str) -> Result<String, Vec<Diagnostic>> {
     })
 }
 
-/// The text laid out, and all that laying it out must keep: its tokens and its comments.
-fn pass(text: &str) -> Result<(String, (String, Vec<String>)), Vec<Diagnostic>> {
+/// All that laying a text out must keep.
+#[derive(PartialEq)]
+struct Content {
+    tokens: String,
+    comments: Vec<String>,
+}
+
+/// The text laid out, and its content before that.
+fn pass(text: &str) -> Result<(String, Content), Vec<Diagnostic>> {
     let errors = syntax::parse(0, text).diagnostics;
     let laid_out = |tree: &Tree<'_>, scanned: &syntax::Scanned| {
         let mut tokens = String::new();
@@ -63,7 +70,7 @@ fn pass(text: &str) -> Result<(String, (String, Vec<String>)), Vec<Diagnostic>> 
         });
         let comments =
             scanned.comments.iter().map(|range| text[range.clone()].trim_end().to_owned()).collect();
-        (printer::print(&layout::lay_out(text, tree, &scanned.comments)), (tokens, comments))
+        (printer::print(&layout::lay_out(text, tree, &scanned.comments)), Content { tokens, comments })
     };
     errors.is_empty().then(|| syntax::with_tree(text, laid_out)).flatten().ok_or(errors)
 }

@@ -165,6 +165,7 @@ impl Shape {
 
 impl Field {
     /// The name in JSON.
+    #[expect(clippy::misnamed_getters, reason = "callers only ever see the name in JSON")]
     pub const fn name(&self) -> &'static str {
         self.names.json_name
     }
@@ -187,6 +188,7 @@ impl Field {
 
 impl Variant {
     /// The name in JSON.
+    #[expect(clippy::misnamed_getters, reason = "callers only ever see the name in JSON")]
     pub const fn name(&self) -> &'static str {
         self.names.json_name
     }
