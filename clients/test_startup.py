@@ -10,9 +10,11 @@ from support.workspace import MACHINES
 
 pytestmark = pytest.mark.anyio
 REFUND = (MACHINES / "refund.vsm").read_text()
+# An example that shows a bug is refuted, and so cannot be served.
+SERVED = sorted(set(MACHINES.glob("*.vsm")) - set(MACHINES.glob("*_bug.vsm")))
 
 
-@pytest.mark.parametrize("machine", sorted(MACHINES.glob("*.vsm")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("machine", SERVED, ids=lambda path: path.stem)
 async def test_each_example_lists_tools_with_plain_valid_schemas(workspace, era, machine):
     async with connect(workspace, machine, era) as agent:
         tools = (await agent.client.list_tools()).tools
