@@ -15,22 +15,10 @@ pub struct Error {
 pub enum ErrorKind {
     /// A machine or a derived type cannot be read, or has an error.
     Invalid,
-    /// The prover found a run that breaks a property.
-    Refuted,
-    /// The prover could neither prove nor refute a property.
-    Unproved,
     /// A value is outside its type, or a request makes no sense.
     BadInput,
-    /// Machines, hosts and tools do not fit together.
-    Setup,
-    /// The store failed, and nothing was written.
-    Store,
-    /// The store failed, and the step may have been taken. Look at the instance before calling again.
-    Unconfirmed,
     /// A generator found no value that meets a type's rules.
     NoValue,
-    /// A question was declined or dismissed, or nobody could be asked.
-    Unanswered,
     /// A script's result is not the one that was expected.
     Mismatch,
 }

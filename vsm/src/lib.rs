@@ -2,11 +2,9 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | none | Machines compiled to Rust types, with no async runtime, HTTP or database |
-//! | `build` | The same code from a build script |
-//! | `server` | Stored instances, served over MCP |
-//! | `http`, `postgres`, `sqlite` | Those bindings and stores, with `server` |
+//! | none | [`Elicit`] types, and machines to run scripts on, with no async runtime, HTTP or database |
 //! | `cli` | The `vsm` command |
+//! | `http`, `postgres`, `sqlite` | The command's bindings and stores of those kinds |
 //! | `generate` | Seeded values of any type |
 //!
 //! Those are on by default. `proptest` adds strategies, and `chrono`, `jiff`, `time`, `url` and `uuid` let
@@ -27,12 +25,6 @@ pub use machine::Machine;
 pub use script::Script;
 pub use vsm_core::Json;
 pub use vsm_macros::Elicit;
-
-/// What generated code calls. It may change in any release.
-#[doc(hidden)]
-pub mod __private {
-    pub use {schemars, serde, serde_json};
-}
 
 /// Runs the manual's examples.
 #[cfg(doctest)]

@@ -10,14 +10,10 @@ use vsm_dsl::Compilation;
 
 use crate::{Error, ErrorKind, Script};
 
-/// A checked machine, ready to be served, scripted or asked for values. Cloning is cheap.
-///
-/// It is proved when it is served, unless `machine!` has proved it already.
+/// A checked machine, ready to be scripted or asked for values. It has not been proved. Cloning is cheap.
 #[derive(Clone)]
 pub struct Machine {
     pub(crate) model: Arc<vsm_core::Machine>,
-    #[expect(dead_code, reason = "only serving asks for a proof")]
-    pub(crate) is_proved: bool,
 }
 
 impl Machine {
@@ -59,7 +55,7 @@ impl Machine {
         let errors: Vec<_> = errors.map(|error| error.render(&compilation.sources, false)).collect();
         let message = match compilation.machine {
             _ if !errors.is_empty() => errors.join("\n\n"),
-            Some(model) => return Ok(Self { model: Arc::new(model), is_proved: false }),
+            Some(model) => return Ok(Self { model: Arc::new(model) }),
             None => format!(
                 "`{}` is a library, not a machine\nhelp: name a file that has a `machine Name;` line",
                 compilation.sources.files.first().map_or("", |file| &file.path)

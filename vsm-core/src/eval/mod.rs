@@ -29,7 +29,7 @@ pub use outcome::{Breach, Commit, Fault, Outcome, Refusal, RefusalCode};
 pub(crate) use outlook::narrowed;
 pub use outlook::obstacle;
 
-use crate::model::{EffectId, Expr, Machine, Prompt, QueryId, StateId};
+use crate::model::{EffectId, Expr, Machine, QueryId, StateId};
 use crate::types::Type;
 use crate::value::{Items, Value};
 
@@ -131,16 +131,6 @@ pub(crate) fn broken_refinement(machine: &Machine, value: &Value, ty: &Type) -> 
 /// Whether a predicate's `condition`, which does not use `old`, is true of `configuration`.
 pub fn holds(machine: &Machine, configuration: &Configuration, condition: &Expr) -> bool {
     Evaluator::between_steps(machine, configuration).truth(condition).unwrap_or(false)
-}
-
-/// The wording of `style` among `prompts`, or else the one without a style, with its values filled in.
-pub fn prompt(
-    machine: &Machine,
-    configuration: Option<&Configuration>,
-    prompts: &[Prompt],
-    style: &str,
-) -> Option<String> {
-    wording(machine, configuration, &[], styled(prompts, &[style])?)
 }
 
 impl Configuration {

@@ -10,7 +10,7 @@ mod surveyor;
 
 pub use draft::Draft;
 use serde_json::{Map, json};
-pub use surveyor::{Check, Need, Surveyor};
+pub use surveyor::{Need, Surveyor};
 
 use crate::types::{NumberType, TextType};
 use crate::{Json, Machine, Type, schema};

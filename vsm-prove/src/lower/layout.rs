@@ -265,8 +265,7 @@ impl Store<'_> {
         let variable =
             self.terms.linear(slot).as_atom().and_then(|atom| self.terms.as_variable(Node::Atom(atom)));
         if let Some(variable) = variable.filter(|_| slot != value || exists.before != exists.after) {
-            let slot = &self.slots[variable.index() - self.slots[0].variable.index()];
-            let rest = self.terms.constant(slot.rest);
+            let rest = self.terms.constant(self.slots[variable.index()].rest);
             self.updates.push((variable, Scalar::Number(self.terms.select(exists.after, value, rest))));
         }
     }

@@ -40,8 +40,7 @@ pub struct Search<'s> {
     team: Team<'s>,
     induction: Induction,
     lemmas: FxHashSet<Lemma>,
-    /// The runs that met goals other than faults.
-    pub paths: Vec<Path>,
+    paths: Vec<Path>,
     failed_replays: Vec<u32>,
     ration: u64,
     /// No property has a shorter run than one more than this, other than those already found.

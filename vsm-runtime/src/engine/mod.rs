@@ -192,7 +192,7 @@ pub fn wall_clock() -> i64 {
     i64::try_from(elapsed.as_millis()).unwrap_or(i64::MAX)
 }
 
-pub(crate) async fn sealing_key(store: &dyn Store) -> Result<String, StoreError> {
+async fn sealing_key(store: &dyn Store) -> Result<String, StoreError> {
     if let Some(key) = store.record(SEALING_KEY).await? {
         return Ok(key);
     }

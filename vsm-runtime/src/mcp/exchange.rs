@@ -35,7 +35,6 @@ pub struct Exchange {
     returned: Option<(String, InputResponses)>,
     /// For the next interview: where it was, with the answer heard.
     resumed: Option<Result<Progress, Error>>,
-    notes: Vec<Json>,
     questions: u32,
     may_elicit: bool,
     /// The links that a legacy client is yet to hear the end of.
@@ -56,7 +55,6 @@ struct Round {
     key: String,
     questions: u32,
     progress: Progress,
-    notes: Vec<Json>,
 }
 
 impl Exchange {
@@ -76,7 +74,6 @@ impl Exchange {
             returned: request_state
                 .map(|state| (state.to_owned(), input_responses.cloned().unwrap_or_default())),
             resumed: None,
-            notes: Vec::new(),
             questions: 0,
             may_elicit: true,
             completions: Vec::new(),
@@ -86,11 +83,6 @@ impl Exchange {
     /// Asks the client nothing, whatever it has declared.
     pub fn without_elicitation(self) -> Self {
         Self { may_elicit: false, ..self }
-    }
-
-    /// Sealed with each round and given back by [`Exchange::resume`]. The client can read them.
-    pub fn notes(&mut self) -> &mut Vec<Json> {
-        &mut self.notes
     }
 
     /// Takes in what a modern client has come back with, if it has. It does so once.
@@ -120,7 +112,7 @@ impl Exchange {
             // The interview asks again.
             (None, Ok(None)) => {}
         }
-        (self.notes, self.questions, self.resumed) = (round.notes, round.questions, Some(Ok(round.progress)));
+        (self.questions, self.resumed) = (round.questions, Some(Ok(round.progress)));
         Ok(())
     }
 
@@ -254,8 +246,7 @@ impl Exchange {
             Kind::Affirm => "confirm",
             Kind::Link { .. } => "link",
         };
-        let (notes, progress) = (self.notes.clone(), progress.clone());
-        let round = Round { key: key.to_owned(), questions: self.questions, progress, notes };
+        let round = Round { key: key.to_owned(), questions: self.questions, progress: progress.clone() };
         let request = (key.to_owned(), InputRequest::Elicitation(ElicitRequest::new(params)));
         InputRequiredResult::new(Some([request].into()), Some(self.sealer.seal(&round, &self.binding)))
     }

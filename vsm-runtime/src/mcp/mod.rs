@@ -83,16 +83,7 @@ struct ToolCall<'c> {
     context: &'c RequestContext<RoleServer>,
 }
 
-/// The tools that an agent is offered for `machine`.
-pub fn tools_of(machine: Arc<Machine>) -> Result<Vec<Tool>, CatalogueError> {
-    Ok(Catalogue::new([&machine].into_iter(), &Settings::default())?.list(&Caller::agent("")))
-}
-
 impl Tools {
-    pub fn new(engine: Arc<Engine>) -> Result<Self, CatalogueError> {
-        Self::with(engine, Settings::default())
-    }
-
     pub fn with(engine: Arc<Engine>, settings: Settings) -> Result<Self, CatalogueError> {
         if engine.sealing_key().len() < 32 {
             return Err(CatalogueError::ShortKey);
@@ -105,11 +96,6 @@ impl Tools {
     /// The same for as long as the process lives.
     pub fn list(&self, caller: &Caller) -> Vec<Tool> {
         self.catalogue.list(caller)
-    }
-
-    /// Whether `name` is one of these tools, for any caller.
-    pub fn owns(&self, name: &str) -> bool {
-        self.catalogue.has(name)
     }
 
     /// What a model should know before it uses the tools.

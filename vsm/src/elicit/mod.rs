@@ -21,7 +21,6 @@
 mod bounds;
 mod collections;
 mod declarations;
-mod fit;
 mod foreign;
 mod model;
 mod scalars;

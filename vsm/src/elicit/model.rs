@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
-use vsm_core::json::{Problem, ReadOptions, Reader};
+use vsm_core::json::{Problem, Reader};
 use vsm_core::model::TransitionId;
 use vsm_core::types::Field;
 use vsm_core::{Json, Value, schema};
@@ -50,33 +50,16 @@ impl Model {
     }
 
     pub fn read<T: Elicit>(&self, json: &Json) -> Result<T, Error> {
-        self.read_with(Reader::for_caller(&self.machine), self.name, json)
-    }
-
-    /// Reads what a machine passed as `name`, which may have more fields than `T`.
-    #[expect(dead_code, reason = "for hosts")]
-    pub fn read_argument<T: Elicit>(&self, name: &str, json: &Json) -> Result<T, Error> {
-        self.read_with(Reader::for_host(&self.machine, ReadOptions::default()), name, json)
+        let name = self.name;
+        let value = Reader::for_caller(&self.machine).value(name, json, &self.field.ty);
+        self.decode(&value.map_err(|problems| Error::new(ErrorKind::BadInput, problems))?).map_err(
+            |Problem { path, message }| Error::new(ErrorKind::BadInput, format!("{name}{path}: {message}")),
+        )
     }
 
     /// The value must fit the type, so only a check that is written in Rust can fail.
     pub fn decode<T: Elicit>(&self, value: &Value) -> Result<T, Problem> {
         T::__decode(&value.to_json(&self.field.ty))
-    }
-
-    fn read_with<T: Elicit>(&self, reader: Reader<'_>, name: &str, json: &Json) -> Result<T, Error> {
-        let value = reader.value(name, json, &self.field.ty);
-        self.decode(&value.map_err(|problems| Error::new(ErrorKind::BadInput, problems))?).map_err(
-            |Problem { path, message }| Error::new(ErrorKind::BadInput, format!("{name}{path}: {message}")),
-        )
-    }
-}
-
-impl Declarations {
-    /// A machine that holds these types and does nothing.
-    #[expect(dead_code, reason = "for hosts")]
-    pub(crate) fn compile(&self) -> Result<Arc<vsm_core::Machine>, Error> {
-        compile_beside(self, "Types", "")
     }
 }
 

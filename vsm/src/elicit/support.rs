@@ -1,9 +1,8 @@
-//! What the code written by `#[derive(Elicit)]` and `#[vsm::host]` calls. It is no stable interface.
+//! What the code written by `#[derive(Elicit)]` calls. It is no stable interface.
 
 pub use vsm_core::Json;
 pub use vsm_core::json::Problem;
 
-pub use super::fit::{gives_result, takes_argument};
 pub use super::shape::{Body, Declared, Format, Kind, Names};
 
 pub fn problem(message: impl Into<String>) -> Problem {
