@@ -2,6 +2,8 @@
 
 use std::fmt::Write as _;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 use crate::model::Prop;
 use crate::types::{Field, Type};
 use crate::value::Value;
@@ -73,6 +75,17 @@ pub fn visible(text: &str) -> String {
         }
     }
     shown
+}
+
+/// The start of a name that a caller gave, fit to be quoted back in a message.
+pub fn excerpt(text: &str) -> String {
+    visible(&text.chars().take(80).collect::<String>())
+}
+
+/// Escapes all that could mean something in any part of a URL.
+pub fn percent_encoded(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
 }
 
 /// `a, b or c`.

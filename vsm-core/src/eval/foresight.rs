@@ -1,7 +1,5 @@
 //! What can be told about a call before all its arguments are known: choices, wording and addresses.
 
-use std::fmt::Write as _;
-
 use super::evaluator::{Evaluator, Stop};
 use super::{Answers, Call, Configuration, Question};
 use crate::model::{Expr, LocalId, Machine, Prompt, QueryId, Template, TemplatePart};
@@ -67,13 +65,7 @@ pub fn address(machine: &Machine, configuration: &Configuration, template: &Temp
         if matches!(text.as_str(), "." | "..") && !address.contains(['?', '#']) {
             return None;
         }
-        for byte in text.bytes() {
-            if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
-                address.push(byte.into());
-            } else {
-                write!(address, "%{byte:02X}").ok()?;
-            }
-        }
+        address += &show::percent_encoded(&text);
     }
     Some(address)
 }

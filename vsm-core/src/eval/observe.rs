@@ -65,10 +65,7 @@ impl Observer<'_> {
         let (transition, role, caller) = (TransitionId::START, RoleId::HOST, DEFAULT_CALLER.into());
         let call = Call { transition, arguments: Vec::new(), role, caller, now: self.now };
         let answers = Answers::default();
-        let evaluator = match self.configuration {
-            Some(configuration) => Evaluator::between_steps(self.machine, configuration),
-            None => Evaluator::for_constants(self.machine),
-        };
+        let evaluator = Evaluator::outside_steps(self.machine, self.configuration);
         let mut evaluator =
             Evaluator { step: Some((&call, &answers)), locals: self.locals.to_vec(), ..evaluator };
         let plain = |what: &str| Objection { what: what.to_owned(), values: Vec::new() };

@@ -121,7 +121,7 @@ impl fmt::Debug for Draft {
 }
 
 /// Whether the path `name` is `whole`, or a part of it.
-fn is_within(name: &str, whole: &str) -> bool {
+pub fn is_within(name: &str, whole: &str) -> bool {
     whole.is_empty() || name.strip_prefix(whole).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 

@@ -8,7 +8,7 @@ mod leaf;
 mod parts;
 mod surveyor;
 
-pub use draft::Draft;
+pub use draft::{Draft, is_within};
 use serde_json::{Map, json};
 pub use surveyor::{Need, Surveyor};
 

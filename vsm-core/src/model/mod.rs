@@ -325,6 +325,10 @@ impl State {
 }
 
 impl Transition {
+    pub fn takes_secret(&self) -> bool {
+        self.parameters.iter().any(|parameter| matches!(parameter.field.ty.base(), Type::Secret))
+    }
+
     /// Whether some path through the body has a `run`.
     pub fn runs_effect(&self) -> bool {
         let mut found = false;

@@ -49,7 +49,7 @@ impl<'d> Drive<'d> {
         let report = match (self.instance(), self.subject) {
             (Some(id), _) => self.engine.status_after(self.caller, id, members).await?,
             (None, Subject::Machine(name) | Subject::Instance(name)) => {
-                let machine = self.engine.machines().find(|machine| machine.name == name);
+                let machine = self.engine.machine_named(name);
                 Report::without_instance(machine.map(|machine| &**machine), members)
             }
         };
@@ -100,7 +100,7 @@ impl<'d> Drive<'d> {
 
     async fn start(&mut self) -> Result<Option<Turn<Report>>, Error> {
         let (Subject::Machine(name) | Subject::Instance(name)) = self.subject;
-        if self.engine.machines().any(|machine| machine.name == name) {
+        if self.engine.machine_named(name).is_some() {
             self.progress.step.call = Some("start".to_owned());
             return self.take(TransitionId::START, None).await;
         }
@@ -144,7 +144,7 @@ impl<'d> Drive<'d> {
         instance: Option<&Instance>,
     ) -> Result<Option<Turn<Report>>, Error> {
         let (Subject::Machine(name) | Subject::Instance(name)) = self.subject;
-        let served = self.engine.machines().find(|machine| machine.name == name).map(|machine| &**machine);
+        let served = self.engine.machine_named(name).map(|machine| &**machine);
         let Some(machine) = instance.map(Instance::machine).or(served) else { return Ok(None) };
         if let Some((instance, delay)) = instance.zip(machine[id].after) {
             self.engine.skip_to(instance.configuration.entered.saturating_add(delay));

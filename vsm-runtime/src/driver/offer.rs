@@ -8,7 +8,7 @@ use vsm_core::time::format_duration;
 use vsm_core::{Machine, show};
 
 use super::{Manner, Question};
-use crate::engine::{Acting, Caller};
+use crate::engine::{Acting, Caller, is_at_client};
 
 pub(super) struct Offer<'o> {
     machine: &'o Machine,
@@ -29,10 +29,10 @@ impl<'o> Offer<'o> {
         manner: &'o Manner,
     ) -> Self {
         let machine = view.machine;
-        let is_at_client = caller.roles.iter().any(|role| role == "agent" || role == "user");
+        let has_client = caller.roles.iter().any(|role| is_at_client(role));
         let (within_reach, beyond_reach) = view.next().into_iter().partition(|&id| match machine[id].after {
             Some(_) => manner.skips_time && caller.is_operator,
-            None => caller.acting(machine, id).is_some() || (is_at_client && machine[id].url.is_some()),
+            None => caller.acting(machine, id).is_some() || (has_client && machine[id].url.is_some()),
         });
         Self { machine, configuration, caller, manner, within_reach, beyond_reach }
     }

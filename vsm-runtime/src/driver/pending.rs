@@ -8,7 +8,7 @@ use vsm_core::{Json, Machine};
 use super::offer::link_of;
 use super::stored::{QUESTIONS, StoredQuestion};
 use crate::engine::instance::Instance;
-use crate::engine::{Caller, Engine, Error};
+use crate::engine::{Caller, Engine, Error, is_at_client};
 use crate::store::{Filter, PAGE_SIZE};
 
 #[derive(Clone, Debug)]
@@ -84,8 +84,7 @@ impl Engine {
     pub async fn pending(&self, viewer: &Caller) -> Result<Vec<Pending>, Error> {
         let mut all = self.questions(viewer, None).await?;
         let (mut steps, mut after) = (Vec::new(), String::new());
-        let has_named_role =
-            viewer.is_operator || viewer.roles.iter().any(|role| role != "agent" && role != "user");
+        let has_named_role = viewer.is_operator || viewer.roles.iter().any(|role| !is_at_client(role));
         let owner = Some(viewer.name.as_str()).filter(|_| !has_named_role);
         loop {
             let filter = Filter { after: &after, owner, only_open: true, ..Filter::default() };

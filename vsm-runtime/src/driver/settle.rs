@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use vsm_core::eval::RefusalCode;
-use vsm_core::show::visible;
+use vsm_core::show::excerpt;
 
 use super::step::Taking;
 use super::stored::{Slot, StoredQuestion};
@@ -60,7 +60,7 @@ impl<'s> Settle<'s> {
     }
 
     fn gone(&self) -> Turn<Report> {
-        let id = visible(&self.id.chars().take(80).collect::<String>());
+        let id = excerpt(self.id);
         let message =
             format!("there is no open question `{id}`: it has been answered, has changed or has expired");
         Turn::Done(Report::without_instance(None, refused(RefusalCode::Conflict, message)))

@@ -11,7 +11,6 @@ use vsm_core::result::Members;
 use super::progress::MOST_WRONG_ANSWERS;
 use super::stored::Slot;
 use super::{Interview, Kind, Manner, Progress, Question, Turn, Watch};
-use crate::engine::evaluation::is_secret;
 use crate::engine::report::refused;
 use crate::engine::{self, Dialogue, Engine, Error, Reply, Report, Request, Silence, Topic};
 
@@ -158,8 +157,7 @@ impl Taking<'_> {
         let is_for_agent = self.progress.step.is_agents;
         let styles = self.manner.styles(is_for_agent);
         let surveyor = Surveyor { machine, configuration, styles: &styles, takes_nested: is_for_agent };
-        let has_secret = machine[question.transition].parameters.iter().any(|it| is_secret(&it.field));
-        if has_secret && !self.manner.takes_secrets {
+        if machine[question.transition].takes_secret() && !self.manner.takes_secrets {
             return self.send_to_page(surveyor.invitation(question.transition)).await;
         }
         let mut answers = Answers::default();

@@ -30,7 +30,7 @@ pub use attention::Tending;
 pub use instance::{EffectStatus, Summary};
 pub use oversight::Observation;
 pub use report::Report;
-pub(crate) use request::{Acting, Consent};
+pub(crate) use request::{Acting, Consent, is_at_client};
 pub use request::{Caller, Dialogue, Question, Reply, Request, Silence, Topic};
 pub use settlement::Resolution;
 use tokio_util::sync::CancellationToken;
@@ -127,6 +127,10 @@ impl Engine {
     /// A secret for signing what a client must bring back unchanged. It survives restarts.
     pub fn sealing_key(&self) -> &[u8] {
         self.sealing_key.as_bytes()
+    }
+
+    pub(crate) fn machine_named(&self, name: &str) -> Option<&Arc<Machine>> {
+        self.machines().find(|machine| machine.name == name)
     }
 
     /// The version that new instances of `machine` get, and the bindings that they are served with.

@@ -2,7 +2,7 @@
 
 use vsm_core::eval::{Refusal, RefusalCode};
 use vsm_core::result::{Members, View, refusal_members};
-use vsm_core::show::visible;
+use vsm_core::show::excerpt;
 use vsm_core::{Json, Machine};
 
 use super::instance::Instance;
@@ -65,7 +65,7 @@ impl Report {
 
     /// The same whether the instance is missing or belongs to someone else.
     pub(super) fn unknown_instance(machine: Option<&Machine>, id: &str) -> Self {
-        let id = visible(&id.chars().take(80).collect::<String>());
+        let id = excerpt(id);
         let of = machine.map(|machine| format!(" of `{}`", machine.name)).unwrap_or_default();
         let message = format!("there is no instance `{id}`{of}; pass the `instance` that `start` gave");
         Self::without_instance(machine, refused(RefusalCode::UnknownInstance, message))

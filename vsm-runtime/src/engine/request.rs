@@ -157,7 +157,7 @@ impl Caller {
     }
 }
 
-fn is_at_client(role: &str) -> bool {
+pub(crate) fn is_at_client(role: &str) -> bool {
     matches!(role, "agent" | "user")
 }
 

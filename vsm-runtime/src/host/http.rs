@@ -10,7 +10,7 @@ use reqwest::{Client, Method, Url};
 use vsm_core::Json;
 
 use super::output::Captured;
-use super::template::{Part, Placeholder, Template, percent_encoded, plain_text};
+use super::template::{Part, Placeholder, Template, plain_text};
 use super::{Answer, Host, Limits, PendingAnswer, Request, Statuses};
 
 const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -132,7 +132,7 @@ impl UrlTemplate {
 
     /// Without a body, the arguments that the address does not mention join its query.
     fn fill(&self, request: &Request, has_body: bool) -> Result<Url, String> {
-        let text = self.template.fill(request, percent_encoded);
+        let text = self.template.fill(request, vsm_core::show::percent_encoded);
         // No escape keeps `..` from climbing the path, and an empty segment names a whole collection.
         let plain = self.template.fill(request, |_| "x".to_owned());
         if odd_segments(&text) != odd_segments(&plain) {

@@ -41,7 +41,7 @@ fn spellings<'s>(secrets: impl Iterator<Item = &'s String>) -> Vec<String> {
             Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
             _ => format!("\\u{unit:04x}"),
         });
-        let in_url = super::template::percent_encoded(secret);
+        let in_url = vsm_core::show::percent_encoded(secret);
         all.extend([in_ascii_json.collect(), in_json.to_owned(), in_url, secret.clone()]);
     }
     all.sort_by_key(|spelling| std::cmp::Reverse(spelling.len()));

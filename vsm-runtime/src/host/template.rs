@@ -1,6 +1,5 @@
 //! Text with `{name}` placeholders, and the values that placeholders stand for.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use vsm_core::Json;
 
 use super::Request;
@@ -99,10 +98,4 @@ pub(super) fn plain_text(value: &Json) -> String {
         Json::Null => String::new(),
         other => other.to_string(),
     }
-}
-
-/// Escapes all that could mean something in any part of a URL.
-pub(super) fn percent_encoded(text: &str) -> String {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-    utf8_percent_encode(text, RESERVED).to_string()
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use vsm_core::eval::RefusalCode;
-use vsm_core::form::Input;
+use vsm_core::form::{Input, is_within};
 use vsm_core::result::Members;
 use vsm_core::show::{alternatives, visible};
 use vsm_core::{Json, Machine};
@@ -134,11 +134,7 @@ impl<'d> AgentDrive<'d> {
         {
             members = inner.clone();
         }
-        let is_known = |name: &str| {
-            parameters
-                .iter()
-                .any(|it| name.strip_prefix(it).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
-        };
+        let is_known = |name: &str| parameters.iter().any(|parameter| is_within(name, parameter));
         let is_real = call.as_deref().is_some_and(|call| machine.transition_named(call).is_some());
         if let Some((name, _)) = members.iter().find(|(name, _)| is_real && !is_known(name)) {
             let known = alternatives(parameters.iter().map(|name| format!("`{name}`")));
@@ -252,7 +248,7 @@ impl<'d> AgentDrive<'d> {
         let (Subject::Instance(named) | Subject::Machine(named)) = self.subject;
         Ok(match self.drive.instance() {
             Some(id) => self.engine.load(id).await?.map(|instance| instance.version.machine.clone()),
-            None => self.engine.machines().find(|machine| machine.name == named).cloned(),
+            None => self.engine.machine_named(named).cloned(),
         })
     }
 }

@@ -11,7 +11,6 @@ use vsm_core::{Machine, eval, schema};
 
 use super::envelope::{instance_schema, request_id_schema, revision_schema};
 use super::{Settings, describe, driving, status};
-use crate::engine::evaluation::is_secret;
 use crate::engine::{Acting, Caller};
 
 /// These serve all machines, so no transition's tool may take their names.
@@ -148,11 +147,9 @@ impl Catalogue {
 
 /// A secret never comes as a tool's argument, not even from a caller who is the person.
 fn acting<'c>(caller: &'c Caller, machine: &Machine, id: TransitionId) -> Option<Acting<'c>> {
-    caller.acting(machine, id).map(|acting| if has_secret(&machine[id]) { Acting::ForPerson } else { acting })
-}
-
-pub(super) fn has_secret(transition: &Transition) -> bool {
-    transition.parameters.iter().any(|parameter| is_secret(&parameter.field))
+    caller
+        .acting(machine, id)
+        .map(|acting| if machine[id].takes_secret() { Acting::ForPerson } else { acting })
 }
 
 fn check_name(name: &str) -> Result<(), CatalogueError> {

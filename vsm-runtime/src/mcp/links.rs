@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rmcp::model::{
@@ -16,6 +16,7 @@ use vsm_core::model::{Target, TransitionId};
 
 use super::{ToolCall, Tools, respond};
 use crate::driver::{Kind, Question, Watch, link_of};
+use crate::engine::versions::lock;
 use crate::engine::{Error, Report};
 
 const URL_ELICITATION_REQUIRED: ErrorCode = ErrorCode(-32042);
@@ -84,7 +85,7 @@ impl Completion {
 
 impl OpenedLinks {
     pub(super) fn note(&self, caller: &str, report: &Report) {
-        let mut all = self.all();
+        let mut all = lock(&self.0);
         all.retain(|_, (_, opened_at)| opened_at.elapsed() < LONGEST_WATCH);
         if let Some((id, revision)) = report.text("instance").zip(report.revision()) {
             all.insert((caller.to_owned(), id.to_owned()), (revision, Instant::now()));
@@ -93,11 +94,7 @@ impl OpenedLinks {
 
     fn is_open(&self, caller: &str, report: &Report) -> bool {
         let key = (caller.to_owned(), report.text("instance").unwrap_or_default().to_owned());
-        self.all().get(&key).is_some_and(|(revision, _)| Some(*revision) == report.revision())
-    }
-
-    fn all(&self) -> MutexGuard<'_, HashMap<(String, String), (i64, Instant)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0).get(&key).is_some_and(|(revision, _)| Some(*revision) == report.revision())
     }
 }
 

@@ -28,7 +28,7 @@ use vsm_core::eval::RefusalCode;
 use vsm_core::model::TransitionId;
 use vsm_core::show::visible;
 
-use self::catalogue::{Catalogue, Route, has_secret};
+use self::catalogue::{Catalogue, Route};
 use self::envelope::Envelope;
 use self::links::OpenedLinks;
 use crate::driver::{Interview, Manner, Sealer, Step, TIME_TO_ANSWER, Turn};
@@ -128,7 +128,7 @@ impl Tools {
             _ if !problems.is_empty() => Ok(Box::pin(self.bad_input(call, route, problems.join("; "))).await),
             Route::Step { machine, transition } => {
                 let transition = &machine[transition];
-                self.step(call, machine, &transition.json_name, has_secret(transition)).await
+                self.step(call, machine, &transition.json_name, transition.takes_secret()).await
             }
             Route::Retired { machine, call: name } => Box::pin(self.step(call, machine, name, false)).await,
             Route::Status => Ok(respond(Box::pin(self.status(caller, &envelope)).await)),
@@ -174,7 +174,7 @@ impl Tools {
 
     /// The machine of this name, in any letter case and with any word separators.
     fn machine_named(&self, name: &str) -> Option<&Arc<Machine>> {
-        let exact = self.engine.machines().find(|machine| machine.name == name);
+        let exact = self.engine.machine_named(name);
         exact.or_else(|| self.engine.machines().find(|machine| describe::is_alike(&machine.name, name)))
     }
 

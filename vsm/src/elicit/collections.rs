@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, Hash};
 
 use vsm_core::Json;
+use vsm_core::form::key_of;
 use vsm_core::json::Problem;
 use vsm_core::types::MAX_ELEMENTS;
 
@@ -86,7 +87,7 @@ macro_rules! map {
             }
 
             fn __encode(&self) -> Json {
-                Json::object(self.iter().map(|(key, value)| (key_name(key), value.__encode())))
+                Json::object(self.iter().map(|(key, value)| (key_of(&key.__encode()), value.__encode())))
             }
         }
     };
@@ -118,11 +119,4 @@ fn item<T: Elicit>((index, json): (usize, &Json)) -> Result<T, Problem> {
 fn entry<K: Elicit, V: Elicit>((name, value): &(String, Json)) -> Result<(K, V), Problem> {
     let entry = K::__decode(&name.as_str().into()).and_then(|key| Ok((key, V::__decode(value)?)));
     entry.map_err(|problem| in_member(name, problem))
-}
-
-fn key_name(key: &impl Elicit) -> String {
-    match key.__encode() {
-        Json::String(name) => name,
-        other => other.to_string(),
-    }
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use vsm_core::Machine;
 use vsm_core::graph::StateGraph;
 use vsm_core::model::{PropertyKind, StateId, Target, TransitionId};
-use vsm_core::show::{alternatives, visible};
+use vsm_core::show::{alternatives, excerpt};
 
 use super::Tools;
 use super::catalogue::into_object;
@@ -85,7 +85,7 @@ impl Tools {
                 of_type.or(graph).or(summary).ok_or_else(|| {
                     let known: Vec<_> =
                         machines.iter().flat_map(|it| topics(it)).map(|name| format!("`{name}`")).collect();
-                    let topic = visible(&topic.chars().take(80).collect::<String>());
+                    let topic = excerpt(topic);
                     format!("there is no topic `{topic}`; expected {}", alternatives(known.into_iter()))
                 })
             }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use vsm_core::model::Transition;
 use vsm_core::script::DEFAULT_CALLER;
-use vsm_core::{Machine, Type};
 use vsm_runtime::config::{Config, ConfigSource};
 use vsm_runtime::engine::{Caller, Deployment, Engine};
 use vsm_runtime::web::{Listener, Settings, Site, sign_in_code};
@@ -36,7 +36,7 @@ pub async fn listen(
     let (address, settings) = match http.or(inbox) {
         Some(address) => (address, settings(deployments)?),
         // `[http]` is about some other address than this one, so it is not read.
-        None if deployments.iter().any(|it| takes_secrets(&it.machine)) => {
+        None if deployments.iter().flat_map(|it| &it.machine.transitions).any(Transition::takes_secret) => {
             ("127.0.0.1:0", Settings::default())
         }
         None => return Ok(None),
@@ -73,11 +73,6 @@ impl Web {
              {inbox}/sign-in?code={code}\n"
         ));
     }
-}
-
-fn takes_secrets(machine: &Machine) -> bool {
-    let mut parameters = machine.transitions.iter().flat_map(|transition| &transition.parameters);
-    parameters.any(|parameter| matches!(parameter.field.ty.base(), Type::Secret))
 }
 
 /// Machines from several folders may each have a `vsm.toml`, but a server has one set of settings.
