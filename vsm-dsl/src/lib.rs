@@ -65,11 +65,13 @@ pub fn compile(
     })
 }
 
-/// Compiles a machine again from the sources that it carries.
-pub fn recompile(sources: &Sources) -> Compilation {
+/// Compiles a machine again from the sources that it carries, or renders the errors.
+pub fn recompile(sources: &Sources) -> Result<Machine, String> {
     let (path, text) = sources.files.first().map_or(("", ""), |file| (&file.path, &file.text));
-    compile(path, text, &mut |wanted| {
+    let compilation = compile(path, text, &mut |wanted| {
         let stored = sources.files.iter().skip(1).find(|file| file.path == wanted);
         stored.map(|file| file.text.clone()).ok_or_else(|| "it was not stored with the machine".to_owned())
-    })
+    });
+    let errors = compilation.diagnostics.iter().filter(|diagnostic| diagnostic.is_error());
+    compilation.machine.ok_or_else(|| errors.map(|error| error.render(sources, false)).collect())
 }

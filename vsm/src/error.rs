@@ -21,6 +21,16 @@ pub enum ErrorKind {
     NoValue,
     /// A script's result is not the one that was expected.
     Mismatch,
+    /// A run breaks one of the machine's properties.
+    Refuted,
+    /// One of the machine's properties is neither proved nor refuted.
+    Unproved,
+    /// The machines, their hosts and the store's address do not fit together.
+    Setup,
+    /// The store failed.
+    Store,
+    /// The store did not confirm a write, so a step may have been taken. Look at the instance before repeating it.
+    Unconfirmed,
 }
 
 impl Error {

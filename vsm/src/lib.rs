@@ -3,14 +3,17 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | none | [`Elicit`] types, and machines to run scripts on, with no async runtime, HTTP or database |
+//! | `server` | `embed`: proved machines, driven over a channel of your own |
 //! | `cli` | The `vsm` command |
-//! | `http`, `postgres`, `sqlite` | The command's bindings and stores of those kinds |
+//! | `http`, `postgres`, `sqlite` | Bindings and stores of those kinds |
 //! | `generate` | Seeded values of any type |
 //!
 //! Those are on by default. `proptest` adds strategies, and `chrono`, `jiff`, `time`, `url` and `uuid` let
 //! the types of those crates be elicited.
 
 pub mod elicit;
+#[cfg(feature = "server")]
+pub mod embed;
 mod error;
 #[cfg(feature = "generate")]
 pub mod generate;
@@ -30,3 +33,7 @@ pub use vsm_macros::Elicit;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/types.md")]
 struct TypesPage;
+
+#[cfg(all(doctest, feature = "server"))]
+#[doc = include_str!("../../docs/embedding.md")]
+struct EmbeddingPage;

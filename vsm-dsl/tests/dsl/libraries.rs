@@ -20,7 +20,7 @@ fn diamonds_and_cycles_are_read_once_and_can_be_compiled_again() {
     let items = "use \"../lib/a.vsm\"; use \"../lib/b.vsm\"; var n: 0..=4 = twice(A); transition t: S;";
     let machine = compile_with(items, &files).machine.unwrap();
     assert_eq!(machine.sources.files.len(), 3);
-    let again = vsm_dsl::recompile(&machine.sources).machine.unwrap();
+    let again = vsm_dsl::recompile(&machine.sources).unwrap();
     assert_eq!(again.variables[0].field.default, Some(vsm_core::Value::Number(4)));
 }
 

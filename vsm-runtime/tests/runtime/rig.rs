@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use vsm_core::source::SourceFile;
 use vsm_core::{Machine, Sources};
+use vsm_dsl::recompile as compile;
 use vsm_runtime::engine::{
     Caller, Deployment, Dialogue, Engine, Error, Options, Reply, Request, Resolution, Summary,
 };
@@ -34,12 +35,6 @@ pub const TILL: &str = r#"
         reply receipt;
     }
     transition close: Open -> Closed;"#;
-
-pub fn compile(sources: &Sources) -> Result<Machine, String> {
-    let compilation = vsm_dsl::recompile(sources);
-    let errors: String = compilation.diagnostics.iter().map(|found| found.render(sources, false)).collect();
-    compilation.machine.ok_or(errors)
-}
 
 pub fn machine(text: &str) -> Arc<Machine> {
     let file = SourceFile { path: "test.vsm".to_owned(), text: text.to_owned() };

@@ -23,7 +23,7 @@ use self::signals::{Signals, until_stopped};
 use self::web::Web;
 use super::check::{ProofFlags, proved_machines, seconds};
 use super::logging::LogFlags;
-use super::stored::{StoreFlag, block_on, compile, parse_clock, with_help};
+use super::stored::{StoreFlag, block_on, parse_clock, with_help};
 use super::{Failure, output};
 
 /// Prove machines, then serve them over MCP: on standard input and output, or over HTTP
@@ -77,6 +77,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         let socket = web::listen(arguments.http.as_deref(), arguments.inbox.as_deref(), &deployments).await?;
         let address = arguments.store.address()?;
         let store = address.open(IfMissing::Create).await?;
+        let compile = vsm_dsl::recompile;
         let options = Options { store, compile, deployments, bindings: None, fixed_time: arguments.clock };
         let engine = Engine::open(options).await?;
         let web = socket.map(|socket| socket.open(&engine));

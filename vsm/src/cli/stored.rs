@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
+use vsm_core::Json;
 use vsm_core::show::visible;
 use vsm_core::time::{LAST_NOW, parse_time};
-use vsm_core::{Json, Machine, Sources};
 use vsm_runtime::config::{ConfigError, ConfigSource};
 use vsm_runtime::engine::{self, Engine, Options, Report};
 use vsm_runtime::store::{IfMissing, StoreAddress, StoreError};
@@ -47,6 +47,7 @@ impl StoreFlag {
         let bindings = config.map(|path| ConfigSource::find(Some(&path), &path)).transpose()?;
         block_on(async {
             let store = self.address()?.open(IfMissing::Fail).await?;
+            let compile = vsm_dsl::recompile;
             let options = Options { store, compile, deployments: Vec::new(), bindings, fixed_time };
             let engine = Engine::open(options).await?;
             let ended = command(&engine).await;
@@ -65,12 +66,6 @@ pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, 
     // A read of standard input cannot be interrupted, so it is not waited for.
     runtime.shutdown_timeout(Duration::from_millis(100));
     ended
-}
-
-pub fn compile(sources: &Sources) -> Result<Machine, String> {
-    let compilation = vsm_dsl::recompile(sources);
-    let errors = compilation.diagnostics.iter().filter(|diagnostic| diagnostic.is_error());
-    compilation.machine.ok_or_else(|| errors.map(|error| error.render(sources, false)).collect())
 }
 
 pub fn parse_clock(text: &str) -> Result<i64, String> {

@@ -18,7 +18,7 @@ use vsm_runtime::store::{IfMissing, StoreAddress};
 
 use self::rehearsal::Rehearsal;
 use super::check::{ProofFlags, proved_machines};
-use super::stored::{block_on, compile, exit_code, parse_clock};
+use super::stored::{block_on, exit_code, parse_clock};
 use super::terminal::{Terminal, show_problem};
 use super::{Failure, load, output};
 
@@ -77,7 +77,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         let store = arguments.store.clone().unwrap_or(StoreAddress::Memory).open(IfMissing::Create).await?;
         let options = Options {
             store,
-            compile,
+            compile: vsm_dsl::recompile,
             deployments: vec![deployment],
             bindings: None,
             fixed_time: arguments.clock,

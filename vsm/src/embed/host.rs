@@ -1,0 +1,128 @@
+//! Queries and effects written in Rust.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use vsm_runtime::host::{self, Answer, PendingAnswer, Policy};
+
+use crate::Json;
+
+/// Answers a machine's queries and performs its effects. `()` is the host of a machine that has neither.
+pub trait Host: Send + Sync + 'static {
+    /// Makes one attempt. The answer is checked against its declared type.
+    ///
+    /// A query that fails refuses the step. An effect that fails leaves the instance in doubt, unless it is
+    /// [`EffectError::Rejected`], which promises that nothing happened. A panic or a time-out promises nothing.
+    fn call(&self, call: &HostCall<'_>) -> impl Future<Output = Result<Json, EffectError>> + Send;
+
+    /// Whether it knows this query or effect. A machine is not served with a host that lacks one.
+    fn binds(&self, _name: &str) -> bool {
+        true
+    }
+
+    /// Whether this effect may be sent again, with the same idempotency key, when its outcome is unknown.
+    fn is_idempotent(&self, _name: &str) -> bool {
+        false
+    }
+
+    /// How long one attempt at this query or effect may take. The default is 30 seconds.
+    fn timeout(&self, _name: &str) -> Duration {
+        Policy::default().timeout
+    }
+}
+
+/// A query or an effect did not succeed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EffectError {
+    /// The host's word that nothing happened, and why.
+    Rejected(String),
+    /// It may or may not have happened.
+    Unknown(String),
+}
+
+/// One query or effect, with its arguments.
+pub struct HostCall<'c>(&'c host::Request<'c>);
+
+impl HostCall<'_> {
+    /// The machine's name.
+    pub fn machine(&self) -> &str {
+        self.0.machine
+    }
+
+    /// The name of the query or effect.
+    pub fn name(&self) -> &str {
+        self.0.name
+    }
+
+    /// An object with a member for each parameter. A `Secret` is plain text here.
+    pub fn arguments(&self) -> &Json {
+        self.0.arguments
+    }
+
+    /// The same for every attempt at one effect, and `None` for a query.
+    pub fn idempotency_key(&self) -> Option<&str> {
+        self.0.idempotency_key
+    }
+}
+
+/// Leaves out the arguments, which may hold secrets.
+impl fmt::Debug for HostCall<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Host for () {
+    async fn call(&self, call: &HostCall<'_>) -> Result<Json, EffectError> {
+        Err(EffectError::Rejected(format!("nothing binds `{}`", call.name())))
+    }
+
+    fn binds(&self, _name: &str) -> bool {
+        false
+    }
+}
+
+impl<H: Host> Host for Arc<H> {
+    fn call(&self, call: &HostCall<'_>) -> impl Future<Output = Result<Json, EffectError>> + Send {
+        H::call(self, call)
+    }
+
+    fn binds(&self, name: &str) -> bool {
+        H::binds(self, name)
+    }
+
+    fn is_idempotent(&self, name: &str) -> bool {
+        H::is_idempotent(self, name)
+    }
+
+    fn timeout(&self, name: &str) -> Duration {
+        H::timeout(self, name)
+    }
+}
+
+/// A host as the engine calls it.
+pub(super) struct Served<H>(pub H);
+
+impl<H: Host> host::Host for Served<H> {
+    fn call<'a>(&'a self, request: &'a host::Request<'a>) -> PendingAnswer<'a> {
+        Box::pin(async move {
+            let limit = self.0.timeout(request.name);
+            match tokio::time::timeout(limit, self.0.call(&HostCall(request))).await {
+                Ok(Ok(value)) => Answer::Value(value),
+                Ok(Err(EffectError::Rejected(reason))) => Answer::Rejected(reason),
+                Ok(Err(EffectError::Unknown(reason))) => Answer::Unknown(reason),
+                Err(_) => Answer::Unknown(format!("no answer in {limit:?}")),
+            }
+        })
+    }
+
+    fn policy(&self, _machine: &str, name: &str) -> Policy {
+        Policy {
+            is_idempotent: self.0.is_idempotent(name),
+            timeout: self.0.timeout(name),
+            ..Policy::default()
+        }
+    }
+}
