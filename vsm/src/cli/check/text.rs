@@ -83,23 +83,22 @@ fn title(machine: &Machine, id: PropertyId) -> String {
 
 fn how(finding: &Finding, report: &Report<'_>) -> String {
     match finding {
-        Finding::Holds(Method::Simplification) | Finding::Unreachable(Method::Simplification) => {
-            "by simplification".to_owned()
-        }
-        Finding::Holds(Method::Enumeration { configurations })
-        | Finding::Unreachable(Method::Enumeration { configurations }) => {
-            format!(
-                "by enumeration of {}",
-                counted(*configurations as usize, "configuration", "configurations")
-            )
-        }
-        Finding::Holds(Method::Induction { uses_lemmas })
-        | Finding::Unreachable(Method::Induction { uses_lemmas }) => {
-            let checker = report
-                .solver
-                .map_or_else(|| "certificate checked".to_owned(), |solver| format!("decided by {solver}"));
-            format!("by induction{}, {checker}", if *uses_lemmas { " with inferred lemmas" } else { "" })
-        }
+        Finding::Holds(method) | Finding::Unreachable(method) => match *method {
+            Method::Simplification => "by simplification".to_owned(),
+            Method::Enumeration { configurations } => {
+                format!(
+                    "by enumeration of {}",
+                    counted(configurations as usize, "configuration", "configurations")
+                )
+            }
+            Method::Induction { uses_lemmas } => {
+                let checker = report.solver.map_or_else(
+                    || "certificate checked".to_owned(),
+                    |solver| format!("decided by {solver}"),
+                );
+                format!("by induction{}, {checker}", if uses_lemmas { " with inferred lemmas" } else { "" })
+            }
+        },
         Finding::Broken { trace, is_shortest } => {
             format!("by a run of {}{}", length(trace), if *is_shortest { ", the shortest" } else { "" })
         }
