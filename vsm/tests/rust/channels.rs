@@ -237,3 +237,19 @@ async fn a_toolbox_does_not_open_with_a_mistake() {
         assert!(error.to_string().contains(words), "{error}");
     }
 }
+
+#[tokio::test]
+async fn the_command_resolves_what_a_rust_host_left_in_doubt() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = format!("sqlite:{}", folder.path().join("store.db").display());
+    let (toolbox, host) = hosted(machine(PAYOUT), Behaviour::Fails, &store).await;
+    let doubted = Ask::over(&mut paying(Answer::yes()), owner()).start(&toolbox, "Payout").await.unwrap();
+
+    let arguments = ["resolve", instance(&doubted), "--ok", "null", "--store", &store];
+    let resolved = std::process::Command::new(env!("CARGO_BIN_EXE_vsm")).args(arguments).output().unwrap();
+    assert!(resolved.status.success(), "{resolved:?}");
+
+    let paid =
+        Ask::over(&mut Scripted::default(), owner()).drive(&toolbox, instance(&doubted)).await.unwrap();
+    assert_eq!((paid.text("state"), host.calls().len()), (Some("Paid"), 1));
+}
