@@ -2,4 +2,12 @@
 //!
 //! This crate is internal: depend on `vsm`.
 
+pub mod bind;
 pub mod elicit;
+pub mod invocation;
+mod load;
+mod machine;
+pub mod prop;
+
+pub use load::{Error, Loaded, Options, judge, load};
+pub use machine::Module;

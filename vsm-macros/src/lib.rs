@@ -24,3 +24,40 @@ use proc_macro::TokenStream;
 pub fn derive_elicit(input: TokenStream) -> TokenStream {
     vsm_codegen::elicit::derive(input.into()).into()
 }
+
+/// Checks and proves a `.vsm` file, and makes a module of Rust types and typed transitions from it.
+///
+/// The path goes from the crate's root, and the module has the machine's name in snake case. A machine that is
+/// invalid or not proved is a compile error. These may follow the path, after commas:
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `name = other` | The module's name |
+/// | `work = 50_000_000` | The prover's budget, in units of about a microsecond of an optimised build |
+/// | `allow_unproved` | Accepts a machine that is neither proved nor refuted |
+#[proc_macro]
+pub fn machine(input: TokenStream) -> TokenStream {
+    vsm_codegen::invocation::expand(input.into()).into()
+}
+
+/// Makes a type a fact that `Established` can stand for.
+///
+/// | Attribute on `Paid` | A token comes from |
+/// |---|---|
+/// | none | `Established::prove(PaidCredential(()))`, which only this module can write |
+/// | `#[prop(holds = Receipt)]` | `Established::prove(PaidCredential(receipt))`, likewise |
+/// | `#[prop(holds = Order, check = is_paid)]` | `Established::check(order)`, if `is_paid(&order)` |
+#[proc_macro_derive(Prop, attributes(prop))]
+pub fn derive_prop(input: TokenStream) -> TokenStream {
+    vsm_codegen::prop::derive(input.into()).into()
+}
+
+/// Binds the methods of an `impl` block as the queries and effects of the machine at a path from the crate's root.
+///
+/// Methods and parameters go by their names in the machine, and may be async. Their types implement `Elicit`, and
+/// are compared with the machine's at compile time. A method may also take a `&HostCall`, return a `Result`, and
+/// have `#[vsm(idempotent)]` or `#[vsm(timeout = Duration::from_secs(5))]`.
+#[proc_macro_attribute]
+pub fn host(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    vsm_codegen::bind::attribute(arguments.into(), item.into()).into()
+}

@@ -9,6 +9,7 @@ pub mod explore;
 mod export;
 pub mod lower;
 mod mutate;
+mod objections;
 mod options;
 mod proof;
 mod prove;

@@ -54,6 +54,9 @@ impl Default for Options {
 }
 
 impl Options {
+    /// The budget of work where nobody has chosen one.
+    pub const USUAL_WORK: u64 = 20_000_000;
+
     pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 
     /// Limited by work alone, so that the report does not depend on timing.

@@ -59,6 +59,14 @@ impl<'s> Simulation<'s> {
         fault.or(Some(trace).filter(|trace| trace.fault().is_some()))
     }
 
+    /// One run of at most `length` steps, without looking for faults on the way.
+    pub fn sample(&mut self, length: usize, budget: &Budget) -> Option<Trace> {
+        let (mut walker, mut position) =
+            (Walker::new(self.system, self.seeds.u64(..)), Position::origin(self.system));
+        let path: Path = (0..length).map_while(|_| walker.step(&mut position, budget)).collect();
+        self.replay_longest_part(&path)
+    }
+
     /// The steps committed in all runs so far.
     pub fn steps(&self) -> u64 {
         self.fired.iter().sum()

@@ -31,11 +31,22 @@ pub enum ErrorKind {
     Store,
     /// The store did not confirm a write, so a step may have been taken. Look at the instance before repeating it.
     Unconfirmed,
+    /// The person said no, dismissed the question, or gave no usable answer.
+    Declined,
+    /// Nobody could be asked, or no answer came in time.
+    Unanswered,
+    /// It was made by [`Error::custom`].
+    Custom,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self { kind, message: message.to_string() }
+    }
+
+    /// An error of your own, for the body of a tool to end with. The caller is shown the message.
+    pub fn custom(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Custom, message)
     }
 
     /// What sort of error this is.

@@ -11,6 +11,9 @@
 //! Those are on by default. `proptest` adds strategies, and `chrono`, `jiff`, `time`, `url` and `uuid` let
 //! the types of those crates be elicited.
 
+#[cfg(feature = "build")]
+pub mod build;
+mod contract;
 pub mod elicit;
 #[cfg(feature = "server")]
 pub mod embed;
@@ -19,15 +22,32 @@ mod error;
 pub mod generate;
 mod machine;
 mod script;
+mod typed;
 
+pub use contract::{And, Checked, Established, Predicate, Prop, ProvableFrom, both};
 pub use elicit::Elicit;
 pub use error::{Error, ErrorKind};
 #[cfg(feature = "generate")]
 pub use generate::Generator;
 pub use machine::Machine;
 pub use script::Script;
+pub use typed::{
+    Bound, Decimal, Duration, EffectError, InDoubt, Invalid, QueryError, Refusal, RefusalKind, Refused,
+    Source, StepError, Time,
+};
 pub use vsm_core::Json;
-pub use vsm_macros::Elicit;
+pub use vsm_core::value::Secret;
+#[cfg(feature = "server")]
+pub use vsm_macros::host;
+pub use vsm_macros::{Elicit, Prop, machine};
+
+/// What generated code calls. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use {schemars, serde, serde_json};
+
+    pub use crate::typed::support as rt;
+}
 
 /// Runs the manual's examples.
 #[cfg(doctest)]

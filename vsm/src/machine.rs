@@ -8,12 +8,16 @@ use vsm_core::Sources;
 use vsm_core::source::SourceFile;
 use vsm_dsl::Compilation;
 
-use crate::{Error, ErrorKind, Script};
+use crate::{Error, ErrorKind, Script, Source};
 
-/// A checked machine, ready to be scripted or asked for values. It has not been proved. Cloning is cheap.
+/// A checked machine, ready to be served, scripted or asked for values. Cloning is cheap.
+///
+/// It is proved when it is served, unless `machine!` has proved it already.
 #[derive(Clone)]
 pub struct Machine {
     pub(crate) model: Arc<vsm_core::Machine>,
+    #[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only serving asks for a proof"))]
+    pub(crate) is_proved: bool,
 }
 
 impl Machine {
@@ -55,13 +59,19 @@ impl Machine {
         let errors: Vec<_> = errors.map(|error| error.render(&compilation.sources, false)).collect();
         let message = match compilation.machine {
             _ if !errors.is_empty() => errors.join("\n\n"),
-            Some(model) => return Ok(Self { model: Arc::new(model) }),
+            Some(model) => return Ok(Self { model: Arc::new(model), is_proved: false }),
             None => format!(
                 "`{}` is a library, not a machine\nhelp: name a file that has a `machine Name;` line",
                 compilation.sources.files.first().map_or("", |file| &file.path)
             ),
         };
         Err(Error::new(ErrorKind::Invalid, message))
+    }
+}
+
+impl From<&Source> for Machine {
+    fn from(source: &Source) -> Self {
+        Self { model: source.model().clone(), is_proved: source.is_proved() }
     }
 }
 

@@ -10,6 +10,7 @@ use quote::quote;
 use syn::ext::IdentExt;
 use syn::{Data, DataEnum, DeriveInput, Error, Fields, Result, Type, parse_quote};
 
+pub(crate) use self::conditions::argument_of;
 use self::options::{Options, Place};
 use self::record::{Record, distinct, respell};
 

@@ -10,7 +10,7 @@ mod surveyor;
 
 pub use draft::{Draft, is_within};
 use serde_json::{Map, json};
-pub use surveyor::{Need, Surveyor};
+pub use surveyor::{Check, Need, Surveyor};
 
 use crate::types::{NumberType, TextType};
 use crate::{Json, Machine, Type, schema};

@@ -1,10 +1,11 @@
 //! From a draft to the values, or to the next form.
 
-use super::parts::Walk;
+use super::parts::{Part, Walk};
 use super::{Draft, Form, Input, label};
 use crate::eval::{self, Answers, Call, Configuration};
 use crate::json::{Secrets, fields_to_json};
 use crate::model::{Expr, ExprKind, LocalId, Parameter, Prompt, QueryId, TransitionId};
+use crate::types::Field;
 use crate::{Json, Machine, Type, Value};
 
 /// Words and lays out the forms for one audience.
@@ -27,6 +28,9 @@ pub enum Need {
     /// A parameter has no choices, whatever else is answered.
     Impossible(String),
 }
+
+/// A rule beside those of the type. Its error is shown to whoever answers.
+pub type Check<'c> = dyn Fn(&Value) -> Result<(), String> + Sync + 'c;
 
 impl Surveyor<'_> {
     /// The arguments of `call`, with any secrets exposed. `call` itself has none yet.
@@ -85,6 +89,31 @@ impl Surveyor<'_> {
             return Err(Need::Form(walk.into_form(self.invitation(call.transition))));
         };
         Ok(fields_to_json(transition.parameters.iter().map(|it| &it.field), &values, Secrets::Expose))
+    }
+
+    /// One value that belongs to no transition. The fields of a struct go by their bare names.
+    pub fn value(
+        &self,
+        field: &Field,
+        choices: Option<&[(Value, String)]>,
+        check: &Check<'_>,
+        draft: &mut Draft,
+    ) -> Result<Value, Form> {
+        let mut walk = Walk::new(*self, draft);
+        let mut part = Part { choices: choices.map(<[_]>::to_vec), ..walk.part_for(field, None) };
+        let message =
+            self.wording(&field.prompts).or_else(|| field.doc.clone()).unwrap_or(part.title.clone());
+        if matches!(field.ty.base(), Type::Struct(_)) && choices.is_none() {
+            (part.name, part.title) = Default::default();
+        }
+        let value = walk.value(&part).and_then(|value| match check(&value) {
+            Ok(()) => Some(value),
+            Err(problem) => {
+                walk.draft.reopen(problem);
+                walk.value(&part).and(None)
+            }
+        });
+        value.ok_or_else(|| walk.into_form(message))
     }
 
     /// What a transition is, for whoever is asked to take it.

@@ -13,6 +13,7 @@ mod sealer;
 mod settle;
 mod step;
 mod stored;
+mod survey;
 mod watch;
 
 use std::time::Duration;
@@ -28,6 +29,7 @@ pub(crate) use sealer::TIME_TO_ANSWER;
 pub use sealer::{Sealer, Unsealed};
 pub use settle::Settle;
 pub use step::Step;
+pub use survey::Survey;
 pub(crate) use watch::Watch;
 
 use crate::engine::{Error, Report};

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::engine::{Engine, Error, wall_clock};
+use crate::engine::{Engine, Error, sealing_key, wall_clock};
 use crate::store::{Record, Store};
 
 /// How long a person has to answer.
@@ -45,6 +45,11 @@ struct Sealed<T> {
 impl Sealer {
     pub fn new(engine: &Engine) -> Self {
         Self { key: engine.sealing_key().into(), store: engine.store.clone(), lifetime: TIME_TO_ANSWER }
+    }
+
+    pub async fn open(store: Arc<dyn Store>) -> Result<Self, Error> {
+        let key = sealing_key(&*store).await?.as_bytes().into();
+        Ok(Self { key, store, lifetime: TIME_TO_ANSWER })
     }
 
     /// Changes how long what it seals is good for.

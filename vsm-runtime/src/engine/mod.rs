@@ -196,7 +196,7 @@ pub fn wall_clock() -> i64 {
     i64::try_from(elapsed.as_millis()).unwrap_or(i64::MAX)
 }
 
-async fn sealing_key(store: &dyn Store) -> Result<String, StoreError> {
+pub(crate) async fn sealing_key(store: &dyn Store) -> Result<String, StoreError> {
     if let Some(key) = store.record(SEALING_KEY).await? {
         return Ok(key);
     }

@@ -8,10 +8,12 @@ use vsm_core::{Json, Machine};
 use super::instance::Instance;
 use crate::store::StoreError;
 
+/// A call's result: its outcome, and the instance as it then stands.
 #[derive(Clone, Debug)]
 pub struct Report(Members);
 
 impl Report {
+    /// Whether the step was taken.
     pub fn is_ok(&self) -> bool {
         self.0.first().is_some_and(|(_, outcome)| outcome.as_str() == Some("ok"))
     }
@@ -21,14 +23,32 @@ impl Report {
         self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value)
     }
 
+    /// A member that is text, such as `code` or `message`.
     pub fn text(&self, name: &str) -> Option<&str> {
         self.get(name)?.as_str()
     }
 
+    /// `None` if the call reached no instance.
+    pub fn instance(&self) -> Option<&str> {
+        self.text("instance")
+    }
+
+    /// The name of the instance's state.
+    pub fn state(&self) -> Option<&str> {
+        self.text("state")
+    }
+
+    /// How many steps the instance has taken.
     pub fn revision(&self) -> Option<i64> {
         if let Json::Number(number) = self.get("revision")? { number.as_str().parse().ok() } else { None }
     }
 
+    #[doc(hidden)]
+    pub fn from_json(json: Json) -> Self {
+        Self(if let Json::Object(members) = json { members } else { Vec::new() })
+    }
+
+    /// The whole result, as a tool would give it.
     pub fn into_json(self) -> Json {
         Json::Object(self.0)
     }

@@ -102,6 +102,12 @@ impl Catalogue {
         prefixed.collect()
     }
 
+    /// Whether some caller has a tool of this name.
+    pub(super) fn has(&self, name: &str) -> bool {
+        let is_own = |name| OWN_TOOLS.iter().any(|(own, _)| *own == name);
+        name.strip_prefix(&self.prefix).is_some_and(|name| self.steps.contains_key(name) || is_own(name))
+    }
+
     /// The full name of a transition's tool.
     pub(super) fn name_of(&self, machine: &Machine, id: TransitionId) -> String {
         self.prefix.clone() + &tool_name(machine, id)

@@ -35,8 +35,10 @@ pub struct Exchange {
     returned: Option<(String, InputResponses)>,
     /// For the next interview: where it was, with the answer heard.
     resumed: Option<Result<Progress, Error>>,
+    notes: Vec<Json>,
     questions: u32,
     may_elicit: bool,
+    is_stale: bool,
     /// The links that a legacy client is yet to hear the end of.
     completions: Vec<Completion>,
 }
@@ -55,6 +57,8 @@ struct Round {
     key: String,
     questions: u32,
     progress: Progress,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<Json>,
 }
 
 impl Exchange {
@@ -74,8 +78,10 @@ impl Exchange {
             returned: request_state
                 .map(|state| (state.to_owned(), input_responses.cloned().unwrap_or_default())),
             resumed: None,
+            notes: Vec::new(),
             questions: 0,
             may_elicit: true,
+            is_stale: false,
             completions: Vec::new(),
         }
     }
@@ -83,6 +89,16 @@ impl Exchange {
     /// Asks the client nothing, whatever it has declared.
     pub fn without_elicitation(self) -> Self {
         Self { may_elicit: false, ..self }
+    }
+
+    /// Sealed with each round and given back by [`Exchange::resume`]. The client can read them.
+    pub fn notes(&mut self) -> &mut Vec<Json> {
+        &mut self.notes
+    }
+
+    /// Whether the `requestState` had expired or been used, so that its notes must not be acted on.
+    pub fn is_stale(&self) -> bool {
+        self.is_stale
     }
 
     /// Takes in what a modern client has come back with, if it has. It does so once.
@@ -102,6 +118,7 @@ impl Exchange {
                 return Ok(());
             }
         };
+        self.is_stale = silence.is_some();
         let result = responses.get(&round.key).map(ElicitResult::deserialize).transpose();
         match (silence, result) {
             (_, Err(error)) => {
@@ -112,7 +129,7 @@ impl Exchange {
             // The interview asks again.
             (None, Ok(None)) => {}
         }
-        (self.questions, self.resumed) = (round.questions, Some(Ok(round.progress)));
+        (self.notes, self.questions, self.resumed) = (round.notes, round.questions, Some(Ok(round.progress)));
         Ok(())
     }
 
@@ -246,7 +263,8 @@ impl Exchange {
             Kind::Affirm => "confirm",
             Kind::Link { .. } => "link",
         };
-        let round = Round { key: key.to_owned(), questions: self.questions, progress: progress.clone() };
+        let (notes, progress) = (self.notes.clone(), progress.clone());
+        let round = Round { key: key.to_owned(), questions: self.questions, progress, notes };
         let request = (key.to_owned(), InputRequest::Elicitation(ElicitRequest::new(params)));
         InputRequiredResult::new(Some([request].into()), Some(self.sealer.seal(&round, &self.binding)))
     }

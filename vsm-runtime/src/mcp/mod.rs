@@ -98,6 +98,11 @@ impl Tools {
         self.catalogue.list(caller)
     }
 
+    /// Whether `name` is one of these tools, for any caller.
+    pub fn owns(&self, name: &str) -> bool {
+        self.catalogue.has(name)
+    }
+
     /// What a model should know before it uses the tools.
     pub fn instructions(&self) -> String {
         self.catalogue.instructions()

@@ -9,9 +9,11 @@ use vsm_prove::Verdict;
 use super::check::ProofFlags;
 use super::{Failure, load, output};
 
-/// Write a machine's proof for other tools to check.
+/// Write a machine as Rust, or its proof for other tools to check.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  vsm gen smt machines/refund.vsm --out proof && z3 proof/refund.smt2")]
+#[command(
+    after_help = "Examples:\n  vsm gen rust machines/refund.vsm --out src\n  vsm gen smt machines/refund.vsm --out proof && z3 proof/refund.smt2"
+)]
 pub struct Arguments {
     target: Target,
     /// The machine.
@@ -22,12 +24,17 @@ pub struct Arguments {
     /// Write Horn clauses, which are `sat` if the machine has no fault, and leave the lemmas to the solver.
     #[arg(long)]
     horn: bool,
+    /// Write Rust for a machine that is neither proved nor refuted.
+    #[arg(long)]
+    allow_unproved: bool,
     #[command(flatten)]
     proof: ProofFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Target {
+    /// The module that `vsm::machine!` makes, for `mod name;`.
+    Rust,
     /// SMT-LIB in which every `check-sat` is `unsat` exactly when the proof holds.
     Smt,
 }
@@ -35,6 +42,8 @@ enum Target {
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let machine = load::machine(&arguments.file)?;
     let (extension, text) = match (arguments.target, arguments.horn) {
+        (Target::Rust, false) => return rust(&machine, &arguments),
+        (Target::Rust, true) => return Err(Failure::new("`--horn` is only for `smt`").status(2)),
         (Target::Smt, true) => ("horn.smt2", vsm_prove::horn_clauses(&machine)),
         (Target::Smt, false) => ("smt2", obligations(&machine, &arguments.proof)?),
     };
@@ -48,6 +57,27 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         .and_then(|()| std::fs::write(&path, text))
         .map_err(|error| Failure::new(format!("cannot write `{}`: {error}", path.display())))?;
     output::print_exactly(format_args!("{}\n", path.display()));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn rust(machine: &Machine, arguments: &Arguments) -> Result<ExitCode, Failure> {
+    let mut options = arguments.proof.options();
+    options.warns = false;
+    let report = super::check::prove(machine, options)?;
+    match report.verdict() {
+        Verdict::Refuted => return Err(Failure::new(report.objections().trim_end())),
+        Verdict::Unknown if !arguments.allow_unproved => {
+            let help =
+                "raise `--timeout`, or pass `--allow-unproved`: every property is still checked at each step";
+            return Err(Failure::new(report.objections()).help(help).status(super::failure::UNKNOWN));
+        }
+        _ => {}
+    }
+    let module = vsm_codegen::Module::new(machine, report.verdict() == Verdict::Proved);
+    output::print_exactly(format_args!(
+        "{}\n",
+        module.write(&arguments.out).map_err(Failure::new)?.display()
+    ));
     Ok(ExitCode::SUCCESS)
 }
 

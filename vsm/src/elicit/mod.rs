@@ -21,6 +21,7 @@
 mod bounds;
 mod collections;
 mod declarations;
+mod fit;
 mod foreign;
 mod model;
 mod scalars;

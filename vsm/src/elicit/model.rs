@@ -50,16 +50,33 @@ impl Model {
     }
 
     pub fn read<T: Elicit>(&self, json: &Json) -> Result<T, Error> {
-        let name = self.name;
-        let value = Reader::for_caller(&self.machine).value(name, json, &self.field.ty);
-        self.decode(&value.map_err(|problems| Error::new(ErrorKind::BadInput, problems))?).map_err(
-            |Problem { path, message }| Error::new(ErrorKind::BadInput, format!("{name}{path}: {message}")),
-        )
+        self.read_with(Reader::for_caller(&self.machine), self.name, json)
+    }
+
+    /// Reads what a machine passed as `name`, which may have more fields than `T`.
+    #[cfg(feature = "server")]
+    pub fn read_argument<T: Elicit>(&self, name: &str, json: &Json) -> Result<T, Error> {
+        self.read_with(Reader::for_host(&self.machine, Default::default()), name, json)
     }
 
     /// The value must fit the type, so only a check that is written in Rust can fail.
     pub fn decode<T: Elicit>(&self, value: &Value) -> Result<T, Problem> {
         T::__decode(&value.to_json(&self.field.ty))
+    }
+
+    fn read_with<T: Elicit>(&self, reader: Reader<'_>, name: &str, json: &Json) -> Result<T, Error> {
+        let value = reader.value(name, json, &self.field.ty);
+        self.decode(&value.map_err(|problems| Error::new(ErrorKind::BadInput, problems))?).map_err(
+            |Problem { path, message }| Error::new(ErrorKind::BadInput, format!("{name}{path}: {message}")),
+        )
+    }
+}
+
+impl Declarations {
+    /// A machine that holds these types and does nothing.
+    #[cfg(feature = "server")]
+    pub(crate) fn compile(&self) -> Result<Arc<vsm_core::Machine>, Error> {
+        compile_beside(self, "Types", "")
     }
 }
 

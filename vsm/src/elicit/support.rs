@@ -1,8 +1,9 @@
-//! What the code written by `#[derive(Elicit)]` calls. It is no stable interface.
+//! What the code written by `#[derive(Elicit)]` and `#[vsm::host]` calls. It is no stable interface.
 
 pub use vsm_core::Json;
 pub use vsm_core::json::Problem;
 
+pub use super::fit::{gives_result, takes_argument};
 pub use super::shape::{Body, Declared, Format, Kind, Names};
 
 pub fn problem(message: impl Into<String>) -> Problem {
@@ -33,4 +34,9 @@ pub fn variant_name<'j>(json: &'j Json, tag: &str) -> &'j str {
 
 pub fn object<const N: usize>(members: [(&str, Json); N]) -> Json {
     Json::object(members)
+}
+
+/// A query's error, whatever its type. A query changes nothing, so it cannot be in doubt.
+pub fn rejected(error: impl std::fmt::Display) -> crate::EffectError {
+    crate::EffectError::Rejected(error.to_string())
 }

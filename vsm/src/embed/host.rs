@@ -6,9 +6,13 @@ use std::time::Duration;
 
 use vsm_runtime::host::{self, Answer, PendingAnswer, Policy};
 
-use crate::Json;
+use crate::elicit::Model;
+use crate::{EffectError, Elicit, Json};
 
-/// Answers a machine's queries and performs its effects. `()` is the host of a machine that has neither.
+/// Answers a machine's queries and performs its effects. [`#[vsm::host]`](macro@crate::host) implements it from
+/// an `impl` block; implement it yourself for machines that are not known at compile time.
+///
+/// `()` is the host of a machine that has neither.
 pub trait Host: Send + Sync + 'static {
     /// Makes one attempt. The answer is checked against its declared type.
     ///
@@ -32,16 +36,6 @@ pub trait Host: Send + Sync + 'static {
     }
 }
 
-/// A query or an effect did not succeed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum EffectError {
-    /// The host's word that nothing happened, and why.
-    Rejected(String),
-    /// It may or may not have happened.
-    Unknown(String),
-}
-
 /// One query or effect, with its arguments.
 pub struct HostCall<'c>(&'c host::Request<'c>);
 
@@ -59,6 +53,19 @@ impl HostCall<'_> {
     /// An object with a member for each parameter. A `Secret` is plain text here.
     pub fn arguments(&self) -> &Json {
         self.0.arguments
+    }
+
+    /// One argument as a Rust type. Read them before acting: the error says that nothing has happened.
+    pub fn argument<T: Elicit>(&self, name: &str) -> Result<T, EffectError> {
+        let json = self.arguments().get(name).unwrap_or(&Json::Null);
+        let read = Model::of::<T>().and_then(|model| model.read_argument(name, json));
+        // The details would quote the value, which may be hidden from the caller.
+        read.map_err(|error| {
+            if self.0.secrets.is_empty() {
+                tracing::warn!(name = self.name(), %error, "an argument does not fit the host's type");
+            }
+            EffectError::Rejected(format!("the host cannot take this `{name}`"))
+        })
     }
 
     /// The same for every attempt at one effect, and `None` for a query.

@@ -1,23 +1,45 @@
-//! Machines inside your own program.
+//! Machines and derived types inside your own program or rmcp server.
 //!
-//! A [`Toolbox`] proves machines and keeps their instances in a store, with a [`Host`] for their queries and
-//! effects. An [`Ask`] drives them, and puts each question to a [`channel`] of your own.
+//! A [`Toolbox`] proves machines, keeps their instances in a store, and offers them as tools. An [`Ask`] puts
+//! questions to a person from inside a tool of your own, or over a [`channel`] of your own.
+//!
+//! ```
+//! use vsm::embed::{Call, Caller, Toolbox};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), vsm::Error> {
+//! let door = "machine Door; state Shut; final state Open; start -> Shut; transition open: Shut -> Open;";
+//! let machine = vsm::Machine::from_files([("door.vsm", door)])?;
+//! let toolbox = Toolbox::builder().machine(machine, ()).open("memory").await?;
+//!
+//! let ann = Caller::agent("ann");
+//! let started = toolbox.call(&ann, Call::start("Door")).await?;
+//! let opened = toolbox.call(&ann, Call::after(&started, "open")).await?;
+//! assert_eq!(opened.state(), Some("Open"));
+//! # Ok(()) }
+//! ```
 
 mod ask;
 mod builder;
-mod caller;
+mod call;
+mod choices;
+mod conversation;
 mod host;
 mod toolbox;
+mod type_tools;
 
 pub use ask::Ask;
 pub use builder::Builder;
-pub use caller::Caller;
-pub use host::{EffectError, Host, HostCall};
+pub use call::{Call, Caller};
+pub use choices::ChoiceSet;
+pub use conversation::Conversation;
+pub use host::{Host, HostCall};
 pub use toolbox::Toolbox;
+pub use vsm_runtime::driver::{Pending, PendingKind};
 use vsm_runtime::engine;
 pub use vsm_runtime::engine::Report;
-use vsm_runtime::store::StoreError;
 
+use self::store::StoreError;
 use crate::{Error, ErrorKind};
 
 /// What it takes to put questions some other way than over MCP: in a chat, a form, or to a model.
@@ -25,6 +47,14 @@ pub mod channel {
     pub use async_trait::async_trait;
     pub use vsm_core::form::{Choice, Form, FormField, Input};
     pub use vsm_runtime::driver::{Answer, Channel, Kind, Question};
+}
+
+/// What it takes to keep instances somewhere else than in memory, SQLite or PostgreSQL.
+pub mod store {
+    pub use async_trait::async_trait;
+    pub use vsm_runtime::store::{
+        Commit, Filter, JournalLine, MemoryStore, PAGE_SIZE, Record, Row, Store, StoreError,
+    };
 }
 
 /// Not a `From`, which would put the engine's type into the public interface.
@@ -35,7 +65,7 @@ fn failure(error: engine::Error) -> Error {
         }
         engine::Error::UnknownInstance(_) | engine::Error::Impossible(_) => ErrorKind::BadInput,
         engine::Error::SameName(_) | engine::Error::TimerUnbound { .. } => ErrorKind::Setup,
-        engine::Error::Store(_) | engine::Error::Uncompilable { .. } => ErrorKind::Store,
+        _ => ErrorKind::Store,
     };
     Error::new(kind, error)
 }

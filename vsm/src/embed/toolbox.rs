@@ -1,17 +1,41 @@
-//! Proved machines, with their hosts and a store.
+//! Proved machines with their hosts and a store, as tools and as plain calls.
 
 use std::fmt;
 use std::sync::Arc;
 
-use vsm_runtime::engine::Engine;
+use rmcp::handler::server::tool::{ToolCallContext, ToolRoute, ToolRouter};
+use rmcp::model::{CallToolRequestParams, CallToolResponse, Tool};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer};
+use vsm_core::show::visible;
+use vsm_runtime::driver::Manner;
+use vsm_runtime::engine::{Engine, Resolution};
+use vsm_runtime::mcp::Tools;
 
-use super::Builder;
+use super::channel::{Answer, Channel, Question, async_trait};
+use super::type_tools::TypeTool;
+use super::{Ask, Builder, Call, Caller, Conversation, Pending, Report, failure};
+use crate::{Error, ErrorKind, Json};
 
-/// Machines that are ready to be driven. Clones share everything.
+pub(super) type Identify = dyn Fn(&RequestContext<RoleServer>) -> Option<Caller> + Send + Sync;
+
+/// Machines and derived types, ready to be called. Clones share everything, so make one and clone it into
+/// each session's handler.
 #[derive(Clone)]
-pub struct Toolbox {
-    pub(super) engine: Arc<Engine>,
+pub struct Toolbox(pub(super) Arc<Parts>);
+
+pub(super) struct Parts {
+    pub engine: Arc<Engine>,
+    pub tools: Tools,
+    pub type_tools: Vec<TypeTool>,
+    pub identify: Option<Box<Identify>>,
+    pub prefix: String,
+    pub style: Option<String>,
+    pub has_machines: bool,
 }
+
+/// The channel of a call that has nobody to ask.
+struct Nobody;
 
 impl Toolbox {
     /// Begins a toolbox with nothing in it.
@@ -19,16 +43,129 @@ impl Toolbox {
         Builder::default()
     }
 
+    /// Your router with an agent's tools added. It fails if a name is taken.
+    pub fn beside<S: Send + Sync + 'static>(
+        &self,
+        mut router: ToolRouter<S>,
+    ) -> Result<ToolRouter<S>, Error> {
+        for tool in self.tools_for(&Caller::local()) {
+            if router.map.contains_key(&tool.name) {
+                let message = format!(
+                    "your server has a tool `{}` already\nhelp: give the toolbox a `prefix`",
+                    tool.name
+                );
+                return Err(Error::new(ErrorKind::Setup, message));
+            }
+            let toolbox = self.clone();
+            router.add_route(ToolRoute::new_dyn(tool, move |call: ToolCallContext<'_, S>| {
+                let (toolbox, mut params) = (toolbox.clone(), CallToolRequestParams::new(call.name));
+                (params.arguments, params.input_responses) = (call.arguments, call.input_responses);
+                params.request_state = call.request_state;
+                Box::pin(async move { toolbox.call_tool(params, &call.request_context).await })
+            }));
+        }
+        Ok(router)
+    }
+
+    /// For a handler of your own making: the tools that this request's caller may use.
+    pub fn list_tools(&self, context: &RequestContext<RoleServer>) -> Vec<Tool> {
+        self.caller(context).map(|caller| self.tools_for(&caller)).unwrap_or_default()
+    }
+
+    /// For a handler of your own making: runs one of these tools. Any other name is an error, so try your own first.
+    pub async fn call_tool(
+        &self,
+        params: CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let caller =
+            self.caller(context).map_err(|error| ErrorData::invalid_request(error.to_string(), None))?;
+        match self.0.type_tools.iter().find(|it| it.tool.name == params.name) {
+            Some(tool) => tool.call(Conversation::new(&params, context).with(self), params.arguments).await,
+            None if self.offers(&params.name) => self.0.tools.call(&caller.0, params, context).await,
+            None => {
+                Err(ErrorData::invalid_params(format!("there is no tool `{}`", visible(&params.name)), None))
+            }
+        }
+    }
+
+    /// What a model should know before it uses the machines' tools, for your server's instructions.
+    pub fn instructions(&self) -> String {
+        if self.0.has_machines { self.0.tools.instructions() } else { String::new() }
+    }
+
+    /// Takes one step, with nobody to ask. A refusal is a report, not an error.
+    ///
+    /// A step that needs the person is refused with `awaiting_person`, and its question is stored for
+    /// [`Ask::answer`].
+    pub async fn call(&self, caller: &Caller, call: Call) -> Result<Report, Error> {
+        Ask::over(&mut Nobody, caller.clone()).call(self, call).await
+    }
+
+    /// An instance's state and data, and the calls that can come next.
+    pub async fn status(&self, caller: &Caller, instance: &str) -> Result<Report, Error> {
+        self.engine()?.status(&caller.0, instance).await.map_err(failure)
+    }
+
+    /// The stored questions and the steps that wait for `caller`.
+    pub async fn pending(&self, caller: &Caller) -> Result<Vec<Pending>, Error> {
+        self.engine()?.pending(&caller.0).await.map_err(failure)
+    }
+
+    /// Settles an effect that is in doubt, with its result or the reason that it did not happen. The journal
+    /// names `operator` as the one who found out.
+    pub async fn resolve(
+        &self,
+        operator: &str,
+        instance: &str,
+        outcome: Result<Json, String>,
+    ) -> Result<Report, Error> {
+        let resolution = Resolution { outcome, operator: operator.to_owned(), is_forced: false };
+        self.engine()?.resolve(instance, &resolution).await.map_err(failure)
+    }
+
     /// Begins no more effects or timers, and waits for those under way. Call it before the program ends, or an
     /// effect may be left in doubt.
     pub async fn close(&self) {
-        self.engine.close().await;
+        self.0.engine.close().await;
+    }
+
+    pub(super) fn engine(&self) -> Result<&Arc<Engine>, Error> {
+        let engine = self.0.has_machines.then_some(&self.0.engine);
+        engine.ok_or_else(|| Error::new(ErrorKind::Setup, "this toolbox has no machine"))
+    }
+
+    pub(super) fn caller(&self, context: &RequestContext<RoleServer>) -> Result<Caller, Error> {
+        let caller =
+            self.0.identify.as_ref().map_or_else(|| Some(Caller::local()), |identify| identify(context));
+        caller.ok_or_else(|| Error::new(ErrorKind::BadInput, "the caller is not known to this server"))
+    }
+
+    pub(super) fn styled(&self, manner: Manner) -> Manner {
+        Manner { style: manner.style.or_else(|| self.0.style.clone()), ..manner }
+    }
+
+    fn tools_for(&self, caller: &Caller) -> Vec<Tool> {
+        let of_machines = self.0.tools.list(&caller.0).into_iter().filter(|tool| self.offers(&tool.name));
+        of_machines.chain(self.0.type_tools.iter().map(|it| it.tool.clone())).collect()
+    }
+
+    /// Without a machine, there is nothing to drive or to ask the status of.
+    fn offers(&self, name: &str) -> bool {
+        self.0.has_machines || name.strip_prefix(&self.0.prefix) == Some("vsm_describe")
     }
 }
 
 impl fmt::Debug for Toolbox {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let machines: Vec<_> = self.engine.machines().map(|machine| &machine.name).collect();
+        let machines: Vec<_> = self.0.engine.machines().map(|machine| &machine.name).collect();
         f.debug_struct("Toolbox").field("machines", &machines).finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl Channel for Nobody {
+    async fn ask(&mut self, _question: &Question) -> Answer {
+        Answer::Unreachable
     }
 }

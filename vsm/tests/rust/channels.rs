@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use vsm::EffectError;
 use vsm::embed::channel::{Answer, Channel, Kind, Question, async_trait};
-use vsm::embed::{Ask, Caller, EffectError, Host, HostCall, Report, Toolbox};
+use vsm::embed::{Ask, Caller, Host, HostCall, Report, Toolbox};
 use vsm::{ErrorKind, Json, Machine};
 
 const PAYOUT: &str = r#"

@@ -1,7 +1,6 @@
 //! The report of `vsm check`, for people.
 
 use vsm_core::Machine;
-use vsm_core::eval::Breach;
 use vsm_core::model::{PropertyId, PropertyKind};
 use vsm_dsl::{Code, Diagnostic};
 use vsm_prove::trace::Trace;
@@ -143,19 +142,7 @@ pub fn breach_text(machine: &Machine, property: PropertyId, trace: &Trace) -> Op
     let (breach, declared) = (trace.fault()?.breach_of(property)?, &machine[property]);
     let message = format!("a run breaks {} `{}`", declared.kind.as_str(), declared.name);
     let headline = Diagnostic::new(Code::Refuted, breach.span, message).render(&machine.sources, true);
-    Some(format!("{}\n\n{}\n{}", headline.trim_end(), trace.table(machine, INDENT), values(breach, trace)))
-}
-
-/// The clause that broke, with its values.
-fn values(breach: &Breach, trace: &Trace) -> String {
-    let values: String =
-        breach.values.iter().map(|(text, value)| format!("{INDENT}{INDENT}{text} is {value}\n")).collect();
-    format!(
-        "{INDENT}In step {}, {}{}\n{values}",
-        trace.steps.len(),
-        breach.what,
-        if values.is_empty() { "." } else { ":" }
-    )
+    Some(format!("{}\n\n{}\n{}", headline.trim_end(), trace.table(machine, INDENT), trace.explain(breach)))
 }
 
 fn doubts(doubt: &Doubt, property: PropertyId, machine: &Machine) -> String {
@@ -166,7 +153,7 @@ fn doubts(doubt: &Doubt, property: PropertyId, machine: &Machine) -> String {
         );
         text += &step.table(machine, INDENT);
         let breach = step.fault().and_then(|fault| fault.breach_of(property));
-        text += &breach.map(|breach| format!("\n{}", values(breach, step))).unwrap_or_default();
+        text += &breach.map(|breach| format!("\n{}", step.explain(breach))).unwrap_or_default();
         if let Some(invariant) = &doubt.invariant {
             text += &format!("\n{STRONG}help{STRONG:#}: if no run gets there, say why, as in `{invariant}`");
         }

@@ -1,0 +1,72 @@
+//! Generates every example, every case and some random machines, each with a harness that calls it by number.
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "it is part of a test")]
+
+#[path = "../../vsm-prove/tests/prove/differential/generator/mod.rs"]
+#[allow(dead_code, reason = "it is shared with the prover's tests")]
+mod generator;
+mod harness;
+#[path = "../../vsm-prove/tests/support/random_formula.rs"]
+#[allow(dead_code, reason = "it is shared with the prover's tests")]
+mod random_formula;
+#[path = "../../vsm-prove/tests/prove/differential/values.rs"]
+#[allow(dead_code, reason = "it is shared with the prover's tests")]
+mod values;
+#[path = "../../vsm-prove/tests/prove/differential/world.rs"]
+#[allow(dead_code, reason = "it is shared with the prover's tests")]
+mod world;
+
+use std::path::{Path, PathBuf};
+
+use generator::Profile;
+use quote::{format_ident, quote};
+use vsm_core::Machine;
+
+fn main() {
+    let mut machines = Vec::new();
+    for folder in ["../machines", "../cases", "machines"] {
+        println!("cargo::rerun-if-changed={folder}");
+        // Libraries, and the cases that are meant to be invalid, have no code.
+        let loaded = files(Path::new(folder))
+            .into_iter()
+            .filter_map(|file| vsm_codegen::load(Path::new(""), &file).ok());
+        machines.extend(loaded.map(|loaded| loaded.machine));
+    }
+    let (first, count) = (setting("VSM_FIRST_SEED", 0), setting("VSM_MACHINES", 6));
+    for seed in first..first + count {
+        for profile in [Profile::Finite, Profile::Wide] {
+            let mut machine = compile(&generator::generate(seed, profile));
+            machine.sources.files[0].path = format!("{profile:?}_{seed}.vsm");
+            machines.push(machine);
+        }
+    }
+
+    let out = PathBuf::from(std::env::var_os("OUT_DIR").unwrap());
+    let names: Vec<_> = (0..machines.len()).map(|position| format_ident!("machine_{position}")).collect();
+    let modules = machines.iter().zip(&names).map(|(machine, name)| {
+        let path = vsm_codegen::Module::new(machine, false).named(name.clone()).write(&out).unwrap();
+        let harness =
+            harness::of(machine, &syn::parse_file(&std::fs::read_to_string(&path).unwrap()).unwrap());
+        let path = path.to_str().unwrap();
+        quote!(mod #name { #[path = #path] mod generated; #harness })
+    });
+    let all = quote!(#(#modules)* pub const ALL: &[fn() -> Tally] = &[#(#names::compare),*];);
+    std::fs::write(out.join("all.rs"), prettyplease::unparse(&syn::parse2(all).unwrap())).unwrap();
+}
+
+fn compile(source: &str) -> Machine {
+    vsm_dsl::compile("random.vsm", source, &mut |_| Err("there are no libraries".to_owned())).machine.unwrap()
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    println!("cargo::rerun-if-env-changed={name}");
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+fn files(path: &Path) -> Vec<PathBuf> {
+    let Ok(entries) = std::fs::read_dir(path) else {
+        return path.extension().filter(|it| *it == "vsm").map(|_| path.to_owned()).into_iter().collect();
+    };
+    let mut all: Vec<_> = entries.flat_map(|entry| files(&entry.unwrap().path())).collect();
+    all.sort();
+    all
+}

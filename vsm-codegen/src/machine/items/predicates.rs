@@ -1,0 +1,49 @@
+//! Each `invariant` and `reachable` as a public function.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use vsm_core::model::PredicateKind;
+
+use super::Routines;
+use crate::machine::body::Writer;
+use crate::machine::docs;
+
+pub fn all(writer: &Writer<'_>, routines: &Routines) -> TokenStream {
+    let (machine, names) = (writer.machine, writer.names);
+    let each = machine.predicates.iter().zip(&routines.predicates).zip(&names.predicates);
+    let functions = each.map(|((predicate, routine), name)| {
+        let (needs, is_invariant) = (&routine.needs, predicate.kind != PredicateKind::Reachable);
+        let states: Vec<_> = machine.state_ids().filter(|&state| predicate.applies_in(state)).collect();
+        let or_false = needs.can_stop().then(|| quote!(.unwrap_or(false)));
+        let holds = writer.call_in_state(routine, &quote!(token.state), quote!());
+        let token = if needs.fields.is_empty() { quote!(_) } else { quote!(token) };
+        let patterns =
+            states.iter().map(|state| &names.states[state.index()]).map(|name| quote!(State::#name(#token)));
+        let arms = match needs.fields.is_empty() {
+            true => quote!(#(#patterns)|* => #holds #or_false,),
+            false => quote!(#(#patterns => #holds #or_false,)*),
+        };
+        let elsewhere = (states.len() < machine.states.len()).then(|| quote!(_ => #is_invariant,));
+        let variables = needs.variables.then(|| quote!(let variables = state.variables();));
+        let at = needs.at.then(|| quote!(let at = Some(state.name());));
+        let before = needs.before.then(|| quote!(before: &Snapshot,));
+        let (host, step) = match needs.step {
+            true => (
+                quote!(host: &impl Host,),
+                quote!(let step = &InFlight::default().at(host.now()).by(host.caller());),
+            ),
+            false => Default::default(),
+        };
+        let condition = docs::code(machine.sources.quote(predicate.condition.span));
+        let about = match is_invariant {
+            true => format!("The invariant {condition}. It is true in any state that it is not about."),
+            false => format!("The goal {condition}."),
+        };
+        let about = docs::described(&predicate.doc, about);
+        quote!(#about pub fn #name(#host #before state: &State) -> bool {
+            #variables #at #step
+            match state { #arms #elsewhere }
+        })
+    });
+    functions.collect()
+}

@@ -1,0 +1,157 @@
+//! The functions and methods that take steps.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use vsm_core::model::{EffectId, StateId, Stmt, StmtKind, Target, Transition, TransitionId};
+use vsm_core::show::alternatives;
+
+use super::{Routines, Shape};
+use crate::machine::body::{Routine, Writer};
+use crate::machine::code::Code;
+use crate::machine::{docs, names};
+
+pub fn all(writer: &mut Writer<'_>, routines: &Routines) -> TokenStream {
+    let (machine, names) = (writer.machine, writer.names);
+    let mut items = functions(writer, routines, TransitionId::START, None);
+    for state in machine.state_ids().filter(|&state| machine.transitions_from(state).next().is_some()) {
+        let name = &names.states[state.index()];
+        let methods = machine.transitions_from(state).map(|id| functions(writer, routines, id, Some(state)));
+        items.extend(quote!(impl Established<#name> { #(#methods)* }));
+    }
+    items.extend(machine.transition_ids().map(|id| enums(writer, id)));
+    items
+}
+
+/// One that needs a host comes twice: for a host that blocks, and for one that is async.
+fn functions(
+    writer: &mut Writer<'_>,
+    routines: &Routines,
+    id: TransitionId,
+    source: Option<StateId>,
+) -> TokenStream {
+    let Routine { path, needs } = routines.attempt(writer, id, source);
+    let (machine, names, transition) = (writer.machine, writer.names, &writer.machine[id]);
+    let (name, about) = (&names.transitions[id.index()], about(writer, transition));
+    let next = Shape::of(writer, id).next_type(names, source.map(|state| &names.states[state.index()]));
+    let (receiver, token, token_type) = if source.is_some() {
+        (quote!(self,), quote!(self), quote!(Self))
+    } else {
+        (quote!(), quote!(()), quote!(()))
+    };
+    let (parameters, types): (Vec<_>, Vec<_>) = transition
+        .parameters
+        .iter()
+        .map(|it| (names::local(&it.field.name), writer.repr(&it.field.ty)))
+        .unzip();
+    let (error, conclusion) = match (&effects_of(transition)[..], source) {
+        ([], None) => (quote!(::vsm::Refusal), quote!(ended.map_err(|((), stop)| stop.into_refusal()))),
+        ([], Some(_)) => (quote!(::vsm::Refused<Self>), quote!(ended.map_err(EarlyExit::give_back))),
+        ([only], _) => {
+            let (variant, result) = (&names.effect_types[only.index()], writer.result_type(&machine[*only]));
+            let error = quote!(::vsm::StepError<#token_type, #next, #result>);
+            (error, quote!(step.conclude(ended, attempt, EffectResult::#variant)))
+        }
+        _ => (
+            quote!(::vsm::StepError<#token_type, #next, EffectResult>),
+            quote!(step.conclude(ended, attempt, ::std::convert::identity)),
+        ),
+    };
+    let signature = |host| quote!((#receiver #host #(#parameters: #types),*) -> Result<#next, #error>);
+    if !(needs.asks || needs.clock || needs.caller) {
+        let (signature, step) = (signature(quote!()), needs.step.then(|| quote!(&mut InFlight::default(),)));
+        return quote!(#about #[inline] pub fn #name #signature {
+            let ended = #path(#token, #step #(#parameters),*);
+            #conclusion
+        });
+    }
+
+    let copies = parameters.iter().zip(&types).map(|(name, repr)| Code::place(name, repr.clone()).owned());
+    let (clock, caller) =
+        (needs.clock.then(|| quote!(.at(host.now()))), needs.caller.then(|| quote!(.by(host.caller()))));
+    let prelude = quote! {
+        let mut step = InFlight::default() #clock #caller;
+        let attempt = move |token, step: &mut InFlight| #path(token, step, #(#copies),*);
+    };
+    let (blocking, awaiting) =
+        (signature(quote!(host: &impl Host,)), signature(quote!(host: &impl AsyncHost,)));
+    let async_name = &names.async_transitions[id.index()];
+    let async_about = docs::doc(format!(
+        "{}, with an async host. If the future is dropped, so is the instance.",
+        docs::code(&transition.name)
+    ));
+    let ended = |driver: TokenStream, wait: TokenStream| match needs.asks {
+        true => quote!(#driver(#token, &mut step, host, &attempt) #wait),
+        false => quote!(attempt(#token, &mut step)),
+    };
+    let (ended, awaited) = (ended(quote!(drive), quote!()), ended(quote!(drive_async), quote!(.await)));
+    quote! {
+        #about
+        #[inline]
+        pub fn #name #blocking { #prelude let ended = #ended; #conclusion }
+
+        #async_about
+        pub async fn #async_name #awaiting { #prelude let ended = #awaited; #conclusion }
+    }
+}
+
+fn about(writer: &Writer<'_>, transition: &Transition) -> TokenStream {
+    let machine = writer.machine;
+    let targets = alternatives(transition.targets.iter().map(|target| match target {
+        Target::State(state) => docs::code(&machine[*state].name),
+        Target::Stay => "the same state".to_owned(),
+    }));
+    let reply = if transition.reply.is_some() { " Gives its reply beside the token." } else { "" };
+    docs::described(
+        &transition.doc,
+        format!("Leads to {targets}. Taken {}.{reply}", docs::trigger(machine, transition)),
+    )
+}
+
+fn effects_of(transition: &Transition) -> Vec<EffectId> {
+    let mut effects = Vec::new();
+    Stmt::walk(&transition.body, &mut |stmt| match stmt.kind {
+        StmtKind::Run { effect, .. } if !effects.contains(&effect) => effects.push(effect),
+        _ => {}
+    });
+    effects
+}
+
+/// For a transition with several targets: the enum of their tokens, and the private one of their states.
+fn enums(writer: &Writer<'_>, id: TransitionId) -> TokenStream {
+    let (names, transition, shape) = (writer.names, &writer.machine[id], Shape::of(writer, id));
+    if shape.targets.len() == 1 {
+        return quote!();
+    }
+    let source = match transition.sources[..] {
+        [only] => Shape::variant(names, Target::State(only)).clone(),
+        _ => quote::format_ident!("SourceState"),
+    };
+    let variants: Vec<_> = shape.targets.iter().map(|&target| Shape::variant(names, target)).collect();
+    let is_named = shape.targets.iter().map(|&target| target != Target::Stay);
+    let tokens = variants.iter().zip(is_named.clone()).map(|(&name, is_named)| match is_named {
+        true => quote!(#[doc = " It has entered this state."] #name(Established<#name>)),
+        false => quote!(#[doc = " It is where it was."] #name(Established<#source>)),
+    });
+    let exits = variants
+        .iter()
+        .zip(is_named)
+        .map(|(name, is_named)| if is_named { quote!(#name(#name)) } else { quote!(#name) });
+    let generics = shape.is_generic.then(|| quote!(<SourceState>));
+    let bound = shape.is_generic.then(|| quote!(where Self: From<Established<SourceState>>));
+    let (outcome, exit) = (&names.outcomes[id.index()], &names.exits[id.index()]);
+    let about = docs::doc(format!("Where {} has led.", docs::code(&transition.name)));
+    quote! {
+        #about
+        #[derive(Debug)]
+        #[must_use = "the instance is lost if this is dropped"]
+        pub enum #outcome #generics { #(#tokens),* }
+
+        impl #generics From<#outcome #generics> for State #bound {
+            fn from(outcome: #outcome #generics) -> Self {
+                match outcome { #(#outcome::#variants(token) => token.into(),)* }
+            }
+        }
+
+        enum #exit { #(#exits),* }
+    }
+}

@@ -1,0 +1,266 @@
+//! The machine's own types and constants.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::quote;
+use vsm_core::Type;
+use vsm_core::model::Constant;
+use vsm_core::types::{AliasType, EnumType, Field, StructType};
+
+use super::accessor;
+use crate::machine::body::Writer;
+use crate::machine::code::{Code, index};
+use crate::machine::repr::{Repr, has_bounds, is_newtype};
+use crate::machine::{docs, names};
+
+/// What sets one kind of declared type apart.
+struct Declaration {
+    items: TokenStream,
+    /// The bodies of `Encode::encode`, `Encode::show` and `Decode::decode`.
+    encode: TokenStream,
+    show: TokenStream,
+    decode: TokenStream,
+    in_prose: Option<TokenStream>,
+}
+
+pub fn all(writer: &mut Writer<'_>) -> TokenStream {
+    let (machine, names) = (writer.machine, writer.names);
+    let mut items: TokenStream = machine.types.iter().map(|ty| declared(writer, ty)).collect();
+    items.extend(machine.constants.iter().zip(&names.constants).map(|(it, name)| constant(writer, it, name)));
+    items
+}
+
+fn declared(writer: &mut Writer<'_>, ty: &Type) -> TokenStream {
+    let spelling = names::declared_name(ty).unwrap_or_default();
+    let (name, repr) = (writer.names.of_type(spelling), writer.repr(ty));
+    let copy = repr.is_copy().then(|| quote!(Copy,));
+    let derive = quote!(#[derive(Clone, #copy PartialEq, Eq, Hash, PartialOrd, Ord)]);
+    let Declaration { items, encode, show, decode, in_prose } = match ty {
+        Type::Alias(alias) if is_newtype(alias) => newtype(writer, ty, alias, &name, &derive),
+        Type::Struct(declared) => record(writer, ty, declared, &name, &derive),
+        Type::Enum(declared) => choice(writer, ty, declared, &name, &derive),
+        Type::Alias(alias) => {
+            let about = docs::described(&alias.doc, format!("Another name for {}.", docs::code(&alias.ty)));
+            return quote!(#about pub type #name = #repr;);
+        }
+        _ => return quote!(),
+    };
+    let in_prose = in_prose.map(|body| quote!(fn in_prose(&self) -> String { #body }));
+    quote! {
+        #items
+
+        impl rt::Encode for #name {
+            fn encode(&self, subject: &rt::Type) -> Option<rt::Value> { #encode }
+            fn show(&self) -> String { #show }
+            #in_prose
+        }
+
+        impl rt::Decode for #name {
+            fn decode(operand: &rt::Value, subject: &rt::Type) -> Option<Self> { #decode }
+        }
+
+        rt::declared!(#name, #spelling, SOURCE);
+    }
+}
+
+fn invalid(what: &str) -> impl Fn(&str) -> TokenStream {
+    move |reason| {
+        let message = format!("{what} {reason}");
+        quote!(rt::invalid(#message))
+    }
+}
+
+fn newtype(
+    writer: &mut Writer<'_>,
+    ty: &Type,
+    alias: &AliasType,
+    name: &Ident,
+    derive: &TokenStream,
+) -> Declaration {
+    let (repr, plain) = (writer.repr(ty), writer.repr(ty.base()));
+    let (inner, about) = (repr.bare(), format!("A {} that has been checked.", docs::code(ty.base())));
+    let about = docs::described(&alias.doc, about);
+    let (parameter, given) = match plain {
+        Repr::Text => (quote!(impl Into<Arc<str>>), Code::call(quote!(operand.into()), Repr::Text)),
+        _ => (quote!(#plain), Code::call(quote!(operand), plain.clone())),
+    };
+    let (built, checked) = (given.convert(&repr), Code::place(quote!(checked), repr.clone()));
+    let checks =
+        Writer::ensure(writer.own_conditions(&checked, ty, None), invalid(&format!("this `{}`", alias.name)));
+    let held = Code::place(quote!(self), repr.clone()).convert(&plain);
+    let (result, value) =
+        (if plain == Repr::Text { quote!(&str) } else { plain.as_parameter() }, held.as_argument());
+    let items = quote! {
+        #about
+        #derive
+        pub struct #name(#inner);
+
+        impl #name {
+            /// Fails unless the value is within the type.
+            #[inline]
+            pub fn new(operand: #parameter) -> Result<Self, ::vsm::Invalid> {
+                let checked = #built;
+                #checks
+                Ok(checked)
+            }
+
+            /// The value.
+            #[inline]
+            pub fn get(&self) -> #result { #value }
+        }
+    };
+    let held = held.borrowed();
+    Declaration {
+        items,
+        encode: quote!(rt::Encode::encode(#held, subject)),
+        show: quote!(rt::Encode::show(#held)),
+        in_prose: Some(quote!(rt::Encode::in_prose(#held))),
+        decode: quote!(Self::new(<#plain as rt::Decode>::decode(operand, subject)?).ok()),
+    }
+}
+
+/// The statements that hold each of `fields`, in the variable of its name, to its type.
+fn field_checks(
+    writer: &mut Writer<'_>,
+    owner: &str,
+    fields: &[Field],
+    make: fn(Ident, Repr) -> Code,
+) -> TokenStream {
+    let each = fields.iter().map(|field| {
+        let value = make(names::local(&field.name), writer.repr(&field.ty));
+        writer.validation(&value, &field.ty, invalid(&format!("`{}` of `{owner}`", field.name)))
+    });
+    each.collect()
+}
+
+/// The fields by their names, each with the variable of its name.
+fn initialisers(fields: &[Field]) -> TokenStream {
+    let each = fields
+        .iter()
+        .map(|it| crate::machine::code::initialiser(&names::member(&it.name), &names::local(&it.name)));
+    quote!(#(#each),*)
+}
+
+fn record(
+    writer: &mut Writer<'_>,
+    ty: &Type,
+    declared: &StructType,
+    name: &Ident,
+    derive: &TokenStream,
+) -> Declaration {
+    let (fields, spelling) = (&declared.fields, &declared.name);
+    let mut checks = field_checks(writer, spelling, fields, Code::place);
+    let checked = Code::place(quote!(checked), writer.repr(ty));
+    let rule =
+        declared.refinement.iter().map(|refinement| writer.satisfies(&checked, refinement, ty)).collect();
+    let (rule, values) = (Writer::ensure(rule, invalid(&format!("this `{spelling}`"))), initialisers(fields));
+    let is_checked = !(checks.is_empty() && rule.is_empty());
+    checks.extend(match (is_checked, rule.is_empty()) {
+        (false, _) => quote!(Self { #values }),
+        (true, true) => quote!(Ok(Self { #values })),
+        (true, false) => quote!(let checked = Self { #values }; #rule Ok(checked)),
+    });
+    let (result, summary) = match is_checked {
+        true => (
+            quote!(Result<Self, ::vsm::Invalid>),
+            " Fails unless the fields are within their types and rules.",
+        ),
+        false => (quote!(Self), " Any values of these types will do."),
+    };
+    let members: Vec<_> = fields.iter().map(|field| names::member(&field.name)).collect();
+    let (locals, types): (Vec<_>, Vec<_>) =
+        fields.iter().map(|it| (names::local(&it.name), writer.repr(&it.ty))).unzip();
+    let accessors = fields.iter().zip(&members).zip(&types);
+    let accessors = accessors.map(|((it, member), repr)| {
+        accessor(&names::accessor(&it.name), quote!(self.#member), it, repr.clone())
+    });
+    let about = docs::described(&declared.doc, "A struct of the machine.");
+    let items = quote! {
+        #about
+        #derive
+        pub struct #name { #(#members: #types),* }
+
+        impl #name {
+            #[doc = #summary]
+            pub fn new(#(#locals: #types),*) -> #result { #checks }
+
+            #(#accessors)*
+        }
+    };
+    let (spellings, positions) = (fields.iter().map(|field| &field.name), (0..fields.len()).map(index));
+    let built = quote!(Self::new(#(element.get(#positions)?),*));
+    let built = if is_checked { quote!(#built.ok()) } else { quote!(Some(#built)) };
+    let parts = if fields.is_empty() { quote!() } else { quote!(let element =) };
+    Declaration {
+        items,
+        encode: quote!(rt::record(subject, &[#(&self.#members),*])),
+        show: quote!(rt::show_record(#spelling, &[#((#spellings, &self.#members)),*])),
+        decode: quote!(#parts rt::Parts::of(operand, subject)?; #built),
+        in_prose: None,
+    }
+}
+
+/// An enum's fields cannot be private, so their bounds are checked wherever one is handed in.
+fn choice(
+    writer: &mut Writer<'_>,
+    ty: &Type,
+    declared: &EnumType,
+    name: &Ident,
+    derive: &TokenStream,
+) -> Declaration {
+    let [mut variants, mut checks, mut encode, mut show, mut decode]: [TokenStream; 5] = Default::default();
+    for (position, variant) in declared.variants.iter().enumerate() {
+        let (fields, spelling, position) = (&variant.fields, &variant.name, index(position));
+        let braced = |inner: TokenStream| if fields.is_empty() { quote!() } else { quote!({ #inner }) };
+        let (own, pattern) = (names::member(spelling), braced(initialisers(fields)));
+        let members: Vec<_> = fields.iter().map(|field| names::member(&field.name)).collect();
+        let locals: Vec<_> = fields.iter().map(|field| names::local(&field.name)).collect();
+        let types = fields.iter().map(|field| writer.repr(&field.ty));
+        let notes = fields.iter().map(|it| docs::described(&it.doc, format!("A {}.", docs::code(&it.ty))));
+        let about = docs::described(&variant.doc, format!("In JSON, {}.", docs::code(&variant.json_name)));
+        let declaration = braced(quote!(#(#notes #members: #types),*));
+        variants.extend(quote!(#about #own #declaration,));
+        let (spellings, positions) = (fields.iter().map(|field| &field.name), (0..fields.len()).map(index));
+        encode.extend(quote!(Self::#own #pattern => rt::variant(subject, #position, &[#(#locals),*]),));
+        show.extend(
+            quote!(Self::#own #pattern => rt::show_record(#spelling, &[#((#spellings, #locals)),*]),),
+        );
+        let values = braced(quote!(#(#members: element.get(#positions)?),*));
+        decode.extend(quote!(#position => Self::#own #values,));
+        let own_checks = field_checks(writer, spelling, fields, Code::reference);
+        checks.extend(quote!(Self::#own #pattern => { #own_checks }));
+    }
+    let check = has_bounds(ty).then(|| {
+        quote!(impl #name {
+            /// Fails unless the fields are within their types. Steps and constructors check this themselves.
+            #[allow(unused_variables, clippy::single_match, reason = "some fields have no bounds")]
+            pub fn check(&self) -> Result<(), ::vsm::Invalid> {
+                match self { #checks }
+                Ok(())
+            }
+        })
+    });
+    let about = docs::described(&declared.doc, "An enum of the machine.");
+    let parts = if declared.has_fields() { quote!(let element =) } else { quote!() };
+    Declaration {
+        items: quote!(#about #derive pub enum #name { #variants } #check),
+        encode: quote!(match self { #encode }),
+        show: quote!(match self { #show }),
+        decode: quote! {
+            #parts rt::Parts::of(operand, subject)?;
+            Some(match rt::position(operand)? { #decode _ => return None })
+        },
+        in_prose: None,
+    }
+}
+
+fn constant(writer: &Writer<'_>, constant: &Constant, name: &Ident) -> TokenStream {
+    let repr = writer.repr(&constant.ty);
+    let about = docs::described(&constant.doc, "A constant of the machine.");
+    let value = writer.literal(&constant.value, &constant.ty, &repr, false);
+    match repr.is_copy() {
+        true => quote!(#about pub const #name: #repr = #value;),
+        false => {
+            quote!(#about pub static #name: ::std::sync::LazyLock<#repr> = ::std::sync::LazyLock::new(|| #value);)
+        }
+    }
+}

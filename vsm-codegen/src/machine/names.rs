@@ -1,0 +1,171 @@
+//! Rust names for a machine's names.
+//!
+//! A machine has a namespace for each kind of item and few reserved words; Rust has fewer of the one and more
+//! of the other. A keyword becomes a raw identifier, and a name that would clash gets a suffix.
+
+use std::collections::{HashMap, HashSet};
+
+use heck::{ToSnakeCase as _, ToUpperCamelCase as _};
+use proc_macro2::{Ident, Span};
+use vsm_core::{Machine, Type};
+
+const KEYWORDS: &str = "abstract as async await become box break const continue do dyn else enum extern false \
+    final fn for gen if impl in let loop macro match mod move mut override priv pub ref return static struct \
+    trait true try type typeof unsafe unsized use virtual where while yield";
+/// Keywords that cannot be raw.
+const PATH_KEYWORDS: &str = "Self crate self super";
+/// What the generated module defines, or uses from the prelude, among types and modules.
+const OWN_TYPES: &str = "Arc AsyncHost BTreeMap BTreeSet Default EarlyExit EffectResult Err Established Fn From \
+    Future Host HostQuestion InFlight Into None Ok Option Permit QueryAnswers Result SOURCE Send Snapshot Some \
+    SourceState State StateName StepResult String Sync Variables Vec attempts bodies bool effects functions i128 i64 \
+    invariants predicates queries refinements rt str usize";
+const OWN_FUNCTIONS: &str = "bind bind_async drive drive_async start start_async";
+/// The generated code's own variables, some of which are numbered.
+const OWN_LOCALS: &str = "at attempt before checked drive drive_async element ended entry_key exit folded host initial \
+    key literal next operand outcome permit reply request saved slot state step stop stopped subject token variables";
+const OWN_METHODS: &str = "check clone new sealed state variables";
+
+fn lists(words: &str, name: &str) -> bool {
+    words.split(' ').any(|word| word == name)
+}
+
+fn identifier(name: &str) -> Ident {
+    if lists(KEYWORDS, name) {
+        Ident::new_raw(name, Span::call_site())
+    } else {
+        Ident::new(name, Span::call_site())
+    }
+}
+
+/// Adds an underscore to a reserved name, and to any that a reserved name could become, so that none meet.
+fn escape(name: &str, is_reserved: impl Fn(&str) -> bool) -> Ident {
+    let stem = name.trim_end_matches('_');
+    if stem.is_empty() || lists(PATH_KEYWORDS, stem) || is_reserved(stem) {
+        return identifier(&format!("{name}_"));
+    }
+    identifier(name)
+}
+
+/// A field, a variant or a module.
+pub fn member(name: &str) -> Ident {
+    escape(name, |_| false)
+}
+
+/// The method that reads a field.
+pub fn accessor(name: &str) -> Ident {
+    escape(name, |stem| lists(OWN_METHODS, stem))
+}
+
+pub fn local(name: &str) -> Ident {
+    escape(name, |stem| lists(OWN_LOCALS, stem.trim_end_matches(|c: char| c.is_ascii_digit())))
+}
+
+/// `name` in snake case, or `fallback` if that leaves no identifier.
+pub fn snake(name: &str, fallback: &str) -> String {
+    let converted = name.to_snake_case();
+    if converted.starts_with(char::is_alphabetic) { converted } else { format!("{fallback}{converted}") }
+}
+
+fn camel(name: &str) -> String {
+    let converted = name.to_upper_camel_case();
+    if converted.starts_with(char::is_alphabetic) { converted } else { format!("The{converted}") }
+}
+
+/// One Rust namespace.
+#[derive(Default)]
+pub struct Namespace(HashSet<String>);
+
+impl Namespace {
+    pub fn without(reserved: &str) -> Self {
+        Self(reserved.split(' ').map(str::to_owned).collect())
+    }
+
+    /// `wanted`, or else the first free name that begins with it and `suffix`.
+    pub fn claim(&mut self, wanted: &str, suffix: &str) -> Ident {
+        let mut name = wanted.to_owned();
+        let mut suffixes = std::iter::once(suffix).chain(std::iter::repeat("_"));
+        while name == "_" || lists(PATH_KEYWORDS, &name) || !self.0.insert(name.clone()) {
+            name.extend(suffixes.next());
+        }
+        identifier(&name)
+    }
+
+    fn claim_all<N: AsRef<str>>(&mut self, wanted: impl IntoIterator<Item = N>, suffix: &str) -> Vec<Ident> {
+        wanted.into_iter().map(|name| self.claim(name.as_ref(), suffix)).collect()
+    }
+}
+
+/// The name of each item, in the order of the model's tables.
+pub struct Names {
+    pub types: HashMap<String, Ident>,
+    pub states: Vec<Ident>,
+    pub props: Vec<Ident>,
+    pub constants: Vec<Ident>,
+    /// The type that marks an effect's permit, and its variant among questions and results.
+    pub effect_types: Vec<Ident>,
+    pub query_variants: Vec<Ident>,
+    /// For a transition with several targets, the enum of their tokens and the enum of their states.
+    pub outcomes: Vec<Ident>,
+    pub exits: Vec<Ident>,
+    pub transitions: Vec<Ident>,
+    pub async_transitions: Vec<Ident>,
+    pub predicates: Vec<Ident>,
+    /// The methods of the host traits.
+    pub queries: Vec<Ident>,
+    pub effects: Vec<Ident>,
+    /// The fields and methods of `Variables` and `Snapshot`.
+    pub variables: Vec<Ident>,
+    pub held_props: Vec<Ident>,
+    pub last_step: Ident,
+    pub entered: Ident,
+    pub at: Ident,
+    /// The variant of a transition's enums for `self`.
+    pub stay: Ident,
+}
+
+pub fn declared_name(ty: &Type) -> Option<&str> {
+    match ty {
+        Type::Alias(declared) => Some(&declared.name),
+        Type::Struct(declared) => Some(&declared.name),
+        Type::Enum(declared) => Some(&declared.name),
+        _ => None,
+    }
+}
+
+impl Names {
+    pub fn new(machine: &Machine) -> Self {
+        let mut items = Namespace::without(&[OWN_TYPES, OWN_FUNCTIONS, OWN_LOCALS].join(" "));
+        let mut methods = Namespace::without("state variables");
+        let mut host = Namespace::without("caller confirm now");
+        let mut data = Namespace::without(OWN_METHODS);
+        let transitions = || machine.transitions.iter().map(|transition| &transition.name);
+        let declared = machine.types.iter().filter_map(declared_name);
+        // The fields are claimed in the order written here, so the author's names come before derived ones.
+        Self {
+            types: declared.map(|name| (name.to_owned(), items.claim(name, "Type"))).collect(),
+            states: items.claim_all(machine.states.iter().map(|state| &state.name), "State"),
+            props: items.claim_all(machine.props.iter().map(|prop| &prop.name), "Prop"),
+            constants: items.claim_all(machine.constants.iter().map(|constant| &constant.name), "_"),
+            effect_types: items.claim_all(machine.effects.iter().map(|effect| camel(&effect.name)), "Effect"),
+            outcomes: items.claim_all(transitions().map(|name| format!("After{}", camel(name))), "_"),
+            exits: items.claim_all(transitions().map(|name| format!("ExitOf{}", camel(name))), "_"),
+            query_variants: items.claim_all(machine.queries.iter().map(|query| camel(&query.name)), "Query"),
+            stay: items.claim("Stayed", "_"),
+            transitions: methods.claim_all(transitions(), "_"),
+            async_transitions: methods.claim_all(transitions().map(|name| format!("{name}_async")), "_"),
+            predicates: items.claim_all(machine.predicates.iter().map(|predicate| &predicate.name), "_"),
+            queries: host.claim_all(machine.queries.iter().map(|query| &query.name), "_"),
+            effects: host.claim_all(machine.effects.iter().map(|effect| &effect.name), "_"),
+            variables: data.claim_all(machine.variables.iter().map(|variable| &variable.field.name), "_"),
+            held_props: data.claim_all(machine.props.iter().map(|prop| snake(&prop.name, "prop")), "_prop"),
+            last_step: data.claim("last_step", "_"),
+            entered: data.claim("entered", "_"),
+            at: data.claim("at", "_"),
+        }
+    }
+
+    /// The Rust name of the declared type `name`.
+    pub fn of_type(&self, name: &str) -> Ident {
+        self.types.get(name).cloned().unwrap_or_else(|| member(name))
+    }
+}

@@ -1,0 +1,249 @@
+//! How a typed call, a host's method and a constructor can fail.
+
+use std::borrow::Cow;
+use std::error::Error;
+use std::fmt;
+
+/// A value is outside its type.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Invalid(pub(super) Cow<'static, str>);
+
+/// Why a call did not go through.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Refusal {
+    kind: RefusalKind,
+    // Boxed, so that the results of steps stay small and a fixed message allocates nothing.
+    detail: Detail,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+enum Detail {
+    Fixed(&'static str),
+    Composed(Box<(String, Vec<(&'static str, &'static str)>)>),
+}
+
+/// The refusal codes of scripts and tools that a typed call can meet, and a fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RefusalKind {
+    /// A timer's time has not come.
+    NotDue,
+    /// An argument is outside its type or its choices.
+    BadInput,
+    /// A `require` or a `let … else` refused.
+    Guard,
+    /// The person did not confirm.
+    Declined,
+    /// The host rejected the effect, and the transition has no `catch`.
+    EffectFailed,
+    /// A query failed, or its answer is outside its type.
+    HostError,
+    /// The effect's outcome is unknown. Only the [cause](InDoubt::cause) of a doubt has this kind.
+    InDoubt,
+    /// The step broke a property, which no step of a proved machine does.
+    Fault,
+}
+
+/// A call that changed nothing, with its token back.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Refused<Token> {
+    /// The instance, as it was.
+    pub token: Token,
+    /// Why.
+    pub refusal: Refusal,
+}
+
+/// How a transition that runs an effect can fail. `Next` is what it gives, and `Done` the effect's result.
+pub enum StepError<Token, Next, Done> {
+    /// Nothing happened.
+    Refused(Refused<Token>),
+    /// The effect may have happened.
+    InDoubt(InDoubt<Token, Next, Done>),
+}
+
+type Resume<Token, Next, Done> =
+    dyn FnOnce(Result<Done, String>) -> Result<Next, StepError<Token, Next, Done>> + Send + Sync;
+
+/// A step whose effect may or may not have happened. It keeps the token until it is told which.
+#[must_use = "the instance is lost unless this is resolved"]
+pub struct InDoubt<Token, Next, Done> {
+    pub(super) cause: Refusal,
+    pub(super) key: String,
+    pub(super) resume: Box<Resume<Token, Next, Done>>,
+}
+
+/// A query could not be answered, so the call is refused. `?` makes one of any error.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QueryError(String);
+
+/// An effect did not succeed. `?` makes an `Unknown` of any error, since that is always safe.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EffectError {
+    /// The host's word that nothing happened, and why.
+    Rejected(String),
+    /// It may or may not have happened.
+    Unknown(String),
+}
+
+impl Invalid {
+    pub(super) fn new(message: String) -> Self {
+        Self(message.into())
+    }
+}
+
+impl Refusal {
+    #[inline]
+    pub(super) fn new(kind: RefusalKind, message: impl Into<Cow<'static, str>>) -> Self {
+        let detail = match message.into() {
+            Cow::Borrowed(fixed) => Detail::Fixed(fixed),
+            Cow::Owned(composed) => Detail::Composed(Box::new((composed, Vec::new()))),
+        };
+        Self { kind, detail }
+    }
+
+    pub(super) fn fault(message: String, broken: Vec<(&'static str, &'static str)>) -> Self {
+        Self { kind: RefusalKind::Fault, detail: Detail::Composed(Box::new((message, broken))) }
+    }
+
+    /// What refused the call.
+    pub fn kind(&self) -> RefusalKind {
+        self.kind
+    }
+
+    /// The words for the caller.
+    pub fn message(&self) -> &str {
+        match &self.detail {
+            Detail::Fixed(message) => message,
+            Detail::Composed(composed) => &composed.0,
+        }
+    }
+
+    /// The kind and the name of each property that a fault broke.
+    pub fn broken_properties(&self) -> &[(&'static str, &'static str)] {
+        match &self.detail {
+            Detail::Fixed(_) => &[],
+            Detail::Composed(composed) => &composed.1,
+        }
+    }
+}
+
+impl RefusalKind {
+    /// The code as results spell it, such as `bad_input`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NotDue => "not_due",
+            Self::BadInput => "bad_input",
+            Self::Guard => "guard",
+            Self::Declined => "declined",
+            Self::EffectFailed => "effect_failed",
+            Self::HostError => "host_error",
+            Self::InDoubt => "in_doubt",
+            Self::Fault => "fault",
+        }
+    }
+}
+
+impl<Token, Next, Done> InDoubt<Token, Next, Done> {
+    /// What left the outcome unknown.
+    pub fn cause(&self) -> &Refusal {
+        &self.cause
+    }
+
+    /// The key that the effect's permit had, to look the effect up by.
+    pub fn idempotency_key(&self) -> &str {
+        &self.key
+    }
+
+    /// Finishes the step without running the effect again: with its result if it happened, or with the
+    /// reason why it did not. A result that is outside its type leaves the step in doubt.
+    pub fn resolve(self, outcome: Result<Done, String>) -> Result<Next, StepError<Token, Next, Done>> {
+        (self.resume)(outcome)
+    }
+}
+
+impl QueryError {
+    /// Says why there is no answer.
+    pub fn new(reason: impl fmt::Display) -> Self {
+        Self(reason.to_string())
+    }
+}
+
+impl<E: Error> From<E> for QueryError {
+    fn from(error: E) -> Self {
+        Self::new(error)
+    }
+}
+
+impl<E: Error> From<E> for EffectError {
+    fn from(error: E) -> Self {
+        Self::Unknown(error.to_string())
+    }
+}
+
+impl fmt::Display for Invalid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.message())
+    }
+}
+
+impl<Token> fmt::Display for Refused<Token> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.refusal.fmt(f)
+    }
+}
+
+impl<Token, Next, Done> fmt::Display for StepError<Token, Next, Done> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused(refused) => refused.fmt(f),
+            Self::InDoubt(doubt) => write!(f, "the effect may have happened: {}", doubt.cause),
+        }
+    }
+}
+
+impl fmt::Display for QueryError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl fmt::Display for EffectError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Rejected(reason) | Self::Unknown(reason)) = self;
+        f.write_str(reason)
+    }
+}
+
+impl fmt::Debug for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Refusal").field("kind", &self.kind).field("message", &self.message()).finish()
+    }
+}
+
+impl<Token: fmt::Debug, Next, Done> fmt::Debug for StepError<Token, Next, Done> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused(refused) => refused.fmt(f),
+            Self::InDoubt(doubt) => doubt.fmt(f),
+        }
+    }
+}
+
+impl<Token, Next, Done> fmt::Debug for InDoubt<Token, Next, Done> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InDoubt").field("cause", &self.cause).field("key", &self.key).finish_non_exhaustive()
+    }
+}
+
+impl Error for Invalid {}
+impl Error for Refusal {}
+impl<Token: fmt::Debug> Error for Refused<Token> {}
+impl<Token: fmt::Debug, Next, Done> Error for StepError<Token, Next, Done> {}

@@ -1,0 +1,89 @@
+//! A generated machine's host as the engine's.
+
+use std::sync::{Arc, OnceLock};
+
+use tokio::task::AbortHandle;
+use vsm_core::json::Reader;
+use vsm_core::types::Field;
+use vsm_core::{Json, Machine};
+use vsm_runtime::host::{self, Answer, Host, PendingAnswer, Policy};
+
+use super::bound::{Bridge, Reply, Request};
+use super::step::Key;
+use super::{Bound, EffectError};
+
+/// Private, since whoever can call it can have a permit made.
+struct Served(Bound);
+
+/// Ends a host's task when the engine stops waiting for it.
+struct AbortOnDrop(AbortHandle);
+
+impl Bound {
+    pub(crate) fn idempotent_effects(&self) -> &[String] {
+        &self.idempotent
+    }
+
+    pub(crate) fn into_host(self) -> Arc<dyn Host> {
+        Arc::new(Served(self))
+    }
+}
+
+impl Host for Served {
+    fn call<'a>(&'a self, asked: &'a host::Request<'a>) -> PendingAnswer<'a> {
+        Box::pin(async move {
+            let unbound = || Answer::NotSent(format!("the host has no `{}` for these arguments", asked.name));
+            let Some(request) = read(self.0.source().model(), asked) else { return unbound() };
+            // On a task of its own, so that a panic in the host is an unknown outcome and nothing worse.
+            let task = match self.0.bridge.clone() {
+                Bridge::Blocking(call) => tokio::task::spawn_blocking(move || call(request)),
+                Bridge::Async(call) => tokio::spawn(call(request)),
+            };
+            let _abort = AbortOnDrop(task.abort_handle());
+            match task.await {
+                Ok(Some(reply)) => answer(reply, asked),
+                Ok(None) => unbound(),
+                Err(_) => Answer::Unknown(format!("the host's `{}` panicked", asked.name)),
+            }
+        })
+    }
+
+    fn policy(&self, _machine: &str, name: &str) -> Policy {
+        let default = Policy::default();
+        Policy {
+            is_idempotent: self.0.idempotent.iter().any(|effect| effect == name),
+            timeout: self.0.timeout.unwrap_or(default.timeout),
+            ..default
+        }
+    }
+}
+
+impl Drop for AbortOnDrop {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+fn read(machine: &Machine, asked: &host::Request<'_>) -> Option<Request> {
+    let parameters: Vec<Field> = match asked.idempotency_key {
+        None => machine.queries.iter().find(|query| query.name == asked.name)?.parameters.clone(),
+        Some(_) => {
+            let effect = machine.effects.iter().find(|effect| effect.name == asked.name)?;
+            effect.parameters.iter().map(|parameter| parameter.field.clone()).collect()
+        }
+    };
+    let arguments = Reader::for_caller(machine).fields("", asked.arguments, &parameters).ok()?;
+    let key = Key(asked.idempotency_key.map_or_else(OnceLock::new, |key| key.to_owned().into()));
+    Some(Request { name: asked.name.to_owned(), parameters, arguments, key })
+}
+
+fn answer(reply: Reply, asked: &host::Request<'_>) -> Answer {
+    match (reply.0, asked.result) {
+        (Ok(_), None) => Answer::Value(Json::Null),
+        (Ok(result), Some(ty)) => match result.encode(ty) {
+            Some(value) => Answer::Value(value.to_json(ty)),
+            None => Answer::Unknown(format!("the answer of `{}` is no `{ty}`", asked.name)),
+        },
+        (Err(EffectError::Rejected(reason)), _) => Answer::Rejected(reason),
+        (Err(EffectError::Unknown(reason)), _) => Answer::Unknown(reason),
+    }
+}

@@ -1,0 +1,314 @@
+//! One call in progress.
+//!
+//! As in the evaluator, a transition's body never calls the host: it stops with a question, and is run again
+//! once the answer is here. One body therefore serves a host that blocks, one that is async, and the
+//! resolving of a doubt.
+
+use std::borrow::Cow;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, OnceLock};
+
+use vsm_core::show::visible;
+use vsm_core::time::{LAST_NOW, format_time};
+use vsm_core::types::TextType;
+
+use super::bounds::Site;
+use super::{EffectError, InDoubt, Invalid, QueryError, Refusal, RefusalKind, Refused, StepError, Time};
+
+/// What the world has said so far in one step. `Answers` has a [`Memo`] for each query.
+pub struct Step<Answers, Done> {
+    pub answers: Answers,
+    pub effect: Option<Result<Done, EffectError>>,
+    pub is_agreed: Option<bool>,
+    pub confirmations: Vec<String>,
+    pub key: Key,
+    now: i64,
+    caller: Option<Arc<str>>,
+}
+
+/// Why a body did not reach a `goto`.
+pub enum Stop<Question> {
+    Refused(Refusal),
+    /// A fault in an expression, until it is known whose `range` property it breaks.
+    Range(Site),
+    Ask(Question),
+    Confirm,
+}
+
+/// The answers to one query. The first is kept inline, so that most steps allocate nothing for it.
+pub struct Memo<Arguments, Answer> {
+    first: Option<(Arguments, Result<Answer, QueryError>)>,
+    others: Vec<(Arguments, Result<Answer, QueryError>)>,
+}
+
+/// An idempotency key, made only if someone asks for it.
+#[derive(Debug, Default)]
+pub struct Key(pub(super) OnceLock<String>);
+
+/// The properties that one step has broken.
+#[derive(Default)]
+pub struct Breaches(Option<Refusal>);
+
+impl<Answers: Default, Done> Default for Step<Answers, Done> {
+    #[inline]
+    fn default() -> Self {
+        let (answers, confirmations, key) = Default::default();
+        Self { answers, effect: None, is_agreed: None, confirmations, key, now: 0, caller: None }
+    }
+}
+
+impl<Answers, Done> Step<Answers, Done> {
+    #[inline]
+    #[must_use]
+    pub fn at(mut self, time: Time) -> Self {
+        self.now = time.milliseconds.max(0);
+        self
+    }
+
+    #[inline]
+    #[must_use]
+    pub fn by(mut self, caller: Arc<str>) -> Self {
+        self.caller = Some(caller);
+        self
+    }
+
+    #[inline]
+    pub fn now(&self) -> i64 {
+        self.now
+    }
+
+    pub fn caller(&self) -> Arc<str> {
+        self.caller.clone().unwrap_or_default()
+    }
+
+    /// Raises the time to the last step's, and holds it and the caller to what the proofs assume.
+    #[inline]
+    pub fn admit<Q>(&mut self, last_step: i64) -> Result<(), Stop<Q>> {
+        self.now = self.now.max(last_step);
+        if self.now > LAST_NOW {
+            return Err(Stop::bad_input("now: expected a time before the year 9000"));
+        }
+        if self.caller.as_deref().is_some_and(|caller| !TextType::ANY.allows(caller)) {
+            return Err(Stop::bad_input("caller: expected at most 65536 characters"));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn require_due<Q>(&self, timer: &str, due: i64) -> Result<(), Stop<Q>> {
+        if self.now >= due {
+            return Ok(());
+        }
+        Err(Stop::refused(
+            RefusalKind::NotDue,
+            format!("`{timer}` is not due until {}", format_time(due.into())),
+        ))
+    }
+
+    pub fn confirm(&mut self, text: impl Into<String>) {
+        self.confirmations.push(text.into());
+    }
+
+    /// Asks about the `confirm`s passed so far, unless the person has answered.
+    #[inline]
+    pub fn await_agreement<Q>(&self) -> Result<(), Stop<Q>> {
+        match self.is_agreed {
+            _ if self.confirmations.is_empty() => Ok(()),
+            Some(true) => Ok(()),
+            Some(false) => {
+                let message = vsm_core::eval::Refusal::declined(&self.confirmations).message;
+                Err(Stop::refused(RefusalKind::Declined, message))
+            }
+            None => Err(Stop::Confirm),
+        }
+    }
+
+    /// Ends a step that can run an effect. If that is in doubt, keeps all that `attempt` needs to run again.
+    pub fn conclude<Token, Next, Outcome, Q>(
+        mut self,
+        ended: Result<Next, (Token, Stop<Q>)>,
+        attempt: impl Fn(Token, &mut Self) -> Result<Next, (Token, Stop<Q>)> + Send + Sync + 'static,
+        done: fn(Outcome) -> Done,
+    ) -> Result<Next, StepError<Token, Next, Outcome>>
+    where
+        Self: Send + Sync + 'static,
+        Token: Send + Sync + 'static,
+        Outcome: 'static,
+    {
+        let (token, refusal) = match ended {
+            Ok(next) => return Ok(next),
+            Err((token, stop)) => (token, stop.into_refusal()),
+        };
+        // A fault after the effect is a doubt too: with the token back, the effect could be run twice.
+        if matches!(self.effect, None | Some(Err(EffectError::Rejected(_)))) {
+            return Err(StepError::Refused(Refused { token, refusal }));
+        }
+        let key = self.key.get().to_owned();
+        let resume = move |outcome: Result<Outcome, String>| {
+            self.effect = Some(outcome.map(done).map_err(EffectError::Rejected));
+            self.confirmations.clear();
+            let ended = attempt(token, &mut self);
+            self.conclude(ended, attempt, done)
+        };
+        Err(StepError::InDoubt(InDoubt { cause: refusal, key, resume: Box::new(resume) }))
+    }
+}
+
+impl<Question> Stop<Question> {
+    #[inline]
+    fn refused(kind: RefusalKind, message: impl Into<Cow<'static, str>>) -> Self {
+        Self::Refused(Refusal::new(kind, message))
+    }
+
+    #[inline]
+    pub fn guard(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::refused(RefusalKind::Guard, message)
+    }
+
+    #[inline]
+    pub fn bad_input(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::refused(RefusalKind::BadInput, message)
+    }
+
+    #[inline]
+    pub fn host_error(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::refused(RefusalKind::HostError, message)
+    }
+
+    #[inline]
+    pub fn in_doubt(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::refused(RefusalKind::InDoubt, message)
+    }
+
+    pub fn effect_failed(reason: &str) -> Self {
+        Self::refused(RefusalKind::EffectFailed, visible(reason))
+    }
+
+    /// The `error` of a `catch`, which the proofs take to be a `Text`.
+    pub fn caught(reason: &str) -> Arc<str> {
+        reason.chars().take(TextType::ANY.max).collect::<String>().into()
+    }
+
+    /// A `needs` or an `assert` that is false.
+    #[inline]
+    pub fn broken(kind: &'static str, name: &'static str, site: Site) -> Self {
+        Self::Refused(add_breach(None, kind, name, site))
+    }
+
+    /// Makes a fault in an expression a breach of the `range` property of `owner`.
+    #[inline]
+    #[must_use]
+    pub fn blame(self, owner: &'static str) -> Self {
+        match self {
+            Self::Range(site) => Self::broken("range", owner, site),
+            other => other,
+        }
+    }
+
+    #[inline]
+    pub fn into_refusal(self) -> Refusal {
+        match self {
+            Self::Refused(refusal) => refusal,
+            // INVARIANT: every question is answered and every fault blamed before a step ends.
+            _ => Refusal::new(RefusalKind::Fault, "the step ended early, which is a defect in vsm"),
+        }
+    }
+
+    #[inline]
+    pub fn give_back<Token>((token, stop): (Token, Self)) -> Refused<Token> {
+        Refused { token, refusal: stop.into_refusal() }
+    }
+}
+
+impl<Question> From<Site> for Stop<Question> {
+    #[inline]
+    fn from(site: Site) -> Self {
+        Self::Range(site)
+    }
+}
+
+impl<Question> From<Invalid> for Stop<Question> {
+    #[inline]
+    fn from(invalid: Invalid) -> Self {
+        Self::bad_input(invalid.0)
+    }
+}
+
+impl<Arguments, Answer> Default for Memo<Arguments, Answer> {
+    #[inline]
+    fn default() -> Self {
+        Self { first: None, others: Vec::new() }
+    }
+}
+
+impl<Arguments: PartialEq, Answer> Memo<Arguments, Answer> {
+    pub fn insert(&mut self, arguments: Arguments, answer: Result<Answer, QueryError>) {
+        match self.first {
+            None => self.first = Some((arguments, answer)),
+            Some(_) => self.others.push((arguments, answer)),
+        }
+    }
+
+    /// The answer of the query `name` for `arguments`, or else the question to ask.
+    pub fn get<Q>(
+        &self,
+        name: &str,
+        arguments: Arguments,
+        ask: fn(Arguments) -> Q,
+    ) -> Result<&Answer, Stop<Q>> {
+        match self.first.iter().chain(&self.others).find(|(asked, _)| *asked == arguments) {
+            Some((_, Ok(answer))) => Ok(answer),
+            Some((_, Err(error))) => {
+                Err(Stop::host_error(format!("`{name}` failed: {}", visible(&error.to_string()))))
+            }
+            None => Err(Stop::Ask(ask(arguments))),
+        }
+    }
+}
+
+impl Key {
+    pub fn get(&self) -> &str {
+        // The standard library seeds these hashers from the operating system, and gives no two the same keys.
+        let half = |part: u8| RandomState::new().hash_one((part, std::process::id(), Time::now()));
+        self.0.get_or_init(|| format!("{:016x}{:016x}", half(0), half(1)))
+    }
+}
+
+impl Breaches {
+    #[inline]
+    pub fn invariant(&mut self, name: &'static str, holds: Result<bool, Site>, falsehood: Site) {
+        match holds {
+            Ok(true) => {}
+            Ok(false) => self.0 = Some(add_breach(self.0.take(), "invariant", name, falsehood)),
+            Err(site) => self.0 = Some(add_breach(self.0.take(), "range", name, site)),
+        }
+    }
+
+    /// A `reachable` cannot be broken by a step, but evaluating it can fault.
+    #[inline]
+    pub fn reachable(&mut self, name: &'static str, holds: Result<bool, Site>) {
+        if let Err(site) = holds {
+            self.0 = Some(add_breach(self.0.take(), "range", name, site));
+        }
+    }
+
+    #[inline]
+    pub fn finish<Q>(self) -> Result<(), Stop<Q>> {
+        self.0.map_or(Ok(()), |fault| Err(Stop::Refused(fault)))
+    }
+}
+
+#[cold]
+fn add_breach(
+    so_far: Option<Refusal>,
+    kind: &'static str,
+    name: &'static str,
+    Site(line, what): Site,
+) -> Refusal {
+    let (message, mut broken) = match &so_far {
+        Some(fault) => (format!("{fault}; "), fault.broken_properties().to_vec()),
+        None => Default::default(),
+    };
+    broken.push((kind, name));
+    Refusal::fault(format!("{message}{kind} `{name}` is broken on line {line}: {what}"), broken)
+}
