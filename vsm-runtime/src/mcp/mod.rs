@@ -16,6 +16,7 @@ use std::time::Duration;
 
 pub use catalogue::CatalogueError;
 pub use exchange::{Conducted, Exchange};
+use rmcp::handler::server::tool::IntoCallToolResult;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
@@ -249,6 +250,13 @@ pub fn respond(report: Result<Report, Error>) -> CallToolResponse {
         _ => ("unavailable", "the stored instance cannot be used; an operator must read the server's log".to_owned()),
     };
     CallToolResult::structured_error(json!({"outcome": "error", "code": code, "message": message})).into()
+}
+
+/// So that an embedder's own tool can end with a step's result.
+impl IntoCallToolResult for Report {
+    fn into_call_tool_result(self) -> Result<CallToolResponse, ErrorData> {
+        Ok(respond(Ok(self)))
+    }
 }
 
 impl ServerHandler for Server {

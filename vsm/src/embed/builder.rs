@@ -44,7 +44,8 @@ impl Builder {
         let machine: Machine = machine.into();
         let (queries, effects) = (&machine.model.queries, &machine.model.effects);
         let names = queries.iter().map(|query| &query.name).chain(effects.iter().map(|effect| &effect.name));
-        let mistakes = names.filter(|name| !host.binds(name)).map(|name| format!("lacks `{name}`")).collect();
+        let mistakes =
+            names.filter(|name| !host.binds(name)).map(|name| format!("does not bind `{name}`")).collect();
         self.machines.push(Hosted { machine, host: Arc::new(Served(host)), mistakes });
         self
     }
@@ -102,12 +103,12 @@ impl Builder {
         proved.assemble(store).await
     }
 
-    /// Like [`open`](Self::open), with a store of your own.
-    pub async fn open_with(self, store: Arc<dyn Store>) -> Result<Toolbox, Error> {
-        self.proved().await?.assemble(store).await
-    }
-
     async fn proved(mut self) -> Result<Self, Error> {
+        if self.machines.is_empty() && self.types.is_empty() {
+            let message =
+                "there is no machine and no type\nhelp: add one with `machine`, `generated` or `expose`";
+            return Err(Error::new(ErrorKind::Setup, message));
+        }
         let mut verdicts = HashMap::new();
         for Hosted { machine, mistakes, .. } in &self.machines {
             let name = machine.name();

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use rmcp::handler::server::common::FromContextPart;
 use rmcp::handler::server::tool::{IntoCallToolResult, ToolCallContext};
-use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, InputResponses, JsonObject};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, InputResponses, JsonObject, Tool,
+};
 use rmcp::service::RequestContext;
-use rmcp::{ErrorData, RoleServer};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::json;
 use tokio::sync::{OnceCell, oneshot};
 use vsm_runtime::driver::Sealer;
@@ -99,8 +101,17 @@ impl Conversation {
     }
 }
 
-impl<S> FromContextPart<ToolCallContext<'_, S>> for Conversation {
+impl<S: ServerHandler> FromContextPart<ToolCallContext<'_, S>> for Conversation {
     fn from_context_part(call: &mut ToolCallContext<'_, S>) -> Result<Self, ErrorData> {
+        // `Parameters` takes the arguments away, and without them answers would be good for any call.
+        let needs_arguments = |tool: Tool| {
+            tool.input_schema.get("required").and_then(|it| it.as_array()).is_some_and(|it| !it.is_empty())
+        };
+        if call.arguments.is_none() && call.service.get_tool(&call.name).is_some_and(needs_arguments) {
+            let message = "this tool needs arguments; if they were sent, its author must make \
+                `Conversation` its first parameter";
+            return Err(ErrorData::invalid_params(message, None));
+        }
         Ok(Self {
             context: call.request_context.clone(),
             tool: call.name.to_string(),

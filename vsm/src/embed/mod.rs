@@ -38,8 +38,8 @@ pub use toolbox::Toolbox;
 pub use vsm_runtime::driver::{Pending, PendingKind};
 use vsm_runtime::engine;
 pub use vsm_runtime::engine::Report;
+use vsm_runtime::store::StoreError;
 
-use self::store::StoreError;
 use crate::{Error, ErrorKind};
 
 /// What it takes to put questions some other way than over MCP: in a chat, a form, or to a model.
@@ -47,14 +47,6 @@ pub mod channel {
     pub use async_trait::async_trait;
     pub use vsm_core::form::{Choice, Form, FormField, Input};
     pub use vsm_runtime::driver::{Answer, Channel, Kind, Question};
-}
-
-/// What it takes to keep instances somewhere else than in memory, SQLite or PostgreSQL.
-pub mod store {
-    pub use async_trait::async_trait;
-    pub use vsm_runtime::store::{
-        Commit, Filter, JournalLine, MemoryStore, PAGE_SIZE, Record, Row, Store, StoreError,
-    };
 }
 
 /// Not a `From`, which would put the engine's type into the public interface.
@@ -65,7 +57,7 @@ fn failure(error: engine::Error) -> Error {
         }
         engine::Error::UnknownInstance(_) | engine::Error::Impossible(_) => ErrorKind::BadInput,
         engine::Error::SameName(_) | engine::Error::TimerUnbound { .. } => ErrorKind::Setup,
-        _ => ErrorKind::Store,
+        engine::Error::Store(_) | engine::Error::Uncompilable { .. } => ErrorKind::Store,
     };
     Error::new(kind, error)
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use tokio::task::AbortHandle;
 use vsm_core::json::Reader;
 use vsm_core::types::Field;
-use vsm_core::{Json, Machine};
+use vsm_core::{Json, Machine, Type};
 use vsm_runtime::host::{self, Answer, Host, PendingAnswer, Policy};
 
 use super::bound::{Bridge, Reply, Request};
@@ -32,7 +32,7 @@ impl Host for Served {
     fn call<'a>(&'a self, asked: &'a host::Request<'a>) -> PendingAnswer<'a> {
         Box::pin(async move {
             let unbound = || Answer::NotSent(format!("the host has no `{}` for these arguments", asked.name));
-            let Some(request) = read(self.0.source().model(), asked) else { return unbound() };
+            let Some((request, result)) = read(self.0.source().model(), asked) else { return unbound() };
             // On a task of its own, so that a panic in the host is an unknown outcome and nothing worse.
             let task = match self.0.bridge.clone() {
                 Bridge::Blocking(call) => tokio::task::spawn_blocking(move || call(request)),
@@ -40,7 +40,7 @@ impl Host for Served {
             };
             let _abort = AbortOnDrop(task.abort_handle());
             match task.await {
-                Ok(Some(reply)) => answer(reply, asked),
+                Ok(Some(reply)) => answer(reply, asked.name, result),
                 Ok(None) => unbound(),
                 Err(_) => Answer::Unknown(format!("the host's `{}` panicked", asked.name)),
             }
@@ -63,25 +63,30 @@ impl Drop for AbortOnDrop {
     }
 }
 
-fn read(machine: &Machine, asked: &host::Request<'_>) -> Option<Request> {
-    let parameters: Vec<Field> = match asked.idempotency_key {
-        None => machine.queries.iter().find(|query| query.name == asked.name)?.parameters.clone(),
+/// The request and the type of its answer, as the generated machine declares them. The instance may run an
+/// earlier version, whose fields and variants have other positions, so the two meet only in JSON.
+fn read<'m>(machine: &'m Machine, asked: &host::Request<'_>) -> Option<(Request, Option<&'m Type>)> {
+    let (parameters, result): (Vec<Field>, _) = match asked.idempotency_key {
+        None => {
+            let query = machine.queries.iter().find(|query| query.name == asked.name)?;
+            (query.parameters.clone(), Some(&query.result))
+        }
         Some(_) => {
             let effect = machine.effects.iter().find(|effect| effect.name == asked.name)?;
-            effect.parameters.iter().map(|parameter| parameter.field.clone()).collect()
+            (effect.parameters.iter().map(|it| it.field.clone()).collect(), effect.result.as_ref())
         }
     };
     let arguments = Reader::for_caller(machine).fields("", asked.arguments, &parameters).ok()?;
     let key = Key(asked.idempotency_key.map_or_else(OnceLock::new, |key| key.to_owned().into()));
-    Some(Request { name: asked.name.to_owned(), parameters, arguments, key })
+    Some((Request { name: asked.name.to_owned(), parameters, arguments, key }, result))
 }
 
-fn answer(reply: Reply, asked: &host::Request<'_>) -> Answer {
-    match (reply.0, asked.result) {
+fn answer(reply: Reply, name: &str, ty: Option<&Type>) -> Answer {
+    match (reply.0, ty) {
         (Ok(_), None) => Answer::Value(Json::Null),
         (Ok(result), Some(ty)) => match result.encode(ty) {
             Some(value) => Answer::Value(value.to_json(ty)),
-            None => Answer::Unknown(format!("the answer of `{}` is no `{ty}`", asked.name)),
+            None => Answer::Unknown(format!("the answer of `{name}` is no `{ty}`")),
         },
         (Err(EffectError::Rejected(reason)), _) => Answer::Rejected(reason),
         (Err(EffectError::Unknown(reason)), _) => Answer::Unknown(reason),

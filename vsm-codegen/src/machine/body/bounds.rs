@@ -120,7 +120,10 @@ impl Writer<'_> {
         let truth = |tokens| Code::call(tokens, Repr::Bool);
         match (ty, known) {
             (_, Some(known)) if known.fits_in(ty) => Vec::new(),
-            (Type::Number(number), _) => vec![is_between(&value.count(), number.min, number.max)],
+            (Type::Number(number), _) => {
+                let count = if value.repr.wrapper().is_some() { &value.count() } else { value };
+                vec![is_between(count, number.min, number.max)]
+            }
             (Type::Text(text), _) => {
                 let format = text.format.as_ref().filter(|_| known.is_none()).map(|format| match format {
                     TextFormat::Email => quote!(rt::Format::Email),
