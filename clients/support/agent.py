@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -48,16 +48,19 @@ class Agent:
         return await self.call(tool, instance=last["instance"], revision=last["revision"], **arguments)
 
 
-@asynccontextmanager
-async def connect(
+def connect(
     workspace: Workspace, machine: Path, era: str, person: Person | None = None
+) -> AbstractAsyncContextManager[Agent]:
+    return launch(workspace, [VSM, "serve", str(machine), "--store", workspace.store], era, person)
+
+
+@asynccontextmanager
+async def launch(
+    workspace: Workspace, command: list[str], era: str, person: Person | None = None
 ) -> AsyncIterator[Agent]:
     """Without a person, the client does not declare elicitation."""
     server = StdioServerParameters(
-        command=VSM,
-        args=["serve", str(machine), "--store", workspace.store],
-        env=workspace.environment,
-        cwd=workspace.folder,
+        command=command[0], args=command[1:], env=workspace.environment, cwd=workspace.folder
     )
     callback = person.answer if person else None
     async with Client(

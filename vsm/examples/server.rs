@@ -7,7 +7,7 @@ use std::sync::Arc;
 use refund::{Money, Order, OrderId, Permit, SendRefund};
 use rmcp::handler::server::tool::ToolRouter;
 use rmcp::handler::server::wrapper::Parameters;
-use rmcp::model::CallToolResponse;
+use rmcp::model::{CallToolResponse, ServerCapabilities, ServerConfig};
 use rmcp::{ErrorData, ServerHandler, ServiceExt, tool, tool_handler, tool_router};
 use serde_json::json;
 use tokio::sync::Mutex;
@@ -83,7 +83,12 @@ impl Desk {
 }
 
 #[tool_handler(router = self.tools)]
-impl ServerHandler for Desk {}
+impl ServerHandler for Desk {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_instructions(self.toolbox.instructions())
+    }
+}
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {

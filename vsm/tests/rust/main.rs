@@ -2,7 +2,11 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test's helpers may panic as it does")]
 
 mod channels;
+mod contracts;
 mod derived;
 mod generators;
+mod hosts;
 #[rustfmt::skip]
 mod journal;
+mod tools;
+mod typestate;

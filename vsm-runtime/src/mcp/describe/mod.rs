@@ -10,10 +10,10 @@ use std::sync::Arc;
 
 use rmcp::model::{CallToolResponse, CallToolResult, Tool, ToolAnnotations};
 use serde_json::{Value, json};
-use vsm_core::Machine;
 use vsm_core::graph::StateGraph;
 use vsm_core::model::{PropertyKind, StateId, Target, TransitionId};
 use vsm_core::show::{alternatives, excerpt};
+use vsm_core::{Machine, Type};
 
 use super::Tools;
 use super::catalogue::into_object;
@@ -64,13 +64,13 @@ impl Tools {
             None => served().collect(),
         };
         let outside = || self.settings.types.iter();
+        let others = || outside().flat_map(|it| &it.types).map(ToString::to_string);
         let Some(topic) = topic else {
             let summary = match machines[..] {
                 [only] => self.summary(only),
                 _ => json!({"machines": machines.iter().map(|it| brief(it)).collect::<Vec<_>>()}),
             };
-            let others: Vec<_> = outside().flat_map(|it| &it.types).map(ToString::to_string).collect();
-            return Ok(merged(summary, json!({"other_types": others})));
+            return Ok(merged(summary, json!({"other_types": others().collect::<Vec<_>>()})));
         };
         let mut found: Vec<_> =
             machines.iter().filter_map(|it| Some((it, self.topic(caller, it, topic)?))).collect();
@@ -83,8 +83,12 @@ impl Tools {
                 let graph = (topic == "types").then(|| types::graph(outside().flat_map(|it| &it.types)));
                 let summary = self.machine_named(topic).map(|machine| self.summary(machine));
                 of_type.or(graph).or(summary).ok_or_else(|| {
-                    let known: Vec<_> =
-                        machines.iter().flat_map(|it| topics(it)).map(|name| format!("`{name}`")).collect();
+                    let known: Vec<_> = machines
+                        .iter()
+                        .flat_map(|it| topics(it))
+                        .chain(others())
+                        .map(|name| format!("`{name}`"))
+                        .collect();
                     let topic = excerpt(topic);
                     format!("there is no topic `{topic}`; expected {}", alternatives(known.into_iter()))
                 })
@@ -124,7 +128,11 @@ impl Tools {
         };
         let general = || match topic.to_lowercase().replace(['_', '-'], " ").as_str() {
             "graph" | "states" | "state graph" => Some(graph(machine)),
-            "types" | "type graph" => Some(types::graph(&machine.types)),
+            "types" | "type graph" => {
+                let is_other = |ty: &&Type| types::named(machine, &ty.to_string(), |a, b| a == b).is_none();
+                let others = self.settings.types.iter().flat_map(|it| &it.types).filter(is_other);
+                Some(types::graph(machine.types.iter().chain(others)))
+            }
             "data" | "variables" => Some(data(machine)),
             "proofs" | "proof" | "proved" | "properties" => Some(self.proofs(machine)),
             _ => None,
