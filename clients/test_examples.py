@@ -110,7 +110,9 @@ async def test_a_struct_is_elicited_and_a_wrong_answer_is_asked_again(workspace,
     assert list(fields) == [*BOOKING, "children"]
     assert (fields["guests"]["maximum"], fields["contact.email"]["format"]) == (16, "email")
     assert "1..=16" in again.message
-    assert "Hall" in json.dumps(tables.requested_schema) and "Window" not in json.dumps(tables.requested_schema)
+    assert "Hall" in json.dumps(tables.requested_schema) and "Window" not in json.dumps(
+        tables.requested_schema
+    )
     assert confirmation.message == "Book the Garden table for 4?"
 
 

@@ -4,6 +4,7 @@ mod calls;
 mod client;
 mod durability;
 mod explorer;
+mod footprint;
 mod machines;
 mod peers;
 mod process;
@@ -44,6 +45,8 @@ enum Topic {
     /// That tool.
     #[command(hide = true)]
     Echo,
+    /// The crates and the build time that `vsm` adds to a crate that depends on it.
+    Footprint,
     /// Stateright as a process of its own, so that its time and memory can be measured.
     #[cfg(feature = "stateright")]
     #[command(hide = true)]
@@ -67,6 +70,7 @@ fn main() -> Result<()> {
         Topic::Verification { z3_timeout } => verification(&Context::new(repeat)?, z3_timeout),
         Topic::Durability => durability::run(repeat.get()),
         Topic::Calls => calls::run(&Context::new(repeat)?),
+        Topic::Footprint => footprint::run(root()?),
         Topic::Echo => calls::serve_echo(),
         #[cfg(feature = "stateright")]
         Topic::Stateright { threads } => stateright_model::check(threads),
@@ -84,13 +88,17 @@ fn verification(context: &Context, z3_timeout: u64) -> Result<()> {
     Ok(())
 }
 
+fn root() -> Result<&'static Path> {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("no workspace")
+}
+
 impl Context {
     fn new(repeat: NonZero<usize>) -> Result<Self> {
         anyhow::ensure!(
             !cfg!(debug_assertions),
             "the peers in this binary must be optimised: pass `--release`"
         );
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("no workspace")?.to_owned();
+        let root = root()?.to_owned();
         let cargo = std::env::var_os("CARGO").unwrap_or("cargo".into());
         let build =
             Command::new(cargo).args(["build", "--release", "-p", "vsm"]).current_dir(&root).status()?;

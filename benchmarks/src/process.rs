@@ -11,6 +11,8 @@ use wait4::Wait4;
 pub struct Measurement {
     /// From start to exit, by the wall clock.
     pub seconds: f64,
+    /// In user and kernel mode, with the processes that it waited for.
+    pub cpu_seconds: f64,
     /// The most that was resident at once.
     pub peak_bytes: f64,
     pub has_succeeded: bool,
@@ -44,6 +46,7 @@ fn measure_once(command: &mut Command) -> Result<Measurement> {
     let seconds = began.elapsed().as_secs_f64();
     Ok(Measurement {
         seconds,
+        cpu_seconds: (usage.rusage.utime + usage.rusage.stime).as_secs_f64(),
         peak_bytes: usage.rusage.maxrss as f64,
         has_succeeded: usage.status.success(),
         output,

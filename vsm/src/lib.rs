@@ -2,8 +2,9 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | none | [`Elicit`] types, and machines to run scripts on, with no async runtime, HTTP or database |
-//! | `server` | `embed`: proved machines, driven over a channel of your own |
+//! | none | [`machine!`], [`Established`] tokens, [`Elicit`] types and scripts, with no async runtime, HTTP or database |
+//! | `build` | `build`: the code of `machine!`, from a build script |
+//! | `server` | `embed`: stored machines and questions, in your own rmcp server or program |
 //! | `cli` | The `vsm` command |
 //! | `http`, `postgres`, `sqlite` | Bindings and stores of those kinds |
 //! | `generate` | Seeded values of any type |
@@ -53,6 +54,10 @@ pub mod __private {
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/types.md")]
 struct TypesPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct RustPage;
 
 #[cfg(all(doctest, feature = "server"))]
 #[doc = include_str!("../../docs/embedding.md")]

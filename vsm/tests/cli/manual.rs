@@ -2,14 +2,7 @@
 
 use std::path::Path;
 
-use crate::support::{read, root, vsm_in};
-
-fn blocks<'p>(page: &'p str, language: &str) -> Vec<&'p str> {
-    let blocks: Vec<_> =
-        page.split(&format!("```{language}\n")).skip(1).filter_map(|rest| rest.split("```").next()).collect();
-    assert!(!blocks.is_empty(), "no `{language}` example");
-    blocks
-}
+use crate::support::{blocks, read, root, vsm_in};
 
 /// The block's first line is the command. The rest is its output, where `...` stands for any lines.
 fn run(block: &str, folder: &Path) {

@@ -1,6 +1,9 @@
-//! Tests of the built binary that need other programs. They fail if one is missing.
+//! Tests that need other programs. They fail if one is missing.
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic as it does")]
 
+mod building;
+mod dependent;
+mod misuse;
 mod solvers;
 #[path = "../support/mod.rs"]
 mod support;

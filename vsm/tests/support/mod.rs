@@ -79,3 +79,11 @@ pub fn expectations(path: &str, key: &str) -> Vec<String> {
         .map(str::to_owned)
         .collect()
 }
+
+/// A page's examples in one language.
+pub fn blocks<'p>(page: &'p str, language: &str) -> Vec<&'p str> {
+    let blocks: Vec<_> =
+        page.split(&format!("```{language}\n")).skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    assert!(!blocks.is_empty(), "no `{language}` example");
+    blocks
+}

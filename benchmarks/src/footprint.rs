@@ -1,0 +1,60 @@
+//! What `vsm` adds to another crate's build.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context as _, Result, ensure};
+
+use crate::process::{measure, output_of};
+use crate::table;
+
+const FEATURES: [&[&str]; 3] = [&[], &["server"], &["sqlite"]];
+
+/// Builds the README's example from nothing, as a debug build with Cargo's default settings.
+pub fn run(root: &Path) -> Result<()> {
+    let readme = std::fs::read_to_string(root.join("README.md"))?;
+    let example = readme.split("```rust\n").nth(1).and_then(|rest| rest.split("```").next());
+    let example = example.context("the README has no Rust example")?;
+    let rows = FEATURES.into_iter().map(|features| row(root, example, features));
+    table::print(
+        ["Features", "Crates", "Clean build", "After an edit to the machine"],
+        &rows.collect::<Result<Vec<_>>>()?,
+    );
+    Ok(())
+}
+
+fn row(root: &Path, example: &str, features: &[&str]) -> Result<[String; 4]> {
+    let scratch = tempfile::tempdir()?;
+    let (folder, machine) = (scratch.path(), "machines/refund.vsm");
+    let dependency =
+        format!("path = {:?}, default-features = false, features = {features:?}", root.join("vsm"));
+    let manifest =
+        format!("[package]\nname = \"shop\"\nedition = \"2024\"\n[dependencies]\nvsm = {{ {dependency} }}\n");
+    ["src", "machines"].into_iter().try_for_each(|name| std::fs::create_dir(folder.join(name)))?;
+    std::fs::write(folder.join("Cargo.toml"), manifest)?;
+    std::fs::write(folder.join("src/main.rs"), example)?;
+    for file in ["Cargo.lock", machine] {
+        std::fs::copy(root.join(file), folder.join(file))?;
+    }
+    let cargo = |arguments: &str| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.arg("--quiet").args(arguments.split(' ')).current_dir(folder);
+        cargo.env("CARGO_TARGET_DIR", folder.join("target")).env_remove("CARGO_INCREMENTAL");
+        cargo
+    };
+    // This also fetches the crates, which keeps the network out of the times.
+    let tree = output_of(&mut cargo("tree --prefix none"))?;
+    let crates: BTreeSet<Vec<_>> =
+        tree.lines().skip(1).map(|line| line.split(' ').take(2).collect()).collect();
+    let clean = measure(&mut cargo("build"), 1)?;
+    std::fs::write(folder.join(machine), std::fs::read_to_string(root.join(machine))?.replace("48h", "24h"))?;
+    let edited = measure(&mut cargo("build"), 1)?;
+    ensure!(clean.has_succeeded && edited.has_succeeded, "the example did not build");
+    Ok([
+        features.first().map_or("none".to_owned(), |feature| format!("`{feature}`")),
+        crates.len().to_string(),
+        format!("{:.0} CPU seconds", clean.cpu_seconds),
+        format!("{:.1} CPU seconds", edited.cpu_seconds),
+    ])
+}

@@ -1,0 +1,21 @@
+use vsm::Elicit;
+
+#[derive(Elicit)]
+struct RangeOfText {
+    #[elicit(range = 1..=16)] //~ range
+    name: String,
+}
+
+#[derive(Elicit)]
+#[elicit(where = "low <= hihg")] //~ hihg
+struct Misspelt {
+    low: u8,
+    high: u8,
+}
+
+#[derive(Elicit)]
+struct Unaskable {
+    file: std::fs::File, //~ is not a type that vsm can check or ask for
+}
+
+fn main() {}
