@@ -30,7 +30,11 @@ fn each_misuse_is_a_compile_error_on_its_own_line() {
     for line in checked.stdout.lines() {
         let message = &serde_json::from_str::<Value>(line).unwrap()["message"];
         let spans = message["spans"].as_array().filter(|_| message["level"] == "error");
-        if let Some(span) = spans.into_iter().flatten().find(|span| span["is_primary"] == true) {
+        if let Some(mut span) = spans.into_iter().flatten().find(|span| span["is_primary"] == true) {
+            // A failed `assert!` in a constant is placed within the standard library.
+            while span["expansion"].is_object() {
+                span = &span["expansion"]["span"];
+            }
             let place = format!("{}:{}", span["file_name"].as_str().unwrap(), span["line_start"]);
             *found.entry(place).or_default() += message["rendered"].as_str().unwrap();
         }
