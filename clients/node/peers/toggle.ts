@@ -1,4 +1,4 @@
-// benchmarks/toggle.vsm in XState. Takes a number of steps, and prints the count and the seconds.
+// benchmarks/steps/toggle.vsm in XState. Takes a number of steps, and prints the count and the seconds.
 
 import { assign, createActor, setup } from "xstate";
 

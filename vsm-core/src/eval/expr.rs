@@ -5,6 +5,7 @@ use super::evaluator::{Eval, Evaluator, Stop, Unknown};
 use crate::model::{
     Arithmetic, Arm, Comparison, Expr, ExprKind, FunctionId, LocalId, Logic, Pattern, PropId, QueryId, Root,
 };
+use crate::types::Type;
 use crate::value::Value;
 
 impl Evaluator<'_> {
@@ -16,9 +17,13 @@ impl Evaluator<'_> {
             ExprKind::Variable(id) => self.read(Root::Variable(*id)),
             ExprKind::Field(id) => self.read(Root::Field(*id)),
             ExprKind::Local(id) => self.read(Root::Local(*id)),
-            ExprKind::Logic(logic, left, right) => self.logic(*logic, left, right),
-            ExprKind::Arithmetic(operator, left, right) => self.arithmetic(*operator, left, right, expr),
-            ExprKind::Compare(comparison, left, right) => self.compare(*comparison, left, right),
+            ExprKind::Logic(logic, left, right) => self.logic(*logic, left, right).map(Value::Bool),
+            ExprKind::Arithmetic(operator, left, right) => {
+                self.arithmetic(*operator, left, right, expr).map(Value::Number)
+            }
+            ExprKind::Compare(comparison, left, right) => {
+                self.compare(*comparison, left, right).map(Value::Bool)
+            }
             ExprKind::If(condition, then, otherwise) => self.choose(condition, then, otherwise),
             ExprKind::Match(subject, arms) => self.in_arm(subject, arms, Self::value),
             ExprKind::Block(lets, value) => self.with_lets(lets, value),
@@ -53,42 +58,67 @@ impl Evaluator<'_> {
         }
     }
 
+    /// [`Self::value`] of a condition. The usual ones build no `Value`, which would be half of a step's time.
     pub fn truth(&mut self, expr: &Expr) -> Eval<bool> {
-        if let Value::Bool(truth) = self.value(expr)? { Ok(truth) } else { Err(Stop::unknown()) }
-    }
-
-    pub fn number(&mut self, expr: &Expr) -> Eval<i128> {
-        self.value(expr)?.as_number().ok_or_else(Stop::unknown)
-    }
-
-    fn logic(&mut self, logic: Logic, left: &Expr, right: &Expr) -> Eval<Value> {
-        match (logic, self.truth(left)?) {
-            (Logic::And, false) => Ok(Value::Bool(false)),
-            (Logic::Or, true) | (Logic::Implies, false) => Ok(Value::Bool(true)),
-            _ => self.value(right),
+        match &expr.kind {
+            ExprKind::Logic(logic, left, right) => self.logic(*logic, left, right),
+            ExprKind::Compare(comparison, left, right) => self.compare(*comparison, left, right),
+            _ => {
+                if let Value::Bool(truth) = self.value(expr)? {
+                    Ok(truth)
+                } else {
+                    Err(Stop::unknown())
+                }
+            }
         }
     }
 
-    fn arithmetic(&mut self, operator: Arithmetic, left: &Expr, right: &Expr, whole: &Expr) -> Eval<Value> {
+    /// Likewise for a number.
+    pub fn number(&mut self, expr: &Expr) -> Eval<i128> {
+        let number = match &expr.kind {
+            ExprKind::Literal(value) => value.as_number(),
+            ExprKind::Constant(id) => self.machine[*id].value.as_number(),
+            ExprKind::Variable(id) => self.find(Root::Variable(*id)).and_then(Value::as_number),
+            ExprKind::Local(id) => self.find(Root::Local(*id)).and_then(Value::as_number),
+            ExprKind::Arithmetic(operator, left, right) => {
+                return self.arithmetic(*operator, left, right, expr);
+            }
+            _ => self.value(expr)?.as_number(),
+        };
+        number.ok_or_else(Stop::unknown)
+    }
+
+    fn logic(&mut self, logic: Logic, left: &Expr, right: &Expr) -> Eval<bool> {
+        match (logic, self.truth(left)?) {
+            (Logic::And, false) => Ok(false),
+            (Logic::Or, true) | (Logic::Implies, false) => Ok(true),
+            _ => self.truth(right),
+        }
+    }
+
+    fn arithmetic(&mut self, operator: Arithmetic, left: &Expr, right: &Expr, whole: &Expr) -> Eval<i128> {
         let (a, b) = (self.number(left)?, self.number(right)?);
         if b == 0 && matches!(operator, Arithmetic::Divide | Arithmetic::Remainder) {
             return Err(self.range_fault(whole.span, "divides by zero", &[left, right]));
         }
         // INVARIANT: static bounds rule out overflow.
-        operator.apply(a, b).map(Value::Number).ok_or_else(Stop::unknown)
+        operator.apply(a, b).ok_or_else(Stop::unknown)
     }
 
-    fn compare(&mut self, comparison: Comparison, left: &Expr, right: &Expr) -> Eval<Value> {
-        // Dates are text, whose order is the calendar's.
-        let order = self.value(left)?.cmp(&self.value(right)?);
-        Ok(Value::Bool(match comparison {
+    fn compare(&mut self, comparison: Comparison, left: &Expr, right: &Expr) -> Eval<bool> {
+        let order = match left.ty.base() {
+            Type::Number(_) => self.number(left)?.cmp(&self.number(right)?),
+            // Dates are text, whose order is the calendar's.
+            _ => self.value(left)?.cmp(&self.value(right)?),
+        };
+        Ok(match comparison {
             Comparison::Equal => order.is_eq(),
             Comparison::NotEqual => order.is_ne(),
             Comparison::Less => order.is_lt(),
             Comparison::AtMost => order.is_le(),
             Comparison::Greater => order.is_gt(),
             Comparison::AtLeast => order.is_ge(),
-        }))
+        })
     }
 
     fn choose(&mut self, condition: &Expr, then: &Expr, otherwise: &Expr) -> Eval<Value> {

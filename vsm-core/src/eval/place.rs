@@ -22,14 +22,18 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn read(&self, root: Root) -> Eval<Value> {
+        self.find(root).cloned().ok_or_else(Stop::unknown)
+    }
+
+    #[inline]
+    pub fn find(&self, root: Root) -> Option<&Value> {
         let data = self.visible();
-        let value = match root {
+        match root {
             _ if self.unknown.contains(&Unknown::Root(root)) => None,
             Root::Variable(id) => data.variables.get(id.index()),
             Root::Field(_) => self.field_position(root).and_then(|position| data.fields.get(position)),
             Root::Local(id) => self.locals.iter().rfind(|(local, _)| *local == id).map(|(_, value)| value),
-        };
-        value.cloned().ok_or_else(Stop::unknown)
+        }
     }
 
     pub fn change(&mut self, place: &Place, change: &Change, span: Span) -> Eval<()> {

@@ -48,7 +48,9 @@ impl TextType {
     }
 
     pub fn allows(&self, text: &str) -> bool {
-        (self.min..=self.max).contains(&text.chars().count())
+        // A character takes from one to four bytes, so few texts need counting.
+        let surely_fits = self.min <= text.len() / 4 && text.len() <= self.max;
+        (surely_fits || (self.min..=self.max).contains(&text.chars().count()))
             && self.format.as_ref().is_none_or(|format| format.allows(text))
     }
 

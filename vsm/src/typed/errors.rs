@@ -19,8 +19,11 @@ pub struct Refusal {
 #[derive(Clone, PartialEq, Eq)]
 enum Detail {
     Fixed(&'static str),
-    Composed(Box<(String, Vec<(&'static str, &'static str)>)>),
+    Composed(Box<Broken>),
 }
+
+/// A message, and the kind and name of each property that is broken.
+pub(super) type Broken = (String, Vec<(&'static str, &'static str)>);
 
 /// The refusal codes of scripts and tools that a typed call can meet, and a fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -103,8 +106,9 @@ impl Refusal {
         Self { kind, detail }
     }
 
-    pub(super) fn fault(message: String, broken: Vec<(&'static str, &'static str)>) -> Self {
-        Self { kind: RefusalKind::Fault, detail: Detail::Composed(Box::new((message, broken))) }
+    #[inline]
+    pub(super) fn fault(broken: Box<Broken>) -> Self {
+        Self { kind: RefusalKind::Fault, detail: Detail::Composed(broken) }
     }
 
     /// What refused the call.

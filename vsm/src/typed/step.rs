@@ -13,6 +13,7 @@ use vsm_core::time::{LAST_NOW, format_time};
 use vsm_core::types::TextType;
 
 use super::bounds::Site;
+use super::errors::Broken;
 use super::{EffectError, InDoubt, Invalid, QueryError, Refusal, RefusalKind, Refused, StepError, Time};
 
 /// What the world has said so far in one step. `Answers` has a [`Memo`] for each query.
@@ -47,7 +48,7 @@ pub struct Key(pub(super) OnceLock<String>);
 
 /// The properties that one step has broken.
 #[derive(Default)]
-pub struct Breaches(Option<Refusal>);
+pub struct Breaches(Option<Box<Broken>>);
 
 impl<Answers: Default, Done> Default for Step<Answers, Done> {
     #[inline]
@@ -192,7 +193,7 @@ impl<Question> Stop<Question> {
     /// A `needs` or an `assert` that is false.
     #[inline]
     pub fn broken(kind: &'static str, name: &'static str, site: Site) -> Self {
-        Self::Refused(add_breach(None, kind, name, site))
+        Self::Refused(Refusal::fault(add_breach(None, kind, name, site.0, site.1)))
     }
 
     /// Makes a fault in an expression a breach of the `range` property of `owner`.
@@ -279,8 +280,10 @@ impl Breaches {
     pub fn invariant(&mut self, name: &'static str, holds: Result<bool, Site>, falsehood: Site) {
         match holds {
             Ok(true) => {}
-            Ok(false) => self.0 = Some(add_breach(self.0.take(), "invariant", name, falsehood)),
-            Err(site) => self.0 = Some(add_breach(self.0.take(), "range", name, site)),
+            Ok(false) => {
+                self.0 = Some(add_breach(self.0.take(), "invariant", name, falsehood.0, falsehood.1))
+            }
+            Err(site) => self.0 = Some(add_breach(self.0.take(), "range", name, site.0, site.1)),
         }
     }
 
@@ -288,27 +291,28 @@ impl Breaches {
     #[inline]
     pub fn reachable(&mut self, name: &'static str, holds: Result<bool, Site>) {
         if let Err(site) = holds {
-            self.0 = Some(add_breach(self.0.take(), "range", name, site));
+            self.0 = Some(add_breach(self.0.take(), "range", name, site.0, site.1));
         }
     }
 
     #[inline]
     pub fn finish<Q>(self) -> Result<(), Stop<Q>> {
-        self.0.map_or(Ok(()), |fault| Err(Stop::Refused(fault)))
+        self.0.map_or(Ok(()), |broken| Err(Stop::Refused(Refusal::fault(broken))))
     }
 }
 
+/// Takes and gives only what fits in registers, so that a step which breaks nothing stores nothing for it.
 #[cold]
 fn add_breach(
-    so_far: Option<Refusal>,
+    so_far: Option<Box<Broken>>,
     kind: &'static str,
     name: &'static str,
-    Site(line, what): Site,
-) -> Refusal {
-    let (message, mut broken) = match &so_far {
-        Some(fault) => (format!("{fault}; "), fault.broken_properties().to_vec()),
-        None => Default::default(),
-    };
-    broken.push((kind, name));
-    Refusal::fault(format!("{message}{kind} `{name}` is broken on line {line}: {what}"), broken)
+    line: u32,
+    what: &str,
+) -> Box<Broken> {
+    let mut all = so_far.unwrap_or_default();
+    let separator = if all.0.is_empty() { "" } else { "; " };
+    all.0 += &format!("{separator}{kind} `{name}` is broken on line {line}: {what}");
+    all.1.push((kind, name));
+    all
 }

@@ -3,7 +3,7 @@
 //! It is a program of its own because it counts allocations, which would slow the other benchmarks' peers.
 
 mod contenders;
-#[path = "../../table.rs"]
+#[path = "../../src/table.rs"]
 mod table;
 
 use std::process::Command;
@@ -11,10 +11,10 @@ use std::time::Instant;
 
 use anyhow::{Context as _, Result, ensure};
 
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 9;
 const NATIVE_STEPS: usize = 64_000_000;
 const EVALUATED_STEPS: usize = 1_600_000;
-const XSTATE_STEPS: usize = 160_000;
+const XSTATE_STEPS: usize = 80_000;
 
 fn main() -> Result<()> {
     ensure!(!cfg!(debug_assertions), "the times mean nothing unoptimised: pass `--release`");
@@ -24,8 +24,13 @@ fn main() -> Result<()> {
         || rate(NATIVE_STEPS, contenders::hand_written),
     )?;
     let allocations = allocation_counter::measure(|| drop(contenders::generated(NATIVE_STEPS))).count_total;
-    let (evaluated, xstate) =
-        median_pair(|| rate(EVALUATED_STEPS, |steps| contenders::evaluated(&machine, steps)), xstate)?;
+    let evaluator = |reads_json| {
+        median_pair(
+            || rate(EVALUATED_STEPS, |steps| contenders::evaluated(&machine, steps, reads_json)),
+            xstate,
+        )
+    };
+    let ((evaluated, xstate), (from_json, xstate_again)) = (evaluator(false)?, evaluator(true)?);
 
     let (slowdown, speed_up) = (hand_written / generated, evaluated / xstate);
     let rows = [
@@ -49,6 +54,14 @@ fn main() -> Result<()> {
             ],
             speed_up >= 20.0,
         ),
+        [
+            "The same, each call read from JSON".to_owned(),
+            format!("{from_json:.0} a second"),
+            format!("XState: {xstate_again:.0} a second"),
+            format!("{:.1}×", from_json / xstate_again),
+            String::new(),
+            String::new(),
+        ],
     ];
     table::print(["Work", "vsm", "Compared with", "Result", "Target", "Met"], &rows);
     Ok(())
@@ -75,7 +88,7 @@ fn checked_rate(steps: usize, count: i64, seconds: f64) -> Result<f64> {
 }
 
 fn xstate() -> Result<f64> {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../clients/node/peers/toggle.ts");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../clients/node/peers/toggle.ts");
     let mut node = Command::new("node");
     let run = node.arg(script).arg(XSTATE_STEPS.to_string()).env("NODE_ENV", "production").output();
     let run = run.context("cannot run `node`; XState needs 22.18 or later")?;

@@ -2,8 +2,8 @@
 
 use std::hint::black_box;
 
-use anyhow::{Context as _, Result, bail};
-use vsm_core::eval::{self, Answers, Outcome, Request};
+use anyhow::{Context as _, Result};
+use vsm_core::eval::{self, Answers, Call, Configuration, Outcome, Request};
 use vsm_core::{Json, Machine, Value};
 
 vsm::machine!("toggle.vsm");
@@ -64,28 +64,36 @@ pub fn hand_written(steps: usize) -> Result<i64> {
 }
 
 pub fn compile() -> Result<Machine> {
-    let text = include_str!("../../../toggle.vsm");
+    let text = include_str!("../toggle.vsm");
     vsm_dsl::compile("toggle.vsm", text, &mut |_| Err(String::new())).machine.context("the toggle is invalid")
 }
 
-/// Each call is found by its name and has its arguments read from JSON, as XState's events are plain objects.
-pub fn evaluated(machine: &Machine, steps: usize) -> Result<i64> {
+/// XState's events are ready-made objects, and so are the calls here unless `reads_json`.
+pub fn evaluated(machine: &Machine, steps: usize, reads_json: bool) -> Result<i64> {
+    let answers = Answers::default();
+    let read = |(call, arguments): &(&str, Json), from: Option<&Configuration>| {
+        Request { call, arguments, role: None, caller: "local", now: 0 }.read(machine, from).ok()
+    };
+    let take = |call: &Call, from: Option<&Configuration>| match eval::step(machine, from, call, &answers) {
+        Ok(Outcome::Ok(commit)) => Some(commit.configuration),
+        _ => None,
+    };
     let requests = EVENTS.map(|event| match event {
         Some(weight) => ("switch_on", Json::from(serde_json::json!({"weight": weight}))),
         None => ("switch_off", Json::Null),
     });
-    let (mut current, answers) = (None, Answers::default());
-    let start = ("start", Json::Null);
-    for (call, arguments) in std::iter::once(&start).chain(requests.iter().cycle().take(steps)) {
-        let request = Request { call, arguments, role: None, caller: "local", now: 0 };
-        if let Ok(call) = request.read(machine, current.as_ref())
-            && let Ok(Outcome::Ok(commit)) = eval::step(machine, current.as_ref(), &call, &answers)
-        {
-            current = Some(commit.configuration);
-        }
+    let off = read(&("start", Json::Null), None).and_then(|start| take(&start, None));
+    let on = read(&requests[0], off.as_ref()).and_then(|call| take(&call, off.as_ref()));
+    let calls = requests.each_ref().map(|it| read(it, off.as_ref()).or_else(|| read(it, on.as_ref())));
+
+    let mut current = off.context("the toggle did not start")?;
+    for (request, call) in requests.iter().zip(&calls).cycle().take(steps) {
+        let next = match reads_json {
+            true => read(request, Some(&current)).and_then(|call| take(&call, Some(&current))),
+            false => call.as_ref().and_then(|call| take(call, Some(&current))),
+        };
+        current = next.unwrap_or(current);
     }
-    match current.as_ref().map(|it| &it.variables[..]) {
-        Some([Value::Number(count)]) => Ok(i64::try_from(*count)?),
-        _ => bail!("the toggle did not start"),
-    }
+    let count = current.variables.first().and_then(Value::as_number);
+    Ok(count.context("the toggle has no count")?.try_into()?)
 }
