@@ -1,6 +1,6 @@
 //! `#[derive(Prop)]`.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
 use syn::{DeriveInput, Error, Expr, Result, Type};
@@ -25,14 +25,17 @@ fn expand(input: DeriveInput) -> Result<TokenStream> {
     }
     let (credential, rest) = match Settings::of(&input)? {
         Settings { holds: Some(subject), check: Some(check) } => {
+            let value = Ident::new("subject", Span::mixed_site());
+            // A closure learns its parameter's type only from a signature, and a function may need a deref.
+            let body = match check {
+                Expr::Closure(_) => quote!(let check: fn(&#subject) -> bool = #check; check(#value)),
+                _ => quote!((#check)(#value)),
+            };
             let predicate = quote! {
                 impl ::vsm::Predicate for #prop {
                     type Subject = #subject;
 
-                    fn holds(subject: &#subject) -> bool {
-                        let check: fn(&#subject) -> bool = |subject| (#check)(subject);
-                        check(subject)
-                    }
+                    fn holds(#value: &#subject) -> bool { #body }
                 }
             };
             (quote!(::vsm::Checked<Self>), predicate)
