@@ -5,6 +5,7 @@
 //! resolving of a doubt.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, OnceLock};
 
@@ -38,7 +39,7 @@ pub enum Stop<Question> {
 /// The answers to one query. The first is kept inline, so that most steps allocate nothing for it.
 pub struct Memo<Arguments, Answer> {
     first: Option<(Arguments, Result<Answer, QueryError>)>,
-    others: Vec<(Arguments, Result<Answer, QueryError>)>,
+    others: BTreeMap<Arguments, Result<Answer, QueryError>>,
 }
 
 /// An idempotency key, made only if someone asks for it.
@@ -237,15 +238,15 @@ impl<Question> From<Invalid> for Stop<Question> {
 impl<Arguments, Answer> Default for Memo<Arguments, Answer> {
     #[inline]
     fn default() -> Self {
-        Self { first: None, others: Vec::new() }
+        Self { first: None, others: BTreeMap::new() }
     }
 }
 
-impl<Arguments: PartialEq, Answer> Memo<Arguments, Answer> {
+impl<Arguments: Ord, Answer> Memo<Arguments, Answer> {
     pub fn insert(&mut self, arguments: Arguments, answer: Result<Answer, QueryError>) {
         match self.first {
             None => self.first = Some((arguments, answer)),
-            Some(_) => self.others.push((arguments, answer)),
+            Some(_) => drop(self.others.insert(arguments, answer)),
         }
     }
 
@@ -256,9 +257,10 @@ impl<Arguments: PartialEq, Answer> Memo<Arguments, Answer> {
         arguments: Arguments,
         ask: fn(Arguments) -> Q,
     ) -> Result<&Answer, Stop<Q>> {
-        match self.first.iter().chain(&self.others).find(|(asked, _)| *asked == arguments) {
-            Some((_, Ok(answer))) => Ok(answer),
-            Some((_, Err(error))) => {
+        let first = self.first.as_ref().filter(|(asked, _)| *asked == arguments);
+        match first.map(|(_, answer)| answer).or_else(|| self.others.get(&arguments)) {
+            Some(Ok(answer)) => Ok(answer),
+            Some(Err(error)) => {
                 Err(Stop::host_error(format!("`{name}` failed: {}", visible(&error.to_string()))))
             }
             None => Err(Stop::Ask(ask(arguments))),
