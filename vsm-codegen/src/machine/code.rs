@@ -247,6 +247,26 @@ pub fn initialiser(name: &Ident, value: &impl ToTokens) -> TokenStream {
     if *name == value.to_token_stream().to_string() { quote!(#name) } else { quote!(#name: #value) }
 }
 
+/// The standard traits stop at tuples of twelve, so the twelfth place holds all that would come after it.
+const LAST_PLACE: usize = 11;
+
+/// A tuple, as a type, a value or a pattern.
+pub fn tuple(parts: impl IntoIterator<Item: ToTokens>) -> TokenStream {
+    let mut parts: Vec<_> = parts.into_iter().map(ToTokens::into_token_stream).collect();
+    if parts.len() > LAST_PLACE {
+        let rest = tuple(parts.split_off(LAST_PLACE));
+        parts.push(rest);
+    }
+    quote!((#(#parts,)*))
+}
+
+/// What follows the dot to read one part of a [`tuple`].
+pub fn part(position: usize) -> TokenStream {
+    let outer = std::iter::repeat_n(index(LAST_PLACE), position / LAST_PLACE);
+    let inner = index(position % LAST_PLACE);
+    quote!(#(#outer.)* #inner)
+}
+
 pub fn index(position: usize) -> Literal {
     Literal::usize_unsuffixed(position)
 }

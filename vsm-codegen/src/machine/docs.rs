@@ -7,6 +7,7 @@ use vsm_core::graph::StateGraph;
 use vsm_core::model::Transition;
 use vsm_core::show::{alternatives, visible};
 use vsm_core::time::format_duration;
+use vsm_core::types::Field;
 
 /// Text that the generator wrote.
 pub fn doc(text: impl AsRef<str>) -> TokenStream {
@@ -36,19 +37,30 @@ pub fn code(text: impl ToString) -> String {
 
 /// The author's Markdown with nothing in it that rustdoc would run as a test or take for HTML.
 fn inert(written: &str) -> String {
-    let line = |line: &str| {
-        // A block of code begins with a fence or with a run of spaces.
-        let words = line.split_whitespace().collect::<Vec<_>>().join(" ");
-        let unfenced = visible(&words).replace("```", r"\`\`\`").replace("~~~", r"\~\~\~");
-        let is_balanced = unfenced.matches('`').count().is_multiple_of(2)
-            && !unfenced.contains(r"\`")
-            && !unfenced.contains("``");
-        let spans = unfenced.split('`').enumerate().map(|(position, span)| {
-            if is_balanced && position % 2 == 1 { span.to_owned() } else { span.replace('<', "&lt;") }
-        });
-        spans.collect::<Vec<_>>().join("`")
+    // A block of code begins with a fence or with a run of spaces.
+    let words = |line: &str| visible(&line.split_whitespace().collect::<Vec<_>>().join(" "));
+    let text = written.trim().lines().map(words).collect::<Vec<_>>().join("\n");
+    let text = text.replace("```", r"\`\`\`").replace("~~~", r"\~\~\~");
+    // A backtick can also pair with one on another line, be cut off by a table's cell, or be part of a link.
+    let are_spans_plain = text.lines().all(|line| line.matches('`').count().is_multiple_of(2))
+        && ![r"\`", "``", "|", "](", "]:", "]["].iter().any(|mark| text.contains(mark));
+    let spans = text.split('`').enumerate().map(|(position, span)| {
+        if are_spans_plain && position % 2 == 1 { span.to_owned() } else { span.replace('<', "&lt;") }
+    });
+    spans.collect::<Vec<_>>().join("`")
+}
+
+/// A list to follow a paragraph, since a Rust type such as `i64` does not show the bounds.
+pub fn parameters<'f>(fields: impl Iterator<Item = &'f Field>) -> String {
+    let item = |field: &Field| {
+        let declaration = code(format!("{}: {}", field.name, field.ty));
+        match &field.doc {
+            Some(written) => format!("\n- {declaration}. {}", inert(&written.replace('\n', " "))),
+            None => format!("\n- {declaration}"),
+        }
     };
-    written.trim().lines().map(line).collect::<Vec<_>>().join("\n")
+    let list: String = fields.map(item).collect();
+    if list.is_empty() { list } else { format!("\n{list}") }
 }
 
 /// Who takes a transition, or when.
@@ -86,8 +98,11 @@ mod tests {
 
     #[test]
     fn an_authors_text_is_neither_a_test_nor_html() {
-        let written = "Use `List<T, 2>`, not <script>.\n\n    panic!()\n> ```\n-     x";
-        assert_eq!(inert(written), "Use `List<T, 2>`, not &lt;script>.\n\npanic!()\n> \\`\\`\\`\n- x");
+        assert_eq!(inert("Use `List<T, 2>`, not <script>."), "Use `List<T, 2>`, not &lt;script>.");
+        assert_eq!(inert("x\n\n    panic!()\n> ```\n-     x"), "x\n\npanic!()\n> \\`\\`\\`\n- x");
+        for no_span in ["a ` b\n`<b>`", "| `a | <b>` |\n|-|-|", "[a](`)<b>`", r"\`<b>`"] {
+            assert!(!inert(no_span).contains('<'), "{no_span}");
+        }
         assert_eq!(code("a`b"), "`` a`b ``");
     }
 }

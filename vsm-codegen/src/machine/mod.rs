@@ -38,9 +38,11 @@ impl Module {
             #![allow(dead_code, unused_imports, reason = "a program may use any part of a machine")]
             #![allow(
                 non_camel_case_types, non_snake_case, non_upper_case_globals, clippy::disallowed_names,
-                clippy::doc_lazy_continuation, clippy::enum_variant_names, clippy::len_without_is_empty,
+                clippy::doc_lazy_continuation, clippy::doc_nested_refdefs, clippy::doc_suspicious_footnotes,
+                clippy::duplicate_underscore_argument, clippy::enum_variant_names,
+                clippy::just_underscores_and_digits, clippy::len_without_is_empty, clippy::misnamed_getters,
                 clippy::new_ret_no_self, clippy::self_named_constructors, clippy::should_implement_trait,
-                clippy::upper_case_acronyms, clippy::wrong_self_convention,
+                clippy::upper_case_acronyms, clippy::wrong_self_convention, rustdoc::all,
                 reason = "the names and words are those of the machine's author"
             )]
             #![allow(
@@ -50,6 +52,7 @@ impl Module {
             )]
 
             use ::std::collections::{BTreeMap, BTreeSet};
+            use ::std::future::Future;
             use ::std::sync::Arc;
             use ::vsm::__private::rt;
 
@@ -96,8 +99,19 @@ impl ToTokens for Module {
 
 /// prettyplease leaves no line between items.
 fn pretty(file: &syn::File) -> String {
-    const BEGINNINGS: [&str; 9] =
-        ["///", "#[", "impl", "pub ", "fn ", "mod ", "type ", "struct ", "rt::declared"];
+    const BEGINNINGS: [&str; 11] = [
+        "///",
+        "#[",
+        "impl",
+        "pub ",
+        "fn ",
+        "mod ",
+        "type ",
+        "struct ",
+        "enum ",
+        "rt::declared",
+        "rt::viewed",
+    ];
     let (mut text, mut has_ended) = (String::new(), false);
     for line in prettyplease::unparse(file).lines() {
         if has_ended && BEGINNINGS.iter().any(|word| line.trim_start().starts_with(word)) {

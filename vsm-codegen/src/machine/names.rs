@@ -22,8 +22,7 @@ const OWN_TYPES: &str = "Arc AsyncHost BTreeMap BTreeSet Default EarlyExit Effec
 const OWN_FUNCTIONS: &str = "bind bind_async drive drive_async start start_async";
 /// The generated code's own variables, some of which are numbered.
 const OWN_LOCALS: &str = "at attempt before checked drive drive_async element ended entry_key exit folded host initial \
-    key literal next operand outcome permit reply request saved slot state step stop stopped subject token variables";
-const OWN_METHODS: &str = "check clone new sealed state variables";
+    key literal next operand outcome permit reply request saved secrets slot state step stop stopped subject token ty variables";
 
 fn lists(words: &str, name: &str) -> bool {
     words.split(' ').any(|word| word == name)
@@ -51,11 +50,12 @@ pub fn member(name: &str) -> Ident {
     escape(name, |_| false)
 }
 
-/// The method that reads a field.
-pub fn accessor(name: &str) -> Ident {
-    escape(name, |stem| lists(OWN_METHODS, stem))
+/// A public method or parameter, which gives way only to the few names in `taken`.
+pub fn beside(taken: &str, name: &str) -> Ident {
+    escape(name, |stem| lists(taken, stem))
 }
 
+/// A variable of a private function.
 pub fn local(name: &str) -> Ident {
     escape(name, |stem| lists(OWN_LOCALS, stem.trim_end_matches(|c: char| c.is_ascii_digit())))
 }
@@ -137,7 +137,7 @@ impl Names {
         let mut items = Namespace::without(&[OWN_TYPES, OWN_FUNCTIONS, OWN_LOCALS].join(" "));
         let mut methods = Namespace::without("state variables");
         let mut host = Namespace::without("caller confirm now");
-        let mut data = Namespace::without(OWN_METHODS);
+        let mut data = Namespace::without("sealed");
         let transitions = || machine.transitions.iter().map(|transition| &transition.name);
         let declared = machine.types.iter().filter_map(declared_name);
         // The fields are claimed in the order written here, so the author's names come before derived ones.

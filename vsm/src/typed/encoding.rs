@@ -57,6 +57,11 @@ pub(super) fn encode_fields<'f>(
     fields.into_iter().zip(parts).map(|(field, part)| part.encode(&field.ty)).collect()
 }
 
+/// Gives each of `all` the one type, which an array alone would not.
+pub fn parts<const N: usize>(all: [&dyn Encode; N]) -> Vec<&dyn Encode> {
+    all.into()
+}
+
 pub fn record(ty: &Type, parts: &[&dyn Encode]) -> Option<Value> {
     encode_fields(fields_of(ty, 0)?, parts).map(Value::items)
 }

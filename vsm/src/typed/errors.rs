@@ -75,7 +75,7 @@ pub struct InDoubt<Token, Next, Done> {
 
 /// A query could not be answered, so the call is refused. `?` makes one of any error.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct QueryError(String);
+pub struct QueryError(pub(super) String);
 
 /// An effect did not succeed. `?` makes an `Unknown` of any error, since that is always safe.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -8,6 +8,7 @@ mod bounds;
 mod encoding;
 mod errors;
 mod scalars;
+mod secrets;
 #[cfg(feature = "server")]
 mod serving;
 mod source;
@@ -24,8 +25,9 @@ pub mod support {
     pub use super::bounds::{
         Format, Site, any, ensure, entry, entry_mut, invalid, item, item_mut, length, nonzero, within,
     };
-    pub use super::encoding::{Decode, Encode, Parts, position, record, show_record, variant};
+    pub use super::encoding::{Decode, Encode, Parts, parts, position, record, show_record, variant};
     pub use super::scalars::{LongDuration, LongTime, Never};
+    pub use super::secrets::HostError;
     pub use super::source::{Declared, View, Viewed, deserialize, parse, schema, serialize, source};
     pub use super::step::{Breaches, Key, Memo, Step, Stop};
     pub use crate::{__declared as declared, __viewed as viewed};

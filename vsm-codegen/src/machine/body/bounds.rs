@@ -32,7 +32,7 @@ fn is_between(number: &Code, min: i128, max: i128) -> Code {
 
 fn has_length(length: TokenStream, min: usize, max: usize) -> Code {
     let length = Code::call(length, Repr::integer(Width::I64));
-    if min > 0 {
+    if min > 0 || max == 0 {
         return is_between(&length, min as i128, max as i128);
     }
     let max = index(max);

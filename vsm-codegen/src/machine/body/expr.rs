@@ -6,7 +6,7 @@ use vsm_core::types::Unit;
 use vsm_core::{Type, Value};
 
 use super::{Datum, Writer};
-use crate::machine::code::{Binding, Code, index};
+use crate::machine::code::{Binding, Code, part, tuple};
 use crate::machine::names;
 use crate::machine::repr::{Repr, Width};
 
@@ -239,7 +239,7 @@ impl Writer<'_> {
         });
         let patterns: Vec<_> = patterns.collect();
         let subject = self.value(subject).bare();
-        Code::call(quote!(matches!(#subject, #(#patterns)|*)), Repr::Bool)
+        Code::call(quote!(::std::matches!(#subject, #(#patterns)|*)), Repr::Bool)
     }
 
     fn construct(&mut self, whole: &Expr, variant: usize, parts: &[Expr]) -> Code {
@@ -267,7 +267,7 @@ impl Writer<'_> {
             self.scope.needs.at = true;
             quote!(at)
         };
-        Code::call(quote!(matches!(#at, Some(#(StateName::#names)|*))), Repr::Bool)
+        Code::call(quote!(::std::matches!(#at, Some(#(StateName::#names)|*))), Repr::Bool)
     }
 
     fn established(&mut self, prop: PropId, arguments: &[Expr]) -> Code {
@@ -281,10 +281,11 @@ impl Writer<'_> {
             // With more decimals, a stored number may need more bits than either type has.
             let repr = if factor == 1 { own.join(&self.repr(&argument.ty)) } else { widest(&own) };
             asked.push(self.build(argument, &repr, true));
-            let value = Code::place(quote!(element), Repr::Never).field(index(position), own);
+            let value = Code::place(quote!(element), Repr::Never).field(part(position), own);
             stored.push(value.scale(&repr, factor).owned());
         }
-        let tokens = quote!(#held.as_ref().map(|element| (#(#stored,)*)) == Some((#(#asked,)*)));
+        let (stored, asked) = (tuple(stored), tuple(asked));
+        let tokens = quote!(#held.as_ref().map(|element| #stored) == Some(#asked));
         Code::new(tokens, Repr::Bool, Binding::Comparison)
     }
 

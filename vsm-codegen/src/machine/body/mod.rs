@@ -21,7 +21,7 @@ use vsm_core::{Machine, Span, Type};
 
 pub use routines::Routine;
 
-use super::code::Code;
+use super::code::{Code, tuple};
 use super::names::{self, Names};
 use super::repr::Repr;
 
@@ -110,6 +110,10 @@ impl<'m> Writer<'m> {
         }
     }
 
+    pub fn is_hidden(&self, datum: Datum) -> bool {
+        matches!(datum, Datum::Variable(id) if self.machine[id].field.is_hidden)
+    }
+
     /// The type of a datum, and whether it is `Copy`. A prop is held as an optional tuple of its values.
     pub fn datum_type(&self, datum: Datum) -> (TokenStream, bool) {
         match datum {
@@ -119,7 +123,8 @@ impl<'m> Writer<'m> {
             }
             Datum::Prop(id) => {
                 let reprs: Vec<_> = self.machine[id].parameters.iter().map(|it| self.repr(&it.ty)).collect();
-                (quote!(Option<(#(#reprs,)*)>), reprs.iter().all(Repr::is_copy))
+                let values = tuple(&reprs);
+                (quote!(Option<#values>), reprs.iter().all(Repr::is_copy))
             }
         }
     }

@@ -77,9 +77,9 @@ impl Writer<'_> {
                     // Only the first alternative that matches is put to the guard.
                     for earlier in earlier[..position].iter().map(Alternative::with_guard) {
                         let subject = named.borrowed();
-                        alternative
-                            .conditions
-                            .push(Code::call(quote!(matches!(#subject, #earlier)), Repr::Bool).negated());
+                        alternative.conditions.push(
+                            Code::call(quote!(::std::matches!(#subject, #earlier)), Repr::Bool).negated(),
+                        );
                         is_named = true;
                     }
                     alternative.conditions.push(self.truth(guard));
@@ -90,8 +90,8 @@ impl Writer<'_> {
             is_plain &= matcher.is_plain;
             ends_open |= arm.guard.is_none() && matches!(arm.pattern, Pattern::Any | Pattern::Bind(_));
         }
-        let rest =
-            (!is_plain && !ends_open).then(|| quote!(_ => unreachable!("the type has no other value"),));
+        let rest = (!is_plain && !ends_open)
+            .then(|| quote!(_ => ::std::unreachable!("the type has no other value"),));
         if is_named {
             return quote!(match #value { subject => match subject { #(#written)* #rest } });
         }

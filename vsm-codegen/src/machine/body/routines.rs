@@ -11,7 +11,7 @@ use vsm_core::model::{
 use vsm_core::types::{Field, Refinement};
 
 use super::{Needs, Scope, Writer};
-use crate::machine::code::{Code, index};
+use crate::machine::code::{Code, index, tuple};
 use crate::machine::items::Shape;
 use crate::machine::names::{self, Namespace};
 use crate::machine::repr::Repr;
@@ -65,7 +65,7 @@ impl Writer<'_> {
         let each = self.routines.modules.into_iter().map(|(name, (_, items))| {
             let name = format_ident!("{name}");
             quote! {
-                #[allow(unused, unused_comparisons, irrefutable_let_patterns, clippy::all, reason = "it follows the machine's text to the letter")]
+                #[allow(warnings, unused, clippy::all, reason = "it follows the machine's text to the letter")]
                 mod #name { use super::*; #items }
             }
         });
@@ -202,13 +202,13 @@ impl Writer<'_> {
             let (name, memo) = (&query.name, &this.names.queries[id.index()]);
             let (question, answer) =
                 (&this.names.query_variants[id.index()], Code::reference(quote!(outcome), result.clone()));
-            let types: Vec<_> = query.parameters.iter().map(|field| this.repr(&field.ty)).collect();
+            let types = tuple(query.parameters.iter().map(|field| this.repr(&field.ty)));
             let checks = this.validation(&answer, &query.result, |reason| {
                 let message = format!("the answer of `{name}` {reason}");
                 quote!(EarlyExit::host_error(#message))
             });
             let answer = answer.owned();
-            let rest = quote!((step: &InFlight, arguments: (#(#types,)*)) -> Result<#result, EarlyExit> {
+            let rest = quote!((step: &InFlight, arguments: #types) -> Result<#result, EarlyExit> {
                 let outcome = step.answers.#memo.get(#name, arguments, HostQuestion::#question)?;
                 #checks
                 Ok(#answer)
@@ -218,9 +218,9 @@ impl Writer<'_> {
                 needs: Needs { step: true, asks: true, ..Needs::default() },
             }
         });
-        let arguments = self.owned_arguments(&query.parameters, arguments);
+        let arguments = tuple(self.owned_arguments(&query.parameters, arguments));
         self.scope.needs.include(&needs);
-        Code::call(quote!(#path(step, (#(#arguments,)*))?), result)
+        Code::call(quote!(#path(step, #arguments)?), result)
     }
 
     /// The call gives the effect's result, or the host's reason for rejecting it.
@@ -272,11 +272,12 @@ impl Writer<'_> {
         };
         let (context, mismatch) =
             (needs.context(true).0, format!("the step ran `{}`, and this is not its result", effect.name));
+        let arguments = tuple(&names);
         let rest = quote!((#context #(#names: #types),*) -> Result<Result<#result, String>, EarlyExit> {
             #contract
             step.await_agreement()?;
             let outcome = match &step.effect {
-                None => return Err(EarlyExit::Ask(HostQuestion::#variant((#(#names,)*)))),
+                None => return Err(EarlyExit::Ask(HostQuestion::#variant(#arguments))),
                 Some(Ok(EffectResult::#variant(outcome))) => outcome,
                 Some(Ok(_)) => return Err(EarlyExit::in_doubt(#mismatch)),
                 Some(Err(::vsm::EffectError::Rejected(operand))) => return Ok(Err(operand.clone())),

@@ -7,7 +7,7 @@ use vsm_core::model::{
 };
 
 use super::{Datum, Writer};
-use crate::machine::code::{Code, initialiser};
+use crate::machine::code::{Code, initialiser, tuple};
 use crate::machine::items::Shape;
 use crate::machine::names;
 use crate::machine::repr::Repr;
@@ -44,9 +44,8 @@ impl Writer<'_> {
             StmtKind::For(local, collection, body) => self.repeat_block(*local, collection, body),
             StmtKind::Establish(prop, arguments) => {
                 let fields = self.machine[*prop].parameters.iter().zip(arguments);
-                let values: Vec<_> =
-                    fields.map(|(field, it)| self.value_as(it, &self.repr(&field.ty))).collect();
-                self.set_prop(*prop, quote!(Some((#(#values,)*))))
+                let values = tuple(fields.map(|(field, it)| self.value_as(it, &self.repr(&field.ty))));
+                self.set_prop(*prop, quote!(Some(#values)))
             }
             StmtKind::Revoke(prop) => self.set_prop(*prop, quote!(None)),
             StmtKind::Confirm(text) => {
@@ -116,7 +115,7 @@ impl Writer<'_> {
         if values.is_empty() {
             quote!(#plain)
         } else {
-            quote!(format!(#format #(, rt::Encode::in_prose(#values))*))
+            quote!(::std::format!(#format #(, rt::Encode::in_prose(#values))*))
         }
     }
 

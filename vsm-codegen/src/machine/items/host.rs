@@ -5,7 +5,7 @@ use quote::quote;
 use vsm_core::types::Field;
 
 use crate::machine::body::Writer;
-use crate::machine::code::{Code, index};
+use crate::machine::code::{Code, index, tuple};
 use crate::machine::repr::Repr;
 use crate::machine::{docs, names};
 
@@ -15,7 +15,7 @@ struct Operation<'m> {
     doc: &'m Option<String>,
     method: &'m Ident,
     variant: &'m Ident,
-    parameters: Vec<(Ident, Repr)>,
+    parameters: Vec<(&'m Field, Repr)>,
     result: TokenStream,
     is_effect: bool,
 }
@@ -32,7 +32,7 @@ pub fn all(writer: &Writer<'_>) -> TokenStream {
 
 fn operations<'m>(writer: &Writer<'m>) -> Vec<Operation<'m>> {
     let (machine, names) = (writer.machine, writer.names);
-    let parameter = |field: &Field| (names::local(&field.name), writer.repr(&field.ty));
+    let parameter = |field: &'m Field| (field, writer.repr(&field.ty));
     let queries = machine.queries.iter().enumerate().map(|(position, query)| Operation {
         spelling: &query.name,
         doc: &query.doc,
@@ -58,12 +58,14 @@ fn host_trait(operations: &[Operation<'_>], is_async: bool) -> TokenStream {
     let returning = |ty: TokenStream| if is_async { quote!(impl Future<Output = #ty> + Send) } else { ty };
     let methods =
         operations.iter().map(|Operation { doc, method, variant, parameters, result, is_effect, .. }| {
-            let (names, types): (Vec<_>, Vec<_>) = parameters.iter().cloned().unzip();
+            let (fields, types): (Vec<_>, Vec<_>) = parameters.iter().cloned().unzip();
+            let names = fields.iter().map(|field| names::beside("permit", &field.name));
             let (about, permit, error) = match is_effect {
                 true => ("An effect.", quote!(permit: Permit<'_, #variant>,), quote!(::vsm::EffectError)),
                 false => ("A query.", quote!(), quote!(::vsm::QueryError)),
             };
-            let (about, result) = (docs::described(doc, about), returning(quote!(Result<#result, #error>)));
+            let about = docs::described(doc, format!("{about}{}", docs::parameters(fields.iter().copied())));
+            let result = returning(quote!(Result<#result, #error>));
             quote!(#about fn #method(&self, #permit #(#names: #types),*) -> #result;)
         });
     let (name, about, no) = match is_async {
@@ -94,20 +96,23 @@ fn host_trait(operations: &[Operation<'_>], is_async: bool) -> TokenStream {
 }
 
 fn binding(operations: &[Operation<'_>], is_async: bool) -> TokenStream {
+    let (name, bound, receiver) = match is_async {
+        true => (quote!(bind_async), quote!(AsyncHost), quote!(&*host)),
+        false => (quote!(bind), quote!(Host), quote!(&host)),
+    };
     let wait = is_async.then(|| quote!(.await));
     let arms = operations.iter().map(|Operation { spelling, method, parameters, is_effect, .. }| {
         let positions = (0..parameters.len()).map(index);
         let (permit, reply) = if *is_effect { (quote!(Permit::new(request.key()),), quote!(of_effect)) } else { (quote!(), quote!(of_query)) };
-        quote!(#spelling => Some(rt::Reply::#reply(host.#method(#permit #(request.argument(#positions)?),*) #wait)),)
+        // By its path, since `host.clone()` or `host.into()` would find the standard library's.
+        quote!(#spelling => Some(rt::Reply::#reply(#bound::#method(#receiver, #permit #(request.argument(#positions)?),*) #wait)),)
     });
     let reply = quote!(match request.name() { #(#arms)* _ => None });
-    let (name, bound) =
-        if is_async { (quote!(bind_async), quote!(AsyncHost)) } else { (quote!(bind), quote!(Host)) };
     let (host, body) = match (operations, is_async) {
         ([], _) => (quote!(_host), quote!(rt::bind(&SOURCE, |_| None))),
         (_, false) => (quote!(host), quote!(rt::bind(&SOURCE, move |request| #reply))),
         (_, true) => {
-            let bridge = quote!(move |request| { let host = host.clone(); async move { #reply } });
+            let bridge = quote!(move |request| { let host = Arc::clone(&host); async move { #reply } });
             (quote!(host), quote!(let host = Arc::new(host); rt::bind_async(&SOURCE, #bridge)))
         }
     };
@@ -118,10 +123,7 @@ fn binding(operations: &[Operation<'_>], is_async: bool) -> TokenStream {
 }
 
 fn types(operations: &[Operation<'_>]) -> TokenStream {
-    let arguments = |operation: &Operation<'_>| {
-        let types = operation.parameters.iter().map(|(_, repr)| repr);
-        quote!((#(#types,)*))
-    };
+    let arguments = |operation: &Operation<'_>| tuple(operation.parameters.iter().map(|(_, repr)| repr));
     let (effects, queries): (Vec<_>, Vec<_>) = operations.iter().partition(|it| it.is_effect);
     let about =
         |effect: &Operation<'_>, words: &str| docs::doc(format!("{words} {}.", docs::code(effect.spelling)));
@@ -177,16 +179,28 @@ fn types(operations: &[Operation<'_>]) -> TokenStream {
 fn driver(operations: &[Operation<'_>], is_async: bool) -> TokenStream {
     let wait = is_async.then(|| quote!(.await));
     let arms = operations.iter().map(|Operation { method, variant, parameters, is_effect, .. }| {
-        let names: Vec<_> = parameters.iter().map(|(name, _)| name).collect();
-        let copies = parameters.iter().map(|(name, repr)| Code::place(name, repr.clone()).owned());
+        let names: Vec<_> = parameters.iter().map(|(field, _)| names::local(&field.name)).collect();
+        let copies =
+            names.iter().zip(parameters).map(|(name, (_, repr))| Code::place(name, repr.clone()).owned());
+        let arguments = tuple(&names);
         let (call, store) = match is_effect {
             true => (
                 quote!(host.#method(Permit::new(&step.key), #(#names),*)),
                 quote!(step.effect = Some(outcome.map(EffectResult::#variant))),
             ),
-            false => (quote!(host.#method(#(#copies),*)), quote!(step.answers.#method.insert((#(#names,)*), outcome))),
+            false => {
+                (quote!(host.#method(#(#copies),*)), quote!(step.answers.#method.insert(#arguments, outcome)))
+            }
         };
-        quote!(EarlyExit::Ask(HostQuestion::#variant((#(#names,)*))) => { let outcome = #call #wait; #store; })
+        let secrets = names.iter().zip(parameters).filter(|(_, (_, repr))| *repr == Repr::Secret);
+        let outcome = match &secrets.map(|(name, _)| name).collect::<Vec<_>>()[..] {
+            [] => quote!(let outcome = #call #wait;),
+            secrets => quote! {
+                let secrets = [#(#secrets.clone()),*];
+                let outcome = #call #wait.map_err(|error| rt::HostError::without(error, &secrets));
+            },
+        };
+        quote!(EarlyExit::Ask(HostQuestion::#variant(#arguments)) => { #outcome #store; })
     });
     let head = if is_async { quote!(async fn drive_async) } else { quote!(fn drive) };
     let bound = if is_async { quote!(AsyncHost) } else { quote!(Host) };

@@ -23,27 +23,22 @@ pub fn all(writer: &Writer<'_>, routines: &Routines) -> TokenStream {
             true => quote!(#(#patterns)|* => #holds #or_false,),
             false => quote!(#(#patterns => #holds #or_false,)*),
         };
-        let elsewhere = (states.len() < machine.states.len()).then(|| quote!(_ => #is_invariant,));
+        let is_everywhere = states.len() == machine.states.len();
+        let elsewhere = (!is_everywhere).then(|| quote!(_ => #is_invariant,));
+        let body = match is_everywhere && needs.fields.is_empty() && (needs.variables || needs.at) {
+            true => quote!(#holds #or_false),
+            false => quote!(match state { #arms #elsewhere }),
+        };
         let variables = needs.variables.then(|| quote!(let variables = state.variables();));
         let at = needs.at.then(|| quote!(let at = Some(state.name());));
         let before = needs.before.then(|| quote!(before: &Snapshot,));
-        let (host, step) = match needs.step {
-            true => (
-                quote!(host: &impl Host,),
-                quote!(let step = &InFlight::default().at(host.now()).by(host.caller());),
-            ),
-            false => Default::default(),
-        };
         let condition = docs::code(machine.sources.quote(predicate.condition.span));
-        let about = match is_invariant {
-            true => format!("The invariant {condition}. It is true in any state that it is not about."),
-            false => format!("The goal {condition}."),
-        };
+        let mut about = format!("The {} {condition}.", if is_invariant { "invariant" } else { "goal" });
+        if !is_everywhere {
+            about += &format!(" It is {is_invariant} in any state that it is not about.");
+        }
         let about = docs::described(&predicate.doc, about);
-        quote!(#about pub fn #name(#host #before state: &State) -> bool {
-            #variables #at #step
-            match state { #arms #elsewhere }
-        })
+        quote!(#about pub fn #name(#before state: &State) -> bool { #variables #at #body })
     });
     functions.collect()
 }

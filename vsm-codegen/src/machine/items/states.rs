@@ -1,12 +1,13 @@
 //! The token, the states, and the data that an instance holds.
 
-use proc_macro2::TokenStream;
-use quote::quote;
+use proc_macro2::{Ident, TokenStream};
+use quote::{format_ident, quote};
+use syn::ext::IdentExt;
 use vsm_core::model::{PropId, StateId, VariableId};
 
 use super::{Routines, accessor};
 use crate::machine::body::{Datum, Writer};
-use crate::machine::code::index;
+use crate::machine::code::{part, tuple};
 use crate::machine::{docs, names};
 
 pub fn all(writer: &Writer<'_>, routines: &Routines) -> TokenStream {
@@ -49,12 +50,12 @@ fn enums(writer: &Writer<'_>) -> TokenStream {
     let fields = machine.states.iter().map(|state| {
         let fields = state.fields.iter().map(|it| names::member(&it.field.name));
         let token = if state.fields.is_empty() { quote!(_) } else { quote!(token) };
-        quote!((#token) => vec![#(&token.state.#fields),*])
+        quote!((#token) => rt::parts([#(&token.state.#fields),*]))
     });
     let props = machine.props.iter().zip(&names.held_props).map(|(prop, name)| {
-        let positions = (0..prop.parameters.len()).map(index);
+        let positions = (0..prop.parameters.len()).map(part);
         let held = if prop.parameters.is_empty() { quote!(()) } else { quote!(element) };
-        quote!(variables.#name.as_ref().map(|#held| vec![#(&element.#positions as &dyn rt::Encode),*]))
+        quote!(variables.#name.as_ref().map(|#held| rt::parts([#(&element.#positions),*])))
     });
     let variables = &names.variables;
     let data = (!variables.is_empty() || !machine.props.is_empty())
@@ -84,8 +85,8 @@ fn enums(writer: &Writer<'_>) -> TokenStream {
                     source: &SOURCE,
                     state: self.name() as usize,
                     fields: match self { #(Self::#states #fields),* },
-                    variables: vec![#(&variables.#variables),*],
-                    props: vec![#(#props),*],
+                    variables: rt::parts([#(&variables.#variables),*]),
+                    props: Vec::from([#(#props),*]),
                 }
             }
         }
@@ -117,16 +118,19 @@ fn state(writer: &Writer<'_>, id: StateId) -> TokenStream {
         state.fields.iter().map(|it| (names::member(&it.field.name), writer.repr(&it.field.ty), &it.field))
     };
     let declared = fields().map(|(name, repr, _)| quote!(#name: #repr));
-    let accessors = fields()
-        .map(|(name, repr, field)| accessor(&names::accessor(&field.name), quote!(self.#name), field, repr));
+    let accessors = fields().map(|(name, repr, field)| {
+        accessor(&names::beside("state variables", &field.name), quote!(self.#name), field, repr)
+    });
     let (sealed, methods) = match state.fields.is_empty() {
         true => (quote!(sealed: ()), quote!()),
         false => (quote!(), quote!(impl #name { #(#accessors)* })),
     };
+    let debug = debug(name, fields().map(|(name, _, field)| (name, field.is_hidden)));
     quote! {
         #about
-        #[derive(Debug)]
         pub struct #name { #(#declared,)* #sealed }
+
+        #debug
 
         #methods
 
@@ -140,6 +144,7 @@ fn variables(writer: &Writer<'_>, routines: &Routines) -> TokenStream {
     let (machine, names) = (writer.machine, writer.names);
     let variables = (0..machine.variables.len()).map(|position| Datum::Variable(VariableId::new(position)));
     let data = variables.chain((0..machine.props.len()).map(|position| Datum::Prop(PropId::new(position))));
+    let debug = debug_data(writer, "Variables", data.clone());
     let (fields, types): (Vec<_>, Vec<_>) =
         data.map(|it| (writer.datum_name(it), writer.datum_type(it).0)).unzip();
     let times = [&names.last_step, &names.entered].into_iter().filter(|_| routines.use_clock());
@@ -157,8 +162,9 @@ fn variables(writer: &Writer<'_>, routines: &Routines) -> TokenStream {
     });
     quote! {
         /// The data of every state, and the props. It can be read, but neither changed nor copied.
-        #[derive(Debug)]
         pub struct Variables { #(#fields: #types,)* #(#times: i64,)* sealed: () }
+
+        #debug
 
         impl Variables { #(#accessors)* #(#props)* }
     }
@@ -171,10 +177,13 @@ fn snapshot(writer: &Writer<'_>) -> TokenStream {
         .map(|(ty, is_copy)| (ty, (!is_copy).then(|| quote!(.clone()))))
         .unzip();
     let variables = if fields.is_empty() { quote!(_) } else { quote!(variables) };
+    let debug = debug_data(writer, "Snapshot", writer.remembered.iter().copied());
     quote! {
         /// What the machine reads under `old`, as it was at one moment.
-        #[derive(Clone, Debug)]
+        #[derive(Clone)]
         pub struct Snapshot { #(#fields: #types,)* #at: Option<StateName> }
+
+        #debug
 
         impl Snapshot {
             #[inline]
@@ -189,20 +198,42 @@ fn snapshot(writer: &Writer<'_>) -> TokenStream {
     }
 }
 
+/// `Debug` without the fields that are hidden, since a refusal holds its token and is often printed.
+fn debug(name: &Ident, fields: impl Iterator<Item = (Ident, bool)>) -> TokenStream {
+    let (hidden, shown): (Vec<_>, Vec<_>) = fields.partition(|(_, is_hidden)| *is_hidden);
+    let (spelling, labels) = (name.to_string(), shown.iter().map(|(name, _)| name.unraw().to_string()));
+    let fields = shown.iter().map(|(name, _)| name);
+    let finish = if hidden.is_empty() { quote!(finish) } else { quote!(finish_non_exhaustive) };
+    quote!(impl ::std::fmt::Debug for #name {
+        fn fmt(&self, f: &mut ::std::fmt::Formatter<'_>) -> ::std::fmt::Result {
+            f.debug_struct(#spelling) #(.field(#labels, &self.#fields))* .#finish()
+        }
+    })
+}
+
+fn debug_data(writer: &Writer<'_>, name: &str, data: impl Iterator<Item = Datum>) -> TokenStream {
+    debug(&format_ident!("{name}"), data.map(|it| (writer.datum_name(it).clone(), writer.is_hidden(it))))
+}
+
 fn prop(writer: &Writer<'_>, id: PropId) -> TokenStream {
     let (prop, name) = (&writer.machine[id], &writer.names.props[id.index()]);
     let about = docs::described(&prop.doc, "A prop of one instance, borrowed from it.");
-    let (spelling, types) = (&prop.name, prop.parameters.iter().map(|field| writer.repr(&field.ty)));
+    let (spelling, types) = (&prop.name, tuple(prop.parameters.iter().map(|field| writer.repr(&field.ty))));
     let accessors = prop.parameters.iter().enumerate().map(|(position, field)| {
-        let position = index(position);
-        accessor(&names::accessor(&field.name), quote!(self.values.#position), field, writer.repr(&field.ty))
+        let position = part(position);
+        accessor(
+            &names::beside("variables", &field.name),
+            quote!(self.values.#position),
+            field,
+            writer.repr(&field.ty),
+        )
     });
     quote! {
         #about
         #[derive(Debug)]
         pub struct #name<'instance> {
             variables: &'instance Variables,
-            values: &'instance (#(#types,)*),
+            values: &'instance #types,
         }
 
         impl #name<'_> {

@@ -10,6 +10,9 @@ use crate::machine::body::{Routine, Writer};
 use crate::machine::code::Code;
 use crate::machine::{docs, names};
 
+/// What the bodies of the public functions have a use for.
+const OWN_NAMES: &str = "attempt drive drive_async ended host instance step";
+
 pub fn all(writer: &mut Writer<'_>, routines: &Routines) -> TokenStream {
     let (machine, names) = (writer.machine, writer.names);
     let mut items = functions(writer, routines, TransitionId::START, None);
@@ -41,7 +44,7 @@ fn functions(
     let (parameters, types): (Vec<_>, Vec<_>) = transition
         .parameters
         .iter()
-        .map(|it| (names::local(&it.field.name), writer.repr(&it.field.ty)))
+        .map(|it| (names::beside(OWN_NAMES, &it.field.name), writer.repr(&it.field.ty)))
         .unzip();
     let (error, conclusion) = match (&effects_of(transition)[..], source) {
         ([], None) => (quote!(::vsm::Refusal), quote!(ended.map_err(|((), stop)| stop.into_refusal()))),
@@ -70,7 +73,7 @@ fn functions(
         (needs.clock.then(|| quote!(.at(host.now()))), needs.caller.then(|| quote!(.by(host.caller()))));
     let prelude = quote! {
         let mut step = InFlight::default() #clock #caller;
-        let attempt = move |token, step: &mut InFlight| #path(token, step, #(#copies),*);
+        let attempt = move |instance, step: &mut InFlight| #path(instance, step, #(#copies),*);
     };
     let (blocking, awaiting) =
         (signature(quote!(host: &impl Host,)), signature(quote!(host: &impl AsyncHost,)));
@@ -101,9 +104,10 @@ fn about(writer: &Writer<'_>, transition: &Transition) -> TokenStream {
         Target::Stay => "the same state".to_owned(),
     }));
     let reply = if transition.reply.is_some() { " Gives its reply beside the token." } else { "" };
+    let parameters = docs::parameters(transition.parameters.iter().map(|it| &it.field));
     docs::described(
         &transition.doc,
-        format!("Leads to {targets}. Taken {}.{reply}", docs::trigger(machine, transition)),
+        format!("Leads to {targets}. Taken {}.{reply}{parameters}", docs::trigger(machine, transition)),
     )
 }
 
@@ -148,7 +152,7 @@ fn enums(writer: &Writer<'_>, id: TransitionId) -> TokenStream {
 
         impl #generics From<#outcome #generics> for State #bound {
             fn from(outcome: #outcome #generics) -> Self {
-                match outcome { #(#outcome::#variants(token) => token.into(),)* }
+                match outcome { #(#outcome::#variants(token) => Into::into(token),)* }
             }
         }
 

@@ -8,7 +8,7 @@ use vsm_core::types::{AliasType, EnumType, Field, StructType};
 
 use super::accessor;
 use crate::machine::body::Writer;
-use crate::machine::code::{Code, index};
+use crate::machine::code::{Code, index, initialiser};
 use crate::machine::repr::{Repr, has_bounds, is_newtype};
 use crate::machine::{docs, names};
 
@@ -49,13 +49,13 @@ fn declared(writer: &mut Writer<'_>, ty: &Type) -> TokenStream {
         #items
 
         impl rt::Encode for #name {
-            fn encode(&self, subject: &rt::Type) -> Option<rt::Value> { #encode }
+            fn encode(&self, ty: &rt::Type) -> Option<rt::Value> { #encode }
             fn show(&self) -> String { #show }
             #in_prose
         }
 
         impl rt::Decode for #name {
-            fn decode(operand: &rt::Value, subject: &rt::Type) -> Option<Self> { #decode }
+            fn decode(value: &rt::Value, ty: &rt::Type) -> Option<Self> { #decode }
         }
 
         rt::declared!(#name, #spelling, SOURCE);
@@ -80,8 +80,8 @@ fn newtype(
     let (inner, about) = (repr.bare(), format!("A {} that has been checked.", docs::code(ty.base())));
     let about = docs::described(&alias.doc, about);
     let (parameter, given) = match plain {
-        Repr::Text => (quote!(impl Into<Arc<str>>), Code::call(quote!(operand.into()), Repr::Text)),
-        _ => (quote!(#plain), Code::call(quote!(operand), plain.clone())),
+        Repr::Text => (quote!(impl Into<Arc<str>>), Code::call(quote!(value.into()), Repr::Text)),
+        _ => (quote!(#plain), Code::call(quote!(value), plain.clone())),
     };
     let (built, checked) = (given.convert(&repr), Code::place(quote!(checked), repr.clone()));
     let checks =
@@ -97,7 +97,7 @@ fn newtype(
         impl #name {
             /// Fails unless the value is within the type.
             #[inline]
-            pub fn new(operand: #parameter) -> Result<Self, ::vsm::Invalid> {
+            pub fn new(value: #parameter) -> Result<Self, ::vsm::Invalid> {
                 let checked = #built;
                 #checks
                 Ok(checked)
@@ -111,10 +111,10 @@ fn newtype(
     let held = held.borrowed();
     Declaration {
         items,
-        encode: quote!(rt::Encode::encode(#held, subject)),
+        encode: quote!(rt::Encode::encode(#held, ty)),
         show: quote!(rt::Encode::show(#held)),
         in_prose: Some(quote!(rt::Encode::in_prose(#held))),
-        decode: quote!(Self::new(<#plain as rt::Decode>::decode(operand, subject)?).ok()),
+        decode: quote!(Self::new(<#plain as rt::Decode>::decode(value, ty)?).ok()),
     }
 }
 
@@ -123,21 +123,13 @@ fn field_checks(
     writer: &mut Writer<'_>,
     owner: &str,
     fields: &[Field],
-    make: fn(Ident, Repr) -> Code,
+    make: fn(&str, Repr) -> Code,
 ) -> TokenStream {
     let each = fields.iter().map(|field| {
-        let value = make(names::local(&field.name), writer.repr(&field.ty));
+        let value = make(&field.name, writer.repr(&field.ty));
         writer.validation(&value, &field.ty, invalid(&format!("`{}` of `{owner}`", field.name)))
     });
     each.collect()
-}
-
-/// The fields by their names, each with the variable of its name.
-fn initialisers(fields: &[Field]) -> TokenStream {
-    let each = fields
-        .iter()
-        .map(|it| crate::machine::code::initialiser(&names::member(&it.name), &names::local(&it.name)));
-    quote!(#(#each),*)
 }
 
 fn record(
@@ -148,11 +140,14 @@ fn record(
     derive: &TokenStream,
 ) -> Declaration {
     let (fields, spelling) = (&declared.fields, &declared.name);
-    let mut checks = field_checks(writer, spelling, fields, Code::place);
+    let mut checks =
+        field_checks(writer, spelling, fields, |name, repr| Code::place(names::member(name), repr));
     let checked = Code::place(quote!(checked), writer.repr(ty));
     let rule =
         declared.refinement.iter().map(|refinement| writer.satisfies(&checked, refinement, ty)).collect();
-    let (rule, values) = (Writer::ensure(rule, invalid(&format!("this `{spelling}`"))), initialisers(fields));
+    let members: Vec<_> = fields.iter().map(|field| names::member(&field.name)).collect();
+    let (rule, values) =
+        (Writer::ensure(rule, invalid(&format!("this `{spelling}`"))), quote!(#(#members),*));
     let is_checked = !(checks.is_empty() && rule.is_empty());
     checks.extend(match (is_checked, rule.is_empty()) {
         (false, _) => quote!(Self { #values }),
@@ -166,35 +161,35 @@ fn record(
         ),
         false => (quote!(Self), " Any values of these types will do."),
     };
-    let members: Vec<_> = fields.iter().map(|field| names::member(&field.name)).collect();
-    let (locals, types): (Vec<_>, Vec<_>) =
-        fields.iter().map(|it| (names::local(&it.name), writer.repr(&it.ty))).unzip();
+    let types: Vec<_> = fields.iter().map(|field| writer.repr(&field.ty)).collect();
     let accessors = fields.iter().zip(&members).zip(&types);
     let accessors = accessors.map(|((it, member), repr)| {
-        accessor(&names::accessor(&it.name), quote!(self.#member), it, repr.clone())
+        accessor(&names::beside("clone new", &it.name), quote!(self.#member), it, repr.clone())
     });
     let about = docs::described(&declared.doc, "A struct of the machine.");
+    let default = (fields.is_empty() && !is_checked).then(|| quote!(#[derive(Default)]));
     let items = quote! {
         #about
         #derive
+        #default
         pub struct #name { #(#members: #types),* }
 
         impl #name {
             #[doc = #summary]
-            pub fn new(#(#locals: #types),*) -> #result { #checks }
+            pub fn new(#(#members: #types),*) -> #result { #checks }
 
             #(#accessors)*
         }
     };
     let (spellings, positions) = (fields.iter().map(|field| &field.name), (0..fields.len()).map(index));
-    let built = quote!(Self::new(#(element.get(#positions)?),*));
+    let built = quote!(Self::new(#(parts.get(#positions)?),*));
     let built = if is_checked { quote!(#built.ok()) } else { quote!(Some(#built)) };
-    let parts = if fields.is_empty() { quote!() } else { quote!(let element =) };
+    let parts = if fields.is_empty() { quote!() } else { quote!(let parts =) };
     Declaration {
         items,
-        encode: quote!(rt::record(subject, &[#(&self.#members),*])),
+        encode: quote!(rt::record(ty, &[#(&self.#members),*])),
         show: quote!(rt::show_record(#spelling, &[#((#spellings, &self.#members)),*])),
-        decode: quote!(#parts rt::Parts::of(operand, subject)?; #built),
+        decode: quote!(#parts rt::Parts::of(value, ty)?; #built),
         in_prose: None,
     }
 }
@@ -211,22 +206,24 @@ fn choice(
     for (position, variant) in declared.variants.iter().enumerate() {
         let (fields, spelling, position) = (&variant.fields, &variant.name, index(position));
         let braced = |inner: TokenStream| if fields.is_empty() { quote!() } else { quote!({ #inner }) };
-        let (own, pattern) = (names::member(spelling), braced(initialisers(fields)));
         let members: Vec<_> = fields.iter().map(|field| names::member(&field.name)).collect();
         let locals: Vec<_> = fields.iter().map(|field| names::local(&field.name)).collect();
+        let bindings = members.iter().zip(&locals).map(|(member, local)| initialiser(member, local));
+        let (own, pattern) = (names::member(spelling), braced(quote!(#(#bindings),*)));
         let types = fields.iter().map(|field| writer.repr(&field.ty));
         let notes = fields.iter().map(|it| docs::described(&it.doc, format!("A {}.", docs::code(&it.ty))));
         let about = docs::described(&variant.doc, format!("In JSON, {}.", docs::code(&variant.json_name)));
         let declaration = braced(quote!(#(#notes #members: #types),*));
         variants.extend(quote!(#about #own #declaration,));
         let (spellings, positions) = (fields.iter().map(|field| &field.name), (0..fields.len()).map(index));
-        encode.extend(quote!(Self::#own #pattern => rt::variant(subject, #position, &[#(#locals),*]),));
+        encode.extend(quote!(Self::#own #pattern => rt::variant(ty, #position, &[#(#locals),*]),));
         show.extend(
             quote!(Self::#own #pattern => rt::show_record(#spelling, &[#((#spellings, #locals)),*]),),
         );
-        let values = braced(quote!(#(#members: element.get(#positions)?),*));
+        let values = braced(quote!(#(#members: parts.get(#positions)?),*));
         decode.extend(quote!(#position => Self::#own #values,));
-        let own_checks = field_checks(writer, spelling, fields, Code::reference);
+        let own_checks =
+            field_checks(writer, spelling, fields, |name, repr| Code::reference(names::local(name), repr));
         checks.extend(quote!(Self::#own #pattern => { #own_checks }));
     }
     let check = has_bounds(ty).then(|| {
@@ -240,14 +237,14 @@ fn choice(
         })
     });
     let about = docs::described(&declared.doc, "An enum of the machine.");
-    let parts = if declared.has_fields() { quote!(let element =) } else { quote!() };
+    let parts = if declared.has_fields() { quote!(let parts =) } else { quote!() };
     Declaration {
         items: quote!(#about #derive pub enum #name { #variants } #check),
         encode: quote!(match self { #encode }),
         show: quote!(match self { #show }),
         decode: quote! {
-            #parts rt::Parts::of(operand, subject)?;
-            Some(match rt::position(operand)? { #decode _ => return None })
+            #parts rt::Parts::of(value, ty)?;
+            Some(match rt::position(value)? { #decode _ => return None })
         },
         in_prose: None,
     }
