@@ -1,19 +1,20 @@
-//! A host and a dispatcher for a generated module, written from its public signatures as a user would.
+//! Hosts and a dispatcher for a generated module, written from its public signatures as a user would.
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
-use syn::{FnArg, ImplItem, Item, Signature, TraitItem};
+use syn::{FnArg, ImplItem, Item, ItemTrait, Signature, TraitItem};
 use vsm_core::Machine;
 use vsm_core::model::TransitionId;
 
 pub fn of(machine: &Machine, module: &syn::File) -> TokenStream {
-    let (mut arms, mut methods) = (Vec::new(), Vec::new());
+    let (mut starts, mut arms, mut predicates, mut impls) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let mut states = machine.state_ids().filter(|&state| machine.transitions_from(state).next().is_some());
     for item in &module.items {
         match item {
-            Item::Fn(start) if start.sig.ident == "start" => {
-                let call = call(machine, TransitionId::START, &start.sig);
-                arms.push(quote!((None, 0) => play.finish(generated::#call),));
+            Item::Fn(it) if it.sig.ident == "start" || it.sig.ident == "start_async" => starts.push(&it.sig),
+            Item::Fn(it) if it.sig.output.to_token_stream().to_string() == "-> bool" => {
+                let (name, before) = (&it.sig.ident, (it.sig.inputs.len() > 1).then(|| quote!(_before,)));
+                predicates.push(quote!(generated::#name(#before self)));
             }
             Item::Impl(block) if block.trait_.is_none() && block.generics.params.is_empty() => {
                 let ty = block.self_ty.to_token_stream().to_string();
@@ -22,70 +23,99 @@ pub fn of(machine: &Machine, module: &syn::File) -> TokenStream {
                     continue;
                 };
                 let state: TokenStream = state.parse().unwrap();
-                let signatures = block
-                    .items
-                    .iter()
-                    .filter_map(|it| if let ImplItem::Fn(it) = it { Some(&it.sig) } else { None });
-                let blocking = signatures.filter(|signature| signature.asyncness.is_none());
-                for (id, signature) in machine.transitions_from(states.next().unwrap()).zip(blocking) {
-                    let (position, call) = (id.index(), call(machine, id, signature));
-                    arms.push(quote!((Some(State::#state(token)), #position) => play.finish(token.#call),));
+                let signatures: Vec<_> = (block.items.iter())
+                    .filter_map(|it| if let ImplItem::Fn(it) = it { Some(&it.sig) } else { None })
+                    .collect();
+                let forms = signatures.chunk_by(|_, next| next.asyncness.is_some());
+                for (id, forms) in machine.transitions_from(states.next().unwrap()).zip(forms) {
+                    let (position, call) = (id.index(), call(machine, id, &quote!(token.), forms));
+                    arms.push(quote!((Some(State::#state(token)), #position) => #call,));
                 }
             }
-            Item::Trait(host) if host.ident == "Host" => {
-                let required = host
-                    .items
-                    .iter()
-                    .filter_map(|it| if let TraitItem::Fn(it) = it { Some(it) } else { None });
-                let required = required.filter(|method| method.default.is_none()).enumerate();
-                methods
-                    .extend(required.map(|(position, method)| host_method(machine, position, &method.sig)));
+            Item::Trait(host) => impls.push(host_impl(machine, host)),
+            Item::Enum(results) if results.ident == "EffectResult" && results.variants.len() > 1 => {
+                let (positions, names) = (0_usize.., results.variants.iter().map(|it| &it.ident));
+                let arms =
+                    positions.zip(names).map(|(at, name)| quote!(#at => Self::#name(play.result(#at)),));
+                impls.push(quote!(impl crate::Done for EffectResult {
+                    #[allow(clippy::unit_arg, reason = "some effects have no result")]
+                    fn of(play: &crate::Play<'_>, effect: usize) -> Self {
+                        match effect { #(#arms)* _ => panic!("there is no such effect") }
+                    }
+                }));
             }
             _ => {}
         }
     }
+    let start = call(machine, TransitionId::START, &quote!(generated::), &starts);
     quote! {
         use self::generated::*;
         #[allow(unused_imports, reason = "only some signatures name them")]
         use ::std::{collections::{BTreeMap, BTreeSet}, sync::Arc};
 
-        pub fn compare() -> crate::Tally {
-            crate::compare::<State>(&SOURCE, |state, play| match (state, play.transition()) {
-                #(#arms)*
-                _ => panic!("the generated code lacks a transition"),
-            })
+        impl crate::Generated for State {
+            const SOURCE: &'static ::vsm::Source = &generated::SOURCE;
+            type Snapshot = Snapshot;
+
+            fn step(state: Option<Self>, play: &crate::Play<'_>) -> crate::Ending<Self> {
+                match (state, play.transition()) {
+                    (None, 0) => #start,
+                    #(#arms)*
+                    _ => panic!("the generated code lacks a transition"),
+                }
+            }
+
+            fn snapshot(&self) -> Snapshot { Snapshot::from(self) }
+
+            fn predicates(&self, _before: &Snapshot) -> Vec<bool> { Vec::from([#(#predicates),*]) }
         }
 
-        #[allow(non_snake_case, clippy::disallowed_names, reason = "the names are the machine's")]
-        impl Host for crate::Play<'_> {
-            #(#methods)*
-            fn confirm(&self, texts: &[String]) -> bool { self.is_agreed(texts) }
-            fn now(&self) -> ::vsm::Time { self.time() }
-            fn caller(&self) -> Arc<str> { self.name() }
-        }
+        #(#impls)*
     }
 }
 
-/// The call, giving the next state and how the reply is shown.
-fn call(machine: &Machine, id: TransitionId, signature: &Signature) -> TokenStream {
-    let (name, count) = (&signature.ident, machine[id].parameters.len());
-    let typed = signature.inputs.iter().filter(|input| matches!(input, FnArg::Typed(_))).count();
-    let (host, positions) = ((typed > count).then(|| quote!(play,)), 0..count);
-    let split = match machine[id].reply {
-        Some(_) => quote!(|(next, reply)| (next.into(), Some(crate::shown(&reply)))),
-        None => quote!(|next| (next.into(), None)),
+/// The call of either form, blocking or async, giving the next state and how the reply is shown.
+fn call(machine: &Machine, id: TransitionId, owner: &TokenStream, forms: &[&Signature]) -> TokenStream {
+    let positions = 0..machine[id].parameters.len();
+    let (name, arguments) = (&forms[0].ident, quote!(#(play.argument(#positions)),*));
+    let call = match forms.get(1).map(|it| &it.ident) {
+        None => quote!(#owner #name(#arguments)),
+        Some(other) => quote!(match play.is_async {
+            false => #owner #name(play, #arguments),
+            true => crate::ready(#owner #other(play, #arguments)),
+        }),
     };
-    quote!(#name(#host #(play.argument(#positions)),*).map(#split))
+    let split = match machine[id].reply {
+        Some(_) => quote!(|(next, reply)| (State::from(next), Some(crate::shown(&reply)))),
+        None => quote!(|next| (State::from(next), None)),
+    };
+    quote!(play.finish(#call, #split))
 }
 
-fn host_method(machine: &Machine, position: usize, signature: &Signature) -> TokenStream {
-    let mut inputs =
-        signature.inputs.iter().filter_map(|it| if let FnArg::Typed(it) = it { Some(&it.pat) } else { None });
-    match position.checked_sub(machine.queries.len()) {
-        None => quote!(#signature { self.answer_query(#position, &[#(&#inputs),*]) }),
-        Some(position) => {
-            let permit = inputs.next();
-            quote!(#signature { self.perform(#position, #permit.idempotency_key(), &[#(&#inputs),*]) })
-        }
+fn host_impl(machine: &Machine, host: &ItemTrait) -> TokenStream {
+    let name = &host.ident;
+    let given = |answer| if name == "Host" { answer } else { quote!(::std::future::ready(#answer)) };
+    let methods =
+        host.items.iter().filter_map(|it| if let TraitItem::Fn(it) = it { Some(&it.sig) } else { None });
+    let methods = methods.enumerate().map(|(position, signature)| {
+        let mut inputs = signature
+            .inputs
+            .iter()
+            .filter_map(|it| if let FnArg::Typed(it) = it { Some(&it.pat) } else { None });
+        let body = match (signature.ident.to_string().as_str(), position.checked_sub(machine.queries.len())) {
+            ("confirm", _) => given(quote!(self.is_agreed(#(#inputs)*))),
+            ("now", _) => quote!(self.time()),
+            ("caller", _) => quote!(self.name()),
+            (_, None) => given(quote!(self.answer_query(#position, &[#(&#inputs),*]))),
+            (_, Some(position)) => {
+                let permit = inputs.next();
+                given(quote!(self.perform(#position, #permit.idempotency_key(), &[#(&#inputs),*])))
+            }
+        };
+        quote!(#signature { #body })
+    });
+    quote! {
+        #[allow(non_snake_case, clippy::style, reason = "the names are the machine's")]
+        impl #name for crate::Play<'_> { #(#methods)* }
     }
 }

@@ -25,11 +25,7 @@ fn main() {
     let mut machines = Vec::new();
     for folder in ["../machines", "../cases", "machines"] {
         println!("cargo::rerun-if-changed={folder}");
-        // Libraries, and the cases that are meant to be invalid, have no code.
-        let loaded = files(Path::new(folder))
-            .into_iter()
-            .filter_map(|file| vsm_codegen::load(Path::new(""), &file).ok());
-        machines.extend(loaded.map(|loaded| loaded.machine));
+        machines.extend(files(Path::new(folder)).iter().filter_map(|file| load(file)));
     }
     let (first, count) = (setting("VSM_FIRST_SEED", 0), setting("VSM_MACHINES", 6));
     for seed in first..first + count {
@@ -47,10 +43,23 @@ fn main() {
         let harness =
             harness::of(machine, &syn::parse_file(&std::fs::read_to_string(&path).unwrap()).unwrap());
         let path = path.to_str().unwrap();
-        quote!(mod #name { #[path = #path] mod generated; #harness })
+        // Public, since some lints pass over what a crate keeps to itself.
+        quote!(pub mod #name { #[path = #path] pub mod generated; #harness })
     });
-    let all = quote!(#(#modules)* pub const ALL: &[fn() -> Tally] = &[#(#names::compare),*];);
+    let all = quote!(#(#modules)* const ALL: &[fn() -> Tally] = &[#(compare::<#names::generated::State>),*];);
     std::fs::write(out.join("all.rs"), prettyplease::unparse(&syn::parse2(all).unwrap())).unwrap();
+}
+
+/// Only libraries, and the cases that are meant to be invalid, have no code.
+fn load(file: &Path) -> Option<Machine> {
+    match vsm_codegen::load(Path::new(""), file) {
+        Ok(loaded) => Some(loaded.machine),
+        Err(error) => {
+            let is_library = error.to_string().starts_with(&format!("`{}` is a library", file.display()));
+            assert!(is_library || file.starts_with("../cases/invalid"), "{error}");
+            None
+        }
+    }
 }
 
 fn compile(source: &str) -> Machine {

@@ -1,10 +1,12 @@
 //! Generated code and the evaluator give the same results on random runs.
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test's helpers may panic as it does")]
 
+mod contracts;
 mod play;
 #[path = "../../../vsm-prove/tests/support/random_formula.rs"]
 #[allow(dead_code, reason = "it is shared with the prover's tests")]
 mod random_formula;
+mod secrecy;
 #[path = "../../../vsm-prove/tests/prove/differential/values.rs"]
 #[allow(dead_code, reason = "it is shared with the prover's tests")]
 mod values;
@@ -14,11 +16,13 @@ mod world;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Mutex;
 
-use play::{Ending, Play, shown};
+use play::{Done, Ending, Play, Trouble, ready, shown};
 use vsm::__private::rt::Viewed;
-use vsm::{RefusalKind, Source};
-use vsm_core::eval::{self, Answers, Configuration, Outcome, Question};
+use vsm::RefusalKind;
+use vsm_core::eval::{self, Answers, Configuration, EffectOutcome, Outcome, Question};
+use vsm_core::model::PredicateKind;
 use vsm_core::source::SourceFile;
 use vsm_core::{Machine, Sources, show};
 use vsm_prove::budget::Budget;
@@ -28,46 +32,114 @@ use world::{Taken, World};
 include!(concat!(env!("OUT_DIR"), "/all.rs"));
 
 /// How often each outcome was compared.
-pub type Tally = BTreeMap<&'static str, usize>;
+type Tally = BTreeMap<&'static str, usize>;
+
+/// The state enum of a generated module.
+trait Generated: Viewed + Sized {
+    const SOURCE: &'static vsm::Source;
+    type Snapshot;
+
+    fn step(state: Option<Self>, play: &Play<'_>) -> Ending<Self>;
+    fn snapshot(&self) -> Self::Snapshot;
+    fn predicates(&self, before: &Self::Snapshot) -> Vec<bool>;
+}
 
 #[test]
 fn generated_code_takes_the_evaluators_steps() {
-    let mut total = Tally::new();
-    for (outcome, count) in ALL.iter().flat_map(|compare| compare()) {
-        *total.entry(outcome).or_default() += count;
-    }
+    let (waiting, total) = (Mutex::new(ALL.iter()), Mutex::new(Tally::new()));
+    let next = || waiting.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| {
+                for (outcome, count) in std::iter::from_fn(next).flat_map(|compare| compare()) {
+                    *total.lock().unwrap().entry(outcome).or_default() += count;
+                }
+            });
+        }
+    });
+    let total = total.into_inner().unwrap();
     println!("{} machines: {total:?}", ALL.len());
-    for outcome in ["ok", "guard", "bad_input", "not_due", "effect_failed", "fault"] {
+    let refusals = ["guard", "bad_input", "not_due", "declined", "host_error", "effect_failed", "in_doubt"];
+    for outcome in refusals.into_iter().chain(["ok", "fault", "predicate true", "predicate false"]) {
         assert!(total.get(outcome).is_some_and(|count| *count >= 20), "too few of `{outcome}`: {total:?}");
     }
 }
 
-fn compare<State: Viewed>(source: &Source, step: fn(Option<State>, &Play<'_>) -> Ending<State>) -> Tally {
-    let files =
-        source.files().iter().map(|&(path, text)| SourceFile { path: path.into(), text: text.into() });
-    let machine = &vsm_dsl::recompile(&Sources { files: files.collect() }).unwrap();
-    let (mut state, mut tally) = (None, Tally::new());
-    for taken in runs(machine) {
+fn compare<State: Generated>() -> Tally {
+    let files = State::SOURCE.files();
+    let sources = files.iter().map(|&(path, text)| SourceFile { path: path.into(), text: text.into() });
+    let machine = &vsm_dsl::recompile(&Sources { files: sources.collect() }).unwrap();
+    let (mut state, mut tally) = (None::<State>, Tally::new());
+    let mut note = |outcome| *tally.entry(outcome).or_default() += 1;
+    for (turn, taken) in runs(machine).iter().enumerate() {
         if taken.from.is_some() && state.is_none() {
             continue;
         }
-        let play = Play { machine, taken: &taken, performed: Default::default() };
+        let context = fmt::from_fn(|f| write!(f, "{}, turn {turn}: {taken:?}", files[0].0));
+        let play = |trouble| Play::new(machine, taken, turn % 2 == 1, trouble);
+        state = state.filter(|_| taken.from.is_some());
+        let before = state.as_ref().map(State::snapshot);
+
+        // These refusals hand the token back, so the same step can be taken after them.
+        let Answers { agreed, queries, effect } = &taken.answers;
+        let declining = (!agreed.is_empty()).then_some(Trouble::Declining);
+        for trouble in declining.into_iter().chain(turn.checked_rem(queries.len()).map(Trouble::Query)) {
+            let play = play(Some(trouble));
+            let ended;
+            (state, ended) = State::step(state, &play);
+            let refusal = ended.err().unwrap_or_else(|| panic!("it went through {trouble:?}: {context}"));
+            if trouble == Trouble::Declining {
+                let expected = eval::Refusal::declined(agreed);
+                assert_eq!(
+                    (refusal.kind(), refusal.message()),
+                    (RefusalKind::Declined, &*expected.message),
+                    "{context}"
+                );
+            } else {
+                assert_eq!(refusal.kind(), RefusalKind::HostError, "{context}");
+            }
+            assert!(
+                play.performed.take().is_empty() && is_in(&state, taken.from.as_ref()),
+                "{trouble:?}: {context}"
+            );
+            note(refusal.kind().as_str());
+        }
+
+        let play = play((effect.is_some() && turn % 3 == 0).then_some(Trouble::Doubt));
         let ended;
-        (state, ended) = step(state.filter(|_| taken.from.is_some()), &play);
-        let context = fmt::from_fn(|f| write!(f, "{}: {taken:?}\ngenerated: {ended:?}", source.files()[0].0));
-        assert_eq!(play.performed.take(), Vec::from_iter(effect_of(machine, &taken)), "{context}");
-        let timeless = |it: &Configuration| Configuration { entered: 0, now: 0, ..it.clone() };
-        let expected = taken.reached().or(taken.from.as_ref()).map(timeless);
-        let is_frozen =
-            taken.answers.effect.is_some() && matches!(taken.outcome, Outcome::Fault(_)) && state.is_none();
-        assert!(
-            is_frozen || state.as_ref().and_then(|it| it.view().configuration()) == expected,
-            "{context}"
-        );
-        *tally.entry(judge(machine, &taken, ended.clone(), &context)).or_default() += 1;
+        (state, ended) = State::step(state, &play);
+        let context = fmt::from_fn(|f| write!(f, "{context}\ngenerated: {ended:?}"));
+        assert_eq!(play.performed.take(), Vec::from_iter(effect_of(machine, taken)), "{context}");
+        assert_eq!(play.was_resolved.get(), play.trouble.is_some(), "{context}");
+        play.trouble.inspect(|_| note("in_doubt"));
+        // With its token back, a step that faults after its effect could run that again.
+        let is_frozen = matches!((effect, &taken.outcome), (Some(EffectOutcome::Done(_)), Outcome::Fault(_)));
+        assert!(is_in(&state, taken.reached().or(taken.from.as_ref()).filter(|_| !is_frozen)), "{context}");
+        note(judge(machine, taken, ended.clone(), &context));
+
+        let Some((state, reached)) = state.as_ref().zip(taken.reached()) else { continue };
+        let truths = state.predicates(&before.unwrap_or_else(|| state.snapshot()));
+        assert_eq!(truths.len(), machine.predicates.len(), "{context}");
+        for (predicate, truth) in machine.predicates.iter().zip(truths) {
+            let expected = match predicate.kind {
+                PredicateKind::EveryTransition if taken.from.is_none() => continue,
+                PredicateKind::Reachable => {
+                    predicate.applies_in(reached.state) && eval::holds(machine, reached, &predicate.condition)
+                }
+                // The step was committed.
+                _ => true,
+            };
+            assert_eq!(truth, expected, "`{}`: {context}", predicate.name);
+            note(if truth { "predicate true" } else { "predicate false" });
+        }
     }
-    assert!(!tally.is_empty(), "{} took no step", source.files()[0].0);
+    assert!(!tally.is_empty(), "{} took no step", files[0].0);
     tally
+}
+
+fn is_in(state: &Option<impl Viewed>, expected: Option<&Configuration>) -> bool {
+    let timeless = expected.map(|it| Configuration { entered: 0, now: 0, ..it.clone() });
+    state.as_ref().map(|it| it.view().configuration().unwrap()) == timeless
 }
 
 fn judge(

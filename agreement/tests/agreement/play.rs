@@ -1,10 +1,11 @@
 //! One step that the evaluator has taken, as the arguments and the host of generated code.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 
 use vsm::__private::rt::{Decode, Encode};
-use vsm::{EffectError, QueryError, Refusal, Refused, StepError, Time};
+use vsm::{EffectError, QueryError, Refusal, RefusalKind, Refused, Secret, StepError, Time};
 use vsm_core::eval::EffectOutcome;
 use vsm_core::model::{EffectId, QueryId};
 use vsm_core::types::Field;
@@ -15,29 +16,72 @@ use crate::world::Taken;
 pub struct Play<'p> {
     pub machine: &'p Machine,
     pub taken: &'p Taken,
+    pub is_async: bool,
+    pub trouble: Option<Trouble>,
     pub performed: RefCell<Vec<(EffectId, Vec<Value>)>>,
+    pub was_resolved: Cell<bool>,
+    key: RefCell<String>,
+}
+
+/// What the evaluator leaves to its caller, and so never meets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trouble {
+    Declining,
+    /// The query at this place among the evaluator's answers has none, or one outside its type.
+    Query(usize),
+    /// The effect has no answer, or one outside its type, and is then resolved as the evaluator was told.
+    Doubt,
 }
 
 /// The instance, unless it is in doubt, and the reply or the refusal.
 pub type Ending<State> = (Option<State>, Result<Option<String>, Refusal>);
 
-pub trait Failure<State> {
+pub trait Failure<State, Next>: Sized {
     fn split(self) -> (Option<State>, Refusal);
+
+    fn resolve(self, _: &Play<'_>) -> Result<Next, Self> {
+        Err(self)
+    }
+}
+
+/// What a doubt is resolved with.
+pub trait Done {
+    fn of(play: &Play<'_>, effect: usize) -> Self;
+}
+
+impl<T: Decode> Done for T {
+    fn of(play: &Play<'_>, effect: usize) -> Self {
+        play.result(effect)
+    }
+}
+
+/// No host here ever waits.
+pub fn ready<T>(future: impl Future<Output = T>) -> T {
+    match std::pin::pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(output) => output,
+        Poll::Pending => panic!("the step waits for nothing"),
+    }
 }
 
 pub fn shown(value: &dyn Encode) -> String {
     value.show()
 }
 
-impl Play<'_> {
+impl<'p> Play<'p> {
+    pub fn new(machine: &'p Machine, taken: &'p Taken, is_async: bool, trouble: Option<Trouble>) -> Self {
+        let (performed, was_resolved, key) = Default::default();
+        Self { machine, taken, is_async, trouble, performed, was_resolved, key }
+    }
+
     pub fn transition(&self) -> usize {
         self.taken.call.transition.index()
     }
 
     pub fn argument<T: Decode>(&self, position: usize) -> T {
         let call = &self.taken.call;
-        T::decode(&call.arguments[position], &self.machine[call.transition].parameters[position].field.ty)
-            .unwrap()
+        let (value, ty) =
+            (&call.arguments[position], &self.machine[call.transition].parameters[position].field.ty);
+        T::decode(&if let Value::Secret(_) = value { stand_in(position) } else { value.clone() }, ty).unwrap()
     }
 
     pub fn answer_query<T: Decode>(
@@ -45,10 +89,15 @@ impl Play<'_> {
         position: usize,
         arguments: &[&dyn Encode],
     ) -> Result<T, QueryError> {
-        let (id, query) = (QueryId::new(position), &self.machine.queries[position]);
-        let answer = self.taken.answers.queries.get(&(id, encode(&query.parameters, arguments)));
-        Ok(T::decode(answer.ok_or(QueryError::new("the evaluator did not ask this"))?, &query.result)
-            .unwrap())
+        let (query, answers) = (&self.machine.queries[position], &self.taken.answers.queries);
+        let asked = (QueryId::new(position), self.encode(&query.parameters, arguments));
+        match self.trouble {
+            Some(Trouble::Query(place)) if answers.keys().nth(place) == Some(&asked) => {
+                outside(&query.result).ok_or(QueryError::new("no answer"))
+            }
+            _ => Ok(T::decode(answers.get(&asked).expect("the evaluator did not ask this"), &query.result)
+                .unwrap()),
+        }
     }
 
     pub fn perform<T: Decode>(
@@ -58,21 +107,38 @@ impl Play<'_> {
         arguments: &[&dyn Encode],
     ) -> Result<T, EffectError> {
         assert_eq!(key.len(), 32);
+        self.key.replace(key.to_owned());
         let effect = &self.machine.effects[position];
-        let arguments = encode(effect.parameters.iter().map(|it| &it.field), arguments);
+        let arguments = self.encode(effect.parameters.iter().map(|it| &it.field), arguments);
         self.performed.borrow_mut().push((EffectId::new(position), arguments));
-        match &self.taken.answers.effect {
-            Some(EffectOutcome::Done(result)) => {
-                let ty = effect.result.as_ref().unwrap_or(&Type::Never);
-                Ok(T::decode(result.as_ref().unwrap_or(&Value::NONE), ty).unwrap())
-            }
-            Some(EffectOutcome::Rejected(reason)) => Err(EffectError::Rejected(reason.clone())),
-            None => Err(EffectError::Unknown("the evaluator ran no effect".to_owned())),
+        if self.trouble == Some(Trouble::Doubt) {
+            return effect
+                .result
+                .as_ref()
+                .and_then(outside)
+                .ok_or(EffectError::Unknown("no answer".to_owned()));
+        }
+        self.outcome(position).map_err(EffectError::Rejected)
+    }
+
+    fn outcome<T: Done>(&self, effect: usize) -> Result<T, String> {
+        match self.taken.answers.effect.as_ref().expect("the evaluator ran no effect") {
+            EffectOutcome::Done(_) => Ok(T::of(self, effect)),
+            EffectOutcome::Rejected(reason) => Err(reason.clone()),
         }
     }
 
+    pub fn result<T: Decode>(&self, effect: usize) -> T {
+        let Some(EffectOutcome::Done(result)) = &self.taken.answers.effect else {
+            panic!("there is no result")
+        };
+        let ty = self.machine.effects[effect].result.as_ref().unwrap_or(&Type::Never);
+        T::decode(result.as_ref().unwrap_or(&Value::NONE), ty).unwrap()
+    }
+
     pub fn is_agreed(&self, texts: &[String]) -> bool {
-        texts == self.taken.answers.agreed
+        assert_eq!(texts, self.taken.answers.agreed);
+        self.trouble != Some(Trouble::Declining)
     }
 
     /// A step that takes no host does not note the time, so it is raised here as the evaluator raises it.
@@ -84,38 +150,72 @@ impl Play<'_> {
         self.taken.call.caller.clone()
     }
 
-    pub fn finish<State>(
+    pub fn finish<State, Next>(
         &self,
-        ended: Result<(State, Option<String>), impl Failure<State>>,
+        ended: Result<Next, impl Failure<State, Next>>,
+        split: fn(Next) -> (State, Option<String>),
     ) -> Ending<State> {
-        match ended.map_err(Failure::split) {
+        match ended.or_else(|failure| failure.resolve(self)).map(split).map_err(Failure::split) {
             Ok((state, reply)) => (Some(state), Ok(reply)),
             Err((state, refusal)) => (state, Err(refusal)),
         }
     }
+
+    fn encode<'f>(&self, fields: impl IntoIterator<Item = &'f Field>, parts: &[&dyn Encode]) -> Vec<Value> {
+        let given = &self.taken.call.arguments;
+        let restore = |value| match value {
+            Value::Secret(_) => given[(0..given.len()).position(|at| stand_in(at) == value).unwrap()].clone(),
+            other => other,
+        };
+        fields.into_iter().zip(parts).map(|(field, part)| restore(part.encode(&field.ty).unwrap())).collect()
+    }
 }
 
-fn encode<'f>(fields: impl IntoIterator<Item = &'f Field>, parts: &[&dyn Encode]) -> Vec<Value> {
-    fields.into_iter().zip(parts).map(|(field, part)| part.encode(&field.ty).unwrap()).collect()
+/// A made-up rejection can repeat a made-up secret. Generated code hides that, and the evaluator leaves it to its caller.
+fn stand_in(position: usize) -> Value {
+    Value::Secret(Secret::new(format!("\u{e000}{position}")))
 }
 
-impl<State> Failure<State> for Refusal {
+/// A value that is outside `ty`, if the Rust type has one that is simple to make.
+fn outside<T: Decode>(ty: &Type) -> Option<T> {
+    let value = match ty.base() {
+        Type::Number(number) => Value::Number(number.max.checked_add(1)?),
+        Type::Text(text) if text.max < 1000 => Value::text("x".repeat(text.max + 1)),
+        _ => return None,
+    };
+    T::decode(&value, ty)
+}
+
+impl<State, Next> Failure<State, Next> for Refusal {
     fn split(self) -> (Option<State>, Refusal) {
         (None, self)
     }
 }
 
-impl<State: From<Token>, Token> Failure<State> for Refused<Token> {
+impl<State: From<Token>, Token, Next> Failure<State, Next> for Refused<Token> {
     fn split(self) -> (Option<State>, Refusal) {
         (Some(self.token.into()), self.refusal)
     }
 }
 
-impl<State: From<Token>, Token, Next, Done> Failure<State> for StepError<Token, Next, Done> {
+impl<State: From<Token>, Token, Next, D: Done> Failure<State, Next> for StepError<Token, Next, D> {
     fn split(self) -> (Option<State>, Refusal) {
         match self {
-            Self::Refused(refused) => refused.split(),
+            Self::Refused(refused) => (Some(refused.token.into()), refused.refusal),
             Self::InDoubt(doubt) => (None, doubt.cause().clone()),
+        }
+    }
+
+    fn resolve(self, play: &Play<'_>) -> Result<Next, Self> {
+        match self {
+            Self::InDoubt(doubt) if play.trouble == Some(Trouble::Doubt) => {
+                assert_eq!(doubt.cause().kind(), RefusalKind::InDoubt);
+                assert_eq!(doubt.idempotency_key(), *play.key.borrow());
+                play.was_resolved.set(true);
+                let effect = play.performed.borrow()[0].0;
+                doubt.resolve(play.outcome(effect.index()))
+            }
+            other => Err(other),
         }
     }
 }
