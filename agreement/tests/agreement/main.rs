@@ -81,23 +81,19 @@ fn compare<State: Generated>() -> Tally {
         let before = state.as_ref().map(State::snapshot);
 
         // These refusals hand the token back, so the same step can be taken after them.
-        let Answers { agreed, queries, effect } = &taken.answers;
-        let declining = (!agreed.is_empty()).then_some(Trouble::Declining);
-        for trouble in declining.into_iter().chain(turn.checked_rem(queries.len()).map(Trouble::Query)) {
+        for trouble in refusable(machine, taken, turn) {
             let play = play(Some(trouble));
             let ended;
             (state, ended) = State::step(state, &play);
             let refusal = ended.err().unwrap_or_else(|| panic!("it went through {trouble:?}: {context}"));
-            if trouble == Trouble::Declining {
-                let expected = eval::Refusal::declined(agreed);
-                assert_eq!(
-                    (refusal.kind(), refusal.message()),
-                    (RefusalKind::Declined, &*expected.message),
-                    "{context}"
-                );
-            } else {
-                assert_eq!(refusal.kind(), RefusalKind::HostError, "{context}");
-            }
+            let (kind, words) = match trouble {
+                Trouble::Argument(_) => (RefusalKind::BadInput, ": the value ".to_owned()),
+                Trouble::Declining => {
+                    (RefusalKind::Declined, eval::Refusal::declined(&taken.answers.agreed).message)
+                }
+                _ => (RefusalKind::HostError, "answer".to_owned()),
+            };
+            assert!(refusal.kind() == kind && refusal.message().contains(&words), "{refusal:?}: {context}");
             assert!(
                 play.performed.take().is_empty() && is_in(&state, taken.from.as_ref()),
                 "{trouble:?}: {context}"
@@ -105,6 +101,7 @@ fn compare<State: Generated>() -> Tally {
             note(refusal.kind().as_str());
         }
 
+        let effect = &taken.answers.effect;
         let play = play((effect.is_some() && turn % 3 == 0).then_some(Trouble::Doubt));
         let ended;
         (state, ended) = State::step(state, &play);
@@ -135,6 +132,17 @@ fn compare<State: Generated>() -> Tally {
     }
     assert!(!tally.is_empty(), "{} took no step", files[0].0);
     tally
+}
+
+/// The troubles that this step would meet. The turn picks among its arguments and its queries.
+fn refusable(machine: &Machine, taken: &Taken, turn: usize) -> impl Iterator<Item = Trouble> {
+    let (Answers { agreed, queries, .. }, call) = (&taken.answers, &taken.call);
+    let parameters = &machine[call.transition].parameters;
+    let argument = (turn.checked_rem(parameters.len()))
+        .filter(|&at| play::outside(&call.arguments[at], &parameters[at].field.ty).is_some());
+    let (query, declining) =
+        (turn.checked_rem(queries.len()), (!agreed.is_empty()).then_some(Trouble::Declining));
+    [argument.map(Trouble::Argument), query.map(Trouble::Query), declining].into_iter().flatten()
 }
 
 fn is_in(state: &Option<impl Viewed>, expected: Option<&Configuration>) -> bool {

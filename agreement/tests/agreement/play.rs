@@ -26,6 +26,8 @@ pub struct Play<'p> {
 /// What the evaluator leaves to its caller, and so never meets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trouble {
+    /// The argument at this position is outside its type.
+    Argument(usize),
     Declining,
     /// The query at this place among the evaluator's answers has none, or one outside its type.
     Query(usize),
@@ -79,9 +81,13 @@ impl<'p> Play<'p> {
 
     pub fn argument<T: Decode>(&self, position: usize) -> T {
         let call = &self.taken.call;
-        let (value, ty) =
-            (&call.arguments[position], &self.machine[call.transition].parameters[position].field.ty);
-        T::decode(&if let Value::Secret(_) = value { stand_in(position) } else { value.clone() }, ty).unwrap()
+        let ty = &self.machine[call.transition].parameters[position].field.ty;
+        let value = match &call.arguments[position] {
+            value if self.trouble == Some(Trouble::Argument(position)) => outside(value, ty).unwrap(),
+            Value::Secret(_) => stand_in(position),
+            value => value.clone(),
+        };
+        T::decode(&value, ty).unwrap()
     }
 
     pub fn answer_query<T: Decode>(
@@ -91,13 +97,14 @@ impl<'p> Play<'p> {
     ) -> Result<T, QueryError> {
         let (query, answers) = (&self.machine.queries[position], &self.taken.answers.queries);
         let asked = (QueryId::new(position), self.encode(&query.parameters, arguments));
-        match self.trouble {
+        let answer = answers.get(&asked).expect("the evaluator did not ask this");
+        let answer = match self.trouble {
             Some(Trouble::Query(place)) if answers.keys().nth(place) == Some(&asked) => {
-                outside(&query.result).ok_or(QueryError::new("no answer"))
+                &outside(answer, &query.result).ok_or(QueryError::new("no answer"))?
             }
-            _ => Ok(T::decode(answers.get(&asked).expect("the evaluator did not ask this"), &query.result)
-                .unwrap()),
-        }
+            _ => answer,
+        };
+        Ok(T::decode(answer, &query.result).unwrap())
     }
 
     pub fn perform<T: Decode>(
@@ -111,14 +118,16 @@ impl<'p> Play<'p> {
         let effect = &self.machine.effects[position];
         let arguments = self.encode(effect.parameters.iter().map(|it| &it.field), arguments);
         self.performed.borrow_mut().push((EffectId::new(position), arguments));
-        if self.trouble == Some(Trouble::Doubt) {
-            return effect
-                .result
-                .as_ref()
-                .and_then(outside)
-                .ok_or(EffectError::Unknown("no answer".to_owned()));
+        if self.trouble != Some(Trouble::Doubt) {
+            return self.outcome(position).map_err(EffectError::Rejected);
         }
-        self.outcome(position).map_err(EffectError::Rejected)
+        let wrong = match (&self.taken.answers.effect, &effect.result) {
+            (Some(EffectOutcome::Done(Some(result))), Some(ty)) => {
+                outside(result, ty).and_then(|it| T::decode(&it, ty))
+            }
+            _ => None,
+        };
+        wrong.ok_or(EffectError::Unknown("no answer".to_owned()))
     }
 
     fn outcome<T: Done>(&self, effect: usize) -> Result<T, String> {
@@ -176,14 +185,30 @@ fn stand_in(position: usize) -> Value {
     Value::Secret(Secret::new(format!("\u{e000}{position}")))
 }
 
-/// A value that is outside `ty`, if the Rust type has one that is simple to make.
-fn outside<T: Decode>(ty: &Type) -> Option<T> {
-    let value = match ty.base() {
-        Type::Number(number) => Value::Number(number.max.checked_add(1)?),
-        Type::Text(text) if text.max < 1000 => Value::text("x".repeat(text.max + 1)),
+/// `value` with a part pushed outside `ty`, where no constructor stands in the way.
+pub fn outside(value: &Value, ty: &Type) -> Option<Value> {
+    let mut parts = value.parts().to_vec();
+    match (ty, value) {
+        (Type::Number(number), _) => {
+            return i64::try_from(number.max).ok()?.checked_add(1).map(|it| Value::Number(it.into()));
+        }
+        (Type::Text(text), _) => return Some(Value::text("x".repeat(text.max + 1))),
+        (Type::Option(item), Value::Option(held)) => {
+            return outside(held.as_ref()?, item).map(|it| Value::option(Some(it)));
+        }
+        (Type::Enum(declared), Value::Variant(position, _)) => {
+            *parts.last_mut()? =
+                outside(value.parts().last()?, &declared.variants[*position].fields.last()?.ty)?;
+            return Some(Value::Variant(*position, parts.into()));
+        }
+        (Type::List { max, .. }, _) if parts.len() == *max => parts.push(parts.first()?.clone()),
+        (Type::Map { .. }, _) if parts.len() % 2 == 1 => drop(parts.pop()),
+        (Type::List { item, .. } | Type::Set(item) | Type::Map { value: item, .. }, _) => {
+            *parts.last_mut()? = outside(value.parts().last()?, item)?;
+        }
         _ => return None,
-    };
-    T::decode(&value, ty)
+    }
+    Some(Value::items(parts))
 }
 
 impl<State, Next> Failure<State, Next> for Refusal {
