@@ -129,7 +129,7 @@ impl<'m> Writer<'m> {
         }
     }
 
-    /// The declaration that every state with the field `id` agrees with.
+    /// The first declaration of the field `id`. Any other has the same values, under whatever name.
     pub fn state_field(&self, id: FieldId) -> Option<&'m Field> {
         let mut fields = self.machine.states.iter().flat_map(|state| &state.fields);
         fields.find(|each| each.id == id).map(|each| &each.field)

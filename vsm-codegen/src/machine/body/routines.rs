@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use proc_macro2::{Ident, TokenStream};
-use quote::{format_ident, quote};
+use quote::{ToTokens, format_ident, quote};
 use vsm_core::Type;
 use vsm_core::model::{
-    Clause, EffectId, Expr, FunctionId, LocalId, Parameter, QueryId, Root, Stmt, StmtKind, TransitionId,
+    Clause, EffectId, Expr, FunctionId, LocalId, Parameter, QueryId, Root, StateId, Stmt, StmtKind,
+    TransitionId,
 };
 use vsm_core::types::{Field, Refinement};
 
@@ -124,21 +125,35 @@ impl Writer<'_> {
         each.collect()
     }
 
-    /// Calls a body or a predicate, with its fields from `state`, and then `arguments`.
+    /// Calls a body or a predicate with its fields from `holder`, which is a `state`, and then `arguments`.
     pub fn call_in_state(
         &self,
         routine: &Routine,
-        state: &TokenStream,
+        state: Option<StateId>,
+        holder: &TokenStream,
         arguments: TokenStream,
     ) -> TokenStream {
+        let (mut lent, mut returned) = (TokenStream::new(), TokenStream::new());
         let fields = routine.needs.fields.iter().filter_map(|(&id, &is_changed)| {
-            let field = self.state_field(id)?;
-            let name = names::member(&field.name);
-            let place = Code::place(quote!(#state.#name), self.repr(&field.ty));
-            Some(if is_changed { place.prefixed(quote!(&mut)) } else { place.as_argument() })
+            // States may spell the type of a shared field with different aliases, and so different Rust types.
+            let own = &self.machine[state?].fields.iter().find(|each| each.id == id)?.field;
+            let (name, shared) = (names::member(&own.name), self.repr(&self.state_field(id)?.ty));
+            let place = Code::place(quote!(#holder.#name), self.repr(&own.ty));
+            if !is_changed {
+                return Some(place.convert(&shared).as_argument());
+            }
+            if place.repr == shared {
+                return Some(place.prefixed(quote!(&mut)));
+            }
+            let copy = Code::call(format_ident!("slot{}", id.index()).into_token_stream(), shared);
+            let (there, back) = (place.convert(&copy.repr).owned(), copy.convert(&place.repr).owned());
+            lent.extend(quote!(let mut #copy = #there;));
+            returned.extend(quote!(#place = #back;));
+            Some(copy.prefixed(quote!(&mut)))
         });
         let (path, context) = (&routine.path, routine.needs.context(false).1);
-        quote!(#path(#context #(#fields,)* #arguments))
+        let call = quote!(#path(#context #(#fields,)* #arguments));
+        if lent.is_empty() { call } else { quote!({ #lent let ended = #call; #returned ended }) }
     }
 
     pub(super) fn call_function(&mut self, id: FunctionId, arguments: &[Expr]) -> Code {

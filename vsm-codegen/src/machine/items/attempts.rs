@@ -69,7 +69,8 @@ impl Routines {
                 continue;
             }
             needs.include(&routine.needs);
-            let (name, holds) = (&predicate.name, writer.call_in_state(routine, &quote!(state), quote!()));
+            let (name, holds) =
+                (&predicate.name, writer.call_in_state(routine, Some(state), &quote!(state), quote!()));
             let holds = if routine.needs.can_stop() { holds } else { quote!(Ok(#holds)) };
             let site = writer.site(predicate.condition.span, "is false");
             checks.push(match predicate.kind {
@@ -122,7 +123,7 @@ impl Routines {
         let (save, restore) =
             if source.is_some() { undoing(writer, &body.needs) } else { Default::default() };
         let admission = admission(writer, id, &needs);
-        let call = writer.call_in_state(body, &quote!(token.state), quote!(#(#parameters),*));
+        let call = writer.call_in_state(body, source, &quote!(token.state), quote!(#(#parameters),*));
         let (exit, reply) =
             if shape.reply.is_some() { (quote!((exit, reply)), true) } else { (quote!(exit), false) };
         let checks = self.checks(writer, &shape, source);

@@ -15,18 +15,20 @@ pub fn all(writer: &Writer<'_>, routines: &Routines) -> TokenStream {
         let (needs, is_invariant) = (&routine.needs, predicate.kind != PredicateKind::Reachable);
         let states: Vec<_> = machine.state_ids().filter(|&state| predicate.applies_in(state)).collect();
         let or_false = needs.can_stop().then(|| quote!(.unwrap_or(false)));
-        let holds = writer.call_in_state(routine, &quote!(token.state), quote!());
-        let token = if needs.fields.is_empty() { quote!(_) } else { quote!(token) };
-        let patterns =
-            states.iter().map(|state| &names.states[state.index()]).map(|name| quote!(State::#name(#token)));
+        let holds = |state| {
+            let call = writer.call_in_state(routine, state, &quote!(token.state), quote!());
+            quote!(#call #or_false)
+        };
+        let (variants, anywhere) = (states.iter().map(|state| &names.states[state.index()]), holds(None));
+        let each = states.iter().map(|&state| holds(Some(state)));
         let arms = match needs.fields.is_empty() {
-            true => quote!(#(#patterns)|* => #holds #or_false,),
-            false => quote!(#(#patterns => #holds #or_false,)*),
+            true => quote!(#(State::#variants(_))|* => #anywhere,),
+            false => quote!(#(State::#variants(token) => #each,)*),
         };
         let is_everywhere = states.len() == machine.states.len();
         let elsewhere = (!is_everywhere).then(|| quote!(_ => #is_invariant,));
         let body = match is_everywhere && needs.fields.is_empty() && (needs.variables || needs.at) {
-            true => quote!(#holds #or_false),
+            true => anywhere,
             false => quote!(match state { #arms #elsewhere }),
         };
         let variables = needs.variables.then(|| quote!(let variables = state.variables();));
