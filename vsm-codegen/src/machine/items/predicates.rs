@@ -15,35 +15,32 @@ pub fn all(writer: &Writer<'_>, routines: &Routines) -> TokenStream {
         let (needs, is_invariant) = (&routine.needs, predicate.kind != PredicateKind::Reachable);
         let states: Vec<_> = machine.state_ids().filter(|&state| predicate.applies_in(state)).collect();
         let or_false = needs.can_stop().then(|| quote!(.unwrap_or(false)));
-        let holds = writer.call_in_state(routine, &quote!(token.state), quote!());
-        let token = if needs.fields.is_empty() { quote!(_) } else { quote!(token) };
-        let patterns =
-            states.iter().map(|state| &names.states[state.index()]).map(|name| quote!(State::#name(#token)));
-        let arms = match needs.fields.is_empty() {
-            true => quote!(#(#patterns)|* => #holds #or_false,),
-            false => quote!(#(#patterns => #holds #or_false,)*),
+        let holds = |state| {
+            let call = writer.call_in_state(routine, state, &quote!(token.state), quote!());
+            quote!(#call #or_false)
         };
-        let elsewhere = (states.len() < machine.states.len()).then(|| quote!(_ => #is_invariant,));
+        let (variants, anywhere) = (states.iter().map(|state| &names.states[state.index()]), holds(None));
+        let each = states.iter().map(|&state| holds(Some(state)));
+        let arms = match needs.fields.is_empty() {
+            true => quote!(#(State::#variants(_))|* => #anywhere,),
+            false => quote!(#(State::#variants(token) => #each,)*),
+        };
+        let is_everywhere = states.len() == machine.states.len();
+        let elsewhere = (!is_everywhere).then(|| quote!(_ => #is_invariant,));
+        let body = match is_everywhere && needs.fields.is_empty() && (needs.variables || needs.at) {
+            true => anywhere,
+            false => quote!(match state { #arms #elsewhere }),
+        };
         let variables = needs.variables.then(|| quote!(let variables = state.variables();));
         let at = needs.at.then(|| quote!(let at = Some(state.name());));
         let before = needs.before.then(|| quote!(before: &Snapshot,));
-        let (host, step) = match needs.step {
-            true => (
-                quote!(host: &impl Host,),
-                quote!(let step = &InFlight::default().at(host.now()).by(host.caller());),
-            ),
-            false => Default::default(),
-        };
         let condition = docs::code(machine.sources.quote(predicate.condition.span));
-        let about = match is_invariant {
-            true => format!("The invariant {condition}. It is true in any state that it is not about."),
-            false => format!("The goal {condition}."),
-        };
+        let mut about = format!("The {} {condition}.", if is_invariant { "invariant" } else { "goal" });
+        if !is_everywhere {
+            about += &format!(" It is {is_invariant} in any state that it is not about.");
+        }
         let about = docs::described(&predicate.doc, about);
-        quote!(#about pub fn #name(#host #before state: &State) -> bool {
-            #variables #at #step
-            match state { #arms #elsewhere }
-        })
+        quote!(#about pub fn #name(#before state: &State) -> bool { #variables #at #body })
     });
     functions.collect()
 }
