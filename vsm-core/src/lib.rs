@@ -6,6 +6,7 @@ pub mod eval;
 pub mod form;
 pub mod graph;
 pub mod json;
+pub mod masking;
 pub mod model;
 pub mod result;
 pub mod schema;

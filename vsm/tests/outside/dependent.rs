@@ -44,8 +44,9 @@ impl Dependent {
     pub fn new(name: &str, tables: &[(&str, &[&str])]) -> Self {
         let dependent = Self { folder: empty(SCRATCH.join(name)) };
         let url = url::Url::from_file_path(&*REPOSITORY).unwrap();
+        // The project's own tests cover the latest edition.
         let mut manifest = format!(
-            "[package]\nname = \"{name}\"\nedition = \"2024\"\n[workspace]\n[profile.dev]\ndebug = false\n"
+            "[package]\nname = \"{name}\"\nedition = \"2021\"\n[workspace]\n[profile.dev]\ndebug = false\n"
         );
         for (table, features) in tables {
             manifest += &format!(
