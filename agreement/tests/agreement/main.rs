@@ -172,16 +172,16 @@ fn judge(
             assert_eq!(expected.code.as_str(), refusal.kind().as_str(), "{context}");
             // The evaluator names every wrong argument, and generated code the first.
             let is_first =
-                refusal.kind() == RefusalKind::BadInput && expected.message.starts_with(refusal.message());
+                refusal.kind() == RefusalKind::BadInput && expected.message.starts_with(&*refusal.message());
             assert!(is_first || expected.message == refusal.message(), "{context}");
             refusal.kind().as_str()
         }
         (Outcome::Fault(fault), Err(refusal)) => {
-            let broken = fault
+            let mut broken = fault
                 .breaches
                 .iter()
                 .map(|it| (machine[it.property].kind.as_str(), &*machine[it.property].name));
-            assert_eq!(broken.collect::<Vec<_>>(), refusal.broken_properties(), "{context}");
+            assert_eq!(broken.next(), refusal.broken_property(), "{context}");
             "fault"
         }
         _ => panic!("{context}"),

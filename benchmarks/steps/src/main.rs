@@ -76,9 +76,9 @@ fn median_pair(own: impl Fn() -> Result<f64>, peer: impl Fn() -> Result<f64>) ->
 
 /// Steps a second.
 fn rate(steps: usize, contender: impl Fn(usize) -> Result<i64>) -> Result<f64> {
-    let began = Instant::now();
-    let count = contender(steps)?;
-    checked_rate(steps, count, began.elapsed().as_secs_f64())
+    let (began, mut count) = (Instant::now(), Ok(0));
+    allocation_counter::opt_out(|| count = contender(steps));
+    checked_rate(steps, count?, began.elapsed().as_secs_f64())
 }
 
 fn checked_rate(steps: usize, count: i64, seconds: f64) -> Result<f64> {

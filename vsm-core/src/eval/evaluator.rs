@@ -11,7 +11,7 @@ use crate::model::{
     StateId, Target, Template, TemplatePart,
 };
 use crate::show;
-use crate::value::Value;
+use crate::value::{Items, Value};
 
 pub(super) struct Evaluator<'a> {
     pub machine: &'a Machine,
@@ -65,11 +65,14 @@ impl Stop {
 
 impl<'a> Evaluator<'a> {
     pub fn for_constants(machine: &'a Machine) -> Self {
-        let (fields, variables, props) = Default::default();
-        let nothing = Configuration { state: StateId::new(0), fields, variables, props, entered: 0, now: 0 };
+        Self::on(machine, Cow::Owned(with_data(Vec::new(), Vec::new())))
+    }
+
+    #[inline]
+    fn on(machine: &'a Machine, data: Cow<'a, Configuration>) -> Self {
         Self {
             machine,
-            data: Cow::Owned(nothing),
+            data,
             at: None,
             before: None,
             is_in_old: false,
@@ -86,11 +89,7 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn between_steps(machine: &'a Machine, configuration: &'a Configuration) -> Self {
-        Self {
-            data: Cow::Borrowed(configuration),
-            at: Some(configuration.state),
-            ..Self::for_constants(machine)
-        }
+        Self { at: Some(configuration.state), ..Self::on(machine, Cow::Borrowed(configuration)) }
     }
 
     /// Before `start` there is no configuration, and only constants can be read.
@@ -98,6 +97,7 @@ impl<'a> Evaluator<'a> {
         configuration.map_or_else(|| Self::for_constants(machine), |it| Self::between_steps(machine, it))
     }
 
+    #[inline]
     pub fn for_step(
         machine: &'a Machine,
         from: Option<&'a Configuration>,
@@ -105,20 +105,22 @@ impl<'a> Evaluator<'a> {
         answers: &'a Answers,
     ) -> Self {
         let fresh = || {
-            let mut evaluator = Self::for_constants(machine);
-            let data = evaluator.data.to_mut();
             // INVARIANT: the compiler has checked that no variable is read before it is assigned.
-            let initial = machine.variables.iter().map(|variable| variable.field.default.clone());
-            data.variables = initial.map(|value| value.unwrap_or(Value::NONE)).collect();
-            data.props = vec![None; machine.props.len()];
-            evaluator
+            let initial = machine.variables.iter().map(|it| it.field.default.clone().unwrap_or(Value::NONE));
+            Cow::Owned(with_data(initial.collect(), vec![None; machine.props.len()]))
         };
-        let evaluator = from.map_or_else(fresh, |configuration| Self::between_steps(machine, configuration));
-        Self { before: from, step: Some((call, answers)), range: machine[call.transition].range, ..evaluator }
+        Self {
+            at: from.map(|configuration| configuration.state),
+            before: from,
+            step: Some((call, answers)),
+            range: machine[call.transition].range,
+            ..Self::on(machine, from.map_or_else(fresh, Cow::Borrowed))
+        }
     }
 
-    /// Takes an admitted call through its choices, `needs`, body, invariants and confirmations.
-    pub fn run(mut self, call: &Call) -> Eval<Outcome> {
+    /// Takes an admitted call through its choices, `needs`, body, invariants and confirmations. Gives the
+    /// invariants that it breaks.
+    pub fn run(&mut self, call: &Call) -> Eval<Vec<Breach>> {
         let transition = &self.machine[call.transition];
         self.bind_arguments(&transition.parameters, &call.arguments)?;
         for obligation in &transition.needs {
@@ -134,15 +136,21 @@ impl<'a> Evaluator<'a> {
         }
         self.at = Some(data.state);
         let breaches = self.judge_predicates()?;
-        if !breaches.is_empty() {
-            return Ok(Outcome::Fault(Fault { breaches, attempted: Some(self.data.into_owned()) }));
+        if breaches.is_empty() {
+            self.await_agreement(|| None)?;
         }
-        self.await_agreement(|| None)?;
-        Ok(Outcome::Ok(Commit {
-            configuration: self.data.into_owned(),
-            reply: self.reply,
-            failed: self.failed,
-        }))
+        Ok(breaches)
+    }
+
+    /// Of a step that has [run](Self::run) to its end.
+    #[inline]
+    pub fn into_outcome(self, breaches: Vec<Breach>) -> Outcome {
+        let configuration = self.data.into_owned();
+        if breaches.is_empty() {
+            Outcome::Ok(Commit { configuration, reply: self.reply, failed: self.failed })
+        } else {
+            Outcome::Fault(Fault { breaches, attempted: Some(configuration) })
+        }
     }
 
     fn bind_arguments(&mut self, parameters: &[Parameter], arguments: &[Value]) -> Eval<()> {
@@ -220,7 +228,11 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn values(&mut self, exprs: &[Expr]) -> Eval<Vec<Value>> {
-        exprs.iter().map(|expr| self.value(expr)).collect()
+        let mut values = Vec::with_capacity(exprs.len());
+        for expr in exprs {
+            values.push(self.value(expr)?);
+        }
+        Ok(values)
     }
 
     pub fn render(&mut self, template: &Template) -> Eval<String> {
@@ -233,6 +245,11 @@ impl<'a> Evaluator<'a> {
         }
         Ok(rendered)
     }
+}
+
+/// A configuration that is in no state yet.
+fn with_data(variables: Vec<Value>, props: Vec<Option<Items>>) -> Configuration {
+    Configuration { state: StateId::new(0), fields: Vec::new(), variables, props, entered: 0, now: 0 }
 }
 
 fn outside_choices(parameter: &Parameter, choices: &Value) -> String {

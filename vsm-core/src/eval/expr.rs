@@ -35,7 +35,7 @@ impl Evaluator<'_> {
             ExprKind::Call(function, arguments) => self.call_function(*function, arguments),
             ExprKind::Query(query, arguments) => self.query(*query, arguments),
             ExprKind::Established(prop, arguments) => self.established(*prop, arguments.as_deref()),
-            ExprKind::Old(operand) => self.old(operand),
+            ExprKind::Old(operand) => self.old(|this| this.value(operand)),
             ExprKind::Widen(operand)
             | ExprKind::Fit(operand)
             | ExprKind::Not(operand)
@@ -83,6 +83,7 @@ impl Evaluator<'_> {
             ExprKind::Arithmetic(operator, left, right) => {
                 return self.arithmetic(*operator, left, right, expr);
             }
+            ExprKind::Old(operand) => return self.old(|this| this.number(operand)),
             _ => self.value(expr)?.as_number(),
         };
         number.ok_or_else(Stop::unknown)
@@ -136,9 +137,9 @@ impl Evaluator<'_> {
         })
     }
 
-    fn old(&mut self, operand: &Expr) -> Eval<Value> {
+    fn old<T>(&mut self, evaluate: impl FnOnce(&mut Self) -> T) -> T {
         let was_in_old = std::mem::replace(&mut self.is_in_old, true);
-        let value = self.value(operand);
+        let value = evaluate(self);
         self.is_in_old = was_in_old;
         value
     }

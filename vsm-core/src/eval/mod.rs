@@ -97,12 +97,13 @@ fn step_noting(
     trail: Option<&RefCell<Trail>>,
 ) -> Result<Outcome, Question> {
     let from = from.filter(|_| !call.is_start());
-    let ended = call
-        .admit(machine, from)
-        .map_err(Stop::refused)
-        .and_then(|()| Evaluator { trail, ..Evaluator::for_step(machine, from, call, answers) }.run(call));
-    match ended.map_err(|stop| *stop) {
-        Ok(outcome) => Ok(outcome),
+    if let Err(refusal) = call.admit(machine, from) {
+        return Ok(Outcome::Refused(refusal));
+    }
+    let mut evaluator = Evaluator::for_step(machine, from, call, answers);
+    evaluator.trail = trail;
+    match evaluator.run(call).map_err(|stop| *stop) {
+        Ok(breaches) => Ok(evaluator.into_outcome(breaches)),
         Err(Stop::Refused(refusal)) => Ok(Outcome::Refused(refusal)),
         Err(Stop::Fault(breach)) => Ok(Outcome::Fault(Fault { breaches: vec![breach], attempted: None })),
         Err(Stop::Ask(question)) => Err(question),

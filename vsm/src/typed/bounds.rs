@@ -9,7 +9,7 @@ use vsm_core::types::{TextFormat, TextPattern};
 use super::Invalid;
 
 /// A line of the machine, and what went wrong there.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Site(pub u32, pub &'static str);
 
 /// `Email`, `Url`, `Uuid`, `Date` or a pattern.

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::error::Error;
 use std::fmt;
 
+use super::bounds::Site;
+
 /// A value is outside its type.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Invalid(pub(super) Cow<'static, str>);
@@ -12,18 +14,15 @@ pub struct Invalid(pub(super) Cow<'static, str>);
 #[derive(Clone, PartialEq, Eq)]
 pub struct Refusal {
     kind: RefusalKind,
-    // Boxed, so that the results of steps stay small and a fixed message allocates nothing.
     detail: Detail,
 }
 
+/// A fault is put into words only when they are asked for, so that a step's checks call nothing.
 #[derive(Clone, PartialEq, Eq)]
 enum Detail {
-    Fixed(&'static str),
-    Composed(Box<Broken>),
+    Message(Cow<'static, str>),
+    Broken { kind: &'static str, name: &'static str, site: Site },
 }
-
-/// A message, and the kind and name of each property that is broken.
-pub(super) type Broken = (String, Vec<(&'static str, &'static str)>);
 
 /// The refusal codes of scripts and tools that a typed call can meet, and a fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -99,16 +98,12 @@ impl Invalid {
 impl Refusal {
     #[inline]
     pub(super) fn new(kind: RefusalKind, message: impl Into<Cow<'static, str>>) -> Self {
-        let detail = match message.into() {
-            Cow::Borrowed(fixed) => Detail::Fixed(fixed),
-            Cow::Owned(composed) => Detail::Composed(Box::new((composed, Vec::new()))),
-        };
-        Self { kind, detail }
+        Self { kind, detail: Detail::Message(message.into()) }
     }
 
     #[inline]
-    pub(super) fn fault(broken: Box<Broken>) -> Self {
-        Self { kind: RefusalKind::Fault, detail: Detail::Composed(broken) }
+    pub(super) fn fault(kind: &'static str, name: &'static str, site: Site) -> Self {
+        Self { kind: RefusalKind::Fault, detail: Detail::Broken { kind, name, site } }
     }
 
     /// What refused the call.
@@ -117,19 +112,18 @@ impl Refusal {
     }
 
     /// The words for the caller.
-    pub fn message(&self) -> &str {
+    pub fn message(&self) -> Cow<'_, str> {
         match &self.detail {
-            Detail::Fixed(message) => message,
-            Detail::Composed(composed) => &composed.0,
+            Detail::Message(message) => Cow::Borrowed(message),
+            Detail::Broken { kind, name, site: Site(line, what) } => {
+                format!("{kind} `{name}` is broken on line {line}: {what}").into()
+            }
         }
     }
 
-    /// The kind and the name of each property that a fault broke.
-    pub fn broken_properties(&self) -> &[(&'static str, &'static str)] {
-        match &self.detail {
-            Detail::Fixed(_) => &[],
-            Detail::Composed(composed) => &composed.1,
-        }
+    /// The kind and the name of the first property that a fault broke.
+    pub fn broken_property(&self) -> Option<(&'static str, &'static str)> {
+        if let Detail::Broken { kind, name, .. } = self.detail { Some((kind, name)) } else { None }
     }
 }
 
@@ -194,7 +188,7 @@ impl fmt::Display for Invalid {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.message())
+        f.write_str(&self.message())
     }
 }
 

@@ -14,7 +14,6 @@ use vsm_core::time::{LAST_NOW, format_time};
 use vsm_core::types::TextType;
 
 use super::bounds::Site;
-use super::errors::Broken;
 use super::{EffectError, InDoubt, Invalid, QueryError, Refusal, RefusalKind, Refused, StepError, Time};
 
 /// What the world has said so far in one step. `Answers` has a [`Memo`] for each query.
@@ -46,10 +45,6 @@ pub struct Memo<Arguments, Answer> {
 /// An idempotency key, made only if someone asks for it.
 #[derive(Debug, Default)]
 pub struct Key(pub(super) OnceLock<String>);
-
-/// The properties that one step has broken.
-#[derive(Default)]
-pub struct Breaches(Option<Box<Broken>>);
 
 impl<Answers: Default, Done> Default for Step<Answers, Done> {
     #[inline]
@@ -191,10 +186,10 @@ impl<Question> Stop<Question> {
         reason.chars().take(TextType::ANY.max).collect::<String>().into()
     }
 
-    /// A `needs` or an `assert` that is false.
+    /// A property that the step has broken.
     #[inline]
     pub fn broken(kind: &'static str, name: &'static str, site: Site) -> Self {
-        Self::Refused(Refusal::fault(add_breach(None, kind, name, site.0, site.1)))
+        Self::Refused(Refusal::fault(kind, name, site))
     }
 
     /// Makes a fault in an expression a breach of the `range` property of `owner`.
@@ -275,46 +270,4 @@ impl Key {
         let half = |part: u8| RandomState::new().hash_one((part, std::process::id(), Time::now()));
         self.0.get_or_init(|| format!("{:016x}{:016x}", half(0), half(1)))
     }
-}
-
-impl Breaches {
-    #[inline]
-    pub fn invariant(&mut self, name: &'static str, holds: Result<bool, Site>, falsehood: Site) {
-        match holds {
-            Ok(true) => {}
-            Ok(false) => {
-                self.0 = Some(add_breach(self.0.take(), "invariant", name, falsehood.0, falsehood.1))
-            }
-            Err(site) => self.0 = Some(add_breach(self.0.take(), "range", name, site.0, site.1)),
-        }
-    }
-
-    /// A `reachable` cannot be broken by a step, but evaluating it can fault.
-    #[inline]
-    pub fn reachable(&mut self, name: &'static str, holds: Result<bool, Site>) {
-        if let Err(site) = holds {
-            self.0 = Some(add_breach(self.0.take(), "range", name, site.0, site.1));
-        }
-    }
-
-    #[inline]
-    pub fn finish<Q>(self) -> Result<(), Stop<Q>> {
-        self.0.map_or(Ok(()), |broken| Err(Stop::Refused(Refusal::fault(broken))))
-    }
-}
-
-/// Takes and gives only what fits in registers, so that a step which breaks nothing stores nothing for it.
-#[cold]
-fn add_breach(
-    so_far: Option<Box<Broken>>,
-    kind: &'static str,
-    name: &'static str,
-    line: u32,
-    what: &str,
-) -> Box<Broken> {
-    let mut all = so_far.unwrap_or_default();
-    let separator = if all.0.is_empty() { "" } else { "; " };
-    all.0 += &format!("{separator}{kind} `{name}` is broken on line {line}: {what}");
-    all.1.push((kind, name));
-    all
 }

@@ -71,11 +71,15 @@ impl Routines {
             needs.include(&routine.needs);
             let (name, holds) =
                 (&predicate.name, writer.call_in_state(routine, Some(state), &quote!(state), quote!()));
-            let holds = if routine.needs.can_stop() { holds } else { quote!(Ok(#holds)) };
+            let holds = match routine.needs.can_stop() {
+                true => quote!(#holds.map_err(|operand| EarlyExit::broken("range", #name, operand))?),
+                false => holds,
+            };
             let site = writer.site(predicate.condition.span, "is false");
             checks.push(match predicate.kind {
-                PredicateKind::Reachable => quote!(checked.reachable(#name, #holds);),
-                _ => quote!(checked.invariant(#name, #holds, #site);),
+                // A step cannot break it, but evaluating it can fault.
+                PredicateKind::Reachable => quote!(#holds;),
+                _ => quote!(if !#holds { return Err(EarlyExit::broken("invariant", #name, #site)); }),
             });
         }
         if checks.is_empty() {
@@ -87,9 +91,8 @@ impl Routines {
         let context = needs.context(false).0;
         let rest = quote!((#context state: &#name) -> Result<(), EarlyExit> {
             #at
-            let mut checked = rt::Breaches::default();
             #(#checks)*
-            checked.finish()
+            Ok(())
         });
         let label = format!(
             "{}_{}",
