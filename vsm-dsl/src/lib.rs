@@ -7,6 +7,7 @@ mod diagnostic;
 mod files;
 mod format;
 mod limits;
+pub mod outline;
 mod syntax;
 pub mod testing;
 

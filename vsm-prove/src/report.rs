@@ -106,6 +106,36 @@ impl Report<'_> {
         self.properties.iter().map(|property| property.finding.verdict()).max().unwrap_or(Verdict::Proved)
     }
 
+    /// How one of this report's findings was come by, in words that follow its verdict.
+    pub fn method(&self, finding: &Finding) -> String {
+        let counted = |count: u64, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+        let steps = |count: usize| counted(count as u64, "step");
+        match finding {
+            Finding::Holds(method) | Finding::Unreachable(method) => match *method {
+                Method::Simplification => "by simplification".to_owned(),
+                Method::Enumeration { configurations } => {
+                    format!("by enumeration of {}", counted(configurations, "configuration"))
+                }
+                Method::Induction { uses_lemmas } => {
+                    let checker = (self.solver).map_or_else(
+                        || "certificate checked".to_owned(),
+                        |solver| format!("decided by {solver}"),
+                    );
+                    format!(
+                        "by induction{}, {checker}",
+                        if uses_lemmas { " with inferred lemmas" } else { "" }
+                    )
+                }
+            },
+            Finding::Broken { trace, is_shortest } => {
+                let remark = if *is_shortest { ", the shortest" } else { "" };
+                format!("by a run of {}{remark}", steps(trace.steps.len()))
+            }
+            Finding::Reached(trace) => format!("by a run of {}", steps(trace.steps.len())),
+            Finding::Unknown(doubt) => format!("no run of up to {} decides it", steps(doubt.searched_length)),
+        }
+    }
+
     /// The inferred lemmas in `.vsm` syntax, each with the states in which it holds.
     pub fn lemmas(&mut self) -> Vec<(String, Vec<StateId>)> {
         let Some(Evidence { system, invariant, .. }) = &mut self.evidence else { return Vec::new() };

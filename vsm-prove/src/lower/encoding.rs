@@ -25,8 +25,8 @@ pub struct Encoding {
 }
 
 impl Encoding {
-    /// Declares the slots, in an arena that has no variables yet.
-    pub(super) fn new(machine: &Machine, terms: &mut Terms) -> (Self, Vec<Slot>) {
+    /// Declares the slots, one after another. With `keeps_time`, the clock has slots in any case.
+    pub(super) fn new(machine: &Machine, terms: &mut Terms, keeps_time: bool) -> (Self, Vec<Slot>) {
         let mut encoding = Self::default();
         let mut slots = Vec::new();
         let mut add = |cell: Cell, build: &dyn Fn(&mut Layout<'_>) -> Symbolic| {
@@ -59,12 +59,12 @@ impl Encoding {
         for (index, prop) in machine.props.iter().enumerate() {
             add(Cell::Prop(PropId::new(index)), &|layout| layout.prop(&prop.name, &prop.parameters));
         }
-        let mut reads_clock = false;
+        let mut reads_clock = keeps_time;
         machine.walk_expressions(&mut |expr| reads_clock |= matches!(expr.kind, ExprKind::Now));
         let time = Type::Number(NumberType::NOW);
         if reads_clock {
             add(Cell::Clock, &|layout| layout.value("now()", &time, None));
-            if machine.transitions.iter().any(|transition| transition.after.is_some()) {
+            if keeps_time || machine.transitions.iter().any(|transition| transition.after.is_some()) {
                 add(Cell::Entered, &|layout| layout.value("entered()", &time, None));
             }
         }
@@ -114,7 +114,7 @@ impl System<'_> {
 }
 
 /// A text that this misses only makes proofs about formats less sharp.
-fn written_texts(machine: &Machine) -> BTreeSet<String> {
+pub(super) fn written_texts(machine: &Machine) -> BTreeSet<String> {
     let mut values: Vec<&Value> = machine.constants.iter().map(|constant| &constant.value).collect();
     values.extend(machine.variables.iter().filter_map(|variable| variable.field.default.as_ref()));
     let mut patterns: Vec<&Pattern> = Vec::new();

@@ -265,7 +265,8 @@ impl Store<'_> {
         let variable =
             self.terms.linear(slot).as_atom().and_then(|atom| self.terms.as_variable(Node::Atom(atom)));
         if let Some(variable) = variable.filter(|_| slot != value || exists.before != exists.after) {
-            let rest = self.terms.constant(self.slots[variable.index()].rest);
+            let slot = &self.slots[variable.index() - self.slots[0].variable.index()];
+            let rest = self.terms.constant(slot.rest);
             self.updates.push((variable, Scalar::Number(self.terms.select(exists.after, value, rest))));
         }
     }

@@ -79,6 +79,8 @@ pub struct Inputs {
     pub caller: Option<Symbolic>,
     pub queries: Vec<QueryInput>,
     pub effects: Vec<EffectInput>,
+    /// For each `confirm`, the condition under which the step gets there.
+    pub confirms: Vec<Formula>,
 }
 
 #[derive(Clone, Debug)]
@@ -94,6 +96,7 @@ pub struct QueryInput {
 #[derive(Clone, Debug)]
 pub struct EffectInput {
     pub effect: EffectId,
+    pub arguments: Symbolic,
     pub is_run: Formula,
     pub is_rejected: Formula,
     pub result: Symbolic,

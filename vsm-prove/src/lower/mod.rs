@@ -7,6 +7,7 @@ mod collections;
 mod encoding;
 mod expr;
 mod fit;
+mod guest;
 mod identities;
 mod language;
 mod layout;
@@ -18,9 +19,10 @@ mod symbolic;
 use std::collections::BTreeMap;
 
 pub use encoding::Encoding;
+pub use guest::{Guest, lower_with_guest};
 pub use identities::{ANY as ANY_IDENTITY, Identities, language_of};
 use layout::Store;
-pub use lowering::{Cell, Inputs};
+pub use lowering::{Cell, EffectInput, Inputs, QueryInput};
 use lowering::{Ending, Lowering, Snapshot};
 pub use symbolic::{Symbolic, within};
 use vsm_core::model::{
@@ -41,9 +43,22 @@ const STACK_BYTES: usize = 256 << 20;
 
 /// `None` if the budget ran out.
 pub fn lower<'m>(machine: &'m Machine, budget: &Budget) -> Option<System<'m>> {
+    let mut terms = Terms::new();
+    let (encoding, slots) = Encoding::new(machine, &mut terms, false);
+    lower_encoded(machine, terms, encoding, slots, budget)
+}
+
+fn lower_encoded<'m>(
+    machine: &'m Machine,
+    terms: Terms,
+    encoding: Encoding,
+    slots: Vec<Slot>,
+    budget: &Budget,
+) -> Option<System<'m>> {
+    let build = || Builder::new(machine, terms, encoding, slots, budget).build(machine);
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-        let system = thread.spawn_scoped(scope, || Builder::new(machine, budget).build(machine)).ok()?.join();
+        let system =
+            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, build).ok()?.join();
         Some(system.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .filter(|_| !budget.is_exhausted())
     })
@@ -59,9 +74,13 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn new(machine: &'a Machine, budget: &'a Budget) -> Self {
-        let mut terms = Terms::new();
-        let (encoding, slots) = Encoding::new(machine, &mut terms);
+    fn new(
+        machine: &'a Machine,
+        terms: Terms,
+        encoding: Encoding,
+        slots: Vec<Slot>,
+        budget: &'a Budget,
+    ) -> Self {
         let mut predicates = vec![Vec::new(); machine.states.len()];
         for (index, predicate) in machine.predicates.iter().enumerate() {
             let states = predicate.states.clone().unwrap_or_else(|| machine.state_ids().collect());

@@ -58,6 +58,7 @@ impl Lowering<'_> {
             // Declining only ever ends a run, so the person is taken to agree.
             StmtKind::Confirm(text) => {
                 self.render(text);
+                self.inputs.confirms.push(self.path);
                 self.write(Cell::Confirmed, Symbolic::Bool(Formula::TRUE));
             }
             StmtKind::Run { effect, arguments, result, catch } => {
@@ -91,7 +92,8 @@ impl Lowering<'_> {
 
     fn run(&mut self, id: EffectId, arguments: &[Expr], result: Option<LocalId>, catch: Option<&Catch>) {
         let (effect, arguments) = (&self.machine[id], self.values(arguments));
-        self.bindings.extend(effect.parameters.iter().map(|parameter| parameter.local).zip(arguments));
+        self.bindings
+            .extend(effect.parameters.iter().map(|parameter| parameter.local).zip(arguments.clone()));
         let outer_range = std::mem::replace(&mut self.range, effect.range);
         for clause in &effect.clauses {
             match clause {
@@ -118,6 +120,7 @@ impl Lowering<'_> {
         let is_run = self.path;
         self.inputs.effects.push(EffectInput {
             effect: id,
+            arguments: Symbolic::record(arguments),
             is_run,
             is_rejected,
             result: answer.clone(),

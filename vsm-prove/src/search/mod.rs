@@ -40,7 +40,8 @@ pub struct Search<'s> {
     team: Team<'s>,
     induction: Induction,
     lemmas: FxHashSet<Lemma>,
-    paths: Vec<Path>,
+    /// The runs that met goals other than faults.
+    pub paths: Vec<Path>,
     failed_replays: Vec<u32>,
     ration: u64,
     /// No property has a shorter run than one more than this, other than those already found.

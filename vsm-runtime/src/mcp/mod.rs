@@ -84,6 +84,11 @@ struct ToolCall<'c> {
     context: &'c RequestContext<RoleServer>,
 }
 
+/// The tools that an agent is offered for `machine`.
+pub fn tools_of(machine: Arc<Machine>) -> Result<Vec<Tool>, CatalogueError> {
+    Ok(Catalogue::new([&machine].into_iter(), &Settings::default())?.list(&Caller::agent("")))
+}
+
 impl Tools {
     pub fn with(engine: Arc<Engine>, settings: Settings) -> Result<Self, CatalogueError> {
         if engine.sealing_key().len() < 32 {

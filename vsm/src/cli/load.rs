@@ -62,7 +62,12 @@ pub fn rewrite(path: &Path, text: &str) -> Result<(), Failure> {
 
 /// The one valid machine at `path`. Its diagnostics go to standard error.
 pub fn machine(path: &Path) -> Result<Machine, Failure> {
-    let [source] = &sources(&[path.to_owned()])?[..] else {
+    one(path)?.machine().cloned()
+}
+
+/// The one file at `path`, valid or not. Its diagnostics go to standard error.
+pub fn one(path: &Path) -> Result<Source, Failure> {
+    let Ok([source]) = <[Source; 1]>::try_from(sources(&[path.to_owned()])?) else {
         return Err(
             Failure::new(format!("`{}` holds several machines", path.display())).help("name one file")
         );
@@ -70,7 +75,7 @@ pub fn machine(path: &Path) -> Result<Machine, Failure> {
     for diagnostic in &source.compilation.diagnostics {
         output::eprint(format_args!("{}\n\n", diagnostic.render(&source.compilation.sources, true)));
     }
-    source.machine().cloned()
+    Ok(source)
 }
 
 impl Source {

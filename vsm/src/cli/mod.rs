@@ -8,6 +8,7 @@ mod faults;
 mod fire;
 mod fmt;
 mod generate;
+mod graph;
 mod instances;
 mod load;
 mod log;
@@ -51,6 +52,7 @@ enum Command {
     Explore(explore::Arguments),
     Simulate(simulate::Arguments),
     Run(run::Arguments),
+    Graph(graph::Arguments),
     Gen(generate::Arguments),
     Serve(serve::Arguments),
     Pending(pending::Arguments),
@@ -73,6 +75,7 @@ pub fn main() -> ExitCode {
         Command::Explore(arguments) => explore::run(arguments),
         Command::Simulate(arguments) => simulate::run(arguments),
         Command::Run(arguments) => run::run(arguments),
+        Command::Graph(arguments) => graph::run(arguments),
         Command::Gen(arguments) => generate::run(arguments),
         Command::Serve(arguments) => serve::run(arguments),
         Command::Pending(arguments) => pending::run(arguments),

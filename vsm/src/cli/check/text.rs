@@ -62,7 +62,7 @@ fn verdicts(report: &Report<'_>) -> String {
     }
     let width = rows.iter().map(|(title, _)| title.chars().count()).max().unwrap_or(0);
     let each = rows.into_iter().map(|(title, finding)| {
-        let (verdict, how) = (finding.verdict(), how(finding, report));
+        let (verdict, how) = (finding.verdict(), report.method(finding));
         let style = style_of(verdict);
         format!("{INDENT}{style}{:7}{style:#}  {title:width$}  {FAINT}{how}{FAINT:#}\n", verdict.as_str())
     });
@@ -77,34 +77,6 @@ fn title(machine: &Machine, id: PropertyId) -> String {
             format!("{title} (line {})", machine.sources.position(property.span).line)
         }
         _ => title,
-    }
-}
-
-fn how(finding: &Finding, report: &Report<'_>) -> String {
-    match finding {
-        Finding::Holds(method) | Finding::Unreachable(method) => match *method {
-            Method::Simplification => "by simplification".to_owned(),
-            Method::Enumeration { configurations } => {
-                format!(
-                    "by enumeration of {}",
-                    counted(configurations as usize, "configuration", "configurations")
-                )
-            }
-            Method::Induction { uses_lemmas } => {
-                let checker = report.solver.map_or_else(
-                    || "certificate checked".to_owned(),
-                    |solver| format!("decided by {solver}"),
-                );
-                format!("by induction{}, {checker}", if uses_lemmas { " with inferred lemmas" } else { "" })
-            }
-        },
-        Finding::Broken { trace, is_shortest } => {
-            format!("by a run of {}{}", length(trace), if *is_shortest { ", the shortest" } else { "" })
-        }
-        Finding::Reached(trace) => format!("by a run of {}", length(trace)),
-        Finding::Unknown(doubt) => {
-            format!("no run of up to {} decides it", counted(doubt.searched_length, "step", "steps"))
-        }
     }
 }
 
@@ -210,10 +182,6 @@ fn summary(report: &Report<'_>) -> String {
         "{head}: of {all}, {refuted} refuted, {unknown} unknown and {proved} proved.\n\
          The proved ones rest on the others: a step that breaks any property is never committed.\n"
     )
-}
-
-fn length(trace: &Trace) -> String {
-    counted(trace.steps.len(), "step", "steps")
 }
 
 fn style_of(verdict: Verdict) -> anstyle::Style {

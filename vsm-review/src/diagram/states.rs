@@ -1,0 +1,203 @@
+//! The state graph, with its problems and a run laid over it.
+
+use vsm_core::Span;
+use vsm_core::model::{RoleId, StateId};
+use vsm_prove::Verdict;
+
+use super::{Actor, Diagram, Edge, Mark, Node, Shape, id_of};
+use crate::arrows::{Arrow, Origin, arrow_of, arrows};
+use crate::run::Run;
+use crate::subject::{Problem, Subject};
+use crate::wording::source::key;
+use crate::wording::{self, Detail, Line, Tone, counted};
+
+/// A longer list of problems or steps is cut short.
+const MOST_LISTED: usize = 12;
+
+impl Subject<'_> {
+    /// The nodes are the states in order, then `start`, then any groups. The edges are the arrows in order.
+    pub fn states(&self, detail: Detail) -> Diagram {
+        let (machine, problems, arrows) = (self.machine, self.all_problems(), arrows(self.machine));
+        let mut diagram = Diagram {
+            name: machine.name.clone(),
+            heading: self.heading(&problems),
+            nodes: machine.state_ids().map(|state| self.state(state, detail, &problems)).collect(),
+            edges: Vec::new(),
+        };
+        let start = diagram.nodes.len();
+        diagram.nodes.push(Node {
+            id: "start".to_owned(),
+            item: None,
+            shape: Shape::Start,
+            lines: Vec::new(),
+            mark: None,
+        });
+        for arrow in &arrows {
+            let from = match &arrow.from {
+                Origin::Start => start,
+                Origin::State(state) => state.index(),
+                Origin::Any => diagram.group("any", "any state", "that is not final"),
+                Origin::Several(states) => {
+                    let names: Vec<_> = states.iter().map(|&state| machine[state].name.as_str()).collect();
+                    diagram.group(
+                        &format!("from_{}", id_of(&machine[arrow.transition].name)),
+                        "any of",
+                        &names.join(", "),
+                    )
+                }
+            };
+            let mut edge = self.edge(arrow, from, detail, &problems);
+            if diagram.nodes[from].mark == Some(Mark::Idle) {
+                edge.mark = edge.mark.max(Some(Mark::Idle));
+            }
+            diagram.edges.push(edge);
+        }
+        if let Some(run) = &self.run {
+            self.lay_over(run, &arrows, &mut diagram);
+        }
+        diagram
+    }
+
+    fn heading(&self, problems: &[Problem]) -> Vec<Line> {
+        let mut lines = vec![Line::new(Tone::Title, &self.machine.name)];
+        lines.extend(wording::doc(&self.machine.doc).map(|doc| Line::new(Tone::Aside, doc)));
+        let mut faults: Vec<_> = (self.failures())
+            .map(|each| {
+                let verdict = each.finding.verdict();
+                let tone = if verdict == Verdict::Refuted { Tone::Alarm } else { Tone::Warning };
+                Line::new(tone, format!("{}: {}", verdict.as_str(), self.title(each.property)))
+            })
+            .collect();
+        faults.dedup();
+        faults.extend(problems.iter().map(|problem| {
+            let (tone, word) =
+                if problem.is_error { (Tone::Alarm, "invalid") } else { (Tone::Warning, "warning") };
+            Line::new(tone, format!("{word}: {}", problem.message.replace('`', "")))
+        }));
+        match self.verdict() {
+            "proved" => lines.push(Line::new(Tone::Plain, "proved: every property, for runs of any length")),
+            "unchecked" => lines.push(Line::new(Tone::Plain, "unchecked: no proof was attempted")),
+            _ => {}
+        }
+        lines.extend(cut_short(faults));
+        lines
+    }
+
+    fn state(&self, id: StateId, detail: Detail, problems: &[Problem]) -> Node {
+        let state = &self.machine[id];
+        let mut lines = vec![Line::new(Tone::Title, &state.name)];
+        if detail > Detail::Brief {
+            lines.extend(wording::doc(&state.doc).map(|doc| Line::new(Tone::Aside, doc)));
+            let fields: Vec<_> =
+                state.fields.iter().map(|each| wording::field(&each.field, detail)).collect();
+            lines.extend(
+                (!fields.is_empty()).then(|| Line::new(Tone::Plain, format!("holds {}", fields.join(", ")))),
+            );
+        }
+        let mark = flag(state.span, problems, &mut lines);
+        let shape = if state.is_final { Shape::Final } else { Shape::State };
+        Node { id: id_of(&state.name), item: Some(key("state", &state.name)), shape, lines, mark }
+    }
+
+    fn edge(&self, arrow: &Arrow, from: usize, detail: Detail, problems: &[Problem]) -> Edge {
+        let (machine, transition) = (self.machine, &self.machine[arrow.transition]);
+        let mut lines = vec![
+            Line::new(Tone::Title, wording::signature(transition, detail)),
+            Line::new(Tone::Who, wording::who(machine, transition)),
+        ];
+        let doc = wording::doc(&transition.doc).filter(|_| detail > Detail::Brief);
+        lines.extend(doc.map(|doc| Line::new(Tone::Aside, doc)));
+        lines.extend(wording::body(machine, transition, &arrow.targets, detail));
+        let mut mark = flag(transition.span, problems, &mut lines);
+        for property in self.broken_by(arrow.transition) {
+            lines.push(Line::new(Tone::Alarm, format!("can break {}", self.title(property))));
+            mark = Some(Mark::Broken);
+        }
+        lines.dedup_by(|a, b| a.tone == Tone::Alarm && a == b);
+        let actor = match transition.after {
+            Some(_) => Actor::Nobody,
+            None if transition.roles.contains(&RoleId::AGENT) => Actor::Agent,
+            None => Actor::Other,
+        };
+        let item = Some(key("transition", &transition.name));
+        Edge { from, to: arrow.to.map_or(from, StateId::index), item, lines, actor, mark }
+    }
+
+    fn lay_over(&self, run: &Run, arrows: &[Arrow], diagram: &mut Diagram) {
+        let node_of = |name: Option<&str>| self.machine.state_named(name?).map(StateId::index);
+        let (mut numbers, mut mishaps) = (vec![Vec::new(); arrows.len()], Vec::new());
+        for (index, step) in run.steps.iter().enumerate() {
+            let (number, is_ok) = (index + 1, step.outcome == "ok");
+            let arrow = arrow_of(self.machine, arrows, step);
+            if let Some(arrow) = arrow {
+                numbers[arrow].push(if is_ok {
+                    number.to_string()
+                } else {
+                    format!("{number} ({})", step.outcome)
+                });
+                let mark =
+                    if step.outcome == "fault" { Some(Mark::Broken) } else { is_ok.then_some(Mark::Visited) };
+                diagram.edges[arrow].mark = diagram.edges[arrow].mark.max(mark);
+            }
+            if let Some(node) = node_of(step.to.as_deref()).filter(|_| step.outcome != "fault") {
+                diagram.nodes[node].mark = diagram.nodes[node].mark.max(Some(Mark::Visited));
+            }
+            if !is_ok || arrow.is_none() {
+                let outcome = if is_ok { "not in this graph" } else { &step.outcome };
+                let why = step.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
+                mishaps
+                    .push(Line::new(Tone::Run, format!("step {number}, {}, {outcome}{why}", step.heading)));
+            }
+        }
+        for (edge, mut numbers) in diagram.edges.iter_mut().zip(numbers).filter(|(_, all)| !all.is_empty()) {
+            let noun = if numbers.len() == 1 { "step" } else { "steps" };
+            if numbers.len() > MOST_LISTED {
+                let count = numbers.len();
+                numbers
+                    .splice(MOST_LISTED / 2..count - 1, [format!("… {} more", count - 1 - MOST_LISTED / 2)]);
+            }
+            edge.lines.push(Line::new(Tone::Run, format!("{noun} {}", numbers.join(", "))));
+        }
+        if let Some(node) = node_of(run.state()) {
+            diagram.nodes[node].lines.push(Line::new(Tone::Run, "the run is here"));
+        }
+        let length = counted(run.steps.len(), "step", "steps");
+        diagram.heading.push(Line::new(Tone::Run, format!("{}: {length}", run.title)));
+        diagram.heading.extend(cut_short(mishaps));
+    }
+}
+
+impl Diagram {
+    /// The position of the box that stands for several states. Transitions from the same ones share it.
+    fn group(&mut self, id: &str, title: &str, members: &str) -> usize {
+        let lines = vec![Line::new(Tone::Title, title), Line::new(Tone::Aside, members)];
+        let known = self.nodes.iter().rposition(|node| node.shape == Shape::Group && node.lines == lines);
+        known.unwrap_or_else(|| {
+            self.nodes.push(Node { id: id.to_owned(), item: None, shape: Shape::Group, lines, mark: None });
+            self.nodes.len() - 1
+        })
+    }
+}
+
+/// Adds a line for each problem of the state or transition named at `span`.
+fn flag(span: Span, problems: &[Problem], lines: &mut Vec<Line>) -> Option<Mark> {
+    let marks = problems.iter().filter(|problem| problem.span == span).map(|problem| {
+        let (mark, words) = match problem.code {
+            "unreachable_state" => (Mark::Idle, "unreachable".to_owned()),
+            code @ ("never_reached" | "never_fires") => (Mark::Idle, code.replace('_', " ")),
+            "stuck" => (Mark::Warned, "can get stuck".to_owned()),
+            code => (if problem.is_error { Mark::Broken } else { Mark::Warned }, code.replace('_', " ")),
+        };
+        lines.push(Line::new(if problem.is_error { Tone::Alarm } else { Tone::Warning }, words));
+        mark
+    });
+    marks.max()
+}
+
+fn cut_short(mut lines: Vec<Line>) -> Vec<Line> {
+    if lines.len() > MOST_LISTED {
+        let more = Line::new(lines[MOST_LISTED].tone, format!("and {} more", lines.len() - MOST_LISTED));
+        lines.splice(MOST_LISTED.., [more]);
+    }
+    lines
+}

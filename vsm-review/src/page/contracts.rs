@@ -1,0 +1,153 @@
+//! The effects with their contracts, and the properties with their verdicts.
+
+use maud::{Markup, html};
+use vsm_core::model::{Clause, Effect, PredicateKind, PropertyId, PropertyKind};
+use vsm_prove::{Finding, Verdict};
+
+use super::powers::{effects_of, established_by, establishers, role_names, step};
+use super::{aside, badge, link};
+use crate::subject::Subject;
+use crate::wording::source::quote;
+use crate::wording::{self, Detail, counted, either};
+
+impl Subject<'_> {
+    pub(super) fn effects(&self) -> Markup {
+        let machine = self.machine;
+        html! {
+            @if machine.effects.is_empty() { p { "This machine has no effects: it changes nothing outside itself." } }
+            @for effect in &machine.effects { (self.effect(effect)) }
+            @if !machine.props.is_empty() {
+                h3 { "Facts that only a step can establish" }
+                ul.plain {
+                    @for prop in &machine.props {
+                        li { (link("prop", &prop.name)) ": " (established_by(machine, &establishers(machine, prop))) (aside(&prop.doc)) }
+                    }
+                }
+            }
+            @if !machine.queries.is_empty() {
+                h3 { "What the machine takes on trust from its host" }
+                ul.plain {
+                    @for query in &machine.queries {
+                        li { (link("query", &query.name)) " gives " code { (query.result) } "." (aside(&query.doc)) }
+                    }
+                }
+            }
+        }
+    }
+
+    fn effect(&self, effect: &Effect) -> Markup {
+        let machine = self.machine;
+        let parameters = effect.parameters.iter().map(|each| wording::field(&each.field, Detail::Full));
+        let causes =
+            machine.transitions.iter().filter(|each| effects_of(machine, each).contains(&effect.name));
+        let causes: Vec<_> = causes.collect();
+        html! {
+            article.box {
+                h3 { (link("effect", &effect.name)) code { "(" (parameters.collect::<Vec<_>>().join(", ")) ")" } }
+                p { (aside(&effect.doc)) }
+                h4 { "Its contract" }
+                @if effect.clauses.is_empty() { p { "It has none: only the steps that run it limit it." } }
+                ul.plain.contract {
+                    @for clause in &effect.clauses {
+                        li {
+                            @match clause {
+                                Clause::Require { condition, .. } => {
+                                    (badge("guard")) " Refused unless " code { (quote(machine, condition.span)) }
+                                }
+                                Clause::Needs(claim) | Clause::Spends(_, claim) => {
+                                    (self.verdict_badge(claim.property)) " Needs " code { (quote(machine, claim.condition.span)) }
+                                    @if let Clause::Spends(prop, _) = clause { ", and uses up " (link("prop", &machine[*prop].name)) }
+                                }
+                            }
+                        }
+                    }
+                }
+                h4 { "Who can cause it" }
+                @if causes.is_empty() { p { "Nobody: no step runs it." } }
+                ul.plain.causes {
+                    @for transition in causes {
+                        li {
+                            strong {
+                                @match transition.after {
+                                    Some(_) => { "a timer, " (wording::who(machine, transition)) }
+                                    None => (role_names(machine, &transition.roles)),
+                                }
+                            }
+                            ", with " (step(machine, transition))
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    pub(super) fn verdicts(&self) -> Markup {
+        let (trivial, shown): (Vec<_>, Vec<_>) =
+            self.properties().into_iter().partition(|&(id, _)| self.is_trivial(id));
+        html! {
+            @if self.failures().next().is_some() {
+                p { "The proved ones rest on the others: a step that breaks any property is never committed." }
+            }
+            ul.plain.verdicts {
+                @for (id, finding) in shown {
+                    li id={"property-" (id.index())} {
+                        (self.verdict_badge(id))
+                        div { strong { (self.title(id)) } div { (self.claim(id)) } }
+                        div.faint {
+                            @if let Some((report, finding)) = self.report.zip(finding) {
+                                @match finding {
+                                    // How far the search got depends on the clock, and the page must not.
+                                    Finding::Unknown(_) => "no proof or counterexample was found in time",
+                                    Finding::Unreachable(_) => { "no run gets there, " (report.method(finding)) }
+                                    _ => (report.method(finding)),
+                                }
+                                @if finding.trace().is_some() {
+                                    " " button data-run={"run-" (id.index())} {
+                                        "Step through the " @if finding.verdict() == Verdict::Refuted { "counterexample" } @else { "run" }
+                                    }
+                                }
+                            }
+                        }
+                    }
+                }
+                @if !trivial.is_empty() {
+                    li {
+                        (badge("proved"))
+                        div { strong { (counted(trivial.len(), "range property", "range properties")) } div { "Their values fit their types." } }
+                        div.faint { "by simplification" }
+                    }
+                }
+            }
+        }
+    }
+
+    fn verdict_badge(&self, id: PropertyId) -> Markup {
+        badge(self.finding(id).map_or("unchecked", |finding| finding.verdict().as_str()))
+    }
+
+    fn claim(&self, id: PropertyId) -> Markup {
+        let (machine, property) = (self.machine, &self.machine[id]);
+        let Some(predicate) = machine.predicates.iter().find(|each| each.property == id) else {
+            return html! {
+                @match property.kind {
+                    PropertyKind::Range => "Every value fits its type, every index exists, and no divisor is zero.",
+                    _ => { "Whenever a run gets there, " code { (quote(machine, property.span)) } }
+                }
+            };
+        };
+        let states = predicate
+            .states
+            .as_ref()
+            .map(|all| either(all.iter().map(|&state| machine[state].name.as_str())));
+        html! {
+            @match predicate.kind {
+                PredicateKind::Reachable => "Some run gets to a point",
+                PredicateKind::Always => "Always",
+                PredicateKind::EveryTransition => "After every step",
+            }
+            @if let Some(states) = states { " in " (states) }
+            @if predicate.kind == PredicateKind::Reachable { " where " } @else { ", " }
+            code { (quote(machine, predicate.condition.span)) } (aside(&predicate.doc))
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The graph, and below it a panel that shows source or steps through a run.
+
+use maud::{Markup, html};
+
+use crate::arrows::{Arrow, arrow_of, arrows};
+use crate::run::{Run, RunStep};
+use crate::subject::Subject;
+use crate::wording::Detail;
+use crate::wording::source::key;
+
+/// Of a longer run, the page has only the end.
+const MOST_STEPS: usize = 500;
+
+impl Subject<'_> {
+    pub(super) fn explorer(&self, detail: Detail) -> Markup {
+        let (runs, arrows) = (self.runs(), arrows(self.machine));
+        html! {
+            div.explorer {
+                div {
+                    div.toolbar {
+                        span.legend.by-agent { "the agent's step" }
+                        span.legend.by-other { "someone else's" }
+                        span.legend.by-nobody { "a timer" }
+                        span.faint { "A double border ends the workflow." }
+                        span.zoom {
+                            button data-zoom="0.8" aria-label="Zoom out" { "−" }
+                            button data-zoom="1.25" aria-label="Zoom in" { "+" }
+                        }
+                    }
+                    div #canvas {
+                        @match self.states(detail).picture(false) {
+                            Ok(picture) => (picture),
+                            Err(error) => p { "Nothing is drawn here: " (error) ". Graphviz can draw it from " code { "--format dot" } "." },
+                        }
+                    }
+                }
+                aside {
+                    div #stepper hidden[runs.is_empty()] {
+                        select #runs aria-label="A run to step through" {
+                            option value="" { "Step through a run…" }
+                            @for (id, run) in &runs { option value=(id) selected[id == "run-given"] { (run.title) } }
+                        }
+                        div #controls hidden {
+                            button #previous { "Back" } button #next { "Next" } span #position aria-live="polite" {}
+                        }
+                        @for (id, run) in &runs { (self.steps(id, run, &arrows)) }
+                    }
+                    div #inspector aria-live="polite" { p.faint { "Click a state or a step to see its source." } }
+                }
+            }
+        }
+    }
+
+    /// Each with its id in the page.
+    fn runs(&self) -> Vec<(String, Run)> {
+        let given = self.run.clone().map(|run| ("run-given".to_owned(), run));
+        let findings = self.properties().into_iter().filter_map(|(id, finding)| {
+            let trace = finding?.trace()?;
+            let verb = if trace.fault().is_some() { "breaks" } else { "meets" };
+            let title = format!("A run that {verb} {}", self.title(id));
+            Some((format!("run-{}", id.index()), Run::of_trace(title, self.machine, trace)))
+        });
+        let warnings = self.report.iter().flat_map(|report| &report.warnings).enumerate();
+        let warnings = warnings.filter_map(|(index, warning)| {
+            let title = format!("A run that gets stuck in {}", self.machine.sources.text(warning.span));
+            Some((
+                format!("run-warning-{index}"),
+                Run::of_trace(title, self.machine, warning.trace.as_ref()?),
+            ))
+        });
+        given.into_iter().chain(findings).chain(warnings).collect()
+    }
+
+    fn steps(&self, id: &str, run: &Run, arrows: &[Arrow]) -> Markup {
+        let first = run.steps.len().saturating_sub(MOST_STEPS);
+        html! {
+            ol.steps id=(id) start=(first + 1) hidden {
+                @for (index, step) in run.steps.iter().enumerate().skip(first) {
+                    li class=(if step.outcome == "ok" { "ok" } else { "mishap" }) data-arrow=[arrow_of(self.machine, arrows, step)]
+                        data-state=[step.to.as_ref().map(|state| key("state", state))] {
+                        button { (step.heading) }
+                        div { (particulars(step, index.checked_sub(1).map(|before| &run.steps[before]))) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn particulars(step: &RunStep, before: Option<&RunStep>) -> Markup {
+    let is_new = |entry| before.is_none_or(|before| !before.data.contains(entry));
+    html! {
+        @for answer in &step.answers { p.faint { (answer) } }
+        @if step.outcome != "ok" {
+            p.why { (step.outcome) @if let Some(message) = &step.message { ": " (message) } }
+        }
+        @if let Some(state) = &step.to {
+            p { (if step.outcome == "fault" { "It would end in " } else { "Now in " }) strong { (state) } }
+        }
+        dl {
+            @for entry @ (name, value) in &step.data { dt { (name) } dd.changed[is_new(entry)] { (value) } }
+        }
+    }
+}

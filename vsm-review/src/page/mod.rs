@@ -1,0 +1,203 @@
+//! The review page: one HTML file that needs no network.
+
+mod contracts;
+mod explorer;
+mod listing;
+mod powers;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use vsm_core::Json;
+use vsm_core::show::visible;
+
+use crate::diagram;
+use crate::subject::Subject;
+use crate::wording::source::key;
+use crate::wording::{self, Detail, Line, counted};
+
+const STYLE: &str = include_str!("page.css");
+const SCRIPT: &str = include_str!("page.js");
+const POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
+
+/// How to read the conditions, which are shown as they are written.
+const SIGNS: [(&str, &str); 9] = [
+    ("a && b", "a and b"),
+    ("a || b", "a or b, or both"),
+    ("!a", "not a"),
+    ("a ==> b", "if a, then b"),
+    ("==  !=", "equals, differs from"),
+    ("1..=9", "from 1 to 9"),
+    ("at(S)", "the workflow is in the state S"),
+    ("old(x)", "x as it was before the step"),
+    ("confirmed()", "the person has said yes to this very step"),
+];
+
+/// A tool as the server lists it.
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    pub input_schema: Json,
+}
+
+impl Subject<'_> {
+    /// `tools` is what an agent is offered, or why the machine cannot be served.
+    pub fn page(&self, detail: Detail, tools: Result<&[Tool], &str>) -> String {
+        let name = &self.machine.name;
+        let sections = [
+            ("agent", "What the agent can and cannot do", "Agent", self.powers()),
+            ("graph", "The workflow", "Workflow", self.explorer(detail)),
+            ("effects", "Effects on the world", "Effects", self.effects()),
+            ("properties", "Properties", "Properties", self.verdicts()),
+            ("tools", "The tools, as the agent sees them", "Tools", tool_list(tools)),
+            ("data", "Data and types", "Data", self.data()),
+            ("source", "Source", "Source", listing::listing(self.machine)),
+        ];
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta http-equiv="Content-Security-Policy" content=(POLICY);
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { (name) ": review" }
+                    link rel="icon" href="data:,";
+                    style { (PreEscaped(diagram::STYLE)) (PreEscaped(STYLE)) }
+                }
+                body {
+                    header {
+                        h1 { (name) " " (badge(self.verdict())) }
+                        @if let Some(doc) = wording::doc(&self.machine.doc) { p.lead { (doc) } }
+                        (self.standing())
+                        nav { @for (id, _, short, _) in &sections { a href={"#" (id)} { (short) } } }
+                    }
+                    main {
+                        @for (id, title, _, content) in &sections {
+                            section id=(id) { h2 { (title) } (content) }
+                            (PreEscaped("\n"))
+                        }
+                    }
+                    script type="module" { (PreEscaped(SCRIPT)) }
+                }
+            }
+        };
+        page.into_string() + "\n"
+    }
+
+    fn standing(&self) -> Markup {
+        let all = counted(self.machine.properties.len(), "property", "properties");
+        let problems = self.all_problems();
+        html! {
+            p {
+                @match self.verdict() {
+                    "proved" => { "Proved for runs of any length, whatever the agent does: " (all) "." }
+                    "refuted" => { "A property is false, so this machine cannot be served." }
+                    "unknown" => { "A property is neither proved nor refuted. It is still checked at each step." }
+                    "invalid" => { "Its graph has errors, so nothing is proved and it cannot be served." }
+                    _ => { "No proof was attempted." }
+                }
+            }
+            @if self.failures().next().is_some() || !problems.is_empty() {
+                ul.problems {
+                    @for each in self.failures() {
+                        li { (badge(each.finding.verdict().as_str())) " " a href={"#property-" (each.property.index())} { (self.title(each.property)) } }
+                    }
+                    @for problem in &problems {
+                        li { (badge(if problem.is_error { "error" } else { "warning" })) " " (prose(&problem.message)) }
+                    }
+                }
+            }
+        }
+    }
+
+    fn data(&self) -> Markup {
+        let machine = self.machine;
+        let types =
+            (!machine.types.is_empty()).then(|| diagram::types(machine, Detail::Brief).picture(false));
+        html! {
+            @if machine.variables.is_empty() && machine.constants.is_empty() && types.is_none() {
+                p { "This machine declares no variables, constants or types." }
+            }
+            ul.plain {
+                @for variable in &machine.variables {
+                    li {
+                        (link("var", &variable.field.name)) " is a variable of type " code { (variable.field.ty) } "."
+                        @if let Some(value) = &variable.field.default {
+                            " It begins as " code { (vsm_core::show::literal(value, &variable.field.ty)) } "."
+                        }
+                        (aside(&variable.field.doc))
+                    }
+                }
+                @for constant in &machine.constants {
+                    li {
+                        (link("const", &constant.name)) " is always "
+                        code { (vsm_core::show::literal(&constant.value, &constant.ty)) } "." (aside(&constant.doc))
+                    }
+                }
+            }
+            @if let Some(Ok(picture)) = types { div.types { (picture) } }
+        }
+    }
+}
+
+fn tool_list(tools: Result<&[Tool], &str>) -> Markup {
+    html! {
+        @match tools {
+            Err(reason) => p { "This machine cannot be served: " (prose(reason)) },
+            Ok(tools) => @for tool in tools {
+                details.tool {
+                    summary { code { (visible(&tool.name)) } span.faint { (lines(&tool.description)) } }
+                    pre { (lines(&format!("{:#}", tool.input_schema))) }
+                }
+            },
+        }
+    }
+}
+
+fn badge(verdict: &str) -> Markup {
+    html! { span class={"badge " (verdict)} { (verdict) } }
+}
+
+/// A name that leads to its declaration.
+fn link(keyword: &str, name: &str) -> Markup {
+    html! { a.name href={"#" (key(keyword, name))} { (name) } }
+}
+
+fn aside(doc: &Option<String>) -> Markup {
+    html! { @if let Some(doc) = wording::doc(doc) { " " span.faint { (doc) } } }
+}
+
+/// A message, with what it has in backticks as code.
+fn prose(message: &str) -> Markup {
+    html! {
+        @for (index, part) in lines(message).split('`').enumerate() {
+            @if index % 2 == 1 { code { (part) } } @else { (part) }
+        }
+    }
+}
+
+/// Text of several lines, in which nothing else is unseen.
+fn lines(text: &str) -> String {
+    text.replace('\t', "    ").split('\n').map(visible).collect::<Vec<_>>().join("\n")
+}
+
+fn outline(lines: &[Line]) -> Markup {
+    html! {
+        @if !lines.is_empty() {
+            ul.outline { @for line in lines { li class=(line.tone.class()) style={"margin-left:" (2 * line.depth) "ch"} { (line.text) } } }
+        }
+    }
+}
+
+fn signs() -> Markup {
+    html! {
+        details.signs {
+            summary { "How to read a condition" }
+            dl { @for (sign, meaning) in SIGNS { dt { code { (sign) } } dd { (meaning) } } }
+            p {
+                "A call is refused unless each " code { "only if" } " holds. A " code { "needs" }
+                " is a claim to be proved: no run gets there without it. A capitalised name in a condition, \
+                unless it is a constant or a choice, is a fact that holds only once a step " code { "establishes" } " it."
+            }
+        }
+    }
+}

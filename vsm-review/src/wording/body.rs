@@ -1,0 +1,291 @@
+//! What a transition checks and does on its way to some of its targets, in the order in which it happens.
+
+use std::collections::HashSet;
+
+use vsm_core::Machine;
+use vsm_core::model::{
+    Arm, Catch, Change, Clause, Comparison, EffectId, Expr, ExprKind, Pattern, Root, Stmt, StmtKind, Target,
+    Transition,
+};
+use vsm_core::show::literal;
+
+use super::pattern::pattern;
+use super::source::{names, quote};
+use super::{Detail, Line, Tone, template};
+
+struct Outline<'m> {
+    machine: &'m Machine,
+    targets: &'m [Target],
+    detail: Detail,
+    depth: usize,
+    /// A line with a name gives that name a value. It is left out unless a later line uses the name.
+    lines: Vec<(Line, Option<String>)>,
+}
+
+/// One branch of an `if`, a `match` or a `catch`.
+struct Branch<'m> {
+    /// Its condition, after `when` or `if`.
+    condition: String,
+    block: &'m [Stmt],
+}
+
+/// Only the paths that end at one of `targets` are told.
+pub fn body(machine: &Machine, transition: &Transition, targets: &[Target], detail: Detail) -> Vec<Line> {
+    let mut outline = Outline { machine, targets, detail, depth: 0, lines: Vec::new() };
+    for parameter in &transition.parameters {
+        if let Some(choices) = &parameter.choices {
+            outline.say(format!("only if {} is in {}", parameter.field.name, quote(machine, choices.span)));
+        }
+    }
+    transition
+        .needs
+        .iter()
+        .for_each(|each| outline.say(format!("needs {}", quote(machine, each.condition.span))));
+    outline.block(&transition.body, false);
+    outline.finish()
+}
+
+impl<'m> Outline<'m> {
+    /// `goes_on` says whether a target can still be reached after the block's last statement.
+    fn block(&mut self, block: &'m [Stmt], goes_on: bool) {
+        let mut afterwards = vec![goes_on; block.len() + 1];
+        for (index, stmt) in block.iter().enumerate().rev() {
+            afterwards[index] = self.arrives_through(stmt, afterwards[index + 1]);
+        }
+        for (stmt, &goes_on) in block.iter().zip(&afterwards[1..]) {
+            self.stmt(stmt, goes_on);
+            if !goes_on {
+                break;
+            }
+        }
+    }
+
+    fn arrives(&self, block: &[Stmt], goes_on: bool) -> bool {
+        block.iter().rev().fold(goes_on, |goes_on, stmt| self.arrives_through(stmt, goes_on))
+    }
+
+    fn arrives_through(&self, stmt: &Stmt, goes_on: bool) -> bool {
+        match &stmt.kind {
+            StmtKind::Goto(target, _) => self.targets.contains(target),
+            StmtKind::If(_, then, otherwise) => {
+                self.arrives(then, goes_on) || self.arrives(otherwise, goes_on)
+            }
+            StmtKind::Match(_, arms) => arms.iter().any(|arm| self.arrives(&arm.body, goes_on)),
+            StmtKind::For(_, _, body) | StmtKind::Run { catch: Some(Catch { body, .. }), .. } => {
+                goes_on || self.arrives(body, false)
+            }
+            _ => goes_on,
+        }
+    }
+
+    fn stmt(&mut self, stmt: &'m Stmt, goes_on: bool) {
+        let machine = self.machine;
+        let quoted = |expr: &Expr| quote(machine, expr.span);
+        match &stmt.kind {
+            StmtKind::Let(local, value) => {
+                let name = &machine[*local].name;
+                self.define(name, format!("takes {name} = {}", quoted(value)));
+            }
+            StmtKind::Require { condition, .. } => self.say(format!("only if {}", quoted(condition))),
+            StmtKind::LetElse { pattern: wanted, value, .. } => {
+                self.say(format!("only if {} is {}", quoted(value), pattern(machine, wanted, &value.ty)));
+            }
+            StmtKind::Change(place, change) => {
+                let written = quote(machine, stmt.span);
+                let name = match place.root {
+                    Root::Variable(id) => machine[id].field.name.as_str(),
+                    _ => names(&written).next().unwrap_or_default(),
+                };
+                let verb = if matches!(change, Change::Assign(_)) { "sets" } else { "does" };
+                self.define(name, format!("{verb} {written}"));
+            }
+            StmtKind::If(condition, then, otherwise) => {
+                let otherwise = Branch { condition: negated(machine, condition), block: otherwise };
+                self.branches(vec![Branch { condition: quoted(condition), block: then }, otherwise], goes_on);
+            }
+            StmtKind::Match(subject, arms) => self.branches(self.arms(subject, arms), goes_on),
+            StmtKind::For(local, collection, body) => {
+                let heading = format!("for each {} in {}:", machine[*local].name, quoted(collection));
+                self.under(heading, |this| this.block(body, true));
+            }
+            StmtKind::Establish(prop, arguments) => {
+                let each: Vec<_> = arguments.iter().map(quoted).collect();
+                self.say(format!("establishes {}{}", machine[*prop].name, bracketed(each)));
+            }
+            StmtKind::Revoke(prop) => self.say(format!("revokes {}", machine[*prop].name)),
+            StmtKind::Confirm(text) => {
+                self.say(format!("only if the person confirms \"{}\"", template(machine, text)));
+            }
+            StmtKind::Run { effect, arguments, catch, .. } => {
+                self.run(*effect, arguments, catch.as_ref(), goes_on)
+            }
+            StmtKind::Reply(value) if self.detail == Detail::Full => {
+                self.say(format!("replies {}", quoted(value)))
+            }
+            StmtKind::Assert(claim) if self.detail == Detail::Full => {
+                self.say(format!("asserts {}", quoted(&claim.condition)));
+            }
+            StmtKind::Goto(..) if self.depth > 0 => self.say("ends here".to_owned()),
+            StmtKind::Reply(_) | StmtKind::Assert(_) | StmtKind::Goto(..) => {}
+        }
+    }
+
+    fn arms(&self, subject: &Expr, arms: &'m [Arm<Vec<Stmt>>]) -> Vec<Branch<'m>> {
+        let (name, mut earlier) = (quote(self.machine, subject.span), Vec::new());
+        // Where arms can overlap, the first that fits is taken.
+        let may_overlap = !arms.iter().all(|arm| arm.guard.is_none() && is_plain(&arm.pattern));
+        let each = arms.iter().map(|arm| {
+            let wanted = pattern(self.machine, &arm.pattern, &subject.ty);
+            let guard = arm.guard.as_ref().map(|guard| format!(" and {}", quote(self.machine, guard.span)));
+            let guard = guard.unwrap_or_default();
+            let but = format!("not {}", earlier.join(", nor "));
+            let condition = match arm.pattern {
+                Pattern::Any if !earlier.is_empty() => format!("{name} is {but}{guard}"),
+                _ if may_overlap && !earlier.is_empty() => format!("{name} is {wanted}{guard}, but {but}"),
+                _ => format!("{name} is {wanted}{guard}"),
+            };
+            earlier.push(if guard.is_empty() { wanted } else { format!("({wanted}{guard})") });
+            Branch { condition, block: &arm.body }
+        });
+        each.collect()
+    }
+
+    fn branches(&mut self, mut branches: Vec<Branch<'m>>, goes_on: bool) {
+        let count = branches.len();
+        branches.retain(|branch| self.arrives(branch.block, goes_on));
+        if let [only] = &branches[..] {
+            self.say(format!("when {}", only.condition));
+            return self.block(only.block, goes_on);
+        }
+        if branches.len() < count {
+            let each: Vec<_> = branches.iter().map(|branch| branch.condition.as_str()).collect();
+            self.say(format!("when {}", each.join(", or ")));
+        }
+        for branch in branches {
+            self.under(format!("if {}:", branch.condition), |this| this.block(branch.block, goes_on));
+        }
+    }
+
+    fn run(&mut self, id: EffectId, arguments: &[Expr], catch: Option<&'m Catch>, goes_on: bool) {
+        let (machine, effect) = (self.machine, &self.machine[id]);
+        let each = effect.parameters.iter().zip(arguments).map(|(parameter, argument)| {
+            let (name, value) = (&parameter.field.name, quote(machine, argument.span));
+            if *name == value { value } else { format!("{name}: {value}") }
+        });
+        let arguments = if self.detail == Detail::Brief { String::new() } else { bracketed(each.collect()) };
+        self.push(Tone::Effect, format!("runs {}{arguments}", effect.name), None);
+        self.depth += 1;
+        for clause in &effect.clauses {
+            self.say(match clause {
+                Clause::Require { condition, .. } => format!("only if {}", quote(machine, condition.span)),
+                Clause::Needs(claim) => format!("needs {}", quote(machine, claim.condition.span)),
+                Clause::Spends(prop, claim) => {
+                    let written = quote(machine, claim.condition.span);
+                    let name = &machine[*prop].name;
+                    format!(
+                        "needs and uses up {}",
+                        written.find(name).map_or(name.as_str(), |at| &written[at..])
+                    )
+                }
+            });
+        }
+        if goes_on {
+            self.block(&effect.then, true);
+        }
+        self.depth -= 1;
+        match catch {
+            Some(catch) if !goes_on => {
+                self.say(format!("when {} is rejected", effect.name));
+                self.block(&catch.body, false);
+            }
+            Some(catch) if self.arrives(&catch.body, false) => {
+                self.under(format!("if {} is rejected:", effect.name), |this| this.block(&catch.body, false));
+            }
+            Some(_) => self.say(format!("when {} succeeds", effect.name)),
+            None => {}
+        }
+    }
+
+    fn under(&mut self, heading: String, tell: impl FnOnce(&mut Self)) {
+        self.say(heading);
+        self.depth += 1;
+        tell(self);
+        self.depth -= 1;
+    }
+
+    fn say(&mut self, text: String) {
+        self.push(Tone::Plain, text, None);
+    }
+
+    fn define(&mut self, name: &str, text: String) {
+        self.push(Tone::Plain, text, (self.detail < Detail::Full).then(|| name.to_owned()));
+    }
+
+    fn push(&mut self, tone: Tone, text: String, defines: Option<String>) {
+        self.lines.push((Line { depth: self.depth, ..Line::new(tone, text) }, defines));
+    }
+
+    /// Leaves out what the reader does not need, and adds the values of the constants.
+    fn finish(self) -> Vec<Line> {
+        let (mut kept, mut used): (Vec<Line>, HashSet<String>) = Default::default();
+        for (line, defines) in self.lines.into_iter().rev() {
+            let next_depth = kept.last().map(|next| next.depth);
+            let is_empty_heading =
+                line.text.ends_with(':') && next_depth.is_none_or(|depth| depth <= line.depth);
+            // An early end matters only if something is told after it.
+            let is_idle_end = line.text == "ends here" && kept.is_empty();
+            let is_unused = defines.is_some_and(|name| !used.contains(&name));
+            let is_too_fine = self.detail == Detail::Brief && line.tone != Tone::Effect;
+            if !(is_empty_heading || is_idle_end || is_unused || is_too_fine) {
+                used.extend(names(&line.text).map(str::to_owned));
+                kept.push(if self.detail == Detail::Brief { Line { depth: 0, ..line } } else { line });
+            }
+        }
+        kept.reverse();
+        if self.detail == Detail::Brief {
+            kept.dedup();
+        }
+        let constants = self.machine.constants.iter().filter(|constant| used.contains(&constant.name));
+        kept.extend(constants.map(|constant| {
+            Line::new(Tone::Aside, format!("{} is {}", constant.name, literal(&constant.value, &constant.ty)))
+        }));
+        kept
+    }
+}
+
+/// The opposite of a condition, without a double negative.
+fn negated(machine: &Machine, condition: &Expr) -> String {
+    let written = quote(machine, condition.span);
+    match &condition.kind {
+        ExprKind::Not(inner) => quote(machine, inner.span),
+        ExprKind::Compare(comparison, left, right) => {
+            let opposite = match comparison {
+                Comparison::Equal => "!=",
+                Comparison::NotEqual => "==",
+                Comparison::Less => ">=",
+                Comparison::AtMost => ">",
+                Comparison::Greater => "<=",
+                Comparison::AtLeast => "<",
+            };
+            format!("{} {opposite} {}", quote(machine, left.span), quote(machine, right.span))
+        }
+        _ if written.contains(' ') => format!("not ({written})"),
+        _ => format!("not {written}"),
+    }
+}
+
+/// Whether it names whole values or variants, which a later arm has no reason to name again.
+fn is_plain(pattern: &Pattern) -> bool {
+    let takes_all = |part: &Pattern| matches!(part, Pattern::Any | Pattern::Bind(_));
+    match pattern {
+        Pattern::Any | Pattern::Literal(_) => true,
+        Pattern::Or(alternatives) => alternatives.iter().all(is_plain),
+        Pattern::Some(inner) => takes_all(inner),
+        Pattern::Variant(_, parts) => parts.iter().all(|(_, part)| takes_all(part)),
+        Pattern::Bind(_) | Pattern::Range(..) | Pattern::Struct(_) => false,
+    }
+}
+
+fn bracketed(arguments: Vec<String>) -> String {
+    if arguments.is_empty() { String::new() } else { format!("({})", arguments.join(", ")) }
+}

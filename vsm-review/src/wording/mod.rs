@@ -1,0 +1,123 @@
+//! A machine in words that need no knowledge of the language. Conditions are quoted as written.
+
+mod body;
+mod pattern;
+pub mod source;
+
+pub use body::body;
+use source::quote;
+use vsm_core::Machine;
+use vsm_core::model::{Template, TemplatePart, Transition};
+use vsm_core::show::{alternatives, visible};
+use vsm_core::time::format_duration;
+use vsm_core::types::Field;
+
+const DAY: i64 = 86_400_000;
+
+/// How much a graph says about each state and transition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    /// Names, roles, timers and effects.
+    Brief,
+    /// Also documentation, parameters, guards, confirmations, contracts and props.
+    #[default]
+    Standard,
+    /// Also types, and every update, assertion and reply.
+    Full,
+}
+
+/// One line of a label. It has no control characters, so no text can forge another line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Line {
+    pub tone: Tone,
+    pub text: String,
+    /// How many conditions or effects it stands under.
+    pub depth: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Title,
+    Who,
+    Aside,
+    Plain,
+    Effect,
+    Alarm,
+    Warning,
+    Run,
+}
+
+impl Line {
+    pub fn new(tone: Tone, text: impl AsRef<str>) -> Self {
+        Self { tone, text: visible(text.as_ref()), depth: 0 }
+    }
+}
+
+impl Tone {
+    pub fn class(self) -> &'static str {
+        match self {
+            Self::Title => "title",
+            Self::Who => "who",
+            Self::Aside => "aside",
+            Self::Plain => "plain",
+            Self::Effect => "effect",
+            Self::Alarm => "alarm",
+            Self::Warning => "warning",
+            Self::Run => "run",
+        }
+    }
+}
+
+/// `by agent or user`, or `after 48h`.
+pub fn who(machine: &Machine, transition: &Transition) -> String {
+    match transition.after {
+        Some(delay) if delay > 2 * DAY && delay % DAY == 0 => format!("after {} days", delay / DAY),
+        Some(delay) => format!("after {}", format_duration(delay.into())),
+        None => format!("by {}", either(machine.role_names(&transition.roles))),
+    }
+}
+
+/// `request(amount, reason)`.
+pub fn signature(transition: &Transition, detail: Detail) -> String {
+    if detail == Detail::Brief || transition.parameters.is_empty() {
+        return transition.name.clone();
+    }
+    let each: Vec<_> =
+        transition.parameters.iter().map(|parameter| field(&parameter.field, detail)).collect();
+    format!("{}({})", transition.name, each.join(", "))
+}
+
+pub fn field(field: &Field, detail: Detail) -> String {
+    match &field.default {
+        _ if detail < Detail::Full => field.name.clone(),
+        Some(value) => {
+            format!("{}: {} = {}", field.name, field.ty, vsm_core::show::literal(value, &field.ty))
+        }
+        None => format!("{}: {}", field.name, field.ty),
+    }
+}
+
+/// A doc comment as one paragraph.
+pub fn doc(doc: &Option<String>) -> Option<String> {
+    let words: Vec<_> = doc.as_deref()?.split_whitespace().collect();
+    (!words.is_empty()).then(|| visible(&words.join(" ")))
+}
+
+/// A message with `{…}` where values go.
+pub fn template(machine: &Machine, template: &Template) -> String {
+    let each = template.parts.iter().map(|part| match part {
+        TemplatePart::Text(text) => visible(text),
+        TemplatePart::Value(expr) => format!("{{{}}}", quote(machine, expr.span)),
+    });
+    each.collect()
+}
+
+/// `a, b or c`.
+pub fn either<'n>(names: impl IntoIterator<Item = &'n str>) -> String {
+    alternatives(names.into_iter().map(str::to_owned).collect::<Vec<_>>().into_iter())
+}
+
+/// `1 step`, `2 steps`.
+pub fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
