@@ -2,7 +2,7 @@
 
 macro_rules! codes {
     (errors { $($error:ident = $error_name:literal,)* } warnings { $($warning:ident = $warning_name:literal,)* }) => {
-        /// A kind of diagnostic. `docs/diagnostics.md` explains each one.
+        /// A kind of diagnostic. `docs/diagnostics.md` lists them, and `explanations.txt` explains them.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Code {
             $($error,)*
@@ -90,8 +90,15 @@ codes! {
 
 impl Code {
     /// Whether `#[allow]` can name it. A verdict is never silenced.
-    pub(crate) fn can_be_allowed(self) -> bool {
+    pub fn can_be_allowed(self) -> bool {
         self.severity() == Severity::Warning && self != Self::Unknown
+    }
+
+    /// What it means, and an example as a diff from the mistake to its cure. Some have no example.
+    pub fn explanation(self) -> (&'static str, &'static str) {
+        let mut entries = include_str!("explanations.txt").split("=== ").filter_map(|it| it.split_once('\n'));
+        let text = entries.find(|(name, _)| *name == self.as_str()).map_or("", |(_, text)| text.trim_end());
+        text.split_once("\n---\n").unwrap_or((text, ""))
     }
 
     pub fn from_name(name: &str) -> Option<Self> {

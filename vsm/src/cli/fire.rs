@@ -16,6 +16,7 @@ const MOST_QUESTIONS: u32 = 3;
 
 /// Take an operator's or approver's step on a stored instance
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  vsm fire INSTANCE approve --role manager")]
 pub struct Arguments {
     instance: String,
     transition: String,

@@ -11,6 +11,7 @@ use super::{Failure, output};
 
 /// List the instances in a store
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  vsm instances --machine Refund --state Requested")]
 pub struct Arguments {
     /// Only those of this machine
     #[arg(long, value_name = "NAME")]

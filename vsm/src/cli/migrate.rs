@@ -18,6 +18,7 @@ use super::{Failure, load, output};
 
 /// Move instances to a new version of their machine, where its proof covers them
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  vsm migrate machines/refund.vsm --rename Asked=Requested --dry-run")]
 pub struct Arguments {
     /// The new version of the machine
     file: PathBuf,

@@ -2,6 +2,8 @@
 
 mod answer;
 mod check;
+mod completions;
+mod explain;
 mod explore;
 mod failure;
 mod faults;
@@ -15,6 +17,7 @@ mod log;
 mod logging;
 mod login;
 mod migrate;
+mod new;
 mod output;
 mod pending;
 mod progress;
@@ -37,8 +40,11 @@ use failure::Failure;
 /// Verified state machines for agents: write the allowed workflow, prove it, and serve it over MCP.
 #[derive(Parser)]
 #[command(name = "vsm", version)]
-#[command(after_help = "Exit status: 0 success; 1 an invalid or refuted machine, or a failed operation; \
-                        2 wrong usage; 3 nothing refuted but something unknown.")]
+#[command(after_help = "Example:
+  vsm new purchases && vsm serve purchases/purchases.vsm
+
+Exit status: 0 success; 1 an invalid or refuted machine, or a failed operation; \
+2 wrong usage; 3 nothing refuted but something unknown.")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -46,7 +52,9 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    New(new::Arguments),
     Check(check::Arguments),
+    Explain(explain::Arguments),
     Test(test::Arguments),
     Fmt(fmt::Arguments),
     Explore(explore::Arguments),
@@ -65,11 +73,14 @@ enum Command {
     Replay(replay::Arguments),
     Prune(prune::Arguments),
     Migrate(migrate::Arguments),
+    Completions(completions::Arguments),
 }
 
 pub fn main() -> ExitCode {
     let result = match Arguments::parse().command {
+        Command::New(arguments) => new::run(arguments),
         Command::Check(arguments) => check::run(arguments),
+        Command::Explain(arguments) => explain::run(arguments),
         Command::Test(arguments) => test::run(arguments),
         Command::Fmt(arguments) => fmt::run(arguments),
         Command::Explore(arguments) => explore::run(arguments),
@@ -88,6 +99,7 @@ pub fn main() -> ExitCode {
         Command::Replay(arguments) => replay::run(arguments),
         Command::Prune(arguments) => prune::run(arguments),
         Command::Migrate(arguments) => migrate::run(arguments),
+        Command::Completions(arguments) => completions::run(arguments),
     };
     result.unwrap_or_else(Failure::report)
 }

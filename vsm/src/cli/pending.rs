@@ -12,6 +12,7 @@ use super::{Failure, output};
 
 /// List the questions and steps that are waiting for a person or a role
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  vsm pending --role manager")]
 pub struct Arguments {
     /// Only what is about this instance
     instance: Option<String>,

@@ -11,6 +11,7 @@ use super::{Failure, output};
 
 /// Delete instances that ended long ago, without freeing their keys
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  vsm prune --older-than 90d --dry-run")]
 pub struct Arguments {
     /// Only those whose last step was at least this long ago
     #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = parse_age)]

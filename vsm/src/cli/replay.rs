@@ -11,6 +11,7 @@ use super::{Failure, output};
 
 /// Run journals again without effects, and report any difference or broken chain
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  vsm replay --all")]
 pub struct Arguments {
     #[arg(value_name = "INSTANCE", required_unless_present = "all")]
     instances: Vec<String>,

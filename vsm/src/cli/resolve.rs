@@ -10,6 +10,7 @@ use super::stored::{StoreFlag, parse_json, print_report};
 
 /// Settle an effect that is in doubt
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  vsm resolve INSTANCE --err 'The bank has no record of it.'")]
 pub struct Arguments {
     instance: String,
     /// It happened, with this result; `null` for an effect that has none

@@ -49,11 +49,11 @@ fn shown(finished: &Finished) -> String {
 
 #[test]
 fn every_example_machine_is_formatted_and_has_tests_that_pass() {
-    let machines = ["machines/deploy.vsm", "machines/loading.vsm", "machines/refund.vsm"];
-    let formatted = vsm(&[&["fmt", "--check"], &machines[..]].concat());
+    let formatted = vsm(&["fmt", "--check", "machines"]);
     assert_eq!(formatted.status, 0, "{}", shown(&formatted));
-    for machine in vsm(&[&["test", "--json"], &machines[..]].concat()).json()["machines"].as_array().unwrap()
-    {
+    let tested = vsm(&["test", "--json", "machines"]).json();
+    assert!(tested["machines"].as_array().unwrap().len() > 10);
+    for machine in tested["machines"].as_array().unwrap() {
         assert!(machine["verdict"] == "passed" && machine["tests"][0].is_object(), "{machine:#}");
     }
 }

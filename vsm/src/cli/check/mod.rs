@@ -112,7 +112,8 @@ fn check(arguments: &Arguments, interrupt: Arc<AtomicBool>) -> Result<ExitCode, 
         if arguments.watch && interrupt.load(Ordering::Relaxed) {
             return Ok(ExitCode::from(UNKNOWN));
         }
-        let is_denied = arguments.deny_warnings && !checked.diagnostics.is_empty();
+        let is_denied =
+            arguments.deny_warnings && checked.verdict().is_some() && !checked.diagnostics.is_empty();
         worst = worst.max(checked.verdict().filter(|_| !is_denied).unwrap_or(Verdict::Refuted));
         if arguments.json {
             entries.push(json::entry(&checked));

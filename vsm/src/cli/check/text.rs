@@ -20,7 +20,11 @@ pub fn diagnostics(checked: &Checked<'_>) -> String {
         let snippet = diagnostic.render(&checked.source.compilation.sources, true);
         format!("{}\n\n{}", snippet.trim_end(), trace.map(|table| table + "\n").unwrap_or_default())
     });
-    each.collect()
+    let pointer = checked
+        .diagnostics
+        .first()
+        .map(|first| format!("{FAINT}`vsm explain {}` says more.{FAINT:#}\n\n", first.code.as_str()));
+    each.chain(pointer).collect()
 }
 
 pub fn report(checked: &Checked<'_>, explains: bool) -> String {
