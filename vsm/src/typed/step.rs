@@ -5,6 +5,7 @@
 //! resolving of a doubt.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, OnceLock};
 
@@ -13,6 +14,7 @@ use vsm_core::time::{LAST_NOW, format_time};
 use vsm_core::types::TextType;
 
 use super::bounds::Site;
+use super::errors::Broken;
 use super::{EffectError, InDoubt, Invalid, QueryError, Refusal, RefusalKind, Refused, StepError, Time};
 
 /// What the world has said so far in one step. `Answers` has a [`Memo`] for each query.
@@ -38,7 +40,7 @@ pub enum Stop<Question> {
 /// The answers to one query. The first is kept inline, so that most steps allocate nothing for it.
 pub struct Memo<Arguments, Answer> {
     first: Option<(Arguments, Result<Answer, QueryError>)>,
-    others: Vec<(Arguments, Result<Answer, QueryError>)>,
+    others: BTreeMap<Arguments, Result<Answer, QueryError>>,
 }
 
 /// An idempotency key, made only if someone asks for it.
@@ -47,7 +49,7 @@ pub struct Key(pub(super) OnceLock<String>);
 
 /// The properties that one step has broken.
 #[derive(Default)]
-pub struct Breaches(Option<Refusal>);
+pub struct Breaches(Option<Box<Broken>>);
 
 impl<Answers: Default, Done> Default for Step<Answers, Done> {
     #[inline]
@@ -192,7 +194,7 @@ impl<Question> Stop<Question> {
     /// A `needs` or an `assert` that is false.
     #[inline]
     pub fn broken(kind: &'static str, name: &'static str, site: Site) -> Self {
-        Self::Refused(add_breach(None, kind, name, site))
+        Self::Refused(Refusal::fault(add_breach(None, kind, name, site.0, site.1)))
     }
 
     /// Makes a fault in an expression a breach of the `range` property of `owner`.
@@ -237,15 +239,15 @@ impl<Question> From<Invalid> for Stop<Question> {
 impl<Arguments, Answer> Default for Memo<Arguments, Answer> {
     #[inline]
     fn default() -> Self {
-        Self { first: None, others: Vec::new() }
+        Self { first: None, others: BTreeMap::new() }
     }
 }
 
-impl<Arguments: PartialEq, Answer> Memo<Arguments, Answer> {
+impl<Arguments: Ord, Answer> Memo<Arguments, Answer> {
     pub fn insert(&mut self, arguments: Arguments, answer: Result<Answer, QueryError>) {
         match self.first {
             None => self.first = Some((arguments, answer)),
-            Some(_) => self.others.push((arguments, answer)),
+            Some(_) => drop(self.others.insert(arguments, answer)),
         }
     }
 
@@ -256,9 +258,10 @@ impl<Arguments: PartialEq, Answer> Memo<Arguments, Answer> {
         arguments: Arguments,
         ask: fn(Arguments) -> Q,
     ) -> Result<&Answer, Stop<Q>> {
-        match self.first.iter().chain(&self.others).find(|(asked, _)| *asked == arguments) {
-            Some((_, Ok(answer))) => Ok(answer),
-            Some((_, Err(error))) => {
+        let first = self.first.as_ref().filter(|(asked, _)| *asked == arguments);
+        match first.map(|(_, answer)| answer).or_else(|| self.others.get(&arguments)) {
+            Some(Ok(answer)) => Ok(answer),
+            Some(Err(error)) => {
                 Err(Stop::host_error(format!("`{name}` failed: {}", visible(&error.to_string()))))
             }
             None => Err(Stop::Ask(ask(arguments))),
@@ -279,8 +282,10 @@ impl Breaches {
     pub fn invariant(&mut self, name: &'static str, holds: Result<bool, Site>, falsehood: Site) {
         match holds {
             Ok(true) => {}
-            Ok(false) => self.0 = Some(add_breach(self.0.take(), "invariant", name, falsehood)),
-            Err(site) => self.0 = Some(add_breach(self.0.take(), "range", name, site)),
+            Ok(false) => {
+                self.0 = Some(add_breach(self.0.take(), "invariant", name, falsehood.0, falsehood.1))
+            }
+            Err(site) => self.0 = Some(add_breach(self.0.take(), "range", name, site.0, site.1)),
         }
     }
 
@@ -288,27 +293,28 @@ impl Breaches {
     #[inline]
     pub fn reachable(&mut self, name: &'static str, holds: Result<bool, Site>) {
         if let Err(site) = holds {
-            self.0 = Some(add_breach(self.0.take(), "range", name, site));
+            self.0 = Some(add_breach(self.0.take(), "range", name, site.0, site.1));
         }
     }
 
     #[inline]
     pub fn finish<Q>(self) -> Result<(), Stop<Q>> {
-        self.0.map_or(Ok(()), |fault| Err(Stop::Refused(fault)))
+        self.0.map_or(Ok(()), |broken| Err(Stop::Refused(Refusal::fault(broken))))
     }
 }
 
+/// Takes and gives only what fits in registers, so that a step which breaks nothing stores nothing for it.
 #[cold]
 fn add_breach(
-    so_far: Option<Refusal>,
+    so_far: Option<Box<Broken>>,
     kind: &'static str,
     name: &'static str,
-    Site(line, what): Site,
-) -> Refusal {
-    let (message, mut broken) = match &so_far {
-        Some(fault) => (format!("{fault}; "), fault.broken_properties().to_vec()),
-        None => Default::default(),
-    };
-    broken.push((kind, name));
-    Refusal::fault(format!("{message}{kind} `{name}` is broken on line {line}: {what}"), broken)
+    line: u32,
+    what: &str,
+) -> Box<Broken> {
+    let mut all = so_far.unwrap_or_default();
+    let separator = if all.0.is_empty() { "" } else { "; " };
+    all.0 += &format!("{separator}{kind} `{name}` is broken on line {line}: {what}");
+    all.1.push((kind, name));
+    all
 }

@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 
 use proc_macro2::{Ident, TokenStream};
-use quote::{format_ident, quote};
+use quote::{ToTokens, format_ident, quote};
 use vsm_core::Type;
 use vsm_core::model::{
-    Clause, EffectId, Expr, FunctionId, LocalId, Parameter, QueryId, Root, Stmt, StmtKind, TransitionId,
+    Clause, EffectId, Expr, FunctionId, LocalId, Parameter, QueryId, Root, StateId, Stmt, StmtKind,
+    TransitionId,
 };
 use vsm_core::types::{Field, Refinement};
 
 use super::{Needs, Scope, Writer};
-use crate::machine::code::{Code, index};
+use crate::machine::code::{Code, index, tuple};
 use crate::machine::items::Shape;
 use crate::machine::names::{self, Namespace};
 use crate::machine::repr::Repr;
@@ -65,7 +66,7 @@ impl Writer<'_> {
         let each = self.routines.modules.into_iter().map(|(name, (_, items))| {
             let name = format_ident!("{name}");
             quote! {
-                #[allow(unused, unused_comparisons, irrefutable_let_patterns, clippy::all, reason = "it follows the machine's text to the letter")]
+                #[allow(warnings, unused, clippy::all, reason = "it follows the machine's text to the letter")]
                 mod #name { use super::*; #items }
             }
         });
@@ -124,21 +125,35 @@ impl Writer<'_> {
         each.collect()
     }
 
-    /// Calls a body or a predicate, with its fields from `state`, and then `arguments`.
+    /// Calls a body or a predicate with its fields from `holder`, which is a `state`, and then `arguments`.
     pub fn call_in_state(
         &self,
         routine: &Routine,
-        state: &TokenStream,
+        state: Option<StateId>,
+        holder: &TokenStream,
         arguments: TokenStream,
     ) -> TokenStream {
+        let (mut lent, mut returned) = (TokenStream::new(), TokenStream::new());
         let fields = routine.needs.fields.iter().filter_map(|(&id, &is_changed)| {
-            let field = self.state_field(id)?;
-            let name = names::member(&field.name);
-            let place = Code::place(quote!(#state.#name), self.repr(&field.ty));
-            Some(if is_changed { place.prefixed(quote!(&mut)) } else { place.as_argument() })
+            // States may spell the type of a shared field with different aliases, and so different Rust types.
+            let own = &self.machine[state?].fields.iter().find(|each| each.id == id)?.field;
+            let (name, shared) = (names::member(&own.name), self.repr(&self.state_field(id)?.ty));
+            let place = Code::place(quote!(#holder.#name), self.repr(&own.ty));
+            if !is_changed {
+                return Some(place.convert(&shared).as_argument());
+            }
+            if place.repr == shared {
+                return Some(place.prefixed(quote!(&mut)));
+            }
+            let copy = Code::call(format_ident!("slot{}", id.index()).into_token_stream(), shared);
+            let (there, back) = (place.convert(&copy.repr).owned(), copy.convert(&place.repr).owned());
+            lent.extend(quote!(let mut #copy = #there;));
+            returned.extend(quote!(#place = #back;));
+            Some(copy.prefixed(quote!(&mut)))
         });
         let (path, context) = (&routine.path, routine.needs.context(false).1);
-        quote!(#path(#context #(#fields,)* #arguments))
+        let call = quote!(#path(#context #(#fields,)* #arguments));
+        if lent.is_empty() { call } else { quote!({ #lent let ended = #call; #returned ended }) }
     }
 
     pub(super) fn call_function(&mut self, id: FunctionId, arguments: &[Expr]) -> Code {
@@ -202,13 +217,13 @@ impl Writer<'_> {
             let (name, memo) = (&query.name, &this.names.queries[id.index()]);
             let (question, answer) =
                 (&this.names.query_variants[id.index()], Code::reference(quote!(outcome), result.clone()));
-            let types: Vec<_> = query.parameters.iter().map(|field| this.repr(&field.ty)).collect();
+            let types = tuple(query.parameters.iter().map(|field| this.repr(&field.ty)));
             let checks = this.validation(&answer, &query.result, |reason| {
                 let message = format!("the answer of `{name}` {reason}");
                 quote!(EarlyExit::host_error(#message))
             });
             let answer = answer.owned();
-            let rest = quote!((step: &InFlight, arguments: (#(#types,)*)) -> Result<#result, EarlyExit> {
+            let rest = quote!((step: &InFlight, arguments: #types) -> Result<#result, EarlyExit> {
                 let outcome = step.answers.#memo.get(#name, arguments, HostQuestion::#question)?;
                 #checks
                 Ok(#answer)
@@ -218,9 +233,9 @@ impl Writer<'_> {
                 needs: Needs { step: true, asks: true, ..Needs::default() },
             }
         });
-        let arguments = self.owned_arguments(&query.parameters, arguments);
+        let arguments = tuple(self.owned_arguments(&query.parameters, arguments));
         self.scope.needs.include(&needs);
-        Code::call(quote!(#path(step, (#(#arguments,)*))?), result)
+        Code::call(quote!(#path(step, #arguments)?), result)
     }
 
     /// The call gives the effect's result, or the host's reason for rejecting it.
@@ -272,11 +287,12 @@ impl Writer<'_> {
         };
         let (context, mismatch) =
             (needs.context(true).0, format!("the step ran `{}`, and this is not its result", effect.name));
+        let arguments = tuple(&names);
         let rest = quote!((#context #(#names: #types),*) -> Result<Result<#result, String>, EarlyExit> {
             #contract
             step.await_agreement()?;
             let outcome = match &step.effect {
-                None => return Err(EarlyExit::Ask(HostQuestion::#variant((#(#names,)*)))),
+                None => return Err(EarlyExit::Ask(HostQuestion::#variant(#arguments))),
                 Some(Ok(EffectResult::#variant(outcome))) => outcome,
                 Some(Ok(_)) => return Err(EarlyExit::in_doubt(#mismatch)),
                 Some(Err(::vsm::EffectError::Rejected(operand))) => return Ok(Err(operand.clone())),
