@@ -1,6 +1,8 @@
 //! The graphs as JSON, for other tools.
 
-use vsm_core::graph::{self, StateGraph};
+use std::collections::HashMap;
+
+use vsm_core::graph::StateGraph;
 use vsm_core::model::{Clause, Effect, StateId, Stmt, StmtKind, Target, Transition, TransitionId};
 use vsm_core::time::format_duration;
 use vsm_core::types::Field;
@@ -50,7 +52,7 @@ impl Subject<'_> {
                 "transitions",
                 Json::array(machine.transition_ids().map(|id| transition(machine, id, &problems))),
             ),
-            ("edges", Json::array(StateGraph::new(machine).edges().map(|each| edge(machine, each, detail)))),
+            ("edges", edges(machine, detail)),
             ("effects", Json::array(machine.effects.iter().map(|each| effect(machine, each)))),
             ("props", Json::array(props)),
             ("properties", self.properties_json()),
@@ -177,17 +179,24 @@ pub fn gather(
     found
 }
 
-fn edge(machine: &Machine, edge: graph::Edge, detail: Detail) -> Json {
-    let transition = &machine[edge.transition];
-    let mut targets = vec![Target::State(edge.to)];
-    targets.extend((edge.from == Some(edge.to)).then_some(Target::Stay));
-    let lines = wording::body(machine, transition, &targets, detail);
-    Json::object([
-        ("from", edge.from.map(|state| machine[state].name.as_str()).into()),
-        ("to", machine[edge.to].name.as_str().into()),
-        ("transition", transition.name.as_str().into()),
-        ("label", Json::array(lines.into_iter().map(|line| "  ".repeat(line.depth) + &line.text))),
-    ])
+fn edges(machine: &Machine, detail: Detail) -> Json {
+    // The edges from many sources to one target share a label, which is slow to word.
+    let mut labels = HashMap::new();
+    Json::array(StateGraph::new(machine).edges().map(|edge| {
+        let (transition, stays) = (&machine[edge.transition], edge.from == Some(edge.to));
+        let label = labels.entry((edge.transition, edge.to, stays)).or_insert_with(|| {
+            let mut targets = vec![Target::State(edge.to)];
+            targets.extend(stays.then_some(Target::Stay));
+            let lines = wording::body(machine, transition, &targets, detail);
+            Json::array(lines.into_iter().map(|line| "  ".repeat(line.depth) + &line.text))
+        });
+        Json::object([
+            ("from", edge.from.map(|state| machine[state].name.as_str()).into()),
+            ("to", machine[edge.to].name.as_str().into()),
+            ("transition", transition.name.as_str().into()),
+            ("label", label.clone()),
+        ])
+    }))
 }
 
 fn effect(machine: &Machine, effect: &Effect) -> Json {

@@ -2,7 +2,7 @@
 
 use vsm_core::Machine;
 use vsm_core::Span;
-use vsm_core::model::{PropertyId, PropertyKind, TransitionId};
+use vsm_core::model::{Predicate, PropertyId, PropertyKind, TransitionId};
 use vsm_prove::{Finding, Method, PropertyReport, Report, Verdict};
 
 use crate::run::Run;
@@ -67,6 +67,13 @@ impl<'s> Subject<'s> {
     pub(crate) fn is_trivial(&self, id: PropertyId) -> bool {
         self.machine[id].kind == PropertyKind::Range
             && matches!(self.finding(id), Some(Finding::Holds(Method::Simplification)))
+    }
+
+    pub(crate) fn proved_invariants(&self) -> impl Iterator<Item = &'s Predicate> {
+        self.machine
+            .predicates
+            .iter()
+            .filter(|each| matches!(self.finding(each.property), Some(Finding::Holds(_))))
     }
 
     /// The properties that are refuted or unknown.

@@ -12,6 +12,8 @@ use dagre::{EdgeLabel, LayoutOptions, NodeLabel};
 
 /// Beyond this many boxes and arrows, a picture is unreadable and slow to lay out.
 const MAX_PARTS: usize = 600;
+/// dagre's time grows with the rows that arrows cross, which a few hundred tangled ones make many.
+const MAX_CROSSED_ROWS: usize = 2_500;
 /// dagre recurses along the longest path.
 const STACK_BYTES: usize = 64 << 20;
 /// The room along a box's side for each arrow that meets it.
@@ -24,7 +26,7 @@ const SLOPE: f64 = 0.13;
 const LEAST_BEND: f64 = 10.0;
 const MOST_BEND: f64 = 110.0;
 
-/// The graph has too many parts to draw.
+/// The graph has too many parts to draw, or they are too tangled.
 #[derive(Clone, Copy, Debug)]
 pub struct TooLargeError {
     parts: usize,
@@ -73,7 +75,7 @@ struct Row {
 
 pub fn lay_out(boxes: &[Size], links: &[Link]) -> Result<Layout, TooLargeError> {
     let too_large = TooLargeError { parts: boxes.len() + links.len() };
-    if too_large.parts > MAX_PARTS {
+    if too_large.parts > MAX_PARTS || crossed_rows(boxes.len(), links) > MAX_CROSSED_ROWS {
         return Err(too_large);
     }
     let placed = std::thread::scope(|scope| {
@@ -85,13 +87,42 @@ pub fn lay_out(boxes: &[Size], links: &[Link]) -> Result<Layout, TooLargeError> 
     Ok(layout)
 }
 
+/// An estimate, for which cycles are broken as dagre breaks them and each box goes as high as it can.
+fn crossed_rows(count: usize, links: &[Link]) -> usize {
+    fn visit(node: usize, links: &[Link], seen: &mut [bool], finished: &mut Vec<usize>) {
+        if !std::mem::replace(&mut seen[node], true) {
+            links
+                .iter()
+                .filter(|link| link.from == node)
+                .for_each(|link| visit(link.to, links, seen, finished));
+            finished.push(node);
+        }
+    }
+    let (mut seen, mut finished) = (vec![false; count], Vec::new());
+    roots_first(count, links).into_iter().for_each(|node| visit(node, links, &mut seen, &mut finished));
+    let mut rows: Vec<Option<usize>> = vec![None; count];
+    let mut crossed = 0;
+    for node in finished.into_iter().rev() {
+        let own = links.iter().filter(|link| link.from == node || link.to == node);
+        let above: Vec<_> = own.filter_map(|link| rows[link.from].or(rows[link.to])).collect();
+        let row = above.iter().max().map_or(0, |lowest| lowest + 1);
+        crossed += above.iter().map(|other| row - other).sum::<usize>();
+        rows[node] = Some(row);
+    }
+    crossed
+}
+
+/// dagre breaks cycles by a search from the first node, so the boxes that nothing leads to go first.
+fn roots_first(count: usize, links: &[Link]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..count).collect();
+    order.sort_by_cached_key(|&index| links.iter().any(|link| link.to == index));
+    order
+}
+
 /// Also gives the points at which each link crosses a row.
 fn place(boxes: &[Size], links: &[Link]) -> (Layout, Vec<Vec<(f64, f64)>>) {
     let mut graph = Graph::with_options(GraphOptions { directed: true, multigraph: true, compound: true });
-    // dagre breaks cycles by a search from the first node, so the boxes that nothing leads to go first.
-    let mut order: Vec<usize> = (0..boxes.len()).collect();
-    order.sort_by_key(|&index| links.iter().any(|link| link.to == index));
-    for index in order {
+    for index in roots_first(boxes.len(), links) {
         let Size { width, height } = boxes[index];
         graph.set_node(format!("n{index}"), Some(NodeLabel { width, height, ..NodeLabel::default() }));
     }
@@ -218,7 +249,10 @@ fn fit(layout: &mut Layout) {
 
 impl fmt::Display for TooLargeError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the graph has {} boxes and arrows, and at most {MAX_PARTS} are drawn", self.parts)
+        match self.parts {
+            parts @ ..=MAX_PARTS => write!(f, "the graph's {parts} boxes and arrows are too tangled to draw"),
+            parts => write!(f, "the graph has {parts} boxes and arrows, and at most {MAX_PARTS} are drawn"),
+        }
     }
 }
 

@@ -15,7 +15,7 @@ pub use types::types;
 pub(crate) use types::{declared_types, parts_of};
 use unicode_width::UnicodeWidthChar;
 
-use crate::wording::Line;
+use crate::wording::{Line, Tone};
 
 /// A graph that is ready to be written.
 #[derive(Clone, Debug)]
@@ -124,30 +124,31 @@ fn columns(text: &str) -> usize {
     text.chars().map(of).sum()
 }
 
-/// Breaks lines at spaces, or anywhere in a word that is too long. Each row has its indent in columns.
+/// Breaks lines at spaces; a word too long for a row after a `(`; failing that, anywhere.
+/// Each row has its indent in columns.
 fn wrap(lines: &[Line], width: usize) -> Vec<(usize, Line)> {
     let mut rows = Vec::new();
     for line in lines {
         let first_indent = (2 * line.depth).min(width / 2);
-        let hanging = if line.tone == crate::wording::Tone::Aside { 0 } else { 4 };
-        let (mut indent, mut row) = (first_indent, String::new());
-        let mut end_row = |indent: &mut usize, row: &mut String| {
-            rows.push((*indent, Line { text: row.trim_end().to_owned(), ..*line }));
-            *indent = first_indent + hanging;
-            row.clear();
-        };
-        for word in line.text.split_inclusive(' ') {
-            if !row.is_empty() && indent + columns(&row) + columns(word.trim_end()) > width {
-                end_row(&mut indent, &mut row);
+        let hanging = first_indent + if line.tone == Tone::Aside { 0 } else { 4 };
+        let fits = |text: &str| hanging + columns(text.trim_end()) <= width;
+        let pieces = (line.text.split_inclusive(' '))
+            .flat_map(|word| word.split_inclusive(split_unless(fits(word), |c| c == '(')))
+            .flat_map(|part| part.split_inclusive(split_unless(fits(part), |_| true)));
+        let (mut indent, mut taken, mut row) = (first_indent, 0, String::new());
+        for piece in pieces {
+            if taken > 0 && piece != " " && indent + taken + columns(piece.trim_end()) > width {
+                rows.push((indent, Line { text: row.trim_end().to_owned(), ..*line }));
+                (indent, taken, row) = (hanging, 0, String::new());
             }
-            for (at, c) in word.char_indices() {
-                if c != ' ' && indent + columns(&row) + columns(&word[at..at + c.len_utf8()]) > width {
-                    end_row(&mut indent, &mut row);
-                }
-                row.push(c);
-            }
+            taken += columns(piece);
+            row.push_str(piece);
         }
-        end_row(&mut indent, &mut row);
+        rows.push((indent, Line { text: row.trim_end().to_owned(), ..*line }));
     }
     rows
+}
+
+fn split_unless(fits: bool, is_break: fn(char) -> bool) -> impl Fn(char) -> bool {
+    move |c| !fits && is_break(c)
 }

@@ -1,14 +1,14 @@
 //! The state graph, with its problems and a run laid over it.
 
 use vsm_core::Span;
-use vsm_core::model::{RoleId, StateId};
+use vsm_core::model::{RoleId, StateId, TransitionId};
 use vsm_prove::Verdict;
 
 use super::{Actor, Diagram, Edge, Mark, Node, Shape, id_of};
 use crate::arrows::{Arrow, Origin, arrow_of, arrows};
 use crate::run::Run;
 use crate::subject::{Problem, Subject};
-use crate::wording::source::key;
+use crate::wording::source::{key, quote};
 use crate::wording::{self, Detail, Line, Tone, counted};
 
 /// A longer list of problems or steps is cut short.
@@ -20,7 +20,7 @@ impl Subject<'_> {
         let (machine, problems, arrows) = (self.machine, self.all_problems(), arrows(self.machine));
         let mut diagram = Diagram {
             name: machine.name.clone(),
-            heading: self.heading(&problems),
+            heading: self.heading(detail, &problems),
             nodes: machine.state_ids().map(|state| self.state(state, detail, &problems)).collect(),
             edges: Vec::new(),
         };
@@ -58,7 +58,7 @@ impl Subject<'_> {
         diagram
     }
 
-    fn heading(&self, problems: &[Problem]) -> Vec<Line> {
+    fn heading(&self, detail: Detail, problems: &[Problem]) -> Vec<Line> {
         let mut lines = vec![Line::new(Tone::Title, &self.machine.name)];
         lines.extend(wording::doc(&self.machine.doc).map(|doc| Line::new(Tone::Aside, doc)));
         let mut faults: Vec<_> = (self.failures())
@@ -75,10 +75,18 @@ impl Subject<'_> {
             Line::new(tone, format!("{word}: {}", problem.message.replace('`', "")))
         }));
         match self.verdict() {
-            "proved" => lines.push(Line::new(Tone::Plain, "proved: every property, for runs of any length")),
+            "proved" => {
+                lines.push(Line::new(Tone::Plain, "proved: every property, and so each \"needs\" below"))
+            }
             "unchecked" => lines.push(Line::new(Tone::Plain, "unchecked: no proof was attempted")),
             _ => {}
         }
+        let invariants = self.proved_invariants().filter(|_| detail > Detail::Brief).map(|each| {
+            let (when, condition) =
+                (wording::occasion(self.machine, each), quote(self.machine, each.condition.span));
+            Line::new(Tone::Plain, format!("proved {when}: {condition}"))
+        });
+        lines.extend(cut_short(invariants.collect()));
         lines.extend(cut_short(faults));
         lines
     }
@@ -94,6 +102,9 @@ impl Subject<'_> {
                 (!fields.is_empty()).then(|| Line::new(Tone::Plain, format!("holds {}", fields.join(", ")))),
             );
         }
+        lines.extend(
+            (state.is_final && detail > Detail::Brief).then(|| Line::new(Tone::Aside, "no step follows")),
+        );
         let mark = flag(state.span, problems, &mut lines);
         let shape = if state.is_final { Shape::Final } else { Shape::State };
         Node { id: id_of(&state.name), item: Some(key("state", &state.name)), shape, lines, mark }
@@ -108,12 +119,7 @@ impl Subject<'_> {
         let doc = wording::doc(&transition.doc).filter(|_| detail > Detail::Brief);
         lines.extend(doc.map(|doc| Line::new(Tone::Aside, doc)));
         lines.extend(wording::body(machine, transition, &arrow.targets, detail));
-        let mut mark = flag(transition.span, problems, &mut lines);
-        for property in self.broken_by(arrow.transition) {
-            lines.push(Line::new(Tone::Alarm, format!("can break {}", self.title(property))));
-            mark = Some(Mark::Broken);
-        }
-        lines.dedup_by(|a, b| a.tone == Tone::Alarm && a == b);
+        let mark = self.flag_transition(arrow.transition, problems, &mut lines);
         let actor = match transition.after {
             Some(_) => Actor::Nobody,
             None if transition.roles.contains(&RoleId::AGENT) => Actor::Agent,
@@ -121,6 +127,22 @@ impl Subject<'_> {
         };
         let item = Some(key("transition", &transition.name));
         Edge { from, to: arrow.to.map_or(from, StateId::index), item, lines, actor, mark }
+    }
+
+    /// Adds a line for each problem of the transition, and each property that it is known to break.
+    pub(crate) fn flag_transition(
+        &self,
+        id: TransitionId,
+        problems: &[Problem],
+        lines: &mut Vec<Line>,
+    ) -> Option<Mark> {
+        let mut mark = flag(self.machine[id].span, problems, lines);
+        for property in self.broken_by(id) {
+            lines.push(Line::new(Tone::Alarm, format!("can break {}", self.title(property))));
+            mark = Some(Mark::Broken);
+        }
+        lines.dedup_by(|a, b| a.tone == Tone::Alarm && a == b);
+        mark
     }
 
     fn lay_over(&self, run: &Run, arrows: &[Arrow], diagram: &mut Diagram) {

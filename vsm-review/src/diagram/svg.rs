@@ -13,7 +13,9 @@ const COLUMN_WIDTH: f64 = 7.35;
 const ROW_HEIGHT: f64 = 16.0;
 const PADDING: f64 = 9.0;
 const MARGIN: f64 = 20.0;
-const LABEL_COLUMNS: usize = 42;
+/// A label is as narrow as it can be without growing taller than `TALL_ROWS`.
+const LABEL_COLUMNS: [usize; 3] = [44, 64, 96];
+const TALL_ROWS: usize = 18;
 const HEADING_COLUMNS: usize = 96;
 const START_WIDTH: f64 = 18.0;
 const HEAD_LENGTH: f64 = 9.0;
@@ -41,8 +43,9 @@ impl Diagram {
     pub(crate) fn picture(&self, stands_alone: bool) -> Result<Markup, TooLargeError> {
         let panels = self.panels();
         let edges = self.edges.iter().enumerate().filter(|(_, edge)| edge.from != edge.to);
-        let edges: Vec<_> =
-            edges.map(|(index, edge)| (index, edge, Block::new(&edge.lines, LABEL_COLUMNS))).collect();
+        let edges: Vec<_> = edges
+            .map(|(index, edge)| (index, edge, Block::new(&edge.lines, label_columns(&edge.lines))))
+            .collect();
         let links: Vec<_> = edges
             .iter()
             .map(|(_, edge, text)| Link { from: edge.from, to: edge.to, label: text.size })
@@ -92,13 +95,17 @@ impl Diagram {
                     .iter_mut()
                     .filter(|line| line.tone == Tone::Who)
                     .for_each(|line| line.text += ", and stays");
-                loops[edge.from].push((index, Block::new(&lines, LABEL_COLUMNS)));
+                loops[edge.from].push((index, lines));
             } else {
                 [edge.from, edge.to].into_iter().for_each(|node| ends[node] += 1);
             }
         }
         let each = self.nodes.iter().zip(loops).zip(ends).map(|((node, loops), ends)| {
-            let text = Block::new(&node.lines, LABEL_COLUMNS);
+            let all = loops.iter().map(|(_, lines)| lines).chain([&node.lines]);
+            let columns = all.map(|lines| label_columns(lines)).max().unwrap_or_default();
+            let text = Block::new(&node.lines, columns);
+            let loops: Vec<_> =
+                loops.iter().map(|(index, lines)| (*index, Block::new(lines, columns))).collect();
             let widths = loops.iter().map(|(_, block)| block.size.width);
             let width = widths.fold(text.size.width, f64::max) + 2.0 * PADDING;
             let stack: f64 = loops.iter().map(|(_, block)| block.size.height + PADDING).sum();
@@ -171,6 +178,11 @@ impl Block {
             }
         }
     }
+}
+
+fn label_columns(lines: &[Line]) -> usize {
+    let [narrow, middling, wide] = LABEL_COLUMNS;
+    [narrow, middling].into_iter().find(|&width| wrap(lines, width).len() <= TALL_ROWS).unwrap_or(wide)
 }
 
 fn card(index: usize, edge: &Edge, text: &Block, place: Place) -> Markup {

@@ -1,21 +1,20 @@
 //! The effects with their contracts, and the properties with their verdicts.
 
 use maud::{Markup, html};
-use vsm_core::model::{Clause, Effect, PredicateKind, PropertyId, PropertyKind};
+use vsm_core::model::{Clause, Effect, PropertyId, PropertyKind};
 use vsm_prove::{Finding, Verdict};
 
-use super::powers::{effects_of, established_by, establishers, role_names, step};
-use super::{aside, badge, link};
-use crate::subject::Subject;
-use crate::wording::source::quote;
-use crate::wording::{self, Detail, counted, either};
+use super::powers::{effects_of, established_by, establishers, role_names};
+use super::{aside, badge, condition, link};
+use crate::subject::{Problem, Subject};
+use crate::wording::{self, Detail, counted};
 
 impl Subject<'_> {
     pub(super) fn effects(&self) -> Markup {
-        let machine = self.machine;
+        let (machine, problems) = (self.machine, self.all_problems());
         html! {
             @if machine.effects.is_empty() { p { "This machine has no effects: it changes nothing outside itself." } }
-            @for effect in &machine.effects { (self.effect(effect)) }
+            @for effect in &machine.effects { (self.effect(effect, &problems)) }
             @if !machine.props.is_empty() {
                 h3 { "Facts that only a step can establish" }
                 ul.plain {
@@ -35,11 +34,11 @@ impl Subject<'_> {
         }
     }
 
-    fn effect(&self, effect: &Effect) -> Markup {
+    fn effect(&self, effect: &Effect, problems: &[Problem]) -> Markup {
         let machine = self.machine;
         let parameters = effect.parameters.iter().map(|each| wording::field(&each.field, Detail::Full));
         let causes =
-            machine.transitions.iter().filter(|each| effects_of(machine, each).contains(&effect.name));
+            machine.transition_ids().filter(|&id| effects_of(machine, &machine[id]).contains(&effect.name));
         let causes: Vec<_> = causes.collect();
         html! {
             article.box {
@@ -51,11 +50,11 @@ impl Subject<'_> {
                     @for clause in &effect.clauses {
                         li {
                             @match clause {
-                                Clause::Require { condition, .. } => {
-                                    (badge("guard")) " Refused unless " code { (quote(machine, condition.span)) }
+                                Clause::Require { condition: guard, .. } => {
+                                    (badge("guard")) " Refused unless " (condition(machine, guard.span))
                                 }
                                 Clause::Needs(claim) | Clause::Spends(_, claim) => {
-                                    (self.verdict_badge(claim.property)) " Needs " code { (quote(machine, claim.condition.span)) }
+                                    (self.verdict_badge(claim.property)) " Needs " (condition(machine, claim.condition.span))
                                     @if let Clause::Spends(prop, _) = clause { ", and uses up " (link("prop", &machine[*prop].name)) }
                                 }
                             }
@@ -65,7 +64,8 @@ impl Subject<'_> {
                 h4 { "Who can cause it" }
                 @if causes.is_empty() { p { "Nobody: no step runs it." } }
                 ul.plain.causes {
-                    @for transition in causes {
+                    @for id in causes {
+                        @let transition = &machine[id];
                         li {
                             strong {
                                 @match transition.after {
@@ -73,7 +73,7 @@ impl Subject<'_> {
                                     None => (role_names(machine, &transition.roles)),
                                 }
                             }
-                            ", with " (step(machine, transition))
+                            ", with " (self.step(id, problems))
                         }
                     }
                 }
@@ -97,7 +97,7 @@ impl Subject<'_> {
                             @if let Some((report, finding)) = self.report.zip(finding) {
                                 @match finding {
                                     // How far the search got depends on the clock, and the page must not.
-                                    Finding::Unknown(_) => "no proof or counterexample was found in time",
+                                    Finding::Unknown(_) => "no proof or counterexample was found within the limit",
                                     Finding::Unreachable(_) => { "no run gets there, " (report.method(finding)) }
                                     _ => (report.method(finding)),
                                 }
@@ -113,7 +113,7 @@ impl Subject<'_> {
                 @if !trivial.is_empty() {
                     li {
                         (badge("proved"))
-                        div { strong { (counted(trivial.len(), "range property", "range properties")) } div { "Their values fit their types." } }
+                        div { strong { (counted(trivial.len(), "range property", "range properties")) } div { "their values fit their types" } }
                         div.faint { "by simplification" }
                     }
                 }
@@ -130,24 +130,13 @@ impl Subject<'_> {
         let Some(predicate) = machine.predicates.iter().find(|each| each.property == id) else {
             return html! {
                 @match property.kind {
-                    PropertyKind::Range => "Every value fits its type, every index exists, and no divisor is zero.",
-                    _ => { "Whenever a run gets there, " code { (quote(machine, property.span)) } }
+                    PropertyKind::Range => "every value fits its type, every index exists, and no divisor is zero",
+                    _ => { "whenever a run gets there, " (condition(machine, property.span)) }
                 }
             };
         };
-        let states = predicate
-            .states
-            .as_ref()
-            .map(|all| either(all.iter().map(|&state| machine[state].name.as_str())));
         html! {
-            @match predicate.kind {
-                PredicateKind::Reachable => "Some run gets to a point",
-                PredicateKind::Always => "Always",
-                PredicateKind::EveryTransition => "After every step",
-            }
-            @if let Some(states) = states { " in " (states) }
-            @if predicate.kind == PredicateKind::Reachable { " where " } @else { ", " }
-            code { (quote(machine, predicate.condition.span)) } (aside(&predicate.doc))
+            (wording::occasion(machine, predicate)) ", " (condition(machine, predicate.condition.span)) (aside(&predicate.doc))
         }
     }
 }

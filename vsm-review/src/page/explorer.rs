@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 
+use super::prose;
 use crate::arrows::{Arrow, arrow_of, arrows};
 use crate::run::{Run, RunStep};
 use crate::subject::Subject;
@@ -92,7 +93,7 @@ fn particulars(step: &RunStep, before: Option<&RunStep>) -> Markup {
     html! {
         @for answer in &step.answers { p.faint { (answer) } }
         @if step.outcome != "ok" {
-            p.why { (step.outcome) @if let Some(message) = &step.message { ": " (message) } }
+            p.why { (step.outcome) @if let Some(message) = &step.message { ": " (prose(message)) } }
         }
         @if let Some(state) = &step.to {
             p { (if step.outcome == "fault" { "It would end in " } else { "Now in " }) strong { (state) } }

@@ -6,12 +6,13 @@ mod listing;
 mod powers;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use vsm_core::Json;
+use vsm_core::model::PropertyKind;
 use vsm_core::show::visible;
+use vsm_core::{Json, Machine, Span};
 
 use crate::diagram;
 use crate::subject::Subject;
-use crate::wording::source::key;
+use crate::wording::source::{Kind, key, quote, tokens};
 use crate::wording::{self, Detail, Line, counted};
 
 const STYLE: &str = include_str!("page.css");
@@ -20,13 +21,16 @@ const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 
 /// How to read the conditions, which are shown as they are written.
-const SIGNS: [(&str, &str); 9] = [
+const SIGNS: [(&str, &str); 12] = [
     ("a && b", "a and b"),
     ("a || b", "a or b, or both"),
     ("!a", "not a"),
     ("a ==> b", "if a, then b"),
     ("==  !=", "equals, differs from"),
     ("1..=9", "from 1 to 9"),
+    ("x += n", "x grows by n"),
+    ("Some(x), None", "there is one, called x; there is none"),
+    ("xs.all(|x| …)", "it holds for each x in xs; likewise any, count and filter"),
     ("at(S)", "the workflow is in the state S"),
     ("old(x)", "x as it was before the step"),
     ("confirmed()", "the person has said yes to this very step"),
@@ -86,12 +90,14 @@ impl Subject<'_> {
     fn standing(&self) -> Markup {
         let all = counted(self.machine.properties.len(), "property", "properties");
         let problems = self.all_problems();
+        let states_rules = self.machine.properties.iter().any(|each| each.kind != PropertyKind::Range);
         html! {
             p {
                 @match self.verdict() {
+                    "proved" if !states_rules => { "It states no rule of its own. All that is proved is that values fit their types." }
                     "proved" => { "Proved for runs of any length, whatever the agent does: " (all) "." }
                     "refuted" => { "A property is false, so this machine cannot be served." }
-                    "unknown" => { "A property is neither proved nor refuted. It is still checked at each step." }
+                    "unknown" => { "A property is neither proved nor refuted. A step that would break it is still stopped." }
                     "invalid" => { "Its graph has errors, so nothing is proved and it cannot be served." }
                     _ => { "No proof was attempted." }
                 }
@@ -180,10 +186,37 @@ fn lines(text: &str) -> String {
     text.replace('\t', "    ").split('\n').map(visible).collect::<Vec<_>>().join("\n")
 }
 
-fn outline(lines: &[Line]) -> Markup {
+fn condition(machine: &Machine, span: Span) -> Markup {
+    html! { code { (linked(machine, &quote(machine, span))) } }
+}
+
+/// A condition in which functions and queries lead to their declarations, since it means little without them.
+fn linked(machine: &Machine, text: &str) -> Markup {
+    let all: Vec<_> = tokens(text).collect();
+    let keyword = |index: usize| {
+        let name = all[index].text;
+        // An effect may share a query's name, and a method a function's.
+        let is_other = text[..all[index].start].ends_with('.') || &text[..all[index].start] == "runs ";
+        match all[index].kind == Kind::Word && all.get(index + 1)?.text == "(" && !is_other {
+            true if machine.functions.iter().any(|each| each.name == name) => Some("fn"),
+            true if machine.queries.iter().any(|each| each.name == name) => Some("query"),
+            _ => None,
+        }
+    };
+    html! {
+        @for (index, token) in all.iter().enumerate() {
+            @match keyword(index) {
+                Some(keyword) => a href={"#" (key(keyword, token.text))} { (token.text) },
+                None => (token.text),
+            }
+        }
+    }
+}
+
+fn outline(machine: &Machine, lines: &[Line]) -> Markup {
     html! {
         @if !lines.is_empty() {
-            ul.outline { @for line in lines { li class=(line.tone.class()) style={"margin-left:" (2 * line.depth) "ch"} { (line.text) } } }
+            ul.outline { @for line in lines { li class=(line.tone.class()) style={"margin-left:" (2 * line.depth) "ch"} { (linked(machine, &line.text)) } } }
         }
     }
 }

@@ -1,117 +1,179 @@
 //! What the agent can and cannot do, in sentences.
 
-use maud::{Markup, html};
-use vsm_core::Machine;
-use vsm_core::model::{PredicateKind, Prop, RoleId, StmtKind, Target, Transition};
-use vsm_prove::Verdict;
+use std::collections::{BTreeSet, HashSet};
 
-use super::{aside, link, outline, signs};
+use maud::{Markup, html};
+use vsm_core::model::{Clause, Effect, Prop, RoleId, StmtKind, Target, Transition, TransitionId};
+use vsm_core::{Machine, Span};
+use vsm_prove::Finding;
+
+use super::{aside, condition, link, linked, outline, signs};
 use crate::json::gather;
-use crate::subject::Subject;
+use crate::subject::{Problem, Subject};
 use crate::wording::source::quote;
 use crate::wording::{self, Detail, Line, Tone, either};
 
 impl Subject<'_> {
     pub(super) fn powers(&self) -> Markup {
-        let machine = self.machine;
-        let (own, others): (Vec<_>, Vec<_>) = machine.transitions.iter().partition(|each| is_agents(each));
+        let (machine, problems) = (self.machine, self.all_problems());
+        let (own, others): (Vec<_>, Vec<_>) =
+            machine.transition_ids().partition(|&id| is_agents(&machine[id]));
         html! {
+            p.faint {
+                "The workflow is always in one state. The agent acts by asking for a step, and any request \
+                that is not listed under “It can” is refused and changes nothing. An effect is an action on the \
+                world. Tools that the agent has from elsewhere are not covered."
+            }
+            (signs())
             div.columns {
                 div #can {
                     h3 { "It can" }
                     @if own.is_empty() { p { "Take no step at all." } }
-                    ul.plain { @for transition in &own { li { (step(machine, transition)) } } }
+                    ul.plain {
+                        @for &id in &own { li { (self.step(id, &problems)) } }
+                        (self.openings())
+                    }
                 }
                 div #cannot {
                     h3 { "It cannot" }
                     ul.plain {
-                        @for transition in others {
+                        @for transition in others.into_iter().map(|id| &machine[id]) {
                             li {
                                 "Take the step " (link("transition", &transition.name)) ": "
                                 @match transition.after {
                                     Some(_) => { "a timer does, " (wording::who(machine, transition)) }
                                     None => { "only " (role_names(machine, &transition.roles)) " can" }
                                 }
-                                "." (aside(&transition.doc))
+                                "."
+                                @if transition.roles.contains(&RoleId::USER) { " The agent can have them asked." }
+                                (aside(&transition.doc))
                             }
                         }
-                        (self.limits(&own))
+                        (self.limits())
                     }
-                    (signs())
                 }
             }
         }
     }
 
-    fn limits(&self, own: &[&Transition]) -> Markup {
+    /// What the agent can bring about that no single step of its own shows.
+    fn openings(&self) -> Markup {
         let machine = self.machine;
-        let runs = |transition: &&Transition| effects_of(machine, transition);
-        let caused: Vec<_> = own.iter().flat_map(runs).collect();
-        let caused = machine
+        let timers = machine.transitions.iter().filter(|each| each.after.is_some());
+        let keys = keys(machine);
+        html! {
+            @for timer in timers {
+                @for effect in effects_of(machine, timer) {
+                    li.caution {
+                        "Wait: the timer " (link("transition", &timer.name)) " runs " (link("effect", &effect)) " "
+                        (wording::who(machine, timer)) " in " (sources(machine, timer)) ", with nobody asked."
+                    }
+                }
+            }
+            @if is_agents(&machine[TransitionId::START]) {
+                li.caution {
+                    @if keys.is_empty() { "Start afresh as often as it likes" }
+                    @else { "Start a separate workflow for each " code { (keys) } }
+                    ": every limit here holds within one workflow."
+                }
+            }
+        }
+    }
+
+    fn limits(&self) -> Markup {
+        let machine = self.machine;
+        let own = machine.transitions.iter().filter(|each| is_agents(each));
+        let caused: HashSet<_> = own.flat_map(|transition| effects_of(machine, transition)).collect();
+        let caused: Vec<_> = machine
             .effects
             .iter()
-            .map(|effect| effect.name.as_str())
-            .filter(|name| caused.iter().any(|each| each == name));
-        let caused: Vec<_> = caused.collect();
+            .filter(|each| caused.contains(&each.name))
+            .map(|each| each.name.as_str())
+            .collect();
         let finals: Vec<_> =
             machine.states.iter().filter(|state| state.is_final).map(|state| state.name.as_str()).collect();
-        let keys = machine.variables.iter().filter(|variable| variable.is_key);
-        let keys: Vec<_> = keys.map(|variable| variable.field.name.as_str()).collect();
         let data = machine.variables.iter().map(|variable| &variable.field);
         let data = data.chain(machine.states.iter().flat_map(|state| &state.fields).map(|each| &each.field));
-        let mut hidden: Vec<_> =
+        let hidden: BTreeSet<_> =
             data.filter(|field| field.is_hidden).map(|field| field.name.as_str()).collect();
-        hidden.sort_unstable();
-        hidden.dedup();
-        let is_revealed = self.problems.iter().any(|problem| problem.code == "reveals_hidden");
+        let keys = keys(machine);
         html! {
             @for prop in &machine.props {
                 @let steps = establishers(machine, prop);
                 @if !steps.iter().any(|step| is_agents(step)) {
-                    li { "Establish " (link("prop", &prop.name)) ": " (established_by(machine, &steps)) (aside(&prop.doc)) }
+                    li { "Establish the fact " (link("prop", &prop.name)) ": " (established_by(machine, &steps)) (aside(&prop.doc)) }
                 }
             }
             li {
-                @if caused.is_empty() { "Run any effect on the world by a step of its own." }
-                @else { "Run any effect on the world but " code { (either(caused)) } " by a step of its own." }
+                "Run any effect by a step of its own"
+                @for (index, name) in caused.into_iter().enumerate() {
+                    (if index == 0 { ", other than " } else { ", " }) (link("effect", name))
+                }
+                "."
             }
-            @for predicate in machine.predicates.iter().filter(|each| each.kind != PredicateKind::Reachable) {
-                @if self.finding(predicate.property).is_some_and(|finding| finding.verdict() == Verdict::Proved) {
+            @for effect in &machine.effects {
+                @let needs: Vec<_> = self.proved_needs(effect).collect();
+                @if !needs.is_empty() {
                     li {
-                        "Break " (link("invariant", &predicate.name))
-                        @if let Some(states) = &predicate.states { " in " (either(states.iter().map(|&state| machine[state].name.as_str()))) }
-                        ": " code { (quote(machine, predicate.condition.span)) } "." (aside(&predicate.doc))
+                        "Have " (link("effect", &effect.name)) " run, by anyone, unless"
+                        ul.outline { @for span in needs { li { (linked(machine, &quote(machine, span))) } } }
                     }
+                }
+            }
+            @for invariant in self.proved_invariants() {
+                li {
+                    "Break the rule " (link("invariant", &invariant.name)) ": " (wording::occasion(machine, invariant)) ", "
+                    (condition(machine, invariant.condition.span)) "." (aside(&invariant.doc))
                 }
             }
             @if !finals.is_empty() { li { "Take any step once the workflow is " (either(finals)) "." } }
             @if !hidden.is_empty() {
-                li {
-                    "Read " code { (either(hidden)) } " in the data."
-                    @if is_revealed { strong { " A message or reply reveals some of it." } }
-                }
+                li { "Read " code { (either(hidden)) } " directly. A reply, message or refusal may still give it away." }
             }
             @if !keys.is_empty() {
-                li { "Start afresh with the same " code { (keys.join(" and ")) } ": it gets the workflow that it already has." }
-            } @else if is_agents(&machine.transitions[0]) {
-                li.caution { "It " strong { "can" } " start afresh as often as it likes: each limit here holds within one instance." }
+                li { "Start afresh with the same " code { (keys) } ": there is one workflow for each." }
             }
+        }
+    }
+
+    fn proved_needs(&self, effect: &Effect) -> impl Iterator<Item = Span> {
+        effect.clauses.iter().filter_map(|clause| match clause {
+            Clause::Needs(claim) | Clause::Spends(_, claim) => {
+                matches!(self.finding(claim.property)?, Finding::Holds(_)).then_some(claim.condition.span)
+            }
+            Clause::Require { .. } => None,
+        })
+    }
+
+    /// A step with where it leads, all that it checks and does on each way, and what is wrong with it.
+    pub(super) fn step(&self, id: TransitionId, problems: &[Problem]) -> Markup {
+        let (machine, transition) = (self.machine, &self.machine[id]);
+        let to = either(transition.targets.iter().map(|&target| target_name(machine, target)));
+        let chosen = transition.parameters.iter().map(|each| wording::field(&each.field, Detail::Full));
+        let chosen = chosen.collect::<Vec<_>>().join(", ");
+        let mut lines =
+            Vec::from_iter((!chosen.is_empty()).then(|| Line::new(Tone::Plain, format!("chooses {chosen}"))));
+        lines.extend(ways(machine, transition));
+        self.flag_transition(id, problems, &mut lines);
+        html! {
+            (link("transition", &transition.name))
+            @if id != TransitionId::START { " from " (sources(machine, transition)) "," }
+            " to " (to) "." (aside(&transition.doc))
+            (outline(machine, &lines))
         }
     }
 }
 
-/// A step with where it leads, and all that it checks and does on each way.
-pub fn step(machine: &Machine, transition: &Transition) -> Markup {
-    let from = match &transition.sources[..] {
-        _ if transition.from_any => " from any state that is not final,".to_owned(),
-        [] => String::new(),
-        sources => format!(" from {},", either(sources.iter().map(|&state| machine[state].name.as_str()))),
-    };
-    let to = either(transition.targets.iter().map(|&target| target_name(machine, target)));
-    html! {
-        (link("transition", &transition.name)) (from) " to " (to) "." (aside(&transition.doc))
-        (outline(&ways(machine, transition)))
+fn sources(machine: &Machine, transition: &Transition) -> String {
+    match transition.from_any {
+        true => "any state that is not final".to_owned(),
+        false => either(transition.sources.iter().map(|&state| machine[state].name.as_str())),
     }
+}
+
+fn keys(machine: &Machine) -> String {
+    let keys = machine.variables.iter().filter(|variable| variable.is_key);
+    keys.map(|variable| variable.field.name.as_str()).collect::<Vec<_>>().join(" and ")
 }
 
 /// What all the ways through a transition begin with, then the rest of each under its target.
@@ -167,7 +229,7 @@ pub fn establishers<'m>(machine: &'m Machine, prop: &Prop) -> Vec<&'m Transition
 
 pub fn established_by(machine: &Machine, steps: &[&Transition]) -> Markup {
     html! {
-        @if steps.is_empty() { "no step does" } @else { "that takes " }
+        @if steps.is_empty() { "no step does" } @else { "only the step " }
         @for (index, step) in steps.iter().enumerate() {
             @if index > 0 { ", or " }
             (link("transition", &step.name)) " " (wording::who(machine, step))

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use vsm_core::Machine;
 use vsm_core::model::{
-    Arm, Catch, Change, Clause, Comparison, EffectId, Expr, ExprKind, Pattern, Root, Stmt, StmtKind, Target,
-    Transition,
+    Arm, Catch, Change, Clause, Comparison, EffectId, Expr, ExprKind, LocalId, Pattern, Root, Stmt, StmtKind,
+    Target, Transition,
 };
 use vsm_core::show::literal;
 
@@ -20,6 +20,12 @@ struct Outline<'m> {
     depth: usize,
     /// A line with a name gives that name a value. It is left out unless a later line uses the name.
     lines: Vec<(Line, Option<String>)>,
+    /// The names whose values a `goto` carries into a state.
+    carried: HashSet<String>,
+    /// Where the compiler keeps the last effect's result, until a `let` names it.
+    result: Option<LocalId>,
+    /// The names given to the results of effects.
+    results: Vec<&'m str>,
 }
 
 /// One branch of an `if`, a `match` or a `catch`.
@@ -31,7 +37,8 @@ struct Branch<'m> {
 
 /// Only the paths that end at one of `targets` are told.
 pub fn body(machine: &Machine, transition: &Transition, targets: &[Target], detail: Detail) -> Vec<Line> {
-    let mut outline = Outline { machine, targets, detail, depth: 0, lines: Vec::new() };
+    let (lines, carried, results) = Default::default();
+    let mut outline = Outline { machine, targets, detail, depth: 0, lines, carried, result: None, results };
     for parameter in &transition.parameters {
         if let Some(choices) = &parameter.choices {
             outline.say(format!("only if {} is in {}", parameter.field.name, quote(machine, choices.span)));
@@ -84,7 +91,13 @@ impl<'m> Outline<'m> {
         match &stmt.kind {
             StmtKind::Let(local, value) => {
                 let name = &machine[*local].name;
-                self.define(name, format!("takes {name} = {}", quoted(value)));
+                let mut is_result = false;
+                value.walk(&mut |part| {
+                    is_result |= matches!(part.kind, ExprKind::Local(id) if Some(id) == self.result)
+                });
+                self.results.extend(is_result.then_some(name.as_str()));
+                let what = if is_result { "the result of " } else { "" };
+                self.define(name, format!("takes {name} = {what}{}", quoted(value)));
             }
             StmtKind::Require { condition, .. } => self.say(format!("only if {}", quoted(condition))),
             StmtKind::LetElse { pattern: wanted, value, .. } => {
@@ -92,16 +105,19 @@ impl<'m> Outline<'m> {
             }
             StmtKind::Change(place, change) => {
                 let written = quote(machine, stmt.span);
-                let name = match place.root {
-                    Root::Variable(id) => machine[id].field.name.as_str(),
-                    _ => names(&written).next().unwrap_or_default(),
-                };
                 let verb = if matches!(change, Change::Assign(_)) { "sets" } else { "does" };
-                self.define(name, format!("{verb} {written}"));
+                let text = format!("{verb} {written}");
+                match place.root {
+                    Root::Local(local) => self.define(&machine[local].name, text),
+                    Root::Variable(_) | Root::Field(_) => self.say(text),
+                }
             }
             StmtKind::If(condition, then, otherwise) => {
                 let otherwise = Branch { condition: negated(machine, condition), block: otherwise };
-                self.branches(vec![Branch { condition: quoted(condition), block: then }, otherwise], goes_on);
+                self.branches(
+                    vec![Branch { condition: affirmed(machine, condition), block: then }, otherwise],
+                    goes_on,
+                );
             }
             StmtKind::Match(subject, arms) => self.branches(self.arms(subject, arms), goes_on),
             StmtKind::For(local, collection, body) => {
@@ -116,17 +132,41 @@ impl<'m> Outline<'m> {
             StmtKind::Confirm(text) => {
                 self.say(format!("only if the person confirms \"{}\"", template(machine, text)));
             }
-            StmtKind::Run { effect, arguments, catch, .. } => {
-                self.run(*effect, arguments, catch.as_ref(), goes_on)
+            StmtKind::Run { effect, arguments, result, catch } => {
+                self.result = *result;
+                self.run(*effect, arguments, catch.as_ref(), goes_on);
             }
-            StmtKind::Reply(value) if self.detail == Detail::Full => {
-                self.say(format!("replies {}", quoted(value)))
+            StmtKind::Reply(value) => {
+                let written = quoted(value);
+                if self.detail == Detail::Full || !self.results.contains(&written.as_str()) {
+                    self.say(format!("replies {written}"));
+                }
             }
             StmtKind::Assert(claim) if self.detail == Detail::Full => {
                 self.say(format!("asserts {}", quoted(&claim.condition)));
             }
-            StmtKind::Goto(..) if self.depth > 0 => self.say("ends here".to_owned()),
-            StmtKind::Reply(_) | StmtKind::Assert(_) | StmtKind::Goto(..) => {}
+            StmtKind::Assert(_) => {}
+            StmtKind::Goto(target, values) => self.goto(*target, values),
+        }
+    }
+
+    fn goto(&mut self, target: Target, values: &[Expr]) {
+        if let Target::State(state) = target {
+            let state = &self.machine[state];
+            for (field, value) in state.fields.iter().map(|each| &each.field).zip(values) {
+                let (name, written) = (&field.name, quote(self.machine, value.span));
+                // The value of a field that is left out has the target's place in the text.
+                match &value.kind {
+                    ExprKind::Literal(value) => {
+                        self.say(format!("sets {name} = {}", literal(value, &field.ty)))
+                    }
+                    _ if written == *name || written == state.name => self.carried.extend([name.clone()]),
+                    _ => self.say(format!("sets {name} = {written}")),
+                }
+            }
+        }
+        if self.depth > 0 {
+            self.say("ends here".to_owned());
         }
     }
 
@@ -138,10 +178,12 @@ impl<'m> Outline<'m> {
             let wanted = pattern(self.machine, &arm.pattern, &subject.ty);
             let guard = arm.guard.as_ref().map(|guard| format!(" and {}", quote(self.machine, guard.span)));
             let guard = guard.unwrap_or_default();
-            let but = format!("not {}", earlier.join(", nor "));
+            let but = || format!("not {}", earlier.join(", nor "));
             let condition = match arm.pattern {
-                Pattern::Any if !earlier.is_empty() => format!("{name} is {but}{guard}"),
-                _ if may_overlap && !earlier.is_empty() => format!("{name} is {wanted}{guard}, but {but}"),
+                Pattern::Any if !earlier.is_empty() => format!("{name} is {}{guard}", but()),
+                _ if may_overlap && !earlier.is_empty() => {
+                    format!("{name} is {wanted}{guard}, but {}", but())
+                }
                 _ => format!("{name} is {wanted}{guard}"),
             };
             earlier.push(if guard.is_empty() { wanted } else { format!("({wanted}{guard})") });
@@ -227,7 +269,7 @@ impl<'m> Outline<'m> {
 
     /// Leaves out what the reader does not need, and adds the values of the constants.
     fn finish(self) -> Vec<Line> {
-        let (mut kept, mut used): (Vec<Line>, HashSet<String>) = Default::default();
+        let (mut kept, mut used) = (Vec::<Line>::new(), self.carried);
         for (line, defines) in self.lines.into_iter().rev() {
             let next_depth = kept.last().map(|next| next.depth);
             let is_empty_heading =
@@ -253,12 +295,25 @@ impl<'m> Outline<'m> {
     }
 }
 
+/// A condition as written, but that a lone `!` is spelt out.
+fn affirmed(machine: &Machine, condition: &Expr) -> String {
+    match &condition.kind {
+        ExprKind::Not(inner) => negated(machine, inner),
+        _ => quote(machine, condition.span),
+    }
+}
+
 /// The opposite of a condition, without a double negative.
 fn negated(machine: &Machine, condition: &Expr) -> String {
     let written = quote(machine, condition.span);
+    let brackets = |text: &str| text.matches(['(', ')']).count();
+    let brackets_in = |operand: &Expr| brackets(&quote(machine, operand.span));
     match &condition.kind {
         ExprKind::Not(inner) => quote(machine, inner.span),
-        ExprKind::Compare(comparison, left, right) => {
+        // An operand's place in the text may leave out its brackets.
+        ExprKind::Compare(comparison, left, right)
+            if brackets(&written) == brackets_in(left) + brackets_in(right) =>
+        {
             let opposite = match comparison {
                 Comparison::Equal => "!=",
                 Comparison::NotEqual => "==",

@@ -7,7 +7,7 @@ pub mod source;
 pub use body::body;
 use source::quote;
 use vsm_core::Machine;
-use vsm_core::model::{Template, TemplatePart, Transition};
+use vsm_core::model::{Predicate, PredicateKind, Template, TemplatePart, Transition};
 use vsm_core::show::{alternatives, visible};
 use vsm_core::time::format_duration;
 use vsm_core::types::Field;
@@ -19,10 +19,10 @@ const DAY: i64 = 86_400_000;
 pub enum Detail {
     /// Names, roles, timers and effects.
     Brief,
-    /// Also documentation, parameters, guards, confirmations, contracts and props.
+    /// Also documentation, parameters, guards, confirmations, contracts, props, updates and replies.
     #[default]
     Standard,
-    /// Also types, and every update, assertion and reply.
+    /// Also types, assertions and every local value.
     Full,
 }
 
@@ -110,6 +110,22 @@ pub fn template(machine: &Machine, template: &Template) -> String {
         TemplatePart::Value(expr) => format!("{{{}}}", quote(machine, expr.span)),
     });
     each.collect()
+}
+
+/// When an `invariant` or `reachable` claims its condition: `always in Open`.
+pub fn occasion(machine: &Machine, predicate: &Predicate) -> String {
+    let when = match predicate.kind {
+        PredicateKind::Reachable => "at some point of some run",
+        PredicateKind::Always => "always",
+        PredicateKind::EveryTransition => "after every step",
+    };
+    let word = if predicate.kind == PredicateKind::EveryTransition { "into" } else { "in" };
+    match &predicate.states {
+        Some(all) => {
+            format!("{when} {word} {}", either(all.iter().map(|&state| machine[state].name.as_str())))
+        }
+        None => when.to_owned(),
+    }
 }
 
 /// `a, b or c`.

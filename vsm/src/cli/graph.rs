@@ -18,6 +18,8 @@ use super::{Failure, load, output};
 /// Unless they are set otherwise, Mermaid draws no more than this.
 const MERMAID_CHARACTERS: usize = 50_000;
 const MERMAID_EDGES: usize = 500;
+/// JSON has an edge for each source and target, so a short file can ask for millions.
+const JSON_EDGES: usize = 100_000;
 
 /// Export a machine for review: its state graph, its types, or a page with everything.
 #[derive(clap::Args)]
@@ -69,10 +71,10 @@ enum Format {
 enum Detail {
     /// Names, roles, timers and effects
     Brief,
-    /// Also documentation, parameters, guards, confirmations, contracts and props
+    /// Also documentation, parameters, guards, confirmations, contracts, props, updates and replies
     #[default]
     Standard,
-    /// Also types, and every update, assertion and reply
+    /// Also types, assertions and every local value
     Full,
 }
 
@@ -133,7 +135,14 @@ fn export(subject: &Subject<'_>, arguments: &Arguments) -> Result<String, Failur
             .svg()
             .map_err(|error| Failure::new(error).help("have Graphviz draw it: `--format dot | dot -Tsvg`"))?,
         Format::Json if arguments.types => format!("{:#}\n", vsm_review::types_json(subject.machine)),
-        Format::Json => format!("{:#}\n", subject.json(detail)),
+        Format::Json => {
+            let each = subject.machine.transitions.iter().map(|each| each.sources.len() * each.targets.len());
+            if each.sum::<usize>() > JSON_EDGES {
+                return Err(Failure::new(format!("the graph has more than {JSON_EDGES} edges"))
+                    .help("`--format dot` writes a transition from many states once"));
+            }
+            format!("{:#}\n", subject.json(detail))
+        }
         Format::Html => subject.page(detail, tools(subject.machine).as_deref().map_err(String::as_str)),
     })
 }

@@ -7,6 +7,7 @@ mod check;
 mod desk;
 mod driving;
 mod explore;
+mod graph;
 mod http;
 mod journal_as_test;
 mod manual;

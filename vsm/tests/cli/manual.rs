@@ -25,6 +25,13 @@ fn the_readme_machine_has_its_bug_and_its_cure() {
 }
 
 #[test]
+fn the_readme_graph_is_that_of_its_machine() {
+    let (page, folder) = (read("README.md"), tempfile::tempdir().unwrap());
+    std::fs::write(folder.path().join("payout.vsm"), blocks(&page, "vsm")[0]).unwrap();
+    assert_eq!(vsm_in(folder.path(), &["graph", "payout.vsm"], "").stdout, blocks(&page, "mermaid")[0]);
+}
+
+#[test]
 fn the_pages_show_real_output() {
     for page in ["docs/proving.md", "docs/scripts.md"].map(read) {
         blocks(&page, "console").into_iter().for_each(|block| run(block, root()));
