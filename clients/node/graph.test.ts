@@ -66,9 +66,9 @@ const HOSTILE_TEXTS = [
   `runs click(href: "https://example.com/?a=1&b=2")`,
   `establishes Strict("[*] --> end")`,
   `</script><script>window.injected = 1</script>`,
-  `End %%{init: {"theme": "forest"}}%% fa:fa-user`,
-  "Default - 1. # not a heading, direction LR",
-  "Заказ שלום مرحبا สวัสดี नमस्ते 🙂 and a_b_c __d__ www.example.com",
+  `End “%%{init: {"theme": "forest"}}%% fa:fa-user`,
+  "Default “- 1. # not a heading, direction LR",
+  "Заказ “שלום مرحبا สวัสดี नमस्ते 🙂 and a_b_c __d__ www.example.com",
   "確認(数量) by agent only if 数量 > 1",
   ...["end(default)", "default", "direction", "_x_", "first_loop", "second_loop"].map(
     (name) => `${name} by agent`,
@@ -110,7 +110,7 @@ test("Mermaid and Graphviz draw a node for each state and an arrow for each step
   const dot = await RENDERERS.Graphviz(t, [HOSTILE]);
   assert.deepEqual(await counts(dot, "g.node", "g.edge"), [states.length + 1, edges.length]);
   const page = await RENDERERS.Mermaid(t, [HOSTILE]);
-  assert.deepEqual(await counts(page, "g.node", "path.transition"), [states.length + 2, edges.length]);
+  assert.deepEqual(await counts(page, "g.node", "g.transition"), [states.length + 2, edges.length]);
 });
 
 for (const [name, file] of Object.entries(SPECIMENS)) {

@@ -91,7 +91,7 @@ test("it says who can do what", async (t) => {
   assert.match(cannot, /Take the step approve: only manager can\./);
   assert.match(
     cannot,
-    /Have send_refund run, by anyone, unless .* refunded \+ sum <= AUTO_LIMIT \|\| Approval\(sum\)/,
+    /Have send_refund run, .* all of these hold: .* refunded \+ sum <= AUTO_LIMIT \|\| Approval\(sum\)/,
   );
   assert.match(await text(page, ".causes"), /^the agent, with pay from Approved, to Open\./);
   assert.deepEqual(await page.locator(".contract .badge").allInnerTexts(), ["proved", "proved", "proved"]);

@@ -108,6 +108,11 @@ impl Diagram {
 
     fn classes(&self, ids: &[String]) -> Vec<String> {
         let mut rows = Vec::new();
+        if self.notice().is_some() {
+            // Without this it would look like a state.
+            rows.push("classDef memo fill:#fff8c5,stroke:none,color:#1c2128".to_owned());
+            rows.push("class notice memo".to_owned());
+        }
         for mark in Mark::ALL {
             let marked = self.nodes.iter().zip(ids).filter(|(node, _)| node.mark == Some(mark));
             let marked: Vec<_> = marked.map(|(_, id)| format!("class {id} {}", mark.class())).collect();
@@ -161,7 +166,7 @@ fn escape(text: &str) -> String {
             '_' => before.is_some_and(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric),
             // These could begin a list or a rule.
             '-' | '+' | '=' | '.' | ')' => !text[..at].chars().all(|c| c.is_ascii_digit()),
-            ' ' | ',' | '(' | '/' | '?' | '!' | '\'' | '…' => true,
+            ' ' | ',' | '(' | '/' | '?' | '!' | '\'' | '…' | '“' | '”' => true,
             _ => c.is_alphanumeric() && c != '\u{fb02}',
         };
         if is_plain {

@@ -1,7 +1,7 @@
 //! The state graph, with its problems and a run laid over it.
 
 use vsm_core::Span;
-use vsm_core::model::{RoleId, StateId, TransitionId};
+use vsm_core::model::{PropertyId, PropertyKind, RoleId, StateId, TransitionId};
 use vsm_prove::Verdict;
 
 use super::{Actor, Diagram, Edge, Mark, Node, Shape, id_of};
@@ -65,7 +65,7 @@ impl Subject<'_> {
             .map(|each| {
                 let verdict = each.finding.verdict();
                 let tone = if verdict == Verdict::Refuted { Tone::Alarm } else { Tone::Warning };
-                Line::new(tone, format!("{}: {}", verdict.as_str(), self.title(each.property)))
+                Line::new(tone, format!("{}: {}", verdict.as_str(), self.rule(each.property)))
             })
             .collect();
         faults.dedup();
@@ -95,7 +95,7 @@ impl Subject<'_> {
         let state = &self.machine[id];
         let mut lines = vec![Line::new(Tone::Title, &state.name)];
         if detail > Detail::Brief {
-            lines.extend(wording::doc(&state.doc).map(|doc| Line::new(Tone::Aside, doc)));
+            lines.extend(quotation(&state.doc));
             let fields: Vec<_> =
                 state.fields.iter().map(|each| wording::field(&each.field, detail)).collect();
             lines.extend(
@@ -116,8 +116,7 @@ impl Subject<'_> {
             Line::new(Tone::Title, wording::signature(transition, detail)),
             Line::new(Tone::Who, wording::who(machine, transition)),
         ];
-        let doc = wording::doc(&transition.doc).filter(|_| detail > Detail::Brief);
-        lines.extend(doc.map(|doc| Line::new(Tone::Aside, doc)));
+        lines.extend(quotation(&transition.doc).filter(|_| detail > Detail::Brief));
         lines.extend(wording::body(machine, transition, &arrow.targets, detail));
         let mark = self.flag_transition(arrow.transition, problems, &mut lines);
         let actor = match transition.after {
@@ -138,11 +137,22 @@ impl Subject<'_> {
     ) -> Option<Mark> {
         let mut mark = flag(self.machine[id].span, problems, lines);
         for property in self.broken_by(id) {
-            lines.push(Line::new(Tone::Alarm, format!("can break {}", self.title(property))));
+            lines.push(Line::new(Tone::Alarm, format!("can break {}", self.rule(property))));
             mark = Some(Mark::Broken);
         }
         lines.dedup_by(|a, b| a.tone == Tone::Alarm && a == b);
         mark
+    }
+
+    /// A property's title, but in words where the language's term would not read as a noun.
+    fn rule(&self, id: PropertyId) -> String {
+        let name = &self.machine[id].name;
+        match self.machine[id].kind {
+            PropertyKind::Invariant | PropertyKind::Reachable => self.title(id),
+            PropertyKind::Needs => format!("what {name} needs"),
+            PropertyKind::Assert => format!("what {name} asserts"),
+            PropertyKind::Range => format!("the bounds of a value in {name}"),
+        }
     }
 
     fn lay_over(&self, run: &Run, arrows: &[Arrow], diagram: &mut Diagram) {
@@ -199,6 +209,11 @@ impl Diagram {
             self.nodes.len() - 1
         })
     }
+}
+
+/// In quotation marks, so that a comment cannot pass for a guard where there are no colours.
+fn quotation(doc: &Option<String>) -> Option<Line> {
+    wording::doc(doc).map(|doc| Line::new(Tone::Aside, format!("“{doc}”")))
 }
 
 /// Adds a line for each problem of the state or transition named at `span`.

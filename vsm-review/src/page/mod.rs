@@ -70,7 +70,7 @@ impl Subject<'_> {
                 body {
                     header {
                         h1 { (name) " " (badge(self.verdict())) }
-                        @if let Some(doc) = wording::doc(&self.machine.doc) { p.lead { (doc) } }
+                        @if let Some(doc) = wording::doc(&self.machine.doc) { p.lead { (prose(&doc)) } }
                         (self.standing())
                         nav { @for (id, _, short, _) in &sections { a href={"#" (id)} { (short) } } }
                     }

@@ -10,7 +10,7 @@ use vsm_prove::Finding;
 use super::{aside, condition, link, linked, outline, signs};
 use crate::json::gather;
 use crate::subject::{Problem, Subject};
-use crate::wording::source::quote;
+use crate::wording::source::{quote, remark};
 use crate::wording::{self, Detail, Line, Tone, either};
 
 impl Subject<'_> {
@@ -20,8 +20,8 @@ impl Subject<'_> {
             machine.transition_ids().partition(|&id| is_agents(&machine[id]));
         html! {
             p.faint {
-                "The workflow is always in one state. The agent acts by asking for a step, and any request \
-                that is not listed under “It can” is refused and changes nothing. An effect is an action on the \
+                "The workflow is always in one state. The agent acts by asking for a step, and only those \
+                under “It can” are taken on its word. A refused step changes nothing. An effect is an action on the \
                 world. Tools that the agent has from elsewhere are not covered."
             }
             (signs())
@@ -65,7 +65,7 @@ impl Subject<'_> {
             @for timer in timers {
                 @for effect in effects_of(machine, timer) {
                     li.caution {
-                        "Wait: the timer " (link("transition", &timer.name)) " runs " (link("effect", &effect)) " "
+                        "Wait for the timer " (link("transition", &timer.name)) ", which runs " (link("effect", &effect)) " "
                         (wording::who(machine, timer)) " in " (sources(machine, timer)) ", with nobody asked."
                     }
                 }
@@ -115,8 +115,14 @@ impl Subject<'_> {
                 @let needs: Vec<_> = self.proved_needs(effect).collect();
                 @if !needs.is_empty() {
                     li {
-                        "Have " (link("effect", &effect.name)) " run, by anyone, unless"
-                        ul.outline { @for span in needs { li { (linked(machine, &quote(machine, span))) } } }
+                        "Have " (link("effect", &effect.name)) " run, even by someone else, unless "
+                        (if needs.len() == 1 { "this holds:" } else { "all of these hold:" })
+                        ul.outline {
+                            @for span in needs {
+                                @if let Some(remark) = remark(machine, span) { li.aside { (remark) } }
+                                li { (linked(machine, &quote(machine, span))) }
+                            }
+                        }
                     }
                 }
             }
@@ -178,12 +184,11 @@ fn keys(machine: &Machine) -> String {
 
 /// What all the ways through a transition begin with, then the rest of each under its target.
 fn ways(machine: &Machine, transition: &Transition) -> Vec<Line> {
-    let each = transition
-        .targets
-        .iter()
-        .map(|&target| wording::body(machine, transition, &[target], Detail::Standard));
-    let (ways, values): (Vec<Vec<_>>, Vec<Vec<_>>) =
-        each.map(|lines| lines.into_iter().partition(|line| line.tone != Tone::Aside)).unzip();
+    let each =
+        transition.targets.iter().map(|&target| wording::body(machine, transition, &[target], Detail::Full));
+    let (ways, values): (Vec<Vec<_>>, Vec<Vec<_>>) = each
+        .map(|lines| lines.into_iter().partition(|line| line.tone != Tone::Aside || line.depth > 0))
+        .unzip();
     let mut lines = ways[0].clone();
     if ways.iter().any(|way| *way != lines) {
         let same =

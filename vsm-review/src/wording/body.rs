@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use vsm_core::Machine;
 use vsm_core::model::{
     Arm, Catch, Change, Clause, Comparison, EffectId, Expr, ExprKind, LocalId, Pattern, Root, Stmt, StmtKind,
-    Target, Transition,
+    Target, Template, Transition,
 };
 use vsm_core::show::literal;
 
 use super::pattern::pattern;
-use super::source::{names, quote};
+use super::source::{is_followed_by, names, quote};
 use super::{Detail, Line, Tone, template};
 
 struct Outline<'m> {
@@ -99,9 +99,13 @@ impl<'m> Outline<'m> {
                 let what = if is_result { "the result of " } else { "" };
                 self.define(name, format!("takes {name} = {what}{}", quoted(value)));
             }
-            StmtKind::Require { condition, .. } => self.say(format!("only if {}", quoted(condition))),
-            StmtKind::LetElse { pattern: wanted, value, .. } => {
+            StmtKind::Require { condition, message } => {
+                self.say(format!("only if {}", quoted(condition)));
+                self.refusal(condition, message);
+            }
+            StmtKind::LetElse { pattern: wanted, value, message } => {
                 self.say(format!("only if {} is {}", quoted(value), pattern(machine, wanted, &value.ty)));
+                self.refusal(value, message);
             }
             StmtKind::Change(place, change) => {
                 let written = quote(machine, stmt.span);
@@ -230,6 +234,9 @@ impl<'m> Outline<'m> {
                     )
                 }
             });
+            if let Clause::Require { condition, message } = clause {
+                self.refusal(condition, message);
+            }
         }
         if goes_on {
             self.block(&effect.then, true);
@@ -245,6 +252,14 @@ impl<'m> Outline<'m> {
             }
             Some(_) => self.say(format!("when {} succeeds", effect.name)),
             None => {}
+        }
+    }
+
+    /// The author's message is often the rule in plain words. The compiler's only repeats the condition.
+    fn refusal(&mut self, condition: &Expr, message: &Template) {
+        if self.detail == Detail::Full && is_followed_by(self.machine, condition.span, "else") {
+            let line = Line::new(Tone::Aside, format!("or else “{}”", template(self.machine, message)));
+            self.lines.push((Line { depth: self.depth + 1, ..line }, None));
         }
     }
 
@@ -298,7 +313,7 @@ impl<'m> Outline<'m> {
 /// A condition as written, but that a lone `!` is spelt out.
 fn affirmed(machine: &Machine, condition: &Expr) -> String {
     match &condition.kind {
-        ExprKind::Not(inner) => negated(machine, inner),
+        ExprKind::Not(inner) => format!("not {}", quote(machine, inner.span)),
         _ => quote(machine, condition.span),
     }
 }
@@ -306,14 +321,9 @@ fn affirmed(machine: &Machine, condition: &Expr) -> String {
 /// The opposite of a condition, without a double negative.
 fn negated(machine: &Machine, condition: &Expr) -> String {
     let written = quote(machine, condition.span);
-    let brackets = |text: &str| text.matches(['(', ')']).count();
-    let brackets_in = |operand: &Expr| brackets(&quote(machine, operand.span));
     match &condition.kind {
         ExprKind::Not(inner) => quote(machine, inner.span),
-        // An operand's place in the text may leave out its brackets.
-        ExprKind::Compare(comparison, left, right)
-            if brackets(&written) == brackets_in(left) + brackets_in(right) =>
-        {
+        ExprKind::Compare(comparison, left, right) => {
             let opposite = match comparison {
                 Comparison::Equal => "!=",
                 Comparison::NotEqual => "==",

@@ -22,7 +22,7 @@ pub enum Detail {
     /// Also documentation, parameters, guards, confirmations, contracts, props, updates and replies.
     #[default]
     Standard,
-    /// Also types, assertions and every local value.
+    /// Also types, refusal messages, assertions and every local value.
     Full,
 }
 

@@ -119,6 +119,23 @@ pub fn quote(machine: &Machine, span: Span) -> String {
     visible(line.trim().trim_end_matches(';').trim_end())
 }
 
+/// Whether `word` comes next after the expression at `span`.
+pub fn is_followed_by(machine: &Machine, span: Span, word: &str) -> bool {
+    let mut rest = tokens(&machine.sources.files[span.file as usize].text[span.end as usize..]);
+    rest.find(|token| !matches!(token.kind, Kind::Space | Kind::Comment))
+        .is_some_and(|token| token.text == word)
+}
+
+/// The `//` comment right above the clause whose condition is at `span`, if the clause begins its line.
+pub fn remark(machine: &Machine, span: Span) -> Option<String> {
+    let mut lines =
+        machine.sources.files[span.file as usize].text[..span.start as usize].rsplit('\n').map(str::trim);
+    lines.next().filter(|own| matches!(*own, "needs" | "spends"))?;
+    let mut comments: Vec<_> = lines.map_while(|line| line.strip_prefix("//")).map(str::trim).collect();
+    comments.reverse();
+    (!comments.is_empty()).then(|| visible(&comments.join(" ")))
+}
+
 /// The declarations of the machine's file and of its libraries, without `use`s and tests.
 pub fn items(machine: &Machine) -> Vec<Item<'_>> {
     let mut items = Vec::new();

@@ -74,7 +74,7 @@ enum Detail {
     /// Also documentation, parameters, guards, confirmations, contracts, props, updates and replies
     #[default]
     Standard,
-    /// Also types, assertions and every local value
+    /// Also types, refusal messages, assertions and every local value
     Full,
 }
 

@@ -92,12 +92,12 @@ fn the_page_says_who_can_do_what() {
 
 #[test]
 fn the_page_promises_only_what_is_proved() {
-    let promise = "Have unlock run, by anyone, unless\ncode > 0";
+    let promise = "Have unlock run, even by someone else, unless this holds:\ncode > 0";
     let powers = |text: &str, flags| section(&drawn(text, &format!("--format html {flags}")), "agent");
     assert!(powers(DOOR, "").contains(promise));
     assert!(!powers(DOOR, "--no-proof").contains(promise));
     let refuted = powers(&DOOR.replace("require code > 0;", ""), "");
-    assert!(!refuted.contains(promise) && refuted.contains("can break needs unlock"), "{refuted}");
+    assert!(!refuted.contains(promise) && refuted.contains("can break what unlock needs"), "{refuted}");
     let lawless = drawn(&DOOR.replace(" needs code > 0", ""), "--format html");
     assert!(lawless.contains("It states no rule of its own."));
 }
@@ -111,9 +111,11 @@ fn an_unknown_property_is_shown_as_unknown() {
 #[test]
 fn an_invalid_graph_is_drawn_with_its_errors() {
     let text = format!("{DOOR}state Attic;\ntransition descend: Attic -> Shut;\n");
-    insta::assert_snapshot!(drawn(&text, "--format dot --detail brief"));
+    let finished = export(&text, "--format dot --detail brief");
+    finished.says(0, "error[unreachable_state]");
+    insta::assert_snapshot!(finished.stdout);
     assert_eq!(export(&text, "--format json").json()["verdict"], "invalid");
-    assert!(drawn(&text, "--format html").contains("Its graph has errors"));
+    export(&text, "--format html").says(0, "Its graph has errors");
     export(&text, "--property unlock").says(1, "an invalid machine is not proved");
 }
 
@@ -122,6 +124,15 @@ fn what_never_happens_is_marked() {
     let text =
         format!("{DOOR}final state Burnt;\ntransition burn: Shut -> Burnt {{ require opened > 9; }}\n");
     insta::assert_snapshot!(drawn(&text, "--format dot --detail brief"));
+}
+
+#[test]
+fn a_dead_end_is_marked_and_has_a_run() {
+    let text = format!(
+        "{DOOR}state Jammed;\ntransition jam: Shut -> Jammed;\ntransition free: Jammed -> Shut {{ require opened > 0; }}\n"
+    );
+    assert!(drawn(&text, "").contains("Jammed<br/>can get stuck"));
+    assert!(drawn(&text, "--format html").contains("A run that gets stuck in Jammed"));
 }
 
 #[test]
@@ -181,6 +192,16 @@ fn a_journal_is_laid_over_the_graph() {
     desk.vsm(&format!("fire {id} pay --yes")).says(0, "R-1");
     let shown = desk.vsm(&format!("graph --instance {id} --detail brief")).stdout;
     insta::assert_snapshot!(shown.replace(&id.replace('_', "#95;"), "ID").replace(&id, "ID"));
+
+    let mut client = desk.serve("2025-11-25", true);
+    let paying = desk.approved(&mut client, "b");
+    desk.begin_payment(&mut client, &paying);
+    let run = &desk.vsm(&format!("graph --instance {paying} --format json")).json()["run"];
+    desk.remove("hold");
+    assert_eq!(
+        json!([run[3]["call"], run[3]["outcome"], run[3]["to"]]),
+        json!(["pay", "intent", "Approved"])
+    );
 
     desk.write("edited.vsm", &EXPENSE.replace("transition approve", "transition allow"));
     desk.vsm(&format!("graph edited.vsm --instance {id}")).says(0, "the run has `approve`");
