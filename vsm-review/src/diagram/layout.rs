@@ -206,7 +206,7 @@ fn rows(layout: &Layout, paths: &[Vec<(f64, f64)>]) -> BTreeMap<i64, Row> {
 
 /// For each link, where it leaves and arrives. Links meet a side in the order of their other ends.
 fn ports(boxes: &[Place], links: &[Link], waypoints: &[Vec<(f64, f64)>]) -> Vec<[f64; 2]> {
-    let mut sides: BTreeMap<(usize, bool), Vec<(f64, usize, usize)>> = BTreeMap::new();
+    let mut sides: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (index, link) in links.iter().enumerate() {
         let ends =
             [(link.from, link.to, waypoints[index].first()), (link.to, link.from, waypoints[index].last())];

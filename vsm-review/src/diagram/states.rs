@@ -112,9 +112,12 @@ impl Subject<'_> {
 
     fn edge(&self, arrow: &Arrow, from: usize, detail: Detail, problems: &[Problem]) -> Edge {
         let (machine, transition) = (self.machine, &self.machine[arrow.transition]);
+        let to = arrow.to.map_or(from, StateId::index);
+        // A loop on a group would otherwise seem to lead from any of its states to any other.
+        let stays = if to == from { ", and stays" } else { "" };
         let mut lines = vec![
             Line::new(Tone::Title, wording::signature(transition, detail)),
-            Line::new(Tone::Who, wording::who(machine, transition)),
+            Line::new(Tone::Who, wording::who(machine, transition) + stays),
         ];
         lines.extend(quotation(&transition.doc).filter(|_| detail > Detail::Brief));
         lines.extend(wording::body(machine, transition, &arrow.targets, detail));
@@ -125,7 +128,7 @@ impl Subject<'_> {
             None => Actor::Other,
         };
         let item = Some(key("transition", &transition.name));
-        Edge { from, to: arrow.to.map_or(from, StateId::index), item, lines, actor, mark }
+        Edge { from, to, item, lines, actor, mark }
     }
 
     /// Adds a line for each problem of the transition, and each property that it is known to break.

@@ -4,7 +4,7 @@ use maud::{Markup, PreEscaped, html};
 
 use super::layout::{Link, PORT_WIDTH, Place, Route, Size, TooLargeError, lay_out};
 use super::{Actor, Diagram, Edge, Mark, Node, Shape, columns, wrap};
-use crate::wording::{Line, Tone};
+use crate::wording::Line;
 
 pub const STYLE: &str = include_str!("graph.css");
 
@@ -90,18 +90,13 @@ impl Diagram {
         let mut loops: Vec<Vec<_>> = self.nodes.iter().map(|_| Vec::new()).collect();
         for (index, edge) in self.edges.iter().enumerate() {
             if edge.from == edge.to {
-                let mut lines = edge.lines.clone();
-                lines
-                    .iter_mut()
-                    .filter(|line| line.tone == Tone::Who)
-                    .for_each(|line| line.text += ", and stays");
-                loops[edge.from].push((index, lines));
+                loops[edge.from].push((index, &edge.lines));
             } else {
                 [edge.from, edge.to].into_iter().for_each(|node| ends[node] += 1);
             }
         }
         let each = self.nodes.iter().zip(loops).zip(ends).map(|((node, loops), ends)| {
-            let all = loops.iter().map(|(_, lines)| lines).chain([&node.lines]);
+            let all = loops.iter().map(|&(_, lines)| lines).chain([&node.lines]);
             let columns = all.map(|lines| label_columns(lines)).max().unwrap_or_default();
             let text = Block::new(&node.lines, columns);
             let loops: Vec<_> =

@@ -140,7 +140,14 @@ impl Subject<'_> {
                     }
                 }
             }
-            @if let Some(Ok(picture)) = types { div.types { (picture) } }
+            @match types {
+                Some(Ok(picture)) => {
+                    p.faint { "An arrow leads from a type to those that it is made of. A wide graph scrolls sideways." }
+                    div.types { (picture) }
+                }
+                Some(Err(error)) => p { "The types are not drawn: " (error) "." },
+                None => {}
+            }
         }
     }
 }
@@ -169,7 +176,7 @@ fn link(keyword: &str, name: &str) -> Markup {
 }
 
 fn aside(doc: &Option<String>) -> Markup {
-    html! { @if let Some(doc) = wording::doc(doc) { " " span.faint { (doc) } } }
+    html! { @if let Some(doc) = wording::doc(doc) { " " span.faint { (prose(&doc)) } } }
 }
 
 /// A message, with what it has in backticks as code.

@@ -1,7 +1,7 @@
 // Shows source and steps through runs. Everything that it shows is already in the page.
 
 /** The graph starts no smaller than this, so that it can be read, and scrolls instead. */
-const SMALLEST_FIRST_SCALE = 0.5;
+const SMALLEST_FIRST_SCALE = 0.75;
 
 /**
  * @param {string} selector

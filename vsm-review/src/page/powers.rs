@@ -22,7 +22,8 @@ impl Subject<'_> {
             p.faint {
                 "The workflow is always in one state. The agent acts by asking for a step, and only those \
                 under “It can” are taken on its word. A refused step changes nothing. An effect is an action on the \
-                world. Tools that the agent has from elsewhere are not covered."
+                world. Tools that the agent has from elsewhere are not covered. Comments and messages, in \
+                grey, are the author's words, and nothing checks them."
             }
             (signs())
             div.columns {
@@ -234,12 +235,12 @@ pub fn establishers<'m>(machine: &'m Machine, prop: &Prop) -> Vec<&'m Transition
 
 pub fn established_by(machine: &Machine, steps: &[&Transition]) -> Markup {
     html! {
-        @if steps.is_empty() { "no step does" } @else { "only the step " }
+        @if steps.is_empty() { "no step" } @else { "only the step " }
         @for (index, step) in steps.iter().enumerate() {
             @if index > 0 { ", or " }
             (link("transition", &step.name)) " " (wording::who(machine, step))
         }
-        "."
+        " does."
     }
 }
 

@@ -258,7 +258,8 @@ impl<'m> Outline<'m> {
     /// The author's message is often the rule in plain words. The compiler's only repeats the condition.
     fn refusal(&mut self, condition: &Expr, message: &Template) {
         if self.detail == Detail::Full && is_followed_by(self.machine, condition.span, "else") {
-            let line = Line::new(Tone::Aside, format!("or else “{}”", template(self.machine, message)));
+            let line =
+                Line::new(Tone::Aside, format!("the refusal says “{}”", template(self.machine, message)));
             self.lines.push((Line { depth: self.depth + 1, ..line }, None));
         }
     }
