@@ -1,14 +1,14 @@
 //! The state graph, with its problems and a run laid over it.
 
 use vsm_core::Span;
-use vsm_core::model::{RoleId, StateId};
+use vsm_core::model::{PropertyId, PropertyKind, RoleId, StateId, TransitionId};
 use vsm_prove::Verdict;
 
 use super::{Actor, Diagram, Edge, Mark, Node, Shape, id_of};
 use crate::arrows::{Arrow, Origin, arrow_of, arrows};
 use crate::run::Run;
 use crate::subject::{Problem, Subject};
-use crate::wording::source::key;
+use crate::wording::source::{key, quote};
 use crate::wording::{self, Detail, Line, Tone, counted};
 
 /// A longer list of problems or steps is cut short.
@@ -20,7 +20,7 @@ impl Subject<'_> {
         let (machine, problems, arrows) = (self.machine, self.all_problems(), arrows(self.machine));
         let mut diagram = Diagram {
             name: machine.name.clone(),
-            heading: self.heading(&problems),
+            heading: self.heading(detail, &problems),
             nodes: machine.state_ids().map(|state| self.state(state, detail, &problems)).collect(),
             edges: Vec::new(),
         };
@@ -58,14 +58,14 @@ impl Subject<'_> {
         diagram
     }
 
-    fn heading(&self, problems: &[Problem]) -> Vec<Line> {
+    fn heading(&self, detail: Detail, problems: &[Problem]) -> Vec<Line> {
         let mut lines = vec![Line::new(Tone::Title, &self.machine.name)];
         lines.extend(wording::doc(&self.machine.doc).map(|doc| Line::new(Tone::Aside, doc)));
         let mut faults: Vec<_> = (self.failures())
             .map(|each| {
                 let verdict = each.finding.verdict();
                 let tone = if verdict == Verdict::Refuted { Tone::Alarm } else { Tone::Warning };
-                Line::new(tone, format!("{}: {}", verdict.as_str(), self.title(each.property)))
+                Line::new(tone, format!("{}: {}", verdict.as_str(), self.rule(each.property)))
             })
             .collect();
         faults.dedup();
@@ -75,10 +75,18 @@ impl Subject<'_> {
             Line::new(tone, format!("{word}: {}", problem.message.replace('`', "")))
         }));
         match self.verdict() {
-            "proved" => lines.push(Line::new(Tone::Plain, "proved: every property, for runs of any length")),
+            "proved" => {
+                lines.push(Line::new(Tone::Plain, "proved: every property, and so each \"needs\" below"))
+            }
             "unchecked" => lines.push(Line::new(Tone::Plain, "unchecked: no proof was attempted")),
             _ => {}
         }
+        let invariants = self.proved_invariants().filter(|_| detail > Detail::Brief).map(|each| {
+            let (when, condition) =
+                (wording::occasion(self.machine, each), quote(self.machine, each.condition.span));
+            Line::new(Tone::Plain, format!("proved {when}: {condition}"))
+        });
+        lines.extend(cut_short(invariants.collect()));
         lines.extend(cut_short(faults));
         lines
     }
@@ -87,13 +95,16 @@ impl Subject<'_> {
         let state = &self.machine[id];
         let mut lines = vec![Line::new(Tone::Title, &state.name)];
         if detail > Detail::Brief {
-            lines.extend(wording::doc(&state.doc).map(|doc| Line::new(Tone::Aside, doc)));
+            lines.extend(quotation(&state.doc));
             let fields: Vec<_> =
                 state.fields.iter().map(|each| wording::field(&each.field, detail)).collect();
             lines.extend(
                 (!fields.is_empty()).then(|| Line::new(Tone::Plain, format!("holds {}", fields.join(", ")))),
             );
         }
+        lines.extend(
+            (state.is_final && detail > Detail::Brief).then(|| Line::new(Tone::Aside, "no step follows")),
+        );
         let mark = flag(state.span, problems, &mut lines);
         let shape = if state.is_final { Shape::Final } else { Shape::State };
         Node { id: id_of(&state.name), item: Some(key("state", &state.name)), shape, lines, mark }
@@ -101,26 +112,50 @@ impl Subject<'_> {
 
     fn edge(&self, arrow: &Arrow, from: usize, detail: Detail, problems: &[Problem]) -> Edge {
         let (machine, transition) = (self.machine, &self.machine[arrow.transition]);
+        let to = arrow.to.map_or(from, StateId::index);
+        // A loop on a group would otherwise seem to lead from any of its states to any other.
+        let stays = if to == from { ", and stays" } else { "" };
         let mut lines = vec![
             Line::new(Tone::Title, wording::signature(transition, detail)),
-            Line::new(Tone::Who, wording::who(machine, transition)),
+            Line::new(Tone::Who, wording::who(machine, transition) + stays),
         ];
-        let doc = wording::doc(&transition.doc).filter(|_| detail > Detail::Brief);
-        lines.extend(doc.map(|doc| Line::new(Tone::Aside, doc)));
+        lines.extend(quotation(&transition.doc).filter(|_| detail > Detail::Brief));
         lines.extend(wording::body(machine, transition, &arrow.targets, detail));
-        let mut mark = flag(transition.span, problems, &mut lines);
-        for property in self.broken_by(arrow.transition) {
-            lines.push(Line::new(Tone::Alarm, format!("can break {}", self.title(property))));
-            mark = Some(Mark::Broken);
-        }
-        lines.dedup_by(|a, b| a.tone == Tone::Alarm && a == b);
+        let mark = self.flag_transition(arrow.transition, problems, &mut lines);
         let actor = match transition.after {
             Some(_) => Actor::Nobody,
             None if transition.roles.contains(&RoleId::AGENT) => Actor::Agent,
             None => Actor::Other,
         };
         let item = Some(key("transition", &transition.name));
-        Edge { from, to: arrow.to.map_or(from, StateId::index), item, lines, actor, mark }
+        Edge { from, to, item, lines, actor, mark }
+    }
+
+    /// Adds a line for each problem of the transition, and each property that it is known to break.
+    pub(crate) fn flag_transition(
+        &self,
+        id: TransitionId,
+        problems: &[Problem],
+        lines: &mut Vec<Line>,
+    ) -> Option<Mark> {
+        let mut mark = flag(self.machine[id].span, problems, lines);
+        for property in self.broken_by(id) {
+            lines.push(Line::new(Tone::Alarm, format!("can break {}", self.rule(property))));
+            mark = Some(Mark::Broken);
+        }
+        lines.dedup_by(|a, b| a.tone == Tone::Alarm && a == b);
+        mark
+    }
+
+    /// A property's title, but in words where the language's term would not read as a noun.
+    fn rule(&self, id: PropertyId) -> String {
+        let name = &self.machine[id].name;
+        match self.machine[id].kind {
+            PropertyKind::Invariant | PropertyKind::Reachable => self.title(id),
+            PropertyKind::Needs => format!("what {name} needs"),
+            PropertyKind::Assert => format!("what {name} asserts"),
+            PropertyKind::Range => format!("the bounds of a value in {name}"),
+        }
     }
 
     fn lay_over(&self, run: &Run, arrows: &[Arrow], diagram: &mut Diagram) {
@@ -177,6 +212,11 @@ impl Diagram {
             self.nodes.len() - 1
         })
     }
+}
+
+/// In quotation marks, so that a comment cannot pass for a guard where there are no colours.
+fn quotation(doc: &Option<String>) -> Option<Line> {
+    wording::doc(doc).map(|doc| Line::new(Tone::Aside, format!("“{doc}”")))
 }
 
 /// Adds a line for each problem of the state or transition named at `span`.

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 
 use vsm_core::Machine;
 use vsm_core::model::{
-    Arm, Catch, Change, Clause, Comparison, EffectId, Expr, ExprKind, Pattern, Root, Stmt, StmtKind, Target,
-    Transition,
+    Arm, Catch, Change, Clause, Comparison, EffectId, Expr, ExprKind, LocalId, Pattern, Root, Stmt, StmtKind,
+    Target, Template, Transition,
 };
 use vsm_core::show::literal;
 
 use super::pattern::pattern;
-use super::source::{names, quote};
+use super::source::{is_followed_by, names, quote};
 use super::{Detail, Line, Tone, template};
 
 struct Outline<'m> {
@@ -20,6 +20,12 @@ struct Outline<'m> {
     depth: usize,
     /// A line with a name gives that name a value. It is left out unless a later line uses the name.
     lines: Vec<(Line, Option<String>)>,
+    /// The names whose values a `goto` carries into a state.
+    carried: HashSet<String>,
+    /// Where the compiler keeps the last effect's result, until a `let` names it.
+    result: Option<LocalId>,
+    /// The names given to the results of effects.
+    results: Vec<&'m str>,
 }
 
 /// One branch of an `if`, a `match` or a `catch`.
@@ -31,7 +37,8 @@ struct Branch<'m> {
 
 /// Only the paths that end at one of `targets` are told.
 pub fn body(machine: &Machine, transition: &Transition, targets: &[Target], detail: Detail) -> Vec<Line> {
-    let mut outline = Outline { machine, targets, detail, depth: 0, lines: Vec::new() };
+    let (lines, carried, results) = Default::default();
+    let mut outline = Outline { machine, targets, detail, depth: 0, lines, carried, result: None, results };
     for parameter in &transition.parameters {
         if let Some(choices) = &parameter.choices {
             outline.say(format!("only if {} is in {}", parameter.field.name, quote(machine, choices.span)));
@@ -84,24 +91,37 @@ impl<'m> Outline<'m> {
         match &stmt.kind {
             StmtKind::Let(local, value) => {
                 let name = &machine[*local].name;
-                self.define(name, format!("takes {name} = {}", quoted(value)));
+                let mut is_result = false;
+                value.walk(&mut |part| {
+                    is_result |= matches!(part.kind, ExprKind::Local(id) if Some(id) == self.result)
+                });
+                self.results.extend(is_result.then_some(name.as_str()));
+                let what = if is_result { "the result of " } else { "" };
+                self.define(name, format!("takes {name} = {what}{}", quoted(value)));
             }
-            StmtKind::Require { condition, .. } => self.say(format!("only if {}", quoted(condition))),
-            StmtKind::LetElse { pattern: wanted, value, .. } => {
+            StmtKind::Require { condition, message } => {
+                self.say(format!("only if {}", quoted(condition)));
+                self.refusal(condition, message);
+            }
+            StmtKind::LetElse { pattern: wanted, value, message } => {
                 self.say(format!("only if {} is {}", quoted(value), pattern(machine, wanted, &value.ty)));
+                self.refusal(value, message);
             }
             StmtKind::Change(place, change) => {
                 let written = quote(machine, stmt.span);
-                let name = match place.root {
-                    Root::Variable(id) => machine[id].field.name.as_str(),
-                    _ => names(&written).next().unwrap_or_default(),
-                };
                 let verb = if matches!(change, Change::Assign(_)) { "sets" } else { "does" };
-                self.define(name, format!("{verb} {written}"));
+                let text = format!("{verb} {written}");
+                match place.root {
+                    Root::Local(local) => self.define(&machine[local].name, text),
+                    Root::Variable(_) | Root::Field(_) => self.say(text),
+                }
             }
             StmtKind::If(condition, then, otherwise) => {
                 let otherwise = Branch { condition: negated(machine, condition), block: otherwise };
-                self.branches(vec![Branch { condition: quoted(condition), block: then }, otherwise], goes_on);
+                self.branches(
+                    vec![Branch { condition: affirmed(machine, condition), block: then }, otherwise],
+                    goes_on,
+                );
             }
             StmtKind::Match(subject, arms) => self.branches(self.arms(subject, arms), goes_on),
             StmtKind::For(local, collection, body) => {
@@ -116,17 +136,41 @@ impl<'m> Outline<'m> {
             StmtKind::Confirm(text) => {
                 self.say(format!("only if the person confirms \"{}\"", template(machine, text)));
             }
-            StmtKind::Run { effect, arguments, catch, .. } => {
-                self.run(*effect, arguments, catch.as_ref(), goes_on)
+            StmtKind::Run { effect, arguments, result, catch } => {
+                self.result = *result;
+                self.run(*effect, arguments, catch.as_ref(), goes_on);
             }
-            StmtKind::Reply(value) if self.detail == Detail::Full => {
-                self.say(format!("replies {}", quoted(value)))
+            StmtKind::Reply(value) => {
+                let written = quoted(value);
+                if self.detail == Detail::Full || !self.results.contains(&written.as_str()) {
+                    self.say(format!("replies {written}"));
+                }
             }
             StmtKind::Assert(claim) if self.detail == Detail::Full => {
                 self.say(format!("asserts {}", quoted(&claim.condition)));
             }
-            StmtKind::Goto(..) if self.depth > 0 => self.say("ends here".to_owned()),
-            StmtKind::Reply(_) | StmtKind::Assert(_) | StmtKind::Goto(..) => {}
+            StmtKind::Assert(_) => {}
+            StmtKind::Goto(target, values) => self.goto(*target, values),
+        }
+    }
+
+    fn goto(&mut self, target: Target, values: &[Expr]) {
+        if let Target::State(state) = target {
+            let state = &self.machine[state];
+            for (field, value) in state.fields.iter().map(|each| &each.field).zip(values) {
+                let (name, written) = (&field.name, quote(self.machine, value.span));
+                // The value of a field that is left out has the target's place in the text.
+                match &value.kind {
+                    ExprKind::Literal(value) => {
+                        self.say(format!("sets {name} = {}", literal(value, &field.ty)))
+                    }
+                    _ if written == *name || written == state.name => self.carried.extend([name.clone()]),
+                    _ => self.say(format!("sets {name} = {written}")),
+                }
+            }
+        }
+        if self.depth > 0 {
+            self.say("ends here".to_owned());
         }
     }
 
@@ -138,10 +182,12 @@ impl<'m> Outline<'m> {
             let wanted = pattern(self.machine, &arm.pattern, &subject.ty);
             let guard = arm.guard.as_ref().map(|guard| format!(" and {}", quote(self.machine, guard.span)));
             let guard = guard.unwrap_or_default();
-            let but = format!("not {}", earlier.join(", nor "));
+            let but = || format!("not {}", earlier.join(", nor "));
             let condition = match arm.pattern {
-                Pattern::Any if !earlier.is_empty() => format!("{name} is {but}{guard}"),
-                _ if may_overlap && !earlier.is_empty() => format!("{name} is {wanted}{guard}, but {but}"),
+                Pattern::Any if !earlier.is_empty() => format!("{name} is {}{guard}", but()),
+                _ if may_overlap && !earlier.is_empty() => {
+                    format!("{name} is {wanted}{guard}, but {}", but())
+                }
                 _ => format!("{name} is {wanted}{guard}"),
             };
             earlier.push(if guard.is_empty() { wanted } else { format!("({wanted}{guard})") });
@@ -188,6 +234,9 @@ impl<'m> Outline<'m> {
                     )
                 }
             });
+            if let Clause::Require { condition, message } = clause {
+                self.refusal(condition, message);
+            }
         }
         if goes_on {
             self.block(&effect.then, true);
@@ -203,6 +252,15 @@ impl<'m> Outline<'m> {
             }
             Some(_) => self.say(format!("when {} succeeds", effect.name)),
             None => {}
+        }
+    }
+
+    /// The author's message is often the rule in plain words. The compiler's only repeats the condition.
+    fn refusal(&mut self, condition: &Expr, message: &Template) {
+        if self.detail == Detail::Full && is_followed_by(self.machine, condition.span, "else") {
+            let line =
+                Line::new(Tone::Aside, format!("the refusal says “{}”", template(self.machine, message)));
+            self.lines.push((Line { depth: self.depth + 1, ..line }, None));
         }
     }
 
@@ -227,7 +285,7 @@ impl<'m> Outline<'m> {
 
     /// Leaves out what the reader does not need, and adds the values of the constants.
     fn finish(self) -> Vec<Line> {
-        let (mut kept, mut used): (Vec<Line>, HashSet<String>) = Default::default();
+        let (mut kept, mut used) = (Vec::<Line>::new(), self.carried);
         for (line, defines) in self.lines.into_iter().rev() {
             let next_depth = kept.last().map(|next| next.depth);
             let is_empty_heading =
@@ -250,6 +308,14 @@ impl<'m> Outline<'m> {
             Line::new(Tone::Aside, format!("{} is {}", constant.name, literal(&constant.value, &constant.ty)))
         }));
         kept
+    }
+}
+
+/// A condition as written, but that a lone `!` is spelt out.
+fn affirmed(machine: &Machine, condition: &Expr) -> String {
+    match &condition.kind {
+        ExprKind::Not(inner) => format!("not {}", quote(machine, inner.span)),
+        _ => quote(machine, condition.span),
     }
 }
 
