@@ -13,14 +13,20 @@ pub struct Files {
     pub sources: Sources,
     /// One for each of the sources.
     pub trees: Vec<ast::File>,
+    pub uses: Vec<(String, Span)>,
     pub diagnostics: Vec<Diagnostic>,
     /// Whether every file was read and understood.
     pub is_complete: bool,
 }
 
 pub fn load(path: &str, text: &str, loader: &mut dyn FnMut(&str) -> Result<String, String>) -> Files {
-    let mut files =
-        Files { sources: Sources::default(), trees: Vec::new(), diagnostics: Vec::new(), is_complete: true };
+    let mut files = Files {
+        sources: Sources::default(),
+        trees: Vec::new(),
+        uses: Vec::new(),
+        diagnostics: Vec::new(),
+        is_complete: true,
+    };
     let mut seen = HashSet::from([normalise(path)]);
     let mut wanted = std::collections::VecDeque::from(files.add(path, text));
     while let Some((path, span)) = wanted.pop_front() {
@@ -76,6 +82,7 @@ impl Files {
         }
         self.sources.files.push(SourceFile { path: path.to_owned(), text });
         self.trees.push(parsed.file);
+        self.uses.extend_from_slice(&used);
         self.diagnostics.extend(parsed.diagnostics);
         self.is_complete &= parsed.is_complete;
         used

@@ -11,7 +11,7 @@ pub mod outline;
 mod syntax;
 pub mod testing;
 
-use vsm_core::{Machine, Sources};
+use vsm_core::{Machine, Sources, Span};
 
 pub use diagnostic::{Code, Diagnostic, Severity};
 pub use files::with_plain_line_ends;
@@ -25,6 +25,8 @@ const STACK_BYTES: usize = 64 * 1024 * 1024;
 #[derive(Debug, Default)]
 pub struct Compilation {
     pub sources: Sources,
+    /// The path that each `use` asks the loader for, and where it is written, in the order of the sources.
+    pub uses: Vec<(String, Span)>,
     /// There whenever the only errors, if any, are in the state graph or the tests. A library has none.
     pub machine: Option<Machine>,
     /// There if the machine is, and its file has tests, all of them valid.
@@ -50,7 +52,8 @@ pub fn compile(
     loader: &mut dyn FnMut(&str) -> Result<String, String>,
 ) -> Compilation {
     stacker::grow(STACK_BYTES, || {
-        let files::Files { sources, trees, mut diagnostics, is_complete } = files::load(path, text, loader);
+        let files::Files { sources, trees, uses, mut diagnostics, is_complete } =
+            files::load(path, text, loader);
         let items = trees.first().map_or(&[][..], |tree| &tree.items);
         let name = items.iter().find_map(|item| match &item.kind {
             syntax::ast::ItemKind::Machine(name) => Some(name.text.clone()),
@@ -62,7 +65,7 @@ pub fn compile(
         diagnostics.sort_by_key(|diagnostic| (diagnostic.span.file, diagnostic.span.start));
         diagnostics.dedup();
         diagnostic::keep_the_first(&mut diagnostics);
-        Compilation { sources, machine, suite, diagnostics, name, is_library }
+        Compilation { sources, uses, machine, suite, diagnostics, name, is_library }
     })
 }
 

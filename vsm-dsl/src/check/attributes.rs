@@ -42,7 +42,7 @@ pub struct Attributes<'a> {
 }
 
 /// Each attribute's name, how it is written, where it goes in words, and where it goes.
-const KNOWN: [(&str, &str, &str, &[Subject]); 8] = {
+pub const KNOWN: [(&str, &str, &str, &[Subject]); 8] = {
     use Subject::*;
     [
         (

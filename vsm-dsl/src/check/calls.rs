@@ -12,7 +12,7 @@ use super::convert::wrap;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::syntax::ast;
 
-const BUILT_IN_FUNCTIONS: [&str; 9] =
+pub const BUILT_IN_FUNCTIONS: [&str; 9] =
     ["min", "max", "abs", "old", "at", "now", "caller", "confirmed", "Some"];
 
 impl<'a> Checker<'a> {

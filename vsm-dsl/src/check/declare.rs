@@ -13,7 +13,7 @@ use crate::syntax::ast::{Item, ItemKind, Name};
 
 pub type Namespace<'a, T> = HashMap<&'a str, (T, Span)>;
 
-const BUILT_IN_ROLES: [&str; 3] = ["agent", "user", "host"];
+pub const BUILT_IN_ROLES: [&str; 3] = ["agent", "user", "host"];
 
 impl<'a> Checker<'a> {
     pub(super) fn declare(&mut self, items: &[&'a Item]) {

@@ -85,7 +85,7 @@ impl<'a> Checker<'a> {
                 "write `let result = run …;` in a body first",
             ),
         };
-        expr.map(|expr| Expr { span, ..expr })
+        expr.map(|expr| Expr { span, ..expr }).inspect(|expr| self.note_type(expr))
     }
 
     pub(super) fn truth(&mut self, written: &'a ast::Expr) -> Option<Expr> {

@@ -14,7 +14,7 @@ use crate::diagnostic::{Code, listed};
 use crate::syntax::ast::{self, ExprKind as Written};
 
 #[derive(Clone, Copy)]
-enum Operation {
+pub enum Operation {
     Plain(Method),
     Fold(Fold),
 }
@@ -49,7 +49,7 @@ const MAP: &[(&str, Operation)] = &[("values", Plain(Method::Values))];
 
 pub const UPDATES: [&str; 4] = ["push", "remove", "insert", "clear"];
 
-fn operations(ty: &Type) -> impl Iterator<Item = (&'static str, Operation)> + Clone + use<> {
+pub fn operations(ty: &Type) -> impl Iterator<Item = (&'static str, Operation)> + Clone + use<> {
     let groups: &[_] = match ty.base() {
         Type::Text(_) => &[SIZE],
         Type::List { .. } => &[SIZE, COLLECTION, LIST],

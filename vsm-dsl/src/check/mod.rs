@@ -22,6 +22,7 @@ mod operators;
 mod patterns;
 mod scope;
 mod statements;
+pub mod survey;
 mod tests;
 mod transitions;
 mod types;
@@ -99,6 +100,8 @@ struct Checker<'a> {
     established_by_effect: HashMap<EffectId, Vec<(PropId, Span)>>,
     /// By the place of the type's name.
     type_measures: HashMap<Span, facts::Measure>,
+    /// Kept only for an outline.
+    survey: Option<survey::Types>,
 }
 
 impl Checker<'_> {

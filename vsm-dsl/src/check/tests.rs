@@ -15,7 +15,7 @@ use crate::syntax::tests as written;
 use crate::testing::{Call, Expectation, HostCall, HostPattern, Step, StepKind, Test};
 
 /// The refusals that a call can meet without a server.
-const REFUSALS: [RefusalCode; 9] = {
+pub const REFUSALS: [RefusalCode; 9] = {
     use RefusalCode::*;
     [Guard, WrongState, WrongRole, BadInput, NotDue, Declined, EffectFailed, HostError, UnknownInstance]
 };

@@ -62,6 +62,17 @@ pub fn with_tree<T>(text: &str, read: impl FnOnce(&tree::Tree<'_>, &Scanned) -> 
     Some(read(&tree::Tree::new(&root, &scanned.docs), &scanned))
 }
 
+/// The concrete syntax of what a message has between `{` and `}`.
+pub fn hole_tree(text: &str) -> Option<tree::Tree<'_>> {
+    Some(tree::Tree::new(&parse_rule(Rule::hole, text, Span::default()).ok()?, &[]))
+}
+
+/// Where a text or comment begins that is never closed.
+pub fn unclosed(text: &str) -> Option<usize> {
+    let error = comments::blank_out(text, &Origin { file: 0, offsets: None }).err()?;
+    Some(error.span.start as usize)
+}
+
 fn parse_rule(rule: Rule, text: &str, whole: Span) -> Result<node::Node<'_>, Box<Diagnostic>> {
     // INVARIANT: the grammar accepts every text, so this error is only a way not to panic.
     let root = grammar::Grammar::parse(rule, text).ok().and_then(|mut pairs| pairs.next());

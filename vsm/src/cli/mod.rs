@@ -14,6 +14,7 @@ mod load;
 mod log;
 mod logging;
 mod login;
+mod lsp;
 mod migrate;
 mod output;
 mod pending;
@@ -49,6 +50,7 @@ enum Command {
     Check(check::Arguments),
     Test(test::Arguments),
     Fmt(fmt::Arguments),
+    Lsp(lsp::Arguments),
     Explore(explore::Arguments),
     Simulate(simulate::Arguments),
     Run(run::Arguments),
@@ -72,6 +74,7 @@ pub fn main() -> ExitCode {
         Command::Check(arguments) => check::run(arguments),
         Command::Test(arguments) => test::run(arguments),
         Command::Fmt(arguments) => fmt::run(arguments),
+        Command::Lsp(arguments) => lsp::run(arguments),
         Command::Explore(arguments) => explore::run(arguments),
         Command::Simulate(arguments) => simulate::run(arguments),
         Command::Run(arguments) => run::run(arguments),

@@ -1,0 +1,51 @@
+//! What the checker knows that an outline needs.
+
+use std::collections::HashMap;
+
+use vsm_core::model::Expr;
+use vsm_core::{Sources, Type};
+
+use super::Checker;
+pub use super::calls::BUILT_IN_FUNCTIONS;
+pub use super::declare::BUILT_IN_ROLES;
+pub use super::tests::REFUSALS;
+pub use super::types::BUILT_IN_TYPES;
+use crate::diagnostic::Diagnostic;
+use crate::syntax::ast;
+
+/// By file and offset, the type of the innermost expression, or of the local's name, that ends there.
+pub type Types = HashMap<(u32, u32), Type>;
+
+/// Checks whatever could be parsed, for the sake of its types alone.
+pub fn types(files: &[ast::File], sources: &Sources) -> Types {
+    let mut checker = Checker { survey: Some(Types::new()), ..Checker::default() };
+    checker.machine.sources = sources.clone();
+    let items: Vec<_> = files.iter().flat_map(|file| &file.items).collect();
+    checker.declare(&items);
+    checker.items(&items);
+    // Tests are checked only against a whole machine.
+    if !checker.machine.name.is_empty() && !checker.diagnostics.iter().any(Diagnostic::is_error) {
+        checker.tests(&items);
+    }
+    let mut types = checker.survey.unwrap_or_default();
+    for local in checker.machine.locals {
+        types.entry((local.span.file, local.span.end)).or_insert(local.ty);
+    }
+    types
+}
+
+pub fn methods(ty: &Type) -> impl Iterator<Item = &'static str> + use<> {
+    super::methods::operations(ty).map(|(name, _)| name)
+}
+
+pub fn attributes() -> impl Iterator<Item = &'static str> {
+    super::attributes::KNOWN.iter().map(|(name, ..)| *name)
+}
+
+impl Checker<'_> {
+    pub(super) fn note_type(&mut self, expr: &Expr) {
+        if let Some(types) = &mut self.survey {
+            types.entry((expr.span.file, expr.span.end)).or_insert_with(|| expr.ty.clone());
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Gets a tree from a half-typed text, and sees into its messages.
+
+use crate::files::with_plain_line_ends;
+use crate::syntax::tree::Tree;
+use crate::syntax::{self, Rule, Scanned};
+
+/// Each repair reads the whole text again.
+const MAX_REPAIRS: usize = 8;
+
+/// Blanks the rest of each line on which a quote or comment opens for good, since that would hide every item.
+pub fn closed(text: &str) -> String {
+    let mut text = with_plain_line_ends(text);
+    for _ in 0..MAX_REPAIRS {
+        let Some(start) = syntax::unclosed(&text) else { break };
+        let length = text[start..].find('\n').unwrap_or(text.len() - start);
+        text.replace_range(start..start + length, &" ".repeat(length));
+    }
+    text
+}
+
+/// Like [`syntax::with_tree`], with each `{expression}` of a message as a child of its string.
+pub fn with_tree(text: &str, read: impl FnOnce(&Tree<'_>, &Scanned)) {
+    syntax::with_tree(text, |tree, scanned| read(&with_holes(tree, None), scanned));
+}
+
+fn with_holes<'t>(tree: &Tree<'t>, parent: Option<Rule>) -> Tree<'t> {
+    use Rule::{attribute_argument, confirm_statement, let_statement, require_clause, string};
+    let children = match (tree.rule, parent) {
+        (Some(string), Some(require_clause | let_statement | confirm_statement | attribute_argument)) => {
+            holes(tree)
+        }
+        _ => tree.children.iter().map(|child| with_holes(child, tree.rule)).collect(),
+    };
+    Tree { rule: tree.rule, range: tree.range.clone(), text: tree.text, children }
+}
+
+fn holes<'t>(string: &Tree<'t>) -> Vec<Tree<'t>> {
+    let (mut holes, mut rest) = (Vec::new(), string.text);
+    while let Some((_, after)) = rest.split_once('{') {
+        rest = after.strip_prefix('{').unwrap_or_else(|| {
+            let (inside, outside) = after.split_at(after.find(['}', '"']).unwrap_or(after.len()));
+            let offset = string.range.start + string.text.len() - after.len();
+            holes.extend(syntax::hole_tree(inside).map(|hole| shifted(hole, offset)));
+            outside
+        });
+    }
+    holes
+}
+
+fn shifted(tree: Tree<'_>, offset: usize) -> Tree<'_> {
+    let children = tree.children.into_iter().map(|child| shifted(child, offset)).collect();
+    Tree { range: tree.range.start + offset..tree.range.end + offset, children, ..tree }
+}

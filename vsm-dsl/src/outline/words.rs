@@ -1,0 +1,55 @@
+//! The keywords that can come next.
+
+use crate::syntax::Rule;
+
+pub const ITEMS: &[&str] = &[
+    "transition",
+    "state",
+    "final",
+    "var",
+    "invariant",
+    "reachable",
+    "effect",
+    "query",
+    "prop",
+    "role",
+    "fn",
+    "const",
+    "type",
+    "enum",
+    "struct",
+    "start",
+    "test",
+    "machine",
+    "use",
+];
+pub const VALUES: &[&str] = &["true", "false", "if", "match"];
+pub const AFTER_VALUE: &[&str] = &["else", "is", "catch"];
+pub const TEST_STEPS: &[&str] = &["call", "try", "answer", "reject", "wait", "clock", "assert", "let", "for"];
+pub const AFTER_CALL: &[&str] = &["by", "as", "runs", "refused", "declined"];
+
+/// What may go on from an item that has not ended.
+pub fn clauses(item: Option<Rule>) -> &'static [&'static str] {
+    match item {
+        Some(Rule::transition_item) => &["by", "after", "needs"],
+        Some(Rule::start_item | Rule::prop_item) => &["by"],
+        Some(Rule::effect_item) => &["require", "needs", "spends", "then", "else"],
+        Some(Rule::type_item) => &["where", "matching"],
+        Some(Rule::invariant_item | Rule::reachable_item) => &["in", "is"],
+        _ => &[],
+    }
+}
+
+/// What may begin a statement in an item, besides a value.
+pub fn statements(item: Option<Rule>) -> &'static [&'static str] {
+    match item {
+        Some(Rule::transition_item) => {
+            &["require", "let", "goto", "run", "confirm", "reply", "establish", "revoke", "assert", "for"]
+        }
+        Some(Rule::start_item) => {
+            &["require", "let", "goto", "confirm", "reply", "establish", "revoke", "assert", "for"]
+        }
+        Some(Rule::effect_item) => &["let", "establish", "revoke"],
+        _ => &["let"],
+    }
+}
