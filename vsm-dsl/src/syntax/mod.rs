@@ -45,6 +45,7 @@ pub fn parse(file: u32, text: &str) -> Parsed {
         return Parsed { file: ast::File::default(), diagnostics: found.diagnostics, is_complete: false };
     }
     let mut builder = Builder::new(origin, &docs);
+    builder.skips_broken_parts = !found.is_harmless;
     let file = builder.file(&root);
     let is_complete = found.is_harmless && builder.diagnostics.is_empty();
     let mut diagnostics = found.diagnostics;

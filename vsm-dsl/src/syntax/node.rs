@@ -74,11 +74,13 @@ pub struct Builder<'a> {
     pub diagnostics: Vec<Diagnostic>,
     /// How many prefix and postfix operators enclose the node in hand. The grammar reads them flat.
     pub operator_depth: usize,
+    /// Set only for a file that will not be compiled, so that an outline has the types of what is left.
+    pub skips_broken_parts: bool,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(origin: Origin<'a>, docs: &'a [DocLine]) -> Self {
-        Self { origin, docs, diagnostics: Vec::new(), operator_depth: 0 }
+        Self { origin, docs, diagnostics: Vec::new(), operator_depth: 0, skips_broken_parts: false }
     }
 
     pub fn span(&self, node: &Node) -> Span {
@@ -126,6 +128,8 @@ impl<'a> Builder<'a> {
         mut build: impl FnMut(&mut Self, &Node) -> Option<T>,
     ) -> Option<Vec<T>> {
         let built: Vec<_> = node.all(rule).map(|child| build(self, &child)).collect();
-        built.into_iter().collect()
+        let may_skip =
+            self.skips_broken_parts && matches!(rule, Rule::statement | Rule::arm | Rule::test_step);
+        built.into_iter().filter(|part| part.is_some() || !may_skip).collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use lsp_types::{CompletionItem, CompletionItemKind, Position};
-use vsm_dsl::outline::Kind;
+use vsm_dsl::outline::{Kind, Outline};
 
 use super::hover::markdown;
 use crate::workspace::{Document, Workspace};
@@ -21,11 +21,16 @@ pub fn completion(
         return Vec::new();
     }
     // A letter at the cursor makes a name of whatever is there, and the parser says what belongs in its place.
-    let with = |filler: &str| workspace.outline(document, &format!("{before}{filler}{after}"), before.len());
-    let mut outline = with("X");
-    if outline.mention.as_ref().is_some_and(|mention| mention.is_guess) {
-        // An `if`, `for` or `match` has no types until it has its block.
-        outline = with("X {}");
+    let with = |rest: &str| workspace.outline(document, &format!("{before}X{rest}"), before.len());
+    let is_guess = |outline: &Outline| outline.mention.as_ref().map(|mention| mention.is_guess);
+    let mut outline = with(after);
+    if is_guess(&outline) == Some(true) {
+        // A statement has no types while a call lacks its bracket, or an `if` its block.
+        let below = after.find('\n').map_or("", |end| &after[end..]);
+        let finished = with(&format!("{} {{}}{below}", closers(before)));
+        if is_guess(&finished) == Some(false) {
+            outline = finished;
+        }
     }
     let declared = outline.candidates().map(|symbol| CompletionItem {
         detail: Some(outline.type_of(symbol).map_or_else(|| symbol.summary.clone(), ToString::to_string)),
@@ -40,6 +45,20 @@ pub fn completion(
         .enumerate()
         .map(|(rank, item)| CompletionItem { sort_text: Some(format!("{rank:06}")), ..item })
         .collect()
+}
+
+/// What closes the round and square brackets that the last statement of `text` leaves open.
+fn closers(text: &str) -> String {
+    let mut open = Vec::new();
+    for character in text.rsplit(';').next().unwrap_or_default().chars() {
+        match character {
+            '(' => open.push(')'),
+            '[' => open.push(']'),
+            ')' | ']' => drop(open.pop()),
+            _ => {}
+        }
+    }
+    open.into_iter().rev().collect()
 }
 
 fn ends_in_number(text: &str) -> bool {
