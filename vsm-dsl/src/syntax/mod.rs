@@ -45,6 +45,7 @@ pub fn parse(file: u32, text: &str) -> Parsed {
         return Parsed { file: ast::File::default(), diagnostics: found.diagnostics, is_complete: false };
     }
     let mut builder = Builder::new(origin, &docs);
+    builder.skips_broken_parts = !found.is_harmless;
     let file = builder.file(&root);
     let is_complete = found.is_harmless && builder.diagnostics.is_empty();
     let mut diagnostics = found.diagnostics;
@@ -60,6 +61,17 @@ pub fn with_tree<T>(text: &str, read: impl FnOnce(&tree::Tree<'_>, &Scanned) -> 
     let scanned = comments::blank_out(text, &origin).ok()?;
     let root = parse_rule(Rule::file, &scanned.code, origin.span(0..0)).ok()?;
     Some(read(&tree::Tree::new(&root, &scanned.docs), &scanned))
+}
+
+/// The concrete syntax of what a message has between `{` and `}`.
+pub fn hole_tree(text: &str) -> Option<tree::Tree<'_>> {
+    Some(tree::Tree::new(&parse_rule(Rule::hole, text, Span::default()).ok()?, &[]))
+}
+
+/// Where a text or comment begins that is never closed.
+pub fn unclosed(text: &str) -> Option<usize> {
+    let error = comments::blank_out(text, &Origin { file: 0, offsets: None }).err()?;
+    Some(error.span.start as usize)
 }
 
 fn parse_rule(rule: Rule, text: &str, whole: Span) -> Result<node::Node<'_>, Box<Diagnostic>> {

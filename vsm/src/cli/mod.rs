@@ -16,6 +16,7 @@ mod load;
 mod log;
 mod logging;
 mod login;
+mod lsp;
 mod migrate;
 mod new;
 mod output;
@@ -57,6 +58,7 @@ enum Command {
     Explain(explain::Arguments),
     Test(test::Arguments),
     Fmt(fmt::Arguments),
+    Lsp(lsp::Arguments),
     Explore(explore::Arguments),
     Simulate(simulate::Arguments),
     Run(run::Arguments),
@@ -83,6 +85,7 @@ pub fn main() -> ExitCode {
         Command::Explain(arguments) => explain::run(arguments),
         Command::Test(arguments) => test::run(arguments),
         Command::Fmt(arguments) => fmt::run(arguments),
+        Command::Lsp(arguments) => lsp::run(arguments),
         Command::Explore(arguments) => explore::run(arguments),
         Command::Simulate(arguments) => simulate::run(arguments),
         Command::Run(arguments) => run::run(arguments),
