@@ -2,18 +2,23 @@
 
 mod answer;
 mod check;
+mod completions;
+mod explain;
 mod explore;
 mod failure;
 mod faults;
 mod fire;
 mod fmt;
 mod generate;
+mod graph;
 mod instances;
 mod load;
 mod log;
 mod logging;
 mod login;
+mod lsp;
 mod migrate;
+mod new;
 mod output;
 mod pending;
 mod progress;
@@ -36,8 +41,11 @@ use failure::Failure;
 /// Verified state machines for agents: write the allowed workflow, prove it, and serve it over MCP.
 #[derive(Parser)]
 #[command(name = "vsm", version)]
-#[command(after_help = "Exit status: 0 success; 1 an invalid or refuted machine, or a failed operation; \
-                        2 wrong usage; 3 nothing refuted but something unknown.")]
+#[command(after_help = "Example:
+  vsm new purchases && vsm serve purchases/purchases.vsm
+
+Exit status: 0 success; 1 an invalid or refuted machine, or a failed operation; \
+2 wrong usage; 3 nothing refuted but something unknown.")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -45,12 +53,16 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    New(new::Arguments),
     Check(check::Arguments),
+    Explain(explain::Arguments),
     Test(test::Arguments),
     Fmt(fmt::Arguments),
+    Lsp(lsp::Arguments),
     Explore(explore::Arguments),
     Simulate(simulate::Arguments),
     Run(run::Arguments),
+    Graph(graph::Arguments),
     Gen(generate::Arguments),
     Serve(serve::Arguments),
     Pending(pending::Arguments),
@@ -63,16 +75,21 @@ enum Command {
     Replay(replay::Arguments),
     Prune(prune::Arguments),
     Migrate(migrate::Arguments),
+    Completions(completions::Arguments),
 }
 
 pub fn main() -> ExitCode {
     let result = match Arguments::parse().command {
+        Command::New(arguments) => new::run(arguments),
         Command::Check(arguments) => check::run(arguments),
+        Command::Explain(arguments) => explain::run(arguments),
         Command::Test(arguments) => test::run(arguments),
         Command::Fmt(arguments) => fmt::run(arguments),
+        Command::Lsp(arguments) => lsp::run(arguments),
         Command::Explore(arguments) => explore::run(arguments),
         Command::Simulate(arguments) => simulate::run(arguments),
         Command::Run(arguments) => run::run(arguments),
+        Command::Graph(arguments) => graph::run(arguments),
         Command::Gen(arguments) => generate::run(arguments),
         Command::Serve(arguments) => serve::run(arguments),
         Command::Pending(arguments) => pending::run(arguments),
@@ -85,6 +102,7 @@ pub fn main() -> ExitCode {
         Command::Replay(arguments) => replay::run(arguments),
         Command::Prune(arguments) => prune::run(arguments),
         Command::Migrate(arguments) => migrate::run(arguments),
+        Command::Completions(arguments) => completions::run(arguments),
     };
     result.unwrap_or_else(Failure::report)
 }

@@ -7,6 +7,8 @@ mod check;
 mod desk;
 mod driving;
 mod explore;
+mod graph;
+mod habits;
 mod http;
 mod journal_as_test;
 mod manual;
