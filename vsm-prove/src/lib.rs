@@ -26,5 +26,5 @@ pub use export::horn_clauses;
 pub use mutate::{Mutation, MutationKind, mutate};
 pub use options::{Options, Progress};
 pub use prove::prove;
-pub use reach::run_before;
+pub use reach::{Reach, reach};
 pub use report::{Doubt, Finding, Method, PropertyReport, Report, Verdict, Warning};

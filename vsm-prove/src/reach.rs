@@ -1,29 +1,65 @@
-//! Looks for a run that leads up to a step of the caller's choosing.
+//! Decides whether any run leads up to a step of the caller's choosing.
 
+use vsm_core::model::{PropertyId, StateId};
 use vsm_logic::Formula;
 
 use crate::budget::Budget;
 use crate::proof::Checker;
-use crate::search::{Plan, Search};
+use crate::search::{Plan, Search, Status};
 use crate::system::{Aim, EdgeId, Goal, System};
 use crate::trace::Trace;
 
-/// A run from `start` after which `edge` can be taken so that `event` holds, without that last step.
-///
-/// Any variable in `event` that is not a slot may have any value. `None` says only that no run was found.
-pub fn run_before(system: &System<'_>, edge: EdgeId, event: Formula, budget: &Budget) -> Option<Trace> {
+pub enum Reach {
+    /// A run from `start`, and the edge whose event can come next.
+    After(Trace, EdgeId),
+    /// By a proof whose certificates have been checked.
+    Never,
+    Unknown,
+}
+
+/// No edge may appear twice. Any variable in an event that is not a slot may have any value.
+pub fn reach(system: &System<'_>, events: &[(EdgeId, Formula)], budget: &Budget) -> Reach {
     let mut system = system.clone();
-    let aim = Aim::Fires(system.edges[edge].transition);
-    system.set_goals(vec![Goal { aim, events: vec![(edge, event)] }]);
+    // Only a property's proof is checked, so the whole question goes as one. A run is kept only if its last step
+    // ends as its goal says, so there is also a goal for a commit, and one for each fault.
+    let mut goals = vec![Goal { aim: Aim::Fault(PropertyId::new(0)), events: events.to_vec() }];
+    let commits =
+        system.edges.iter().map(|edge| system.terms.any(edge.exits.iter().map(|exit| exit.commits)));
+    let commit = Goal { aim: Aim::Stuck(StateId::new(0)), events: commits.enumerate().collect() };
+    for ending in
+        [&commit].into_iter().chain(system.goals.iter().filter(|goal| matches!(goal.aim, Aim::Fault(_))))
+    {
+        let both = events.iter().filter_map(|&(edge, event)| {
+            let (_, ends) = ending.events.iter().find(|(other, _)| *other == edge)?;
+            Some((edge, system.terms.and(event, *ends))).filter(|(_, both)| *both != Formula::FALSE)
+        });
+        goals.push(Goal { aim: ending.aim, events: both.collect() });
+    }
+    system.set_goals(goals);
     system.slice();
+
     let mut search = Search::new(&system, budget, Checker::new(None), false);
     search.pursue(&Plan {
         pursues: &|_| true,
         shortens: &|_| false,
         until: budget.spent().saturating_add(budget.remaining()),
         trusts_enumeration: false,
-        goes_on: &|_| true,
+        goes_on: &|search| {
+            !matches!(search.statuses[0], Status::Impossible(_)) && runs(search).next().is_none()
+        },
     });
-    let (_, before) = search.paths.last()?.split_last()?;
-    Trace::of_path(&system, before)
+    if matches!(search.statuses[0], Status::Impossible(_)) {
+        return Reach::Never;
+    }
+    let found = runs(&search).min_by_key(|run| run.path.len()).and_then(|run| run.path.split_last());
+    found
+        .and_then(|(last, before)| Some(Reach::After(Trace::of_path(&system, before)?, last.edge)))
+        .unwrap_or(Reach::Unknown)
+}
+
+fn runs<'s>(search: &'s Search<'_>) -> impl Iterator<Item = &'s Trace> {
+    search.statuses.iter().filter_map(|status| match status {
+        Status::Met { trace, .. } => trace.as_ref(),
+        _ => None,
+    })
 }

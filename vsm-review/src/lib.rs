@@ -4,6 +4,7 @@
 
 mod arrows;
 mod diagram;
+mod diff;
 mod json;
 mod page;
 mod run;
@@ -11,6 +12,7 @@ mod subject;
 mod wording;
 
 pub use diagram::{Diagram, TooLargeError, types};
+pub use diff::{Diff, Limits, Shift};
 pub use json::types_json;
 pub use page::Tool;
 pub use run::Run;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use vsm_core::model::{EffectId, FieldId, LocalId, PropId, PropertyId, QueryId, Root, Target, VariableId};
-use vsm_core::{Machine, Type, Value};
+use vsm_core::{Machine, Span, Type, Value};
 use vsm_logic::{Formula, Term, Terms, Variable};
 
 use super::Encoding;
@@ -79,8 +79,16 @@ pub struct Inputs {
     pub caller: Option<Symbolic>,
     pub queries: Vec<QueryInput>,
     pub effects: Vec<EffectInput>,
-    /// For each `confirm`, the condition under which the step gets there.
-    pub confirms: Vec<Formula>,
+    pub confirms: Vec<Shown>,
+    pub replies: Vec<Shown>,
+}
+
+/// A `confirm` or `reply`, with the values in it. No proof reads it, but a comparison of versions does.
+#[derive(Clone, Debug)]
+pub struct Shown {
+    pub statement: Span,
+    pub values: Vec<Symbolic>,
+    pub is_reached: Formula,
 }
 
 #[derive(Clone, Debug)]
@@ -88,6 +96,8 @@ pub struct QueryInput {
     pub query: QueryId,
     pub arguments: Symbolic,
     pub answer: Symbolic,
+    /// The new input within `answer`, which counts if no earlier query had these arguments.
+    pub fresh: Option<Symbolic>,
     pub is_asked: Formula,
     /// Whether an earlier input has these very arguments and this very answer.
     pub is_repeat: bool,

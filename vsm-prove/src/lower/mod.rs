@@ -22,7 +22,8 @@ pub use encoding::Encoding;
 pub use guest::{Guest, lower_with_guest};
 pub use identities::{ANY as ANY_IDENTITY, Identities, language_of};
 use layout::Store;
-pub use lowering::{Cell, EffectInput, Inputs, QueryInput};
+pub use layout::constant;
+pub use lowering::{Cell, EffectInput, Inputs, QueryInput, Shown};
 use lowering::{Ending, Lowering, Snapshot};
 pub use symbolic::{Symbolic, within};
 use vsm_core::model::{

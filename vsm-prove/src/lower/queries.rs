@@ -30,11 +30,14 @@ impl Lowering<'_> {
             cases.push((self.terms.and(counts, is_same), input.answer.clone()));
         }
         self.budget.spend(self.inputs.queries.len() as u64);
+        let is_fresh = known.is_none();
         let otherwise =
             known.unwrap_or_else(|| self.input(&format!("{}()", declared.name), &declared.result));
+        let fresh = is_fresh.then(|| otherwise.clone());
         cases.push((Formula::TRUE, otherwise));
         let answer = Symbolic::first_of(&mut self.terms, &cases);
-        let input = QueryInput { query, arguments, answer: answer.clone(), is_asked: self.path, is_repeat };
+        let input =
+            QueryInput { query, arguments, answer: answer.clone(), fresh, is_asked: self.path, is_repeat };
         self.inputs.queries.push(input);
         self.assume_valid(&answer, &declared.result);
         answer

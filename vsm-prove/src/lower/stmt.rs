@@ -9,7 +9,7 @@ use vsm_core::model::{
 use vsm_core::types::TextType;
 use vsm_logic::{Formula, Int};
 
-use super::lowering::{Cell, EffectInput, Ending, Lowering};
+use super::lowering::{Cell, EffectInput, Ending, Lowering, Shown};
 use super::symbolic::{Symbolic, exceeds, is_at};
 
 impl Lowering<'_> {
@@ -56,15 +56,18 @@ impl Lowering<'_> {
             }
             StmtKind::Revoke(prop) => self.write(Cell::Prop(*prop), Symbolic::none()),
             // Declining only ever ends a run, so the person is taken to agree.
-            StmtKind::Confirm(text) => {
-                self.render(text);
-                self.inputs.confirms.push(self.path);
+            StmtKind::Confirm(_) => {
+                let shown = self.shown(stmt);
+                self.inputs.confirms.push(shown);
                 self.write(Cell::Confirmed, Symbolic::Bool(Formula::TRUE));
             }
             StmtKind::Run { effect, arguments, result, catch } => {
                 self.run(*effect, arguments, *result, catch.as_ref())
             }
-            StmtKind::Reply(expr) => drop(self.value(expr)),
+            StmtKind::Reply(_) => {
+                let shown = self.shown(stmt);
+                self.inputs.replies.push(shown);
+            }
             StmtKind::Assert(obligation) => self.oblige(obligation),
             StmtKind::Goto(target, fields) => {
                 let fields = self.values(fields);
@@ -77,6 +80,11 @@ impl Lowering<'_> {
                 });
             }
         }
+    }
+
+    fn shown(&mut self, stmt: &Stmt) -> Shown {
+        let values = stmt.expressions().into_iter().map(|expr| self.value(expr)).collect();
+        Shown { statement: stmt.span, values, is_reached: self.path }
     }
 
     pub fn oblige(&mut self, obligation: &Obligation) {

@@ -2,6 +2,7 @@
 
 mod answer;
 mod check;
+mod diff;
 mod explore;
 mod failure;
 mod faults;
@@ -53,6 +54,7 @@ enum Command {
     Simulate(simulate::Arguments),
     Run(run::Arguments),
     Graph(graph::Arguments),
+    Diff(diff::Arguments),
     Gen(generate::Arguments),
     Serve(serve::Arguments),
     Pending(pending::Arguments),
@@ -76,6 +78,7 @@ pub fn main() -> ExitCode {
         Command::Simulate(arguments) => simulate::run(arguments),
         Command::Run(arguments) => run::run(arguments),
         Command::Graph(arguments) => graph::run(arguments),
+        Command::Diff(arguments) => diff::run(arguments),
         Command::Gen(arguments) => generate::run(arguments),
         Command::Serve(arguments) => serve::run(arguments),
         Command::Pending(arguments) => pending::run(arguments),

@@ -1,0 +1,145 @@
+//! The host and the person, who answer both versions alike.
+
+use vsm_core::Type;
+use vsm_logic::Formula;
+use vsm_prove::lower::{Inputs, QueryInput, Symbolic};
+
+use super::Builder;
+use crate::diff::binding::substituted;
+use crate::diff::convert::{Converted, Origin};
+
+impl Builder<'_, '_> {
+    /// The step is not refused for want of agreement, or for a rejection that it does not catch.
+    pub(super) fn is_let_through(&mut self, inputs: &Inputs) -> Formula {
+        let (terms, luck) = (&mut self.system.terms, self.luck);
+        let mut conditions: Vec<_> =
+            inputs.confirms.iter().map(|shown| terms.implies(shown.is_reached, luck.agrees)).collect();
+        for ran in &inputs.effects {
+            if ran.is_rejected == Formula::FALSE {
+                conditions.push(terms.implies(ran.is_run, !luck.is_rejected));
+            } else {
+                self.assumed.push(terms.iff(ran.is_rejected, luck.is_rejected));
+            }
+        }
+        terms.all(conditions)
+    }
+
+    /// Gives the other version's inputs over the system's variables.
+    pub(super) fn share_answers(&mut self, own: &Inputs, other: &Inputs) -> Inputs {
+        self.merge_answers(own, other);
+        let other = self.inputs_of(other);
+        self.link_answers(own, &other);
+        other
+    }
+
+    /// Where both plainly ask the same, one answer serves them. What has not changed is then the same formula in
+    /// both, and the solver need not look into it.
+    fn merge_answers(&mut self, own: &Inputs, other: &Inputs) {
+        let (machine, guest) = (self.system.machine, self.guest.machine);
+        for also in &other.queries {
+            let Some(place) = &also.fresh else { continue };
+            let arguments = substituted(&mut self.system.terms, &also.arguments, &mut self.substitution);
+            let twin = own.queries.iter().find(|asked| {
+                asked.fresh.is_some() && self.is_same_query(asked, also, &arguments) == Formula::TRUE
+            });
+            if let Some((asked, answer)) = twin.and_then(|asked| Some((asked, asked.fresh.as_ref()?))) {
+                self.merge((answer, &machine[asked.query].result), (place, &guest[also.query].result));
+            }
+        }
+        for (ran, also) in own.effects.iter().zip(&other.effects) {
+            if let Some((from, to)) =
+                machine[ran.effect].result.as_ref().zip(guest[also.effect].result.as_ref())
+            {
+                self.merge((&ran.result, from), (&also.result, to));
+            }
+            if ran.is_rejected != Formula::FALSE {
+                self.bind(
+                    &Symbolic::Bool(also.is_rejected),
+                    (Symbolic::Bool(ran.is_rejected), Formula::TRUE),
+                );
+                self.bind(&also.error, (ran.error.clone(), Formula::TRUE));
+            }
+        }
+    }
+
+    /// The other version may ask where the system does not, so its answer must lose no value by this.
+    fn merge(&mut self, own: (&Symbolic, &Type), other: (&Symbolic, &Type)) {
+        let mut converter = self.converter(Origin::Host);
+        if converter.are_alike(own, other) {
+            let converted = converter.value(own.0, own.1, other.1);
+            self.bind(other.0, converted);
+        }
+    }
+
+    fn inputs_of(&mut self, other: &Inputs) -> Inputs {
+        let (mut inputs, terms, substitution) =
+            (other.clone(), &mut self.system.terms, &mut self.substitution);
+        let (mut truths, mut values): (Vec<_>, Vec<_>) = (Vec::new(), inputs.arguments.iter_mut().collect());
+        values.extend(&mut inputs.caller);
+        for asked in &mut inputs.queries {
+            truths.push(&mut asked.is_asked);
+            values.extend([&mut asked.arguments, &mut asked.answer]);
+        }
+        for ran in &mut inputs.effects {
+            truths.extend([&mut ran.is_run, &mut ran.is_rejected]);
+            values.extend([&mut ran.arguments, &mut ran.result, &mut ran.error]);
+        }
+        for shown in inputs.confirms.iter_mut().chain(&mut inputs.replies) {
+            truths.push(&mut shown.is_reached);
+            values.extend(&mut shown.values);
+        }
+        truths.into_iter().for_each(|truth| *truth = substitution.formula(terms, *truth));
+        values.into_iter().for_each(|value| *value = substituted(terms, value, substitution));
+        inputs
+    }
+
+    fn link_answers(&mut self, own: &Inputs, other: &Inputs) {
+        let (machine, guest) = (self.system.machine, self.guest.machine);
+        for also in &other.queries {
+            for asked in &own.queries {
+                let is_same = self.is_same_query(asked, also, &also.arguments);
+                let applies = self.terms().all([asked.is_asked, also.is_asked, is_same]);
+                if applies != Formula::FALSE {
+                    let (from, to) = (&machine[asked.query].result, &guest[also.query].result);
+                    let converted = self.converter(Origin::Host).value(&asked.answer, from, to);
+                    self.link(applies, converted, &also.answer);
+                }
+            }
+        }
+        for (ran, also) in
+            own.effects.iter().flat_map(|ran| other.effects.iter().map(move |also| (ran, also)))
+        {
+            let are_run = self.terms().and(ran.is_run, also.is_run);
+            self.link(are_run, (ran.error.clone(), Formula::TRUE), &also.error);
+            let succeed = self.system.terms.and(are_run, !self.luck.is_rejected);
+            match (&machine[ran.effect].result, &guest[also.effect].result) {
+                (Some(from), Some(to)) => {
+                    let converted = self.converter(Origin::Host).value(&ran.result, from, to);
+                    self.link(succeed, converted, &also.result);
+                }
+                // Any answer will do now, even one that left the other version in doubt.
+                (None, Some(_)) => self.is_admitted.push(!succeed),
+                (_, None) => {}
+            }
+        }
+    }
+
+    /// Where `condition` holds, the other version gets the same answer, and refuses it if it does not fit.
+    fn link(&mut self, condition: Formula, (value, fits): Converted, answer: &Symbolic) {
+        let terms = &mut self.system.terms;
+        let (applies, is_same) = (terms.and(condition, fits), value.equals(terms, answer));
+        self.assumed.push(terms.implies(applies, is_same));
+        self.is_admitted.push(terms.implies(condition, fits));
+    }
+
+    fn is_same_query(&mut self, asked: &QueryInput, also: &QueryInput, its_arguments: &Symbolic) -> Formula {
+        let (from, to) = (&self.system.machine[asked.query], &self.guest.machine[also.query]);
+        if from.name != to.name {
+            return Formula::FALSE;
+        }
+        let (arguments, fits) =
+            self.converter(Origin::Machine).record(&asked.arguments, &from.parameters, &to.parameters);
+        let is_same = arguments.equals(self.terms(), its_arguments);
+        self.terms().and(fits, is_same)
+    }
+}

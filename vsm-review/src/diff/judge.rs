@@ -1,0 +1,231 @@
+//! Puts to the solver and the rules the questions that each changed item raises.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use vsm_core::Machine;
+use vsm_core::model::{EffectId, Predicate, PredicateKind, TransitionId};
+use vsm_prove::budget::Budget;
+
+use super::comparison::{Answer, Comparison, Effort, OUT_OF_TIME, Question};
+use super::items::Versions;
+use super::joint::Scope;
+use super::{Change, Edit, Judgement, Limits, Shift, disclosure, probe, rules};
+
+/// What allows things comes before what it is made of.
+const ORDER: [&str; 13] = [
+    "machine",
+    "transition",
+    "effect",
+    "invariant",
+    "reachable",
+    "state",
+    "role",
+    "prop",
+    "var",
+    "query",
+    "type",
+    "const",
+    "fn",
+];
+
+struct Judge<'m> {
+    old: &'m Machine,
+    new: &'m Machine,
+    effort: Effort,
+    /// Of the new version with the old, and of the old with the new. Each is made when it is first needed.
+    comparisons: [Option<Option<Comparison<'m>>>; 2],
+}
+
+#[derive(Clone, Copy)]
+enum Version {
+    New,
+    Old,
+}
+
+pub fn changes(old: &Machine, new: &Machine, limits: Limits) -> Vec<Change> {
+    let deadline = limits.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    let clock = deadline.into_iter().fold(Budget::unlimited(), Budget::with_deadline);
+    let mut judge =
+        Judge { old, new, effort: Effort { clock, work: limits.work }, comparisons: [None, None] };
+    let versions = Versions::new(old, new);
+    let keys: BTreeSet<_> = versions.old.items.keys().chain(versions.new.items.keys()).collect();
+    let mut changes: Vec<_> = keys.into_iter().filter_map(|key| judge.change(&versions, key)).collect();
+    changes.sort_by_key(|change| ORDER.iter().position(|kind| *kind == change.kind));
+    changes
+}
+
+impl Judge<'_> {
+    fn change(&mut self, versions: &Versions<'_>, key: &str) -> Option<Change> {
+        let (kind, name) = key.split_once(':')?;
+        let edit = match [&versions.old, &versions.new].map(|version| version.items.contains_key(key)) {
+            [false, _] => Edit::Added,
+            [_, false] => Edit::Removed,
+            _ => Edit::Changed,
+        };
+        let (is_edited, mut causes) = (versions.edited.contains(key), versions.causes(key));
+        let mut judgement = Judgement::default();
+        if is_edited || !causes.is_empty() {
+            rules::judge(self.old, self.new, (kind, name), &mut judgement);
+            disclosure::judge(self.old, self.new, (kind, name), &mut judgement);
+            match kind {
+                "transition" => self.transition(name, &mut judgement),
+                "effect" => self.effect(name, &mut judgement),
+                "invariant" | "reachable" => self.predicate(kind == "reachable", name, &mut judgement),
+                _ if ORDER.contains(&kind) => {}
+                _ => judgement.note(Shift::Unknown, "Items of this kind cannot be compared."),
+            }
+        }
+        let is_rewritten = is_edited || versions.reworded.contains(key);
+        if !is_rewritten && judgement.shift().is_none_or(|shift| shift == Shift::Same) {
+            return None;
+        }
+        causes.retain(|_| edit == Edit::Changed && judgement.shift().is_some());
+        Some(Change {
+            kind: kind.to_owned(),
+            name: name.to_owned(),
+            edit,
+            lines: if is_rewritten { versions.lines(key) } else { Vec::new() },
+            causes: causes.iter().map(|cause| cause.replacen(':', " ", 1)).collect(),
+            judgement,
+        })
+    }
+
+    fn transition(&mut self, name: &str, judgement: &mut Judgement) {
+        let (old, new) = (self.old, self.new);
+        let [before, after] =
+            [old, new].map(|machine| machine.transition_ids().find(|&id| machine[id].name == name));
+        if let Some(id) = after {
+            let counterpart = old.transition_named(&new[id].json_name);
+            let gains = self.ask(Version::New, id, Question::Gains);
+            if matches!(gains, Answer::InNoRun)
+                && counterpart.is_some_and(|id| !rules::assertions(old, id).is_empty())
+            {
+                judgement.note(Shift::Unknown, "An `assert` in it may claim less than it did.");
+            }
+            judgement.gain(gains);
+            if !judgement.is_looser() {
+                judgement.difference(self.ask(Version::New, id, Question::Differs));
+            }
+            if let Some(before) =
+                counterpart.filter(|&before| old[before].needs.len() + new[id].needs.len() > 0)
+            {
+                let (before, after) = (probe::needs(old, before), probe::needs(new, id));
+                let gains = self.probe(&after, &before, Scope::Claim, Question::Gains);
+                if matches!(gains, Answer::Yes(_)) {
+                    judgement.note(Shift::Looser, "Its `needs` asks for less.");
+                }
+                judgement.gain(gains);
+                judgement.loss(self.probe(&before, &after, Scope::Claim, Question::Gains));
+            }
+        }
+        if let Some(id) = before {
+            let losses = self.ask(Version::Old, id, Question::Gains);
+            if !matches!(losses, Answer::No | Answer::InNoRun) {
+                rules::weakened_timer(old, new, id, judgement);
+            }
+            judgement.loss(losses);
+        }
+    }
+
+    /// An effect that is added or removed allows nothing until a transition runs it.
+    fn effect(&mut self, name: &str, judgement: &mut Judgement) {
+        let probes = [self.old, self.new].map(|machine| {
+            let position = machine.effects.iter().position(|effect| effect.name == name)?;
+            Some(probe::contract(machine, EffectId::new(position)))
+        });
+        let [Some(old), Some(new)] = probes else { return };
+        judgement.gain(self.probe(&new, &old, Scope::Contract, Question::Gains));
+        if judgement.newly_allowed.is_none() {
+            judgement.difference(self.probe(&new, &old, Scope::Contract, Question::Differs));
+        }
+        judgement.loss(self.probe(&old, &new, Scope::Contract, Question::Gains));
+    }
+
+    /// Each version of it is held against all the predicates of the other version, so that it may be renamed or split.
+    fn predicate(&mut self, is_reachable: bool, name: &str, judgement: &mut Judgement) {
+        let is_it =
+            |each: &Predicate| each.name == name && (each.kind == PredicateKind::Reachable) == is_reachable;
+        let [gains, losses] = [(self.new, self.old), (self.old, self.new)].map(|(own, other)| {
+            let (all, one) = match other.predicates.iter().find(|each| is_it(each))?.kind {
+                PredicateKind::EveryTransition => (probe::steps(own, |_| true), probe::steps(other, is_it)),
+                _ => (probe::configurations(own, |_| true), probe::configurations(other, is_it)),
+            };
+            Some(self.probe(&all, &one, Scope::Claim, Question::Gains))
+        });
+        match (&gains, &losses) {
+            (None | Some(Answer::No), None | Some(Answer::No)) if is_reachable => return,
+            (Some(Answer::No), None) => {
+                judgement.note(Shift::Same, "It follows from the types and the other invariants.")
+            }
+            (None, Some(Answer::No)) => {
+                judgement.note(Shift::Same, "It followed from the types and the other invariants.")
+            }
+            _ => {}
+        }
+        gains.into_iter().for_each(|answer| judgement.gain(answer));
+        losses.into_iter().for_each(|answer| judgement.loss(answer));
+    }
+
+    fn ask(&mut self, version: Version, transition: TransitionId, question: Question) -> Answer {
+        let (own, other) = match version {
+            Version::New => (self.new, self.old),
+            Version::Old => (self.old, self.new),
+        };
+        let lower = || Comparison::new(own, other, Scope::Calls, &self.effort);
+        match self.comparisons[version as usize].get_or_insert_with(lower) {
+            Some(comparison) => comparison.ask(&[transition], question),
+            None => Answer::Unknown(OUT_OF_TIME),
+        }
+    }
+
+    fn probe(&self, own: &Machine, other: &Machine, scope: Scope, question: Question) -> Answer {
+        let transitions: Vec<_> = own.transition_ids().filter(|&id| id != TransitionId::START).collect();
+        Comparison::new(own, other, scope, &self.effort)
+            .map_or(Answer::Unknown(OUT_OF_TIME), |mut comparison| comparison.ask(&transitions, question))
+    }
+}
+
+impl Judgement {
+    fn gain(&mut self, answer: Answer) {
+        match answer {
+            Answer::No => self.shifts.push(Shift::Same),
+            Answer::InNoRun => self.note(Shift::Same, "It allows more only from data that no run reaches."),
+            Answer::Yes(example) => {
+                self.shifts.push(Shift::Looser);
+                self.newly_allowed.get_or_insert(*example);
+            }
+            Answer::Unknown(_) if self.is_looser() => {}
+            Answer::Unknown(why) => self.note(Shift::Unknown, format!("It may allow more: {why}.")),
+        }
+    }
+
+    fn difference(&mut self, answer: Answer) {
+        match answer {
+            Answer::No | Answer::InNoRun => {}
+            Answer::Yes(example) => {
+                self.note(Shift::Unknown, "It does something else now, which may let later calls do more.");
+                self.differs = Some(*example);
+            }
+            Answer::Unknown(why) => self.note(Shift::Unknown, format!("It may do something else: {why}.")),
+        }
+    }
+
+    fn loss(&mut self, answer: Answer) {
+        match answer {
+            Answer::No | Answer::InNoRun => self.shifts.push(Shift::Same),
+            Answer::Yes(example) => {
+                self.shifts.push(Shift::Stricter);
+                // A call says more than a `needs` by itself.
+                if self.no_longer_allowed.is_none() || example.scope == Scope::Calls {
+                    self.no_longer_allowed = Some(*example);
+                }
+            }
+            Answer::Unknown(_) if self.shift().is_some_and(|shift| shift != Shift::Same) => {}
+            Answer::Unknown(why) => self.note(
+                Shift::Stricter,
+                format!("It allows nothing new, and may allow as much as before: {why}."),
+            ),
+        }
+    }
+}

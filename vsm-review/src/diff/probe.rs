@@ -1,0 +1,168 @@
+//! Machines that exercise one contract or property alone, so that it can be compared as a transition is.
+//!
+//! A proved machine never breaks its properties, so its own runs would not show that one has been weakened.
+
+use vsm_core::model::{
+    Change, EffectId, Expr, ExprKind, Local, LocalId, Obligation, Parameter, Place, Predicate, PredicateKind,
+    PropId, PropertyId, RoleId, Root, StateId, Stmt, StmtKind, Target, Template, Transition, TransitionId,
+    VariableId,
+};
+use vsm_core::types::Field;
+use vsm_core::{Machine, Span, Type};
+
+/// Runs the effect from any state, with or without a confirmation.
+pub fn contract(machine: &Machine, effect: EffectId) -> Machine {
+    let (mut probe, declared) = (bare(machine), &machine[effect]);
+    let mut parameters = declared.parameters.clone();
+    let arguments = parameters.iter().map(read).collect();
+    let confirms = parameter(&mut probe, "confirmed()", &Type::Bool);
+    let body = vec![
+        StmtKind::If(read(&confirms), vec![stmt(StmtKind::Confirm(Template::default()))], Vec::new()),
+        StmtKind::Run { effect, arguments, result: None, catch: None },
+        stay(),
+    ];
+    parameters.push(confirms);
+    let sources = machine.state_ids().collect();
+    probe.transitions.push(transition(&declared.name, sources, parameters, body, declared.range));
+    probe
+}
+
+/// Asks for a transition's `needs` and does nothing else.
+pub fn needs(machine: &Machine, id: TransitionId) -> Machine {
+    let (mut probe, declared) = (bare(machine), &machine[id]);
+    let parameters =
+        declared.parameters.iter().map(|each| Parameter { choices: None, ..each.clone() }).collect();
+    let body = declared.needs.iter().cloned().map(StmtKind::Assert).chain([stay()]).collect();
+    probe.transitions.push(transition(
+        &declared.json_name,
+        declared.sources.clone(),
+        parameters,
+        body,
+        declared.range,
+    ));
+    probe
+}
+
+/// Judges the chosen predicates in each state. Those that use `old` are left out, as `start` need not meet them.
+pub fn configurations(machine: &Machine, is_chosen: impl Fn(&Predicate) -> bool) -> Machine {
+    let mut probe = bare(machine);
+    for state in machine.state_ids() {
+        let chosen = machine.predicates.iter().filter(|each| is_chosen(each) && each.applies_in(state));
+        let checks = chosen.clone().filter_map(|Predicate { kind, condition, property, .. }| match kind {
+            PredicateKind::Always => {
+                Some(StmtKind::Assert(Obligation { condition: condition.clone(), property: *property }))
+            }
+            // It stops a step only by faulting.
+            PredicateKind::Reachable => Some(StmtKind::If(condition.clone(), Vec::new(), Vec::new())),
+            PredicateKind::EveryTransition => None,
+        });
+        let range = chosen.clone().next().map_or(machine[TransitionId::START].range, |first| first.range);
+        let body = checks.chain([stay()]).collect();
+        probe.transitions.push(transition(&machine[state].name, vec![state], Vec::new(), body, range));
+    }
+    probe
+}
+
+/// Goes from any state to any other, with any data, under the chosen predicates.
+pub fn steps(machine: &Machine, is_chosen: impl Fn(&Predicate) -> bool) -> Machine {
+    let mut probe = bare(machine);
+    probe.predicates.extend(machine.predicates.iter().filter(|each| is_chosen(each)).cloned());
+    let (mut shared, mut writes) = (Vec::new(), Vec::new());
+    for (index, variable) in machine.variables.iter().enumerate() {
+        let value = parameter(&mut probe, &variable.field.name, &variable.field.ty);
+        let place = Place { root: Root::Variable(VariableId::new(index)), path: Vec::new() };
+        writes.push(StmtKind::Change(place, Change::Assign(read(&value))));
+        shared.push(value);
+    }
+    for (index, prop) in machine.props.iter().enumerate() {
+        let (id, holds) = (PropId::new(index), parameter(&mut probe, &prop.name, &Type::Bool));
+        let each = prop.parameters.iter();
+        let values: Vec<_> = each
+            .map(|each| parameter(&mut probe, &format!("{}.{}", prop.name, each.name), &each.ty))
+            .collect();
+        let establish = stmt(StmtKind::Establish(id, values.iter().map(read).collect()));
+        writes.push(StmtKind::If(read(&holds), vec![establish], vec![stmt(StmtKind::Revoke(id))]));
+        shared.extend([holds].into_iter().chain(values));
+    }
+    let sources: Vec<_> = machine.state_ids().filter(|&state| !machine[state].is_final).collect();
+    for state in machine.state_ids() {
+        let each = machine[state].fields.iter();
+        let fields: Vec<_> =
+            each.map(|each| parameter(&mut probe, &each.field.name, &each.field.ty)).collect();
+        let goto = StmtKind::Goto(Target::State(state), fields.iter().map(read).collect());
+        let (parameters, body) = ([shared.clone(), fields].concat(), [writes.clone(), vec![goto]].concat());
+        let name = format!("goto {}", machine[state].name);
+        probe.transitions.push(transition(
+            &name,
+            sources.clone(),
+            parameters,
+            body,
+            machine[TransitionId::START].range,
+        ));
+    }
+    probe
+}
+
+fn bare(machine: &Machine) -> Machine {
+    let mut probe = machine.clone();
+    probe.transitions.truncate(1);
+    probe.predicates.clear();
+    probe
+}
+
+fn transition(
+    name: &str,
+    sources: Vec<StateId>,
+    parameters: Vec<Parameter>,
+    body: Vec<StmtKind>,
+    range: PropertyId,
+) -> Transition {
+    Transition {
+        name: name.to_owned(),
+        json_name: name.to_owned(),
+        doc: None,
+        span: Span::default(),
+        parameters,
+        sources,
+        from_any: false,
+        targets: Vec::new(),
+        roles: vec![RoleId::AGENT],
+        after: None,
+        needs: Vec::new(),
+        body: body.into_iter().map(stmt).collect(),
+        reply: None,
+        prompts: Vec::new(),
+        url: None,
+        allowed: Vec::new(),
+        range,
+    }
+}
+
+fn parameter(probe: &mut Machine, name: &str, ty: &Type) -> Parameter {
+    let (name, ty, span, local) =
+        (name.to_owned(), ty.clone(), Span::default(), LocalId::new(probe.locals.len()));
+    probe.locals.push(Local { name: name.clone(), span, ty: ty.clone(), is_mutable: false });
+    let field = Field {
+        json_name: name.clone(),
+        name,
+        doc: None,
+        span,
+        ty,
+        default: None,
+        prompts: Vec::new(),
+        is_hidden: false,
+    };
+    Parameter { field, local, choices: None }
+}
+
+fn read(parameter: &Parameter) -> Expr {
+    Expr { kind: ExprKind::Local(parameter.local), ty: parameter.field.ty.clone(), span: Span::default() }
+}
+
+fn stay() -> StmtKind {
+    StmtKind::Goto(Target::Stay, Vec::new())
+}
+
+fn stmt(kind: StmtKind) -> Stmt {
+    Stmt { kind, span: Span::default() }
+}
