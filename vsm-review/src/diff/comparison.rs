@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use vsm_core::Machine;
 use vsm_core::eval::Configuration;
 use vsm_core::model::{RoleId, TransitionId};
+use vsm_core::script::Step;
 use vsm_logic::{Formula, Node};
 use vsm_prove::budget::Budget;
 use vsm_prove::lower::{Guest, Identities, MAX_UNITS, lower_with_guest};
@@ -16,6 +17,7 @@ use vsm_prove::{Reach, reach};
 use super::cells::has_own_data;
 use super::joint::{Joint, Luck, Scope};
 use super::replay::Example;
+use super::runs::{end_of, hurried, steps_of};
 
 /// A run only adds to an example, so the search for one gets this fraction of a question's work.
 const SHARE_OF_SEARCH: u64 = 4;
@@ -190,13 +192,17 @@ impl<'m> Comparison<'m> {
     }
 
     fn example_after(&mut self, run: &Trace, case: &mut Case, question: Question) -> Option<Example> {
-        // The texts of this run get identities for as long as it is the subject.
-        let mut identities = self.system.encoding.identities.clone();
-        let is_there = self.is_at(run.end()?, &mut identities);
-        let usual = std::mem::replace(&mut self.system.encoding.identities, identities);
-        let example = self.example(case, question, is_there, Some(run));
-        self.system.encoding.identities = usual;
-        example
+        let machine = self.system.machine;
+        // The search picks times at random, so the run is first tried with no more waiting than its timers need.
+        [hurried(machine, run), steps_of(machine, run)].iter().find_map(|steps| {
+            // The texts of this run get identities for as long as it is the subject.
+            let mut identities = self.system.encoding.identities.clone();
+            let is_there = self.is_at(&end_of(machine, steps)?, &mut identities);
+            let usual = std::mem::replace(&mut self.system.encoding.identities, identities);
+            let example = self.example(case, question, is_there, Some(steps));
+            self.system.encoding.identities = usual;
+            example
+        })
     }
 
     fn is_at(&mut self, configuration: &Configuration, identities: &mut Identities) -> Formula {
@@ -215,7 +221,7 @@ impl<'m> Comparison<'m> {
         case: &mut Case,
         question: Question,
         is_there: Formula,
-        run: Option<&Trace>,
+        run: Option<&[Step]>,
     ) -> Option<Example> {
         let may_be_renamed = self.may_be_renamed(case, question);
         for preference in case.joint.preferences {

@@ -40,6 +40,9 @@ impl<'m> Versions<'m> {
     /// The edited items that the item `key` rests on in either version. If there are none and it is not edited
     /// itself, it means what it meant.
     pub fn causes(&self, key: &str) -> Vec<String> {
+        if self.edited.is_empty() {
+            return Vec::new();
+        }
         let all: BTreeSet<_> =
             [&self.old, &self.new].into_iter().flat_map(|version| version.closure(key)).collect();
         all.into_iter().filter(|used| used != key && self.edited.contains(used)).collect()

@@ -16,6 +16,7 @@ mod probe;
 mod render;
 mod replay;
 mod rules;
+mod runs;
 mod scene;
 
 use std::time::Duration;

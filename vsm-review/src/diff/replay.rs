@@ -5,10 +5,10 @@ use vsm_core::json::{ReadOptions, Reader, Secrets, fields_to_json};
 use vsm_core::result::View;
 use vsm_core::script::{DEFAULT_CALLER, Step};
 use vsm_core::{Json, Machine};
-use vsm_prove::trace::Trace;
 
 use super::comparison::Question;
 use super::joint::Scope;
+use super::runs::end_of;
 
 pub struct Scene<'m> {
     pub own: Side<'m>,
@@ -62,21 +62,17 @@ pub enum Fate {
 
 impl Scene<'_> {
     /// `None` unless the two versions part in the way that was asked about.
-    pub fn replay(mut self, run: Option<&Trace>, question: Question) -> Option<Example> {
+    pub fn replay(mut self, run: Option<&[Step]>, question: Question) -> Option<Example> {
         let mut is_run_of_both = self.own.from.is_none();
         let mut steps = is_run_of_both.then(Vec::new);
-        if let Some(run) = run {
-            let with_roles = run.steps.iter().map(|each| Step {
-                role: Some(self.own.machine[each.call.role].name.clone()),
-                ..each.step.clone()
-            });
-            let before: Vec<_> = with_roles.collect();
+        if let Some(before) = run {
             let (machine, other) = (self.own.machine, self.other.machine);
-            let reached = end_of(machine, &before)?;
+            let reached = end_of(machine, before)?;
             let also =
-                end_of(other, &before).filter(|also| other[also.state].name == machine[reached.state].name);
+                end_of(other, before).filter(|also| other[also.state].name == machine[reached.state].name);
             is_run_of_both = also.is_some();
-            (self.own.from, self.other.from, steps) = (Some(reached), also.or(self.other.from), Some(before));
+            (self.own.from, self.other.from, steps) =
+                (Some(reached), also.or(self.other.from), Some(before.to_vec()));
         }
 
         let own = self.own.ending()?;
@@ -99,19 +95,10 @@ impl Scene<'_> {
             Question::Gains => own.gains_on(&other, self.scope),
             Question::Differs => own.state().is_some() && other.state().is_some() && own != other,
         };
-        let (scope, step) = (self.scope, self.own.step);
+        let (scope, mut step) = (self.scope, self.own.step);
+        step.host.retain(|entry| entry.args.is_some() || own.effect.is_some() || other.effect.is_some());
         parts.then_some(Example { scope, run: steps, is_run_of_both, from, step, endings: [own, other] })
     }
-}
-
-fn end_of(machine: &Machine, steps: &[Step]) -> Option<Configuration> {
-    let mut current: Option<Configuration> = None;
-    for step in steps {
-        let now = current.as_ref().map_or(0, |current| current.now);
-        let Outcome::Ok(commit) = step.play(machine, current.as_ref(), now) else { return None };
-        current = Some(commit.configuration);
-    }
-    current
 }
 
 impl Side<'_> {

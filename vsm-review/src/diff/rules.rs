@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use vsm_core::model::{Clause, Effect, Stmt, StmtKind, Transition, TransitionId};
+use vsm_core::model::{Clause, Effect, ExprKind, Stmt, StmtKind, Transition, TransitionId};
 use vsm_core::types::Field;
 use vsm_core::{Machine, Type};
 
@@ -84,12 +84,39 @@ fn transition([old, new]: [&Machine; 2], ids: [TransitionId; 2], judgement: &mut
     });
     let address =
         |(machine, each): (&Machine, &Transition)| each.url.as_ref().map(|url| template(machine, url));
-    if address(both[0]) != address(both[1]) {
-        judgement.note(Shift::Unknown, "It sends the person to another address.");
+    let mut is_indirect = false;
+    for value in after.url.iter().flat_map(|url| url.values()) {
+        value
+            .walk(&mut |part| is_indirect |= matches!(part.kind, ExprKind::Constant(_) | ExprKind::Call(..)));
+    }
+    if is_indirect || address(both[0]) != address(both[1]) {
+        judgement.note(Shift::Unknown, "It may send the person to another address.");
+    }
+    if !confidants(new, after).is_subset(&confidants(old, before)) {
+        judgement.note(Shift::Unknown, "It gives a secret to a query that did not get it.");
     }
     if !assertions(old, ids[0]).is_subset(&assertions(new, ids[1])) {
         judgement.note(Shift::Unknown, "An `assert` in it may claim less than it did.");
     }
+}
+
+/// The queries that it gives a secret to, each as written.
+fn confidants<'m>(machine: &'m Machine, transition: &'m Transition) -> BTreeSet<Vec<&'m str>> {
+    let mut roots: Vec<_> = transition.needs.iter().map(|obligation| &obligation.condition).collect();
+    roots.extend(transition.parameters.iter().filter_map(|parameter| parameter.choices.as_ref()));
+    Stmt::walk(&transition.body, &mut |stmt| roots.extend(stmt.expressions()));
+    let mut found = BTreeSet::new();
+    for root in roots {
+        root.walk(&mut |expr| match &expr.kind {
+            ExprKind::Query(_, arguments)
+                if arguments.iter().any(|each| matches!(each.ty.base(), Type::Secret)) =>
+            {
+                found.insert(essence(machine.sources.text(expr.span)));
+            }
+            _ => {}
+        });
+    }
+    found
 }
 
 pub fn assertions(machine: &Machine, id: TransitionId) -> BTreeSet<Vec<&str>> {

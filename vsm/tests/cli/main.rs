@@ -5,6 +5,7 @@ mod authoring;
 mod cases;
 mod check;
 mod desk;
+mod diff;
 mod driving;
 mod explore;
 mod http;

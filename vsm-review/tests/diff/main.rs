@@ -1,0 +1,105 @@
+//! Random finite machines, each with one random edit, whose verdicts must agree with brute force by the evaluator.
+//!
+//! `VSM_MACHINES` sets how many machines are taken, and `VSM_FIRST_SEED` where they begin.
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test's helpers may panic as it does")]
+
+mod brute_force;
+mod edits;
+#[path = "../../../vsm-prove/tests/prove/differential/generator/mod.rs"]
+mod generator;
+#[expect(dead_code, reason = "the prover's tests use the rest")]
+#[path = "../../../vsm-prove/tests/support/random_formula.rs"]
+mod random_formula;
+#[path = "../../../vsm-prove/tests/prove/differential/values.rs"]
+mod values;
+#[expect(dead_code, reason = "the prover's tests use the rest")]
+#[path = "../../../vsm-prove/tests/prove/differential/world.rs"]
+mod world;
+
+use std::collections::BTreeMap;
+
+use brute_force::search;
+use generator::{Profile, generate};
+use random_formula::Random;
+use vsm_core::{Json, Machine};
+use vsm_review::{Diff, Limits, Shift};
+
+const DEFAULT_MACHINES: u64 = 12;
+const EDITS: usize = 4;
+const LIMITS: Limits = Limits { work: 400_000, timeout: None };
+
+#[test]
+fn verdicts_agree_with_brute_force() {
+    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let (first, count) = (setting("VSM_FIRST_SEED", 0), setting("VSM_MACHINES", DEFAULT_MACHINES));
+    let (mut tally, mut failures) = (BTreeMap::<_, usize>::new(), Vec::new());
+    for seed in first..first + count {
+        let (source, mut random) = (generate(seed, Profile::Finite), Random(seed));
+        let original = compile(&source);
+        for _ in 0..EDITS {
+            let edited = std::iter::repeat_with(|| edits::edit(&source, &mut random))
+                .find_map(|text| valid(&text).ok());
+            let edited = edited.unwrap();
+            let (old, new) = if random.chance(50) { (&original, &edited) } else { (&edited, &original) };
+            let diff = Diff::new(old, new, LIMITS);
+            match check(old, new, &diff) {
+                Ok(truth) => *tally.entry((diff.shift().as_str(), truth)).or_default() += 1,
+                Err(why) => failures
+                    .push(format!("seed {seed}: {why}\n{}", diff.text(|shift| shift.as_str().to_owned()))),
+            }
+        }
+    }
+    println!("{tally:?}");
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    // Saying `unknown` to everything would pass all the above.
+    let share = |wanted: &[&str]| {
+        let each = tally.iter().filter(|((verdict, _), _)| wanted.contains(verdict));
+        100 * each.map(|(_, count)| count).sum::<usize>() / tally.values().sum::<usize>()
+    };
+    assert!(
+        share(&["same", "stricter"]) >= 25 && share(&["looser", "both"]) >= 10 && share(&["unknown"]) <= 30
+    );
+}
+
+/// Gives what brute force found.
+fn check(old: &Machine, new: &Machine, diff: &Diff<'_>) -> Result<&'static str, String> {
+    let (forward, shift) = (search(new, old), diff.shift());
+    if matches!(shift, Shift::Same | Shift::Stricter)
+        && let Some(step) = forward.gain.as_ref().or(forward.difference.as_ref())
+    {
+        return Err(format!("the new version is not within the old at {step}"));
+    }
+    if shift == Shift::Same
+        && let Some(step) = search(old, new).gain
+    {
+        return Err(format!("{step} is no longer allowed"));
+    }
+    let json = diff.json();
+    let mut examples = json
+        .get("changes")
+        .unwrap()
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|change| change.get("newly_allowed"));
+    let has_run = examples.any(|example| example.get("both_get_there") == Some(&Json::Bool(true)));
+    match (forward.gain, forward.difference) {
+        (Some(_), _) => Ok("allows more"),
+        (None, _) if has_run && forward.is_complete => Err("no run allows more".to_owned()),
+        (None, Some(_)) => Ok("does something else"),
+        (None, None) => Ok(if forward.is_complete { "nothing new" } else { "nothing new so far" }),
+    }
+}
+
+fn valid(source: &str) -> Result<Machine, String> {
+    let compilation =
+        vsm_dsl::compile("random.vsm", source, &mut |_| Err("there are no libraries".to_owned()));
+    match compilation.diagnostics.iter().find(|diagnostic| diagnostic.is_error()) {
+        Some(error) => Err(error.render(&compilation.sources, false)),
+        None => compilation.machine.ok_or_else(String::new),
+    }
+}
+
+fn compile(source: &str) -> Machine {
+    valid(source).unwrap()
+}
