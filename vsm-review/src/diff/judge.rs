@@ -49,10 +49,10 @@ pub fn changes(old: &Machine, new: &Machine, limits: Limits) -> Vec<Change> {
     let mut judge =
         Judge { old, new, effort: Effort { clock, work: limits.work }, comparisons: [None, None] };
     let versions = Versions::new(old, new);
-    let keys: BTreeSet<_> = versions.old.items.keys().chain(versions.new.items.keys()).collect();
-    let mut changes: Vec<_> = keys.into_iter().filter_map(|key| judge.change(&versions, key)).collect();
-    changes.sort_by_key(|change| ORDER.iter().position(|kind| *kind == change.kind));
-    changes
+    let keys = versions.old.items.keys().chain(versions.new.items.keys());
+    let rank = |key: &str| ORDER.iter().position(|kind| key.split(':').next() == Some(kind));
+    let ranked: BTreeSet<_> = keys.map(|key| (rank(key), key)).collect();
+    ranked.into_iter().filter_map(|(_, key)| judge.change(&versions, key)).collect()
 }
 
 impl Judge<'_> {
@@ -148,7 +148,10 @@ impl Judge<'_> {
             |each: &Predicate| each.name == name && (each.kind == PredicateKind::Reachable) == is_reachable;
         let [gains, losses] = [(self.new, self.old), (self.old, self.new)].map(|(own, other)| {
             let (all, one) = match other.predicates.iter().find(|each| is_it(each))?.kind {
-                PredicateKind::EveryTransition => (probe::steps(own, |_| true), probe::steps(other, is_it)),
+                PredicateKind::EveryTransition => {
+                    let sources = probe::distinct_sources(own, other);
+                    (probe::steps(own, &sources, |_| true), probe::steps(other, &sources, is_it))
+                }
                 _ => (probe::configurations(own, |_| true), probe::configurations(other, is_it)),
             };
             Some(self.probe(&all, &one, Scope::Claim, Question::Gains))

@@ -2,6 +2,8 @@
 //!
 //! A proved machine never breaks its properties, so its own runs would not show that one has been weakened.
 
+use std::collections::BTreeSet;
+
 use vsm_core::model::{
     Change, EffectId, Expr, ExprKind, Local, LocalId, Obligation, Parameter, Place, Predicate, PredicateKind,
     PropId, PropertyId, RoleId, Root, StateId, Stmt, StmtKind, Target, Template, Transition, TransitionId,
@@ -63,8 +65,8 @@ pub fn configurations(machine: &Machine, is_chosen: impl Fn(&Predicate) -> bool)
     probe
 }
 
-/// Goes from any state to any other, with any data, under the chosen predicates.
-pub fn steps(machine: &Machine, is_chosen: impl Fn(&Predicate) -> bool) -> Machine {
+/// Goes from the named states to any state, with any data, under the chosen predicates.
+pub fn steps(machine: &Machine, sources: &[&str], is_chosen: impl Fn(&Predicate) -> bool) -> Machine {
     let mut probe = bare(machine);
     probe.predicates.extend(machine.predicates.iter().filter(|each| is_chosen(each)).cloned());
     let (mut shared, mut writes) = (Vec::new(), Vec::new());
@@ -84,7 +86,7 @@ pub fn steps(machine: &Machine, is_chosen: impl Fn(&Predicate) -> bool) -> Machi
         writes.push(StmtKind::If(read(&holds), vec![establish], vec![stmt(StmtKind::Revoke(id))]));
         shared.extend([holds].into_iter().chain(values));
     }
-    let sources: Vec<_> = machine.state_ids().filter(|&state| !machine[state].is_final).collect();
+    let sources: Vec<_> = sources.iter().filter_map(|name| machine.state_named(name)).collect();
     for state in machine.state_ids() {
         let each = machine[state].fields.iter();
         let fields: Vec<_> =
@@ -101,6 +103,27 @@ pub fn steps(machine: &Machine, is_chosen: impl Fn(&Predicate) -> bool) -> Machi
         ));
     }
     probe
+}
+
+/// Of the states that `own` can leave and `other` has, enough to stand for all. No predicate can tell apart those
+/// that are never named in an `in` or an `at`, so one of them will do.
+pub fn distinct_sources<'m>(own: &'m Machine, other: &'m Machine) -> Vec<&'m str> {
+    let mut named = BTreeSet::new();
+    for machine in [own, other] {
+        let mut states: Vec<_> =
+            machine.predicates.iter().flat_map(|each| each.states.iter().flatten()).collect();
+        machine.walk_expressions(&mut |expr| {
+            if let ExprKind::At(these) = &expr.kind {
+                states.extend(these);
+            }
+        });
+        named.extend(states.into_iter().map(|&state| machine[state].name.as_str()));
+    }
+    let shared =
+        own.states.iter().filter(|state| !state.is_final && other.state_named(&state.name).is_some());
+    let (named, alike): (Vec<_>, Vec<_>) =
+        shared.map(|state| state.name.as_str()).partition(|name| named.contains(name));
+    named.into_iter().chain(alike.first().copied()).collect()
 }
 
 fn bare(machine: &Machine) -> Machine {

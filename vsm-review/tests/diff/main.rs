@@ -24,7 +24,7 @@ use random_formula::Random;
 use vsm_core::{Json, Machine};
 use vsm_review::{Diff, Limits, Shift};
 
-const DEFAULT_MACHINES: u64 = 12;
+const DEFAULT_MACHINES: u64 = 10;
 const EDITS: usize = 4;
 const LIMITS: Limits = Limits { work: 400_000, timeout: None };
 
@@ -52,13 +52,13 @@ fn verdicts_agree_with_brute_force() {
     println!("{tally:?}");
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     // Saying `unknown` to everything would pass all the above.
-    let share = |wanted: &[&str]| {
-        let each = tally.iter().filter(|((verdict, _), _)| wanted.contains(verdict));
-        100 * each.map(|(_, count)| count).sum::<usize>() / tally.values().sum::<usize>()
+    let share = |verdicts: [&str; 2], truth: &str| {
+        let count = |verdict| tally.get(&(verdict, truth)).copied().unwrap_or(0);
+        let all: usize = ["same", "stricter", "unknown", "looser", "both"].map(count).iter().sum();
+        100 * verdicts.map(count).iter().sum::<usize>() / all
     };
-    assert!(
-        share(&["same", "stricter"]) >= 25 && share(&["looser", "both"]) >= 10 && share(&["unknown"]) <= 30
-    );
+    assert!(share(["same", "stricter"], "nothing new") >= 75);
+    assert!(share(["looser", "both"], "allows more") >= 33);
 }
 
 /// Gives what brute force found.

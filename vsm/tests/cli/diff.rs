@@ -169,6 +169,7 @@ fn a_weaker_claim_is_looser_even_if_no_run_changes() {
         ("invariant capped: total <= 50;", "", "invariant capped", "looser", "stricter"),
         ("invariant capped", "invariant bounded", "invariant capped", "same", "same"),
         ("total >= old(total)", "total + 1 >= old(total)", "invariant grows", "looser", "stricter"),
+        ("grows: total", "grows: old(at(Ready)) || total", "invariant grows", "looser", "stricter"),
         ("assert total <= 60;", "", "transition close", "unknown", "same"),
         ("#[key]", "", "var id", "looser", "stricter"),
         ("#[hidden]", "", "var pin", "looser", "stricter"),
