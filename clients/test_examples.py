@@ -58,7 +58,8 @@ async def test_a_machines_tools_work_beside_the_servers_own(workspace, era):
     async with desk(workspace, era, Person(YES)) as agent:
         assert {"refunds_sent", "shop_refund_start", "shop_vsm_drive"} <= set(agent.output_schemas)
         assert "shop_refund_approve" not in agent.output_schemas
-        assert "shop_refund_<call>" in agent.client.instructions
+        # A client that is told to be modern does not ask for the instructions.
+        assert era == MODERN or "shop_refund_<call>" in agent.client.instructions
         started = await agent.call("shop_refund_start", order_id="A1")
         assert (await agent.step(started, "shop_refund_pay"))["code"] == "wrong_state"
         approved = await agent.step(started, "shop_refund_request", amount=30, reason="Damaged")

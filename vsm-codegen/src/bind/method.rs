@@ -100,8 +100,7 @@ impl Method {
         let mut value = quote!(Self::#ident(#(#arguments),*));
         value.extend(signature.asyncness.map(|_| quote!(.await)));
         if let Some(returned) = success.and(returned) {
-            let failure =
-                if declared.is_effect { quote!(::vsm::EffectError::from) } else { quote!(__vsm::rejected) };
+            let failure = if declared.is_effect { quote!(__vsm::failed) } else { quote!(__vsm::rejected) };
             value = quote_spanned!(returned.span()=> #value.map_err(#failure)?);
         }
         let is_unit = |ty: &&Type| matches!(ty, Type::Tuple(tuple) if tuple.elems.is_empty());

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::engine::digest::digest;
 use crate::engine::{Engine, Error, sealing_key, wall_clock};
 use crate::store::{Record, Store};
 
@@ -59,6 +60,10 @@ impl Sealer {
 
     pub(crate) fn lifetime(&self) -> Duration {
         self.lifetime
+    }
+
+    pub(crate) fn digest(&self, text: &str) -> String {
+        digest(["note", &String::from_utf8_lossy(&self.key), text])
     }
 
     /// `binding` names who may bring it back, and for what. If the store's key is damaged, the text is

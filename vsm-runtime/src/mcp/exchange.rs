@@ -38,7 +38,7 @@ pub struct Exchange {
     notes: Vec<Json>,
     questions: u32,
     may_elicit: bool,
-    is_stale: bool,
+    staleness: Option<Silence>,
     /// The links that a legacy client is yet to hear the end of.
     completions: Vec<Completion>,
 }
@@ -81,7 +81,7 @@ impl Exchange {
             notes: Vec::new(),
             questions: 0,
             may_elicit: true,
-            is_stale: false,
+            staleness: None,
             completions: Vec::new(),
         }
     }
@@ -97,8 +97,13 @@ impl Exchange {
     }
 
     /// Whether the `requestState` had expired or been used, so that its notes must not be acted on.
-    pub fn is_stale(&self) -> bool {
-        self.is_stale
+    pub fn staleness(&self) -> Option<Silence> {
+        self.staleness
+    }
+
+    /// A name for `text` that a note can have, since the client cannot work it out.
+    pub fn digest(&self, text: &str) -> String {
+        self.sealer.digest(text)
     }
 
     /// Takes in what a modern client has come back with, if it has. It does so once.
@@ -118,7 +123,7 @@ impl Exchange {
                 return Ok(());
             }
         };
-        self.is_stale = silence.is_some();
+        self.staleness = silence;
         let result = responses.get(&round.key).map(ElicitResult::deserialize).transpose();
         match (silence, result) {
             (_, Err(error)) => {

@@ -61,7 +61,7 @@ macro_rules! sequence {
                 let items = json.as_array().unwrap_or_default();
                 let all: Self = items.iter().enumerate().map(item).collect::<Result<_, _>>()?;
                 // Otherwise a set could come out shorter than its least length.
-                if all.len() == items.len() { Ok(all) } else { Err(problem("an item is given twice")) }
+                if all.len() == items.len() { Ok(all) } else { Err(repetition(items)) }
             }
 
             fn __encode(&self) -> Json {
@@ -114,6 +114,12 @@ const fn map(key: &'static Shape, value: &'static Shape) -> Shape {
 
 fn item<T: Elicit>((index, json): (usize, &Json)) -> Result<T, Problem> {
     T::__decode(json).map_err(|problem| Problem { path: format!("[{index}]{}", problem.path), ..problem })
+}
+
+fn repetition(items: &[Json]) -> Problem {
+    let repeated = (0..items.len()).find(|&index| items[..index].contains(&items[index]));
+    let path = repeated.map(|index| format!("[{index}]")).unwrap_or_default();
+    Problem { path, ..problem("an item is given twice") }
 }
 
 fn entry<K: Elicit, V: Elicit>((name, value): &(String, Json)) -> Result<(K, V), Problem> {

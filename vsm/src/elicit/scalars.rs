@@ -3,6 +3,7 @@
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use vsm_core::Json;
@@ -12,6 +13,7 @@ use vsm_core::time::{format_duration, format_time, parse_duration, parse_time};
 use super::shape::{Format, Kind};
 use super::support::problem;
 use super::{Elicit, Shape};
+use crate::Decimal;
 
 const NANOSECONDS_A_MILLISECOND: i128 = 1_000_000;
 
@@ -49,14 +51,18 @@ macro_rules! positive_integers {
     )*};
 }
 
-/// Without a `range`, a float has as many digits as it is sure to keep.
+/// Without a `range`, a float has as many digits as it is sure to keep. It is written with no more than that,
+/// since the rest is the noise of arithmetic: `1.1 * 3.0` is 3.3.
 macro_rules! float {
     ($ty:ty, $max:expr, $decimals:expr) => {
         scalar!(
             $ty,
             Shape::of(Kind::Number { min: -$max, max: $max, decimals: $decimals, is_float: true }),
             |json| parsed(json).filter(|float: &Self| float.__encode() == *json),
-            |float| if float.is_finite() { Json::number(float) } else { float.to_string().into() }
+            |float| match format!("{float:.*e}", i128::ilog10($max) as usize).parse::<$ty>() {
+                Ok(rounded) if rounded.is_finite() => Json::number(rounded),
+                _ => float.to_string().into(),
+            }
         );
     };
 }
@@ -66,6 +72,23 @@ positive_integers!(u8, u16, u32, u64, usize);
 float!(f32, 9_999_999, 3);
 float!(f64, 999_999_999_999_999, 6);
 
+impl<const PLACES: u32> Elicit for Decimal<PLACES> {
+    const SHAPE: Shape = Shape::of(Kind::Number {
+        min: -i64::MAX as i128,
+        max: i64::MAX as i128,
+        decimals: PLACES,
+        is_float: false,
+    });
+
+    fn __decode(json: &Json) -> Result<Self, Problem> {
+        parsed(json).ok_or_else(|| problem("a `Decimal` cannot hold this"))
+    }
+
+    fn __encode(&self) -> Json {
+        Json::number(self)
+    }
+}
+
 scalar!(
     bool,
     Shape::of(Kind::Bool),
@@ -73,6 +96,7 @@ scalar!(
     |truth| Json::Bool(*truth)
 );
 scalar!(String, Shape::text(Format::Any), parsed, displayed);
+scalar!(Arc<str>, Shape::text(Format::Any), |json| json.as_str().map(Arc::from), displayed);
 scalar!(char, Shape::of(Kind::Text { min: 1, max: 1, format: Format::Any }), parsed, displayed);
 scalar!(PathBuf, Shape::text(Format::Any), parsed, |path| path.to_str().into());
 scalar!(serde_json::Value, Shape::of(Kind::Json), |json| serde_json::to_value(json).ok(), |json| json

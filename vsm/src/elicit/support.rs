@@ -40,3 +40,9 @@ pub fn object<const N: usize>(members: [(&str, Json); N]) -> Json {
 pub fn rejected(error: impl std::fmt::Display) -> crate::EffectError {
     crate::EffectError::Rejected(error.to_string())
 }
+
+/// An effect's error, whatever its type. Only an `EffectError` can say that nothing happened.
+pub fn failed(error: impl std::fmt::Display + 'static) -> crate::EffectError {
+    let own = (&error as &dyn std::any::Any).downcast_ref().cloned();
+    own.unwrap_or_else(|| crate::EffectError::Unknown(error.to_string()))
+}

@@ -2,18 +2,20 @@
 
 use std::fmt;
 
-use rmcp::handler::server::tool::IntoCallToolResult;
+use heck::ToSnakeCase as _;
 use rmcp::model::CallToolResponse;
-use sha2::{Digest, Sha256};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use vsm_core::Value;
 use vsm_core::model::{Prompt, Template, TemplatePart};
+use vsm_core::show::visible;
 use vsm_core::types::Field;
 use vsm_runtime::driver::{self, Drive, Interview, Manner, Settle, Step, Subject, Survey};
 use vsm_runtime::engine::{Dialogue, Silence};
 use vsm_runtime::mcp::Conducted;
 
 use super::channel::Channel;
-use super::conversation::{Line, Response};
+use super::conversation::{Ending, Line};
 use super::{Call, Caller, ChoiceSet, Report, Toolbox, failure};
 use crate::elicit::Model;
 use crate::{Elicit, Error, ErrorKind, Json};
@@ -61,7 +63,10 @@ impl<'c> Ask<'c> {
 
     /// Asks for a value, in the words of its type's prompts.
     pub async fn elicit<T: Elicit>(&mut self) -> Result<T, Error> {
-        self.survey("value", None, None).await
+        // A struct's fields go by their own names, so this one only heads a form that has no prompt.
+        let name =
+            if T::SHAPE.fields().is_empty() { "value".to_owned() } else { T::SHAPE.name().to_snake_case() };
+        self.survey(&name, None, None).await
     }
 
     /// Asks for a value, in these words.
@@ -75,7 +80,7 @@ impl<'c> Ask<'c> {
         let label: String = self.survey("choice", Some(&choices.prompt), Some(choices.labels()?)).await?;
         match choices.take(&label) {
             Some(chosen) => Ok(chosen),
-            None => self.start_over().await,
+            None => Err(unanswered(Silence::Unusable)),
         }
     }
 
@@ -83,6 +88,26 @@ impl<'c> Ask<'c> {
     pub async fn confirm(&mut self, text: &str) -> Result<(), Error> {
         let is_agreed = self.survey("confirm", Some(text), None).await?;
         if is_agreed { Ok(()) } else { Err(unanswered(Silence::Declined)) }
+    }
+
+    /// Runs `work` in the first round that gets here, and gives later rounds its result, which the client can
+    /// read. It suits whatever decides the questions and could change, and whatever must not be done twice.
+    pub async fn once<T: Serialize + DeserializeOwned>(
+        &mut self,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let Way::Tool(line) = &mut self.way else { return work.await };
+        let outcome = match line.recall(&format!("once {}", std::any::type_name::<T>()), false).await {
+            Some(outcome) => outcome,
+            None => {
+                let written =
+                    work.await.and_then(|value| serde_json::to_string(&value).map_err(Error::custom));
+                let outcome = written.map(Json::from);
+                line.notes.close(&outcome);
+                outcome
+            }
+        };
+        serde_json::from_str(outcome?.as_str().unwrap_or_default()).map_err(Error::custom)
     }
 
     /// Takes one step, with the forms and confirmations that it needs. A refusal is a report, not an error.
@@ -94,7 +119,7 @@ impl<'c> Ask<'c> {
             call.request(&caller, &dialogue),
             toolbox.styled(self.manner.clone()),
         );
-        self.report(&format!("call {}", call.identity()), step).await
+        self.report(toolbox, &format!("call {}", call.identity()), step).await
     }
 
     /// Takes an instance from state to state, until it ends, a step is refused or it is someone else's move.
@@ -112,13 +137,13 @@ impl<'c> Ask<'c> {
     pub async fn answer(&mut self, toolbox: &Toolbox, question: &str) -> Result<Report, Error> {
         let caller = self.caller(toolbox)?;
         let settle = Settle::new(toolbox.engine()?, &caller.0, question, toolbox.styled(self.manner.clone()));
-        self.report(&format!("answer {question}"), settle).await
+        self.report(toolbox, &format!("answer {question}"), settle).await
     }
 
     async fn drive_subject(&mut self, toolbox: &Toolbox, subject: Subject<'_>) -> Result<Report, Error> {
         let caller = self.caller(toolbox)?;
         let drive = Drive::new(toolbox.engine()?, &caller.0, subject, toolbox.styled(self.manner.clone()));
-        self.report(&format!("drive {subject:?}"), drive).await
+        self.report(toolbox, &format!("drive {subject:?}"), drive).await
     }
 
     fn caller(&self, toolbox: &Toolbox) -> Result<Caller, Error> {
@@ -130,10 +155,13 @@ impl<'c> Ask<'c> {
 
     async fn report(
         &mut self,
+        toolbox: &Toolbox,
         topic: &str,
         interview: impl Interview<Output = Report>,
     ) -> Result<Report, Error> {
-        self.conduct(topic, interview, |report| Ok(report.into_json())).await.map(Report::from_json)
+        // An answer is for one toolbox and one caller, even in a conversation that knows neither.
+        let topic = format!("{:?} {topic}", (&toolbox.0.prefix, self.caller(toolbox)?.name()));
+        self.conduct(&topic, true, interview, |report| Ok(report.into_json())).await.map(Report::from_json)
     }
 
     async fn survey<T: Elicit>(
@@ -145,7 +173,9 @@ impl<'c> Ask<'c> {
         let model = Model::of::<T>()?;
         let mut field = Field { name: name.to_owned(), json_name: name.to_owned(), ..model.field.clone() };
         if let Some(prompt) = prompt {
-            let text = Template { parts: vec![TemplatePart::Text(prompt.to_owned())] };
+            // It may hold an agent's words, which must not disguise the question.
+            let lines: Vec<_> = prompt.lines().map(visible).collect();
+            let text = Template { parts: vec![TemplatePart::Text(lines.join("\n"))] };
             field.prompts = vec![Prompt { style: None, text }];
         }
         let check = |value: &Value| match model.decode::<T>(value) {
@@ -160,14 +190,14 @@ impl<'c> Ask<'c> {
         let topic = format!("{name} {} {prompt:?}", std::any::type_name::<T>());
         let written =
             |given: Result<Value, _>| given.map(|value| value.to_json(&field.ty)).map_err(unanswered);
-        model.read(&self.conduct(&topic, survey, written).await?)
+        model.read(&self.conduct(&topic, false, survey, written).await?)
     }
 
-    /// Within a tool, each interview leaves a note, so that a later round finds its outcome and does not hold it
-    /// again. The note of the one under way has only its topic.
+    /// Within a tool, each interview leaves a note, so that a later round does not hold it again.
     async fn conduct<I: Interview>(
         &mut self,
         topic: &str,
+        is_step: bool,
         mut interview: I,
         written: impl FnOnce(I::Output) -> Result<Json, Error>,
     ) -> Result<Json, Error> {
@@ -180,42 +210,20 @@ impl<'c> Ask<'c> {
                     .and_then(written);
             }
         };
-        // A digest, which keeps the notes short and the tool's own data out of the client's sight.
-        let topic =
-            Json::from(Sha256::digest(topic).iter().map(|byte| format!("{byte:02x}")).collect::<String>());
-        let (position, notes) = (line.position, line.exchange.notes());
-        line.position += 1;
-        match notes.get(position).and_then(Json::as_array) {
-            None => notes.push(Json::array([topic.clone()])),
-            Some([noted, ..]) if *noted != topic => return self.start_over().await,
-            Some([_, outcome]) => return from_note(outcome),
-            Some(_) => {}
+        if let Some(outcome) = line.recall(topic, is_step).await {
+            return outcome;
         }
+        *line.exchange.notes() = line.notes.all();
         let outcome = match Box::pin(line.exchange.conduct(&mut interview)).await {
             Ok(Conducted::Done(output)) => written(output),
             Ok(Conducted::Failed(error)) => Err(failure(error)),
             Ok(Conducted::Later(round)) => {
-                return self.interrupt(Ok(CallToolResponse::InputRequired(round))).await;
+                return Err(line.end(Ending::Response(Ok(CallToolResponse::InputRequired(round)))).await);
             }
-            Err(error) => return self.interrupt(Err(error)).await,
+            Err(error) => return Err(line.end(Ending::Response(Err(error))).await),
         };
-        line.exchange.notes().splice(position.., [Json::array([topic, to_note(&outcome)])]);
+        line.notes.close(&outcome);
         outcome
-    }
-
-    /// An answer is never taken for a question that it was not given to.
-    async fn start_over<T>(&mut self) -> Result<T, Error> {
-        let message = "what was asked has changed since it was answered; make the call again from the start";
-        self.interrupt(Error::new(ErrorKind::Unanswered, message).into_call_tool_result()).await
-    }
-
-    /// Ends the tool's call. It does not return, so that no body can mistake a question under way for a refusal.
-    async fn interrupt<T>(&mut self, response: Response) -> Result<T, Error> {
-        let Way::Tool(line) = &mut self.way else { return Err(unanswered(Silence::Unusable)) };
-        match line.interrupt.take().map(|interrupt| interrupt.send(response).is_ok()) {
-            Some(true) => std::future::pending().await,
-            _ => Err(Error::new(ErrorKind::Unanswered, "the tool's call has ended")),
-        }
     }
 }
 
@@ -237,32 +245,4 @@ fn unanswered(silence: Silence) -> Error {
         _ => (ErrorKind::Unanswered, "the person did not answer in time"),
     };
     Error::new(kind, message)
-}
-
-const NOTED_KINDS: [(&str, ErrorKind); 4] = [
-    ("declined", ErrorKind::Declined),
-    ("unanswered", ErrorKind::Unanswered),
-    ("bad_input", ErrorKind::BadInput),
-    ("unconfirmed", ErrorKind::Unconfirmed),
-];
-
-fn to_note(outcome: &Result<Json, Error>) -> Json {
-    Json::object([match outcome {
-        Ok(value) => ("ok", value.to_string().into()),
-        Err(error) => match NOTED_KINDS.iter().find(|(_, kind)| *kind == error.kind()) {
-            // What the store said is not for the client to read.
-            Some((name, ErrorKind::Unconfirmed)) => (*name, "the store did not confirm a write".into()),
-            Some((name, _)) => (*name, error.to_string().into()),
-            None => ("store", "the store failed".into()),
-        },
-    }])
-}
-
-fn from_note(note: &Json) -> Result<Json, Error> {
-    let (name, text) =
-        note.members().first().map_or(("", ""), |(name, text)| (name, text.as_str().unwrap_or("")));
-    match NOTED_KINDS.iter().find(|(known, _)| *known == name) {
-        _ if name == "ok" => Json::parse(text).map_err(|error| Error::new(ErrorKind::BadInput, error)),
-        known => Err(Error::new(known.map_or(ErrorKind::Store, |(_, kind)| *kind), text)),
-    }
 }

@@ -13,10 +13,11 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::json;
 use tokio::sync::{OnceCell, oneshot};
 use vsm_runtime::driver::Sealer;
-use vsm_runtime::engine::wall_clock;
+use vsm_runtime::engine::{Silence, wall_clock};
 use vsm_runtime::mcp::Exchange;
 use vsm_runtime::store::{MemoryStore, Store};
 
+use super::notes::{Found, Notes};
 use super::{Ask, Toolbox, failure};
 use crate::{Error, ErrorKind, Json};
 
@@ -37,10 +38,36 @@ pub struct Conversation {
 pub(super) struct Line {
     pub exchange: Exchange,
     pub context: RequestContext<RoleServer>,
-    /// How many of the exchange's notes this round has gone through.
-    pub position: usize,
-    /// Ends the call at once, with this response.
-    pub interrupt: Option<oneshot::Sender<Response>>,
+    pub notes: Notes,
+    interrupt: Option<oneshot::Sender<Ending>>,
+}
+
+/// How a call ends before its body does.
+pub(super) enum Ending {
+    Response(Response),
+    Failure(Error),
+}
+
+impl Line {
+    /// The outcome that `topic` had in an earlier round. With `None`, its note is open and must be closed.
+    pub async fn recall(&mut self, topic: &str, is_step: bool) -> Option<Result<Json, Error>> {
+        let reason = match self.notes.open(&self.exchange.digest(topic), is_step) {
+            Found::Ended(outcome) => return Some(outcome),
+            Found::Open if !self.context.ct.is_cancelled() => return None,
+            Found::Open => "the call was cancelled",
+            // An answer is never taken for a question that it was not given to.
+            Found::Changed => "what is asked has changed since it was answered",
+        };
+        Some(Err(self.end(Ending::Failure(Error::new(ErrorKind::Unanswered, reason))).await))
+    }
+
+    /// It returns only if the call is over already, so no body can mistake a question under way for a refusal.
+    pub async fn end(&mut self, ending: Ending) -> Error {
+        match self.interrupt.take().map(|interrupt| interrupt.send(ending).is_ok()) {
+            Some(true) => std::future::pending().await,
+            _ => Error::new(ErrorKind::Unanswered, "the tool's call has ended"),
+        }
+    }
 }
 
 impl Conversation {
@@ -57,7 +84,7 @@ impl Conversation {
     }
 
     /// Ties the answers to the toolbox's caller, and lets them outlive a restart or reach another replica.
-    /// Otherwise only this process accepts them.
+    /// Otherwise only this process accepts them, and it does so from whoever holds them.
     pub fn with(self, toolbox: &Toolbox) -> Self {
         Self { toolbox: Some(toolbox.clone()), ..self }
     }
@@ -65,7 +92,8 @@ impl Conversation {
     /// Runs the body of the tool, and gives its response. An error becomes a result with `isError`.
     ///
     /// A modern client answers a question by calling again. The body is then dropped where it waits, and run
-    /// again from the top, with each earlier question answered at once. So ask first and act last.
+    /// again from the top, with each earlier question answered at once. So ask first and act last, and
+    /// put whatever could change the questions into [`Ask::once`].
     pub async fn run<T: IntoCallToolResult, Body: Future<Output = Result<T, Error>>>(
         self,
         body: impl FnOnce(Ask<'static>) -> Body,
@@ -75,17 +103,31 @@ impl Conversation {
             Err(error) => return error.into_call_tool_result(),
         };
         exchange.resume().await?;
+        let notes = Notes::new(std::mem::take(exchange.notes()));
         // The earlier answers came with it, and may hold a consent that has been acted on.
-        if exchange.is_stale() {
-            let message = "these answers have expired or been used; make the call again without them";
-            return Error::new(ErrorKind::Unanswered, message).into_call_tool_result();
+        match exchange.staleness() {
+            Some(Silence::Replayed) => {
+                return in_doubt("these answers have been used, so the call may have gone through", &notes);
+            }
+            Some(_) => {
+                return failed(Error::new(ErrorKind::Unanswered, "these answers have expired"), &notes);
+            }
+            None => {}
         }
         let (interrupt, interrupted) = oneshot::channel();
-        let line = Line { exchange, context: self.context, position: 0, interrupt: Some(interrupt) };
-        tokio::select! {
+        let line = Line { exchange, context: self.context, notes: notes.clone(), interrupt: Some(interrupt) };
+        let ended = tokio::select! {
             biased;
-            Ok(response) = interrupted => response,
-            ended = body(Ask::on(line, self.toolbox.as_ref())) => ended.into_call_tool_result(),
+            Ok(ending) = interrupted => match ending {
+                Ending::Response(response) => return response,
+                Ending::Failure(error) => Err(error),
+            },
+            ended = body(Ask::on(line, self.toolbox.as_ref())) => ended,
+        };
+        match ended {
+            Ok(result) if notes.are_all_reached() => result.into_call_tool_result(),
+            Ok(_) => in_doubt("the tool ran to its end without reading the last answer", &notes),
+            Err(error) => failed(error, &notes),
         }
     }
 
@@ -105,11 +147,11 @@ impl<S: ServerHandler> FromContextPart<ToolCallContext<'_, S>> for Conversation 
     fn from_context_part(call: &mut ToolCallContext<'_, S>) -> Result<Self, ErrorData> {
         // `Parameters` takes the arguments away, and without them answers would be good for any call.
         let needs_arguments = |tool: Tool| {
-            tool.input_schema.get("required").and_then(|it| it.as_array()).is_some_and(|it| !it.is_empty())
+            tool.input_schema.get("properties").and_then(|it| it.as_object()).is_some_and(|it| !it.is_empty())
         };
         if call.arguments.is_none() && call.service.get_tool(&call.name).is_some_and(needs_arguments) {
-            let message = "this tool needs arguments; if they were sent, its author must make \
-                `Conversation` its first parameter";
+            let message = "send `arguments`, even if they are empty; if they were sent, the tool's author must \
+                make `Conversation` its first parameter";
             return Err(ErrorData::invalid_params(message, None));
         }
         Ok(Self {
@@ -129,28 +171,47 @@ impl fmt::Debug for Conversation {
     }
 }
 
-/// A result with `isError`, in the shape of the machines' own. What concerns only the operator goes to the log.
+/// A result with `isError`, in the shape of the machines' own.
 impl IntoCallToolResult for Error {
     fn into_call_tool_result(self) -> Response {
-        let (outcome, code, message) = match self.kind() {
-            ErrorKind::BadInput => ("refused", "bad_input", self.to_string()),
-            ErrorKind::Declined => ("refused", "declined", self.to_string()),
-            ErrorKind::Unanswered => ("refused", "awaiting_person", self.to_string()),
-            ErrorKind::Custom => ("error", "failed", self.to_string()),
-            kind => {
-                tracing::error!(error = %self, "a call failed");
-                let (code, message) = match kind {
-                    ErrorKind::Unconfirmed => {
-                        ("unconfirmed", "a step may have been taken; check the status first")
-                    }
-                    _ => ("unavailable", "the call failed; an operator must read the server's log"),
-                };
-                ("error", code, message.to_owned())
-            }
-        };
-        Ok(CallToolResult::structured_error(json!({"outcome": outcome, "code": code, "message": message}))
-            .into())
+        failed(self, &Notes::new(Vec::new()))
     }
+}
+
+/// What concerns only the operator goes to the log.
+fn failed(error: Error, notes: &Notes) -> Response {
+    let (outcome, code, message) = match error.kind() {
+        ErrorKind::BadInput => ("refused", "bad_input", error.to_string()),
+        ErrorKind::Declined => ("refused", "declined", error.to_string()),
+        ErrorKind::Unanswered => ("refused", "awaiting_person", error.to_string()),
+        ErrorKind::Custom => ("error", "failed", error.to_string()),
+        kind => {
+            tracing::error!(%error, "a call failed");
+            if kind == ErrorKind::Unconfirmed {
+                return in_doubt("a step may have been taken", notes);
+            }
+            ("error", "unavailable", "the call failed; an operator must read the server's log".to_owned())
+        }
+    };
+    match notes.stepped() {
+        None => Ok(CallToolResult::structured_error(
+            json!({"outcome": outcome, "code": code, "message": message}),
+        )
+        .into()),
+        Some(_) => unfinished(code, &format!("{message}; earlier steps of this call stand"), notes),
+    }
+}
+
+fn in_doubt(message: &str, notes: &Notes) -> Response {
+    unfinished("unconfirmed", message, notes)
+}
+
+/// Not a refusal, which would promise that nothing has changed.
+fn unfinished(code: &str, message: &str, notes: &Notes) -> Response {
+    let (message, instances) =
+        (format!("{message}; check before calling again"), notes.stepped().unwrap_or_default());
+    let result = json!({"outcome": "error", "code": code, "message": message, "instances": instances});
+    Ok(CallToolResult::structured_error(result).into())
 }
 
 async fn sealer_of_this_process() -> Result<Sealer, Error> {

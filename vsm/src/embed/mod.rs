@@ -25,6 +25,7 @@ mod call;
 mod choices;
 mod conversation;
 mod host;
+mod notes;
 mod toolbox;
 mod type_tools;
 

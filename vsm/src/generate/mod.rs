@@ -122,15 +122,44 @@ impl<S> fmt::Debug for Generator<S> {
 /// A value that passes the checks that are written in Rust too, in both its forms.
 fn accepted<T: Elicit>(model: &Model, source: &mut dyn Source) -> Result<(Value, T), Error> {
     let (mut draw, mut rule) = (Draw::new(&model.machine, source), String::new());
+    let (ty, mut last): (_, Option<(Value, String)>) = (&model.field.ty, None);
     for _ in 0..ATTEMPTS_AT_RUST_CHECKS {
-        let value = draw.value(&model.field.ty)?;
+        let fresh = draw.value(ty)?;
+        // Only the part that failed is replaced, since all the items of a long list would never pass at once.
+        let mended = last.and_then(|(value, path)| {
+            let mut json = value.to_json(ty);
+            graft(&mut json, &fresh.to_json(ty), &path)?;
+            supplied(&model.machine, &json, ty).ok()
+        });
+        let value = mended.unwrap_or(fresh);
         match model.decode(&value) {
             Ok(decoded) => return Ok((value, decoded)),
-            Err(problem) => rule = format!("{}{}: {}", T::SHAPE.name(), problem.path, problem.message),
+            Err(problem) => {
+                rule = format!("{}{}: {}", T::SHAPE.name(), problem.path, problem.message);
+                last = Some((value, problem.path));
+            }
         }
     }
     let help = "write the check as a `where`, which can be solved, or give values through `Source::supply`";
     Err(Error::new(ErrorKind::NoValue, format!("no value that was tried passed {rule}\nhelp: {help}")))
+}
+
+/// Replaces what is at a problem's `path`, such as `.legs[3].seats`, by its like in `donor`.
+fn graft(json: &mut Json, donor: &Json, path: &str) -> Option<()> {
+    match json {
+        _ if path.is_empty() => json.clone_from(donor),
+        Json::Array(items) => {
+            let (index, rest) = path.strip_prefix('[')?.split_once(']')?;
+            graft(items.get_mut(index.parse::<usize>().ok()?)?, donor.as_array()?.first()?, rest)?;
+        }
+        Json::Object(members) => {
+            let path = path.strip_prefix('.')?;
+            let (name, rest) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
+            graft(&mut members.iter_mut().find(|(own, _)| own == name)?.1, donor.get(name)?, rest)?;
+        }
+        _ => return None,
+    }
+    Some(())
 }
 
 fn supplied(machine: &vsm_core::Machine, json: &Json, ty: &Type) -> Result<Value, Error> {

@@ -39,10 +39,12 @@ impl Host for Served {
                 Bridge::Async(call) => tokio::spawn(call(request)),
             };
             let _abort = AbortOnDrop(task.abort_handle());
-            match task.await {
-                Ok(Some(reply)) => answer(reply, asked.name, result),
-                Ok(None) => unbound(),
-                Err(_) => Answer::Unknown(format!("the host's `{}` panicked", asked.name)),
+            let limit = self.policy(asked.machine, asked.name).timeout;
+            match tokio::time::timeout(limit, task).await {
+                Ok(Ok(Some(reply))) => answer(reply, asked.name, result),
+                Ok(Ok(None)) => unbound(),
+                Ok(Err(_)) => Answer::Unknown(format!("the host's `{}` panicked", asked.name)),
+                Err(_) => Answer::Unknown(format!("no answer in {limit:?}")),
             }
         })
     }

@@ -158,7 +158,7 @@ fn a_value_built_outside_its_bounds_is_not_written() {
     for bad in [
         Trip { seats: 17, ..good.clone() },
         Trip { budget: f64::NAN, ..good.clone() },
-        Trip { budget: 0.1 + 0.2, ..good.clone() },
+        Trip { budget: 0.301, ..good.clone() },
         Trip { budget: 13.0, ..good.clone() },
         Trip { cabin: Cabin::Crew, ..good.clone() },
     ] {
@@ -218,4 +218,21 @@ fn a_mistake_that_no_macro_can_see_is_an_error_on_first_use() {
     let error = elicit::schema::<Group>().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Invalid);
     assert!(error.to_string().contains("did you mean `seats`?"), "{error}");
+}
+
+#[test]
+fn money_is_exact_as_a_decimal_and_loses_only_its_noise_as_a_float() {
+    #[derive(Elicit)]
+    struct Bill {
+        #[elicit(range = 0.00..=500.00)]
+        exact: vsm::Decimal<2>,
+        #[elicit(range = 0.00..=500.00)]
+        float: f64,
+        unbounded: vsm::Decimal<4>,
+    }
+    let read =
+        |exact: &str| elicit::from_json::<Bill>(json!({"exact": exact, "float": 1, "unbounded": -0.0001}));
+    let bill = Bill { float: 1.1 * 3.0, ..read("499.99").unwrap() };
+    assert_eq!(elicit::to_json(&bill).unwrap(), json!({"exact": 499.99, "float": 3.3, "unbounded": -0.0001}));
+    assert!(read("500.01").is_err() && elicit::to_json(&Bill { float: 3.301, ..bill }).is_err());
 }

@@ -157,3 +157,22 @@ fn a_strategy_shrinks_to_the_edge_and_stays_valid() {
     let smallest: u64 = smallest.to_string().parse().unwrap();
     assert!(smallest < 150_000 && smallest.is_multiple_of(1000), "{smallest}");
 }
+
+#[test]
+fn every_item_of_a_long_list_passes_its_check() {
+    #[derive(Elicit)]
+    #[elicit(check(|it: &Even| it.0.is_multiple_of(2), "Must be even."))]
+    struct Even(u8);
+    #[derive(Elicit)]
+    struct Lists {
+        #[elicit(length = 30..=40)]
+        evens: Vec<Even>,
+        #[elicit(length = 9..=9, each(range = 1..=9))]
+        digits: std::collections::HashSet<u32>,
+    }
+    for seed in 0..10 {
+        let Lists { evens, digits } = Generator::seeded(seed).value().unwrap();
+        assert!(evens.len() >= 30 && evens.iter().all(|it| it.0.is_multiple_of(2)));
+        assert_eq!(digits.iter().sum::<u32>(), 45);
+    }
+}

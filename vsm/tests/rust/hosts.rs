@@ -66,8 +66,11 @@ impl Van {
     }
 
     #[vsm(idempotent)]
-    fn dispatch(&self, call: &HostCall<'_>, parcels: u8) -> String {
-        self.0.take(call.idempotency_key().unwrap(), parcels.into())
+    fn dispatch(&self, call: &HostCall<'_>, parcels: u8) -> Result<String, EffectError> {
+        if parcels == 9 {
+            return Err(EffectError::Rejected("the van is full".to_owned()));
+        }
+        Ok(self.0.take(call.idempotency_key().unwrap(), parcels.into()))
     }
 }
 
@@ -134,6 +137,8 @@ async fn a_method_that_fails_or_hangs_refuses_the_step() {
         assert_eq!(refused.text("code"), Some("host_error"));
         assert!(refused.text("message").unwrap().contains(words), "{refused:?}");
     }
+    let too_many = sending(&quote(&toolbox, "Oslo").await).arguments(json!({"parcels": 9}));
+    assert_eq!(agreed(&toolbox, too_many).await.text("code"), Some("effect_failed"));
 }
 
 #[tokio::test]

@@ -8,5 +8,6 @@ mod generators;
 mod hosts;
 #[rustfmt::skip]
 mod journal;
+mod rounds;
 mod tools;
 mod typestate;
