@@ -95,6 +95,29 @@ impl<'m> Comparison<'m> {
         answer
     }
 
+    /// Whether certificates show that `event` happens in no run. No example is sought.
+    pub fn rules_out(&mut self, transition: TransitionId, event: fn(&Joint) -> Formula) -> bool {
+        let mut open = Vec::new();
+        for role in self.roles(transition) {
+            for edge in 0..self.system.edges.len() {
+                if self.system.edges[edge].transition != transition {
+                    continue;
+                }
+                if self.effort.clock.is_exhausted() {
+                    return false;
+                }
+                let formula = self.case(edge, role).map(|case| event(&case.joint));
+                open.extend(
+                    formula.filter(|&each| self.is_possible(each) != Some(false)).map(|each| (edge, each)),
+                );
+            }
+        }
+        let budget = self.effort.clock.child(self.effort.work / SHARE_OF_SEARCH);
+        open.is_empty()
+            || (transition != TransitionId::START
+                && matches!(reach(&self.system, &open, &budget), Reach::Never))
+    }
+
     /// A step cannot see its role, so one will do of those that are new, and one of those that are not.
     fn roles(&self, transition: TransitionId) -> Vec<RoleId> {
         let roles = || self.system.machine[transition].roles.iter().copied();

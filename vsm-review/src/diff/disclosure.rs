@@ -1,33 +1,23 @@
 //! Whether the new version may show data that the old one hid. Replies are compared by the solver.
 
-use std::collections::BTreeSet;
-
-use vsm_core::model::{Clause, Expr, ExprKind, LocalId, Prompt, Stmt, StmtKind};
+use vsm_core::model::{Expr, Prompt, StmtKind, Target, Transition};
 use vsm_core::types::Field;
 use vsm_core::{Machine, Type};
 
-use super::items::essence;
-use super::rules::{pair_fields, pair_parts};
+use super::flow::{Passage, Source, Sources, is_hidden, passages, sources};
+use super::items::Versions;
+use super::parts::{has_new_parts, pair_types, paired};
 use super::{Judgement, Shift};
+use crate::wording::source::key;
 
-/// What one item puts before an agent or a person.
-#[derive(Default)]
-struct Exposure<'m> {
-    shown: Vec<&'m Expr>,
-    /// The caller knows these already.
-    parameters: Vec<LocalId>,
-    /// Whether any other local may hold something hidden.
-    has_hidden_locals: bool,
-}
-
-pub fn judge(old: &Machine, new: &Machine, item: (&str, &str), judgement: &mut Judgement) {
+pub fn judge(
+    versions: &Versions<'_>,
+    [old, new]: [&Machine; 2],
+    item: (&str, &str),
+    judgement: &mut Judgement,
+) {
     let is_hiding = all_data(old).any(|field| field.is_hidden);
-    let is_new = |name: &str, judgement: &mut Judgement| {
-        if is_hiding {
-            judgement
-                .note(Shift::Unknown, format!("`{name}` is new and in sight, and may hold what is hidden."));
-        }
-    };
+    let mut added = Vec::new();
     let before = held(old, item);
     for field in held(new, item) {
         match before.iter().find(|before| before.name == field.name) {
@@ -38,48 +28,66 @@ pub fn judge(old: &Machine, new: &Machine, item: (&str, &str), judgement: &mut J
                 judgement.note(Shift::Stricter, format!("`{}` is now hidden.", field.name));
             }
             _ if field.is_hidden => {}
-            Some(before) => pair_parts(&before.ty, &field.ty, &mut |before, part| {
-                if before.is_none() {
-                    is_new(&part.name, judgement);
-                }
-            }),
-            None => is_new(&field.name, judgement),
+            Some(before) if !has_new_parts(&before.ty, &field.ty) => {}
+            _ => added.push(&field.name),
         }
     }
-    if item.0 == "prop" {
-        match [old, new].map(|machine| machine.props.iter().find(|prop| prop.name == item.1)) {
-            [Some(before), Some(after)] => {
-                pair_fields(&before.parameters, &after.parameters, &mut |before, part| {
-                    if before.is_none() {
-                        is_new(&part.name, judgement);
-                    }
-                })
-            }
-            [None, Some(after)] => is_new(&after.name, judgement),
-            _ => {}
-        }
+    if !is_hiding {
+        return;
+    }
+    if let ("prop", name) = item
+        && let [before, Some(after)] =
+            [old, new].map(|machine| machine.props.iter().find(|prop| prop.name == name))
+        && before.is_none_or(|before| {
+            paired(&before.parameters, &after.parameters)
+                .any(|(before, after)| before.is_none_or(|before| has_new_parts(&before.ty, &after.ty)))
+        })
+    {
+        added.push(&after.name);
+    }
+    for name in added {
+        judgement
+            .note(Shift::Unknown, format!("`{name}` puts new data in sight, which may be what is hidden."));
     }
 
-    let known: BTreeSet<_> = Exposure::of(old, item).shown.iter().map(|expr| text(old, expr)).collect();
-    let exposure = Exposure::of(new, item);
-    let shows_more = |expr: &&Expr| {
-        let (mut is_hidden, mut is_indirect) = (reads_hidden(new, expr), false);
-        expr.walk(&mut |part| match part.kind {
-            ExprKind::Local(id) if exposure.has_hidden_locals && !exposure.parameters.contains(&id) => {
-                (is_hidden, is_indirect) = (true, true);
-            }
-            ExprKind::Call(..) | ExprKind::Constant(_) => is_indirect = true,
-            _ => {}
-        });
-        is_hidden && (is_indirect || !known.contains(&text(new, expr)))
-    };
-    if is_hiding && exposure.shown.iter().any(shows_more) {
-        judgement.note(Shift::Unknown, "A message, prompt, address or choice in it may show hidden data.");
+    let transition = new.transitions.iter().find(|each| item == ("transition", &each.name));
+    if sources(new, offered(new, item, transition)).contains(&Source::Hidden) {
+        judgement.note(Shift::Unknown, "A prompt, address or choice in it may show hidden data.");
+    }
+    if transition.is_some_and(|transition| may_tell_more(versions, [old, new], transition)) {
+        judgement.note(
+            Shift::Unknown,
+            "It has changed on the way to a use of hidden data, and may give more away.",
+        );
     }
 }
 
-fn text<'m>(machine: &'m Machine, expr: &Expr) -> Vec<&'m str> {
-    essence(machine.sources.text(expr.span))
+/// Even the choice of refusal can tell, so all must be as it was up to the last use of anything hidden.
+fn may_tell_more(versions: &Versions<'_>, [old, new]: [&Machine; 2], transition: &Transition) -> bool {
+    let (mut hidden, mut hides_arguments) = (Sources::from([Source::Hidden]), false);
+    for each in &old.transitions {
+        for passage in passages(old, each).iter().filter(|passage| hides(old, passage)) {
+            hidden.extend(passage.sources.iter().filter(|source| matches!(source, Source::Query(_))));
+            hides_arguments |= each.json_name == transition.json_name && !each.parameters.is_empty();
+        }
+    }
+    // The person who is asked need not be the caller.
+    let asks = |kind: &StmtKind| matches!(kind, StmtKind::Confirm(text) if text.values().next().is_some());
+    let uses = passages(new, transition).into_iter();
+    let uses = uses.filter(|each| !each.sources.is_disjoint(&hidden) || (hides_arguments && each.has(asks)));
+    let end = uses.map(|each| each.span.end).max();
+    end.is_some_and(|end| !versions.begins_alike(&key("transition", &transition.name), end))
+}
+
+/// Whether it writes hidden data.
+fn hides(machine: &Machine, passage: &Passage<'_>) -> bool {
+    passage.has(|kind| match kind {
+        StmtKind::Change(place, _) => is_hidden(machine, place.root),
+        StmtKind::Goto(Target::State(state), _) => {
+            machine[*state].fields.iter().any(|each| each.field.is_hidden)
+        }
+        _ => false,
+    })
 }
 
 fn all_data(machine: &Machine) -> impl Iterator<Item = &Field> {
@@ -104,84 +112,35 @@ fn held<'m>(machine: &'m Machine, (kind, name): (&str, &str)) -> Vec<&'m Field> 
     }
 }
 
-fn reads_hidden(machine: &Machine, expr: &Expr) -> bool {
-    let (mut pending, mut called, mut found) = (vec![expr], BTreeSet::new(), false);
-    while let Some(expr) = pending.pop() {
-        expr.walk(&mut |part| match part.kind {
-            ExprKind::Variable(id) => found |= machine[id].field.is_hidden,
-            ExprKind::Field(id) => {
-                let mut fields = machine.states.iter().flat_map(|state| &state.fields);
-                found |= fields.any(|shared| shared.id == id && shared.field.is_hidden);
+/// The values that an item shows before any call is made.
+fn offered<'m>(
+    machine: &'m Machine,
+    item: (&str, &str),
+    transition: Option<&'m Transition>,
+) -> Vec<&'m Expr> {
+    let (mut fields, mut prompts, mut values) = (held(machine, item), Vec::<&Prompt>::new(), Vec::new());
+    prompts.extend(
+        machine.states.iter().filter(|each| item == ("state", &each.name)).flat_map(|each| &each.prompts),
+    );
+    if let Some(transition) = transition {
+        prompts.extend(&transition.prompts);
+        values.extend(transition.url.iter().flat_map(|url| url.values()));
+        values.extend(transition.parameters.iter().filter_map(|parameter| parameter.choices.as_ref()));
+        fields.extend(transition.parameters.iter().map(|parameter| &parameter.field));
+    }
+    for field in fields {
+        prompts.extend(&field.prompts);
+        pair_types(&field.ty, &field.ty, &mut |ty, _| match ty {
+            Type::Struct(declared) => prompts.extend(declared.fields.iter().flat_map(|each| &each.prompts)),
+            Type::Enum(declared) => {
+                for variant in &declared.variants {
+                    prompts
+                        .extend(variant.fields.iter().flat_map(|each| &each.prompts).chain(&variant.prompts));
+                }
             }
-            ExprKind::Call(id, _) if called.insert(id) => pending.push(&machine[id].body),
             _ => {}
         });
     }
-    found
-}
-
-impl<'m> Exposure<'m> {
-    fn of(machine: &'m Machine, item @ (kind, name): (&str, &str)) -> Self {
-        let mut exposure = Self::default();
-        held(machine, item).into_iter().for_each(|field| exposure.add(&field.prompts));
-        match kind {
-            "state" => {
-                machine.state_named(name).into_iter().for_each(|id| exposure.add(&machine[id].prompts))
-            }
-            "type" => machine.types.iter().for_each(|ty| exposure.add_type(ty, name)),
-            "effect" => {
-                exposure.has_hidden_locals = true;
-                for clause in
-                    machine.effects.iter().filter(|each| each.name == name).flat_map(|each| &each.clauses)
-                {
-                    if let Clause::Require { message, .. } = clause {
-                        exposure.shown.extend(message.values());
-                    }
-                }
-            }
-            "transition" => {
-                for transition in machine.transitions.iter().filter(|each| each.name == name) {
-                    exposure.add(&transition.prompts);
-                    exposure.shown.extend(transition.url.iter().flat_map(|url| url.values()));
-                    for parameter in &transition.parameters {
-                        exposure.add(&parameter.field.prompts);
-                        exposure.shown.extend(&parameter.choices);
-                        exposure.parameters.push(parameter.local);
-                    }
-                    Stmt::walk(&transition.body, &mut |stmt| exposure.add_statement(machine, stmt));
-                }
-            }
-            _ => {}
-        }
-        exposure
-    }
-
-    fn add(&mut self, prompts: &'m [Prompt]) {
-        self.shown.extend(prompts.iter().flat_map(|prompt| prompt.text.values()));
-    }
-
-    fn add_type(&mut self, ty: &'m Type, name: &str) {
-        match ty {
-            Type::Struct(declared) if declared.name == name => {
-                declared.fields.iter().for_each(|field| self.add(&field.prompts));
-            }
-            Type::Enum(declared) if declared.name == name => {
-                for variant in &declared.variants {
-                    self.add(&variant.prompts);
-                    variant.fields.iter().for_each(|field| self.add(&field.prompts));
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn add_statement(&mut self, machine: &Machine, stmt: &'m Stmt) {
-        self.has_hidden_locals |= stmt.expressions().iter().any(|expr| reads_hidden(machine, expr));
-        if let StmtKind::Require { message, .. }
-        | StmtKind::LetElse { message, .. }
-        | StmtKind::Confirm(message) = &stmt.kind
-        {
-            self.shown.extend(message.values());
-        }
-    }
+    values.extend(prompts.into_iter().flat_map(|prompt| prompt.text.values()));
+    values
 }

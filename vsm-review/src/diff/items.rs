@@ -43,9 +43,33 @@ impl<'m> Versions<'m> {
         if self.edited.is_empty() {
             return Vec::new();
         }
-        let all: BTreeSet<_> =
-            [&self.old, &self.new].into_iter().flat_map(|version| version.closure(key)).collect();
-        all.into_iter().filter(|used| used != key && self.edited.contains(used)).collect()
+        let each = [&self.old, &self.new].into_iter();
+        let all: BTreeSet<_> = each
+            .filter_map(|version| Some(version.closure(version.items.get(key)?.text)))
+            .flatten()
+            .collect();
+        all.into_iter()
+            .filter(|used| *used != key && self.edited.contains(*used))
+            .map(str::to_owned)
+            .collect()
+    }
+
+    /// Whether `text` rests on no edited item.
+    pub fn is_settled(&self, text: &str) -> bool {
+        [&self.old, &self.new]
+            .iter()
+            .flat_map(|version| version.closure(text))
+            .all(|used| !self.edited.contains(used))
+    }
+
+    /// Whether the new item `key` means what the old one did, as far as the offset `end` in its file.
+    pub fn begins_alike(&self, key: &str, end: u32) -> bool {
+        self.old.items.get(key).zip(self.new.items.get(key)).is_some_and(|(old, new)| {
+            let beginning =
+                end.checked_sub(new.span.start).and_then(|length| new.text.get(..length as usize));
+            beginning
+                .is_some_and(|text| essence(old.text).starts_with(&essence(text)) && self.is_settled(text))
+        })
     }
 
     /// The lines that went and came, whatever their indent.
@@ -91,14 +115,14 @@ impl<'m> Version<'m> {
     }
 
     /// Goes by the words in the text, and so may find more than is really used, but never less.
-    fn closure(&self, root: &str) -> BTreeSet<String> {
-        let (mut found, mut pending) = (BTreeSet::new(), vec![root]);
-        while let Some(key) = pending.pop() {
-            let Some(item) = self.items.get(key).filter(|_| found.insert(key.to_owned())) else { continue };
-            let used: BTreeSet<_> = names(item.text).collect();
-            pending.extend(
-                used.into_iter().filter_map(|name| self.meanings.get(name)).flatten().map(String::as_str),
-            );
+    fn closure(&self, text: &str) -> BTreeSet<&str> {
+        let (mut found, mut pending) = (BTreeSet::new(), vec![text]);
+        while let Some(text) = pending.pop() {
+            let used: BTreeSet<_> = names(text).collect();
+            for key in used.iter().filter_map(|name| self.meanings.get(name.as_str())).flatten() {
+                pending
+                    .extend(self.items.get(key).filter(|_| found.insert(key.as_str())).map(|item| item.text));
+            }
         }
         found
     }

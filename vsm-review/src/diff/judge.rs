@@ -5,12 +5,13 @@ use std::time::Instant;
 
 use vsm_core::Machine;
 use vsm_core::model::{EffectId, Predicate, PredicateKind, TransitionId};
+use vsm_logic::Formula;
 use vsm_prove::budget::Budget;
 
 use super::comparison::{Answer, Comparison, Effort, OUT_OF_TIME, Question};
 use super::items::Versions;
-use super::joint::Scope;
-use super::{Change, Edit, Judgement, Limits, Shift, disclosure, probe, rules};
+use super::joint::{Joint, Scope};
+use super::{Change, Edit, Judgement, Limits, Shift, disclosure, probe, retries, rules, timers};
 
 /// What allows things comes before what it is made of.
 const ORDER: [&str; 13] = [
@@ -33,6 +34,8 @@ struct Judge<'m> {
     old: &'m Machine,
     new: &'m Machine,
     effort: Effort,
+    /// Whether an invariant or `reachable` has changed, and so may stop a step that has not.
+    has_new_claims: bool,
     /// Of the new version with the old, and of the old with the new. Each is made when it is first needed.
     comparisons: [Option<Option<Comparison<'m>>>; 2],
 }
@@ -46,16 +49,20 @@ enum Version {
 pub fn changes(old: &Machine, new: &Machine, limits: Limits) -> Vec<Change> {
     let deadline = limits.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let clock = deadline.into_iter().fold(Budget::unlimited(), Budget::with_deadline);
-    let mut judge =
-        Judge { old, new, effort: Effort { clock, work: limits.work }, comparisons: [None, None] };
     let versions = Versions::new(old, new);
+    let has_new_claims = versions.new.items.iter().any(|(key, item)| {
+        matches!(item.keyword, "invariant" | "reachable")
+            && (versions.edited.contains(key) || !versions.is_settled(item.text))
+    });
+    let effort = Effort { clock, work: limits.work };
+    let mut judge = Judge { old, new, effort, has_new_claims, comparisons: [None, None] };
     let keys = versions.old.items.keys().chain(versions.new.items.keys());
     let rank = |key: &str| ORDER.iter().position(|kind| key.split(':').next() == Some(kind));
     let ranked: BTreeSet<_> = keys.map(|key| (rank(key), key)).collect();
     ranked.into_iter().filter_map(|(_, key)| judge.change(&versions, key)).collect()
 }
 
-impl Judge<'_> {
+impl<'m> Judge<'m> {
     fn change(&mut self, versions: &Versions<'_>, key: &str) -> Option<Change> {
         let (kind, name) = key.split_once(':')?;
         let edit = match [&versions.old, &versions.new].map(|version| version.items.contains_key(key)) {
@@ -65,15 +72,22 @@ impl Judge<'_> {
         };
         let (is_edited, mut causes) = (versions.edited.contains(key), versions.causes(key));
         let mut judgement = Judgement::default();
-        if is_edited || !causes.is_empty() {
-            rules::judge(self.old, self.new, (kind, name), &mut judgement);
-            disclosure::judge(self.old, self.new, (kind, name), &mut judgement);
+        let is_affected = is_edited || !causes.is_empty();
+        if is_affected {
+            rules::judge(versions, [self.old, self.new], (kind, name), &mut judgement);
+            disclosure::judge(versions, [self.old, self.new], (kind, name), &mut judgement);
             match kind {
-                "transition" => self.transition(name, &mut judgement),
+                "transition" => self.transition(versions, name, &mut judgement),
                 "effect" => self.effect(name, &mut judgement),
                 "invariant" | "reachable" => self.predicate(kind == "reachable", name, &mut judgement),
                 _ if ORDER.contains(&kind) => {}
                 _ => judgement.note(Shift::Unknown, "Items of this kind cannot be compared."),
+            }
+        }
+        if kind == "transition" {
+            timers::order(self.old, self.new, name, &mut judgement);
+            if is_affected || self.has_new_claims {
+                self.new_faults(name, &mut judgement);
             }
         }
         let is_rewritten = is_edited || versions.reworded.contains(key);
@@ -91,7 +105,7 @@ impl Judge<'_> {
         })
     }
 
-    fn transition(&mut self, name: &str, judgement: &mut Judgement) {
+    fn transition(&mut self, versions: &Versions<'_>, name: &str, judgement: &mut Judgement) {
         let (old, new) = (self.old, self.new);
         let [before, after] =
             [old, new].map(|machine| machine.transition_ids().find(|&id| machine[id].name == name));
@@ -106,6 +120,10 @@ impl Judge<'_> {
             judgement.gain(gains);
             if !judgement.is_looser() {
                 judgement.difference(self.ask(Version::New, id, Question::Differs));
+            }
+            if matches!(judgement.shift(), Some(Shift::Same | Shift::Stricter)) {
+                let note = "It may go on without a query whose failure refused the call.";
+                self.suspect(Version::New, id, |joint| joint.skips_query, note, judgement);
             }
             if let Some(before) =
                 counterpart.filter(|&before| old[before].needs.len() + new[id].needs.len() > 0)
@@ -122,9 +140,28 @@ impl Judge<'_> {
         if let Some(id) = before {
             let losses = self.ask(Version::Old, id, Question::Gains);
             if !matches!(losses, Answer::No | Answer::InNoRun) {
-                rules::weakened_timer(old, new, id, judgement);
+                timers::warning(old, new, id)
+                    .into_iter()
+                    .for_each(|note| judgement.note(Shift::Unknown, note));
+                // With a gain as well, it fails the gate already, and the examples say more.
+                if !judgement.is_looser() {
+                    retries::judge(versions, [old, new], id, judgement);
+                }
             }
             judgement.loss(losses);
+        }
+    }
+
+    /// A fault undoes a step, which is not stricter if the step ended or counted the caller's chances.
+    fn new_faults(&mut self, name: &str, judgement: &mut Judgement) {
+        let (old, new) = (self.old, self.new);
+        let Some(id) = old.transition_ids().find(|&id| old[id].name == name) else { return };
+        let stake = timers::warning(old, new, id).or_else(|| {
+            retries::keeps_count(old, &old[id]).then(|| "A failed attempt may then go unrecorded.".to_owned())
+        });
+        if let Some(stake) = stake.filter(|_| !judgement.is_looser()) {
+            let note = format!("It may now fault. {stake}");
+            self.suspect(Version::Old, id, |joint| joint.is_stopped, &note, judgement);
         }
     }
 
@@ -170,15 +207,31 @@ impl Judge<'_> {
         losses.into_iter().for_each(|answer| judgement.loss(answer));
     }
 
-    fn ask(&mut self, version: Version, transition: TransitionId, question: Question) -> Answer {
+    fn comparison(&mut self, version: Version) -> Option<&mut Comparison<'m>> {
         let (own, other) = match version {
             Version::New => (self.new, self.old),
             Version::Old => (self.old, self.new),
         };
         let lower = || Comparison::new(own, other, Scope::Calls, &self.effort);
-        match self.comparisons[version as usize].get_or_insert_with(lower) {
-            Some(comparison) => comparison.ask(&[transition], question),
-            None => Answer::Unknown(OUT_OF_TIME),
+        self.comparisons[version as usize].get_or_insert_with(lower).as_mut()
+    }
+
+    fn ask(&mut self, version: Version, transition: TransitionId, question: Question) -> Answer {
+        self.comparison(version)
+            .map_or(Answer::Unknown(OUT_OF_TIME), |each| each.ask(&[transition], question))
+    }
+
+    /// Makes the note unless `event` is ruled out.
+    fn suspect(
+        &mut self,
+        version: Version,
+        transition: TransitionId,
+        event: fn(&Joint) -> Formula,
+        note: &str,
+        judgement: &mut Judgement,
+    ) {
+        if !self.comparison(version).is_some_and(|comparison| comparison.rules_out(transition, event)) {
+            judgement.note(Shift::Unknown, note);
         }
     }
 

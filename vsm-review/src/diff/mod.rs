@@ -9,15 +9,19 @@ mod cells;
 mod comparison;
 mod convert;
 mod disclosure;
+mod flow;
 mod items;
 mod joint;
 mod judge;
+mod parts;
 mod probe;
 mod render;
 mod replay;
+mod retries;
 mod rules;
 mod runs;
 mod scene;
+mod timers;
 
 use std::time::Duration;
 

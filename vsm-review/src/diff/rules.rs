@@ -2,17 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use vsm_core::model::{Clause, Effect, ExprKind, Stmt, StmtKind, Transition, TransitionId};
+use vsm_core::model::{Clause, Effect, Stmt, StmtKind, Transition, TransitionId};
 use vsm_core::types::Field;
 use vsm_core::{Machine, Type};
 
 use super::convert::left_out;
-use super::items::essence;
+use super::items::{Version, Versions, essence};
 use super::joint::fields;
-use super::{Judgement, Shift};
-use crate::wording::{either, template, who};
+use super::parts::{all_fields, has_new_parts, paired};
+use super::{Judgement, Shift, timers};
+use crate::wording::{either, source, who};
 
-pub fn judge(old: &Machine, new: &Machine, (kind, name): (&str, &str), judgement: &mut Judgement) {
+pub fn judge(
+    texts: &Versions<'_>,
+    [old, new]: [&Machine; 2],
+    (kind, name): (&str, &str),
+    judgement: &mut Judgement,
+) {
     let versions = [old, new];
     match kind {
         "machine" if old.name != new.name && name == new.name => judgement.note(
@@ -29,7 +35,7 @@ pub fn judge(old: &Machine, new: &Machine, (kind, name): (&str, &str), judgement
                 judgement.note(Shift::Stricter, "The old call is gone.");
             }
             match after.map(|id| (old.transition_named(&new[id].json_name), id)) {
-                Some((Some(before), after)) => transition(versions, [before, after], judgement),
+                Some((Some(before), after)) => transition(texts, versions, [before, after], judgement),
                 Some((None, _)) => judgement.note(Shift::Looser, "It is a new call."),
                 None => {}
             }
@@ -45,9 +51,7 @@ pub fn judge(old: &Machine, new: &Machine, (kind, name): (&str, &str), judgement
             if let [Some(before), Some(after)] =
                 versions.map(|machine| machine.queries.iter().find(|each| each.name == name))
             {
-                pair_parts(&before.result, &after.result, &mut |before, after| {
-                    default(before, after, judgement)
-                });
+                answer(&before.result, &after.result, judgement);
             }
         }
         "prop" => prop(versions, name, judgement),
@@ -57,7 +61,12 @@ pub fn judge(old: &Machine, new: &Machine, (kind, name): (&str, &str), judgement
 }
 
 /// A new way to call counts even if no run can use it today.
-fn transition([old, new]: [&Machine; 2], ids: [TransitionId; 2], judgement: &mut Judgement) {
+fn transition(
+    texts: &Versions<'_>,
+    [old, new]: [&Machine; 2],
+    ids: [TransitionId; 2],
+    judgement: &mut Judgement,
+) {
     let (before, after) = (&old[ids[0]], &new[ids[1]]);
     let both = [(old, before), (new, after)];
     let sources =
@@ -70,6 +79,7 @@ fn transition([old, new]: [&Machine; 2], ids: [TransitionId; 2], judgement: &mut
         }
         (was, is) if was != is => {
             let shift = if was.is_some_and(|was| is.is_some_and(|is| is > was)) {
+                timers::delayed(new, ids[1], judgement);
                 Shift::Stricter
             } else {
                 Shift::Looser
@@ -79,44 +89,32 @@ fn transition([old, new]: [&Machine; 2], ids: [TransitionId; 2], judgement: &mut
         }
         _ => {}
     }
-    pair_fields(&fields(&before.parameters), &fields(&after.parameters), &mut |before, after| {
-        default(before, after, judgement)
-    });
-    let address =
-        |(machine, each): (&Machine, &Transition)| each.url.as_ref().map(|url| template(machine, url));
-    let mut is_indirect = false;
-    for value in after.url.iter().flat_map(|url| url.values()) {
-        value
-            .walk(&mut |part| is_indirect |= matches!(part.kind, ExprKind::Constant(_) | ExprKind::Call(..)));
+    for (before, after) in paired(&fields(&before.parameters), &fields(&after.parameters)) {
+        default(before, after, judgement);
+        let parts = before.into_iter().flat_map(|before| all_fields(&before.ty, &after.ty));
+        parts.for_each(|(before, after)| default(before, after, judgement));
     }
-    if is_indirect || address(both[0]) != address(both[1]) {
+    let [was, is] = [address(&texts.old, before), address(&texts.new, after)];
+    // It may read the fields of its sources without naming their types.
+    let mut states = after.sources.iter().filter(|&&state| !new[state].fields.is_empty());
+    let rests_on_edit =
+        |text| !texts.is_settled(text) || states.any(|&state| !texts.is_settled(&new[state].name));
+    if was != is || is.is_some_and(rests_on_edit) {
         judgement.note(Shift::Unknown, "It may send the person to another address.");
     }
-    if !confidants(new, after).is_subset(&confidants(old, before)) {
-        judgement.note(Shift::Unknown, "It gives a secret to a query that did not get it.");
+    if after.takes_secret() {
+        judgement.note(Shift::Unknown, "It takes a secret, which may now reach the host in another way.");
     }
     if !assertions(old, ids[0]).is_subset(&assertions(new, ids[1])) {
         judgement.note(Shift::Unknown, "An `assert` in it may claim less than it did.");
     }
 }
 
-/// The queries that it gives a secret to, each as written.
-fn confidants<'m>(machine: &'m Machine, transition: &'m Transition) -> BTreeSet<Vec<&'m str>> {
-    let mut roots: Vec<_> = transition.needs.iter().map(|obligation| &obligation.condition).collect();
-    roots.extend(transition.parameters.iter().filter_map(|parameter| parameter.choices.as_ref()));
-    Stmt::walk(&transition.body, &mut |stmt| roots.extend(stmt.expressions()));
-    let mut found = BTreeSet::new();
-    for root in roots {
-        root.walk(&mut |expr| match &expr.kind {
-            ExprKind::Query(_, arguments)
-                if arguments.iter().any(|each| matches!(each.ty.base(), Type::Secret)) =>
-            {
-                found.insert(essence(machine.sources.text(expr.span)));
-            }
-            _ => {}
-        });
-    }
-    found
+/// The text in its `#[url]`, as written.
+fn address<'m>(version: &Version<'m>, transition: &Transition) -> Option<&'m str> {
+    let tokens = essence(version.items.get(&source::key("transition", &transition.name))?.text);
+    let mut rest = tokens.into_iter().skip_while(|token| *token != "url");
+    rest.find(|token| token.contains('"')).filter(|_| transition.url.is_some())
 }
 
 pub fn assertions(machine: &Machine, id: TransitionId) -> BTreeSet<Vec<&str>> {
@@ -129,22 +127,6 @@ pub fn assertions(machine: &Machine, id: TransitionId) -> BTreeSet<Vec<&str>> {
     found
 }
 
-/// A server fires a due timer before any other call, so one that fires less leaves more time for those.
-pub fn weakened_timer(old: &Machine, new: &Machine, id: TransitionId, judgement: &mut Judgement) {
-    let timer = &old[id];
-    let has_rival = |name: &&str| {
-        new.state_named(name)
-            .is_some_and(|state| new.transitions_from(state).any(|id| new[id].json_name != timer.json_name))
-    };
-    let states: Vec<_> =
-        timer.sources.iter().map(|&state| old[state].name.as_str()).filter(has_rival).collect();
-    if timer.after.is_some() && !states.is_empty() {
-        let note =
-            format!("Where this timer no longer fires, the other calls in {} stay possible.", listed(states));
-        judgement.note(Shift::Unknown, note);
-    }
-}
-
 fn effect(versions: [&Machine; 2], effects: [&Effect; 2], judgement: &mut Judgement) {
     let [before, after] = [0, 1].map(|version| {
         let spent = effects[version].clauses.iter().filter_map(|clause| match clause {
@@ -155,7 +137,16 @@ fn effect(versions: [&Machine; 2], effects: [&Effect; 2], judgement: &mut Judgem
     });
     compare([after, before], ["It no longer spends", "It now spends"], judgement);
     if let Some((before, after)) = effects[0].result.as_ref().zip(effects[1].result.as_ref()) {
-        pair_parts(before, after, &mut |before, after| default(before, after, judgement));
+        answer(before, after, judgement);
+    }
+}
+
+/// The result of a query or effect. The solver takes the host to give each version the fields that it knows.
+fn answer(old: &Type, new: &Type, judgement: &mut Judgement) {
+    all_fields(old, new).into_iter().for_each(|(before, after)| default(before, after, judgement));
+    if has_new_parts(new, old) {
+        judgement
+            .note(Shift::Unknown, "A part of its result is no longer checked, so more answers may pass.");
     }
 }
 
@@ -190,15 +181,11 @@ fn key(versions: [&Machine; 2], name: &str, judgement: &mut Judgement) {
             );
         }
         [None, Some(_)] => judgement.note(Shift::Stricter, "There is now one instance for each value of it."),
-        [Some(_), Some(after)] => match after.field.ty.base() {
-            Type::Bool | Type::Number(_) | Type::Text(_) => {}
-            Type::Enum(declared) if !declared.has_fields() => {}
-            _ => judgement.note(
-                Shift::Unknown,
-                "The key may have new parts, so one old key may have several instances.",
-            ),
-        },
-        [None, None] => {}
+        [Some(before), Some(after)] if has_new_parts(&before.field.ty, &after.field.ty) => {
+            judgement
+                .note(Shift::Unknown, "The key has new parts, so one old key may have several instances.");
+        }
+        _ => {}
     }
 }
 
@@ -224,31 +211,7 @@ fn compare([before, after]: [Vec<&str>; 2], [more, fewer]: [&str; 2], judgement:
     }
 }
 
-fn listed(names: Vec<&str>) -> String {
+pub fn listed(names: Vec<&str>) -> String {
     let quoted: Vec<_> = names.iter().map(|name| format!("`{name}`")).collect();
     either(quoted.iter().map(String::as_str))
-}
-
-/// Visits each of the new fields at any depth, with the old one of that name in JSON.
-pub fn pair_fields(old: &[Field], new: &[Field], visit: &mut dyn FnMut(Option<&Field>, &Field)) {
-    for field in new {
-        let before = old.iter().find(|before| before.json_name == field.json_name);
-        visit(before, field);
-        before.into_iter().for_each(|before| pair_parts(&before.ty, &field.ty, visit));
-    }
-}
-
-pub fn pair_parts(old: &Type, new: &Type, visit: &mut dyn FnMut(Option<&Field>, &Field)) {
-    match (old.base(), new.base()) {
-        (Type::Struct(old), Type::Struct(new)) => pair_fields(&old.fields, &new.fields, visit),
-        (Type::Enum(old), Type::Enum(new)) => {
-            for variant in &new.variants {
-                let before = old.variants.iter().find(|before| before.json_name == variant.json_name);
-                pair_fields(before.map_or(&[], |before| &before.fields), &variant.fields, visit);
-            }
-        }
-        (Type::Option(old), _) => pair_parts(old, new, visit),
-        (_, Type::Option(new)) => pair_parts(old, new, visit),
-        _ => old.item().zip(new.item()).into_iter().for_each(|(old, new)| pair_parts(old, new, visit)),
-    }
 }

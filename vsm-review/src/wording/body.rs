@@ -178,19 +178,29 @@ impl<'m> Outline<'m> {
         let (name, mut earlier) = (quote(self.machine, subject.span), Vec::new());
         // Where arms can overlap, the first that fits is taken.
         let may_overlap = !arms.iter().all(|arm| arm.guard.is_none() && is_plain(&arm.pattern));
+        // The opposites of the guards of earlier `_` arms, which say nothing of the subject.
+        let mut failed = Vec::new();
         let each = arms.iter().map(|arm| {
             let wanted = pattern(self.machine, &arm.pattern, &subject.ty);
-            let guard = arm.guard.as_ref().map(|guard| format!(" and {}", quote(self.machine, guard.span)));
-            let guard = guard.unwrap_or_default();
+            let guards = arm.guard.iter().map(|guard| quote(self.machine, guard.span));
+            let guards: Vec<_> = failed.iter().cloned().chain(guards).collect();
+            let guard: String = guards.iter().map(|guard| format!(" and {guard}")).collect();
             let but = || format!("not {}", earlier.join(", nor "));
             let condition = match arm.pattern {
                 Pattern::Any if !earlier.is_empty() => format!("{name} is {}{guard}", but()),
+                Pattern::Any if !guards.is_empty() => guards.join(" and "),
                 _ if may_overlap && !earlier.is_empty() => {
                     format!("{name} is {wanted}{guard}, but {}", but())
                 }
                 _ => format!("{name} is {wanted}{guard}"),
             };
-            earlier.push(if guard.is_empty() { wanted } else { format!("({wanted}{guard})") });
+            match (&arm.pattern, &arm.guard) {
+                (Pattern::Any, Some(guard)) => failed.push(negated(self.machine, guard)),
+                (_, Some(guard)) => {
+                    earlier.push(format!("({wanted} and {})", quote(self.machine, guard.span)))
+                }
+                (_, None) => earlier.push(wanted),
+            }
             Branch { condition, block: &arm.body }
         });
         each.collect()
@@ -295,7 +305,7 @@ impl<'m> Outline<'m> {
             let is_unused = defines.is_some_and(|name| !used.contains(&name));
             let is_too_fine = self.detail == Detail::Brief && line.tone != Tone::Effect;
             if !(is_empty_heading || is_idle_end || is_unused || is_too_fine) {
-                used.extend(names(&line.text).map(str::to_owned));
+                used.extend(names(&line.text));
                 kept.push(if self.detail == Detail::Brief { Line { depth: 0, ..line } } else { line });
             }
         }

@@ -106,7 +106,7 @@ pub fn doc(doc: &Option<String>) -> Option<String> {
 /// A message with `{…}` where values go.
 pub fn template(machine: &Machine, template: &Template) -> String {
     let each = template.parts.iter().map(|part| match part {
-        TemplatePart::Text(text) => visible(text),
+        TemplatePart::Text(text) => visible(&text.replace('{', "{{").replace('}', "}}")),
         TemplatePart::Value(expr) => format!("{{{}}}", quote(machine, expr.span)),
     });
     each.collect()

@@ -97,13 +97,43 @@ fn text_length(text: &str) -> Option<usize> {
 }
 
 /// Everything in `text` that could be a name, even inside a message's `{…}`.
-pub fn names(text: &str) -> impl Iterator<Item = &str> {
-    let parts = tokens(text).flat_map(|token| match token.kind {
-        Kind::Word => vec![token.text],
-        Kind::Text => token.text.split('{').skip(1).collect(),
+pub fn names(text: &str) -> impl Iterator<Item = String> {
+    tokens(text).flat_map(|token| match token.kind {
+        Kind::Word => vec![token.text.to_owned()],
+        Kind::Text => {
+            let text =
+                if token.text.starts_with('r') { token.text.to_owned() } else { unescaped(token.text) };
+            let words = text.split('{').skip(1).flat_map(|part| part.split(|c| !is_in_word(c)));
+            words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
+        }
         _ => Vec::new(),
-    });
-    parts.flat_map(|part| part.split(|c| !is_in_word(c))).filter(|word| !word.is_empty())
+    })
+}
+
+/// Escapes are read before a message's `{…}`, so they can spell, join or part names. Control characters become spaces.
+fn unescaped(mut text: &str) -> String {
+    let mut plain = String::new();
+    while let Some((before, escape)) = text.split_once('\\') {
+        plain.push_str(before);
+        let Some((letter, rest)) = escape.split_at_checked(1) else { break };
+        let code = match letter {
+            "x" => rest.split_at_checked(2),
+            "u" => rest.trim_start_matches('{').split_once('}'),
+            _ => None,
+        };
+        text = match code {
+            Some((digits, rest)) => {
+                plain.extend(u32::from_str_radix(digits, 16).ok().and_then(char::from_u32));
+                rest
+            }
+            None if matches!(letter, "\n" | "\r") => rest.trim_start(),
+            None => {
+                plain.push(' ');
+                rest
+            }
+        };
+    }
+    plain + text
 }
 
 /// The text under `span` on one line, without comments.

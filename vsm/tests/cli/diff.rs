@@ -74,12 +74,18 @@ fn change<'j>(json: &'j Value, item: &str) -> &'j Value {
     json["changes"].as_array().unwrap().iter().find(|change| title(change) == item).unwrap_or(&Value::Null)
 }
 
-/// Each row is an edit of [`SHOP`], an item, its verdict, and its verdict when the edit is undone.
-fn assert_verdicts(rows: &[(&str, &str, &str, &str, &str)]) {
+/// An edit, an item, its verdict, and its verdict when the edit is undone.
+type Row<'r> = (&'r str, &'r str, &'r str, &'r str, &'r str);
+
+fn assert_verdicts(rows: &[Row<'_>]) {
+    assert_verdicts_on(SHOP, rows);
+}
+
+fn assert_verdicts_on(source: &str, rows: &[Row<'_>]) {
     let mut wrong = Vec::new();
     for &(from, to, item, forward, backward) in rows {
-        let other = edited(SHOP, &[(from, to)]);
-        for (old, new, expected) in [(SHOP, &*other, forward), (&*other, SHOP, backward)] {
+        let other = edited(source, &[(from, to)]);
+        for (old, new, expected) in [(source, &*other, forward), (&*other, source, backward)] {
             let run = diff(old, new, &["--json", "--deny-looser"]);
             let json = run.json();
             let statuses: &[i32] = match expected {
@@ -193,7 +199,127 @@ fn a_step_that_does_something_else_never_passes() {
         ("var total:", "var copy: Amount = 0; var total:", "var copy", "unknown", "none"),
         ("0..=2 = 0", "0..=2 = 2", "transition note", "unknown", "unknown"),
         ("trusted: Bool = false", "trusted: Bool = true", "query account", "unknown", "unknown"),
+        ("trusted: Bool = false", "trusted: Bool = false, age: Amount", "query account", "none", "unknown"),
+        ("reply level;", "let unused = account(id); reply level;", "transition note", "same", "unknown"),
+        ("{SITE}", "{{SITE}}", "transition link", "unknown", "unknown"),
+        ("Open by host;", "Open by host { require total < 3; }", "transition link", "stricter", "looser"),
+        (
+            "require is_pin(word);",
+            "require is_pin(word); require total <= 100;",
+            "transition sign_in",
+            "unknown",
+            "unknown",
+        ),
     ]);
+}
+
+#[test]
+fn a_refusal_in_place_of_a_recorded_failure_never_passes() {
+    let source = "machine M; state A; final state Z; start -> A; var tries: 0..=3 = 0;
+        query check(p: 0..=9) -> Bool; effect pay();
+        transition guess(p: 0..=9): A -> Z | self {
+            require tries < 3; require p < 9; if !check(p) { tries += 1; goto self; } run pay(); goto Z;
+        }
+        transition once: A -> Z { run pay() catch e { goto Z; }; }
+        transition plain(n: 0..=9): A -> Z { run pay(); }
+        transition mark(n: 0..=9): A -> Z { tries = 0; }";
+    let guess = "transition guess";
+    assert_verdicts_on(
+        source,
+        &[
+            (
+                "if !check(p) { tries += 1; goto self; } run pay(); goto Z;",
+                "require check(p); if p > 9 { goto self; } run pay(); goto Z;",
+                guess,
+                "unknown",
+                "looser",
+            ),
+            ("tries += 1;", "require false; tries += 1;", guess, "unknown", "looser"),
+            ("-> Bool; effect", "-> Right; type Right = Bool where self; effect", guess, "unknown", "looser"),
+            ("p < 9", "p < 8", guess, "stricter", "looser"),
+            ("state A;", "state A; invariant clean: tries == 0;", guess, "unknown", "none"),
+            ("state A;", "state A; invariant few: tries <= 3;", guess, "none", "none"),
+            (" catch e { goto Z; }", "", "transition once", "unknown", "looser"),
+            ("{ run pay(); }", "{ require check(n); run pay(); }", "transition plain", "stricter", "looser"),
+            ("{ tries = 0;", "{ require check(n); tries = 0;", "transition mark", "unknown", "looser"),
+        ],
+    );
+}
+
+#[test]
+fn timers_are_judged_as_a_server_fires_them() {
+    let (first, second) = ("transition lapse: A -> Z after 1h;", "transition wait: A -> B after 1h;");
+    let source = format!(
+        "machine M; state A; state B; final state Z; final state Y; var due: Time; start -> A {{ due = now(); }}
+        {first}{second} transition pay: B -> Y after 2h {{ require now() > due + 4h; }}"
+    );
+    assert_verdicts_on(
+        &source,
+        &[
+            (&format!("{first}{second}"), &format!("{second}{first}"), "transition wait", "unknown", "none"),
+            ("after 2h", "after 5h", "transition pay", "unknown", "looser"),
+            ("state A;", "state A; invariant stays: !at(Z);", "transition lapse", "unknown", "none"),
+            ("state A;", "state A; invariant stays: !at(Y);", "transition lapse", "none", "none"),
+        ],
+    );
+}
+
+#[test]
+fn hidden_data_is_followed_to_where_it_could_show() {
+    let source = r#"machine M; final state Z; type Key = 0..=1; query score() -> 0..=9;
+        #[prompt("{pin}", style = "human")] state A;
+        #[hidden] var pin: 0..=9; var seen: Map<Key, 0..=9> = [0; Key];
+        start -> A { let s = score(); require s < 9 else "no"; pin = s; }
+        effect log(x: 0..=9) require x < 8 else "Bad {x}";
+        transition open(n: 0..=9): A -> Z { run log(n); }
+        transition late(n: 0..=9): A -> Z { require pin < 5; let left = 9 - n; require n < 7 else "{left}"; }
+        transition tell(n: 0..=9): A -> Z { let copy = pin; require n >= 0 else "{copy}"; }
+        transition fork(n: 0..=9): A -> Z { if n < pin { goto Z; } require n <= 9; }
+        transition shut(n: 0..=9): A -> Z { require false; }"#;
+    assert_verdicts_on(
+        source,
+        &[
+            ("x < 8", "x < 3", "transition open", "stricter", "looser"),
+            ("n < 7", "n < 3", "transition late", "stricter", "looser"),
+            ("n >= 0", "n > 0", "transition tell", "unknown", "looser"),
+            ("n <= 9", "n < 9", "transition fork", "unknown", "looser"),
+            ("require false;", "require n < pin; require false;", "transition shut", "unknown", "same"),
+            (r#""no""#, r#""{s}""#, "transition start", "unknown", "unknown"),
+            ("human", "agent", "state A", "unknown", "unknown"),
+            ("Key = 0..=1", "Key = 0..=2", "var seen", "unknown", "none"),
+        ],
+    );
+}
+
+#[test]
+fn a_confirmation_is_compared_as_the_person_reads_it() {
+    let source = r#"machine M; state A; final state Z; start -> A; const AB = 1; const CD = 1; const EF = 1;
+        enum Act { #[rename("a")] Keep, #[rename("b")] Drop }
+        transition act(act: Act): A -> Z { confirm "{act} {\nAB} \u{7b}\x43D} {E\
+            F}"; }"#;
+    let row = |from, to| (from, to, "transition act", "unknown", "unknown");
+    assert_verdicts_on(
+        source,
+        &[
+            row(r#"Keep, #[rename("b")] Drop"#, r#"Drop, #[rename("b")] Keep"#),
+            row("AB = 1", "AB = 2"),
+            row("CD = 1", "CD = 2"),
+            row("EF = 1", "EF = 2"),
+        ],
+    );
+}
+
+#[test]
+fn a_key_is_in_doubt_only_if_it_has_new_parts() {
+    let source = "machine M; state A; final state Z; transition end: A -> Z;
+        struct Key { a: 0..=9 } #[key] var key: Key; start(given: Key) -> A { key = given; }";
+    assert_verdicts_on(
+        source,
+        &[
+            ("0..=9", "0..=5", "var key", "none", "none"),
+            ("0..=9", "0..=9, b: Bool", "var key", "unknown", "none"),
+        ],
+    );
 }
 
 #[test]

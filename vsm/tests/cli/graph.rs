@@ -85,6 +85,13 @@ fn each_level_of_detail_says_more() {
 }
 
 #[test]
+fn a_guarded_wildcard_and_a_literal_brace_read_as_they_mean() {
+    let body = r#"match code { 0 => {} _ if code > 7 => {} _ => { confirm "{{code}}"; } } run unlock(1);"#;
+    let json = drawn(&DOOR.replace("require code > 0; run unlock(code);", body), "--format json --no-proof");
+    assert!(json.contains("if code is not 0 and code <= 7:") && json.contains("{{code}}"), "{json}");
+}
+
+#[test]
 fn the_page_says_who_can_do_what() {
     let page = drawn(&read(WAYS), "--format html");
     insta::assert_snapshot!(["agent", "effects"].map(|id| section(&page, id)).join("\n"));

@@ -10,6 +10,7 @@ use super::{Builder, fields};
 use crate::diff::binding::substituted;
 use crate::diff::cells::shared_cells;
 use crate::diff::convert::Origin;
+use crate::diff::parts::read_alike;
 
 impl Builder<'_, '_> {
     /// An effect has happened whether or not the step is then committed.
@@ -110,7 +111,11 @@ impl Builder<'_, '_> {
                         (TemplatePart::Value(a), TemplatePart::Value(b)) => {
                             let Some((value, other)) = values.next() else { continue };
                             let (value, fits) = self.converter(Origin::Machine).value(value, &a.ty, &b.ty);
-                            is_same.extend([fits, value.equals(self.terms(), other)]);
+                            is_same.extend([
+                                read_alike(&a.ty, &b.ty).into(),
+                                fits,
+                                value.equals(self.terms(), other),
+                            ]);
                         }
                         _ => is_same.push(Formula::FALSE),
                     }

@@ -39,6 +39,10 @@ pub struct Joint {
     pub gains: Formula,
     /// Both take the step, but it leaves other data, says something else, or only the other runs an effect.
     pub differs: Formula,
+    /// The system commits the step, and the other faults.
+    pub is_stopped: Formula,
+    /// The system goes on without a query that the other asks, and whose failure would refuse the call.
+    pub skips_query: Formula,
     /// What makes an example easier to believe, from the most that could be asked to the least.
     pub preferences: [Formula; 3],
     /// Turns the guest's formulas into ones over the system's variables.
@@ -79,13 +83,15 @@ impl Builder<'_, '_> {
         let commits = self.terms().any(own.exits.iter().map(|exit| exit.commits));
         let (mut gains, mut differs, mut plausible) =
             (own.proceeds, Formula::FALSE, vec![self.is_in_order()]);
-        let mut other_inputs = Inputs::default();
+        let (mut other_inputs, mut is_stopped, mut skips_query) =
+            (Inputs::default(), Formula::FALSE, Formula::FALSE);
         if let Some(other) = other {
             if let Some(states) = own.source.zip(other.source) {
                 self.bind_data(states);
             }
             self.bind_call(own, other, if scope == Scope::Claim { Origin::Store } else { Origin::Caller });
             other_inputs = self.share_answers(&own.inputs, &other.inputs);
+            skips_query = self.skips_query(&own.inputs, &other_inputs);
             let conditions = [self.is_let_through(&other_inputs), self.others(other.proceeds)];
             let is_taken = self.system.terms.all(self.is_admitted.iter().copied().chain(conditions));
             let other_commits: Vec<_> = other.exits.iter().map(|exit| self.others(exit.commits)).collect();
@@ -103,7 +109,7 @@ impl Builder<'_, '_> {
                 Scope::Calls | Scope::Contract => terms.any([was_stopped, was_refused, is_another_step]),
                 Scope::Claim => was_stopped,
             };
-            differs = terms.and(is_taken, diverges);
+            (differs, is_stopped) = (terms.and(is_taken, diverges), was_stopped);
             let guest = self.guest;
             let given = other.source.map_or(&[][..], |state| &guest.locations[state.index()].given);
             plausible.extend(given.iter().map(|&fact| self.others(fact)));
@@ -114,6 +120,8 @@ impl Builder<'_, '_> {
         Joint {
             gains: terms.and(assumed, gains),
             differs: terms.and(assumed, differs),
+            is_stopped: terms.all([assumed, plausible, is_stopped]),
+            skips_query: terms.all([assumed, own.proceeds, skips_query]),
             preferences: [terms.all([plausible, commits, agrees, !is_rejected]), plausible, Formula::TRUE],
             substitution: self.substitution,
             other_inputs,

@@ -32,6 +32,19 @@ impl Builder<'_, '_> {
         other
     }
 
+    pub(super) fn skips_query(&mut self, own: &Inputs, other: &Inputs) -> Formula {
+        let mut ways = Vec::new();
+        for also in &other.queries {
+            let mut conditions = vec![also.is_asked];
+            for asked in &own.queries {
+                let is_same = self.is_same_query(asked, also, &also.arguments);
+                conditions.push(!self.terms().and(asked.is_asked, is_same));
+            }
+            ways.push(self.terms().all(conditions));
+        }
+        self.terms().any(ways)
+    }
+
     /// Where both plainly ask the same, one answer serves them. What has not changed is then the same formula in
     /// both, and the solver need not look into it.
     fn merge_answers(&mut self, own: &Inputs, other: &Inputs) {

@@ -57,6 +57,7 @@ impl Example {
         }
         parts.extend(effect.iter().map(|(name, args)| format!("runs {name}({})", members(args.members()))));
         match result {
+            Fate::Refused { code, message } if message.is_empty() => parts.push(format!("refused ({code})")),
             Fate::Refused { code, message } => parts.push(format!("refused ({code}): {message}")),
             Fate::Fault { message } => parts.push(format!("fault: {message}")),
             Fate::Committed { place, reply } => {

@@ -1,0 +1,47 @@
+//! A server fires each timer once, as soon as it is due and before any call. No single step shows what follows from that.
+
+use vsm_core::Machine;
+use vsm_core::model::TransitionId;
+
+use super::flow::{Source, passages};
+use super::rules::listed;
+use super::{Judgement, Shift};
+
+/// Of timers that are due together, the one that is written first fires first.
+pub fn order(old: &Machine, new: &Machine, name: &str, judgement: &mut Judgement) {
+    let mut timers = new.transitions.iter().filter(|each| each.after.is_some());
+    let Some(timer) = timers.find(|each| each.name == name) else { return };
+    let Some(place) = old.transition_named(&timer.json_name) else { return };
+    let overtaken = timers.filter(|other| {
+        other.after == timer.after
+            && other.sources.iter().any(|state| timer.sources.contains(state))
+            && old.transition_named(&other.json_name).is_some_and(|other| other < place)
+    });
+    for other in overtaken {
+        let note = format!("It is due together with `{}`, and now fires first.", other.name);
+        judgement.note(Shift::Unknown, note);
+    }
+}
+
+/// For the new version of a timer whose delay has grown.
+pub fn delayed(machine: &Machine, id: TransitionId, judgement: &mut Judgement) {
+    let passages = passages(machine, &machine[id]);
+    if passages.iter().flat_map(|each| &each.sources).any(|source| *source != Source::Hidden) {
+        judgement
+            .note(Shift::Unknown, "It reads the clock or a query later, and so may act where it did not.");
+    }
+}
+
+/// What is at stake if this transition of the old version fires less, where it is a timer with rivals.
+pub fn warning(old: &Machine, new: &Machine, id: TransitionId) -> Option<String> {
+    let timer = &old[id];
+    let has_rival = |name: &&str| {
+        new.state_named(name)
+            .is_some_and(|state| new.transitions_from(state).any(|id| new[id].json_name != timer.json_name))
+    };
+    let states: Vec<_> =
+        timer.sources.iter().map(|&state| old[state].name.as_str()).filter(has_rival).collect();
+    (timer.after.is_some() && !states.is_empty()).then(|| {
+        format!("Where this timer no longer fires, the other calls in {} stay possible.", listed(states))
+    })
+}
