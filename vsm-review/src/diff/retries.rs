@@ -31,6 +31,10 @@ pub fn judge(
     let (was, is) = (passages(old, before), passages(new, after));
     let only_records = ends_without_effect(&before.body, false) && was.iter().any(|each| each.has(changes));
     let (was_decisive, was_guarded) = (decisive(&was), guarded(&was));
+    let is_run = |each: &Passage<'_>| {
+        each.statements.first().is_some_and(|stmt| matches!(stmt.kind, StmtKind::Run { .. }))
+    };
+    let chose_the_way = decisive(&was[..was.iter().position(is_run).unwrap_or(was.len())]);
     for source in &guarded(&is) | &was_decisive {
         // An answer that no longer fits its type refuses the call as a guard would.
         let (name, is_settled) = match source {
@@ -45,9 +49,13 @@ pub fn judge(
         let is_as_before = is_settled
             && old_tokens.starts_with(&new_tokens)
             && texts.iter().all(|text| versions.is_settled(text));
-        if !is_as_before
-            && (was_decisive.contains(&source) || (only_records && !was_guarded.contains(&source)))
-        {
+        // Where the old version already refused on it, only a branch that may miss the effect marks a failure.
+        let was_recorded = if was_guarded.contains(&source) {
+            chose_the_way.contains(&source)
+        } else {
+            only_records || was_decisive.contains(&source)
+        };
+        if was_recorded && !is_as_before {
             let note = format!(
                 "It may now refuse on {name} where it recorded the call, so guesses may go uncounted."
             );

@@ -222,6 +222,7 @@ fn a_refusal_in_place_of_a_recorded_failure_never_passes() {
         }
         transition once: A -> Z { run pay() catch e { goto Z; }; }
         transition plain(n: 0..=9): A -> Z { run pay(); }
+        transition book(n: 0..=9): A -> Z { let low = check(0); require low || n < 5; run pay(); if low { tries = 1; } }
         transition mark(n: 0..=9): A -> Z { tries = 0; }";
     let guess = "transition guess";
     assert_verdicts_on(
@@ -236,6 +237,7 @@ fn a_refusal_in_place_of_a_recorded_failure_never_passes() {
             ),
             ("tries += 1;", "require false; tries += 1;", guess, "unknown", "looser"),
             ("-> Bool; effect", "-> Right; type Right = Bool where self; effect", guess, "unknown", "looser"),
+            ("n < 5", "n < 4", "transition book", "stricter", "looser"),
             ("p < 9", "p < 8", guess, "stricter", "looser"),
             ("state A;", "state A; invariant clean: tries == 0;", guess, "unknown", "none"),
             ("state A;", "state A; invariant few: tries <= 3;", guess, "none", "none"),
