@@ -97,7 +97,7 @@ pub fn alternatives(all: impl ExactSizeIterator<Item = String>) -> String {
     }
     match shown.split_last() {
         Some((last, before)) if !before.is_empty() => format!("{} or {last}", before.join(", ")),
-        _ => shown.concat(),
+        _ => shown.pop().unwrap_or_default(),
     }
 }
 

@@ -115,7 +115,7 @@ fn check_source(machine: &Machine, id: TransitionId, from: Option<&Configuration
         format!("`{call}` cannot be called: the instance has ended in `{here}`")
     } else {
         let sources = either(transition.sources.iter().map(|&source| machine[source].name.as_str()));
-        format!("`{call}` cannot be called in `{here}`, only in {sources}")
+        ["`", call, "` cannot be called in `", here, "`, only in ", &sources].concat()
     };
     Err(Refusal::new(RefusalCode::WrongState, message))
 }
@@ -134,5 +134,5 @@ fn wrong_role(machine: &Machine, id: TransitionId) -> Refusal {
 }
 
 fn either<'n>(names: impl ExactSizeIterator<Item = &'n str>) -> String {
-    crate::show::alternatives(names.map(|name| format!("`{name}`")))
+    crate::show::alternatives(names.map(|name| ["`", name, "`"].concat()))
 }

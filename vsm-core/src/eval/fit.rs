@@ -8,6 +8,10 @@ impl Evaluator<'_> {
     /// Why `value` is outside `ty`. Structs and enums are checked when they are built, so not again here.
     pub fn misfit(&mut self, value: &Value, ty: &Type) -> Option<String> {
         let is_within = match (ty.base(), value) {
+            // Most values are bare numbers, which have neither parts nor a `where`.
+            (_, Value::Number(number)) if matches!(ty, Type::Number(range) if range.contains(*number)) => {
+                return None;
+            }
             (Type::Number(range), Value::Number(number)) => range.contains(*number),
             (Type::Text(allowed), Value::Text(text)) => allowed.allows(text),
             (Type::List { min, max, .. }, Value::Items(items)) => (*min..=*max).contains(&items.len()),

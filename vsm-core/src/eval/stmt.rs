@@ -14,9 +14,17 @@ pub(super) type Exit = Option<(Target, Vec<Value>)>;
 
 impl Evaluator<'_> {
     pub fn block(&mut self, block: &[Stmt]) -> Eval<Exit> {
-        self.scoped(|this| block.iter().find_map(|stmt| this.stmt(stmt).transpose()).transpose())
+        self.scoped(|this| {
+            for stmt in block {
+                if let Some(exit) = this.stmt(stmt)? {
+                    return Ok(Some(exit));
+                }
+            }
+            Ok(None)
+        })
     }
 
+    #[inline]
     pub fn stmt(&mut self, stmt: &Stmt) -> Eval<Exit> {
         match &stmt.kind {
             StmtKind::If(condition, then, otherwise) => {
