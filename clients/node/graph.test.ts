@@ -61,7 +61,7 @@ const HOSTILE_TEXTS = [
   String.raw`only if default != "a: b; c <d> {e} | f \"g\" 'h' # i %% j" && default != LABEL`,
   String.raw`LABEL is "a\\lb \\N \"c\" &amp; &#60; #59; ]]> -->"`,
   String.raw`"line\nbreak \u{202e}reversed \u{1b}[2K"`,
-  `confirms "<i>note</i> left of A: x; {y} :::z"`,
+  `confirms "<i>note</i> left of A: x; {{y}} :::z"`,
   `only if color != "style x fill:#f9f;"`,
   `runs click(href: "https://example.com/?a=1&b=2")`,
   `establishes Strict("[*] --> end")`,

@@ -101,6 +101,11 @@ impl Exchange {
         self.staleness
     }
 
+    /// Why the `requestState` could not be checked, if it could not.
+    pub fn take_failure(&mut self) -> Option<Error> {
+        self.resumed.take_if(|resumed| resumed.is_err())?.err()
+    }
+
     /// A name for `text` that a note can have, since the client cannot work it out.
     pub fn digest(&self, text: &str) -> String {
         self.sealer.digest(text)

@@ -5,18 +5,16 @@ use std::sync::Arc;
 
 use rmcp::handler::server::common::FromContextPart;
 use rmcp::handler::server::tool::{IntoCallToolResult, ToolCallContext};
-use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, InputResponses, JsonObject, Tool,
-};
+use rmcp::model::{CallToolRequestParams, CallToolResponse, InputResponses, JsonObject, Tool};
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use serde_json::json;
 use tokio::sync::{OnceCell, oneshot};
 use vsm_runtime::driver::Sealer;
 use vsm_runtime::engine::{Silence, wall_clock};
 use vsm_runtime::mcp::Exchange;
 use vsm_runtime::store::{MemoryStore, Store};
 
+use super::failures::{failed, in_doubt};
 use super::notes::{Found, Notes};
 use super::{Ask, Toolbox, failure};
 use crate::{Error, ErrorKind, Json};
@@ -103,6 +101,10 @@ impl Conversation {
             Err(error) => return error.into_call_tool_result(),
         };
         exchange.resume().await?;
+        // Without its notes, the body would begin afresh and repeat what it has done.
+        if let Some(error) = exchange.take_failure() {
+            return failure(error).into_call_tool_result();
+        }
         let notes = Notes::new(std::mem::take(exchange.notes()));
         // The earlier answers came with it, and may hold a consent that has been acted on.
         match exchange.staleness() {
@@ -169,49 +171,6 @@ impl fmt::Debug for Conversation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Conversation").field("tool", &self.tool).finish_non_exhaustive()
     }
-}
-
-/// A result with `isError`, in the shape of the machines' own.
-impl IntoCallToolResult for Error {
-    fn into_call_tool_result(self) -> Response {
-        failed(self, &Notes::new(Vec::new()))
-    }
-}
-
-/// What concerns only the operator goes to the log.
-fn failed(error: Error, notes: &Notes) -> Response {
-    let (outcome, code, message) = match error.kind() {
-        ErrorKind::BadInput => ("refused", "bad_input", error.to_string()),
-        ErrorKind::Declined => ("refused", "declined", error.to_string()),
-        ErrorKind::Unanswered => ("refused", "awaiting_person", error.to_string()),
-        ErrorKind::Custom => ("error", "failed", error.to_string()),
-        kind => {
-            tracing::error!(%error, "a call failed");
-            if kind == ErrorKind::Unconfirmed {
-                return in_doubt("a step may have been taken", notes);
-            }
-            ("error", "unavailable", "the call failed; an operator must read the server's log".to_owned())
-        }
-    };
-    match notes.stepped() {
-        None => Ok(CallToolResult::structured_error(
-            json!({"outcome": outcome, "code": code, "message": message}),
-        )
-        .into()),
-        Some(_) => unfinished(code, &format!("{message}; earlier steps of this call stand"), notes),
-    }
-}
-
-fn in_doubt(message: &str, notes: &Notes) -> Response {
-    unfinished("unconfirmed", message, notes)
-}
-
-/// Not a refusal, which would promise that nothing has changed.
-fn unfinished(code: &str, message: &str, notes: &Notes) -> Response {
-    let (message, instances) =
-        (format!("{message}; check before calling again"), notes.stepped().unwrap_or_default());
-    let result = json!({"outcome": "error", "code": code, "message": message, "instances": instances});
-    Ok(CallToolResult::structured_error(result).into())
 }
 
 async fn sealer_of_this_process() -> Result<Sealer, Error> {

@@ -24,6 +24,7 @@ mod builder;
 mod call;
 mod choices;
 mod conversation;
+mod failures;
 mod host;
 mod notes;
 mod toolbox;
