@@ -2,6 +2,8 @@
 
 use std::fmt::Write as _;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 use crate::model::Prop;
 use crate::types::{Field, Type};
 use crate::value::Value;
@@ -75,6 +77,17 @@ pub fn visible(text: &str) -> String {
     shown
 }
 
+/// The start of a name that a caller gave, fit to be quoted back in a message.
+pub fn excerpt(text: &str) -> String {
+    visible(&text.chars().take(80).collect::<String>())
+}
+
+/// Escapes all that could mean something in any part of a URL.
+pub fn percent_encoded(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
 /// `a, b or c`.
 pub fn alternatives(all: impl ExactSizeIterator<Item = String>) -> String {
     let left_out = all.len().saturating_sub(MAX_ALTERNATIVES);
@@ -84,7 +97,7 @@ pub fn alternatives(all: impl ExactSizeIterator<Item = String>) -> String {
     }
     match shown.split_last() {
         Some((last, before)) if !before.is_empty() => format!("{} or {last}", before.join(", ")),
-        _ => shown.concat(),
+        _ => shown.pop().unwrap_or_default(),
     }
 }
 

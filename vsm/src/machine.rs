@@ -8,7 +8,7 @@ use vsm_core::Sources;
 use vsm_core::source::SourceFile;
 use vsm_dsl::Compilation;
 
-use crate::{Error, ErrorKind, Script};
+use crate::{Error, ErrorKind, Script, Source};
 
 /// A checked machine, ready to be served, scripted or asked for values. Cloning is cheap.
 ///
@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, Script};
 #[derive(Clone)]
 pub struct Machine {
     pub(crate) model: Arc<vsm_core::Machine>,
-    #[expect(dead_code, reason = "only serving asks for a proof")]
+    #[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only serving asks for a proof"))]
     pub(crate) is_proved: bool,
 }
 
@@ -66,6 +66,12 @@ impl Machine {
             ),
         };
         Err(Error::new(ErrorKind::Invalid, message))
+    }
+}
+
+impl From<&Source> for Machine {
+    fn from(source: &Source) -> Self {
+        Self { model: source.model().clone(), is_proved: source.is_proved() }
     }
 }
 

@@ -2,20 +2,53 @@
 
 use vsm_core::eval::{Refusal, RefusalCode};
 use vsm_core::result::{Members, View, refusal_members};
-use vsm_core::show::visible;
+use vsm_core::show::excerpt;
 use vsm_core::{Json, Machine};
 
 use super::instance::Instance;
 use crate::store::StoreError;
 
+/// A call's result: its outcome, and the instance as it then stands.
 #[derive(Clone, Debug)]
 pub struct Report(Members);
 
 impl Report {
+    /// Whether the step was taken.
     pub fn is_ok(&self) -> bool {
         self.0.first().is_some_and(|(_, outcome)| outcome.as_str() == Some("ok"))
     }
 
+    /// A member of the result, such as `state` or `reply`.
+    pub fn get(&self, name: &str) -> Option<&Json> {
+        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
+    /// A member that is text, such as `code` or `message`.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.get(name)?.as_str()
+    }
+
+    /// `None` if the call reached no instance.
+    pub fn instance(&self) -> Option<&str> {
+        self.text("instance")
+    }
+
+    /// The name of the instance's state.
+    pub fn state(&self) -> Option<&str> {
+        self.text("state")
+    }
+
+    /// How many steps the instance has taken.
+    pub fn revision(&self) -> Option<i64> {
+        if let Json::Number(number) = self.get("revision")? { number.as_str().parse().ok() } else { None }
+    }
+
+    #[doc(hidden)]
+    pub fn from_json(json: Json) -> Self {
+        Self(if let Json::Object(members) = json { members } else { Vec::new() })
+    }
+
+    /// The whole result, as a tool would give it.
     pub fn into_json(self) -> Json {
         Json::Object(self.0)
     }
@@ -52,13 +85,13 @@ impl Report {
 
     /// The same whether the instance is missing or belongs to someone else.
     pub(super) fn unknown_instance(machine: Option<&Machine>, id: &str) -> Self {
-        let id = visible(&id.chars().take(80).collect::<String>());
+        let id = excerpt(id);
         let of = machine.map(|machine| format!(" of `{}`", machine.name)).unwrap_or_default();
         let message = format!("there is no instance `{id}`{of}; pass the `instance` that `start` gave");
         Self::without_instance(machine, refused(RefusalCode::UnknownInstance, message))
     }
 
-    pub(super) fn with(mut self, name: &str, value: impl Into<Json>) -> Self {
+    pub(crate) fn with(mut self, name: &str, value: impl Into<Json>) -> Self {
         self.0.push((name.to_owned(), value.into()));
         self
     }
@@ -67,7 +100,7 @@ impl Report {
         Json::Object(self.0.clone()).to_string()
     }
 
-    pub(super) fn from_stored(text: &str) -> Result<Self, StoreError> {
+    pub(crate) fn from_stored(text: &str) -> Result<Self, StoreError> {
         match Json::parse(text) {
             Ok(Json::Object(members)) => Ok(Self(members)),
             _ => Err(StoreError::Damaged("the result kept for a `request_id` is unreadable".to_owned())),
@@ -79,6 +112,6 @@ pub(crate) fn refused(code: RefusalCode, message: impl Into<String>) -> Members 
     refusal_members(&Refusal::new(code, message))
 }
 
-pub(super) fn succeeded() -> Members {
+pub(crate) fn succeeded() -> Members {
     vec![("outcome".to_owned(), "ok".into())]
 }

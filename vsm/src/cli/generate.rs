@@ -10,9 +10,10 @@ use vsm_verifiers::{ExportError, Verifier};
 use super::check::ProofFlags;
 use super::{Failure, load, output};
 
-/// Write a machine's proof for other tools to check.
+/// Write a machine as Rust, or its proof for other tools to check.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  vsm gen rust machines/refund.vsm --out src
   vsm gen smt machines/refund.vsm --out proof && z3 proof/refund.smt2
   vsm gen kani machines/refund.vsm --out refund-kani && cd refund-kani && cargo kani")]
 pub struct Arguments {
@@ -25,12 +26,17 @@ pub struct Arguments {
     /// Write Horn clauses, which are `sat` if the machine has no fault, and leave the lemmas to the solver.
     #[arg(long)]
     horn: bool,
+    /// Write Rust for a machine that is neither proved nor refuted.
+    #[arg(long)]
+    allow_unproved: bool,
     #[command(flatten)]
     proof: ProofFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Target {
+    /// The module that `vsm::machine!` makes, for `mod name;`.
+    Rust,
     /// SMT-LIB in which every `check-sat` is `unsat` exactly when the proof holds.
     Smt,
     /// A crate with a flat model of the machine, and a Kani harness for each transition.
@@ -47,6 +53,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     }
     let machine = load::machine(&arguments.file)?;
     let written = match arguments.target {
+        Target::Rust => vec![write_rust(&machine, &arguments)?],
         Target::Smt => vec![write_smt(&machine, &arguments)?],
         Target::Kani => write_model(&machine, Verifier::Kani, &arguments)?,
         Target::Verus => write_model(&machine, Verifier::Verus, &arguments)?,
@@ -71,6 +78,23 @@ fn write_smt(machine: &Machine, arguments: &Arguments) -> Result<PathBuf, Failur
         .and_then(|()| std::fs::write(&path, text))
         .map_err(|error| ExportError::Unwritable(path.clone(), error))?;
     Ok(path)
+}
+
+fn write_rust(machine: &Machine, arguments: &Arguments) -> Result<PathBuf, Failure> {
+    let mut options = arguments.proof.options();
+    options.warns = false;
+    let report = super::check::prove(machine, options)?;
+    match report.verdict() {
+        Verdict::Refuted => return Err(Failure::new(report.objections().trim_end())),
+        Verdict::Unknown if !arguments.allow_unproved => {
+            let help =
+                "raise `--timeout`, or pass `--allow-unproved`: every property is still checked at each step";
+            return Err(Failure::new(report.objections()).help(help).status(super::failure::UNKNOWN));
+        }
+        _ => {}
+    }
+    let module = vsm_codegen::Module::new(machine, report.verdict() == Verdict::Proved);
+    module.write(&arguments.out).map_err(Failure::new)
 }
 
 fn write_model(

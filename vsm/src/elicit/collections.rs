@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, Hash};
 
 use vsm_core::Json;
+use vsm_core::form::key_of;
 use vsm_core::json::Problem;
 use vsm_core::types::MAX_ELEMENTS;
 
@@ -60,7 +61,7 @@ macro_rules! sequence {
                 let items = json.as_array().unwrap_or_default();
                 let all: Self = items.iter().enumerate().map(item).collect::<Result<_, _>>()?;
                 // Otherwise a set could come out shorter than its least length.
-                if all.len() == items.len() { Ok(all) } else { Err(problem("an item is given twice")) }
+                if all.len() == items.len() { Ok(all) } else { Err(repetition(items)) }
             }
 
             fn __encode(&self) -> Json {
@@ -86,7 +87,7 @@ macro_rules! map {
             }
 
             fn __encode(&self) -> Json {
-                Json::object(self.iter().map(|(key, value)| (key_name(key), value.__encode())))
+                Json::object(self.iter().map(|(key, value)| (key_of(&key.__encode()), value.__encode())))
             }
         }
     };
@@ -115,14 +116,13 @@ fn item<T: Elicit>((index, json): (usize, &Json)) -> Result<T, Problem> {
     T::__decode(json).map_err(|problem| Problem { path: format!("[{index}]{}", problem.path), ..problem })
 }
 
+fn repetition(items: &[Json]) -> Problem {
+    let repeated = (0..items.len()).find(|&index| items[..index].contains(&items[index]));
+    let path = repeated.map(|index| format!("[{index}]")).unwrap_or_default();
+    Problem { path, ..problem("an item is given twice") }
+}
+
 fn entry<K: Elicit, V: Elicit>((name, value): &(String, Json)) -> Result<(K, V), Problem> {
     let entry = K::__decode(&name.as_str().into()).and_then(|key| Ok((key, V::__decode(value)?)));
     entry.map_err(|problem| in_member(name, problem))
-}
-
-fn key_name(key: &impl Elicit) -> String {
-    match key.__encode() {
-        Json::String(name) => name,
-        other => other.to_string(),
-    }
 }

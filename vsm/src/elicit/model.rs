@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
-use vsm_core::json::{Problem, ReadOptions, Reader};
+use vsm_core::json::{Problem, Reader};
 use vsm_core::model::TransitionId;
 use vsm_core::types::Field;
 use vsm_core::{Json, Value, schema};
@@ -54,9 +54,9 @@ impl Model {
     }
 
     /// Reads what a machine passed as `name`, which may have more fields than `T`.
-    #[expect(dead_code, reason = "for hosts")]
+    #[cfg(feature = "server")]
     pub fn read_argument<T: Elicit>(&self, name: &str, json: &Json) -> Result<T, Error> {
-        self.read_with(Reader::for_host(&self.machine, ReadOptions::default()), name, json)
+        self.read_with(Reader::for_host(&self.machine, Default::default()), name, json)
     }
 
     /// The value must fit the type, so only a check that is written in Rust can fail.
@@ -74,7 +74,7 @@ impl Model {
 
 impl Declarations {
     /// A machine that holds these types and does nothing.
-    #[expect(dead_code, reason = "for hosts")]
+    #[cfg(feature = "server")]
     pub(crate) fn compile(&self) -> Result<Arc<vsm_core::Machine>, Error> {
         compile_beside(self, "Types", "")
     }

@@ -5,7 +5,11 @@ mod authoring;
 mod cases;
 mod check;
 mod desk;
+mod diff;
+mod driving;
 mod explore;
+mod graph;
+mod habits;
 mod http;
 mod journal_as_test;
 mod manual;
@@ -14,4 +18,5 @@ mod restarts;
 mod serving;
 #[path = "../support/mod.rs"]
 mod support;
+mod terminal;
 mod verifiers;

@@ -2,14 +2,7 @@
 
 use std::path::Path;
 
-use crate::support::{read, root, vsm_in};
-
-fn blocks<'p>(page: &'p str, language: &str) -> Vec<&'p str> {
-    let blocks: Vec<_> =
-        page.split(&format!("```{language}\n")).skip(1).filter_map(|rest| rest.split("```").next()).collect();
-    assert!(!blocks.is_empty(), "no `{language}` example");
-    blocks
-}
+use crate::support::{blocks, read, root, vsm_in};
 
 /// The block's first line is the command. The rest is its output, where `...` stands for any lines.
 fn run(block: &str, folder: &Path) {
@@ -29,6 +22,13 @@ fn the_readme_machine_has_its_bug_and_its_cure() {
     run(blocks(&page, "console")[0], folder.path());
     std::fs::write(&file, machine.replace("fee: any", "fee: Open")).unwrap();
     assert_eq!(vsm_in(folder.path(), &["check", "payout.vsm", "--deny-warnings"], "").status, 0);
+}
+
+#[test]
+fn the_readme_graph_is_that_of_its_machine() {
+    let (page, folder) = (read("README.md"), tempfile::tempdir().unwrap());
+    std::fs::write(folder.path().join("payout.vsm"), blocks(&page, "vsm")[0]).unwrap();
+    assert_eq!(vsm_in(folder.path(), &["graph", "payout.vsm"], "").stdout, blocks(&page, "mermaid")[0]);
 }
 
 #[test]

@@ -1,7 +1,13 @@
 //! The Rust interface, used as a program that depends on `vsm` would use it.
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test's helpers may panic as it does")]
 
+mod channels;
+mod contracts;
 mod derived;
 mod generators;
+mod hosts;
 #[rustfmt::skip]
 mod journal;
+mod rounds;
+mod tools;
+mod typestate;

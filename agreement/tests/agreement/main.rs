@@ -1,0 +1,213 @@
+//! Generated code and the evaluator give the same results on random runs.
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test's helpers may panic as it does")]
+
+mod contracts;
+mod play;
+#[path = "../../../vsm-prove/tests/support/random_formula.rs"]
+#[allow(dead_code, reason = "it is shared with the prover's tests")]
+mod random_formula;
+mod secrecy;
+#[path = "../../../vsm-prove/tests/prove/differential/values.rs"]
+#[allow(dead_code, reason = "it is shared with the prover's tests")]
+mod values;
+#[path = "../../../vsm-prove/tests/prove/differential/world.rs"]
+#[allow(dead_code, reason = "it is shared with the prover's tests")]
+mod world;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Mutex;
+
+use play::{Done, Ending, Play, Trouble, ready, shown};
+use vsm::__private::rt::Viewed;
+use vsm::RefusalKind;
+use vsm_core::eval::{self, Answers, Configuration, EffectOutcome, Outcome, Question};
+use vsm_core::model::PredicateKind;
+use vsm_core::source::SourceFile;
+use vsm_core::{Machine, Sources, show};
+use vsm_prove::budget::Budget;
+use vsm_prove::simulate::Simulation;
+use world::{Taken, World};
+
+include!(concat!(env!("OUT_DIR"), "/all.rs"));
+
+/// How often each outcome was compared.
+type Tally = BTreeMap<&'static str, usize>;
+
+/// The state enum of a generated module.
+trait Generated: Viewed + Sized {
+    const SOURCE: &'static vsm::Source;
+    type Snapshot;
+
+    fn step(state: Option<Self>, play: &Play<'_>) -> Ending<Self>;
+    fn snapshot(&self) -> Self::Snapshot;
+    fn predicates(&self, before: &Self::Snapshot) -> Vec<bool>;
+}
+
+#[test]
+fn generated_code_takes_the_evaluators_steps() {
+    let (waiting, total) = (Mutex::new(ALL.iter()), Mutex::new(Tally::new()));
+    let next = || waiting.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| {
+                for (outcome, count) in std::iter::from_fn(next).flat_map(|compare| compare()) {
+                    *total.lock().unwrap().entry(outcome).or_default() += count;
+                }
+            });
+        }
+    });
+    let total = total.into_inner().unwrap();
+    println!("{} machines: {total:?}", ALL.len());
+    let refusals = ["guard", "bad_input", "not_due", "declined", "host_error", "effect_failed", "in_doubt"];
+    for outcome in refusals.into_iter().chain(["ok", "fault", "predicate true", "predicate false"]) {
+        assert!(total.get(outcome).is_some_and(|count| *count >= 20), "too few of `{outcome}`: {total:?}");
+    }
+}
+
+fn compare<State: Generated>() -> Tally {
+    let files = State::SOURCE.files();
+    let sources = files.iter().map(|&(path, text)| SourceFile { path: path.into(), text: text.into() });
+    let machine = &vsm_dsl::recompile(&Sources { files: sources.collect() }).unwrap();
+    let (mut state, mut tally) = (None::<State>, Tally::new());
+    let mut note = |outcome| *tally.entry(outcome).or_default() += 1;
+    for (turn, taken) in runs(machine).iter().enumerate() {
+        if taken.from.is_some() && state.is_none() {
+            continue;
+        }
+        let context = fmt::from_fn(|f| write!(f, "{}, turn {turn}: {taken:?}", files[0].0));
+        let play = |trouble| Play::new(machine, taken, turn % 2 == 1, trouble);
+        state = state.filter(|_| taken.from.is_some());
+        let before = state.as_ref().map(State::snapshot);
+
+        // These refusals hand the token back, so the same step can be taken after them.
+        for trouble in refusable(machine, taken, turn) {
+            let play = play(Some(trouble));
+            let ended;
+            (state, ended) = State::step(state, &play);
+            let refusal = ended.err().unwrap_or_else(|| panic!("it went through {trouble:?}: {context}"));
+            let (kind, words) = match trouble {
+                Trouble::Argument(_) => (RefusalKind::BadInput, ": the value ".to_owned()),
+                Trouble::Declining => {
+                    (RefusalKind::Declined, eval::Refusal::declined(&taken.answers.agreed).message)
+                }
+                _ => (RefusalKind::HostError, "answer".to_owned()),
+            };
+            assert!(refusal.kind() == kind && refusal.message().contains(&words), "{refusal:?}: {context}");
+            assert!(
+                play.performed.take().is_empty() && is_in(&state, taken.from.as_ref()),
+                "{trouble:?}: {context}"
+            );
+            note(refusal.kind().as_str());
+        }
+
+        let effect = &taken.answers.effect;
+        let play = play((effect.is_some() && turn % 3 == 0).then_some(Trouble::Doubt));
+        let ended;
+        (state, ended) = State::step(state, &play);
+        let context = fmt::from_fn(|f| write!(f, "{context}\ngenerated: {ended:?}"));
+        assert_eq!(play.performed.take(), Vec::from_iter(effect_of(machine, taken)), "{context}");
+        assert_eq!(play.was_resolved.get(), play.trouble.is_some(), "{context}");
+        play.trouble.inspect(|_| note("in_doubt"));
+        // With its token back, a step that faults after its effect could run that again.
+        let is_frozen = matches!((effect, &taken.outcome), (Some(EffectOutcome::Done(_)), Outcome::Fault(_)));
+        assert!(is_in(&state, taken.reached().or(taken.from.as_ref()).filter(|_| !is_frozen)), "{context}");
+        note(judge(machine, taken, ended.clone(), &context));
+
+        let Some((state, reached)) = state.as_ref().zip(taken.reached()) else { continue };
+        let truths = state.predicates(&before.unwrap_or_else(|| state.snapshot()));
+        assert_eq!(truths.len(), machine.predicates.len(), "{context}");
+        for (predicate, truth) in machine.predicates.iter().zip(truths) {
+            let expected = match predicate.kind {
+                PredicateKind::EveryTransition if taken.from.is_none() => continue,
+                PredicateKind::Reachable => {
+                    predicate.applies_in(reached.state) && eval::holds(machine, reached, &predicate.condition)
+                }
+                // The step was committed.
+                _ => true,
+            };
+            assert_eq!(truth, expected, "`{}`: {context}", predicate.name);
+            note(if truth { "predicate true" } else { "predicate false" });
+        }
+    }
+    assert!(!tally.is_empty(), "{} took no step", files[0].0);
+    tally
+}
+
+/// The troubles that this step would meet. The turn picks among its arguments and its queries.
+fn refusable(machine: &Machine, taken: &Taken, turn: usize) -> impl Iterator<Item = Trouble> {
+    let (Answers { agreed, queries, .. }, call) = (&taken.answers, &taken.call);
+    let parameters = &machine[call.transition].parameters;
+    let argument = (turn.checked_rem(parameters.len()))
+        .filter(|&at| play::outside(&call.arguments[at], &parameters[at].field.ty).is_some());
+    let (query, declining) =
+        (turn.checked_rem(queries.len()), (!agreed.is_empty()).then_some(Trouble::Declining));
+    [argument.map(Trouble::Argument), query.map(Trouble::Query), declining].into_iter().flatten()
+}
+
+fn is_in(state: &Option<impl Viewed>, expected: Option<&Configuration>) -> bool {
+    let timeless = expected.map(|it| Configuration { entered: 0, now: 0, ..it.clone() });
+    state.as_ref().map(|it| it.view().configuration().unwrap()) == timeless
+}
+
+fn judge(
+    machine: &Machine,
+    taken: &Taken,
+    ended: Result<Option<String>, vsm::Refusal>,
+    context: &dyn fmt::Display,
+) -> &'static str {
+    match (&taken.outcome, ended) {
+        (Outcome::Ok(commit), Ok(reply)) => {
+            let expected = machine[taken.call.transition].reply.as_ref().map(|ty| match &commit.reply {
+                Some(value) => [show::literal(value, ty), format!("Some({})", show::literal(value, ty))],
+                None => ["None".to_owned(), "None".to_owned()],
+            });
+            assert!(
+                expected.zip(reply).is_none_or(|(spellings, reply)| spellings.contains(&reply)),
+                "{context}"
+            );
+            "ok"
+        }
+        (Outcome::Refused(expected), Err(refusal)) => {
+            assert_eq!(expected.code.as_str(), refusal.kind().as_str(), "{context}");
+            // The evaluator names every wrong argument, and generated code the first.
+            let is_first =
+                refusal.kind() == RefusalKind::BadInput && expected.message.starts_with(&*refusal.message());
+            assert!(is_first || expected.message == refusal.message(), "{context}");
+            refusal.kind().as_str()
+        }
+        (Outcome::Fault(fault), Err(refusal)) => {
+            let mut broken = fault
+                .breaches
+                .iter()
+                .map(|it| (machine[it.property].kind.as_str(), &*machine[it.property].name));
+            assert_eq!(broken.next(), refusal.broken_property(), "{context}");
+            "fault"
+        }
+        _ => panic!("{context}"),
+    }
+}
+
+/// Blind runs meet refusals and faults. The simulator's solve the guards, and so go deep.
+fn runs(machine: &Machine) -> Vec<Taken> {
+    let mut all: Vec<_> = World::new(machine, 1).wander(400).into_iter().map(|(_, taken)| taken).collect();
+    let Some(system) = vsm_prove::lower::lower(machine, &Budget::new(1_000_000)) else { return all };
+    let (mut simulation, budget) = (Simulation::new(&system, 1), Budget::new(40_000));
+    for trace in (0..10).filter_map(|_| simulation.sample(30, &budget)) {
+        let mut from = None;
+        for step in trace.steps {
+            let taken = Taken { from, call: step.call, answers: step.answers, outcome: step.outcome };
+            from = taken.reached().cloned();
+            all.push(taken);
+        }
+    }
+    all
+}
+
+fn effect_of(machine: &Machine, taken: &Taken) -> Option<(vsm_core::model::EffectId, Vec<vsm_core::Value>)> {
+    let answers = Answers { effect: None, ..taken.answers.clone() };
+    match eval::step(machine, taken.from.as_ref(), &taken.call, &answers) {
+        Err(Question::Effect(id, arguments)) => Some((id, arguments)),
+        _ => None,
+    }
+}

@@ -1,0 +1,248 @@
+//! Asking for values, choices and steps.
+
+use std::fmt;
+
+use heck::ToSnakeCase as _;
+use rmcp::model::CallToolResponse;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use vsm_core::Value;
+use vsm_core::model::{Prompt, Template, TemplatePart};
+use vsm_core::show::visible;
+use vsm_core::types::Field;
+use vsm_runtime::driver::{self, Drive, Interview, Manner, Settle, Step, Subject, Survey};
+use vsm_runtime::engine::{Dialogue, Silence};
+use vsm_runtime::mcp::Conducted;
+
+use super::channel::Channel;
+use super::conversation::{Ending, Line};
+use super::{Call, Caller, ChoiceSet, Report, Toolbox, failure};
+use crate::elicit::Model;
+use crate::{Elicit, Error, ErrorKind, Json};
+
+/// Puts questions to a person: inside a tool, from [`Conversation::run`](super::Conversation::run), or
+/// [`over`](Self::over) any channel.
+///
+/// A wrong answer is asked for again, with what was wrong. A question that is not answered in the end gives
+/// an error of the kind [`Declined`](ErrorKind::Declined) or [`Unanswered`](ErrorKind::Unanswered).
+pub struct Ask<'c> {
+    way: Way<'c>,
+    manner: Manner,
+}
+
+enum Way<'c> {
+    Tool(Box<Line>),
+    Channel(&'c mut dyn Channel, Caller),
+}
+
+impl<'c> Ask<'c> {
+    /// Asks over a channel of your own. `caller` is the one that steps are taken for.
+    pub fn over(channel: &'c mut dyn Channel, caller: Caller) -> Self {
+        Self { way: Way::Channel(channel, caller), manner: Manner::default() }
+    }
+
+    /// Like [`over`](Self::over), for a channel that may be asked for a `Secret`: it neither shows nor keeps one.
+    pub fn over_private(channel: &'c mut dyn Channel, caller: Caller) -> Self {
+        Self { manner: Manner { takes_secrets: true, ..Manner::default() }, ..Self::over(channel, caller) }
+    }
+
+    pub(super) fn on(line: Line, toolbox: Option<&Toolbox>) -> Self {
+        // The model is waiting for this tool, so it cannot be asked.
+        let style = toolbox.and_then(|toolbox| toolbox.0.style.clone());
+        Self {
+            way: Way::Tool(Box::new(line)),
+            manner: Manner { asks_person: true, style, ..Manner::default() },
+        }
+    }
+
+    /// Prefers the prompts of this style from now on.
+    pub fn style(&mut self, style: impl Into<String>) -> &mut Self {
+        self.manner.style = Some(style.into());
+        self
+    }
+
+    /// Asks for a value, in the words of its type's prompts.
+    pub async fn elicit<T: Elicit>(&mut self) -> Result<T, Error> {
+        // A struct's fields go by their own names, so this one only heads a form that has no prompt.
+        let name =
+            if T::SHAPE.fields().is_empty() { "value".to_owned() } else { T::SHAPE.name().to_snake_case() };
+        self.survey(&name, None, None).await
+    }
+
+    /// Asks for a value, in these words.
+    pub async fn prompt<T: Elicit>(&mut self, prompt: &str) -> Result<T, Error> {
+        self.survey("value", Some(prompt), None).await
+    }
+
+    /// Asks for one of the choices.
+    pub async fn choose<T>(&mut self, choices: ChoiceSet<T>) -> Result<T, Error> {
+        // By label, since a position could mean another choice by the time that the answer comes.
+        let label: String = self.survey("choice", Some(&choices.prompt), Some(choices.labels()?)).await?;
+        match choices.take(&label) {
+            Some(chosen) => Ok(chosen),
+            None => Err(unanswered(Silence::Unusable)),
+        }
+    }
+
+    /// Succeeds only if the person says yes to this very text.
+    pub async fn confirm(&mut self, text: &str) -> Result<(), Error> {
+        let is_agreed = self.survey("confirm", Some(text), None).await?;
+        if is_agreed { Ok(()) } else { Err(unanswered(Silence::Declined)) }
+    }
+
+    /// Runs `work` in the first round that gets here, and gives later rounds its result, which the client can
+    /// read. It suits whatever decides the questions and could change, and whatever must not be done twice.
+    pub async fn once<T: Serialize + DeserializeOwned>(
+        &mut self,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let Way::Tool(line) = &mut self.way else { return work.await };
+        let outcome = match line.recall(&format!("once {}", std::any::type_name::<T>()), false).await {
+            Some(outcome) => outcome,
+            None => {
+                let written =
+                    work.await.and_then(|value| serde_json::to_string(&value).map_err(Error::custom));
+                let outcome = written.map(Json::from);
+                line.notes.close(&outcome);
+                outcome
+            }
+        };
+        serde_json::from_str(outcome?.as_str().unwrap_or_default()).map_err(Error::custom)
+    }
+
+    /// Takes one step, with the forms and confirmations that it needs. A refusal is a report, not an error.
+    /// Within a tool, it is not taken again when a later question makes the body run again.
+    pub async fn call(&mut self, toolbox: &Toolbox, call: Call) -> Result<Report, Error> {
+        let (caller, dialogue) = (self.caller(toolbox)?, Dialogue::default());
+        let step = Step::new(
+            toolbox.engine()?,
+            call.request(&caller, &dialogue),
+            toolbox.styled(self.manner.clone()),
+        );
+        self.report(toolbox, &format!("call {}", call.identity()), step).await
+    }
+
+    /// Takes an instance from state to state, until it ends, a step is refused or it is someone else's move.
+    /// The report's `status` says which.
+    pub async fn drive(&mut self, toolbox: &Toolbox, instance: &str) -> Result<Report, Error> {
+        self.drive_subject(toolbox, Subject::Instance(instance)).await
+    }
+
+    /// Asks for the parameters of the machine's `start`, and then [`drive`](Self::drive)s the instance.
+    pub async fn start(&mut self, toolbox: &Toolbox, machine: &str) -> Result<Report, Error> {
+        self.drive_subject(toolbox, Subject::Machine(machine)).await
+    }
+
+    /// Puts a stored question, by the id that [`Toolbox::pending`] gives, and takes its step.
+    pub async fn answer(&mut self, toolbox: &Toolbox, question: &str) -> Result<Report, Error> {
+        let caller = self.caller(toolbox)?;
+        let settle = Settle::new(toolbox.engine()?, &caller.0, question, toolbox.styled(self.manner.clone()));
+        self.report(toolbox, &format!("answer {question}"), settle).await
+    }
+
+    async fn drive_subject(&mut self, toolbox: &Toolbox, subject: Subject<'_>) -> Result<Report, Error> {
+        let caller = self.caller(toolbox)?;
+        let drive = Drive::new(toolbox.engine()?, &caller.0, subject, toolbox.styled(self.manner.clone()));
+        self.report(toolbox, &format!("drive {subject:?}"), drive).await
+    }
+
+    fn caller(&self, toolbox: &Toolbox) -> Result<Caller, Error> {
+        match &self.way {
+            Way::Tool(line) => toolbox.caller(&line.context),
+            Way::Channel(_, caller) => Ok(caller.clone()),
+        }
+    }
+
+    async fn report(
+        &mut self,
+        toolbox: &Toolbox,
+        topic: &str,
+        interview: impl Interview<Output = Report>,
+    ) -> Result<Report, Error> {
+        // An answer is for one toolbox and one caller, even in a conversation that knows neither.
+        let topic = format!("{:?} {topic}", (&toolbox.0.prefix, self.caller(toolbox)?.name()));
+        self.conduct(&topic, true, interview, |report| Ok(report.into_json())).await.map(Report::from_json)
+    }
+
+    async fn survey<T: Elicit>(
+        &mut self,
+        name: &str,
+        prompt: Option<&str>,
+        labels: Option<Vec<String>>,
+    ) -> Result<T, Error> {
+        let model = Model::of::<T>()?;
+        let mut field = Field { name: name.to_owned(), json_name: name.to_owned(), ..model.field.clone() };
+        if let Some(prompt) = prompt {
+            // It may hold an agent's words, which must not disguise the question.
+            let lines: Vec<_> = prompt.lines().map(visible).collect();
+            let text = Template { parts: vec![TemplatePart::Text(lines.join("\n"))] };
+            field.prompts = vec![Prompt { style: None, text }];
+        }
+        let check = |value: &Value| match model.decode::<T>(value) {
+            Err(problem) if problem.path.is_empty() => Err(problem.message),
+            Err(problem) => Err(format!("{}: {}", problem.path.trim_start_matches('.'), problem.message)),
+            Ok(_) => Ok(()),
+        };
+        let mut survey = Survey::new(&model.machine, &field, self.manner.clone()).check(&check);
+        if let Some(labels) = labels {
+            survey = survey.choices(labels.into_iter().map(|label| (Value::text(&*label), label)).collect());
+        }
+        let topic = format!("{name} {} {prompt:?}", std::any::type_name::<T>());
+        let written =
+            |given: Result<Value, _>| given.map(|value| value.to_json(&field.ty)).map_err(unanswered);
+        model.read(&self.conduct(&topic, false, survey, written).await?)
+    }
+
+    /// Within a tool, each interview leaves a note, so that a later round does not hold it again.
+    async fn conduct<I: Interview>(
+        &mut self,
+        topic: &str,
+        is_step: bool,
+        mut interview: I,
+        written: impl FnOnce(I::Output) -> Result<Json, Error>,
+    ) -> Result<Json, Error> {
+        let line = match &mut self.way {
+            Way::Tool(line) => line,
+            Way::Channel(channel, _) => {
+                return Box::pin(driver::conduct(&mut interview, &mut **channel))
+                    .await
+                    .map_err(failure)
+                    .and_then(written);
+            }
+        };
+        if let Some(outcome) = line.recall(topic, is_step).await {
+            return outcome;
+        }
+        *line.exchange.notes() = line.notes.all();
+        let outcome = match Box::pin(line.exchange.conduct(&mut interview)).await {
+            Ok(Conducted::Done(output)) => written(output),
+            Ok(Conducted::Failed(error)) => Err(failure(error)),
+            Ok(Conducted::Later(round)) => {
+                return Err(line.end(Ending::Response(Ok(CallToolResponse::InputRequired(round)))).await);
+            }
+            Err(error) => return Err(line.end(Ending::Response(Err(error))).await),
+        };
+        line.notes.close(&outcome);
+        outcome
+    }
+}
+
+impl fmt::Debug for Ask<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Ask").finish_non_exhaustive()
+    }
+}
+
+fn unanswered(silence: Silence) -> Error {
+    let (kind, message) = match silence {
+        Silence::Declined => (ErrorKind::Declined, "the person said no"),
+        Silence::Cancelled => (ErrorKind::Declined, "the person dismissed the question"),
+        Silence::Unusable => (ErrorKind::Declined, "no usable answer came from the person"),
+        Silence::Unreachable => {
+            (ErrorKind::Unanswered, "a person must answer, and this client cannot ask them")
+        }
+        Silence::Paused => (ErrorKind::Unanswered, "there were more questions than fit in one call"),
+        _ => (ErrorKind::Unanswered, "the person did not answer in time"),
+    };
+    Error::new(kind, message)
+}
