@@ -33,7 +33,7 @@ pub enum Verifier {
 /// One machine's obligations, written out for each verifier.
 #[non_exhaustive]
 pub struct Export {
-    /// The transitions in the machine's order, then the `reachable`s.
+    /// The transitions in the machine's order, then the `reachable`s, then the helpers.
     pub obligations: Vec<Obligation>,
     /// The numbers that stand for the machine's own texts.
     pub identities: Identities,
@@ -57,6 +57,8 @@ pub enum Subject {
     Transition(TransitionId, Vec<(Origin, Type)>),
     /// Some run meets the `reachable`. Only Kani can be asked for a run.
     Reachable(PropertyId),
+    /// A function that bodies call meets its contract. Kani has no contracts, and reads the function itself.
+    Helper,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,8 +102,13 @@ pub fn export(report: &mut Report<'_>) -> Result<Export, ExportError> {
             title: each.title.clone(),
             subject: Subject::Reachable(each.property),
         });
+        let helpers = model.helpers.iter().map(|each| Obligation {
+            function: each.name.clone(),
+            title: format!("helper {}", each.name),
+            subject: Subject::Helper,
+        });
         Some(Export {
-            obligations: steps.chain(runs).collect(),
+            obligations: steps.chain(runs).chain(helpers).collect(),
             stem: model.stem(),
             files: [layers::kani::files, layers::verus::files, layers::creusot::files]
                 .map(|files| files(&model)),

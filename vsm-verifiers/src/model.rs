@@ -16,6 +16,8 @@ pub struct Model {
     pub constants: Vec<Constant>,
     pub structs: Vec<Struct>,
     pub predicates: Vec<Predicate>,
+    /// The functions that bodies call, which are programs in every layer.
+    pub helpers: Vec<Predicate>,
     /// The conjuncts of the inductive invariant, over `s`. Each may rely on those before it.
     pub invariant: Vec<Claim>,
     /// The invariants with `old`, over `before` and `s`.
@@ -90,6 +92,8 @@ pub enum Origin {
     Agreement,
     /// One of the host's answers to this query.
     Answer(QueryId),
+    /// Whether this query has no answer of its type.
+    Silence(QueryId),
     Rejection(EffectId),
     Error,
     Result(EffectId),
@@ -108,7 +112,7 @@ pub struct Witness {
 
 impl Model {
     pub fn for_each_expression(&self, visit: &mut impl FnMut(&Code)) {
-        self.predicates.iter().for_each(|predicate| predicate.body.walk(visit));
+        self.predicates.iter().chain(&self.helpers).for_each(|predicate| predicate.body.walk(visit));
         self.witnesses.iter().for_each(|witness| witness.is_met.walk(visit));
         self.transitions.iter().for_each(|transition| transition.for_each_expression(visit));
     }

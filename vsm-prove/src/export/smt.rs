@@ -1,5 +1,6 @@
 //! A report's proofs as SMT-LIB, for any solver to check.
 
+use std::collections::HashMap;
 use std::fmt::Write as _;
 
 use vsm_core::model::PropertyId;
@@ -46,7 +47,14 @@ impl Report<'_> {
         if checks.is_empty() {
             checks.push(("simplification leaves no way for any fault".to_owned(), Formula::FALSE));
         }
+        // Ways to break one claim have most of their text in common, so they are asked about together.
+        let (mut claims, mut ways) = (Vec::new(), HashMap::<String, Vec<Formula>>::new());
         for (claim, formula) in checks {
+            claims.extend((!ways.contains_key(&claim)).then(|| claim.clone()));
+            ways.entry(claim).or_default().push(formula);
+        }
+        for claim in claims {
+            let formula = terms.any(ways[&claim].iter().copied());
             // Starting afresh for each check works without a solver's incremental mode.
             let _ = writeln!(script, "\n; {claim}\n{}(reset)", smtlib::script(terms, formula));
         }

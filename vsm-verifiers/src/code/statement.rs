@@ -1,4 +1,4 @@
-//! Statements. There are no loops or calls, so no verifier needs an invariant or a bound for one.
+//! Statements. There are no loops, so no verifier needs an invariant or a bound for one.
 
 use std::collections::HashSet;
 

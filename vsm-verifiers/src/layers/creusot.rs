@@ -27,12 +27,15 @@ pub fn files(model: &Model) -> Vec<File> {
     text += &model.declarations(|declared| ("#[derive(Copy)]\n", clone(declared)));
     let definitions =
         model.definitions(Dialect::Pearlite, 2).into_iter().chain(model.safety(Dialect::Pearlite, 2));
-    for Definition { note, signature, body } in definitions {
+    for Definition { note, head, body } in definitions {
         let body = match body.lines().count() {
             1 => format!(" {} ", body.trim()),
             _ => format!("\n{body}    "),
         };
-        text += &format!("\n{note}#[logic(open)]\npub fn {signature} {{\n    pearlite! {{{body}}}\n}}\n");
+        text += &format!("\n{note}#[logic(open)]\npub fn {head} -> bool {{\n    pearlite! {{{body}}}\n}}\n");
+    }
+    for (Definition { head, body, .. }, claim) in model.helpers(Dialect::Pearlite, 0) {
+        text += &format!("\n#[ensures({claim})]\npub fn {head} -> bool {{\n{body}}}\n");
     }
     for transition in &model.transitions {
         let contract = model.contract(transition, model.printer(Dialect::Pearlite), 0, "result");

@@ -12,8 +12,9 @@ const CLAIM: &str = "\
 pub fn files(model: &Model) -> Vec<File> {
     let derives = "#[derive(Clone, Copy)]\n#[cfg_attr(kani, derive(kani::Arbitrary))]\n";
     let mut text = model.header(Verifier::Kani, CLAIM) + &model.declarations(|_| (derives, String::new()));
-    for Definition { note, signature, body } in model.definitions(Dialect::Program, 1) {
-        text += &format!("\n{note}pub fn {signature} {{\n{body}}}\n");
+    let helpers = model.helpers.iter().map(|helper| model.definition(helper, Dialect::Program, 1));
+    for Definition { note, head, body } in model.definitions(Dialect::Program, 1).into_iter().chain(helpers) {
+        text += &format!("\n{note}pub fn {head} -> bool {{\n{body}}}\n");
     }
     for transition in &model.transitions {
         text += &format!("\n{} {}", model.signature(transition, "Step"), model.body(transition));

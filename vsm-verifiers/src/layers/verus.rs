@@ -13,8 +13,11 @@ pub fn files(model: &Model) -> Vec<File> {
     let mut text = model.header(Verifier::Verus, CLAIM) + "use vstd::prelude::*;\n\nverus! {\n\n";
     text += &model.declarations(|_| ("#[derive(Clone, Copy)]\n", String::new()));
     let definitions = model.definitions(Dialect::Verus, 1).into_iter().chain(model.safety(Dialect::Verus, 1));
-    for Definition { note, signature, body } in definitions {
-        text += &format!("\n{note}pub open spec fn {signature} {{\n{body}}}\n");
+    for Definition { note, head, body } in definitions {
+        text += &format!("\n{note}pub open spec fn {head} -> bool {{\n{body}}}\n");
+    }
+    for (Definition { head, body, .. }, claim) in model.helpers(Dialect::Verus, 1) {
+        text += &format!("\npub fn {head} -> (result: bool)\n    ensures {claim},\n{{\n{body}}}\n");
     }
     let mut has_nonlinear_claims = false;
     for predicate in &model.predicates {

@@ -61,8 +61,10 @@ impl Export {
         let run = |words: &[&str]| process::run(words, folder, limits);
         // Creusot translates the whole crate at once, and records each function's proof.
         let creusot = (verifier == Verifier::Creusot).then(|| run(&["cargo", "creusot"]));
-        let is_asked = |each: &&Obligation| {
-            verifier == Verifier::Kani || matches!(each.subject, Subject::Transition(..))
+        let is_asked = |each: &&Obligation| match each.subject {
+            Subject::Transition(..) => true,
+            Subject::Reachable(_) => verifier == Verifier::Kani,
+            Subject::Helper => verifier != Verifier::Kani,
         };
         let outcomes = self.obligations.iter().filter(is_asked).map(|obligation| {
             let function = obligation.function.as_str();
@@ -109,8 +111,8 @@ fn read_kani(finished: &Finished, subject: &Subject) -> Outcome {
         _ if !says("** 0 of 1 cover properties satisfied") => {
             Outcome::Unknown("its cover check has no result".to_owned())
         }
-        Subject::Transition(..) => Outcome::Vacuous,
         Subject::Reachable(_) => Outcome::Failed("no inputs to the run meet it".to_owned()),
+        _ => Outcome::Vacuous,
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use vsm_core::model::{ConstantId, PropertyId, StateId};
+use vsm_core::model::{ConstantId, FunctionId, PropertyId, StateId};
 use vsm_core::types::{EnumType, Field};
 use vsm_core::{Type, Value};
 
@@ -23,8 +23,10 @@ pub struct Declarations {
     pub constants: Vec<(Subject, Constant)>,
     pub structs: Vec<Struct>,
     pub predicates: Vec<Predicate>,
-    /// `None` for a function that would always be true.
+    pub helpers: Vec<Predicate>,
+    /// `None` for a function that is not worth declaring.
     pub known: HashMap<Subject, Option<String>>,
+    pub reads_only_arguments: HashMap<FunctionId, bool>,
 }
 
 /// What a declaration stands for. Constants are listed in this order.
@@ -38,6 +40,8 @@ pub enum Subject {
     Struct(String),
     /// The prefix of the function's name, and the type as written.
     Premise(&'static str, String),
+    Function(FunctionId),
+    SameText,
 }
 
 impl Translator<'_> {

@@ -1,4 +1,4 @@
-//! Expressions. Functions are written out where they are called, so each transition stands alone.
+//! Expressions. But for [helpers](super::helpers), functions are written out where they are called.
 
 use vsm_core::Type;
 use vsm_core::model::{Arithmetic, Comparison, Expr, ExprKind, LocalId, Logic, PropId, Template};
@@ -118,8 +118,11 @@ impl Translator<'_> {
                 self.fold(*fold, collection, *item, body, &expr.ty)
             }
             ExprKind::Call(id, arguments) => {
-                let function = &self.machine[*id];
-                for (parameter, argument) in function.parameters.iter().zip(self.values(arguments)) {
+                let (function, arguments) = (&self.machine[*id], self.values(arguments));
+                if let Some(call) = self.call_helper(*id, &arguments) {
+                    return Flat::Scalar(call);
+                }
+                for (parameter, argument) in function.parameters.iter().zip(arguments) {
                     self.bind(*parameter, &argument);
                 }
                 self.shared(&function.name, &function.body)
@@ -196,8 +199,9 @@ impl Translator<'_> {
     }
 
     fn compare(&mut self, comparison: Comparison, left: &Expr, right: &Expr) -> Code {
-        let (left, right) = (self.opened(left), self.opened(right));
-        let order = |operator| left.number().compare(operator, &right.number());
+        let (left, right) = (self.value(left), self.value(right));
+        let (a, b) = (self.open(&left).number(), self.open(&right).number());
+        let order = |operator| a.compare(operator, &b);
         match comparison {
             Comparison::Equal => self.equals(&left, &right),
             Comparison::NotEqual => self.equals(&left, &right).not(),

@@ -24,6 +24,8 @@ pub struct Frame {
     pub bindings: HashMap<LocalId, Flat>,
     /// The `Data` that variables are read from.
     pub data: Option<Code>,
+    /// It is a transition's body, which no layer prints as a specification.
+    pub is_program: bool,
     pub is_start: bool,
     /// The property that a fault in an expression breaks.
     pub range: Option<PropertyId>,
@@ -86,7 +88,9 @@ impl Translator<'_> {
 
     fn nested(&mut self, write: impl FnOnce(&mut Self)) -> (Vec<Statement>, bool) {
         let (outer, passed) = (std::mem::take(&mut self.frame.statements), self.frame.passed.clone());
+        let asked = self.frame.questions.len();
         write(self);
+        self.frame.questions[asked..].iter_mut().for_each(Question::leave_scope);
         self.frame.passed.retain(|check| passed.contains(check));
         (std::mem::replace(&mut self.frame.statements, outer), std::mem::take(&mut self.frame.has_ended))
     }
@@ -133,6 +137,15 @@ impl Translator<'_> {
             };
             self.branch(&context.and(&condition.not()), leave, |_| {});
             self.frame.passed.extend((context.as_truth() == Some(true)).then(|| condition.clone()));
+        }
+    }
+
+    /// Refuses the call where evaluation gets here and `condition` is false.
+    pub fn require_here(&mut self, condition: &Code) {
+        let check = self.context().implies(condition);
+        if !self.frame.passed.contains(condition) && !self.frame.passed.contains(&check) {
+            self.require(&check, |_| {});
+            self.frame.passed.push(check);
         }
     }
 

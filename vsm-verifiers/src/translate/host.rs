@@ -14,84 +14,106 @@ use crate::model::{Input, Origin};
 #[derive(Clone)]
 pub struct Question {
     pub query: QueryId,
-    arguments: Vec<Code>,
+    spelling: Vec<Code>,
     answer: Flat,
-    /// Whether it has been asked, and with what, if another question's arguments could turn out equal.
-    memory: Option<(Code, Vec<Flat>)>,
+    /// Where its arguments are kept, if another question's could turn out equal.
+    memory: Option<Flat>,
+    /// Its answer is settled on every path to here.
+    is_settled: bool,
+}
+
+impl Question {
+    pub fn leave_scope(&mut self) {
+        self.is_settled &= self.memory.is_none();
+    }
 }
 
 impl Translator<'_> {
-    /// Any value of type `ty`; but for a query's answer, the same one each time.
+    /// Any value of type `ty`, and the same one each time.
     pub fn input(&mut self, origin: Origin, name: &str, ty: &Type) -> Flat {
-        let at = |name: &str| Flat::at(ty, |range| Code::new(Kind::Parameter(name.to_owned()), range));
-        let known = self.frame.inputs.iter().find(|input| input.origin == origin);
-        if let Some(input) = known.filter(|_| !matches!(origin, Origin::Answer(_))) {
-            return at(&input.member.name);
+        match self.frame.inputs.iter().find(|input| input.origin == origin) {
+            Some(known) => Flat::parameter(&known.member.name, ty),
+            None => self.new_input(origin, name, ty, |_| Code::truth(false)),
         }
+    }
+
+    /// A `where` can leave a type without values. A bare premise about an answer would then be false, and so
+    /// hide even the paths that never ask for it. Hence an answer need not be valid where `is_missing`.
+    fn new_input(
+        &mut self,
+        origin: Origin,
+        name: &str,
+        ty: &Type,
+        is_missing: impl FnOnce(&mut Self) -> Code,
+    ) -> Flat {
         let name = self.frame.names.claim_local(name);
-        let value = at(&name);
-        let validity = self.apart(Names::beside(&[&name]), |this| this.validity(&value, ty));
+        let value = Flat::parameter(&name, ty);
+        let mut validity = self.apart(Names::beside(&[&name]), |this| this.validity(&value, ty));
+        if validity.as_truth() != Some(true) {
+            validity = is_missing(self).or(&validity);
+        }
         let premise = self.in_bounds(&value, ty).and(&validity);
         let member = self.member(name, ty);
         self.frame.inputs.push(Input { member, origin, ty: ty.clone(), premise });
         value
     }
 
-    /// The answer is that of any question that has been asked with equal arguments, or else a new input.
     pub fn query(&mut self, query: QueryId, arguments: &[Expr]) -> Flat {
-        let declared = &self.machine[query];
         let values = Flat::Record(self.values(arguments));
         let values = self.share("argument", &values);
-        let arguments = self.construct_fields(&Code::truth(true), &values, &declared.parameters);
-        let is_settled = arguments.iter().all(|argument| !argument.is_mutable);
-        let questions = self.frame.questions.clone();
-        let known = questions
-            .iter()
-            .position(|each| is_settled && (each.query, &each.arguments) == (query, &arguments));
-        let own =
-            known.map_or_else(|| self.new_question(query, arguments.clone()), |at| questions[at].clone());
-        let Some((is_asked, asked_with)) = &own.memory else { return own.answer };
-
-        let others =
-            questions.iter().enumerate().filter(|(at, other)| other.query == query && Some(*at) != known);
-        let mut cases = Vec::new();
-        for (_, other) in others {
-            if let Some((was_asked, earlier)) = &other.memory {
-                cases.push((
-                    was_asked.and(&self.equals(&Flat::Record(earlier.clone()), &values)),
-                    other.answer.code(),
-                ));
-            }
-        }
-        let ask = |this: &mut Self| {
-            for (is_same, answer) in cases {
-                this.branch(&is_same, |this| this.assign(own.answer.code(), answer), |_| {});
-            }
-            asked_with.iter().zip(arguments).for_each(|(place, value)| this.assign(place.code(), value));
-            this.assign(is_asked.clone(), Code::truth(true));
+        let spelling = self.construct_fields(&Code::truth(true), &values, &self.machine[query].parameters);
+        let is_fixed = spelling.iter().all(|argument| !argument.is_mutable);
+        let known = (self.frame.questions.iter())
+            .find(|each| is_fixed && each.is_settled && (each.query, &each.spelling) == (query, &spelling));
+        let answer = match known {
+            Some(question) => question.answer.clone(),
+            None => self.new_question(query, spelling),
         };
-        self.branch(&self.context(), ask, |_| {});
-        own.answer
+        if self.frame.inputs.iter().any(|input| input.origin == Origin::Silence(query)) {
+            let is_silent = self.is_silent(query);
+            self.require_here(&is_silent.not());
+        }
+        answer
     }
 
-    fn new_question(&mut self, query: QueryId, arguments: Vec<Code>) -> Question {
+    fn is_silent(&mut self, query: QueryId) -> Code {
+        self.input(Origin::Silence(query), &format!("{}_fails", self.machine[query].name), &Type::Bool).truth()
+    }
+
+    /// Its answer is that of the first question with equal arguments, or else a new input. The host is a
+    /// function, so it does not matter whether the evaluator would have asked that earlier question.
+    fn new_question(&mut self, query: QueryId, spelling: Vec<Code>) -> Flat {
         let declared = &self.machine[query];
-        let mut answer = self.input(Origin::Answer(query), &declared.name, &declared.result);
-        let memory = self.frame.remembered.contains(&query).then(|| {
-            // An answer changes only before anything reads it, so it does not count as mutable.
-            let name = self.hoist(&format!("{}_answer", declared.name), answer.code());
-            answer = Flat::at(&declared.result, |range| Code::new(Kind::Local(name), range));
-            let is_asked = self.hoist(&format!("{}_is_asked", declared.name), Code::truth(false));
-            let asked_with = declared.parameters.iter().map(|parameter| {
-                let unused = self.construct(&Flat::Absent, &parameter.ty);
-                let name = self.hoist(&format!("{}_{}", declared.name, parameter.name), unused);
-                Flat::at(&parameter.ty, |range| Code::mutable(&name, range))
-            });
-            (Code::mutable(&is_asked, None), asked_with.collect())
+        let input =
+            self.new_input(Origin::Answer(query), &declared.name, &declared.result, |this| this.is_silent(query));
+        if !self.frame.remembered.contains(&query) {
+            let question = Question { query, spelling, answer: input.clone(), memory: None, is_settled: true };
+            self.frame.questions.push(question);
+            return input;
+        }
+
+        // An answer changes only before anything reads it, so it does not count as mutable.
+        let name = self.hoist(&format!("{}_answer", declared.name), input.code());
+        let answer = Flat::at(&declared.result, |range| Code::new(Kind::Local(name), range));
+        let places = declared.parameters.iter().map(|parameter| {
+            let unused = self.construct(&Flat::Absent, &parameter.ty);
+            let name = self.hoist(&parameter.name, unused);
+            Flat::at(&parameter.ty, |range| Code::mutable(&name, range))
         });
-        let question = Question { query, arguments, answer, memory };
-        self.frame.questions.push(question.clone());
-        question
+        let places: Vec<_> = places.collect();
+        let can_fail = spelling.iter().any(|argument| argument.is_partial);
+        let ask = |this: &mut Self| {
+            places.iter().zip(&spelling).for_each(|(place, value)| this.assign(place.code(), value.clone()));
+            let memory = Flat::Record(places.clone());
+            for earlier in this.frame.questions.clone().iter().rev().filter(|each| each.query == query) {
+                let is_same = this.equals(earlier.memory.as_ref().unwrap_or(&Flat::Absent), &memory);
+                this.branch(&is_same, |this| this.assign(answer.code(), earlier.answer.code()), |_| {});
+            }
+            let (spelling, answer, memory) = (spelling.clone(), answer.clone(), Some(memory));
+            this.frame.questions.push(Question { query, spelling, answer, memory, is_settled: true });
+        };
+        self.branch(&if can_fail { self.context() } else { Code::truth(true) }, ask, |_| {});
+        answer
     }
 
     /// Declares a mutable local at the top of the function.
@@ -105,7 +127,8 @@ impl Translator<'_> {
         let effect = &self.machine[id];
         self.emit(Statement::Comment(format!("run {}", effect.name)));
         for (parameter, argument) in effect.parameters.iter().zip(self.values(arguments)) {
-            self.declare_local(parameter.local, &argument);
+            let argument = self.snapshot(&parameter.field.name, &argument);
+            self.frame.bindings.insert(parameter.local, argument);
         }
         let outer_range = self.frame.range.replace(effect.range);
         for clause in &effect.clauses {
@@ -140,7 +163,7 @@ impl Translator<'_> {
         self.block(&effect.then);
         self.frame.range = outer_range;
         if let Some((local, ty)) = result.zip(effect.result.as_ref()) {
-            let answer = self.input(Origin::Result(id), &self.machine[local].name, ty);
+            let answer = self.new_input(Origin::Result(id), &self.machine[local].name, ty, |_| is_rejected.truth());
             self.frame.bindings.insert(local, answer);
         }
     }

@@ -8,6 +8,7 @@ mod data;
 mod declarations;
 mod expr;
 mod frame;
+mod helpers;
 mod host;
 mod invariant;
 mod lemma;
@@ -99,6 +100,7 @@ pub fn translate(
         constants: constants.into_iter().map(|(_, constant)| constant).collect(),
         structs: translator.declarations.structs,
         predicates: translator.declarations.predicates,
+        helpers: translator.declarations.helpers,
         invariant,
         step_claims,
         transitions,
@@ -136,6 +138,7 @@ impl Translator<'_> {
     fn function(&mut self, id: TransitionId, remembered: BTreeSet<QueryId>) -> Frame {
         let (declared, is_start) = (&self.machine[id], id == TransitionId::START);
         self.frame = Frame::default();
+        self.frame.is_program = true;
         self.frame.names = Names::beside(&["confirmed"]);
         self.frame.data = Some(Code::mutable("s", None));
         (self.frame.is_start, self.frame.range, self.frame.remembered) =

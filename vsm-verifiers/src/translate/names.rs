@@ -16,6 +16,8 @@ const RESERVED: &str = "_ abstract as async await become box break const continu
 /// Only the functions that state a type's premises begin so. Any function may call them.
 pub const IN_BOUNDS: &str = "bounded_";
 pub const VALID: &str = "valid_";
+/// And only helpers so.
+pub const HELPER: &str = "fn_";
 
 /// One namespace.
 #[derive(Default)]
@@ -46,7 +48,7 @@ impl Names {
     /// A parameter or local, which must hide no function and match no constant.
     pub fn claim_local(&mut self, wanted: &str) -> String {
         let wanted = heck::AsSnakeCase(wanted).to_string();
-        let could_hide = wanted.starts_with(IN_BOUNDS) || wanted.starts_with(VALID);
+        let could_hide = [IN_BOUNDS, VALID, HELPER].iter().any(|prefix| wanted.starts_with(prefix));
         self.claim(&format!("{}{wanted}", if could_hide { "the_" } else { "" }))
     }
 

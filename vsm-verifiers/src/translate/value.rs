@@ -9,7 +9,7 @@ use vsm_prove::lower::{ANY_IDENTITY, Identities};
 
 use super::Translator;
 use super::names::Names;
-use crate::code::{Code, Range};
+use crate::code::{Code, Kind, Range};
 
 /// The counterpart of a [`Value`]. A part may be evaluated only where it exists.
 #[derive(Clone, Debug)]
@@ -44,6 +44,10 @@ impl Flat {
             (Type::Bool, range) | (_, range @ Some(_)) => Self::Scalar(code(range)),
             _ => Self::Stored(code(None), ty.clone()),
         }
+    }
+
+    pub fn parameter(name: &str, ty: &Type) -> Self {
+        Self::at(ty, |range| Code::new(Kind::Parameter(name.to_owned()), range))
     }
 
     pub fn field(whole: &Code, name: &str, ty: &Type) -> Self {
@@ -279,6 +283,9 @@ impl Translator<'_> {
     pub fn equals(&mut self, left: &Flat, right: &Flat) -> Code {
         if !self.spend(1) {
             return Code::truth(true);
+        }
+        if let Some(call) = self.call_same_text(left, right) {
+            return call;
         }
         // The parts at each position agree wherever `exists` says that they matter.
         let agree = |this: &mut Self, head: Code, a: &[Flat], b: &[Flat], exists: &dyn Fn(usize) -> Code| {
