@@ -45,9 +45,9 @@ impl Printer {
         self.fitted(code, Some(depth), used)
     }
 
-    /// As an item of a list that is not in brackets.
-    pub fn clause(self, code: &Code, depth: usize) -> String {
-        self.operand(code, Binding::Disjunction, Some(depth))
+    /// As an operand of `&&`.
+    pub fn conjunct(self, code: &Code, depth: usize) -> String {
+        self.operand(code, Binding::Conjunction, Some(depth))
     }
 
     /// The lines between a function's braces.
@@ -76,7 +76,7 @@ impl Printer {
                 self.statement(&Statement::If(condition.not(), otherwise.clone(), Vec::new()), depth)
             }
             Statement::If(condition, then, otherwise) => {
-                let head = format!("if {}", self.clause(condition, depth));
+                let head = format!("if {}", self.operand(condition, Binding::Disjunction, Some(depth)));
                 if let ([only @ (Statement::Return(_) | Statement::Assign(..))], []) =
                     (&then[..], &otherwise[..])
                 {

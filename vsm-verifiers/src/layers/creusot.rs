@@ -24,7 +24,7 @@ const WHY3FIND: &str = r#"{
 
 pub fn files(model: &Model) -> Vec<File> {
     let mut text = model.header(Verifier::Creusot, CLAIM) + "use creusot_std::prelude::*;\n\n";
-    text += &model.declarations(|declared| ("#[derive(Copy)]\n", clone(declared)));
+    text += &model.declarations("", |declared| ("#[derive(Copy)]\n", clone(declared)));
     let definitions =
         model.definitions(Dialect::Pearlite, 2).into_iter().chain(model.safety(Dialect::Pearlite, 2));
     for Definition { note, head, body } in definitions {
@@ -40,7 +40,9 @@ pub fn files(model: &Model) -> Vec<File> {
     for transition in &model.transitions {
         let contract = model.contract(transition, model.printer(Dialect::Pearlite), 0, "result");
         for (keyword, clauses) in ["requires", "ensures"].into_iter().zip(contract) {
-            text.extend(clauses.iter().map(|clause| format!("\n#[{keyword}({clause})]")));
+            // With an attribute for each clause, expanding them would soon pass the compiler's recursion limit.
+            let joint = if clauses.concat().len() < 70 { " && " } else { "\n    && " };
+            text.extend((!clauses.is_empty()).then(|| format!("\n#[{keyword}({})]", clauses.join(joint))));
         }
         text += &format!("\n{} {}", model.signature(transition, "Step"), model.body(transition));
     }

@@ -11,7 +11,8 @@ const CLAIM: &str = "\
 
 pub fn files(model: &Model) -> Vec<File> {
     let mut text = model.header(Verifier::Verus, CLAIM) + "use vstd::prelude::*;\n\nverus! {\n\n";
-    text += &model.declarations(|_| ("#[derive(Clone, Copy)]\n", String::new()));
+    let derives = "#[derive(Clone, Copy)]\n";
+    text += &model.declarations(derives, |_| (derives, String::new()));
     let definitions = model.definitions(Dialect::Verus, 1).into_iter().chain(model.safety(Dialect::Verus, 1));
     for Definition { note, head, body } in definitions {
         text += &format!("\n{note}pub open spec fn {head} -> bool {{\n{body}}}\n");

@@ -122,24 +122,25 @@ impl Translator<'_> {
     }
 
     fn transition(&mut self, id: TransitionId, name: String) -> Transition {
-        let mut frame = self.function(id, BTreeSet::new());
+        let mut frame = self.function(id, &name, BTreeSet::new());
         // Only a query that is asked in several ways needs its answers compared, and that shows only now.
         let mut asked = BTreeSet::new();
         let repeated: BTreeSet<_> =
             frame.questions.iter().map(|each| each.query).filter(|&id| !asked.insert(id)).collect();
         if !repeated.is_empty() {
-            frame = self.function(id, repeated);
+            frame = self.function(id, &name, repeated);
         }
         let mut body = [frame.prologue, frame.statements].concat();
         prune(&mut body, None);
         Transition { name, id, inputs: frame.inputs, body }
     }
 
-    fn function(&mut self, id: TransitionId, remembered: BTreeSet<QueryId>) -> Frame {
+    fn function(&mut self, id: TransitionId, name: &str, remembered: BTreeSet<QueryId>) -> Frame {
         let (declared, is_start) = (&self.machine[id], id == TransitionId::START);
         self.frame = Frame::default();
         self.frame.is_program = true;
-        self.frame.names = Names::beside(&["confirmed"]);
+        // Verus expands `ensures` into a call of the function, which no parameter may hide.
+        self.frame.names = Names::beside(&["confirmed", name]);
         self.frame.data = Some(Code::mutable("s", None));
         (self.frame.is_start, self.frame.range, self.frame.remembered) =
             (is_start, Some(declared.range), remembered);

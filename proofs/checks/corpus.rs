@@ -1,0 +1,153 @@
+//! The machines that are checked, each proved and exported once.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, Mutex};
+
+use vsm_core::Machine;
+use vsm_prove::lower::Cell;
+use vsm_prove::{Finding, Options, Verdict};
+use vsm_verifiers::{Export, Verifier};
+
+use crate::generator::{Profile, generate};
+
+pub struct Proof {
+    /// The file, from the root of the repository, or a random machine's profile and seed.
+    pub path: String,
+    pub machine: Machine,
+    pub verdict: Verdict,
+    /// For each property.
+    pub findings: Vec<Finding>,
+    /// What the fields of the model's `Data` hold, after `state`.
+    pub cells: Vec<Cell>,
+    pub export: Export,
+    /// Holds all four outputs, laid out as in `proofs/generated`.
+    pub folder: PathBuf,
+}
+
+pub static PROOFS: LazyLock<Vec<Proof>> = LazyLock::new(|| {
+    std::fs::remove_dir_all(scratch().join("outputs")).ok();
+    let mut machines = Vec::new();
+    for path in ["machines", "cases", "agreement/machines", "proofs/checks/machines"].map(files).concat() {
+        let path = path.to_str().unwrap().replace('\\', "/");
+        if path.ends_with(".vsm") && !path.starts_with("cases/invalid") {
+            match vsm_codegen::load(root(), Path::new(&path)) {
+                Ok(loaded) => machines.push((path, loaded.machine)),
+                Err(error) => assert!(error.to_string().contains("` is a library"), "{error}"),
+            }
+        }
+    }
+    let first = setting("VSM_FIRST_SEED", 0);
+    for seed in first..first + setting("VSM_MACHINES", 10) {
+        for profile in [Profile::Finite, Profile::Wide] {
+            machines.push((format!("random/{profile:?}_{seed}"), compile(&generate(seed, profile))));
+        }
+    }
+    in_parallel(&machines, |(path, machine)| Proof::of(path, machine))
+});
+
+impl Proof {
+    fn of(path: &str, machine: &Machine) -> Self {
+        let work = if path.starts_with("random") { 1_000_000 } else { Options::USUAL_WORK };
+        let mut options = Options::with_work(work).with_invariant();
+        options.warns = false;
+        let mut report = vsm_prove::prove(machine, &options).unwrap();
+        let export = vsm_verifiers::export(&mut report).unwrap_or_else(|error| panic!("{path}: {error}"));
+        let folder = scratch().join("outputs").join(path.trim_end_matches(".vsm"));
+        for verifier in Verifier::ALL {
+            export.write(verifier, &folder.join(verifier.name())).unwrap();
+        }
+        let proof = Self {
+            path: path.to_owned(),
+            machine: machine.clone(),
+            verdict: report.verdict(),
+            findings: report.properties.iter().map(|each| each.finding.clone()).collect(),
+            cells: report.induction().unwrap().system.encoding.cells.keys().copied().collect(),
+            export,
+            folder,
+        };
+        std::fs::write(proof.script(), report.obligations_as_smt().unwrap()).unwrap();
+        proof
+    }
+
+    pub fn stem(&self) -> &str {
+        Path::new(&self.path).file_stem().unwrap().to_str().unwrap()
+    }
+
+    pub fn is_example(&self) -> bool {
+        self.path.starts_with("machines/")
+    }
+
+    pub fn script(&self) -> PathBuf {
+        self.folder.join(format!("{}.smt2", self.stem()))
+    }
+
+    pub fn text(&self, verifier: Verifier) -> &str {
+        &self.export.files(verifier).last().unwrap().text
+    }
+
+    pub fn source(&self, verifier: Verifier) -> PathBuf {
+        self.folder.join(verifier.name()).join(&self.export.files(verifier).last().unwrap().path)
+    }
+}
+
+/// The refund example's output with one slip, to show that a check can fail.
+pub fn spoilt(verifier: Verifier, right: &str, wrong: &str) -> PathBuf {
+    let refund = PROOFS.iter().find(|proof| proof.path == "machines/refund.vsm").unwrap();
+    let (text, path) = (refund.text(verifier), unique("rs"));
+    assert!(text.contains(right), "no `{right}`");
+    std::fs::write(&path, text.replacen(right, wrong, 1)).unwrap();
+    path
+}
+
+/// A path in the scratch folder that this run has not used.
+pub fn unique(extension: &str) -> PathBuf {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    scratch().join(format!("outputs/{}.{extension}", COUNT.fetch_add(1, Ordering::Relaxed)))
+}
+
+pub fn compile(source: &str) -> Machine {
+    vsm_dsl::compile("random.vsm", source, &mut |_| Err("there are no libraries".to_owned())).machine.unwrap()
+}
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// Kept between runs, for the builds in it.
+pub fn scratch() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("proofs")
+}
+
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+/// All the files under `path`, in order. A relative path goes from the root of the repository.
+pub fn files(path: impl AsRef<Path>) -> Vec<PathBuf> {
+    let path = path.as_ref();
+    let Ok(entries) = std::fs::read_dir(root().join(path)) else { return vec![path.to_owned()] };
+    let mut all: Vec<_> = entries.flat_map(|entry| files(path.join(entry.unwrap().file_name()))).collect();
+    all.sort();
+    all
+}
+
+/// Goes on after a failure, so that one run reports them all.
+pub fn in_parallel<'i, Item: Sync, T: Send>(items: &'i [Item], work: impl Fn(&'i Item) -> T + Sync) -> Vec<T> {
+    let (waiting, done) = (Mutex::new(items.iter().enumerate()), Mutex::new(Vec::new()));
+    let next = || waiting.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| {
+                for (position, item) in std::iter::from_fn(next) {
+                    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(item)));
+                    done.lock().unwrap().extend(result.map(|result| (position, result)));
+                }
+            });
+        }
+    });
+    let mut done = done.into_inner().unwrap();
+    assert_eq!(done.len(), items.len(), "some machines failed");
+    done.sort_by_key(|(position, _)| *position);
+    done.into_iter().map(|(_, result)| result).collect()
+}
