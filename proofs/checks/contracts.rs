@@ -17,7 +17,7 @@ fn each_verus_file_compiles_with_vstd() {
 
 #[test]
 fn each_creusot_model_compiles_and_its_specifications_parse() {
-    let parse = |source: &Path| run(Command::new(&RIG.artifacts["rig"]).arg(source), "");
+    let parse = |source: &Path| run(Command::new(&RIG.artifacts["pearlite"]).arg(source), "");
     in_parallel(&PROOFS, |proof| {
         let (source, text) = (proof.source(Verifier::Creusot), proof.text(Verifier::Creusot));
         succeed(&mut RIG.type_check(&source, &[("creusot_std", "creusot_std")]), "");

@@ -95,7 +95,7 @@ fn check(proof: &Proof) -> Tally {
     tally
 }
 
-fn harnesses(proof: &Proof) -> impl Iterator<Item = &Obligation> {
+pub fn harnesses(proof: &Proof) -> impl Iterator<Item = &Obligation> {
     proof.export.obligations.iter().filter(|each| !matches!(each.subject, Subject::Helper))
 }
 

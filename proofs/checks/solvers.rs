@@ -2,19 +2,24 @@
 
 use std::process::Command;
 
-use vsm_prove::Verdict;
+use vsm_prove::{Finding, Method, Verdict};
+use vsm_verifiers::Verifier;
 
-use crate::corpus::{PROOFS, in_parallel};
-use crate::rig::run;
+use crate::corpus::{PROOFS, Proof, in_parallel, unique};
+use crate::harnesses::harnesses;
+use crate::rig::{RIG, succeed};
+
+/// A random machine can multiply large unknowns, on which neither solver need ever answer.
+fn decidable() -> Vec<&'static Proof> {
+    PROOFS.iter().filter(|proof| !proof.path.starts_with("random/Wide")).collect()
+}
 
 #[test]
 fn smt_obligations_are_unsat_exactly_for_proved_machines() {
-    // A random machine can multiply large unknowns, on which neither solver need ever answer.
-    let written: Vec<_> = PROOFS.iter().filter(|proof| !proof.path.starts_with("random")).collect();
-    let counts = in_parallel(&written, |proof| {
+    let counts = in_parallel(&decidable(), |proof| {
         let checks = std::fs::read_to_string(proof.script()).unwrap().matches("(check-sat)").count();
         for solver in ["z3", "cvc5"] {
-            let answers = run(Command::new(solver).arg(proof.script()), "").unwrap();
+            let answers = succeed(Command::new(solver).arg(proof.script()), "");
             let count = |wanted| answers.lines().filter(|answer| *answer == wanted).count();
             assert_eq!(count("unsat") + count("sat"), checks, "{solver} on {}: {answers}", proof.path);
             assert_eq!(count("sat") == 0, proof.verdict == Verdict::Proved, "{solver} on {}", proof.path);
@@ -22,4 +27,33 @@ fn smt_obligations_are_unsat_exactly_for_proved_machines() {
         checks
     });
     println!("{} checks of {} machines", counts.iter().sum::<usize>(), counts.len());
+}
+
+/// This is the question that Kani would be asked, of the text that it would read.
+#[test]
+fn on_all_inputs_a_harness_can_fail_exactly_for_refuted_machines() {
+    // Where the invariant is a list of thousands of configurations, z3 takes minutes over one step.
+    let is_listed = |finding: &Finding| matches!(finding, Finding::Holds(Method::Enumeration { configurations: 1000.. }));
+    let mut proofs = decidable();
+    proofs.retain(|proof| !proof.findings.iter().any(is_listed));
+    let counts = in_parallel(&proofs, |proof| {
+        let script = unique("smt2");
+        let mut symbolic = Command::new(&RIG.artifacts["symbolic"]);
+        std::fs::write(&script, succeed(symbolic.arg(proof.source(Verifier::Kani)), "")).unwrap();
+        let began = std::time::Instant::now();
+        let answers = succeed(Command::new("z3").arg("-t:30000").arg(script), "");
+        if began.elapsed().as_secs() > 1 { println!("{} {:?}", proof.path, began.elapsed()); }
+        let answers: Vec<_> = answers.lines().collect();
+        assert_eq!(answers.len(), 2 * harnesses(proof).count(), "{}: {answers:?}", proof.path);
+        let mut failing = Vec::new();
+        for (harness, pair) in harnesses(proof).zip(answers.chunks(2)) {
+            let context = format!("{}, {}: {pair:?}", proof.path, harness.title);
+            assert!(pair.iter().all(|answer| ["sat", "unsat"].contains(answer)), "{context}");
+            assert!(pair[1] == "sat" || !proof.is_example(), "it is vacuous: {context}");
+            failing.extend((pair[0] == "sat").then_some(context));
+        }
+        assert_eq!(failing.is_empty(), proof.verdict == Verdict::Proved, "{}: {failing:?}", proof.path);
+        answers.len() / 2
+    });
+    println!("{} harnesses of {} machines", counts.iter().sum::<usize>(), counts.len());
 }

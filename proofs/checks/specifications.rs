@@ -52,8 +52,6 @@ fn creusots_macros_give_well_typed_rust() {
     let modules: String =
         sources.enumerate().map(|(number, path)| format!("#[path = {path:?}] mod model_{number};\n")).collect();
     let library = std::fs::read_to_string(original.join("lib.rs")).unwrap();
-    // Its own limit is higher than a generated crate's.
-    let library = library.replace("#![recursion_limit = \"512\"]", "");
     std::fs::write(copy.join("lib.rs"), library + &modules).unwrap();
 
     let dependencies = ["creusot_std_proc", "num_rational"].map(|name| (name, name));

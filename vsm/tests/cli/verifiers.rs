@@ -43,6 +43,21 @@ fn changing_a_guard_changes_the_body_in_all_three() {
 }
 
 #[test]
+fn the_command_writes_what_is_committed() {
+    let folder = tempfile::tempdir().unwrap();
+    for (target, place) in [("smt", ""), ("kani", "kani"), ("verus", "verus"), ("creusot", "creusot")] {
+        let machine = root().join("machines/refund.vsm");
+        let arguments = ["gen", target, machine.to_str().unwrap(), "--work", "10000000", "--out", &format!("./{place}")];
+        let written = vsm_in(folder.path(), &arguments, "").stdout;
+        assert!(!written.is_empty());
+        for path in written.lines() {
+            let text = std::fs::read_to_string(folder.path().join(path)).unwrap();
+            assert_eq!(text, read(&format!("proofs/generated/refund/{path}")));
+        }
+    }
+}
+
+#[test]
 fn layout_comments_and_tests_change_nothing() {
     let machine = read("cases/refund.vsm").replace(" else \"The amount must be more than zero.\"", "");
     let respaced = machine.replace("amount > 0", "amount /* none */ >\n0").replace("///", "/// So:");

@@ -1,11 +1,10 @@
-//! z3 and cvc5 prove again what the built-in solver proved, and fail to prove what it refuted.
+//! z3 and cvc5 in place of the built-in solver. `proofs/checks` gives them the exported obligations.
 
 use std::process::Command;
 
 use crate::support::{expectations, files, finish, read, vsm};
 
 const SOLVERS: [&str; 2] = ["z3", "cvc5"];
-const WORK: &str = "10000000";
 
 /// Each valid machine, and whether it is proved.
 fn machines() -> Vec<(String, bool)> {
@@ -17,27 +16,10 @@ fn machines() -> Vec<(String, bool)> {
     valid.chain(examples.map(|path| (path.clone(), !path.ends_with("_bug.vsm")))).collect()
 }
 
-fn generate(path: &str, flags: &[&str], folder: &tempfile::TempDir) -> String {
-    let finished =
-        vsm(&[&["gen", "smt", path, "--work", WORK, "--out", folder.path().to_str().unwrap()], flags]
-            .concat());
+fn horn_clauses(path: &str, folder: &tempfile::TempDir) -> String {
+    let finished = vsm(&["gen", "smt", path, "--horn", "--out", folder.path().to_str().unwrap()]);
     assert_eq!(finished.status, 0, "{path}: {}", finished.stderr);
     finished.stdout.trim().to_owned()
-}
-
-#[test]
-fn exported_obligations_are_unsat_exactly_for_proved_machines() {
-    let folder = tempfile::tempdir().unwrap();
-    for (path, is_proved) in machines() {
-        let script = generate(&path, &[], &folder);
-        let checks = std::fs::read_to_string(&script).unwrap().matches("(check-sat)").count();
-        for solver in SOLVERS {
-            let answers = finish(Command::new(solver).arg(&script), "").stdout;
-            let count = |wanted| answers.lines().filter(|answer| *answer == wanted).count();
-            assert_eq!(count("unsat") + count("sat"), checks, "{solver} on {path}: {answers}");
-            assert_eq!(count("sat") == 0, is_proved, "{solver} on {path}");
-        }
-    }
 }
 
 #[test]
@@ -66,7 +48,7 @@ fn horn_clauses_are_sat_exactly_when_no_run_faults() {
         ("cases/protocols/die_hard.vsm", "unsat"),
     ];
     for (path, answer) in expected {
-        let script = generate(path, &["--horn"], &folder);
+        let script = horn_clauses(path, &folder);
         assert_eq!(finish(Command::new("z3").args(["-T:120", &script]), "").stdout.trim(), answer, "{path}");
     }
 }
