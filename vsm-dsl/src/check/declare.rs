@@ -72,13 +72,14 @@ impl<'a> Checker<'a> {
         self.machine.roles.push(Role { name: name.to_owned(), doc });
     }
 
-    /// One `machine` and one `start`, in the first file; in a library, only what a library may hold.
+    /// One `machine`, one `start` and at most one `setup`, in the first file; in a library, only what a library may hold.
     fn placement(&mut self, items: &[&'a Item]) {
-        let (mut machine, mut start) = (None, None);
+        let (mut machine, mut start, mut setup) = (None, None, None);
         for item in items.iter().filter(|item| item.span.file == 0) {
             let (earlier, what) = match &item.kind {
                 ItemKind::Machine(name) => (machine.replace(name.span), "machine"),
                 ItemKind::Start(declared) => (start.replace(declared.name.span), "start"),
+                ItemKind::Setup(declared) => (setup.replace(declared.name.span), "setup"),
                 _ => continue,
             };
             if let Some(earlier) = earlier {
@@ -168,7 +169,11 @@ impl<'a> Checker<'a> {
 /// An item's name, what it is called, its namespaces, and whether it begins with a capital.
 fn signature(item: &ItemKind) -> Option<(&Name, &'static str, &'static [&'static str], bool)> {
     Some(match item {
-        ItemKind::Machine(_) | ItemKind::Use(_) | ItemKind::Start(_) | ItemKind::Test(_) => return None,
+        ItemKind::Machine(_)
+        | ItemKind::Use(_)
+        | ItemKind::Start(_)
+        | ItemKind::Test(_)
+        | ItemKind::Setup(_) => return None,
         ItemKind::Const(it) => (&it.name, "a constant", &["value"], true),
         ItemKind::Var(it) => (&it.name, "a variable", &["value"], false),
         ItemKind::Prop(it) => (&it.name, "a prop", &["value"], true),

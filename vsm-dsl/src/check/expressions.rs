@@ -49,7 +49,8 @@ impl<'a> Checker<'a> {
             }
             Written::Path(path) => self.path(path, hint),
             Written::Call(path, arguments) => self.call(path, arguments, hint, span),
-            Written::Struct(path, fields) => self.struct_literal(path, fields, hint, span),
+            Written::Struct(path, fields, None) => self.struct_literal(path, fields, hint, span),
+            Written::Struct(path, fields, Some(base)) => self.struct_update(path, fields, base, hint, span),
             Written::List(items) => self.list(items, hint, span),
             Written::Fill(value, key) => self.fill(value, key, hint, span),
             Written::Range(range) => self.range(range, span),

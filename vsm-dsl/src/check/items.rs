@@ -36,6 +36,7 @@ impl<'a> Checker<'a> {
                 | ItemKind::Query(_)
                 | ItemKind::Effect(_)
                 | ItemKind::Test(_)
+                | ItemKind::Setup(_)
                 | ItemKind::Function(_) => drop(self.attributes(&item.notes, Subject::Other)),
                 _ => {}
             }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use vsm_core::model::{Arithmetic, Expr, ExprKind, Fold, Method};
+use vsm_core::model::{Arithmetic, Arm, Expr, ExprKind, Fold, LocalId, Method, Pattern};
 use vsm_core::types::NumberType;
-use vsm_core::{Span, Type};
+use vsm_core::{Span, Type, Value};
 
 use super::Checker;
 use super::arithmetic::bounds;
 use super::convert::{describe, holding};
+use super::expressions::literal;
 use super::facts::lengths;
 use crate::diagnostic::{Code, listed};
 use crate::syntax::ast::{self, ExprKind as Written};
@@ -17,6 +18,10 @@ use crate::syntax::ast::{self, ExprKind as Written};
 pub enum Operation {
     Plain(Method),
     Fold(Fold),
+    /// A closure's verdict on what an option holds, or else this.
+    Ask {
+        if_none: bool,
+    },
 }
 
 use Operation::Plain;
@@ -43,6 +48,8 @@ const SET: &[(&str, Operation)] = &[
 const OPTION: &[(&str, Operation)] = &[
     ("is_some", Plain(Method::IsSome)),
     ("is_none", Plain(Method::IsNone)),
+    ("is_some_and", Operation::Ask { if_none: false }),
+    ("is_none_or", Operation::Ask { if_none: true }),
     ("unwrap_or", Plain(Method::UnwrapOr)),
 ];
 const MAP: &[(&str, Operation)] = &[("values", Plain(Method::Values))];
@@ -137,6 +144,16 @@ impl<'a> Checker<'a> {
                 let [closure] = self.exactly_so_many(name, arguments)?;
                 self.fold(fold, receiver, closure, hint, span)
             }
+            Operation::Ask { if_none } => {
+                let [closure] = self.exactly_so_many(name, arguments)?;
+                let (held, body) = self.closure(closure, receiver.ty.item()?, Self::truth)?;
+                let arm = |pattern, body| Arm { pattern, guard: None, body };
+                let arms = vec![
+                    arm(Pattern::Some(Box::new(Pattern::Bind(held))), body),
+                    arm(Pattern::Any, literal(Value::Bool(if_none), Type::Bool, span)),
+                ];
+                Some(Expr { kind: ExprKind::Match(Box::new(receiver), arms), ty: Type::Bool, span })
+            }
             Plain(
                 method @ (Method::Len
                 | Method::IsEmpty
@@ -201,6 +218,12 @@ impl<'a> Checker<'a> {
             ("unwrap" | "expect", _) => {
                 "write `let Some(x) = … else \"why\";`, or use `unwrap_or`".to_owned()
             }
+            ("map" | "map_or" | "any" | "all" | "contains", _)
+                if matches!(receiver.ty.base(), Type::Option(_)) =>
+            {
+                "ask about what it holds with `is_some_and(|x| …)`, or take it out with `if let Some(x)`"
+                    .to_owned()
+            }
             (function @ ("min" | "max" | "abs"), _) => {
                 format!("`{function}` is a function of numbers: write `{function}(…)`")
             }
@@ -242,6 +265,22 @@ impl<'a> Checker<'a> {
         Some(Expr { kind: ExprKind::Method(method, Box::new(receiver), Some(Box::new(argument))), ty, span })
     }
 
+    /// A closure's parameter, and its body as `check` makes it.
+    fn closure(
+        &mut self,
+        written: &'a ast::Expr,
+        item: &Type,
+        check: impl FnOnce(&mut Self, &'a ast::Expr) -> Option<Expr>,
+    ) -> Option<(LocalId, Expr)> {
+        let Written::Closure(parameter, body) = &written.kind else {
+            let help = "write `|x| …`, where `x` is each item in turn";
+            return self.fail(Code::WrongArguments, written.span, "expected a closure", help);
+        };
+        self.in_inner_scope(|checker| {
+            Some((checker.bind_item(parameter, Some(item.clone()))?, check(checker, body)?))
+        })
+    }
+
     fn fold(
         &mut self,
         fold: Fold,
@@ -250,23 +289,11 @@ impl<'a> Checker<'a> {
         hint: Option<&Type>,
         span: Span,
     ) -> Option<Expr> {
-        let Written::Closure(parameter, body) = &closure.kind else {
-            return self.fail(
-                Code::WrongArguments,
-                closure.span,
-                "expected a closure",
-                "write `|x| …`, where `x` is each item in turn",
-            );
-        };
         let item_type = collection.ty.item()?.clone();
-        let (item, body) = self.in_inner_scope(|checker| {
-            let item = checker.bind_item(parameter, Some(item_type.clone()))?;
-            let body = match fold {
-                Fold::Map => checker.expr(body, hint.and_then(Type::item)),
-                Fold::Sum => checker.expr(body, None),
-                _ => checker.truth(body),
-            };
-            Some((item, body?))
+        let (item, body) = self.closure(closure, &item_type, |checker, body| match fold {
+            Fold::Map => checker.expr(body, hint.and_then(Type::item)),
+            Fold::Sum => checker.expr(body, None),
+            _ => checker.truth(body),
         })?;
         let (least, most) = lengths(&collection.ty);
         let ty = match (fold, collection.ty.base()) {

@@ -22,6 +22,7 @@ mod operators;
 mod patterns;
 mod scope;
 mod statements;
+mod structs;
 pub mod survey;
 mod tests;
 mod transitions;
@@ -61,13 +62,13 @@ pub fn check(
         return None;
     }
     diagnostics.extend(graph::diagnostics(&checker.machine));
-    if !items.iter().any(|item| matches!(item.kind, ast::ItemKind::Test(_))) {
+    if !items.iter().any(|item| matches!(item.kind, ast::ItemKind::Test(_) | ast::ItemKind::Setup(_))) {
         return Some((checker.machine, None));
     }
-    let (machine, tests) = (checker.machine.clone(), checker.tests(&items));
+    let (machine, (setup, tests)) = (checker.machine.clone(), checker.tests(&items));
     let is_valid = !checker.diagnostics.iter().any(Diagnostic::is_error);
     diagnostics.append(&mut checker.diagnostics);
-    Some((machine, is_valid.then_some(Suite { machine: checker.machine, tests })))
+    Some((machine, is_valid.then_some(Suite { machine: checker.machine, setup, tests })))
 }
 
 #[derive(Default)]

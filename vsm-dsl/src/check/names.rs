@@ -1,16 +1,15 @@
-//! What a name means in an expression, and the literals of structs and variants.
+//! What a name means in an expression.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use vsm_core::model::{Expr, ExprKind, Prop, PropId, VariableId};
-use vsm_core::types::{EnumType, Field};
+use vsm_core::types::EnumType;
 use vsm_core::{Span, Type, Value};
 
+use super::Checker;
 use super::convert::wrap;
 use super::expressions::{exactly, literal, type_of_text};
 use super::scope::Binding;
-use super::{Checker, field_names};
 use crate::diagnostic::{Code, listed};
 use crate::syntax::ast::{self, ExprKind as Written};
 
@@ -237,89 +236,11 @@ impl<'a> Checker<'a> {
         })
     }
 
-    /// The struct that `path` names, if it names no variant first. The outer `None` says that it names none.
-    pub(super) fn struct_named(&mut self, path: &ast::Path, hint: Option<&Type>) -> Option<Option<Type>> {
-        let text = path.name.text.as_str();
-        let position = self
-            .types
-            .position(text)
-            .filter(|_| path.qualifier.is_none() && variant_in(hint, text).is_none())?;
-        let Some(ty) = self.declared_type(position, path.span) else { return Some(None) };
-        matches!(ty.base(), Type::Struct(_)).then_some(Some(ty))
-    }
-
-    pub(super) fn struct_literal(
-        &mut self,
-        path: &ast::Path,
-        given: &'a [ast::FieldValue],
-        hint: Option<&Type>,
-        span: Span,
-    ) -> Option<Expr> {
-        let use_default = |checker: &mut Self, field: &Field| checker.default_of(field, &path.name, span);
-        if let Some(ty) = self.struct_named(path, hint) {
-            let ty = ty?;
-            let Type::Struct(declared) = ty.base() else { return None };
-            let fields = self.field_values(&declared.fields, given, use_default)?;
-            return self.convert(Expr { kind: ExprKind::Struct(fields), ty: ty.base().clone(), span }, &ty);
-        }
-        let (declared, position) = self.variant(path, hint)?;
-        let fields = self.field_values(&declared.variants[position].fields, given, use_default)?;
-        let kind = if fields.is_empty() {
-            ExprKind::Literal(Value::variant(position))
-        } else {
-            ExprKind::Variant(position, fields)
-        };
-        Some(Expr { kind, ty: Type::Enum(declared), span })
-    }
-
-    pub(super) fn default_of(&mut self, field: &Field, owner: &ast::Name, span: Span) -> Option<Expr> {
-        let Some(default) = &field.default else {
-            let message = format!("`{}` needs a value for its field `{}`", owner.text, field.name);
-            let help = format!("write `{} {{ {}: … }}`, or give the field a default", owner.text, field.name);
-            return self.fail(Code::MissingField, owner.span, message, help);
-        };
-        Some(literal(default.clone(), field.ty.clone(), span))
-    }
-
-    /// A converted value for each of `fields`, in their order.
-    pub(super) fn field_values(
-        &mut self,
-        fields: &[Field],
-        given: &'a [ast::FieldValue],
-        left_out: impl Fn(&mut Self, &Field) -> Option<Expr>,
-    ) -> Option<Vec<Expr>> {
-        let positions = self.field_positions(fields, given.iter().map(|value| &value.name))?;
-        let values: HashMap<_, _> = positions.into_iter().zip(given).collect();
-        self.each(fields.iter().enumerate(), |checker, (position, field)| match values.get(&position) {
-            Some(given) => checker.converted(&given.value, &field.ty),
-            None => left_out(checker, field),
-        })
-    }
-
-    pub(super) fn field_positions<'n>(
-        &mut self,
-        fields: &[Field],
-        names: impl Iterator<Item = &'n ast::Name> + Clone,
-    ) -> Option<Vec<usize>> {
-        self.distinct(names.clone())?;
-        let positions: HashMap<_, _> = field_names(fields).zip(0..).collect();
-        self.each(names, |checker, name| {
-            positions.get(name.text.as_str()).copied().or_else(|| {
-                let help = if fields.is_empty() {
-                    "there are no fields here".to_owned()
-                } else {
-                    format!("the fields are {}", listed(field_names(fields), "and"))
-                };
-                checker.reject(checker.unknown("field", name, field_names(fields), &help))
-            })
-        })
-    }
-
     /// Whether an expression's meaning depends on a hint, so that what it is compared with is best checked first.
     pub(super) fn wants_hint(&self, written: &ast::Expr) -> bool {
         match &written.without_brackets().kind {
             Written::Text(_) | Written::List(_) | Written::Fill(..) => true,
-            Written::Path(path) | Written::Struct(path, _) => {
+            Written::Path(path) | Written::Struct(path, ..) => {
                 path.qualifier.is_none() && path.name.is_capitalised() && !self.names_a_type(&path.name.text)
             }
             Written::Call(path, _) => path.is_option("Some"),

@@ -16,7 +16,7 @@ pub struct Scope<'a> {
     pub owner: &'a str,
     pub is_in_library: bool,
     pub is_in_test: bool,
-    pub bindings: HashMap<&'a str, (Binding, Span)>,
+    pub bindings: Bindings<'a>,
     /// The keys of `bindings`, oldest first.
     bound: Vec<&'a str>,
     /// The states whose shared fields are in sight.
@@ -33,6 +33,8 @@ pub struct Scope<'a> {
     /// What an effect's `then` establishes.
     pub established: Vec<(PropId, Span)>,
 }
+
+pub type Bindings<'a> = HashMap<&'a str, (Binding, Span)>;
 
 #[derive(Clone, Copy)]
 pub enum Binding {
@@ -123,15 +125,20 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// Whether `name` is free to use; if not, reports it.
-    pub(super) fn forbid_shadowing(&mut self, name: &Name) -> bool {
-        let text = name.text.as_str();
+    /// Where the value called `text` is declared, and what it is.
+    pub(super) fn in_sight(&self, text: &str) -> Option<(Span, &'static str)> {
         let local = self.scope.bindings.get(text).map(|(_, span)| (*span, "name"));
         let field = || self.scope.fields.get(text).map(|field| (field.span, "field"));
         let variable = || {
             self.variables.span_of(text).filter(|_| !self.scope.is_in_library).map(|span| (span, "variable"))
         };
-        let Some((earlier, noun)) = local.or_else(field).or_else(variable) else { return true };
+        local.or_else(field).or_else(variable)
+    }
+
+    /// Whether `name` is free to use; if not, reports it.
+    pub(super) fn forbid_shadowing(&mut self, name: &Name) -> bool {
+        let text = name.text.as_str();
+        let Some((earlier, noun)) = self.in_sight(text) else { return true };
         let error = Diagnostic::new(
             Code::Shadowing,
             name.span,

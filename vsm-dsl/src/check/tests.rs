@@ -1,4 +1,4 @@
-//! `test` items. They are checked last, against a finished machine, which they leave as it is.
+//! `test` and `setup` items. They are checked last, against a finished machine, which they leave as it is.
 
 use vsm_core::eval::RefusalCode;
 use vsm_core::json::{Json, Reader};
@@ -9,6 +9,7 @@ use vsm_core::{Span, Type};
 use super::Checker;
 use super::expressions::literal;
 use super::facts::{Site, lengths};
+use super::scope::Bindings;
 use crate::diagnostic::{Code, listed};
 use crate::syntax::ast::{self, ItemKind, Name};
 use crate::syntax::tests as written;
@@ -21,20 +22,41 @@ pub const REFUSALS: [RefusalCode; 9] = {
 };
 
 impl<'a> Checker<'a> {
-    pub(super) fn tests(&mut self, items: &[&'a ast::Item]) -> Vec<Test> {
+    /// The steps of the `setup`, and the tests.
+    pub(super) fn tests(&mut self, items: &[&'a ast::Item]) -> (Vec<Step>, Vec<Test>) {
+        let setup = items.iter().find_map(|item| match &item.kind {
+            ItemKind::Setup(setup) => Some(setup),
+            _ => None,
+        });
         let tests = items.iter().filter_map(|item| match &item.kind {
             ItemKind::Test(test) => Some(test),
             _ => None,
         });
         self.distinct(tests.clone().map(|test| &test.name));
+        let (shared, names) = setup.map(|setup| self.setup(setup)).unwrap_or_default();
         let check = |test: &'a written::Test| {
             let steps = self.in_fresh_scope(&test.name, |checker| {
                 checker.scope.is_in_test = true;
+                checker.scope.bindings.clone_from(&names);
                 checker.steps(&test.steps)
             });
             Test { name: test.name.text.clone(), span: test.name.span, steps }
         };
-        tests.map(check).collect()
+        (shared, tests.map(check).collect())
+    }
+
+    /// It takes no step and leaves the clock alone, so a saved counterexample means the same after it.
+    fn setup(&mut self, setup: &'a written::Test) -> (Vec<Step>, Bindings<'a>) {
+        use written::StepKind::{Answer, Let, Reject};
+        for step in setup.steps.iter().filter(|step| !matches!(step.kind, Let(..) | Answer(..) | Reject(..)))
+        {
+            let help = "`setup` has `let`, `answer` and `reject`; move this into the tests";
+            self.complain(Code::MisplacedStatement, step.span, "this step cannot go in `setup`", help);
+        }
+        self.in_fresh_scope(&setup.name, |checker| {
+            checker.scope.is_in_test = true;
+            (checker.steps(&setup.steps), checker.scope.bindings.clone())
+        })
     }
 
     fn steps(&mut self, steps: &'a [written::Step]) -> Vec<Step> {

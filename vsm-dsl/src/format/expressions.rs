@@ -18,6 +18,7 @@ impl<'t> Layout<'t> {
             | Rule::applied_type
             | Rule::attribute
             | Rule::attribute_arguments
+            | Rule::base_value
             | Rule::bracketed
             | Rule::index
             | Rule::member

@@ -219,7 +219,9 @@ impl<'t> Layout<'t> {
                     this.element(part, std::mem::replace(&mut blanks, Blanks::Everywhere));
                 }
             }
-            let takes_comma = inside.last().is_some_and(|last| last.rule != Some(Rule::rest_pattern));
+            let takes_comma = inside
+                .last()
+                .is_some_and(|last| !matches!(last.rule, Some(Rule::rest_pattern | Rule::base_value)));
             this.ops.extend(takes_comma.then_some(Op::TrailingComma));
             this.comments_before(close.range.start, blanks);
         });

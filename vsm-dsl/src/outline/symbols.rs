@@ -97,6 +97,12 @@ impl<'r, 't> Reader<'r, 't> {
     fn scope_of_local(&self, local: &Tree<'_>, tree: &'r Tree<'t>) -> Option<Range<usize>> {
         use Rule::*;
         let mut start = local.range.end;
+        // Every test sees the names of the `setup`.
+        if let [whole, _, setup, _, _] = &self.above[..]
+            && setup.child(kw_setup).is_some()
+        {
+            return Some(tree.range.end..whole.range.end);
+        }
         for node in self.above.iter().copied().chain([tree]).rev() {
             match node.rule? {
                 let_statement | test_let => start = node.range.end,

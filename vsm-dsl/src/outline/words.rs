@@ -20,6 +20,7 @@ pub const ITEMS: &[&str] = &[
     "struct",
     "start",
     "test",
+    "setup",
     "machine",
     "use",
 ];

@@ -72,6 +72,8 @@ pub enum ItemKind {
     Invariant(Claim),
     Reachable(Claim),
     Test(super::tests::Test),
+    /// What every test begins with. Its name is its keyword.
+    Setup(super::tests::Test),
 }
 
 #[derive(Debug)]
@@ -295,7 +297,8 @@ pub enum ExprKind {
     /// A name, a variant, or `self`.
     Path(Path),
     Call(Path, Vec<Expr>),
-    Struct(Path, Vec<FieldValue>),
+    /// With the value after `..`, which gives the other fields.
+    Struct(Path, Vec<FieldValue>, Option<Box<Expr>>),
     List(Vec<Expr>),
     /// `[value; Key]`.
     Fill(Box<Expr>, Box<Type>),

@@ -9,7 +9,7 @@ use super::node::{Node, Origin};
 use crate::diagnostic::{Code, Diagnostic, closest};
 use crate::limits::{MAX_DIAGNOSTICS, MAX_NESTING};
 
-const ITEM_KEYWORDS: [&str; 19] = [
+const ITEM_KEYWORDS: [&str; 20] = [
     "machine",
     "use",
     "const",
@@ -29,6 +29,7 @@ const ITEM_KEYWORDS: [&str; 19] = [
     "invariant",
     "reachable",
     "test",
+    "setup",
 ];
 const STEP_KEYWORDS: [&str; 9] = ["call", "try", "answer", "reject", "wait", "clock", "assert", "let", "for"];
 const STATEMENT_KEYWORDS: [&str; 9] =
@@ -280,6 +281,8 @@ fn slip(rule: Rule, parent: &Node, before: &str, after: &str) -> Option<String> 
         "if" | "when" | "where" | "require" if in_header => {
             "a guard goes in the body, as `require condition;`"
         }
+        _ if parent.has(Rule::base_value) && before.ends_with(',') => "`..value` comes after all the fields",
+        ".." if parent.rule() == Rule::field_values => "put a `,` before `..value`",
         ".." | "..=" => "a range used as a collection goes in brackets, as in `(0..n)`",
         "?" => "write `Option<T>` for an optional value, and `if` to choose between two values",
         "(" if parent.rule() == Rule::variants => "a variant's fields have names, as in `Card { id: Text }`",
@@ -322,6 +325,7 @@ fn form(rule: Rule, parent: &Node) -> &'static str {
         (Rule::stray_step, _) => {
             "a step begins with `call`, `try`, `answer`, `reject`, `wait`, `clock`, `assert`, `let` or `for`"
         }
+        (_, Rule::test_item) if parent.has(Rule::kw_setup) => "write `setup { answer name = value; … }`",
         (_, Rule::test_item) => "a test is `test \"name\" { call start; … }`",
         (_, Rule::test_step | Rule::test_call) => {
             "a call is `call name(arguments) by role as \"caller\"`, then `-> State runs effect` or `refused code \"text\"`, and `;`"
@@ -363,6 +367,7 @@ fn form(rule: Rule, parent: &Node) -> &'static str {
         (_, Rule::confirm_statement) => "write `confirm \"question\";`",
         (_, Rule::catch) => "write `catch error { … }`",
         (_, Rule::run) => "write `run name(arguments);`",
+        (_, Rule::base_value) => "write `..value`, to take the other fields from that value",
         (_, Rule::closure) => "a closure is `|x| value`",
         (_, Rule::applied_type | Rule::written_type) => {
             "types look like `0..=9`, `Text(1..=80)` and `List<Type, 8>`"

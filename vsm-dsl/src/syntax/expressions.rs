@@ -180,7 +180,9 @@ impl Builder<'_> {
             },
             Rule::struct_literal => {
                 let path = self.path(&node.child(Rule::path)?)?;
-                ExprKind::Struct(path, self.field_values(&node.child(Rule::field_values)?)?)
+                let fields = node.child(Rule::field_values)?;
+                let base = self.optional(&fields, Rule::base_value, Self::expression_in)?;
+                ExprKind::Struct(path, self.field_values(&fields)?, base.map(Box::new))
             }
             Rule::closure => {
                 let parameter = self.pattern_atom(&node.child(Rule::pattern_atom)?)?;
@@ -237,6 +239,13 @@ impl Builder<'_> {
             });
             Some(FieldValue { name, value })
         })
+    }
+
+    /// The fields of a `goto`.
+    pub fn state_fields(&mut self, node: &Node) -> Option<Vec<FieldValue>> {
+        let Some(base) = node.child(Rule::base_value) else { return self.field_values(node) };
+        let error = Diagnostic::new(Code::Syntax, self.span(&base), "a `goto` takes no `..`");
+        self.fail(error.with_help("a field that is left out takes the value of that name in scope"))
     }
 
     fn branch(&mut self, node: &Node) -> Option<Branch> {

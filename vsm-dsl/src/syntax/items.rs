@@ -19,7 +19,8 @@ impl Builder<'_> {
             return Some(Item { notes, kind: ItemKind::Use(path), span: self.span(node) });
         }
         if node.rule() == Rule::test_item {
-            return Some(Item { notes, kind: ItemKind::Test(self.test(node)?), span: self.span(node) });
+            let kind = if node.has(Rule::kw_setup) { ItemKind::Setup } else { ItemKind::Test };
+            return Some(Item { notes, kind: kind(self.test(node)?), span: self.span(node) });
         }
         let name = self.word(&node.child(Rule::name).or_else(|| node.child(Rule::kw_start))?);
         let kind = match node.rule() {

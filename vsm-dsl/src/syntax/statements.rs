@@ -32,7 +32,7 @@ impl Builder<'_> {
             Rule::require_clause => StatementKind::Require(self.requirement(node)?),
             Rule::goto_statement => StatementKind::Goto {
                 target: self.word(&node.child(Rule::name).or_else(|| node.child(Rule::kw_self))?),
-                fields: self.optional(node, Rule::field_values, Self::field_values)?.unwrap_or_default(),
+                fields: self.optional(node, Rule::field_values, Self::state_fields)?.unwrap_or_default(),
             },
             Rule::confirm_statement => StatementKind::Confirm(self.template(&node.child(Rule::string)?)?),
             Rule::reply_statement => StatementKind::Reply(self.expression_in(node)?),

@@ -1,4 +1,4 @@
-//! The syntax tree of a `test` item, and its builder.
+//! The syntax tree of a `test` or `setup` item, and its builder.
 
 use vsm_core::Span;
 
@@ -61,8 +61,11 @@ pub struct Refusal {
 
 impl Builder<'_> {
     pub fn test(&mut self, node: &Node) -> Option<Test> {
-        let Text { value: text, span } = self.text(&node.child(Rule::string)?)?;
-        Some(Test { name: Name { text, span }, steps: self.steps_in(node)? })
+        let name = match node.child(Rule::kw_setup) {
+            Some(keyword) => self.word(&keyword),
+            None => self.text(&node.child(Rule::string)?).map(|it| Name { text: it.value, span: it.span })?,
+        };
+        Some(Test { name, steps: self.steps_in(node)? })
     }
 
     fn steps_in(&mut self, node: &Node) -> Option<Vec<Step>> {

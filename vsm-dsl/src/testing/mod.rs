@@ -18,6 +18,8 @@ pub use write::{RecordedStep, counterexample};
 pub struct Suite {
     /// The file's machine, with the locals of the tests added.
     pub(crate) machine: Machine,
+    /// What every test begins with.
+    pub(crate) setup: Vec<Step>,
     pub tests: Vec<Test>,
 }
 
@@ -32,7 +34,7 @@ pub struct Test {
 impl Suite {
     /// Runs one of the tests, with no host and no person, and adds what it did to `coverage`.
     pub fn run(&self, test: &Test, coverage: &mut Coverage) -> Result<(), Box<Failure>> {
-        stacker::grow(crate::STACK_BYTES, || run::run(&self.machine, test, coverage))
+        stacker::grow(crate::STACK_BYTES, || run::run(self, test, coverage))
     }
 }
 

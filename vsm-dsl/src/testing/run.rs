@@ -9,7 +9,7 @@ use vsm_core::time::{LAST_NOW, format_time};
 use vsm_core::{Json, Machine, Span, Value, show};
 
 use super::host::{Asking, Host, Played};
-use super::{Call, Coverage, Expectation, HostCall, HostPattern, Step, StepKind, Test, write};
+use super::{Call, Coverage, Expectation, HostCall, HostPattern, Step, StepKind, Suite, Test, write};
 use crate::diagnostic::{Code, Diagnostic};
 
 /// Timers that set one another off could keep a long `wait` busy for hours.
@@ -47,9 +47,10 @@ struct Run<'r> {
     timers_fired: usize,
 }
 
-pub(super) fn run(machine: &Machine, test: &Test, coverage: &mut Coverage) -> Checked<()> {
+pub(super) fn run(Suite { machine, setup, .. }: &Suite, test: &Test, coverage: &mut Coverage) -> Checked<()> {
     let (host, instance, others, locals, calls) = Default::default();
     let mut run = Run { machine, coverage, host, instance, others, now: 0, locals, calls, timers_fired: 0 };
+    run.steps(setup)?;
     run.steps(&test.steps).map_err(|failure| Box::new(Failure { calls: run.calls.into(), ..*failure }))
 }
 

@@ -82,6 +82,11 @@ fn expressions() {
             "[[set, pair].contains([2, 1]), [set].contains([]), [[1], [2]].contains([2])]",
             json!([true, false, true]),
         ),
+        ("Span { hi: 5, ..span }", json!({"lo": 1, "hi": 5})),
+        (r#"Leg { from: "b", ..Leg { from: "a", stops: 2 } }"#, json!({"from": "b", "stops": 2})),
+        ("{ let base = 0; Span { lo: base, ..Span { hi: base + 7, ..span } } }", json!({"lo": 0, "hi": 7})),
+        ("[xs.first().is_some_and(|x| x == 3), xs.first().is_none_or(|x| x == 4)]", json!([true, false])),
+        ("[code.is_some_and(|_| xs[9] == 0), code.is_none_or(|_| xs[9] == 0)]", json!([false, true])),
         ("seats.values()", json!([1, 1, 1])),
         (
             "[at(S), Quote, Quote(100.123), confirmed(), caller() == \"local\"]",

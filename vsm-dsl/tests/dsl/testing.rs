@@ -64,6 +64,21 @@ fn the_latest_answer_that_fits_is_given() {
 }
 
 #[test]
+fn every_test_begins_with_the_setup_which_is_no_part_of_the_machine() {
+    let compilation = compile(&format!(
+        r#"{SHOP}
+        test "overrides" {{ answer stock = 0; call start(first); call hold refused guard; }}
+        setup {{ let first: 1..=9 = 4; answer stock = first; reject stock(Large) "down"; }}
+        test "inherits" {{ call start(first); call hold(Large) refused host_error; call hold; assert id == 4; }}"#
+    ));
+    assert_eq!(rendered(&compilation), "");
+    assert_eq!(compilation.machine.unwrap().essence, compile(SHOP).machine.unwrap().essence);
+    let suite = compilation.suite.unwrap();
+    assert_eq!(suite.tests.len(), 2);
+    suite.tests.iter().for_each(|test| suite.run(test, &mut Coverage::default()).unwrap());
+}
+
+#[test]
 fn a_refused_call_may_have_any_arguments() {
     passes(
         r#"call hold refused unknown_instance; call start(0) refused bad_input; call start refused bad_input;
