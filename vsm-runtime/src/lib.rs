@@ -2,7 +2,9 @@
 
 pub mod config;
 pub mod engine;
+pub mod gate;
 pub mod host;
+pub mod import;
 pub mod mcp;
 pub mod operations;
 #[cfg(feature = "postgres")]

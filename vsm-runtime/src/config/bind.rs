@@ -1,12 +1,16 @@
 //! Finds the stanza for each query and effect of some machines.
 
+use std::sync::Arc;
+
 use vsm_core::types::Field;
 use vsm_core::{Machine, Span, Type};
 
 use super::connect::Connector;
+use super::environment::Text;
 use super::mistake::{Mistake, Mistakes};
 use super::stanza::HostStanza;
 use super::{Config, ConfigError};
+use crate::host::mcp::Server;
 use crate::host::{Binding, Bindings, closest};
 
 /// A query or effect, as a machine declares it.
@@ -30,6 +34,16 @@ impl Config {
     /// Binds what can be bound. A call to anything else is not sent, and says why.
     pub fn bind_leniently(&self, machines: &[&Machine]) -> Bindings {
         self.bind_noting(machines, &Mistakes::default())
+    }
+
+    /// The server of the stanza `[mcp.NAME]`.
+    pub(crate) fn server(&self, name: &str) -> Result<Arc<Server>, ConfigError> {
+        let server = Connector::new(self).server(&Text::new(name, 0..0));
+        server.map_err(|mistake| {
+            let mistakes = Mistakes::default();
+            mistakes.add(mistake);
+            mistakes.into_result(&self.source).err().unwrap_or(ConfigError::Mistakes(String::new()))
+        })
     }
 
     fn bind_noting(&self, machines: &[&Machine], mistakes: &Mistakes) -> Bindings {

@@ -63,11 +63,12 @@ impl<'c> Connector<'c> {
             }
             Kind::File { path, keys } => self.file(path, keys.as_deref(), declared, limits)?,
         };
-        let error_prefix = stanza.error_prefix.as_ref().map(error_prefix).transpose()?;
-        Ok(Binding { host, policy: stanza.policy, error_prefix })
+        let error_prefix = stanza.error_prefix.as_ref().map(prefix).transpose()?;
+        let absent_prefix = stanza.absent_prefix.as_ref().map(prefix).transpose()?;
+        Ok(Binding { host, policy: stanza.policy, error_prefix, absent_prefix })
     }
 
-    fn server(&mut self, name: &Text) -> Result<Arc<Server>, Mistake> {
+    pub fn server(&mut self, name: &Text) -> Result<Arc<Server>, Mistake> {
         let config = self.config;
         shared(&mut self.servers, &name.written, || {
             let transport = match &ServerStanza::named(name, &config.servers)?.kind {
@@ -146,14 +147,18 @@ fn program(command: &CommandLine, config: &Config) -> Result<Program, Mistake> {
         command.environment.iter().map(|(name, value)| Ok((name.written.clone(), value.expand()?)));
     let environment = environment.collect::<Result<_, _>>()?;
     let name = &command.program.written;
-    Program::find(name, &command.program.expand()?, arguments, environment, config.folder())
+    let folder = command.folder.as_ref().map_or(Ok(config.folder().to_owned()), |text| {
+        let folder = config.folder().join(text.expand()?);
+        if folder.is_dir() { Ok(folder) } else { Err(text.mistake("there is no such folder")) }
+    })?;
+    Program::find(name, &command.program.expand()?, arguments, environment, &folder)
         .map_err(|missing| command.program.mistake(missing.to_string()).help(missing.advice()))
 }
 
-fn error_prefix(text: &Text) -> Result<String, Mistake> {
+fn prefix(text: &Text) -> Result<String, Mistake> {
     let prefix = text.expand()?;
     if prefix.is_empty() {
-        Err(text.mistake("an empty prefix would reject every answer"))
+        Err(text.mistake("an empty prefix would fit every answer"))
     } else {
         Ok(prefix)
     }

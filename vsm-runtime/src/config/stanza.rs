@@ -27,6 +27,7 @@ pub(super) struct HostStanza {
     pub policy: Policy,
     pub max_answer_bytes: usize,
     pub error_prefix: Option<Text>,
+    pub absent_prefix: Option<Text>,
 }
 
 #[derive(Debug)]
@@ -55,6 +56,7 @@ pub(super) struct CommandLine {
     pub program: Text,
     pub arguments: Vec<Text>,
     pub environment: Vec<(Text, Text)>,
+    pub folder: Option<Text>,
 }
 
 #[derive(Debug)]
@@ -93,9 +95,10 @@ impl HostStanza {
         let max_answer_bytes = table.get("max_answer_bytes", |value| integer(value, 1..=MAX_ANSWER_BYTES));
         let max_answer_bytes = max_answer_bytes.unwrap_or(DEFAULT_MAX_ANSWER_BYTES) as usize;
         let error_prefix = table.get("error_prefix", text);
+        let absent_prefix = table.get("absent_prefix", text);
         let name = table.name.clone();
         table.finish();
-        Some(Self { name, kind: kind?, policy, max_answer_bytes, error_prefix })
+        Some(Self { name, kind: kind?, policy, max_answer_bytes, error_prefix, absent_prefix })
     }
 
     pub fn check_server(&self, servers: &[ServerStanza], mistakes: &Mistakes) {
@@ -133,6 +136,7 @@ impl ServerStanza {
 impl CommandLine {
     fn read(table: &mut Table) -> Option<Self> {
         let environment = table.get("env", named_texts).unwrap_or_default();
+        let folder = table.get("cwd", text);
         table.get("command", |value| {
             if let Some(line) = value.get_ref().as_str() {
                 let words: Vec<_> = line.split_whitespace().collect();
@@ -141,7 +145,7 @@ impl CommandLine {
             }
             let mut words = list(value, text)?.into_iter();
             let program = words.next().ok_or_else(|| Mistake::at(value.span(), "the command is empty"))?;
-            Ok(Self { program, arguments: words.collect(), environment })
+            Ok(Self { program, arguments: words.collect(), environment, folder })
         })
     }
 }

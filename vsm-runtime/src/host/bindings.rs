@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::pin::Pin;
 use std::time::Duration;
 
-use vsm_core::Json;
+use vsm_core::{Json, Type};
 use vsm_core::time::format_duration;
 
+use super::mcp::whole;
 use super::{Answer, Host, PendingAnswer, Policy, Request};
 
 /// A binding for each query and effect of some machines.
@@ -20,6 +21,8 @@ pub(crate) struct Binding {
     pub policy: Policy,
     /// A text answer that begins with this is a rejection.
     pub error_prefix: Option<String>,
+    /// A rejection that begins with this is the answer `None`.
+    pub absent_prefix: Option<String>,
 }
 
 /// The bounds of one attempt.
@@ -56,8 +59,9 @@ impl Host for Bindings {
             let Some(binding) = self.get(request.machine, request.name) else {
                 return Answer::NotSent(format!("`{}` has no binding", request.name));
             };
-            match binding.host.call(request).await {
-                Answer::Value(Json::String(text)) if binding.is_error(&text) => Answer::Rejected(text),
+            let answer = binding.host.call(request).await;
+            match binding.error_in(&answer, request).map_or(answer, Answer::Rejected) {
+                Answer::Rejected(text) if binding.is_absence(&text, request) => Answer::Value(Json::Null),
                 Answer::Value(_) if request.result.is_none() => Answer::Value(Json::Null),
                 answer => answer,
             }
@@ -80,11 +84,21 @@ impl Host for Bindings {
 impl Binding {
     pub fn broken(reason: &str, policy: Policy) -> Self {
         let policy = Policy { is_broken: true, ..policy };
-        Self { host: Box::new(Broken(reason.to_owned())), policy, error_prefix: None }
+        Self { host: Box::new(Broken(reason.to_owned())), policy, error_prefix: None, absent_prefix: None }
     }
 
-    fn is_error(&self, text: &str) -> bool {
-        self.error_prefix.as_ref().is_some_and(|prefix| text.starts_with(prefix))
+    fn error_in(&self, answer: &Answer, request: &Request) -> Option<String> {
+        let (Answer::Value(value), Some(prefix)) = (answer, &self.error_prefix) else { return None };
+        let is_whole = request.result.is_some_and(whole::is_whole_result);
+        let text = if is_whole { whole::first_text(value) } else { value.as_str() };
+        text.filter(|text| text.starts_with(prefix)).map(str::to_owned)
+    }
+
+    /// An effect that was rejected has not happened, whatever the reason.
+    fn is_absence(&self, rejection: &str, request: &Request) -> bool {
+        request.idempotency_key.is_none()
+            && request.result.is_some_and(|ty| matches!(ty.base(), Type::Option(_)))
+            && self.absent_prefix.as_ref().is_some_and(|prefix| rejection.starts_with(prefix))
     }
 }
 

@@ -7,6 +7,7 @@ mod faults;
 mod fire;
 mod fmt;
 mod generate;
+mod import;
 mod instances;
 mod load;
 mod log;
@@ -48,6 +49,7 @@ enum Command {
     Simulate(simulate::Arguments),
     Run(run::Arguments),
     Gen(generate::Arguments),
+    Import(import::Arguments),
     Serve(serve::Arguments),
     Fire(fire::Arguments),
     Resolve(resolve::Arguments),
@@ -67,6 +69,7 @@ pub fn main() -> ExitCode {
         Command::Simulate(arguments) => simulate::run(arguments),
         Command::Run(arguments) => run::run(arguments),
         Command::Gen(arguments) => generate::run(arguments),
+        Command::Import(arguments) => import::run(arguments),
         Command::Serve(arguments) => serve::run(arguments),
         Command::Fire(arguments) => fire::run(arguments),
         Command::Resolve(arguments) => resolve::run(arguments),

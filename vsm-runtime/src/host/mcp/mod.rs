@@ -1,17 +1,19 @@
 //! The `mcp` binding: a tool of another MCP server.
 
+mod arguments;
 mod result;
 mod server;
+pub(crate) mod whole;
 
 use std::pin::Pin;
 use std::sync::Arc;
 
 use rmcp::ServiceError;
 use rmcp::model::{CallToolRequestParams, CallToolResponse, JsonObject, MetaObject, RequestMetaObject};
-use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Answer, Host, Limits, PendingAnswer, Request};
+pub(crate) use arguments::resolve;
 pub(crate) use server::{Server, Transport};
 
 /// The member of a request's `_meta` that holds an effect's idempotency key.
@@ -48,9 +50,7 @@ impl McpHost {
                 .map_err(|reason: String| format!("{who} {reason}"))?;
 
         let mut arguments = request.arguments.clone().into_serde();
-        if let Some(schema) = &schema {
-            leave_out_optional_nulls(&mut arguments, schema);
-        }
+        arguments::respell(&mut arguments, schema.as_deref(), schema.as_deref());
         let mut call = CallToolRequestParams::new(self.tool.clone());
         call.arguments = arguments.as_object_mut().map(std::mem::take);
         call.meta = request.idempotency_key.map(|key| {
@@ -71,25 +71,5 @@ impl McpHost {
             Ok(Err(error)) => Answer::Unknown(format!("lost touch with {who}: {}", server::describe(error))),
             Err(_) => Answer::Unknown(self.limits.too_slow(&who)),
         })
-    }
-}
-
-/// `None` is `null` in vsm's JSON, but many tools take an optional parameter only by its absence.
-fn leave_out_optional_nulls(value: &mut Value, schema: &JsonObject) {
-    match value {
-        Value::Array(items) => {
-            let Some(Value::Object(item_schema)) = schema.get("items") else { return };
-            items.iter_mut().for_each(|item| leave_out_optional_nulls(item, item_schema));
-        }
-        Value::Object(members) => members.retain(|name, member| {
-            let Some(Value::Object(member_schema)) = schema.get("properties").and_then(|all| all.get(name))
-            else {
-                return true;
-            };
-            leave_out_optional_nulls(member, member_schema);
-            let required = schema.get("required").and_then(Value::as_array);
-            !member.is_null() || required.is_some_and(|names| names.iter().any(|required| required == name))
-        }),
-        _ => {}
     }
 }

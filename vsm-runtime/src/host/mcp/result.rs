@@ -3,6 +3,7 @@
 use rmcp::model::CallToolResult;
 use vsm_core::{Json, Type};
 
+use super::whole;
 use crate::host::output::read_output;
 use crate::host::{Answer, Limits, required};
 
@@ -14,7 +15,10 @@ pub(super) fn read(result: CallToolResult, declared: Option<&Type>, limits: &Lim
         let message = Some(texts.join("\n")).filter(|text| !text.is_empty()).or(details);
         return Answer::Rejected(message.unwrap_or_else(|| "the tool reported an error".to_owned()));
     }
-    let value = value_of(&texts, result.structured_content, declared);
+    let value = match declared {
+        Some(ty) if whole::is_whole_result(ty) => whole::to_json(result),
+        _ => value_of(&texts, result.structured_content, declared),
+    };
     if declared.is_some() && value.to_string().len() > limits.max_answer_bytes {
         return Answer::Unknown(limits.too_long());
     }

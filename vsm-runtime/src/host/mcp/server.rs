@@ -15,6 +15,7 @@ use tokio::time::timeout;
 
 use crate::host::process::{Process, Program};
 use crate::host::{Limits, closest};
+use crate::import::Offer;
 
 /// A remote server that answered this recently is taken to be there still, for a query.
 const RECENTLY: Duration = Duration::from_secs(1);
@@ -74,7 +75,18 @@ impl Server {
         }
     }
 
-    pub(super) async fn close(&self) {
+    /// All that the server says of itself.
+    pub async fn offer(&self) -> Result<Offer, String> {
+        let connection = Arc::clone(self.current.lock().await.insert(Arc::new(self.connect().await?)));
+        let tools = connection.peer().list_all_tools().await;
+        let tools = tools.map_err(|error| format!("did not list its tools: {}", describe(error)))?;
+        let info = connection.peer().peer_info();
+        let name = info.as_ref().and_then(|info| Some(info.server_info.as_ref()?.name.clone()));
+        let instructions = info.and_then(|info| info.instructions.clone());
+        Ok(Offer { name: name.unwrap_or_default(), instructions, tools })
+    }
+
+    pub async fn close(&self) {
         let Some(connection) = self.current.lock().await.take().and_then(Arc::into_inner) else { return };
         let closing = async {
             let _ = connection.service.cancel().await;

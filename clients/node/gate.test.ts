@@ -1,0 +1,117 @@
+// `vsm serve --gate`: the tools, the results, and whose instance a call works on.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { answering, connect } from "./support/agent.ts";
+import { bare, ERAS, gate } from "./support/bare.ts";
+import { AUTH, mock, serve, TOKENS } from "./support/server.ts";
+import { Workspace } from "./support/workspace.ts";
+
+const TILL = `machine Till;
+role manager;
+struct Total { count: 0..=3 }
+effect ring(sum: 0.00..=9.00) -> Text;
+var count: 0..=3;
+state Open;
+start(first: 0..=3 = 0) -> Open { count = first; }
+/// Count one more.
+transition add: Open { require count < 3 else "It is full."; count += 1; reply count; }
+transition total: Open { reply Total { count }; }
+transition pay(sum: 0.00..=9.00): Open { confirm "Pay {sum}?"; let receipt = run ring(sum); reply receipt; }
+transition start_(revision_: Int): Open { reply revision_; }
+transition reset: Open by manager { count = 0; }
+transition tick: Open after 1000d;
+transition wave: Open;
+`;
+
+async function till(workspace: Workspace, text = TILL) {
+  const host = await mock(workspace, { ring: () => "R-1" });
+  workspace.write("vsm.toml", host.bindings);
+  return { machine: workspace.write("till.vsm", text), host };
+}
+
+for (const era of ERAS) {
+  test(`${era}: tools and results are bare, and a confirmation still goes to the person`, async (t) => {
+    const workspace = new Workspace(t);
+    const { machine, host } = await till(workspace);
+    const person = answering({ confirm: false }, { confirm: true }, { confirm: true });
+    const agent = await gate(workspace, [machine], { era, person });
+    assert.deepEqual(
+      agent.tools.map(({ name, inputSchema }) => [name, ...Object.keys(inputSchema.properties ?? {})]),
+      [["add"], ["total"], ["pay", "sum"], ["start", "revision"], ["wave"]],
+    );
+    assert.equal(agent.tools[0].description, "Count one more.");
+    assert.deepEqual(
+      agent.tools.map((tool) => tool.annotations?.readOnlyHint),
+      [false, true, false, true, true],
+    );
+
+    const said = [];
+    for (const tool of ["add", "add", "add", "add", "total", "wave"]) said.push(await agent.say(tool));
+    assert.deepEqual(said, ["1", "2", "3", "refused: It is full.", '{"count":3}', "ok"]);
+    assert.deepEqual((await agent.call("total")).structuredContent, { count: 3 });
+    assert.equal(await agent.say("start", { revision: 7 }), "7");
+    assert.match(await agent.say("add", { instance: "x" }), /^refused: .*unknown field/);
+    for (const hidden of ["reset", "tick", "vsm_status", "till_add"]) {
+      await assert.rejects(agent.call(hidden), /no tool/);
+    }
+
+    assert.match(await agent.say("pay", { sum: 2.5 }), /^refused: the person said no/);
+    assert.equal(host.calls.length, 0);
+    // With no revision, the same call again is a new call.
+    assert.deepEqual([await agent.say("pay", { sum: 2.5 }), await agent.say("pay", { sum: 2.5 })], ["R-1", "R-1"]);
+    assert.equal(host.calls.length, 2);
+  });
+}
+
+test("a client that cannot ask is told how the person can answer", async (t) => {
+  const workspace = new Workspace(t);
+  const { machine, host } = await till(workspace);
+  const agent = await gate(workspace, [machine]);
+  const [, question] = /^refused: [\s\S]*`vsm answer (\S+)`/.exec(await agent.say("pay", { sum: 1 })) ?? [];
+  assert.equal(host.calls.length, 0);
+  await workspace.output("answer", question, "--yes", "--store", workspace.store);
+  assert.equal(await agent.say("pay", { sum: 1 }), "R-1");
+  assert.equal(host.calls.length, 1);
+});
+
+test("each process has a new instance, unless one is named", async (t) => {
+  const workspace = new Workspace(t);
+  const { machine } = await till(workspace);
+  const ordinary = await connect(workspace, "legacy", { args: [machine] });
+  const { instance } = await ordinary.call("till_start", { first: 1 });
+  const said = [];
+  for (const flags of [[], [], ["--instance", instance], ["--instance", instance]]) {
+    said.push(await (await gate(workspace, [machine, ...flags])).say("add"));
+  }
+  assert.deepEqual(said, ["1", "1", "2", "3"]);
+});
+
+test("over HTTP each caller has one instance, across connections and restarts", async (t) => {
+  const workspace = new Workspace(t);
+  const { machine, host } = await till(workspace);
+  const start = () => serve(workspace, host.bindings + AUTH, machine, "--gate");
+  const add = async (url: string, token: string, era: "legacy" | "modern") =>
+    (await bare(workspace, { url, token }, { era })).say("add");
+  const [first, replica] = [await start(), await start()];
+  const racing = [add(first.url, TOKENS.annsAgent, "legacy"), add(replica.url, TOKENS.annsAgent, "modern")];
+  assert.deepEqual((await Promise.all(racing)).sort(), ["1", "2"]);
+  assert.equal(await add(first.url, TOKENS.bobsAgent, "modern"), "1");
+  await first.stop();
+  assert.equal(await add((await start()).url, TOKENS.annsAgent, "modern"), "3");
+});
+
+test("what cannot be a gate is refused before anything is served", async (t) => {
+  const workspace = new Workspace(t);
+  const { machine } = await till(workspace, TILL.replace("first: 0..=3 = 0", "first: 0..=3"));
+  const other = workspace.write("other.vsm", "machine Other; state A; start -> A; transition t: A;");
+  const refuses = async (status: number, message: RegExp, ...args: string[]) => {
+    const finished = await workspace.run("serve", "--store", workspace.store, ...args);
+    assert.match(finished.stderr, message);
+    assert.equal(finished.status, status);
+  };
+  await refuses(1, /`start` needs `first`[\s\S]*--instance/, machine, "--gate");
+  await refuses(1, /a gate is one machine/, machine, other, "--gate");
+  await refuses(1, /no instance `nothing` of `Till`/, machine, "--gate", "--instance", "nothing");
+  await refuses(2, /--gate/, machine, "--instance", "nothing");
+});

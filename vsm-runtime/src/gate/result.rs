@@ -1,0 +1,60 @@
+//! A step's result, as the server behind the gate might have given it.
+
+use rmcp::model::{CallToolResult, ContentBlock};
+use vsm_core::Json;
+use vsm_core::model::Transition;
+
+use crate::engine::Error;
+use crate::host::mcp::whole;
+use crate::store::StoreError;
+
+pub(super) fn of_report(report: &Json, transition: &Transition) -> CallToolResult {
+    let text = |name| report.get(name).and_then(Json::as_str);
+    if text("outcome") != Some("ok") {
+        let message = match text("code") {
+            // The engine's own words for these speak of an instance and a revision, which the agent never had.
+            Some("conflict") if text("person").is_none() => {
+                Some("another call came in while the person was being asked, so nothing has changed; call again")
+            }
+            Some("unknown_instance") => Some("this caller has no session here"),
+            _ => text("message"),
+        };
+        return failure(message.into_iter().chain(text("help")).collect::<Vec<_>>().join("\n"));
+    }
+    match (report.get("reply").unwrap_or(&Json::Null), text("failed"), &transition.reply) {
+        // A `catch` that says nothing must not pass for success.
+        (Json::Null, Some(error), _) => failure(error.to_owned()),
+        (Json::Null, None, None) => success("ok"),
+        (Json::String(reply), ..) => success(reply),
+        (reply, _, ty) => {
+            let is_whole = ty.as_ref().is_some_and(whole::is_whole_result);
+            is_whole.then(|| whole::from_json(reply)).flatten().unwrap_or_else(|| of_value(reply))
+        }
+    }
+}
+
+/// Not a refusal, which would promise that nothing has changed. The details are for the operator.
+pub(super) fn of_error(error: &Error) -> CallToolResult {
+    tracing::error!(%error, "a call failed");
+    failure(match error {
+        Error::Store(StoreError::Unconfirmed(_)) | Error::OutcomeNotStored { .. } => {
+            "the call may or may not have taken effect; find out before you repeat it".to_owned()
+        }
+        _ => "the server is unavailable, so the call was not made; try again later".to_owned(),
+    })
+}
+
+pub(super) fn failure(message: String) -> CallToolResult {
+    CallToolResult::error(vec![ContentBlock::text(message)])
+}
+
+fn success(text: &str) -> CallToolResult {
+    CallToolResult::success(vec![ContentBlock::text(text)])
+}
+
+/// Before 2026, structured content can only be an object.
+fn of_value(reply: &Json) -> CallToolResult {
+    let mut result = success(&reply.to_string());
+    result.structured_content = matches!(reply, Json::Object(_)).then(|| reply.clone().into_serde());
+    result
+}

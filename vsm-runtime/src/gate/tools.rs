@@ -1,0 +1,48 @@
+//! The gate's tools, and what each says about itself.
+
+use rmcp::model::{Tool, ToolAnnotations};
+use serde_json::Value;
+use vsm_core::Machine;
+use vsm_core::model::{Stmt, StmtKind, Target, Transition, TransitionId};
+
+use super::spelling;
+use crate::engine::{Acting, Caller};
+use crate::mcp::{fixed_prompt, parameters_schema};
+
+pub(super) fn callable<'m>(
+    machine: &'m Machine,
+    caller: &'m Caller,
+) -> impl Iterator<Item = (TransitionId, Acting<'m>)> {
+    let steps = machine.transition_ids().filter(|&id| id != TransitionId::START && machine[id].after.is_none());
+    steps.filter_map(|id| Some((id, caller.acting(machine, id)?)))
+}
+
+pub(super) fn describe(machine: &Machine, id: TransitionId, acting: Acting<'_>) -> Tool {
+    let transition = &machine[id];
+    let mut input = parameters_schema(machine, id, acting);
+    if let Some(Value::Object(properties)) = input.get_mut("properties") {
+        let spelt = std::mem::take(properties).into_iter();
+        properties.extend(spelt.map(|(name, schema)| (spelling::of_argument(&name).to_owned(), schema)));
+    }
+    for name in input.get_mut("required").and_then(Value::as_array_mut).into_iter().flatten() {
+        *name = spelling::of_argument(name.as_str().unwrap_or_default()).into();
+    }
+    let doc = transition.doc.iter().map(|doc| doc.trim().to_owned());
+    let description = doc.chain(fixed_prompt(&transition.prompts)).collect::<Vec<_>>().join("\n");
+    let description = (!description.is_empty()).then(|| description.into());
+    let annotations = ToolAnnotations::new().read_only(only_reads(transition)).destructive(transition.runs_effect());
+    Tool::new_with_raw(spelling::of_tool(&transition.json_name).to_owned(), description, input)
+        .with_annotations(annotations)
+}
+
+/// A client may call such a tool unasked, so it must leave both the world and the instance as they are.
+fn only_reads(transition: &Transition) -> bool {
+    let mut changes = transition.targets.iter().any(|target| *target != Target::Stay);
+    Stmt::walk(&transition.body, &mut |stmt| {
+        changes |= matches!(
+            stmt.kind,
+            StmtKind::Run { .. } | StmtKind::Change(..) | StmtKind::Establish(..) | StmtKind::Revoke(_)
+        );
+    });
+    !changes
+}
