@@ -1,7 +1,10 @@
 //! Measures the `vsm` binary beside its peers, and prints the tables of docs/benchmarks.md.
 
+mod calls;
+mod client;
 mod durability;
 mod explorer;
+mod footprint;
 mod machines;
 mod peers;
 mod process;
@@ -37,6 +40,13 @@ enum Topic {
     },
     /// Durable steps on SQLite beside bare commits. `TMPDIR` picks the disk.
     Durability,
+    /// Transitions over stdio beside a bare rmcp tool.
+    Calls,
+    /// That tool.
+    #[command(hide = true)]
+    Echo,
+    /// The crates and the build time that `vsm` adds to a crate that depends on it.
+    Footprint,
     /// Stateright as a process of its own, so that its time and memory can be measured.
     #[cfg(feature = "stateright")]
     #[command(hide = true)]
@@ -59,6 +69,9 @@ fn main() -> Result<()> {
     match topic {
         Topic::Verification { z3_timeout } => verification(&Context::new(repeat)?, z3_timeout),
         Topic::Durability => durability::run(repeat.get()),
+        Topic::Calls => calls::run(&Context::new(repeat)?),
+        Topic::Footprint => footprint::run(root()?),
+        Topic::Echo => calls::serve_echo(),
         #[cfg(feature = "stateright")]
         Topic::Stateright { threads } => stateright_model::check(threads),
     }
@@ -75,13 +88,17 @@ fn verification(context: &Context, z3_timeout: u64) -> Result<()> {
     Ok(())
 }
 
+fn root() -> Result<&'static Path> {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("no workspace")
+}
+
 impl Context {
     fn new(repeat: NonZero<usize>) -> Result<Self> {
         anyhow::ensure!(
             !cfg!(debug_assertions),
             "the peers in this binary must be optimised: pass `--release`"
         );
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("no workspace")?.to_owned();
+        let root = root()?.to_owned();
         let cargo = std::env::var_os("CARGO").unwrap_or("cargo".into());
         let build =
             Command::new(cargo).args(["build", "--release", "-p", "vsm"]).current_dir(&root).status()?;

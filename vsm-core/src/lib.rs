@@ -3,8 +3,10 @@
 //! Nothing here does I/O, reads a clock or is async. This crate is internal: depend on `vsm`.
 
 pub mod eval;
+pub mod form;
 pub mod graph;
 pub mod json;
+pub mod masking;
 pub mod model;
 pub mod result;
 pub mod schema;

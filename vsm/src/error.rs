@@ -15,29 +15,38 @@ pub struct Error {
 pub enum ErrorKind {
     /// A machine or a derived type cannot be read, or has an error.
     Invalid,
-    /// The prover found a run that breaks a property.
-    Refuted,
-    /// The prover could neither prove nor refute a property.
-    Unproved,
     /// A value is outside its type, or a request makes no sense.
     BadInput,
-    /// Machines, hosts and tools do not fit together.
-    Setup,
-    /// The store failed, and nothing was written.
-    Store,
-    /// The store failed, and the step may have been taken. Look at the instance before calling again.
-    Unconfirmed,
     /// A generator found no value that meets a type's rules.
     NoValue,
-    /// A question was declined or dismissed, or nobody could be asked.
-    Unanswered,
     /// A script's result is not the one that was expected.
     Mismatch,
+    /// A run breaks one of the machine's properties.
+    Refuted,
+    /// One of the machine's properties is neither proved nor refuted.
+    Unproved,
+    /// The machines, their hosts and the store's address do not fit together.
+    Setup,
+    /// The store failed.
+    Store,
+    /// The store did not confirm a write, so a step may have been taken. Look at the instance before repeating it.
+    Unconfirmed,
+    /// The person said no, dismissed the question, or gave no usable answer.
+    Declined,
+    /// Nobody could be asked, or no answer came in time.
+    Unanswered,
+    /// It was made by [`Error::custom`].
+    Custom,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self { kind, message: message.to_string() }
+    }
+
+    /// An error of your own, for the body of a tool to end with. The caller is shown the message.
+    pub fn custom(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Custom, message)
     }
 
     /// What sort of error this is.

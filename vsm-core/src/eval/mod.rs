@@ -10,6 +10,7 @@ mod evaluator;
 mod explain;
 mod expr;
 mod fit;
+mod foresight;
 mod observe;
 mod outcome;
 mod outlook;
@@ -21,11 +22,14 @@ use std::collections::BTreeMap;
 
 pub use call::{Call, Request};
 use evaluator::{Evaluator, Stop};
+pub(crate) use foresight::choices;
+pub use foresight::{address, styled, wording};
 pub use observe::{Objection, Observer, Trail, step_with_trail};
 pub use outcome::{Breach, Commit, Fault, Outcome, Refusal, RefusalCode};
+pub(crate) use outlook::narrowed;
 pub use outlook::obstacle;
 
-use crate::model::{EffectId, Expr, Machine, Prompt, QueryId, StateId};
+use crate::model::{EffectId, Expr, Machine, QueryId, StateId};
 use crate::types::Type;
 use crate::value::{Items, Value};
 
@@ -93,12 +97,13 @@ fn step_noting(
     trail: Option<&RefCell<Trail>>,
 ) -> Result<Outcome, Question> {
     let from = from.filter(|_| !call.is_start());
-    let ended = call
-        .admit(machine, from)
-        .map_err(Stop::refused)
-        .and_then(|()| Evaluator { trail, ..Evaluator::for_step(machine, from, call, answers) }.run(call));
-    match ended.map_err(|stop| *stop) {
-        Ok(outcome) => Ok(outcome),
+    if let Err(refusal) = call.admit(machine, from) {
+        return Ok(Outcome::Refused(refusal));
+    }
+    let mut evaluator = Evaluator::for_step(machine, from, call, answers);
+    evaluator.trail = trail;
+    match evaluator.run(call).map_err(|stop| *stop) {
+        Ok(breaches) => Ok(evaluator.into_outcome(breaches)),
         Err(Stop::Refused(refusal)) => Ok(Outcome::Refused(refusal)),
         Err(Stop::Fault(breach)) => Ok(Outcome::Fault(Fault { breaches: vec![breach], attempted: None })),
         Err(Stop::Ask(question)) => Err(question),
@@ -127,21 +132,6 @@ pub(crate) fn broken_refinement(machine: &Machine, value: &Value, ty: &Type) -> 
 /// Whether a predicate's `condition`, which does not use `old`, is true of `configuration`.
 pub fn holds(machine: &Machine, configuration: &Configuration, condition: &Expr) -> bool {
     Evaluator::between_steps(machine, configuration).truth(condition).unwrap_or(false)
-}
-
-/// The wording of `style` among `prompts`, or else the one without a style, with its values filled in.
-pub fn prompt(
-    machine: &Machine,
-    configuration: Option<&Configuration>,
-    prompts: &[Prompt],
-    style: &str,
-) -> Option<String> {
-    let styled = |style| prompts.iter().find(|prompt| prompt.style.as_deref() == style);
-    let mut evaluator = match configuration {
-        Some(configuration) => Evaluator::between_steps(machine, configuration),
-        None => Evaluator::for_constants(machine),
-    };
-    evaluator.render(&styled(Some(style)).or_else(|| styled(None))?.text).ok()
 }
 
 impl Configuration {

@@ -157,11 +157,7 @@ fn program(command: &CommandLine, config: &Config) -> Result<Program, Mistake> {
 
 fn prefix(text: &Text) -> Result<String, Mistake> {
     let prefix = text.expand()?;
-    if prefix.is_empty() {
-        Err(text.mistake("an empty prefix would fit every answer"))
-    } else {
-        Ok(prefix)
-    }
+    if prefix.is_empty() { Err(text.mistake("an empty prefix would fit every answer")) } else { Ok(prefix) }
 }
 
 #[cfg(feature = "http")]

@@ -4,9 +4,10 @@
 //! learns of an instance: the gate starts it, and knows whose it is.
 
 mod instances;
+mod queue;
 mod result;
 pub(crate) mod spelling;
-mod tools;
+pub(crate) mod tools;
 
 use std::sync::Arc;
 
@@ -17,34 +18,40 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use vsm_core::show::visible;
+use vsm_core::model::TransitionId;
+use vsm_core::show::excerpt;
 use vsm_core::{Json, Machine};
 
 use self::instances::{Instances, NoInstance};
-use crate::driver::{Manner, Sealer, Step};
-use crate::engine::{self, Caller, Dialogue, Engine, Request};
-use crate::mcp::{Conducted, Exchange};
+use self::queue::Queued;
+use crate::driver::{Interview, Sealer, Step, Turn};
+use crate::engine::{self, Acting, Caller, Dialogue, Engine, Request};
+use crate::mcp::catalogue::confirms;
+use crate::mcp::{CatalogueError, Conducted, Settings};
 
 pub struct Gate {
     engine: Arc<Engine>,
     machine: Arc<Machine>,
     instances: Instances,
     sealer: Sealer,
-    manner: Manner,
+    settings: Settings,
 }
 
 /// The gate as one caller meets it.
 #[derive(Clone)]
 pub struct GateServer {
-    pub gate: Arc<Gate>,
-    pub caller: Caller,
+    gate: Arc<Gate>,
+    caller: Caller,
 }
 
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum GateError {
     #[error(transparent)]
     Engine(#[from] engine::Error),
-    #[error("a gate is one machine, and these are {0}\nhelp: name the file of one")]
+    #[error(transparent)]
+    Catalogue(#[from] CatalogueError),
+    #[error("a gate is one machine, and here are {0}\nhelp: name the file of one")]
     NotOneMachine(usize),
     #[error(
         "the gate cannot start `{machine}`: {reason}\n\
@@ -58,15 +65,25 @@ pub enum GateError {
          help: serve it with `--http`, to a token of its owner"
     )]
     AnothersInstance { id: String, owner: String, caller: String },
+    #[error(
+        "the instance `{id}` runs another version of `{machine}`, and so would not keep these rules\n\
+         help: move it to this version with `vsm migrate`, or begin afresh with another `--store`"
+    )]
+    OtherVersion { id: String, machine: String },
 }
 
 impl Gate {
     /// Starts or finds the instance at once where it can, so that a mistake shows before anything is served.
-    pub async fn open(engine: Arc<Engine>, sharing: Sharing, manner: Manner) -> Result<Self, GateError> {
+    pub async fn open(
+        engine: Arc<Engine>,
+        sharing: Sharing,
+        settings: Settings,
+    ) -> Result<Arc<Self>, GateError> {
         let machines: Vec<_> = engine.machines().cloned().collect();
         let [machine] = <[_; 1]>::try_from(machines).map_err(|all| GateError::NotOneMachine(all.len()))?;
+        let sealer = settings.sealer(&engine)?;
         let instances = Instances::open(&engine, &machine, sharing).await?;
-        Ok(Self { sealer: Sealer::new(&engine), engine, machine, instances, manner })
+        Ok(Arc::new(Self { engine, machine, instances, sealer, settings }))
     }
 
     /// `None` if each caller has their own.
@@ -75,48 +92,71 @@ impl Gate {
     }
 
     pub fn list(&self, caller: &Caller) -> Vec<Tool> {
-        tools::callable(&self.machine, caller).map(|(id, acting)| tools::describe(&self.machine, id, acting)).collect()
+        let styles = [self.settings.style.as_deref().unwrap_or("agent"), "agent"];
+        let callable = tools::callable(&self.machine, caller);
+        callable.map(|(id, acting)| tools::describe(&self.machine, id, acting, &styles)).collect()
+    }
+
+    pub fn server(self: &Arc<Self>, caller: &Caller) -> GateServer {
+        GateServer { gate: self.clone(), caller: caller.clone() }
     }
 
     async fn call(
         &self,
         caller: &Caller,
-        params: CallToolRequestParams,
+        (id, acting): (TransitionId, Acting<'_>),
+        mut params: CallToolRequestParams,
         context: &RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let call = spelling::of_transition(&params.name);
-        let mut callable = tools::callable(&self.machine, caller).map(|(id, _)| &self.machine[id]);
-        let transition = callable.find(|transition| transition.json_name == call).ok_or_else(|| {
-            ErrorData::invalid_params(format!("there is no tool `{}`", visible(&params.name)), None)
-        })?;
-        let instance = match self.instances.of(&self.engine, &self.machine, caller).await {
-            Ok(instance) => instance,
+        let transition = &self.machine[id];
+        let session = match self.instances.of(&self.engine, &self.machine, caller).await {
+            Ok(session) => session,
             Err(NoInstance::Refused(reason)) => return Ok(result::failure(reason).into()),
             Err(NoInstance::Failed(error)) => return Ok(result::of_error(&error).into()),
         };
-        let given = params.arguments.into_iter().flatten();
-        let arguments = Json::object(given.map(|(name, value)| (spelling::of_parameter(&name), value.into())));
+        let arguments = spelling::of_arguments(params.arguments.take().unwrap_or_default());
         let request = Request {
             caller,
             machine: Some(&self.machine.name),
-            instance: Some(&instance),
-            call: &call,
+            instance: Some(&session.instance),
+            call: &transition.json_name,
             arguments: &arguments,
             revision: None,
             guards_effects: false,
             request_id: None,
             dialogue: &Dialogue::default(),
         };
-        let binding = Json::array(["gate", &caller.name, &instance, &call, &arguments.canonical()]).to_string();
-        let (state, responses) = (params.request_state.as_deref(), params.input_responses.as_ref());
-        let mut exchange = Exchange::new(context, state, responses, &self.sealer, binding);
-        Ok(match exchange.conduct(&mut Step::new(&self.engine, request, self.manner.clone())).await? {
+        let step = Step::new(&self.engine, request, self.settings.manner(context));
+        let is_new = params.request_state.is_none();
+        let mut queued = Queued {
+            engine: &self.engine,
+            session: &session,
+            step: if transition.takes_secret() { step.asking_arguments() } else { step },
+            cancelled: &context.ct,
+            may_be_answered: is_new && (acting == Acting::ForPerson || confirms(transition)),
+        };
+        let first = if is_new { queued.advance().await.map(Some) } else { Ok(None) };
+        let ask = |first| {
+            let roles = caller.roles.join(" ");
+            let call =
+                ["gate", &caller.name, &roles, &session.instance, request.call, &arguments.canonical()];
+            let mut exchange =
+                self.settings.exchange(&params, context, &self.sealer, Json::array(call).to_string());
+            // Most calls ask nothing, so this large future is kept out of theirs.
+            Box::pin(async move { exchange.conduct_from(first, &mut queued).await })
+        };
+        let conducted = match first {
+            Ok(Some(Turn::Done(report))) => Conducted::Done(report),
+            Ok(Some(Turn::Ask(question))) => ask(Some(question)).await?,
+            Ok(None) => ask(None).await?,
+            Err(error) => Conducted::Failed(error),
+        };
+        Ok(match conducted {
             Conducted::Done(report) => {
-                let report = report.into_json();
-                if report.get("code").and_then(Json::as_str) == Some("unknown_instance") {
+                if report.text("code") == Some("unknown_instance") {
                     self.instances.forget(caller);
                 }
-                result::of_report(&report, transition).into()
+                result::of_report(report, transition).into()
             }
             Conducted::Later(round) => CallToolResponse::InputRequired(round),
             Conducted::Failed(error) => result::of_error(&error).into(),
@@ -146,6 +186,10 @@ impl ServerHandler for GateServer {
         params: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        self.gate.call(&self.caller, params, &context).await
+        let (machine, name) = (&self.gate.machine, spelling::of_transition(&params.name));
+        let found = tools::callable(machine, &self.caller).find(|(id, _)| machine[*id].json_name == name);
+        let unknown =
+            || ErrorData::invalid_params(format!("there is no tool `{}`", excerpt(&params.name)), None);
+        self.gate.call(&self.caller, found.ok_or_else(unknown)?, params, &context).await
     }
 }

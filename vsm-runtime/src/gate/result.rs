@@ -4,24 +4,22 @@ use rmcp::model::{CallToolResult, ContentBlock};
 use vsm_core::Json;
 use vsm_core::model::Transition;
 
-use crate::engine::Error;
+use crate::engine::{Error, Report};
 use crate::host::mcp::whole;
 use crate::store::StoreError;
 
-pub(super) fn of_report(report: &Json, transition: &Transition) -> CallToolResult {
-    let text = |name| report.get(name).and_then(Json::as_str);
-    if text("outcome") != Some("ok") {
-        let message = match text("code") {
-            // The engine's own words for these speak of an instance and a revision, which the agent never had.
-            Some("conflict") if text("person").is_none() => {
-                Some("another call came in while the person was being asked, so nothing has changed; call again")
-            }
-            Some("unknown_instance") => Some("this caller has no session here"),
-            _ => text("message"),
+pub(super) fn of_report(mut report: Report, transition: &Transition) -> CallToolResult {
+    let rejection = report.rejection.take();
+    if !report.is_ok() {
+        let message = match (report.text("code"), &rejection) {
+            (Some("effect_failed" | "host_error"), Some(words)) => Some(words.as_str()),
+            // The engine's own words speak of an argument that the agent never had.
+            (Some("unknown_instance"), _) => Some("this caller has no instance here"),
+            _ => report.text("message"),
         };
-        return failure(message.into_iter().chain(text("help")).collect::<Vec<_>>().join("\n"));
+        return failure(message.into_iter().chain(report.text("help")).collect::<Vec<_>>().join("\n"));
     }
-    match (report.get("reply").unwrap_or(&Json::Null), text("failed"), &transition.reply) {
+    match (report.get("reply").unwrap_or(&Json::Null), report.text("failed"), &transition.reply) {
         // A `catch` that says nothing must not pass for success.
         (Json::Null, Some(error), _) => failure(error.to_owned()),
         (Json::Null, None, None) => success("ok"),

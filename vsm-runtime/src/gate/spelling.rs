@@ -1,5 +1,13 @@
-//! A server may use names that a machine cannot. The machine spells them with one more `_`, which the gate takes off.
+//! From the agent's spelling to the machine's, and back.
+//!
+//! A server may use names that a machine cannot. The machine has them with one more `_`, which the gate takes off.
 
+use rmcp::model::JsonObject;
+use serde_json::Value;
+use vsm_core::Json;
+
+/// Below this, a double is exact to four decimals, so no sum of money can have lost a digit in it.
+const LARGEST_FRACTION: f64 = 1e11;
 const TRANSITIONS: [&str; 1] = ["start"];
 const PARAMETERS: [&str; 3] = ["instance", "revision", "request_id"];
 
@@ -9,6 +17,24 @@ pub(crate) fn of_transition(tool: &str) -> String {
 
 pub(crate) fn of_parameter(argument: &str) -> String {
     escaped(argument, &PARAMETERS)
+}
+
+pub(super) fn of_arguments(arguments: JsonObject) -> Json {
+    Json::object(arguments.into_iter().map(|(name, value)| (of_parameter(&name), of_value(value))))
+}
+
+/// A server would take 3.141592653589793 for the double that it is, where vsm would ask for it as a string.
+fn of_value(value: Value) -> Json {
+    match value {
+        Value::Number(number) if number.as_f64().is_some_and(|size| size.abs() < LARGEST_FRACTION) => {
+            Json::number(number)
+        }
+        Value::Array(items) => Json::array(items.into_iter().map(of_value)),
+        Value::Object(members) => {
+            Json::object(members.into_iter().map(|(name, value)| (name, of_value(value))))
+        }
+        other => other.into(),
+    }
 }
 
 pub(super) fn of_tool(transition: &str) -> &str {

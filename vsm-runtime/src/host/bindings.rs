@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::pin::Pin;
 use std::time::Duration;
 
-use vsm_core::{Json, Type};
 use vsm_core::time::format_duration;
+use vsm_core::{Json, Type};
 
 use super::mcp::whole;
 use super::{Answer, Host, PendingAnswer, Policy, Request};

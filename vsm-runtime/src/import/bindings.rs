@@ -11,8 +11,15 @@ pub(super) const SERVER: &str = "server";
 /// The server to import. `${NAME}` in any text reads the environment, now and when it is served.
 pub enum Target {
     /// Without a `folder`, it runs in that of `vsm.toml`.
-    Command { words: Vec<String>, environment: Vec<(String, String)>, folder: Option<PathBuf> },
-    Url { url: String, headers: Vec<(String, String)> },
+    Command {
+        words: Vec<String>,
+        environment: Vec<(String, String)>,
+        folder: Option<PathBuf>,
+    },
+    Url {
+        url: String,
+        headers: Vec<(String, String)>,
+    },
 }
 
 impl Target {
@@ -25,7 +32,8 @@ impl Target {
         match self {
             Self::Command { words, environment, folder } => {
                 let words: Vec<_> = words.iter().map(|word| quoted(word)).collect();
-                let folder = folder.as_ref().map(|path| format!("cwd = {}\n", verbatim(&path.to_string_lossy())));
+                let folder =
+                    folder.as_ref().map(|path| format!("cwd = {}\n", verbatim(&path.to_string_lossy())));
                 let (environment, folder) = (table("env", environment), folder.unwrap_or_default());
                 format!("[mcp.{SERVER}]\ncommand = [{}]\n{environment}{folder}", words.join(", "))
             }
@@ -41,7 +49,8 @@ pub(super) fn file(target: &Target, calls: &[Call]) -> String {
     for call in calls {
         let typed = call.output.iter().map(|output| &output.query);
         for name in typed.chain(Some(&call.name).filter(|name| **name != call.tool.name)) {
-            let _ = write!(text, "\n[host.{name}]\nmcp = \"{SERVER}\"\ntool = {}\n", verbatim(&call.tool.name));
+            let _ =
+                write!(text, "\n[host.{name}]\nmcp = \"{SERVER}\"\ntool = {}\n", verbatim(&call.tool.name));
         }
     }
     text

@@ -73,7 +73,10 @@ impl Import {
         let library = format!("{stem}_tools.vsm");
         let queries = calls.iter().filter(|call| call.is_query).count();
         let files = [
-            (format!("{stem}.vsm"), source::machine(&machine, offer.instructions.as_deref(), &library, &calls)),
+            (
+                format!("{stem}.vsm"),
+                source::machine(&machine, offer.instructions.as_deref(), &library, &calls),
+            ),
             (library, source::library(&types, &calls)),
             (bindings::FILE_NAME.to_owned(), bindings::file(target, &calls)),
         ];

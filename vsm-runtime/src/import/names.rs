@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use heck::{ToSnakeCase, ToUpperCamelCase};
 
-const KEYWORDS: [&str; 11] = ["true", "false", "if", "else", "match", "let", "mut", "for", "in", "is", "self"];
+const KEYWORDS: [&str; 11] =
+    ["true", "false", "if", "else", "match", "let", "mut", "for", "in", "is", "self"];
 const BUILT_IN_CALLS: [&str; 9] = ["start", "at", "old", "now", "caller", "confirmed", "min", "max", "abs"];
 const TOOL_ARGUMENTS: [&str; 3] = ["instance", "revision", "request_id"];
 const BUILT_IN_TYPES: [&str; 15] = [
-    "Bool", "Int", "Text", "Email", "Url", "Uuid", "Date", "Time", "Duration", "Json", "Secret", "Option", "List",
-    "Set", "Map",
+    "Bool", "Int", "Text", "Email", "Url", "Uuid", "Date", "Time", "Duration", "Json", "Secret", "Option",
+    "List", "Set", "Map",
 ];
 /// Words that the names of most servers have.
 const FILLERS: [&str; 4] = ["mcp", "server", "servers", "modelcontextprotocol"];

@@ -56,8 +56,10 @@ impl<'t> Call<'t> {
     }
 
     fn transition(&self) -> String {
-        let parameters = self.parameters.iter().map(|field| field.written(&spelling::of_parameter(&field.json_name)));
-        let parameters = if self.parameters.is_empty() { String::new() } else { bracketed(parameters.collect()) };
+        let parameters =
+            self.parameters.iter().map(|field| field.written(&spelling::of_parameter(&field.json_name)));
+        let parameters =
+            if self.parameters.is_empty() { String::new() } else { bracketed(parameters.collect()) };
         let arguments: Vec<_> = self.parameters.iter().map(|field| field.name.as_str()).collect();
         let call = format!("{}({})", self.name, arguments.join(", "));
         let body = if self.is_query {
@@ -68,7 +70,8 @@ impl<'t> Call<'t> {
             let result = names.claim("result");
             format!("    let {result} = run {call};\n    reply {result};\n")
         };
-        let doc = comment(self.tool.description.as_deref().or(self.tool.title.as_deref()).unwrap_or_default(), "");
+        let doc =
+            comment(self.tool.description.as_deref().or(self.tool.title.as_deref()).unwrap_or_default(), "");
         let rename = renamed(&self.name, &spelling::of_transition(&self.tool.name), "");
         format!("{doc}{rename}transition {}{parameters}: Open {{\n{body}}}\n", self.name)
     }
@@ -107,7 +110,9 @@ pub(super) fn renamed(name: &str, json_name: &str, indent: &str) -> String {
 }
 
 fn comment(text: &str, indent: &str) -> String {
-    let line = |line: &str| format!("{indent}/// {}", visible(&line.replace('\t', "    "))).trim_end().to_owned() + "\n";
+    let line = |line: &str| {
+        format!("{indent}/// {}", visible(&line.replace('\t', "    "))).trim_end().to_owned() + "\n"
+    };
     text.trim().lines().map(line).collect()
 }
 

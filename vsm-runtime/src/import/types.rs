@@ -103,7 +103,8 @@ impl<'r> Reading<'r> {
         let required: Vec<_> = list(object, "required").iter().filter_map(Value::as_str).collect();
         let cases = ["allOf", "anyOf", "oneOf"].into_iter().flat_map(|keyword| list(object, keyword));
         let cases = cases.filter_map(|case| Some(resolve(case.as_object()?, self.root)?.0));
-        let properties = [object].into_iter().chain(cases).filter_map(|case| case.get("properties")?.as_object());
+        let properties =
+            [object].into_iter().chain(cases).filter_map(|case| case.get("properties")?.as_object());
         let described = properties.flatten().map(|(name, schema)| (name.as_str(), schema.as_object()));
         let members: Vec<_> = described.chain(required.iter().map(|name| (*name, None))).collect();
         let (mut names, mut fields) = (Names::of_fields(), Vec::<Field>::new());
@@ -118,14 +119,23 @@ impl<'r> Reading<'r> {
         fields
     }
 
-    fn field(&mut self, name: String, json_name: &str, schema: Option<&'r JsonObject>, is_required: bool) -> Field {
+    fn field(
+        &mut self,
+        name: String,
+        json_name: &str,
+        schema: Option<&'r JsonObject>,
+        is_required: bool,
+    ) -> Field {
         let typed = schema.and_then(|schema| self.nullable(schema));
         let default = schema.and_then(|schema| schema.get("default")).filter(|_| !is_required);
         let resolved = schema.and_then(|schema| Some(resolve(schema, self.root)?.0));
         let mut rest: JsonObject = resolved.or(schema).cloned().unwrap_or_default();
-        let description = [schema, resolved].into_iter().find_map(|schema| schema?.get("description")?.as_str());
+        let description =
+            [schema, resolved].into_iter().find_map(|schema| schema?.get("description")?.as_str());
         rest.extend(default.map(|default| ("default".to_owned(), default.clone())));
-        rest.retain(|keyword, value| !["description", "title", "$schema"].contains(&&**keyword) && !value.is_null());
+        rest.retain(|keyword, value| {
+            !["description", "title", "$schema"].contains(&&**keyword) && !value.is_null()
+        });
         let (declaration, values) = match typed {
             None => {
                 self.types.untyped.push(self.path.join("."));
@@ -134,7 +144,9 @@ impl<'r> Reading<'r> {
             Some((Typed { written, values, covers, default }, is_nullable)) => {
                 let default = default.filter(|_| !is_required && !is_nullable);
                 let is_said = |keyword: &str| {
-                    keyword == "type" || covers.contains(&keyword) || keyword == "default" && default.is_some()
+                    keyword == "type"
+                        || covers.contains(&keyword)
+                        || keyword == "default" && default.is_some()
                 };
                 rest.retain(|keyword, _| !is_said(keyword));
                 match default {
@@ -166,9 +178,10 @@ impl<'r> Reading<'r> {
         let (declared, untyped) = (self.types.declarations.len(), self.types.untyped.len());
         self.within.push(schema);
         let typed = self.variants(&choices, default).or_else(|| match kinds[..] {
-            ["boolean"] => {
-                Some(Typed { default: default.and_then(Value::as_bool).map(|truth| truth.to_string()), ..plain("Bool") })
-            }
+            ["boolean"] => Some(Typed {
+                default: default.and_then(Value::as_bool).map(|truth| truth.to_string()),
+                ..plain("Bool")
+            }),
             ["string"] => Some(self.text(schema, default)),
             ["integer"] => Some(number(schema, default, 0)),
             ["number"] => Some(number(schema, default, DECIMALS)),
@@ -187,7 +200,8 @@ impl<'r> Reading<'r> {
 
     fn variants(&mut self, choices: &[&Value], default: Option<&Value>) -> Option<Typed> {
         let texts = choices.iter().filter(|choice| !choice.is_null());
-        let texts: Vec<_> = texts.map(|choice| choice.as_str().filter(|text| !text.is_empty())).collect::<Option<_>>()?;
+        let texts: Vec<_> =
+            texts.map(|choice| choice.as_str().filter(|text| !text.is_empty())).collect::<Option<_>>()?;
         if !(1..=MOST_VARIANTS).contains(&texts.len()) {
             return None;
         }
@@ -196,7 +210,8 @@ impl<'r> Reading<'r> {
         for (_, text) in texts.iter().enumerate().filter(|(index, text)| !texts[..*index].contains(text)) {
             let variant = names.claim(&pascal(text, "value"));
             body += &format!("{}    {variant},\n", renamed(&variant, text, "    "));
-            chosen = chosen.or(default.filter(|default| default == text).map(|_| format!("{name}::{variant}")));
+            chosen =
+                chosen.or(default.filter(|default| default == text).map(|_| format!("{name}::{variant}")));
         }
         self.types.declarations.push(format!("enum {name} {{\n{body}}}\n"));
         Some(Typed { covers: &["enum", "const"], default: chosen, ..plain(name) })
@@ -215,13 +230,18 @@ impl<'r> Reading<'r> {
         }
         // A `Time` would reach the server in UTC, which is not what the agent sent.
         let formats = [("date", "Date"), ("email", "Email"), ("uuid", "Uuid"), ("uri", "Url")];
-        let format = formats.iter().find(|(format, _)| schema.get("format").is_some_and(|given| given == format));
+        let format =
+            formats.iter().find(|(format, _)| schema.get("format").is_some_and(|given| given == format));
         if let Some((_, written)) = format {
             return Typed { covers: &["format"], ..plain(*written) };
         }
         let fits = |text: &&str| (min..=max.unwrap_or(LONGEST_TEXT)).contains(&(text.chars().count() as u64));
         let default = default.and_then(Value::as_str).filter(fits).map(string);
-        Typed { covers: &["minLength", "maxLength"], default, ..plain(if is_bounded { &sized } else { "String" }) }
+        Typed {
+            covers: &["minLength", "maxLength"],
+            default,
+            ..plain(if is_bounded { &sized } else { "String" })
+        }
     }
 
     fn items(&mut self, schema: &'r JsonObject) -> Option<Typed> {
@@ -236,7 +256,11 @@ impl<'r> Reading<'r> {
         let bound = max.map_or("MOST_ITEMS".to_owned(), |max| max.to_string());
         let written = if is_nullable { format!("Option<{}>", item.written) } else { item.written };
         let covers = &["items", "minItems", "maxItems"];
-        Some(Typed { values: item.values * most, covers, ..plain(format!("List<{written}, {least}{bound}>")) })
+        Some(Typed {
+            values: item.values * most,
+            covers,
+            ..plain(format!("List<{written}, {least}{bound}>"))
+        })
     }
 
     fn record(&mut self, schema: &'r JsonObject) -> Option<Typed> {
@@ -274,7 +298,8 @@ fn number(schema: &JsonObject, default: Option<&Value>, decimals: u8) -> Typed {
     // The longer bound sets the number of decimals.
     let least = least.to_string();
     let (whole, fraction) = least.split_once('.').unwrap_or((&least, ""));
-    let least = if decimals == 0 { whole.to_owned() } else { format!("{whole}.{fraction:0<0$}", decimals.into()) };
+    let least =
+        if decimals == 0 { whole.to_owned() } else { format!("{whole}.{fraction:0<0$}", decimals.into()) };
     Typed { default, covers: &["minimum", "maximum"], ..plain(format!("{least}..={most}")) }
 }
 
@@ -282,8 +307,9 @@ fn number(schema: &JsonObject, default: Option<&Value>, decimals: u8) -> Typed {
 fn whole_text_pattern(pattern: &str) -> Option<&str> {
     let inner = pattern.strip_prefix('^')?.strip_suffix('$')?;
     // `^a|b$` is anchored on one side each. Negated classes are narrower in Unicode than in JavaScript.
-    let differs = ["|", r"\D", r"\W", r"\S", r"\b", r"\B", "&&", "--", "~~"].iter().any(|part| inner.contains(part))
-        || inner.contains("[^") && inner.contains('\\');
+    let differs =
+        ["|", r"\D", r"\W", r"\S", r"\b", r"\B", "&&", "--", "~~"].iter().any(|part| inner.contains(part))
+            || inner.contains("[^") && inner.contains('\\');
     (!differs && TextPattern::new(inner).is_ok()).then_some(inner)
 }
 

@@ -11,7 +11,8 @@ use vsm_core::Json;
 use super::access::has_role;
 use super::guard::only;
 use super::{Problem, Site};
-use crate::engine::{self, Caller, Dialogue, Reply, Report, Silence};
+use crate::driver::{Answer, Interview, Manner, Pending, Step, Turn};
+use crate::engine::{self, Caller, Dialogue, Report};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
@@ -45,15 +46,22 @@ pub(super) async fn fire(
         request_id,
         dialogue: &Dialogue::default(),
     };
-    let mut reply = site.engine.call(&request).await?;
+    // A program cannot agree to a `confirm`. The question is stored for a person.
+    let manner = Manner { pages: Some(site.url.clone()), ..Manner::default() };
+    let mut step = Step::new(&site.engine, request, manner);
     loop {
-        let mut dialogue = match reply {
-            Reply::Done(report) => return Ok(respond(report)),
-            Reply::Ask(question) => question.dialogue,
-        };
-        dialogue.withhold_consent(Some(Silence::Unreachable));
-        reply = site.engine.call(&engine::Request { dialogue: &dialogue, ..request }).await?;
+        match step.advance().await? {
+            Turn::Done(report) => return Ok(respond(report)),
+            Turn::Ask(_) => step.hear(Answer::Unreachable),
+        }
     }
+}
+
+/// What waits for the caller's roles. A provider's callback finds its instance here, by the `url`.
+pub(super) async fn pending(State(site): State<Arc<Site>>, request: Parts) -> Result<Response, Problem> {
+    let caller = admit(&site, &request).await?;
+    let all = site.engine.pending(&caller).await?;
+    Ok(axum::Json(Json::array(all.iter().map(Pending::to_json))).into_response())
 }
 
 async fn admit(site: &Site, request: &Parts) -> Result<Caller, Problem> {

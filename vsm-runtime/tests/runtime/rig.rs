@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use vsm_core::source::SourceFile;
 use vsm_core::{Machine, Sources};
+use vsm_dsl::recompile as compile;
 use vsm_runtime::engine::{
     Caller, Deployment, Dialogue, Engine, Error, Options, Reply, Request, Resolution, Summary,
 };
@@ -34,12 +35,6 @@ pub const TILL: &str = r#"
         reply receipt;
     }
     transition close: Open -> Closed;"#;
-
-pub fn compile(sources: &Sources) -> Result<Machine, String> {
-    let compilation = vsm_dsl::recompile(sources);
-    let errors: String = compilation.diagnostics.iter().map(|found| found.render(sources, false)).collect();
-    compilation.machine.ok_or(errors)
-}
 
 pub fn machine(text: &str) -> Arc<Machine> {
     let file = SourceFile { path: "test.vsm".to_owned(), text: text.to_owned() };
@@ -292,6 +287,18 @@ impl Store for Link {
 
     async fn keep(&self, record: Record) -> Result<bool, StoreError> {
         self.store()?.keep(record).await
+    }
+
+    async fn put(&self, record: Record) -> Result<(), StoreError> {
+        self.store()?.put(record).await
+    }
+
+    async fn forget(&self, name: &str) -> Result<bool, StoreError> {
+        self.store()?.forget(name).await
+    }
+
+    async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
+        self.store()?.records(prefix).await
     }
 
     async fn expire(&self, now: i64) -> Result<(), StoreError> {

@@ -35,3 +35,14 @@ pub fn variant_name<'j>(json: &'j Json, tag: &str) -> &'j str {
 pub fn object<const N: usize>(members: [(&str, Json); N]) -> Json {
     Json::object(members)
 }
+
+/// A query's error, whatever its type. A query changes nothing, so it cannot be in doubt.
+pub fn rejected(error: impl std::fmt::Display) -> crate::EffectError {
+    crate::EffectError::Rejected(error.to_string())
+}
+
+/// An effect's error, whatever its type. Only an `EffectError` can say that nothing happened.
+pub fn failed(error: impl std::fmt::Display + 'static) -> crate::EffectError {
+    let own = (&error as &dyn std::any::Any).downcast_ref().cloned();
+    own.unwrap_or_else(|| crate::EffectError::Unknown(error.to_string()))
+}

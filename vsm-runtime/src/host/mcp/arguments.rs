@@ -35,7 +35,10 @@ pub(super) fn respell(value: &mut Value, schema: Option<&JsonObject>, root: Opti
 
 /// The schema behind local references and "this or null", and whether null was allowed on the way.
 /// `None` if a reference leads nowhere.
-pub(crate) fn resolve<'s>(mut schema: &'s JsonObject, root: &'s JsonObject) -> Option<(&'s JsonObject, bool)> {
+pub(crate) fn resolve<'s>(
+    mut schema: &'s JsonObject,
+    root: &'s JsonObject,
+) -> Option<(&'s JsonObject, bool)> {
     let mut is_nullable = false;
     for _ in 0..MOST_HOPS {
         if let Some(reference) = schema.get("$ref") {

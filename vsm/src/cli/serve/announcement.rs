@@ -1,0 +1,96 @@
+//! What `vsm serve` says once it is ready, with the lines for a client's settings.
+
+use std::path::{self, Path};
+
+use vsm_core::Json;
+use vsm_core::time::format_time;
+use vsm_runtime::engine::Engine;
+use vsm_runtime::store::StoreAddress;
+
+use super::Arguments;
+use super::web::Web;
+use crate::cli::output;
+
+/// `instance` is the only one, if a gate has just one.
+pub fn announce(
+    arguments: &Arguments,
+    engine: &Engine,
+    (tools, instance): (usize, Option<&str>),
+    address: &StoreAddress,
+    web: Option<&Web>,
+) {
+    let names: Vec<_> = engine.machines().map(|machine| machine.name.as_str()).collect();
+    let (machines, site) = (names.join(", "), web.filter(|web| web.has_mcp).map(|web| &web.site));
+    if let Some(site) = site {
+        output::print_exactly(format_args!("{}\n", site.local_mcp_url()));
+    }
+    let url = site.map(|site| site.mcp_url());
+    if arguments.log.is_json() {
+        let inbox = web.map(|web| web.site.inbox_url());
+        return tracing::info!(machines, tools, instance, url, inbox, store = %address, "serving");
+    }
+    if let Some(web) = web {
+        web.invite(engine, matches!(address, StoreAddress::Memory));
+    }
+    let (place, settings) = match (&url, site) {
+        (Some(url), Some(site)) => {
+            let header =
+                if site.has_auth() { ",\n  \"headers\": {\"Authorization\": \"Bearer TOKEN\"}" } else { "" };
+            (
+                format!("at {url}"),
+                format!("\"type\": \"http\",\n  \"url\": {}{header}", Json::from(url.as_str())),
+            )
+        }
+        _ => {
+            let program =
+                std::env::current_exe().map_or_else(|_| "vsm".to_owned(), |program| absolute(&program));
+            let words: Vec<_> =
+                arguments.words().into_iter().map(|word| Json::from(word).to_string()).collect();
+            let settings =
+                format!("\"command\": {},\n  \"args\": [{}]", Json::from(program), words.join(", "));
+            ("on standard input and output".to_owned(), settings)
+        }
+    };
+    let name = Json::from(if let [only] = names[..] { only.to_lowercase() } else { "vsm".to_owned() });
+    let instances = instance.map_or_else(|| "instances".to_owned(), |id| format!("the instance {id}"));
+    output::eprint(format_args!(
+        "Serving {machines} {place}: {tools} tools, with {instances} in {address}\n\
+         For an MCP client's settings:\n\
+         {{\"mcpServers\": {{{name}: {{\n  {settings}\n}}}}}}\n"
+    ));
+}
+
+impl Arguments {
+    /// The same command, fit to be run from any folder.
+    fn words(&self) -> Vec<String> {
+        let store = self.store.store.as_ref().map(|address| match address {
+            StoreAddress::Sqlite(path) => format!("sqlite:{}", absolute(path)),
+            other => other.without_password(),
+        });
+        let config = self.config.as_deref().map(absolute);
+        let clock = self.clock.map(|time| format_time(time.into()));
+        let mut words = vec!["serve".to_owned()];
+        words.extend(self.paths.iter().map(|path| absolute(path)));
+        let answer_within = self.answer_within.map(|time| time.as_secs_f64().to_string());
+        let flags = [
+            ("--store", store),
+            ("--config", config),
+            ("--clock", clock),
+            ("--instance", self.instance.clone()),
+            ("--inbox", self.inbox.clone()),
+            ("--style", self.style.clone()),
+            ("--answer-within", answer_within),
+        ];
+        for (flag, value) in flags {
+            words.extend(value.into_iter().flat_map(|value| [flag.to_owned(), value]));
+        }
+        words.extend(self.gate.then(|| "--gate".to_owned()));
+        words.extend(self.allow_unproved.then(|| "--allow-unproved".to_owned()));
+        words.extend(self.no_elicitation.then(|| "--no-elicitation".to_owned()));
+        words
+    }
+}
+
+fn absolute(path: &Path) -> String {
+    path::absolute(path).as_deref().unwrap_or(path).display().to_string()
+}
