@@ -55,6 +55,20 @@ impl<'s> Step<'s> {
     pub fn asking_arguments(self) -> Self {
         Self { asks_arguments: true, ..self }
     }
+
+    /// For a caller who has no revision to name: what the person has said outlasts any steps taken since.
+    /// The guards still run again, and other terms need a new consent.
+    pub(crate) async fn catch_up(&mut self) -> Result<(), Error> {
+        if let (Some(revision), Some(id)) = (&mut self.progress.step.revision, self.request.instance) {
+            *revision = self.engine.load(id).await?.map_or(*revision, |instance| instance.revision);
+        }
+        Ok(())
+    }
+
+    /// The result that a person's answer elsewhere has left for this very call, once.
+    pub(crate) async fn take_answer(&self) -> Result<Option<Report>, Error> {
+        Slot::of(self.engine, &self.request).take_answer(self.engine, &self.request, |_| true).await
+    }
 }
 
 impl Interview for Step<'_> {

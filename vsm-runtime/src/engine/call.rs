@@ -183,7 +183,11 @@ impl Engine {
             return Err(Error::TimerUnbound { timer: request.call.to_owned(), cause: visible(cause) });
         }
         let report = match verdict {
-            Verdict::Ended(ending) => self.finish(slot, instance, request, ending, receipt).await?,
+            Verdict::Ended(ending) => {
+                let rejection = evaluation.rejection.into_inner();
+                let report = self.finish(slot, instance, request, ending, receipt).await?;
+                report.map(|report| report.rejected_with(rejection))
+            }
             Verdict::Perform(_) if self.stopping.is_cancelled() => {
                 let members =
                     refused(RefusalCode::Busy, "the server is stopping; call again once it is back");
@@ -252,6 +256,7 @@ impl Engine {
             is_fresh,
             now: self.now_for(of),
             unbound: OnceLock::new(),
+            rejection: OnceLock::new(),
         }
     }
 

@@ -10,17 +10,21 @@ use crate::store::StoreError;
 
 /// A call's result: its outcome, and the instance as it then stands.
 #[derive(Clone, Debug)]
-pub struct Report(Members);
+pub struct Report {
+    members: Members,
+    /// The host's own words, if it rejected the effect or query that the call is about. They are not stored.
+    pub(crate) rejection: Option<String>,
+}
 
 impl Report {
     /// Whether the step was taken.
     pub fn is_ok(&self) -> bool {
-        self.0.first().is_some_and(|(_, outcome)| outcome.as_str() == Some("ok"))
+        self.members.first().is_some_and(|(_, outcome)| outcome.as_str() == Some("ok"))
     }
 
     /// A member of the result, such as `state` or `reply`.
     pub fn get(&self, name: &str) -> Option<&Json> {
-        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+        self.members.iter().find(|(key, _)| key == name).map(|(_, value)| value)
     }
 
     /// A member that is text, such as `code` or `message`.
@@ -45,18 +49,26 @@ impl Report {
 
     #[doc(hidden)]
     pub fn from_json(json: Json) -> Self {
-        Self(if let Json::Object(members) = json { members } else { Vec::new() })
+        Self::of(if let Json::Object(members) = json { members } else { Vec::new() })
     }
 
     /// The whole result, as a tool would give it.
     pub fn into_json(self) -> Json {
-        Json::Object(self.0)
+        Json::Object(self.members)
+    }
+
+    fn of(members: Members) -> Self {
+        Self { members, rejection: None }
+    }
+
+    pub(super) fn rejected_with(self, rejection: Option<String>) -> Self {
+        Self { rejection, ..self }
     }
 
     /// `members` says how the call ended.
     pub(super) fn about(instance: &Instance, mut members: Members, shows_hidden: bool) -> Self {
         members.extend(instance.view(shows_hidden).members());
-        let report = Self(members);
+        let report = Self::of(members);
         let report = report.with("instance", &*instance.id).with("revision", Json::number(instance.revision));
         if !instance.version.is_superseded {
             return report;
@@ -72,9 +84,9 @@ impl Report {
             Some(machine) => {
                 let view = View { machine, configuration: None, shows_hidden: false, is_frozen: false };
                 members.extend(view.members());
-                Self(members)
+                Self::of(members)
             }
-            None => Self(members)
+            None => Self::of(members)
                 .with("state", Json::Null)
                 .with("data", Json::Object(Vec::new()))
                 .with("established", Json::Object(Vec::new()))
@@ -92,17 +104,17 @@ impl Report {
     }
 
     pub(crate) fn with(mut self, name: &str, value: impl Into<Json>) -> Self {
-        self.0.push((name.to_owned(), value.into()));
+        self.members.push((name.to_owned(), value.into()));
         self
     }
 
     pub(super) fn to_stored(&self) -> String {
-        Json::Object(self.0.clone()).to_string()
+        Json::Object(self.members.clone()).to_string()
     }
 
     pub(crate) fn from_stored(text: &str) -> Result<Self, StoreError> {
         match Json::parse(text) {
-            Ok(Json::Object(members)) => Ok(Self(members)),
+            Ok(Json::Object(members)) => Ok(Self::of(members)),
             _ => Err(StoreError::Damaged("the result kept for a `request_id` is unreadable".to_owned())),
         }
     }

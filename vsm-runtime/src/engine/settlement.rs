@@ -86,7 +86,8 @@ impl Engine {
             if self.persist(|| self.commit_again(&change)).await? {
                 let report = Report::about(&change.instance, members, errand.shows_hidden);
                 *slot = Some(change.instance);
-                return Ok(report);
+                let rejection = if let Answer::Rejected(words) = answer { Some(words.clone()) } else { None };
+                return Ok(report.rejected_with(rejection));
             }
         }
     }
