@@ -129,6 +129,7 @@ fn every_way_out_of_a_type_is_a_fault() {
         "price = n * 4;",
         "even = n;",
         "even += 1;",
+        "span = Span { lo: n, ..span };",
         "let o: Option<Even> = Some(n);",
         "let m: Map<Cabin, 0..=2> = [n; Cabin];",
         "let short: List<0..=9, 2> = xs;",
