@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any, get_origin
 
-from tools import TOOLS, Airline, Rejection
+from tools import TOOLS, Airline
 
 JSON_TYPES = {str: "string", int: "integer", float: "number", list: "array"}
 Message = dict[str, Any]
@@ -34,7 +34,7 @@ def call(airline: Airline, name: str, arguments: Message) -> str:
     """As in the benchmark, a failure is an ordinary answer that begins with "Error:"."""
     try:
         answer = getattr(airline, name)(**arguments)
-    except (Rejection, ArithmeticError, LookupError, SyntaxError, TypeError, ValueError) as error:
+    except Exception as error:
         return f"Error: {error}"
     return answer if isinstance(answer, str) else json.dumps(answer)
 

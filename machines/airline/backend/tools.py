@@ -6,6 +6,7 @@ Arguments, answers and error texts have the benchmark's shapes. Changes last as 
 import ast
 import itertools
 import json
+import math
 import operator
 from collections.abc import Callable, Iterator
 from datetime import date as Day
@@ -45,6 +46,8 @@ OPERATORS: dict[type[ast.AST], Callable[..., float]] = {
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Pow: math.pow,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
 }
