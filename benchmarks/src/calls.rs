@@ -4,15 +4,10 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ServerCapabilities, ServerConfig,
-};
-use rmcp::service::RequestContext;
-use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
 use crate::client::Client;
-use crate::{Context, table};
+use crate::{Context, echo, table};
 
 const COUNTER: &str = "machine Counter;
 var count: 0..=999 = 0;
@@ -31,7 +26,7 @@ pub fn run(context: &Context) -> Result<()> {
     std::fs::write(&machine, COUNTER)?;
     let mut vsm =
         Client::start(Command::new(&context.vsm).arg("serve").arg(machine).args(["--store", "memory"]))?;
-    let mut echo = Client::start(Command::new(std::env::current_exe()?).arg("echo"))?;
+    let mut bare = Client::start(&mut echo::command()?)?;
     let started = vsm.call("counter_start", &json!({}))?;
     let arguments = json!({"instance": started["structuredContent"]["instance"], "by_one": 1});
     let mut rounds = Vec::new();
@@ -39,7 +34,7 @@ pub fn run(context: &Context) -> Result<()> {
     for _ in 0..context.repeat * 5 {
         rounds.push((
             rate(&mut vsm, "counter_add", &arguments)?,
-            rate(&mut echo, "echo", &json!({"text": "hello"}))?,
+            rate(&mut bare, echo::QUERY, &json!({"text": "hello"}))?,
         ));
     }
     rounds.sort_by(|first, second| (first.0 / first.1).total_cmp(&(second.0 / second.1)));
@@ -65,29 +60,4 @@ fn rate(client: &mut Client, tool: &str, arguments: &Value) -> Result<f64> {
         calls += 1;
     }
     Ok(f64::from(calls) / began.elapsed().as_secs_f64())
-}
-
-/// The peer, on the same transport and kind of runtime as `vsm serve`, which are rmcp's fastest.
-pub fn serve_echo() -> Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        Echo.serve(rmcp::transport::io::stdio_pipes()).await?.waiting().await?;
-        Ok(())
-    })
-}
-
-struct Echo;
-
-impl ServerHandler for Echo {
-    fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-    }
-
-    async fn call_tool(
-        &self,
-        params: CallToolRequestParams,
-        _: RequestContext<RoleServer>,
-    ) -> Result<CallToolResponse, ErrorData> {
-        let text = params.arguments.as_ref().and_then(|arguments| arguments.get("text")?.as_str());
-        Ok(CallToolResult::success(vec![ContentBlock::text(text.unwrap_or_default())]).into())
-    }
 }

@@ -3,8 +3,10 @@
 mod calls;
 mod client;
 mod durability;
+mod echo;
 mod explorer;
 mod footprint;
+mod gate;
 mod machines;
 mod peers;
 mod process;
@@ -21,6 +23,8 @@ use anyhow::{Context as _, Result};
 use clap::{Parser, Subcommand};
 use tempfile::TempDir;
 
+const Z3_TIMEOUT: u64 = 30;
+
 #[derive(Parser)]
 struct Arguments {
     /// How many times each program is run. The median is reported.
@@ -32,17 +36,23 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Topic {
+    /// Every topic in turn. It needs what each of them does.
+    All,
     /// The prover and the explorer beside Spin, Stateright and z3.
     Verification {
         /// Stop z3 after this long.
-        #[arg(long, value_name = "SECONDS", default_value_t = 30)]
+        #[arg(long, value_name = "SECONDS", default_value_t = Z3_TIMEOUT)]
         z3_timeout: u64,
     },
     /// Durable steps on SQLite beside bare commits. `TMPDIR` picks the disk.
     Durability,
     /// Transitions over stdio beside a bare rmcp tool.
     Calls,
-    /// That tool.
+    /// The delay that the gate adds to a direct call. `TMPDIR` picks the disk.
+    Gate,
+    /// Generated code and the evaluator beside a hand-written `match` and XState.
+    Steps,
+    /// The bare rmcp server.
     #[command(hide = true)]
     Echo,
     /// The crates and the build time that `vsm` adds to a crate that depends on it.
@@ -66,12 +76,25 @@ pub struct Context {
 
 fn main() -> Result<()> {
     let Arguments { repeat, topic } = Arguments::parse();
+    run(topic, repeat)
+}
+
+fn run(topic: Topic, repeat: NonZero<usize>) -> Result<()> {
     match topic {
+        Topic::All => {
+            let verification = Topic::Verification { z3_timeout: Z3_TIMEOUT };
+            let topics =
+                [verification, Topic::Steps, Topic::Durability, Topic::Calls, Topic::Gate, Topic::Footprint];
+            topics.into_iter().try_for_each(|topic| run(topic, repeat).map(|()| println!()))
+        }
         Topic::Verification { z3_timeout } => verification(&Context::new(repeat)?, z3_timeout),
         Topic::Durability => durability::run(repeat.get()),
         Topic::Calls => calls::run(&Context::new(repeat)?),
         Topic::Footprint => footprint::run(root()?),
-        Topic::Echo => calls::serve_echo(),
+        Topic::Gate => gate::run(&Context::new(repeat)?),
+        // A program of its own, since it counts allocations and would slow every other measurement.
+        Topic::Steps => cargo(&["run", "--release", "-p", "steps"]),
+        Topic::Echo => echo::serve(),
         #[cfg(feature = "stateright")]
         Topic::Stateright { threads } => stateright_model::check(threads),
     }
@@ -92,6 +115,13 @@ fn root() -> Result<&'static Path> {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("no workspace")
 }
 
+fn cargo(arguments: &[&str]) -> Result<()> {
+    let cargo = std::env::var_os("CARGO").unwrap_or("cargo".into());
+    let status = Command::new(cargo).args(arguments).current_dir(root()?).status()?;
+    anyhow::ensure!(status.success(), "`cargo {}` failed", arguments.join(" "));
+    Ok(())
+}
+
 impl Context {
     fn new(repeat: NonZero<usize>) -> Result<Self> {
         anyhow::ensure!(
@@ -99,10 +129,7 @@ impl Context {
             "the peers in this binary must be optimised: pass `--release`"
         );
         let root = root()?.to_owned();
-        let cargo = std::env::var_os("CARGO").unwrap_or("cargo".into());
-        let build =
-            Command::new(cargo).args(["build", "--release", "-p", "vsm"]).current_dir(&root).status()?;
-        anyhow::ensure!(build.success(), "`vsm` did not build");
+        cargo(&["build", "--release", "-p", "vsm"])?;
         let vsm = std::env::current_exe()?.with_file_name(format!("vsm{}", std::env::consts::EXE_SUFFIX));
         let threads = std::thread::available_parallelism()?.get();
         Ok(Self { root, vsm, scratch: tempfile::tempdir()?, repeat: repeat.get(), threads })

@@ -2,10 +2,11 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { answering, connect } from "./support/agent.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import { answering, connect, type Person } from "./support/agent.ts";
 import { bare, ERAS, gate } from "./support/bare.ts";
 import { AUTH, mock, serve, TOKENS } from "./support/server.ts";
-import { Workspace } from "./support/workspace.ts";
+import { eventually, Workspace } from "./support/workspace.ts";
 
 const TILL = `machine Till;
 role manager;
@@ -24,8 +25,8 @@ transition tick: Open after 1000d;
 transition wave: Open;
 `;
 
-async function till(workspace: Workspace, text = TILL) {
-  const host = await mock(workspace, { ring: () => "R-1" });
+async function till(workspace: Workspace, text = TILL, ring: () => unknown = () => "R-1") {
+  const host = await mock(workspace, { ring });
   workspace.write("vsm.toml", host.bindings);
   return { machine: workspace.write("till.vsm", text), host };
 }
@@ -59,10 +60,77 @@ for (const era of ERAS) {
     assert.match(await agent.say("pay", { sum: 2.5 }), /^refused: the person said no/);
     assert.equal(host.calls.length, 0);
     // With no revision, the same call again is a new call.
-    assert.deepEqual([await agent.say("pay", { sum: 2.5 }), await agent.say("pay", { sum: 2.5 })], ["R-1", "R-1"]);
+    assert.deepEqual(
+      [await agent.say("pay", { sum: 2.5 }), await agent.say("pay", { sum: 2.5 })],
+      ["R-1", "R-1"],
+    );
+    assert.equal(host.calls.length, 2);
+  });
+
+  test(`${era}: other calls go on while the person is asked, and a yes holds while its terms do`, async (t) => {
+    const workspace = new Workspace(t);
+    const guarded = TILL.replace(
+      'confirm "Pay {sum}?";',
+      'require count < 3; confirm "Pay {sum} for {count}?";',
+    );
+    const { machine, host } = await till(workspace, guarded);
+    const [asked, meanwhile]: string[][] = [[], ["total", "add", "total", "add"]];
+    const person: Person = async ({ message }) => {
+      asked.push(message);
+      await agent.call(meanwhile.shift() ?? assert.fail(message));
+      return { action: "accept", content: { confirm: true } };
+    };
+    const agent = await gate(workspace, [machine], { era, person });
+    assert.deepEqual(
+      [await agent.say("pay", { sum: 1 }), await agent.say("pay", { sum: 2 })],
+      ["R-1", "R-1"],
+    );
+    await agent.call("add");
+    assert.match(await agent.say("pay", { sum: 3 }), /^refused: .*count < 3/);
+    assert.deepEqual(asked, ["Pay 1.00 for 0?", "Pay 2.00 for 0?", "Pay 2.00 for 1?", "Pay 3.00 for 2?"]);
     assert.equal(host.calls.length, 2);
   });
 }
+
+const METERED = TILL.replace('confirm "Pay {sum}?";', 'require count < 3 else "It is full."; count += 1;');
+
+test("calls sent at once take turns, also across replicas, and keep to the limit", async (t) => {
+  const workspace = new Workspace(t);
+  const { machine, host } = await till(workspace, METERED, () => sleep(100, "R-1"));
+  const replica = async () => {
+    const { url } = await serve(workspace, host.bindings + AUTH, machine, "--gate");
+    return bare(workspace, { url, token: TOKENS.annsAgent }, { era: "modern" });
+  };
+  const agents = [await replica(), await replica()];
+  const said = await Promise.all([0, 1, 0, 1, 0, 1].map((index) => agents[index].say("pay", { sum: 1 })));
+  assert.deepEqual(said.sort(), [...Array(3).fill("R-1"), ...Array(3).fill("refused: It is full.")]);
+  assert.equal(host.calls.length, 3);
+});
+
+test("a call that is cancelled while it waits is never made", async (t) => {
+  const workspace = new Workspace(t);
+  const receipt = Promise.withResolvers();
+  const { machine, host } = await till(workspace, METERED, () => receipt.promise);
+  const agent = await gate(workspace, [machine]);
+  const first = agent.say("pay", { sum: 1 });
+  await eventually(() => host.calls.length);
+  await assert.rejects(agent.call("pay", { sum: 2 }, AbortSignal.timeout(200)));
+  // The answer shows that the server has read the cancellation.
+  await assert.rejects(agent.call("missing"), /no tool/);
+  receipt.resolve("R-1");
+  assert.deepEqual([await first, await agent.say("total")], ["R-1", '{"count":1}']);
+});
+
+test("a person's step asks them, the clock can be fixed, and the earlier client is served too", async (t) => {
+  const workspace = new Workspace(t);
+  const text = "machine Desk; state A; start -> A; transition sign(name: Text): A by user { reply now(); }";
+  const flags = [workspace.write("desk.vsm", text), "--clock", "2026-01-31T09:00:00Z"];
+  const agent = await gate(workspace, flags, { person: answering({ name: "Ann" }) });
+  assert.deepEqual(agent.tools[0].inputSchema.properties, {});
+  assert.match(await agent.say("sign", { name: "Eve" }), /^refused: .*the person is asked/);
+  assert.equal(await agent.say("sign"), "2026-01-31T09:00:00Z");
+  assert.deepEqual((await connect(workspace, "v1", { args: [...flags, "--gate"] })).tools, ["sign"]);
+});
 
 test("a client that cannot ask is told how the person can answer", async (t) => {
   const workspace = new Workspace(t);
@@ -71,7 +139,9 @@ test("a client that cannot ask is told how the person can answer", async (t) => 
   const [, question] = /^refused: [\s\S]*`vsm answer (\S+)`/.exec(await agent.say("pay", { sum: 1 })) ?? [];
   assert.equal(host.calls.length, 0);
   await workspace.output("answer", question, "--yes", "--store", workspace.store);
+  await agent.call("add");
   assert.equal(await agent.say("pay", { sum: 1 }), "R-1");
+  assert.match(await agent.say("pay", { sum: 1 }), /^refused: a person must answer/);
   assert.equal(host.calls.length, 1);
 });
 
@@ -99,6 +169,37 @@ test("over HTTP each caller has one instance, across connections and restarts", 
   assert.equal(await add(first.url, TOKENS.bobsAgent, "modern"), "1");
   await first.stop();
   assert.equal(await add((await start()).url, TOKENS.annsAgent, "modern"), "3");
+});
+
+test("an instance is not served under rules that have since been edited, until it is migrated", async (t) => {
+  const workspace = new Workspace(t);
+  const { machine, host } = await till(workspace);
+  const start = async () => {
+    const { url } = await serve(workspace, host.bindings + AUTH, machine, "--gate");
+    return bare(workspace, { url, token: TOKENS.annsAgent });
+  };
+  assert.equal(await (await start()).say("add"), "1");
+  workspace.write("till.vsm", TILL.replace("count < 3", "count < 1"));
+  const agent = await start();
+  assert.match(await agent.say("add"), /^refused: .*another version[\s\S]*vsm migrate/);
+  await workspace.output("migrate", machine, "--store", workspace.store);
+  assert.equal(await agent.say("add"), "refused: It is full.");
+});
+
+test("a named instance stays its owner's", async (t) => {
+  const workspace = new Workspace(t);
+  const { machine, host } = await till(workspace);
+  const ordinary = await serve(workspace, host.bindings + AUTH, machine);
+  const ann = await connect(workspace, "modern", { url: ordinary.url, token: TOKENS.annsAgent });
+  const flags = [machine, "--gate", "--instance", (await ann.call("till_start", { first: 1 })).instance];
+  const { url } = await serve(workspace, host.bindings + AUTH, ...flags);
+  const add = async (token: string) => (await bare(workspace, { url, token })).say("add");
+  assert.equal(await add(TOKENS.bobsAgent), "refused: this caller has no instance here");
+  assert.equal(await add(TOKENS.annsAgent), "2");
+  assert.match(
+    (await workspace.run("serve", ...flags, "--store", workspace.store)).stderr,
+    /belongs to `ann`/,
+  );
 });
 
 test("what cannot be a gate is refused before anything is served", async (t) => {

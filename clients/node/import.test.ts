@@ -1,29 +1,36 @@
-// `vsm import` on the official servers, whose answers must be the same through the gate, and the filesystem example.
+// `vsm import` on the official servers and an awkward one, which must look and answer the same through the gate.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
-import { answering } from "./support/agent.ts";
 import { bare, gate } from "./support/bare.ts";
+import { official } from "./support/official.ts";
 import { AUTH, serve, TOKENS } from "./support/server.ts";
 import { ROOT, Workspace } from "./support/workspace.ts";
-
-const official = (name: string) => [
-  process.execPath,
-  join(ROOT, `clients/node_modules/@modelcontextprotocol/server-${name}/dist/index.js`),
-];
 
 /** Imports the server, and connects both through the gate and directly. */
 async function imported(workspace: Workspace, command: string[], ...flags: string[]) {
   await workspace.output("import", "--out", "gate", ...flags, "--", ...command);
   await workspace.output("check", "gate", "--deny-warnings");
+  await workspace.output("fmt", "--check", "gate");
   const [gated, direct] = await Promise.all([gate(workspace, ["gate"]), bare(workspace, command)]);
   const shapes = (tools: typeof direct.tools) =>
     tools.map(({ name, description, inputSchema, annotations }) => ({
       name,
       description: description?.trim(),
-      parameters: Object.keys(inputSchema.properties ?? {}),
+      parameters: Object.entries(inputSchema.properties ?? {}).map(([name, schema]) => {
+        const {
+          type,
+          description,
+          enum: choices,
+          default: usual,
+          format,
+        } = schema as Record<string, unknown>;
+        return { name, type, description, choices, usual, format };
+      }),
       required: inputSchema.required ?? [],
       isReadOnly: annotations?.readOnlyHint === true,
     }));
@@ -31,15 +38,18 @@ async function imported(workspace: Workspace, command: string[], ...flags: strin
   const agree = async (tool: string, args = {}) => {
     const [through, straight] = [await gated.call(tool, args), await direct.call(tool, args)];
     assert.ok(!through.isError, JSON.stringify(through));
-    assert.deepEqual([through.content, through.structuredContent], [straight.content, straight.structuredContent]);
+    assert.deepEqual(
+      [through.content, through.structuredContent],
+      [straight.content, straight.structuredContent],
+    );
   };
-  return { gated, agree };
+  return { gated, direct, agree };
 }
 
 test("filesystem", async (t) => {
   const workspace = new Workspace(t);
   const path = workspace.write("files/a.txt", "one\ntwo\n");
-  const { gated, agree } = await imported(workspace, [...official("filesystem"), "files"]);
+  const { gated, direct, agree } = await imported(workspace, [...official("filesystem"), "files"]);
   const content = `{"é": 1.50}\r\n${"long ".repeat(50_000)}`;
   await agree("read_text_file", { path, head: 1 });
   await agree("edit_file", { path, edits: [{ oldText: "one", newText: "1" }], dryRun: true });
@@ -48,6 +58,8 @@ test("filesystem", async (t) => {
   await agree("list_directory_with_sizes", { path: ".", sortBy: "size" });
   await agree("directory_tree", { path: "." });
   assert.match(await gated.say("move_file", { source: "missing", destination: "b" }), /^refused: .*ENOENT/);
+  const missing = { path: "missing.txt" };
+  assert.deepEqual(await gated.say("read_text_file", missing), await direct.say("read_text_file", missing));
   await gated.call("move_file", { source: path, destination: "b.txt" });
   assert.equal(readFileSync(join(workspace.folder, "files/b.txt"), "utf8"), content);
 });
@@ -56,10 +68,15 @@ test("memory", async (t) => {
   const workspace = new Workspace(t);
   workspace.environment.MEMORY_FILE_PATH = join(workspace.folder, "direct.jsonl");
   const own = `MEMORY_FILE_PATH=${join(workspace.folder, "gated.jsonl")}`;
-  const { agree } = await imported(workspace, official("memory"), "--env", own);
+  const { gated, direct, agree } = await imported(workspace, official("memory"), "--env", own);
   const entities = ["a", "b"].map((name) => ({ name, entityType: "letter", observations: ["small"] }));
   await agree("create_entities", { entities });
   await agree("create_relations", { relations: [{ from: "a", to: "b", relationType: "precedes" }] });
+  const notes = ["one", "two", "three", "four", "five"];
+  const note = (text: string) => ({ observations: [{ entityName: "a", contents: [text] }] });
+  // Sent at once, they take turns in the gate, and so in order.
+  await Promise.all(notes.map((text) => gated.call("add_observations", note(text))));
+  for (const text of notes) await direct.call("add_observations", note(text));
   await agree("delete_entities", { entityNames: ["b"] });
   await agree("search_nodes", { query: "small" });
   await agree("read_graph");
@@ -69,6 +86,7 @@ test("everything", async (t) => {
   const { gated, agree } = await imported(new Workspace(t), official("everything"));
   await agree("echo", { message: "42" });
   await agree("get-sum", { a: 2, b: 0.125 });
+  await agree("get-sum", { a: Math.PI, b: 0.1 + 0.2 });
   await agree("get-tiny-image");
   await agree("get-resource-links");
   await agree("get-annotated-message", { messageType: "error", includeImage: true });
@@ -76,10 +94,95 @@ test("everything", async (t) => {
   assert.match(await gated.say("get-resource-links", { count: 11 }), /^refused: args.count: expected/);
 });
 
+const AWKWARD = [process.execPath, join(ROOT, "clients/node/peers/awkward.ts")];
+
+async function awkward(workspace: Workspace) {
+  const { status, stderr } = await workspace.run("import", "--out", "gate", "--", ...AWKWARD);
+  assert.equal(status, 0, stderr);
+  await workspace.output("check", "gate", "--deny-warnings");
+  await workspace.output("fmt", "--check", "gate");
+  return { stderr, gated: await gate(workspace, ["gate"]), direct: await bare(workspace, AWKWARD) };
+}
+
+test("awkward names and texts stay what they were", async (t) => {
+  const { gated, direct, stderr } = await awkward(new Workspace(t));
+  const said = (tools: typeof direct.tools) => tools.map(({ name, description }) => [name, description]);
+  assert.equal(direct.tools.length, 10);
+  assert.deepEqual(said(gated.tools), said(direct.tools));
+  assert.match(stderr, /empty name was left out of: files.読む/);
+  for (const [index, { name, inputSchema }] of direct.tools.slice(0, 6).entries()) {
+    const properties = Object.entries(inputSchema.properties ?? {}).filter(([name]) => name);
+    const names = properties.map(([name]) => name);
+    assert.deepEqual(Object.keys(gated.tools[index].inputSchema.properties ?? {}), names);
+    const sample = (schema: unknown) => ((schema as { type: string }).type === "string" ? "é" : 7);
+    const args = Object.fromEntries(properties.map(([name, schema]) => [name, sample(schema)]));
+    const { params } = JSON.parse(await gated.say(name, args));
+    assert.deepEqual([params.name, params.arguments], [name, args]);
+  }
+});
+
+test("references, unions, nulls and defaults reach the server as it would have taken them", async (t) => {
+  const { gated, stderr } = await awkward(new Workspace(t));
+  const sent = async (tool: string, args: object) => JSON.parse(await gated.say(tool, args)).params.arguments;
+  const order = {
+    lines: [{ sku: "a", count: 2 }, { sku: "b" }],
+    speed: "Next-Day",
+    note: "soon",
+    owner: "ann",
+    must: 1,
+    either: { sku: "c" },
+    tree: { left: { left: {} } },
+    labels: { gone: null, share: 0.1 + 0.2 },
+    since: "2026-01-31T09:00:00+02:00",
+  };
+  assert.deepEqual(await sent("order", order), order);
+  assert.deepEqual(await sent("order", { must: null, owner: null }), { must: null, speed: "slow" });
+  assert.match(stderr, /`null` reaches the server as if they had been left out: order.owner\n/);
+  assert.match(stderr, /which are `Json`: order.either, order.tree.left, order.labels, shape.kind\n/);
+  assert.match(await gated.say("order", { ...order, lines: [{ sku: "a", count: 0 }] }), /^refused: .*count/);
+  for (const shape of [
+    { kind: "circle", radius: 1.5 },
+    { kind: "square", side: 2 },
+  ]) {
+    assert.deepEqual(await sent("shape", shape), shape);
+  }
+  // Too large for a double, so only as text can the test send and see it.
+  assert.match(await gated.say("order", { must: "9007199254740993" }), /"must":9007199254740993[,}]/);
+
+  const schema = gated.tools.find((tool) => tool.name === "order")?.inputSchema;
+  assert.doesNotMatch(JSON.stringify(schema), /\$ref|JSON Schema/);
+  assert.partialDeepStrictEqual(schema?.properties, {
+    owner: { type: ["string", "null"] },
+    either: { description: "One or other.", anyOf: [{ type: "integer" }, { required: ["sku"] }] },
+    labels: { type: "object" },
+    since: { type: "string", format: "date-time" },
+  });
+});
+
+test("every kind of result and error comes through, and only a crash leaves a doubt", async (t) => {
+  const workspace = new Workspace(t);
+  const { gated, direct } = await awkward(workspace);
+  for (const tool of ["look", "do"]) {
+    for (const act of ["blocks", "nothing", "refuse"]) {
+      const [through, straight] = [await gated.call(tool, { act }), await direct.call(tool, { act })];
+      assert.deepEqual({ isError: false, ...through }, { isError: false, ...straight });
+    }
+    assert.equal(await gated.say(tool, { act: "invalid" }), "refused: Invalid arguments");
+  }
+  assert.match(await gated.say("look", { act: "crash" }), /^refused: .*lost touch/);
+  assert.match(await gated.say("do", { act: "crash" }), /^refused: .*`do` is in doubt/);
+  assert.match(await gated.say("look"), /^refused: .*in doubt.*vsm resolve/);
+  const store = ["--store", workspace.store];
+  const [instance] = /i_\w+/.exec(await workspace.output("instances", "--in-doubt", ...store)) ?? [""];
+  await workspace.output("resolve", instance, "--ok", '{"content": []}', ...store);
+  assert.match(await gated.say("do"), /tools\/call/);
+});
+
 test("a URL with a secret header, which stays out of the files", async (t) => {
   const workspace = new Workspace(t);
   const echo = "machine Echo; state A; start -> A; transition say(word: Text): A { reply word; }";
   const { url } = await serve(workspace, AUTH, workspace.write("echo.vsm", echo), "--gate");
+  assert.match((await workspace.run("import", url, "--out", "gate")).stderr, /401|[Aa]uth/);
   workspace.environment.TOKEN = TOKENS.annsAgent;
   const header = ["Authorization: Bearer $", "{TOKEN}"].join("");
   await workspace.output("import", url, "--header", header, "--out", "gate", "--name", "Relay");
@@ -87,7 +190,16 @@ test("a URL with a secret header, which stays out of the files", async (t) => {
   assert.equal(await (await gate(workspace, ["gate/relay.vsm"])).say("say", { word: "hello" }), "hello");
 });
 
-test("a failed import writes nothing, and no import overwrites a file unasked", async (t) => {
+/** The address of a server of this test's that has stopped. */
+async function closedUrl(): Promise<string> {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), "close");
+  return `http://127.0.0.1:${port}/mcp`;
+}
+
+test("a failed import writes nothing, and no import overwrites a file", async (t) => {
   const workspace = new Workspace(t);
   const fails = async (message: RegExp, ...args: string[]) => {
     const { status, stderr } = await workspace.run("import", ...args);
@@ -97,35 +209,12 @@ test("a failed import writes nothing, and no import overwrites a file unasked", 
   await fails(/no program `no-such-server`/, "--out", "gate", "--", "no-such-server");
   await fails(/stopped before it was ready|cannot be reached/, "--out", "gate", "--", "true");
   await fails(/did not list its tools in 1 s/, "--out", "gate", "--timeout", "1", "--", "sleep", "600");
+  await fails(/cannot be reached/, "--out", "gate", await closedUrl());
   assert.ok(!existsSync(join(workspace.folder, "gate")));
+  const { status, stderr } = await workspace.run("import", "node");
+  assert.deepEqual([status, /a command goes after `--`/.test(stderr)], [2, true]);
   const config = workspace.write("vsm.toml", "# mine");
   await fails(/vsm.toml` exists already/, "--", ...official("memory"));
   assert.equal(readFileSync(config, "utf8"), "# mine");
   assert.ok(!existsSync(join(workspace.folder, "memory.vsm")));
-});
-
-test("the example has a file read before it is overwritten, and a move confirmed", async (t) => {
-  const workspace = new Workspace(t);
-  const example = join(ROOT, "machines/filesystem");
-  const installed = JSON.stringify(official("filesystem")).slice(1, -1);
-  const bindings = readFileSync(join(example, "vsm.toml"), "utf8").replace(/"npx".*filesystem"/, installed);
-  const [path, other] = [workspace.write("files/a.txt", "one\ntwo"), workspace.write("files/b.txt", "b")];
-  const person = answering({ confirm: false }, { confirm: true });
-  const agent = await gate(workspace, [example, "--config", workspace.write("vsm.toml", bindings)], { person });
-  const write = (path: string) => agent.say("write_file", { path, content: "new" });
-
-  assert.match(await write(path), /^refused: .* exists/);
-  assert.equal(await agent.say("read_text_file", { path, head: 1 }), "one");
-  assert.match(await write(path), /^refused: .* exists/);
-  assert.match(await agent.say("edit_file", { path, edits: [] }), /^refused: Read all/);
-  assert.equal(await agent.say("read_text_file", { path }), "one\ntwo");
-  assert.match(await write(path), /^Successfully/);
-  assert.match(await write("fresh.txt"), /^Successfully/);
-
-  const move = (destination: string) => agent.say("move_file", { source: path, destination });
-  assert.match(await move(other), /^refused: .* exists/);
-  assert.match(await move("c.txt"), /^refused: the person said no/);
-  assert.match(await move("c.txt"), /^Successfully/);
-  const contents = ["b.txt", "c.txt"].map((name) => readFileSync(join(workspace.folder, "files", name), "utf8"));
-  assert.deepEqual(contents, ["b", "new"]);
 });

@@ -1,6 +1,11 @@
 // A client that takes results as they come, for a gate and for the server behind it.
 
-import { type CallToolResult, Client, StreamableHTTPClientTransport, type Tool } from "@modelcontextprotocol/client";
+import {
+  type CallToolResult,
+  Client,
+  StreamableHTTPClientTransport,
+  type Tool,
+} from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import type { Person } from "./agent.ts";
 import { PATIENCE, VSM, type Workspace } from "./workspace.ts";
@@ -15,10 +20,9 @@ export interface Manner {
 
 export interface Bare {
   tools: Tool[];
-  call(tool: string, args?: object): Promise<CallToolResult>;
+  call(tool: string, args?: object, signal?: AbortSignal): Promise<CallToolResult>;
   /** The text of the result, after "refused: " if it is an error. */
   say(tool: string, args?: object): Promise<string>;
-  close(): Promise<void>;
 }
 
 export function gate(workspace: Workspace, args: string[], manner: Manner = {}): Promise<Bare> {
@@ -52,8 +56,8 @@ export async function bare(
       });
   await client.connect(transport, { timeout: PATIENCE });
   workspace.after(() => client.close());
-  const call: Bare["call"] = (name, args = {}) =>
-    client.callTool({ name, arguments: { ...args } }, { timeout: PATIENCE });
+  const call: Bare["call"] = (name, args = {}, signal = undefined) =>
+    client.callTool({ name, arguments: { ...args } }, { timeout: PATIENCE, signal });
   return {
     tools: (await client.listTools()).tools,
     call,
@@ -62,6 +66,5 @@ export async function bare(
       const text = content.map((block) => (block.type === "text" ? block.text : "")).join("");
       return isError ? `refused: ${text}` : text;
     },
-    close: () => client.close(),
   };
 }

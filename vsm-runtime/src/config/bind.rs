@@ -39,11 +39,7 @@ impl Config {
     /// The server of the stanza `[mcp.NAME]`.
     pub(crate) fn server(&self, name: &str) -> Result<Arc<Server>, ConfigError> {
         let server = Connector::new(self).server(&Text::new(name, 0..0));
-        server.map_err(|mistake| {
-            let mistakes = Mistakes::default();
-            mistakes.add(mistake);
-            mistakes.into_result(&self.source).err().unwrap_or(ConfigError::Mistakes(String::new()))
-        })
+        server.map_err(|mistake| ConfigError::Mistakes(mistake.render(&self.source)))
     }
 
     fn bind_noting(&self, machines: &[&Machine], mistakes: &Mistakes) -> Bindings {

@@ -57,9 +57,16 @@ impl<'c> Connector<'c> {
             Kind::Sql { statements, database, must_change_rows } => {
                 self.sql(statements, database, *must_change_rows, declared, limits)?
             }
-            Kind::Mcp { server, tool } => {
+            Kind::Mcp { server, tool, rejected } => {
                 let tool = tool.as_ref().map_or_else(|| Ok(declared.name.to_owned()), Text::expand)?;
-                Box::new(McpHost { server: self.server(server)?, tool, limits })
+                let parameters = declared.parameters.iter().copied().cloned().collect();
+                Box::new(McpHost {
+                    server: self.server(server)?,
+                    tool,
+                    parameters,
+                    rejected: rejected.clone(),
+                    limits,
+                })
             }
             Kind::File { path, keys } => self.file(path, keys.as_deref(), declared, limits)?,
         };

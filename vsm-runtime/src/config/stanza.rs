@@ -35,7 +35,7 @@ pub(super) enum Kind {
     Command(CommandLine, Statuses),
     Http { address: Address, method: Option<Text>, statuses: Statuses },
     Sql { statements: Vec<Text>, database: Text, must_change_rows: bool },
-    Mcp { server: Text, tool: Option<Text> },
+    Mcp { server: Text, tool: Option<Text>, rejected: Vec<i32> },
     File { path: Text, keys: Option<Vec<Text>> },
 }
 
@@ -84,7 +84,13 @@ impl HostStanza {
             "sql" => read_sql(&mut table),
             "mcp" => {
                 let tool = table.get("tool", text);
-                table.get("mcp", text).map(|server| Kind::Mcp { server, tool })
+                let rejected =
+                    table.get("rejected", |codes| list(codes, |code| integer(code, i32::MIN..=i32::MAX)));
+                table.get("mcp", text).map(|server| Kind::Mcp {
+                    server,
+                    tool,
+                    rejected: rejected.unwrap_or_default(),
+                })
             }
             _ => {
                 let keys = table.get("keys", |keys| list(keys, text));

@@ -119,9 +119,13 @@ pub(super) fn flag(value: &Value) -> Result<bool, Mistake> {
     value.get_ref().as_bool().ok_or_else(|| expected("`true` or `false`", value))
 }
 
-pub(super) fn integer(value: &Value, allowed: std::ops::RangeInclusive<u32>) -> Result<u32, Mistake> {
+pub(super) fn integer<T>(value: &Value, allowed: std::ops::RangeInclusive<T>) -> Result<T, Mistake>
+where
+    T: TryFrom<i64> + PartialOrd + std::fmt::Display,
+{
     let written = value.get_ref().as_integer().ok_or_else(|| expected("an integer", value))?;
-    let number = u32::from_str_radix(written.as_str(), written.radix()).ok();
+    let number =
+        i64::from_str_radix(written.as_str(), written.radix()).ok().and_then(|number| number.try_into().ok());
     number.filter(|number| allowed.contains(number)).ok_or_else(|| {
         Mistake::at(value.span(), format!("expected a number from {} to {}", allowed.start(), allowed.end()))
     })

@@ -4,10 +4,11 @@
 //! learns of an instance: the gate starts it, and knows whose it is.
 
 mod instances;
+pub(crate) mod keywords;
 mod queue;
 mod result;
 pub(crate) mod spelling;
-pub(crate) mod tools;
+mod tools;
 
 use std::sync::Arc;
 

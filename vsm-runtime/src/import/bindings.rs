@@ -1,39 +1,38 @@
 //! The `vsm.toml` of an imported server.
 
-use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::Path;
 
 use super::source::Call;
 
 pub(super) const FILE_NAME: &str = "vsm.toml";
 pub(super) const SERVER: &str = "server";
 
+const HEAD: &str = "\
+# An effect that outlasts its `timeout`, or fails with a JSON-RPC error that is not in `rejected`, is in doubt.
+# The gate then takes no calls until `vsm resolve` settles it.
+";
+/// An agent that is used to the server expects no tighter limits. The codes are "no such method" and "invalid params".
+const OPTIONS: &str = "timeout = \"5m\"\nmax_answer_bytes = 16_000_000\nrejected = [-32601, -32602]\n";
+
 /// The server to import. `${NAME}` in any text reads the environment, now and when it is served.
+#[non_exhaustive]
 pub enum Target {
-    /// Without a `folder`, it runs in that of `vsm.toml`.
-    Command {
-        words: Vec<String>,
-        environment: Vec<(String, String)>,
-        folder: Option<PathBuf>,
-    },
-    Url {
-        url: String,
-        headers: Vec<(String, String)>,
-    },
+    Command { words: Vec<String>, environment: Vec<(String, String)> },
+    Url { url: String, headers: Vec<(String, String)> },
 }
 
 impl Target {
-    pub(super) fn stanza(&self) -> String {
+    /// Without a `folder`, a command runs in that of `vsm.toml`.
+    pub(super) fn stanza(&self, folder: Option<&Path>) -> String {
         let table = |key: &str, entries: &[(String, String)]| {
             let entries: Vec<_> =
                 entries.iter().map(|(name, value)| format!("{} = {}", quoted(name), quoted(value))).collect();
             if entries.is_empty() { String::new() } else { format!("{key} = {{ {} }}\n", entries.join(", ")) }
         };
         match self {
-            Self::Command { words, environment, folder } => {
+            Self::Command { words, environment } => {
                 let words: Vec<_> = words.iter().map(|word| quoted(word)).collect();
-                let folder =
-                    folder.as_ref().map(|path| format!("cwd = {}\n", verbatim(&path.to_string_lossy())));
+                let folder = folder.map(|path| format!("cwd = {}\n", verbatim(&path.to_string_lossy())));
                 let (environment, folder) = (table("env", environment), folder.unwrap_or_default());
                 format!("[mcp.{SERVER}]\ncommand = [{}]\n{environment}{folder}", words.join(", "))
             }
@@ -44,14 +43,14 @@ impl Target {
     }
 }
 
-pub(super) fn file(target: &Target, calls: &[Call]) -> String {
-    let mut text = format!("{}\n[host.\"*\"]\nmcp = \"{SERVER}\"\n", target.stanza());
+pub(super) fn file(server: &str, calls: &[Call]) -> String {
+    let mut text = format!("{server}\n{HEAD}[host.\"*\"]\nmcp = \"{SERVER}\"\n{OPTIONS}");
     for call in calls {
-        let typed = call.output.iter().map(|output| &output.query);
-        for name in typed.chain(Some(&call.name).filter(|name| **name != call.tool.name)) {
-            let _ =
-                write!(text, "\n[host.{name}]\nmcp = \"{SERVER}\"\ntool = {}\n", verbatim(&call.tool.name));
-        }
+        let stanza = |name| {
+            format!("\n[host.{name}]\nmcp = \"{SERVER}\"\ntool = {}\n{OPTIONS}", verbatim(&call.tool.name))
+        };
+        text.extend((call.name != call.tool.name).then(|| stanza(&call.name)));
+        text.extend(call.output.as_ref().map(|output| stanza(&output.query) + "round = true\n"));
     }
     text
 }

@@ -2,18 +2,21 @@
 
 mod bindings;
 mod names;
+mod scalars;
 mod source;
 mod types;
+mod unsaid;
 
 use std::path::Path;
 use std::time::Duration;
 
 pub use bindings::Target;
 use rmcp::model::Tool;
+use vsm_core::show::{excerpt, visible};
 
 use self::names::Names;
 use self::source::Call;
-use self::types::Types;
+use self::types::{Remark, Types};
 use crate::config::{Config, ConfigError, ConfigSource};
 
 /// What a server says of itself.
@@ -24,16 +27,18 @@ pub struct Offer {
 }
 
 /// The files of an imported server.
+#[non_exhaustive]
 pub struct Import {
-    /// Each name with its text: the machine, its library, and `vsm.toml`.
+    /// Each name with its text: the machine, its library, and `vsm.toml`. The first two are not laid out.
     pub files: [(String, String); 3],
     pub queries: usize,
     pub effects: usize,
-    /// The arguments that became `Json`, as `tool.argument`.
-    pub untyped: Vec<String>,
+    /// Lines that say where the gate will differ from the server, or a rule will be blind.
+    pub remarks: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum ImportError {
     #[error(transparent)]
     Config(#[from] ConfigError),
@@ -48,23 +53,28 @@ pub enum ImportError {
 impl Offer {
     /// Connects just as the binding of a `vsm.toml` in `folder` would, and calls no tool.
     pub async fn fetch(target: &Target, folder: &Path, timeout: Duration) -> Result<Self, ImportError> {
-        let source = ConfigSource { path: folder.join(bindings::FILE_NAME), text: target.stanza() };
+        let source = ConfigSource { path: folder.join(bindings::FILE_NAME), text: target.stanza(None) };
         let server = Config::parse(&source)?.server(bindings::SERVER)?;
         let listed = tokio::time::timeout(timeout, server.offer()).await;
         server.close().await;
-        let offer = listed.map_err(|_| ImportError::TooSlow(timeout))?.map_err(ImportError::Unreachable)?;
+        let offer = listed
+            .map_err(|_| ImportError::TooSlow(timeout))?
+            .map_err(|reason| ImportError::Unreachable(visible(&reason)))?;
         if offer.tools.is_empty() { Err(ImportError::NoTools) } else { Ok(offer) }
     }
 }
 
 impl Import {
-    /// The machine is called `name`, or else after the server.
-    pub fn new(offer: &Offer, target: &Target, name: Option<&str>) -> Self {
+    /// The machine is called `name`, or else after the server. `folder` is where a command runs, as seen from
+    /// the files, if not beside them.
+    pub fn new(offer: &Offer, target: &Target, name: Option<&str>, folder: Option<&Path>) -> Self {
         let machine = names::of_machine(name, &offer.name);
         let (mut types, mut names) = (Types::new(), Names::of_calls());
         let mut calls: Vec<Call> = Vec::new();
         for tool in &offer.tools {
-            if calls.iter().all(|call| call.tool.name != tool.name) {
+            if tool.name.is_empty() {
+                types.remarks.push((Remark::Nameless, "the list of tools".to_owned()));
+            } else if calls.iter().all(|call| call.tool.name != tool.name) {
                 calls.push(Call::new(tool, &mut names, &mut types));
             }
         }
@@ -78,8 +88,25 @@ impl Import {
                 source::machine(&machine, offer.instructions.as_deref(), &library, &calls),
             ),
             (library, source::library(&types, &calls)),
-            (bindings::FILE_NAME.to_owned(), bindings::file(target, &calls)),
+            (bindings::FILE_NAME.to_owned(), bindings::file(&target.stanza(folder), &calls)),
         ];
-        Self { files, queries, effects: calls.len() - queries, untyped: types.untyped }
+        Self { files, queries, effects: calls.len() - queries, remarks: remarks(types.remarks) }
     }
+}
+
+fn remarks(mut places: Vec<(Remark, String)>) -> Vec<String> {
+    places.sort_by_key(|(remark, _)| *remark);
+    let line = |same: &[(Remark, String)]| {
+        let what = match same.first()?.0 {
+            Remark::Untyped => "A rule cannot look into these, which are `Json`",
+            Remark::NullIsDropped => "For these, `null` reaches the server as if they had been left out",
+            Remark::Open => {
+                "These tools take arguments that they do not name, which the gate refuses until you add them"
+            }
+            Remark::Nameless => "Something with an empty name was left out of",
+        };
+        let places: Vec<_> = same.iter().map(|(_, place)| excerpt(place)).collect();
+        Some(format!("{what}: {}", places.join(", ")))
+    };
+    places.chunk_by(|first, second| first.0 == second.0).filter_map(line).collect()
 }

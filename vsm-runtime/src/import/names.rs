@@ -39,6 +39,14 @@ impl Names {
         Self(taken.concat().into_iter().map(str::to_owned).collect())
     }
 
+    pub fn is_free(&self, name: &str) -> bool {
+        !self.0.contains(name)
+    }
+
+    pub fn release(&mut self, name: &str) {
+        self.0.remove(name);
+    }
+
     pub fn claim(&mut self, wanted: &str) -> String {
         let numbered = (2..).map(|number| format!("{wanted}_{number}"));
         let mut candidates = [wanted.to_owned(), format!("{wanted}_")].into_iter().chain(numbered);

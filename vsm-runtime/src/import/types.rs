@@ -3,64 +3,65 @@
 
 use rmcp::model::JsonObject;
 use serde_json::Value;
-use vsm_core::types::{Decimal, TextPattern};
 
 use super::names::{Names, pascal, snake};
-use super::source::{renamed, string};
-use crate::host::mcp::resolve;
+use super::scalars;
+use super::source::renamed;
+use super::unsaid::{self, inlined};
+use crate::gate::keywords::NULLABLE;
+use crate::host::mcp::schema::{COMBINATIONS, kinds, list, resolve};
 
-const LONGEST_TEXT: u64 = 1_000_000;
-const MOST_ITEMS: u64 = 100;
-const LONGEST_LIST: u64 = 1024;
+pub(super) const MOST_ITEMS: u64 = 100;
+const LONGEST_LIST: u64 = vsm_core::types::MAX_ELEMENTS as u64;
 const MOST_VARIANTS: usize = 256;
-/// What a double holds exactly.
-const LARGEST_NUMBER: f64 = 9_007_199_254_740_991.0;
-const DECIMALS: u8 = 15;
-/// The prover lays out every value that an argument may hold.
+/// The prover lays out every value that an argument may hold, each time that the gate starts.
 const MOST_VALUES: u64 = 12_000;
+/// Once the arguments so far hold this many, only small ones get a type.
+const MOST_VALUES_IN_ALL: u64 = 100_000;
+const FEW_VALUES: u64 = 128;
 const DEEPEST: usize = 8;
 /// References can make a small schema stand for a vast one.
 const MOST_SCHEMAS_IN_A_TOOL: usize = 2_000;
 
-pub(super) const DEFAULTS: &str = "\
-// Where a schema sets no bound, these apply. The gate refuses a call that passes one, so widen them as needed.
-type String = Text(0..=LONGEST_TEXT);
-type Integer = -9_007_199_254_740_991..=9_007_199_254_740_991;
-type Number = -9_007_199_254_740_991.000000000000000..=9_007_199_254_740_991;
-const LONGEST_TEXT = 1_000_000;
-const MOST_ITEMS = 100;
-
-/// A tool's whole result, images and links included. The gate passes it on as it came.
-struct ToolResult {
-    content: Json,
-    #[rename(\"structuredContent\")]
-    structured: Json,
-}
-";
-
 /// The declarations that some schemas need.
 pub(super) struct Types {
-    pub declarations: Vec<String>,
-    pub untyped: Vec<String>,
+    pub declarations: Vec<Declaration>,
+    pub remarks: Vec<(Remark, String)>,
     names: Names,
+    values: u64,
+}
+
+pub(super) struct Declaration {
+    pub keyword: &'static str,
+    pub name: String,
+    pub body: String,
+}
+
+/// Where the gate will differ from the server, or a rule will be blind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Remark {
+    Untyped,
+    NullIsDropped,
+    Open,
+    Nameless,
 }
 
 pub(super) struct Field {
     pub name: String,
     pub json_name: String,
     pub doc: String,
-    /// The type, and any default.
-    pub declaration: String,
+    pub ty: String,
+    pub default: Option<String>,
     values: u64,
 }
 
-struct Typed {
-    written: String,
+pub(super) struct Typed {
+    pub written: String,
     /// How many values it may hold.
-    values: u64,
-    /// The keywords of the schema that the type says all of.
-    covers: &'static [&'static str],
-    default: Option<String>,
+    pub values: u64,
+    /// The keywords of the schema that the type does not say.
+    pub unsaid: JsonObject,
+    pub default: Option<String>,
 }
 
 /// The reading of one tool's schema.
@@ -75,20 +76,23 @@ struct Reading<'r> {
 
 impl Types {
     pub fn new() -> Self {
-        let names = Names::of_types(&["String", "Integer", "Number", "ToolResult"]);
-        Self { declarations: Vec::new(), untyped: Vec::new(), names }
+        let names = Names::of_types(&["String", "Number", "ToolResult"]);
+        Self { declarations: Vec::new(), remarks: Vec::new(), names, values: 0 }
     }
 
     pub fn parameters(&mut self, tool: &str, schema: &JsonObject) -> Vec<Field> {
         let object = resolve(schema, schema).map_or(schema, |(object, _)| object);
+        if is_open(object) {
+            self.remarks.push((Remark::Open, tool.to_owned()));
+        }
         self.reading(vec![tool], schema).fields(object)
     }
 
     /// `None` if all that can be said is `Json`.
     pub fn output(&mut self, tool: &str, schema: &JsonObject) -> Option<String> {
-        let untyped = self.untyped.len();
+        let remarks = self.remarks.len();
         let typed = self.reading(vec![tool, "output"], schema).nullable(schema);
-        self.untyped.truncate(untyped);
+        self.remarks.truncate(remarks);
         typed.map(|(typed, _)| typed.written)
     }
 
@@ -97,157 +101,142 @@ impl Types {
     }
 }
 
+impl Typed {
+    /// `said` are the keywords, beside `type`, that it says all of.
+    pub fn new(written: impl Into<String>, schema: &JsonObject, said: &[&str]) -> Self {
+        let is_unsaid = |keyword: &str| keyword != "type" && keyword != NULLABLE && !said.contains(&keyword);
+        let unsaid = schema.iter().filter(|(keyword, _)| is_unsaid(keyword));
+        let unsaid = unsaid.map(|(keyword, value)| (keyword.clone(), value.clone())).collect();
+        Self { written: written.into(), values: 1, unsaid, default: None }
+    }
+}
+
 impl<'r> Reading<'r> {
     /// Where a schema is a union of objects, the members of all, as optional ones.
     fn fields(&mut self, object: &'r JsonObject) -> Vec<Field> {
-        let required: Vec<_> = list(object, "required").iter().filter_map(Value::as_str).collect();
-        let cases = ["allOf", "anyOf", "oneOf"].into_iter().flat_map(|keyword| list(object, keyword));
-        let cases = cases.filter_map(|case| Some(resolve(case.as_object()?, self.root)?.0));
-        let properties =
-            [object].into_iter().chain(cases).filter_map(|case| case.get("properties")?.as_object());
-        let described = properties.flatten().map(|(name, schema)| (name.as_str(), schema.as_object()));
-        let members: Vec<_> = described.chain(required.iter().map(|name| (*name, None))).collect();
-        let (mut names, mut fields) = (Names::of_fields(), Vec::<Field>::new());
-        for (json_name, schema) in members {
-            if fields.iter().all(|field| field.json_name != json_name) {
-                self.path.push(json_name);
-                let name = names.claim(&snake(json_name, "field"));
-                fields.push(self.field(name, json_name, schema, required.contains(&json_name)));
-                self.path.pop();
+        let root = self.root;
+        let cases = |keywords: &'static [&'static str]| {
+            let cases = keywords.iter().flat_map(move |keyword| list(object, keyword));
+            [object]
+                .into_iter()
+                .chain(cases.filter_map(move |case| Some(resolve(case.as_object()?, root)?.0)))
+        };
+        let required: Vec<_> =
+            cases(&["allOf"]).flat_map(|case| list(case, "required")).filter_map(Value::as_str).collect();
+        let described = cases(&COMBINATIONS).filter_map(|case| case.get("properties")?.as_object()).flatten();
+        let described = described.map(|(name, schema)| (name.as_str(), Some(schema)));
+        let mut members: Vec<(&str, Vec<&Value>)> = Vec::new();
+        for (name, schema) in described.chain(required.iter().map(|name| (*name, None))) {
+            match members.iter_mut().find(|(known, _)| *known == name) {
+                Some((_, schemas)) => schemas.extend(schema.filter(|schema| !schemas.contains(schema))),
+                None => members.push((name, schema.into_iter().collect())),
             }
+        }
+        let (mut names, mut fields) = (Names::of_fields(), Vec::new());
+        for (json_name, schemas) in members {
+            if json_name.is_empty() {
+                self.remark(Remark::Nameless);
+                continue;
+            }
+            self.path.push(json_name);
+            let name = names.claim(&snake(json_name, "field"));
+            fields.push(self.field(name, json_name, &schemas, required.contains(&json_name)));
+            self.path.pop();
         }
         fields
     }
 
-    fn field(
-        &mut self,
-        name: String,
-        json_name: &str,
-        schema: Option<&'r JsonObject>,
-        is_required: bool,
-    ) -> Field {
-        let typed = schema.and_then(|schema| self.nullable(schema));
-        let default = schema.and_then(|schema| schema.get("default")).filter(|_| !is_required);
-        let resolved = schema.and_then(|schema| Some(resolve(schema, self.root)?.0));
-        let mut rest: JsonObject = resolved.or(schema).cloned().unwrap_or_default();
-        let description =
-            [schema, resolved].into_iter().find_map(|schema| schema?.get("description")?.as_str());
-        rest.extend(default.map(|default| ("default".to_owned(), default.clone())));
-        rest.retain(|keyword, value| {
-            !["description", "title", "$schema"].contains(&&**keyword) && !value.is_null()
-        });
-        let (declaration, values) = match typed {
+    /// `schemas` are the different things that the cases of its object say of it.
+    fn field(&mut self, name: String, json_name: &str, schemas: &[&'r Value], is_required: bool) -> Field {
+        let schema = if let [Value::Object(only)] = schemas { Some(only) } else { None };
+        let resolved = schema.and_then(|schema| resolve(schema, self.root));
+        let either =
+            |keyword| [schema, resolved.map(|(it, _)| it)].into_iter().find_map(|it| it?.get(keyword));
+        let allows_null = resolved.is_some_and(|(schema, is_nullable)| is_nullable || allows_null(schema));
+        if allows_null && !is_required && either("default").is_none_or(|default| !default.is_null()) {
+            self.remark(Remark::NullIsDropped);
+        }
+        let (ty, default, values, unsaid) = match schema.and_then(|schema| self.nullable(schema)) {
             None => {
-                self.types.untyped.push(self.path.join("."));
-                (if is_required { "Json" } else { "Json = None" }.to_owned(), 1)
+                self.remark(Remark::Untyped);
+                ("Json".to_owned(), (!is_required).then(|| "None".to_owned()), 1, unsaid::any_of(schemas))
             }
-            Some((Typed { written, values, covers, default }, is_nullable)) => {
+            Some((Typed { written, values, mut unsaid, default }, is_nullable)) => {
                 let default = default.filter(|_| !is_required && !is_nullable);
-                let is_said = |keyword: &str| {
-                    keyword == "type"
-                        || covers.contains(&keyword)
-                        || keyword == "default" && default.is_some()
-                };
-                rest.retain(|keyword, _| !is_said(keyword));
-                match default {
-                    Some(default) => (format!("{written} = {default}"), values),
-                    None if is_required && !is_nullable => (written, values),
-                    None => (format!("Option<{written}>"), values),
-                }
+                unsaid.shift_remove("default");
+                let unsaid_default = either("default").filter(|_| default.is_none());
+                unsaid.extend(unsaid_default.map(|default| ("default".to_owned(), default.clone())));
+                unsaid.extend(is_nullable.then(|| (NULLABLE.to_owned(), true.into())));
+                let is_option = is_nullable || !is_required && default.is_none();
+                (if is_option { format!("Option<{written}>") } else { written }, default, values, unsaid)
             }
         };
-        // The agent still learns what the type cannot say.
-        let rest = (!rest.is_empty()).then(|| format!("JSON Schema: {}", Value::Object(rest)));
-        let doc: Vec<_> = description.into_iter().chain(rest.as_deref()).collect();
-        Field { name, json_name: json_name.to_owned(), doc: doc.join("\n"), declaration, values }
+        if self.path.len() == 2 {
+            self.types.values += values;
+        }
+        let doc = unsaid::doc(either("description").and_then(Value::as_str), inlined(&unsaid, self.root));
+        Field { name, json_name: json_name.to_owned(), doc, ty, default, values }
     }
 
     /// The type, and whether the schema also allows null. `None` for what can only be `Json`.
     fn nullable(&mut self, outer: &'r JsonObject) -> Option<(Typed, bool)> {
         self.schemas_left = self.schemas_left.checked_sub(1)?;
-        let (schema, mut is_nullable) = resolve(outer, self.root)?;
+        let (schema, is_nullable) = resolve(outer, self.root)?;
         if self.within.len() >= DEEPEST || self.within.iter().any(|outer| std::ptr::eq(*outer, schema)) {
             return None;
         }
-        let choices: Vec<_> = list(schema, "enum").iter().chain(schema.get("const")).collect();
-        let kinds = list(schema, "type").iter().chain(schema.get("type")).filter_map(Value::as_str);
-        let (nulls, kinds): (Vec<_>, Vec<_>) = kinds.partition(|kind| *kind == "null");
-        is_nullable |= !nulls.is_empty() || choices.iter().any(|choice| choice.is_null());
-        is_nullable |= schema.get("nullable").is_some_and(|flag| flag == true);
         let default = outer.get("default").or(schema.get("default"));
-        let (declared, untyped) = (self.types.declarations.len(), self.types.untyped.len());
+        let kinds: Vec<_> = kinds(schema).filter(|kind| *kind != "null").collect();
+        let (declarations, remarks) = (self.types.declarations.len(), self.types.remarks.len());
         self.within.push(schema);
-        let typed = self.variants(&choices, default).or_else(|| match kinds[..] {
-            ["boolean"] => Some(Typed {
-                default: default.and_then(Value::as_bool).map(|truth| truth.to_string()),
-                ..plain("Bool")
-            }),
-            ["string"] => Some(self.text(schema, default)),
-            ["integer"] => Some(number(schema, default, 0)),
-            ["number"] => Some(number(schema, default, DECIMALS)),
+        let typed = self.variants(schema, default).or_else(|| match kinds[..] {
+            ["boolean"] => {
+                let default = default.and_then(Value::as_bool).map(|truth| truth.to_string());
+                Some(Typed { default, ..Typed::new("Bool", schema, &[]) })
+            }
+            ["string"] => Some(scalars::text(schema, default, |body| self.declare("type", body))),
+            [kind @ ("integer" | "number")] => Some(scalars::number(schema, default, kind == "integer")),
             ["array"] => self.items(schema),
             ["object"] | [] => self.record(schema),
             _ => None,
         });
         self.within.pop();
-        let typed = typed.filter(|typed| typed.values <= MOST_VALUES);
+        let most = if self.types.values < MOST_VALUES_IN_ALL { MOST_VALUES } else { FEW_VALUES };
+        let typed = typed.filter(|typed| typed.values <= most);
         if typed.is_none() {
-            self.types.declarations.truncate(declared);
-            self.types.untyped.truncate(untyped);
+            self.types
+                .declarations
+                .drain(declarations..)
+                .for_each(|unused| self.types.names.release(&unused.name));
+            self.types.remarks.truncate(remarks);
         }
-        typed.map(|typed| (typed, is_nullable))
+        typed.map(|typed| (typed, is_nullable || allows_null(schema)))
     }
 
-    fn variants(&mut self, choices: &[&Value], default: Option<&Value>) -> Option<Typed> {
-        let texts = choices.iter().filter(|choice| !choice.is_null());
+    fn variants(&mut self, schema: &JsonObject, default: Option<&Value>) -> Option<Typed> {
+        let choices =
+            list(schema, "enum").iter().chain(schema.get("const")).filter(|choice| !choice.is_null());
         let texts: Vec<_> =
-            texts.map(|choice| choice.as_str().filter(|text| !text.is_empty())).collect::<Option<_>>()?;
+            choices.map(|it| it.as_str().filter(|text| !text.is_empty())).collect::<Option<_>>()?;
         if !(1..=MOST_VARIANTS).contains(&texts.len()) {
             return None;
         }
-        let (name, mut names) = (self.name(), Names::of_variants());
-        let (mut body, mut chosen) = (String::new(), None);
+        let (mut names, mut body, mut chosen) = (Names::of_variants(), String::new(), None);
         for (_, text) in texts.iter().enumerate().filter(|(index, text)| !texts[..*index].contains(text)) {
             let variant = names.claim(&pascal(text, "value"));
-            body += &format!("{}    {variant},\n", renamed(&variant, text, "    "));
-            chosen =
-                chosen.or(default.filter(|default| default == text).map(|_| format!("{name}::{variant}")));
+            body += &format!("{}{variant},\n", renamed(&variant, text));
+            chosen = chosen.or(default.filter(|default| default == text).map(|_| variant));
         }
-        self.types.declarations.push(format!("enum {name} {{\n{body}}}\n"));
-        Some(Typed { covers: &["enum", "const"], default: chosen, ..plain(name) })
-    }
-
-    fn text(&mut self, schema: &JsonObject, default: Option<&Value>) -> Typed {
-        let (min, max) = (count(schema, "minLength"), count(schema, "maxLength"));
-        let is_bounded = min.is_some() || max.is_some();
-        let max = max.filter(|max| *max < LONGEST_TEXT);
-        let min = min.filter(|min| *min <= max.unwrap_or(LONGEST_TEXT)).unwrap_or(0);
-        let sized = format!("Text({min}..={})", max.map_or("LONGEST_TEXT".to_owned(), |max| max.to_string()));
-        if let Some(pattern) = schema.get("pattern").and_then(Value::as_str).and_then(whole_text_pattern) {
-            let name = self.name();
-            self.types.declarations.push(format!("type {name} = {sized} matching {};\n", string(pattern)));
-            return Typed { covers: &["minLength", "maxLength", "pattern"], ..plain(name) };
-        }
-        // A `Time` would reach the server in UTC, which is not what the agent sent.
-        let formats = [("date", "Date"), ("email", "Email"), ("uuid", "Uuid"), ("uri", "Url")];
-        let format =
-            formats.iter().find(|(format, _)| schema.get("format").is_some_and(|given| given == format));
-        if let Some((_, written)) = format {
-            return Typed { covers: &["format"], ..plain(*written) };
-        }
-        let fits = |text: &&str| (min..=max.unwrap_or(LONGEST_TEXT)).contains(&(text.chars().count() as u64));
-        let default = default.and_then(Value::as_str).filter(fits).map(string);
-        Typed {
-            covers: &["minLength", "maxLength"],
-            default,
-            ..plain(if is_bounded { &sized } else { "String" })
-        }
+        let name = self.declare("enum", format!("{{\n{body}}}"));
+        let default = chosen.map(|variant| format!("{name}::{variant}"));
+        Some(Typed { default, ..Typed::new(name, schema, &["enum", "const"]) })
     }
 
     fn items(&mut self, schema: &'r JsonObject) -> Option<Typed> {
         let item = schema.get("items").filter(|_| !schema.contains_key("prefixItems"))?.as_object()?;
-        let (item, is_nullable) = self.nullable(item)?;
-        let (min, max) = (count(schema, "minItems").unwrap_or(0), count(schema, "maxItems"));
+        let (mut item, is_nullable) = self.nullable(item)?;
+        let count = |keyword| schema.get(keyword)?.as_u64();
+        let (min, max) = (count("minItems").unwrap_or(0), count("maxItems"));
         let most = max.unwrap_or(MOST_ITEMS);
         if min > most || !(1..=LONGEST_LIST).contains(&most) {
             return None;
@@ -255,68 +244,55 @@ impl<'r> Reading<'r> {
         let least = if min == 0 { String::new() } else { format!("{min}..=") };
         let bound = max.map_or("MOST_ITEMS".to_owned(), |max| max.to_string());
         let written = if is_nullable { format!("Option<{}>", item.written) } else { item.written };
-        let covers = &["items", "minItems", "maxItems"];
-        Some(Typed {
-            values: item.values * most,
-            covers,
-            ..plain(format!("List<{written}, {least}{bound}>"))
-        })
+        let mut typed = Typed::new(
+            format!("List<{written}, {least}{bound}>"),
+            schema,
+            &["items", "minItems", "maxItems"],
+        );
+        item.unsaid.shift_remove("title");
+        typed.unsaid.extend((!item.unsaid.is_empty()).then(|| ("items".to_owned(), item.unsaid.into())));
+        Some(Typed { values: item.values * most, ..typed })
     }
 
     fn record(&mut self, schema: &'r JsonObject) -> Option<Typed> {
-        let is_open = schema.get("additionalProperties").is_some_and(|others| others != false)
-            || schema.contains_key("patternProperties");
-        schema.get("properties")?.as_object().filter(|properties| !properties.is_empty() && !is_open)?;
-        let (name, fields) = (self.name(), self.fields(schema));
-        let body: String = fields.iter().map(|field| field.written(&field.json_name)).collect();
-        self.types.declarations.push(format!("struct {name} {{\n{body}}}\n"));
-        let values = fields.iter().map(|field| field.values).sum();
-        Some(Typed { values, covers: &["properties", "required", "additionalProperties"], ..plain(name) })
+        let properties = schema.get("properties")?.as_object()?;
+        if properties.is_empty() || properties.contains_key("") || is_open(schema) {
+            return None;
+        }
+        let fields = self.fields(schema);
+        let body: String = fields.iter().map(|field| field.written(&field.json_name) + ",\n").collect();
+        let name = self.declare("struct", format!("{{\n{body}}}"));
+        let typed = Typed::new(name, schema, &["properties", "required", "additionalProperties"]);
+        Some(Typed { values: fields.iter().map(|field| field.values).sum(), ..typed })
     }
 
-    fn name(&mut self) -> String {
-        self.types.names.claim(&pascal(&self.path.join(" "), "type"))
+    /// Gives the type's name: that of the member, or if that is taken, of the whole path to it.
+    fn declare(&mut self, keyword: &'static str, body: String) -> String {
+        let Types { declarations, names, .. } = &mut *self.types;
+        if let Some(same) = declarations.iter().find(|it| it.keyword == keyword && it.body == body) {
+            return same.name.clone();
+        }
+        let short = self.path.last().filter(|last| **last != "output").map(|last| pascal(last, "type"));
+        let name =
+            short.filter(|name| names.is_free(name)).unwrap_or_else(|| pascal(&self.path.join(" "), "type"));
+        let name = names.claim(&name);
+        declarations.push(Declaration { keyword, name: name.clone(), body });
+        name
+    }
+
+    fn remark(&mut self, remark: Remark) {
+        self.types.remarks.push((remark, self.path.join(".")));
     }
 }
 
-fn plain(written: impl Into<String>) -> Typed {
-    Typed { written: written.into(), values: 1, covers: &[], default: None }
+fn allows_null(schema: &JsonObject) -> bool {
+    kinds(schema).any(|kind| kind == "null")
+        || list(schema, "enum").iter().any(Value::is_null)
+        || schema.get(NULLABLE).is_some_and(|flag| flag == true)
 }
 
-fn number(schema: &JsonObject, default: Option<&Value>, decimals: u8) -> Typed {
-    let exact = |value: Option<&Value>| {
-        let size = value?.as_f64().filter(|size| size.abs() <= LARGEST_NUMBER)?;
-        Decimal::count_of(&size.to_string(), decimals.into()).ok().map(|_| size)
-    };
-    let (min, max) = (exact(schema.get("minimum")), exact(schema.get("maximum")));
-    let (least, most) = (min.unwrap_or(-LARGEST_NUMBER), max.unwrap_or(LARGEST_NUMBER));
-    let default = exact(default).filter(|size| (least..=most).contains(size)).map(|size| size.to_string());
-    if min.is_none() && max.is_none() || least > most {
-        let covers: &[&str] = if least > most { &[] } else { &["minimum", "maximum"] };
-        return Typed { default, covers, ..plain(if decimals == 0 { "Integer" } else { "Number" }) };
-    }
-    // The longer bound sets the number of decimals.
-    let least = least.to_string();
-    let (whole, fraction) = least.split_once('.').unwrap_or((&least, ""));
-    let least =
-        if decimals == 0 { whole.to_owned() } else { format!("{whole}.{fraction:0<0$}", decimals.into()) };
-    Typed { default, covers: &["minimum", "maximum"], ..plain(format!("{least}..={most}")) }
-}
-
-/// A schema's pattern may match any part of a text, and vsm's must match all of it.
-fn whole_text_pattern(pattern: &str) -> Option<&str> {
-    let inner = pattern.strip_prefix('^')?.strip_suffix('$')?;
-    // `^a|b$` is anchored on one side each. Negated classes are narrower in Unicode than in JavaScript.
-    let differs =
-        ["|", r"\D", r"\W", r"\S", r"\b", r"\B", "&&", "--", "~~"].iter().any(|part| inner.contains(part))
-            || inner.contains("[^") && inner.contains('\\');
-    (!differs && TextPattern::new(inner).is_ok()).then_some(inner)
-}
-
-fn list<'s>(schema: &'s JsonObject, keyword: &str) -> &'s [Value] {
-    schema.get(keyword).and_then(Value::as_array).map_or(&[], Vec::as_slice)
-}
-
-fn count(schema: &JsonObject, keyword: &str) -> Option<u64> {
-    schema.get(keyword)?.as_u64()
+/// Whether it says that it takes members other than those that it names.
+fn is_open(schema: &JsonObject) -> bool {
+    schema.get("additionalProperties").is_some_and(|others| others != false)
+        || schema.contains_key("patternProperties")
 }

@@ -5,21 +5,34 @@ use vsm_core::Machine;
 use vsm_runtime::config::{Config, ConfigSource};
 use vsm_runtime::import::{Import, Offer, Target};
 
-const NAMES: [&str; 36] = [
+#[rustfmt::skip]
+const NAMES: [&str; 42] = [
     "start", "start_", "revision", "instance", "request_id", "in", "self", "type", "run", "reply", "at", "old", "min",
     "None", "Some", "Text", "String", "ToolResult", "result", "any", "state", "catch", "a-b", "a_b", "aB", "a.b", "9",
-    "é", "日本", "_", "\"\\", "a\nb", "${HOME}", "{x}", "*/", "\u{202e}\u{7f}",
+    "", "Open", "Int", "output", "a\tb\r", "/// x", "é", "日本", "_", "\"\\", "a\nb", "${HOME}", "{x}", "*/", "\u{202e}\u{7f}",
 ];
 
 fn import(tools: Value) -> Import {
     let tools = serde_json::from_value(tools).unwrap();
     let offer = Offer { name: "example/mcp-shop-server".to_owned(), instructions: None, tools };
     let target = Target::Url { url: "http://127.0.0.1:1/mcp".to_owned(), headers: Vec::new() };
-    Import::new(&offer, &target, None)
+    Import::new(&offer, &target, None, None)
+}
+
+fn laid_out(import: &Import) -> [(String, String); 3] {
+    import.files.clone().map(|(name, text)| {
+        let format = || vsm_dsl::format(&text).unwrap_or_else(|errors| panic!("{errors:?} in\n{text}"));
+        let text = if name.ends_with(".vsm") { format() } else { text };
+        (name, text)
+    })
 }
 
 fn compile(import: &Import) -> Machine {
-    let [(name, machine), (_, library), (_, bindings)] = &import.files;
+    let [(name, machine), (_, library), (_, bindings)] = &laid_out(import);
+    assert_eq!(
+        [machine, library].map(|text| vsm_dsl::format(text).unwrap()),
+        [machine.clone(), library.clone()]
+    );
     let compilation = vsm_dsl::compile(name, machine, &mut |_| Ok(library.clone()));
     let problems = compilation.diagnostics.iter().map(|problem| problem.render(&compilation.sources, false));
     assert_eq!(problems.collect::<String>(), "", "{library}\n{machine}");
@@ -60,13 +73,16 @@ fn the_files_say_all_that_the_schemas_did() {
     ]));
     compile(&import);
     assert_eq!((import.queries, import.effects), (1, 1));
-    assert_eq!(import.untyped, ["start.labels", "start.tree.left"]);
-    insta::assert_snapshot!(import.files.map(|(name, text)| format!("==> {name}\n{text}")).join("\n"));
+    assert_eq!(
+        import.remarks,
+        ["A rule cannot look into these, which are `Json`: start.labels, start.tree.left"]
+    );
+    insta::assert_snapshot!(laid_out(&import).map(|(name, text)| format!("==> {name}\n{text}")).join("\n"));
 }
 
 #[test]
 fn random_schemas_with_awkward_names_compile() {
-    for seed in 0..60 {
+    for seed in 0..300 {
         let random = &mut fastrand::Rng::with_seed(seed);
         let mut names = NAMES;
         random.shuffle(&mut names);
@@ -76,7 +92,9 @@ fn random_schemas_with_awkward_names_compile() {
                 "inputSchema": object(random, 3), "outputSchema": object(random, 1),
             })
         });
-        assert_eq!(compile(&import(tools.collect())).transitions.len(), 5, "seed {seed}");
+        let machine = compile(&import(tools.collect()));
+        let named = names[..4].iter().filter(|name| !name.is_empty());
+        assert_eq!(machine.transitions.len(), 1 + named.count(), "seed {seed}");
     }
 }
 

@@ -4,6 +4,7 @@ mod bindings;
 #[path = "../support/bound.rs"]
 mod bound;
 mod effects;
+mod import;
 mod rig;
 #[cfg(feature = "sqlite")]
 #[path = "../support/sql_suite.rs"]

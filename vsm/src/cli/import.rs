@@ -1,12 +1,15 @@
 //! `vsm import`: write a pass-through machine for an existing MCP server.
 
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use vsm_core::show::visible;
+use vsm_core::show::excerpt;
 use vsm_runtime::import::{Import, ImportError, Offer, Target};
 
+use super::check::seconds;
 use super::output::{self, counted};
 use super::stored::{block_on, with_help};
 use super::{Failure, load};
@@ -17,10 +20,13 @@ use super::{Failure, load};
     vsm import --out memory -- npx -y @modelcontextprotocol/server-memory\n  \
     vsm import https://shop.example/mcp --header 'Authorization: Bearer ${SHOP_TOKEN}'")]
 pub struct Arguments {
-    /// The server's URL, or after `--` the command that starts it
-    #[arg(required = true, value_name = "SERVER")]
-    server: Vec<String>,
-    /// The folder to write to
+    /// The server's address, if it speaks streamable HTTP
+    #[arg(required_unless_present = "command", conflicts_with = "command")]
+    url: Option<String>,
+    /// The command that starts the server, if it speaks stdio
+    #[arg(last = true)]
+    command: Vec<String>,
+    /// The folder to write to. No file is overwritten
     #[arg(long, value_name = "DIR", default_value = ".")]
     out: PathBuf,
     /// The machine's name [default: from the server's]
@@ -33,73 +39,98 @@ pub struct Arguments {
     #[arg(long = "header", value_name = "NAME: VALUE", value_parser = |text: &str| pair(text, ':'))]
     headers: Vec<(String, String)>,
     /// How long the server has to start and list its tools
-    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
-    timeout: u32,
-    /// Replace files that exist, and so lose any rules in them
-    #[arg(long)]
-    force: bool,
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    timeout: Duration,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let here = std::env::current_dir()
         .and_then(|here| here.canonicalize())
         .map_err(|error| Failure::new(format!("cannot find the current folder: {error}")))?;
-    let target = arguments.target(&here)?;
-    let timeout = Duration::from_secs(arguments.timeout.into());
+    let (target, out) = (arguments.target()?, &arguments.out);
     let offer = block_on(async {
-        Offer::fetch(&target, &here, timeout).await.map_err(|error| match error {
+        Offer::fetch(&target, &here, arguments.timeout).await.map_err(|error| match error {
             ImportError::Config(error) => error.into(),
             error => with_help(&error),
         })
     })?;
-    let import = Import::new(&offer, &target, arguments.name.as_deref());
-    let paths = import.files.each_ref().map(|(name, _)| arguments.out.join(name));
-    if let Some(taken) = paths.iter().find(|path| !arguments.force && path.symlink_metadata().is_ok()) {
+    let whole_out = std::fs::create_dir_all(out).and_then(|()| out.canonicalize());
+    // Paths in the command must go on meaning what they mean here.
+    let folder = way(&whole_out.map_err(|error| unwritable(out, &error))?, &here);
+    let import = Import::new(&offer, &target, arguments.name.as_deref(), folder.as_deref());
+    let paths = import.files.each_ref().map(|(name, _)| out.join(name));
+    if let Some(taken) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
         return Err(Failure::new(format!("`{}` exists already, so nothing was written", taken.display()))
-            .help("choose another folder with `--out`, or replace it with `--force`"));
+            .help("name another folder with `--out`"));
     }
-    for (path, (_, text)) in paths.iter().zip(&import.files) {
-        std::fs::create_dir_all(&arguments.out)
-            .and_then(|()| std::fs::write(path, text))
-            .map_err(|error| Failure::new(format!("cannot write `{}`: {error}", path.display())))?;
+    for (path, (name, text)) in paths.iter().zip(&import.files) {
+        // What cannot be laid out is written all the same, and its errors are shown below.
+        let laid_out = name.ends_with(".vsm").then(|| vsm_dsl::format(text).ok()).flatten();
+        File::create_new(path)
+            .and_then(|mut file| file.write_all(laid_out.as_ref().unwrap_or(text).as_bytes()))
+            .map_err(|error| unwritable(path, &error))?;
         output::print_exactly(format_args!("{}\n", path.display()));
     }
     let [machine, ..] = &paths;
     load::machine(machine).map_err(|failure| failure.help("mend the lines above, or delete those tools"))?;
-    summarise(&import, machine);
+    arguments.summarise(&import, machine);
     Ok(ExitCode::SUCCESS)
 }
 
 impl Arguments {
-    fn target(&self, here: &Path) -> Result<Target, Failure> {
+    fn target(&self) -> Result<Target, Failure> {
         let misplaced = |flag, kind| Err(Failure::new(format!("`{flag}` goes only with a {kind}")).status(2));
-        match &self.server[..] {
-            [url] if url.starts_with("http://") || url.starts_with("https://") => {
+        let is_url = |word: &str| word.starts_with("http://") || word.starts_with("https://");
+        match (&self.url, &self.command[..]) {
+            (None, [url]) | (Some(url), _) if is_url(url) => {
                 if !self.environment.is_empty() {
                     return misplaced("--env", "command");
                 }
                 Ok(Target::Url { url: url.clone(), headers: self.headers.clone() })
             }
+            (Some(word), _) => Err(Failure::new(format!("`{}` is not a URL", excerpt(word)))
+                .help("a URL begins with `http://` or `https://`, and a command goes after `--`")
+                .status(2)),
             _ if !self.headers.is_empty() => misplaced("--header", "URL"),
-            words => {
-                // Paths in the command must go on meaning what they mean here.
-                let is_here = self.out.canonicalize().is_ok_and(|out| out == here);
-                let folder = (!is_here).then(|| here.to_owned());
-                Ok(Target::Command { words: words.to_vec(), environment: self.environment.clone(), folder })
+            (None, words) => {
+                Ok(Target::Command { words: words.to_vec(), environment: self.environment.clone() })
             }
         }
     }
+
+    fn summarise(&self, import: &Import, machine: &Path) {
+        let (queries, effects) =
+            (counted(import.queries, "query", "queries"), counted(import.effects, "effect", "effects"));
+        output::eprint(format_args!("Imported {queries} and {effects}.\n"));
+        import.remarks.iter().for_each(|remark| output::eprint(format_args!("{remark}\n")));
+        for (name, _) in
+            self.headers.iter().chain(&self.environment).filter(|(_, value)| !value.contains("${"))
+        {
+            let name = excerpt(name);
+            output::eprint(format_args!(
+                "vsm.toml holds the value of {name}. If it is a secret, put `${{NAME}}` there.\n"
+            ));
+        }
+        output::eprint(format_args!(
+            "Add your rules to {0}, then: vsm serve {0} --gate\n",
+            machine.display()
+        ));
+    }
 }
 
-fn summarise(import: &Import, machine: &Path) {
-    let (queries, effects) =
-        (counted(import.queries, "query", "queries"), counted(import.effects, "effect", "effects"));
-    output::eprint(format_args!("Imported {queries} and {effects}.\n"));
-    if !import.untyped.is_empty() {
-        let names = visible(&import.untyped.join(", "));
-        output::eprint(format_args!("These are `Json`, which a rule cannot look into: {names}\n"));
-    }
-    output::eprint(format_args!("Add your rules to {0}, then: vsm serve {0} --gate\n", machine.display()));
+/// From the folder `from` to `to`, relative if one holds the other so that they can move together.
+fn way(from: &Path, to: &Path) -> Option<PathBuf> {
+    let way = match (from.strip_prefix(to), to.strip_prefix(from)) {
+        (Ok(down), _) => down.iter().map(|_| "..").collect(),
+        (_, Ok(down)) => down.to_owned(),
+        _ => to.to_owned(),
+    };
+    (from != to).then_some(way)
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> Failure {
+    Failure::new(format!("cannot write `{}`: {error}", path.display()))
+        .help("name another folder with `--out`")
 }
 
 fn pair(text: &str, separator: char) -> Result<(String, String), String> {

@@ -2,62 +2,78 @@
 
 use rmcp::model::JsonObject;
 use serde_json::Value;
+use vsm_core::types::{Decimal, Field};
+use vsm_core::{Json, Type};
 
-/// A longer chain of references is taken to be a loop.
-const MOST_HOPS: usize = 16;
-/// Past this, a double no longer holds every integer.
-const LARGEST_EXACT: f64 = 9_007_199_254_740_991.0;
+use super::schema::{COMBINATIONS, kinds, list, resolve};
+use crate::host::required;
 
 /// `None` is `null` in vsm's JSON, but many tools take an optional parameter only by its absence. And `250.00`
 /// goes as `250`, since some servers refuse a fraction where they want an integer, and others store what they get.
-pub(super) fn respell(value: &mut Value, schema: Option<&JsonObject>, root: Option<&JsonObject>) {
-    let schema = schema.zip(root).and_then(|(schema, root)| resolve(schema, root)).map(|(schema, _)| schema);
-    let part = |name: &str| schema.and_then(|schema| schema.get(name));
-    match value {
-        Value::Number(number) if number.is_f64() => {
-            let whole = number.as_f64().filter(|size| size.fract() == 0.0 && size.abs() <= LARGEST_EXACT);
-            *value = whole.map_or(value.take(), |whole| Value::from(whole as i64));
-        }
-        Value::Array(items) => {
-            items.iter_mut().for_each(|item| respell(item, part("items").and_then(Value::as_object), root));
-        }
-        Value::Object(members) => members.retain(|name, member| {
-            let member_schema = part("properties").and_then(|all| all.get(name));
-            respell(member, member_schema.and_then(Value::as_object), root);
-            let required = part("required").and_then(Value::as_array);
-            !member.is_null()
-                || member_schema.is_none()
-                || required.is_some_and(|names| names.iter().any(|required| required == name))
-        }),
-        _ => {}
-    }
+pub(super) fn spell(arguments: &Json, parameters: &[Field], schema: Option<&JsonObject>) -> JsonObject {
+    let speller = Speller { root: schema };
+    speller.members(arguments, parameters, speller.resolved(schema))
 }
 
-/// The schema behind local references and "this or null", and whether null was allowed on the way.
-/// `None` if a reference leads nowhere.
-pub(crate) fn resolve<'s>(
-    mut schema: &'s JsonObject,
-    root: &'s JsonObject,
-) -> Option<(&'s JsonObject, bool)> {
-    let mut is_nullable = false;
-    for _ in 0..MOST_HOPS {
-        if let Some(reference) = schema.get("$ref") {
-            let mut steps = reference.as_str()?.strip_prefix('#')?.split('/').skip(1);
-            schema = steps.try_fold(root, |within, step| {
-                within.get(&step.replace("~1", "/").replace("~0", "~"))?.as_object()
-            })?;
-            continue;
-        }
-        let cases = ["anyOf", "oneOf", "allOf"].iter().find_map(|keyword| schema.get(*keyword)?.as_array());
-        let (nulls, others): (Vec<_>, Vec<_>) =
-            cases.into_iter().flatten().partition(|case| case.get("type").is_some_and(|kind| kind == "null"));
-        match others[..] {
-            [Value::Object(only)] if !schema.contains_key("properties") => schema = only,
-            _ => return Some((schema, is_nullable)),
-        }
-        is_nullable |= !nulls.is_empty();
+struct Speller<'s> {
+    root: Option<&'s JsonObject>,
+}
+
+impl<'s> Speller<'s> {
+    fn members(&self, object: &Json, fields: &[Field], schema: Option<&'s JsonObject>) -> JsonObject {
+        let members = object.members().iter().filter_map(|(name, member)| {
+            let described = schema.and_then(|schema| schema.get("properties")?.get(name));
+            let is_required = |schema| list(schema, "required").iter().any(|required| required == name);
+            if member.is_null()
+                && schema.is_some_and(|schema| !is_required(schema) && self.knows(schema, name))
+            {
+                return None;
+            }
+            let ty = fields.iter().find(|field| field.json_name == *name).map(|field| &field.ty);
+            Some((name.clone(), self.value(member, ty, described.and_then(Value::as_object))))
+        });
+        members.collect()
     }
-    None
+
+    fn value(&self, json: &Json, ty: Option<&Type>, schema: Option<&'s JsonObject>) -> Value {
+        let (ty, schema) = (ty.map(required), self.resolved(schema));
+        match (json, ty) {
+            // The machine never looked into it, so it goes as it came.
+            (_, Some(Type::Json)) => {
+                serde_json::from_str(&json.to_string()).unwrap_or_else(|_| json.clone().into_serde())
+            }
+            (Json::Number(number), _) => {
+                let whole =
+                    Decimal::count_of(number.as_str(), 0).ok().and_then(|whole| i64::try_from(whole).ok());
+                let wants_number =
+                    schema.is_some_and(|it| kinds(it).any(|kind| matches!(kind, "integer" | "number")));
+                match (json.clone().into_serde(), whole) {
+                    (spelt, Some(whole)) if spelt.is_number() || wants_number => whole.into(),
+                    (spelt, _) => spelt,
+                }
+            }
+            (Json::Array(items), _) => {
+                let schema = schema.and_then(|schema| schema.get("items")?.as_object());
+                items.iter().map(|item| self.value(item, ty.and_then(Type::item), schema)).collect()
+            }
+            (Json::Object(_), Some(Type::Struct(declared))) => {
+                self.members(json, &declared.fields, schema).into()
+            }
+            (Json::Object(_), _) => self.members(json, &[], schema).into(),
+            _ => json.clone().into_serde(),
+        }
+    }
+
+    /// Whether the schema, or one of its cases, has this property.
+    fn knows(&self, schema: &'s JsonObject, name: &str) -> bool {
+        let cases = COMBINATIONS.iter().flat_map(|keyword| list(schema, keyword));
+        let mut all = [schema].into_iter().chain(cases.filter_map(|case| self.resolved(case.as_object())));
+        all.any(|case| case.get("properties").is_some_and(|properties| properties.get(name).is_some()))
+    }
+
+    fn resolved(&self, schema: Option<&'s JsonObject>) -> Option<&'s JsonObject> {
+        Some(resolve(schema?, self.root?)?.0)
+    }
 }
 
 #[cfg(test)]
@@ -69,12 +85,17 @@ mod tests {
     #[test]
     fn nulls_go_where_they_are_optional_and_fractions_where_they_are_zero() {
         let schema = json!({
-            "properties": {"kept": {}, "gone": true, "legs": {"anyOf": [{"items": {"$ref": "#/$defs/Leg"}}, {"type": "null"}]}},
+            "properties": {
+                "kept": {}, "gone": true, "id": {"type": "integer"},
+                "legs": {"anyOf": [{"items": {"$ref": "#/$defs/Leg"}}, {"type": "null"}]},
+            },
             "required": ["kept"],
             "$defs": {"Leg": {"properties": {"note": {}}}},
         });
-        let mut value = json!({"kept": null, "gone": null, "legs": [{"note": null, "other": null}], "sums": [250.0, 0.5]});
-        respell(&mut value, schema.as_object(), schema.as_object());
-        assert_eq!(value.to_string(), r#"{"kept":null,"legs":[{"other":null}],"sums":[250,0.5]}"#);
+        let given = r#"{"kept":null,"gone":null,"legs":[{"note":null,"other":null}],"id":9007199254740993,
+            "sums":[250.00,0.5,9007199254740993]}"#;
+        let spelt = Value::from(spell(&Json::parse(given).unwrap(), &[], schema.as_object()));
+        let expected = r#"{"kept":null,"legs":[{"other":null}],"id":9007199254740993,"sums":[250,0.5,"9007199254740993"]}"#;
+        assert_eq!(spelt.to_string(), expected);
     }
 }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod result;
+pub(crate) mod schema;
 mod server;
 pub(crate) mod whole;
 
@@ -11,9 +12,9 @@ use std::sync::Arc;
 use rmcp::ServiceError;
 use rmcp::model::{CallToolRequestParams, CallToolResponse, JsonObject, MetaObject, RequestMetaObject};
 use tokio::time::{Instant, timeout_at};
+use vsm_core::types::Field;
 
 use super::{Answer, Host, Limits, PendingAnswer, Request};
-pub(crate) use arguments::resolve;
 pub(crate) use server::{Server, Transport};
 
 /// The member of a request's `_meta` that holds an effect's idempotency key.
@@ -22,6 +23,9 @@ const IDEMPOTENCY_KEY: &str = "vsm/idempotency-key";
 pub(crate) struct McpHost {
     pub server: Arc<Server>,
     pub tool: String,
+    pub parameters: Vec<Field>,
+    /// The JSON-RPC error codes by which this server says that nothing happened.
+    pub rejected: Vec<i32>,
     pub limits: Limits,
 }
 
@@ -49,10 +53,8 @@ impl McpHost {
             (timeout_at(deadline, ready).await.map_err(|_| self.limits.too_slow(&who))?)
                 .map_err(|reason: String| format!("{who} {reason}"))?;
 
-        let mut arguments = request.arguments.clone().into_serde();
-        arguments::respell(&mut arguments, schema.as_deref(), schema.as_deref());
         let mut call = CallToolRequestParams::new(self.tool.clone());
-        call.arguments = arguments.as_object_mut().map(std::mem::take);
+        call.arguments = Some(arguments::spell(request.arguments, &self.parameters, schema.as_deref()));
         call.meta = request.idempotency_key.map(|key| {
             RequestMetaObject(MetaObject(JsonObject::from_iter([(IDEMPOTENCY_KEY.to_owned(), key.into())])))
         });
@@ -63,6 +65,9 @@ impl McpHost {
             Ok(Ok(CallToolResponse::Complete(result))) => result::read(result, request.result, &self.limits),
             Ok(Ok(_)) => {
                 Answer::Unknown(format!("{who} asked for input or began a task instead of answering"))
+            }
+            Ok(Err(ServiceError::McpError(error))) if self.rejected.contains(&error.code.0) => {
+                Answer::Rejected(error.message.into_owned())
             }
             // Some servers give even "invalid params" after the tool has run, for a result that they refuse.
             Ok(Err(ServiceError::McpError(error))) => {

@@ -117,6 +117,23 @@ async fn a_server_that_dies_or_hangs_is_replaced_and_no_call_is_repeated() {
 }
 
 #[tokio::test]
+async fn only_the_listed_errors_are_rejections_and_only_a_query_can_be_absent() {
+    let folder =
+        Folder::declaring("query get_order() -> Option<Text>; effect send_refund() -> Option<Text>;");
+    let shop = bind(&folder, "rejected = [-32602]\nabsent_prefix = \"ENOENT\"");
+    for (call, reply, expected) in [
+        ("send_refund", r#""error":{"code":-32602,"message":"bad"}"#, "rejected: bad"),
+        ("send_refund", r#""error":{"code":-32603,"message":"oops"}"#, "unknown"),
+        ("send_refund", r#""error":{"code":-32602,"message":"ENOENT: A1"}"#, "rejected: ENOENT"),
+        ("get_order", r#""error":{"code":-32602,"message":"ENOENT: A1"}"#, "value null"),
+        ("get_order", r#""error":{"code":-32602,"message":"EACCES: A1"}"#, "rejected: EACCES"),
+    ] {
+        folder.write("reply", reply);
+        assert_starts(shop.call(call, "{}").await, expected);
+    }
+}
+
+#[tokio::test]
 async fn a_server_that_never_gets_ready_was_never_sent_anything() {
     let folder = Folder::declaring("effect send_refund();");
     let shop = bind(&folder, "timeout = 0.5");
