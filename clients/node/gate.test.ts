@@ -157,6 +157,26 @@ test("each process has a new instance, unless one is named", async (t) => {
   assert.deepEqual(said, ["1", "1", "2", "3"]);
 });
 
+test("with a key, a new process goes on with the same instance", async (t) => {
+  const workspace = new Workspace(t);
+  const keyed = TILL.replace("state Open;", "#[key] var desk: Text; state Open;");
+  const { machine } = await till(
+    workspace,
+    keyed.replace("count = first;", "count = first; desk = caller();"),
+  );
+  const add = async () => (await gate(workspace, [machine])).say("add");
+  assert.deepEqual([await add(), await add()], ["1", "2"]);
+});
+
+test("a rejection that is caught does not pass for success", async (t) => {
+  const workspace = new Workspace(t);
+  const text = `machine Bell; effect ring(); state A; start -> A;
+    transition press: A { run ring() catch error { goto self; }; }`;
+  workspace.write("vsm.toml", '[host.ring]\ncommand = ["sh", "-c", "echo It is broken. >&2; exit 65"]');
+  const agent = await gate(workspace, [workspace.write("bell.vsm", text)]);
+  assert.equal(await agent.say("press"), "refused: It is broken.");
+});
+
 test("over HTTP each caller has one instance, across connections and restarts", async (t) => {
   const workspace = new Workspace(t);
   const { machine, host } = await till(workspace);

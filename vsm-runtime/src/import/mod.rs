@@ -19,6 +19,9 @@ use self::source::Call;
 use self::types::{Remark, Types};
 use crate::config::{Config, ConfigError, ConfigSource};
 
+/// In one remark.
+const MOST_PLACES: usize = 30;
+
 /// What a server says of itself.
 pub struct Offer {
     pub name: String,
@@ -105,7 +108,8 @@ fn remarks(mut places: Vec<(Remark, String)>) -> Vec<String> {
             }
             Remark::Nameless => "Something with an empty name was left out of",
         };
-        let places: Vec<_> = same.iter().map(|(_, place)| excerpt(place)).collect();
+        let mut places: Vec<_> = same.iter().take(MOST_PLACES).map(|(_, place)| excerpt(place)).collect();
+        places.extend((same.len() > MOST_PLACES).then(|| format!("and {} more", same.len() - MOST_PLACES)));
         Some(format!("{what}: {}", places.join(", ")))
     };
     places.chunk_by(|first, second| first.0 == second.0).filter_map(line).collect()
