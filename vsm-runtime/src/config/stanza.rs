@@ -27,6 +27,7 @@ pub(super) struct HostStanza {
     pub policy: Policy,
     pub max_answer_bytes: usize,
     pub error_prefix: Option<Text>,
+    pub absent_prefix: Option<Text>,
 }
 
 #[derive(Debug)]
@@ -34,7 +35,7 @@ pub(super) enum Kind {
     Command(CommandLine, Statuses),
     Http { address: Address, method: Option<Text>, statuses: Statuses },
     Sql { statements: Vec<Text>, database: Text, must_change_rows: bool },
-    Mcp { server: Text, tool: Option<Text> },
+    Mcp { server: Text, tool: Option<Text>, rejected: Vec<i32> },
     File { path: Text, keys: Option<Vec<Text>> },
 }
 
@@ -55,6 +56,7 @@ pub(super) struct CommandLine {
     pub program: Text,
     pub arguments: Vec<Text>,
     pub environment: Vec<(Text, Text)>,
+    pub folder: Option<Text>,
 }
 
 #[derive(Debug)]
@@ -82,7 +84,13 @@ impl HostStanza {
             "sql" => read_sql(&mut table),
             "mcp" => {
                 let tool = table.get("tool", text);
-                table.get("mcp", text).map(|server| Kind::Mcp { server, tool })
+                let rejected =
+                    table.get("rejected", |codes| list(codes, |code| integer(code, i32::MIN..=i32::MAX)));
+                table.get("mcp", text).map(|server| Kind::Mcp {
+                    server,
+                    tool,
+                    rejected: rejected.unwrap_or_default(),
+                })
             }
             _ => {
                 let keys = table.get("keys", |keys| list(keys, text));
@@ -93,9 +101,10 @@ impl HostStanza {
         let max_answer_bytes = table.get("max_answer_bytes", |value| integer(value, 1..=MAX_ANSWER_BYTES));
         let max_answer_bytes = max_answer_bytes.unwrap_or(DEFAULT_MAX_ANSWER_BYTES) as usize;
         let error_prefix = table.get("error_prefix", text);
+        let absent_prefix = table.get("absent_prefix", text);
         let name = table.name.clone();
         table.finish();
-        Some(Self { name, kind: kind?, policy, max_answer_bytes, error_prefix })
+        Some(Self { name, kind: kind?, policy, max_answer_bytes, error_prefix, absent_prefix })
     }
 
     pub fn check_server(&self, servers: &[ServerStanza], mistakes: &Mistakes) {
@@ -133,6 +142,7 @@ impl ServerStanza {
 impl CommandLine {
     fn read(table: &mut Table) -> Option<Self> {
         let environment = table.get("env", named_texts).unwrap_or_default();
+        let folder = table.get("cwd", text);
         table.get("command", |value| {
             if let Some(line) = value.get_ref().as_str() {
                 let words: Vec<_> = line.split_whitespace().collect();
@@ -141,7 +151,7 @@ impl CommandLine {
             }
             let mut words = list(value, text)?.into_iter();
             let program = words.next().ok_or_else(|| Mistake::at(value.span(), "the command is empty"))?;
-            Ok(Self { program, arguments: words.collect(), environment })
+            Ok(Self { program, arguments: words.collect(), environment, folder })
         })
     }
 }

@@ -36,6 +36,8 @@ pub(super) struct Evaluation<'e> {
     pub now: i64,
     /// Why this process lacks a binding that the call turned out to need.
     pub unbound: OnceLock<String>,
+    /// What the host said in rejecting the query that has the transition's name.
+    pub rejection: OnceLock<String>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
@@ -214,7 +216,8 @@ impl Evaluation<'_> {
         });
         let subject = Json::array([
             self.version.id.as_str().into(),
-            self.instance.map(|instance| format!("{} {}", instance.id, instance.revision)).into(),
+            // The dialogue holds the revision.
+            self.instance.map(|instance| &*instance.id).into(),
             Step { now: None, ..call }.to_json(),
             Json::array(texts.iter().map(String::as_str)),
             effect.into(),
@@ -294,6 +297,9 @@ impl Evaluation<'_> {
         };
         Ok(match call.attempt().await {
             Answer::Value(answer) => call.read(&answer, &query.result),
+            Answer::Rejected(cause) if self.is_calling(&query.name) => {
+                failed(self.rejection.get_or_init(|| cause))
+            }
             Answer::Rejected(cause) | Answer::NotSent(cause) | Answer::Unknown(cause) => failed(&cause),
         })
     }
@@ -388,6 +394,10 @@ impl Evaluation<'_> {
         }
     }
 
+    fn is_calling(&self, name: &str) -> bool {
+        self.machine().transition_named(self.request.call).is_some_and(|id| self.machine()[id].name == name)
+    }
+
     fn machine(&self) -> &Machine {
         &self.version.machine
     }
@@ -431,6 +441,7 @@ impl Engine {
             is_fresh: true,
             now: question.call.now,
             unbound: OnceLock::new(),
+            rejection: OnceLock::new(),
         };
         evaluation.query(&Vault::default(), id, arguments).await
     }

@@ -88,7 +88,7 @@ pub struct Dialogue {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Consent {
-    /// A digest of the instance, revision, caller, call, arguments, texts and effect.
+    /// A digest of the instance, caller, call, arguments, texts and effect.
     pub terms: String,
     /// What `now()` gave when the texts were written.
     pub time: i64,

@@ -34,6 +34,7 @@ impl Engine {
                 is_fresh: true,
                 now: self.now(),
                 unbound: OnceLock::new(),
+                rejection: OnceLock::new(),
             };
             let (entry, members, configuration) = match evaluation.run().await? {
                 Verdict::Ended(Ending { entry, members, decision: Some((_, Outcome::Ok(commit))) }) => {

@@ -152,7 +152,7 @@ impl Catalogue {
 }
 
 /// A secret never comes as a tool's argument, not even from a caller who is the person.
-fn acting<'c>(caller: &'c Caller, machine: &Machine, id: TransitionId) -> Option<Acting<'c>> {
+pub(crate) fn acting<'c>(caller: &'c Caller, machine: &Machine, id: TransitionId) -> Option<Acting<'c>> {
     caller
         .acting(machine, id)
         .map(|acting| if machine[id].takes_secret() { Acting::ForPerson } else { acting })
@@ -188,13 +188,33 @@ fn prefix(machine: &Machine) -> String {
 
 fn step_tool(machine: &Machine, id: TransitionId, acting: Acting<'_>, styles: &[&str]) -> Tool {
     let transition = &machine[id];
-    let parameters = if acting == Acting::ForPerson { &[][..] } else { &transition.parameters };
-    let mut input = schema::of_fields(machine, parameters.iter().map(|parameter| &parameter.field));
+    let mut input = parameters_schema(machine, id, acting, styles);
     let mut envelope = vec![("request_id", request_id_schema(), false)];
     if id != TransitionId::START {
         let revision = ("revision", revision_schema(), transition.runs_effect());
         envelope.splice(..0, [("instance", instance_schema(), true), revision]);
     }
+    if let Some(Value::Object(properties)) = input.get_mut("properties") {
+        properties.extend(envelope.iter().map(|(name, schema, _)| ((*name).to_owned(), schema.clone())));
+    }
+    if let Some(Value::Array(required)) = input.get_mut("required") {
+        required
+            .extend(envelope.iter().filter(|(.., is_required)| *is_required).map(|(name, ..)| json!(name)));
+    }
+    let has_effect = transition.runs_effect();
+    let annotations = ToolAnnotations::new().read_only(false).destructive(has_effect).open_world(has_effect);
+    Tool::new(tool_name(machine, id), description(machine, id, acting, styles), input)
+        .with_annotations(annotations)
+}
+
+pub(crate) fn parameters_schema(
+    machine: &Machine,
+    id: TransitionId,
+    acting: Acting<'_>,
+    styles: &[&str],
+) -> JsonObject {
+    let parameters = if acting == Acting::ForPerson { &[][..] } else { &machine[id].parameters };
+    let mut input = schema::of_fields(machine, parameters.iter().map(|parameter| &parameter.field));
     if let Some(Value::Object(properties)) = input.get_mut("properties") {
         for parameter in parameters {
             let (field, choices) = (&parameter.field, parameter.choices.as_ref());
@@ -205,16 +225,8 @@ fn step_tool(machine: &Machine, id: TransitionId, acting: Acting<'_>, styles: &[
             schema::describe(&mut described, fixed_prompt(&field.prompts, styles).as_deref());
             properties.insert(field.json_name.clone(), described.into());
         }
-        properties.extend(envelope.iter().map(|(name, schema, _)| ((*name).to_owned(), schema.clone())));
     }
-    if let Some(Value::Array(required)) = input.get_mut("required") {
-        required
-            .extend(envelope.iter().filter(|(.., is_required)| *is_required).map(|(name, ..)| json!(name)));
-    }
-    let has_effect = transition.runs_effect();
-    let annotations = ToolAnnotations::new().read_only(false).destructive(has_effect).open_world(has_effect);
-    Tool::new(tool_name(machine, id), description(machine, id, acting, styles), into_object(input.into()))
-        .with_annotations(annotations)
+    into_object(input.into())
 }
 
 fn description(machine: &Machine, id: TransitionId, acting: Acting<'_>, styles: &[&str]) -> String {
@@ -250,14 +262,14 @@ fn description(machine: &Machine, id: TransitionId, acting: Acting<'_>, styles: 
     lines.join("\n")
 }
 
-fn confirms(transition: &Transition) -> bool {
+pub(crate) fn confirms(transition: &Transition) -> bool {
     let mut found = false;
     Stmt::walk(&transition.body, &mut |stmt| found |= matches!(stmt.kind, StmtKind::Confirm(_)));
     found
 }
 
 /// The wording for agents, if it does not depend on an instance.
-fn fixed_prompt(prompts: &[Prompt], styles: &[&str]) -> Option<String> {
+pub(crate) fn fixed_prompt(prompts: &[Prompt], styles: &[&str]) -> Option<String> {
     let Template { parts } = eval::styled(prompts, styles)?;
     parts
         .iter()

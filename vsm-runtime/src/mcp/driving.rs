@@ -64,7 +64,7 @@ impl Tools {
             Ok(read) => read,
             Err(problem) => return Ok(self.bad_input(call, Route::Drive, problem).await),
         };
-        let manner = self.manner(call);
+        let manner = self.settings.manner(call.context);
         let manner = Manner { asks_person, style: style.map(str::to_owned).or(manner.style), ..manner };
         let answer = envelope.arguments.get("answer").filter(|it| !it.is_null() && it.as_str() != Some(""));
         let is_new = call.params.request_state.is_none();

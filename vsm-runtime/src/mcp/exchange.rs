@@ -151,7 +151,7 @@ impl Exchange {
     }
 
     /// `first` is a question that the interview has asked already.
-    pub(super) async fn conduct_from<I: Interview>(
+    pub(crate) async fn conduct_from<I: Interview>(
         &mut self,
         first: Option<Question>,
         interview: &mut I,

@@ -1,7 +1,7 @@
 //! The engine as MCP tools, in both eras of the protocol.
 
 mod agent;
-mod catalogue;
+pub(crate) mod catalogue;
 mod describe;
 mod driving;
 mod envelope;
@@ -89,12 +89,38 @@ pub fn tools_of(machine: Arc<Machine>) -> Result<Vec<Tool>, CatalogueError> {
     Ok(Catalogue::new([&machine].into_iter(), &Settings::default())?.list(&Caller::agent("")))
 }
 
-impl Tools {
-    pub fn with(engine: Arc<Engine>, settings: Settings) -> Result<Self, CatalogueError> {
+impl Settings {
+    pub(crate) fn sealer(&self, engine: &Engine) -> Result<Sealer, CatalogueError> {
         if engine.sealing_key().len() < 32 {
             return Err(CatalogueError::ShortKey);
         }
-        let sealer = Sealer::new(&engine).lasting(settings.time_to_answer.unwrap_or(TIME_TO_ANSWER));
+        Ok(Sealer::new(engine).lasting(self.time_to_answer.unwrap_or(TIME_TO_ANSWER)))
+    }
+
+    pub(crate) fn manner(&self, context: &RequestContext<RoleServer>) -> Manner {
+        let manner = Manner { style: self.style.clone(), pages: self.pages.clone(), ..Manner::default() };
+        match context.meta.get_progress_token() {
+            Some(_) => Manner { patience: PATIENCE_WITH_PROGRESS, ..manner },
+            None => manner,
+        }
+    }
+
+    pub(crate) fn exchange(
+        &self,
+        params: &CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+        sealer: &Sealer,
+        binding: String,
+    ) -> Exchange {
+        let (state, responses) = (params.request_state.as_deref(), params.input_responses.as_ref());
+        let exchange = Exchange::new(context, state, responses, sealer, binding);
+        if self.never_elicits { exchange.without_elicitation() } else { exchange }
+    }
+}
+
+impl Tools {
+    pub fn with(engine: Arc<Engine>, settings: Settings) -> Result<Self, CatalogueError> {
+        let sealer = settings.sealer(&engine)?;
         let catalogue = Catalogue::new(engine.machines(), &settings)?;
         Ok(Self { engine, catalogue, sealer, settings, opened_links: OpenedLinks::default() })
     }
@@ -166,7 +192,7 @@ impl Tools {
             request_id: call.envelope.request_id.as_deref(),
             dialogue: &Dialogue::default(),
         };
-        let step = Step::new(&self.engine, request, self.manner(call));
+        let step = Step::new(&self.engine, request, self.settings.manner(call.context));
         let mut step = if has_secret { step.asking_arguments() } else { step };
         let mut first = None;
         if call.params.request_state.is_none() {
@@ -189,23 +215,8 @@ impl Tools {
         exact.or_else(|| self.engine.machines().find(|machine| describe::is_alike(&machine.name, name)))
     }
 
-    fn manner(&self, call: ToolCall<'_>) -> Manner {
-        let manner = Manner {
-            style: self.settings.style.clone(),
-            pages: self.settings.pages.clone(),
-            ..Manner::default()
-        };
-        match call.context.meta.get_progress_token() {
-            Some(_) => Manner { patience: PATIENCE_WITH_PROGRESS, ..manner },
-            None => manner,
-        }
-    }
-
     fn exchange(&self, ToolCall { caller, params, envelope, context }: ToolCall<'_>) -> Exchange {
-        let (state, responses) = (params.request_state.as_deref(), params.input_responses.as_ref());
-        let exchange =
-            Exchange::new(context, state, responses, &self.sealer, envelope.binding(caller, &params.name));
-        if self.settings.never_elicits { exchange.without_elicitation() } else { exchange }
+        self.settings.exchange(params, context, &self.sealer, envelope.binding(caller, &params.name))
     }
 
     async fn bad_input(&self, call: ToolCall<'_>, route: Route<'_>, problem: String) -> CallToolResponse {

@@ -12,6 +12,7 @@ mod fire;
 mod fmt;
 mod generate;
 mod graph;
+mod import;
 mod instances;
 mod load;
 mod log;
@@ -66,6 +67,7 @@ enum Command {
     Graph(graph::Arguments),
     Diff(diff::Arguments),
     Gen(generate::Arguments),
+    Import(import::Arguments),
     Serve(serve::Arguments),
     Pending(pending::Arguments),
     Answer(answer::Arguments),
@@ -94,6 +96,7 @@ pub fn main() -> ExitCode {
         Command::Graph(arguments) => graph::run(arguments),
         Command::Diff(arguments) => diff::run(arguments),
         Command::Gen(arguments) => generate::run(arguments),
+        Command::Import(arguments) => import::run(arguments),
         Command::Serve(arguments) => serve::run(arguments),
         Command::Pending(arguments) => pending::run(arguments),
         Command::Answer(arguments) => answer::run(arguments),

@@ -1,9 +1,10 @@
 //! `vsm serve`: prove machines, then serve them over MCP.
 
+mod announcement;
 mod signals;
 mod web;
 
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,25 +12,27 @@ use std::time::Duration;
 use rmcp::service::ServerInitializeError;
 use rmcp::{ServerHandler, ServiceExt};
 use tokio_util::sync::CancellationToken;
+use vsm_core::Machine;
 use vsm_core::script::DEFAULT_CALLER;
-use vsm_core::time::format_time;
-use vsm_core::{Json, Machine};
 use vsm_runtime::config::{Config, ConfigSource};
 use vsm_runtime::engine::{Caller, Deployment, Engine, Options, Tending};
+use vsm_runtime::gate::{Gate, Sharing};
 use vsm_runtime::mcp::{Server, Settings, Tools};
-use vsm_runtime::store::{IfMissing, StoreAddress};
+use vsm_runtime::store::IfMissing;
 
+use self::announcement::announce;
 use self::signals::{Signals, until_stopped};
 use self::web::Web;
+use super::Failure;
 use super::check::{ProofFlags, proved_machines, seconds};
 use super::logging::LogFlags;
 use super::stored::{StoreFlag, block_on, parse_clock, with_help};
-use super::{Failure, output};
 
 /// Prove machines, then serve them over MCP: on standard input and output, or over HTTP
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  vsm serve refund.vsm\n  vsm serve machines --http 127.0.0.1:8080 --store sqlite:vsm.db"
+    after_help = "Examples:\n  vsm serve refund.vsm\n  vsm serve machines --http 127.0.0.1:8080 --store sqlite:vsm.db\n  \
+    vsm serve machines/filesystem --gate"
 )]
 pub struct Arguments {
     /// Machines, or folders of them
@@ -38,6 +41,12 @@ pub struct Arguments {
     /// Serve streamable HTTP, and print its URL; beyond loopback this needs `[auth]` in vsm.toml
     #[arg(long, value_name = "ADDRESS")]
     http: Option<String>,
+    /// Stand in for an existing server: one machine, with bare tool names, arguments and results
+    #[arg(long)]
+    gate: bool,
+    /// The stored instance behind the gate [default: a new one, or over HTTP one for each caller]
+    #[arg(long, value_name = "ID", requires = "gate")]
+    instance: Option<String>,
     /// Beside stdio, serve the pages on which people answer [default: a free port, if a machine takes a `Secret`]
     #[arg(long, value_name = "ADDRESS", conflicts_with = "http")]
     inbox: Option<String>,
@@ -75,6 +84,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     block_on(async {
         let deployments = deploy(machines, arguments.config.as_deref())?;
         let socket = web::listen(arguments.http.as_deref(), arguments.inbox.as_deref(), &deployments).await?;
+        let config_path =
+            deployments.first().and_then(|first| Some(first.bindings.as_ref()?.path.display().to_string()));
         let address = arguments.store.address()?;
         let store = address.open(IfMissing::Create).await?;
         let compile = vsm_dsl::recompile;
@@ -89,21 +100,38 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
             never_elicits: arguments.no_elicitation,
             ..Settings::default()
         };
-        let tools = Arc::new(Tools::with(engine.clone(), settings).map_err(|error| with_help(&error))?);
         let signals =
             Signals::listen().map_err(|error| Failure::new(format!("cannot handle signals: {error}")))?;
-        announce(
-            &arguments,
-            &engine,
-            tools.list(&Caller::agent(DEFAULT_CALLER)).len(),
-            &address,
-            web.as_ref(),
-        );
-        let is_default_store = arguments.store.store.is_none();
-        engine.tend(if is_default_store { Tending::ServedFromTheSameFile } else { Tending::All });
+        let (agent, is_default_store) = (Caller::agent(DEFAULT_CALLER), arguments.store.store.is_none());
+        let begin = |tools, instance: Option<&str>| {
+            announce(&arguments, &engine, (tools, instance), &address, web.as_ref());
+            engine.tend(if is_default_store { Tending::ServedFromTheSameFile } else { Tending::All });
+        };
+        if arguments.gate {
+            let gate = Gate::open(engine.clone(), arguments.sharing(config_path), settings).await;
+            let gate = gate.map_err(|error| with_help(&error))?;
+            begin(gate.list(&agent).len(), gate.instance());
+            return serve(move |caller| gate.server(caller), web, &engine, signals).await;
+        }
+        let tools = Arc::new(Tools::with(engine.clone(), settings).map_err(|error| with_help(&error))?);
+        begin(tools.list(&agent).len(), None);
         let handler = move |caller: &Caller| Server { tools: tools.clone(), caller: caller.clone() };
         serve(handler, web, &engine, signals).await
     })
+}
+
+impl Arguments {
+    fn sharing(&self, config_path: Option<String>) -> Sharing {
+        let only_caller = self.http.is_none().then(|| Caller::agent(DEFAULT_CALLER));
+        match (self.instance.clone(), only_caller) {
+            (Some(id), caller) => Sharing::Stored { id, caller },
+            (None, Some(caller)) => Sharing::New(caller),
+            // Unrelated projects share the default store, and their machines may have one name.
+            (None, None) => Sharing::EachCaller {
+                scope: config_path.filter(|_| self.store.store.is_none()).unwrap_or_default(),
+            },
+        }
+    }
 }
 
 /// Machines with one `vsm.toml` share their bindings, and so any server that those start.
@@ -161,78 +189,4 @@ async fn serve<Handler: ServerHandler>(
         }
     };
     until_stopped(serving, || stop.cancel(), engine, signals).await
-}
-
-fn announce(arguments: &Arguments, engine: &Engine, tools: usize, address: &StoreAddress, web: Option<&Web>) {
-    let names: Vec<_> = engine.machines().map(|machine| machine.name.as_str()).collect();
-    let (machines, site) = (names.join(", "), web.filter(|web| web.has_mcp).map(|web| &web.site));
-    if let Some(site) = site {
-        output::print_exactly(format_args!("{}\n", site.local_mcp_url()));
-    }
-    let url = site.map(|site| site.mcp_url());
-    if arguments.log.is_json() {
-        let inbox = web.map(|web| web.site.inbox_url());
-        return tracing::info!(machines, tools, url, inbox, store = %address, "serving");
-    }
-    if let Some(web) = web {
-        web.invite(engine, matches!(address, StoreAddress::Memory));
-    }
-    let (place, settings) = match (&url, site) {
-        (Some(url), Some(site)) => {
-            let header =
-                if site.has_auth() { ",\n  \"headers\": {\"Authorization\": \"Bearer TOKEN\"}" } else { "" };
-            (
-                format!("at {url}"),
-                format!("\"type\": \"http\",\n  \"url\": {}{header}", Json::from(url.as_str())),
-            )
-        }
-        _ => {
-            let program =
-                std::env::current_exe().map_or_else(|_| "vsm".to_owned(), |program| absolute(&program));
-            let words: Vec<_> =
-                arguments.words().into_iter().map(|word| Json::from(word).to_string()).collect();
-            let settings =
-                format!("\"command\": {},\n  \"args\": [{}]", Json::from(program), words.join(", "));
-            ("on standard input and output".to_owned(), settings)
-        }
-    };
-    let name = Json::from(if let [only] = names[..] { only.to_lowercase() } else { "vsm".to_owned() });
-    output::eprint(format_args!(
-        "Serving {machines} {place}: {tools} tools, with instances in {address}\n\
-         For an MCP client's settings:\n\
-         {{\"mcpServers\": {{{name}: {{\n  {settings}\n}}}}}}\n"
-    ));
-}
-
-impl Arguments {
-    /// The same command, fit to be run from any folder.
-    fn words(&self) -> Vec<String> {
-        let store = self.store.store.as_ref().map(|address| match address {
-            StoreAddress::Sqlite(path) => format!("sqlite:{}", absolute(path)),
-            other => other.without_password(),
-        });
-        let config = self.config.as_deref().map(absolute);
-        let clock = self.clock.map(|time| format_time(time.into()));
-        let mut words = vec!["serve".to_owned()];
-        words.extend(self.paths.iter().map(|path| absolute(path)));
-        let answer_within = self.answer_within.map(|time| time.as_secs_f64().to_string());
-        let flags = [
-            ("--store", store),
-            ("--config", config),
-            ("--clock", clock),
-            ("--inbox", self.inbox.clone()),
-            ("--style", self.style.clone()),
-            ("--answer-within", answer_within),
-        ];
-        for (flag, value) in flags {
-            words.extend(value.into_iter().flat_map(|value| [flag.to_owned(), value]));
-        }
-        words.extend(self.allow_unproved.then(|| "--allow-unproved".to_owned()));
-        words.extend(self.no_elicitation.then(|| "--no-elicitation".to_owned()));
-        words
-    }
-}
-
-fn absolute(path: &Path) -> String {
-    path::absolute(path).as_deref().unwrap_or(path).display().to_string()
 }

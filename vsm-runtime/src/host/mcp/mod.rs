@@ -1,15 +1,18 @@
 //! The `mcp` binding: a tool of another MCP server.
 
+mod arguments;
 mod result;
+pub(crate) mod schema;
 mod server;
+pub(crate) mod whole;
 
 use std::pin::Pin;
 use std::sync::Arc;
 
 use rmcp::ServiceError;
 use rmcp::model::{CallToolRequestParams, CallToolResponse, JsonObject, MetaObject, RequestMetaObject};
-use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
+use vsm_core::types::Field;
 
 use super::{Answer, Host, Limits, PendingAnswer, Request};
 pub(crate) use server::{Server, Transport};
@@ -20,6 +23,9 @@ const IDEMPOTENCY_KEY: &str = "vsm/idempotency-key";
 pub(crate) struct McpHost {
     pub server: Arc<Server>,
     pub tool: String,
+    pub parameters: Vec<Field>,
+    /// The JSON-RPC error codes by which this server says that nothing happened.
+    pub rejected: Vec<i32>,
     pub limits: Limits,
 }
 
@@ -47,12 +53,8 @@ impl McpHost {
             (timeout_at(deadline, ready).await.map_err(|_| self.limits.too_slow(&who))?)
                 .map_err(|reason: String| format!("{who} {reason}"))?;
 
-        let mut arguments = request.arguments.clone().into_serde();
-        if let Some(schema) = &schema {
-            leave_out_optional_nulls(&mut arguments, schema);
-        }
         let mut call = CallToolRequestParams::new(self.tool.clone());
-        call.arguments = arguments.as_object_mut().map(std::mem::take);
+        call.arguments = Some(arguments::spell(request.arguments, &self.parameters, schema.as_deref()));
         call.meta = request.idempotency_key.map(|key| {
             RequestMetaObject(MetaObject(JsonObject::from_iter([(IDEMPOTENCY_KEY.to_owned(), key.into())])))
         });
@@ -64,6 +66,9 @@ impl McpHost {
             Ok(Ok(_)) => {
                 Answer::Unknown(format!("{who} asked for input or began a task instead of answering"))
             }
+            Ok(Err(ServiceError::McpError(error))) if self.rejected.contains(&error.code.0) => {
+                Answer::Rejected(error.message.into_owned())
+            }
             // Some servers give even "invalid params" after the tool has run, for a result that they refuse.
             Ok(Err(ServiceError::McpError(error))) => {
                 Answer::Unknown(format!("{who} failed: {}", error.message))
@@ -71,25 +76,5 @@ impl McpHost {
             Ok(Err(error)) => Answer::Unknown(format!("lost touch with {who}: {}", server::describe(error))),
             Err(_) => Answer::Unknown(self.limits.too_slow(&who)),
         })
-    }
-}
-
-/// `None` is `null` in vsm's JSON, but many tools take an optional parameter only by its absence.
-fn leave_out_optional_nulls(value: &mut Value, schema: &JsonObject) {
-    match value {
-        Value::Array(items) => {
-            let Some(Value::Object(item_schema)) = schema.get("items") else { return };
-            items.iter_mut().for_each(|item| leave_out_optional_nulls(item, item_schema));
-        }
-        Value::Object(members) => members.retain(|name, member| {
-            let Some(Value::Object(member_schema)) = schema.get("properties").and_then(|all| all.get(name))
-            else {
-                return true;
-            };
-            leave_out_optional_nulls(member, member_schema);
-            let required = schema.get("required").and_then(Value::as_array);
-            !member.is_null() || required.is_some_and(|names| names.iter().any(|required| required == name))
-        }),
-        _ => {}
     }
 }
