@@ -37,13 +37,46 @@ pub fn literal(value: &Value, ty: &Type) -> String {
     }
 }
 
-/// A value in the middle of a sentence: text without quotes, and an option without `Some`.
+/// A value in the middle of a sentence: text without quotes, an option without `Some`, and a struct without its name.
 pub fn in_prose(value: &Value, ty: &Type) -> String {
     match (value, ty.base()) {
         (Value::Text(text), _) => visible(text),
         (Value::Option(Some(held)), Type::Option(item)) => in_prose(held, item),
-        _ => literal(value, ty),
+        (Value::Items(items), Type::List { item, .. }) => {
+            structs_in_prose(items.iter().map(|each| struct_fields(each, item)))
+                .unwrap_or_else(|| literal(value, ty))
+        }
+        _ => struct_fields(value, ty).map_or_else(|| literal(value, ty), |fields| format!("({fields})")),
     }
+}
+
+fn struct_fields(value: &Value, ty: &Type) -> Option<String> {
+    let Type::Struct(declared) = ty.base() else { return None };
+    let fields = declared.fields.iter().zip(value.parts());
+    fields_in_prose(
+        fields
+            .map(|(field, part)| (field.name.as_str(), literal(part, &field.ty), in_prose(part, &field.ty))),
+    )
+}
+
+/// `flight number: VS100, stops: 0`, from each field's name, literal and prose; `None` if there are no fields.
+///
+/// A person agrees to this text, so no two values of a type may share it. A field is therefore given as its
+/// literal, unless it is a text of one word, which can hold no separator or bracket.
+pub fn fields_in_prose<'a>(fields: impl Iterator<Item = (&'a str, String, String)>) -> Option<String> {
+    let field = |(name, literal, prose): (&str, String, String)| {
+        let is_text = literal.starts_with('"');
+        let is_word =
+            !prose.is_empty() && prose.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@".contains(c));
+        format!("{}: {}", name.replace('_', " "), if is_text && is_word { prose } else { literal })
+    };
+    let shown: Vec<_> = fields.map(field).collect();
+    (!shown.is_empty()).then(|| shown.join(", "))
+}
+
+/// `[stops: 0; stops: 2]`, from the [`fields_in_prose`] of each item, or `None` if an item has none.
+pub fn structs_in_prose(items: impl Iterator<Item = Option<String>>) -> Option<String> {
+    items.collect::<Option<Vec<_>>>().map(|items| format!("[{}]", items.join("; ")))
 }
 
 /// What a prop is established for, if anything.

@@ -179,3 +179,24 @@ fn doc_comments_reach_the_model() {
     ];
     assert_eq!(docs, [Some("One.\nTwo.".to_owned()), Some("Three.".to_owned()), None]);
 }
+
+#[test]
+fn structs_read_as_prose_and_no_text_passes_for_another_value() {
+    let items = "struct Stop { air_port: Text } struct Note { body: Json } struct Blank {}";
+    let table = [
+        ("Stop", json!({"air_port": "OSL"}), "(air port: OSL)"),
+        ("Option<Stop>", json!({"air_port": ""}), r#"(air port: "")"#),
+        ("List<Stop, 2>", json!([{"air_port": "A"}, {"air_port": "B"}]), "[air port: A; air port: B]"),
+        ("List<Stop, 2>", json!([{"air_port": "A; air port: B"}]), r#"[air port: "A; air port: B"]"#),
+        ("List<Stop, 2>", json!([]), "[]"),
+        ("List<Blank, 2>", json!([{}]), "[Blank]"),
+        ("List<Note, 2>", json!([{"body": 1}, {"body": "1"}]), r#"[body: 1; body: "1"]"#),
+        ("List<Text, 2>", json!(["a", "b"]), r#"["a", "b"]"#),
+    ];
+    for (ty, value, expected) in table {
+        let machine =
+            machine_with(&format!(r#"{items} transition t(x: {ty}): S {{ require false else "{{x}}"; }}"#));
+        let step = json!({"call": "t", "args": {"x": value}}).to_string();
+        assert_eq!(play(&machine, &[&step])["message"], expected);
+    }
+}

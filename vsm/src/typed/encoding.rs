@@ -19,7 +19,12 @@ pub trait Encode {
 
     /// In the middle of a sentence.
     fn in_prose(&self) -> String {
-        self.show()
+        self.fields_in_prose().map_or_else(|| self.show(), |fields| format!("({fields})"))
+    }
+
+    /// Only a struct with fields has these.
+    fn fields_in_prose(&self) -> Option<String> {
+        None
     }
 }
 
@@ -78,6 +83,10 @@ pub fn position(value: &Value) -> Option<usize> {
 pub fn show_record(name: &str, fields: &[(&str, &dyn Encode)]) -> String {
     let shown: Vec<_> = fields.iter().map(|(name, part)| format!("{name}: {}", part.show())).collect();
     if shown.is_empty() { name.to_owned() } else { format!("{name} {{ {} }}", shown.join(", ")) }
+}
+
+pub fn fields_in_prose(fields: &[(&str, &dyn Encode)]) -> Option<String> {
+    show::fields_in_prose(fields.iter().map(|(name, part)| (*name, part.show(), part.in_prose())))
 }
 
 fn show_list(items: impl Iterator<Item = String>) -> String {
@@ -258,6 +267,10 @@ impl<T: Encode> Encode for Vec<T> {
 
     fn show(&self) -> String {
         show_list(self.iter().map(T::show))
+    }
+
+    fn in_prose(&self) -> String {
+        show::structs_in_prose(self.iter().map(T::fields_in_prose)).unwrap_or_else(|| self.show())
     }
 }
 

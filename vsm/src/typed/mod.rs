@@ -25,7 +25,9 @@ pub mod support {
     pub use super::bounds::{
         Format, Site, any, ensure, entry, entry_mut, invalid, item, item_mut, length, nonzero, within,
     };
-    pub use super::encoding::{Decode, Encode, Parts, parts, position, record, show_record, variant};
+    pub use super::encoding::{
+        Decode, Encode, Parts, fields_in_prose, parts, position, record, show_record, variant,
+    };
     pub use super::scalars::{LongDuration, LongTime, Never};
     pub use super::secrets::HostError;
     pub use super::source::{Declared, View, Viewed, deserialize, parse, schema, serialize, source};

@@ -19,7 +19,8 @@ struct Declaration {
     encode: TokenStream,
     show: TokenStream,
     decode: TokenStream,
-    in_prose: Option<TokenStream>,
+    /// The methods of `Encode` for prose, where its defaults will not do.
+    in_prose: TokenStream,
 }
 
 pub fn all(writer: &mut Writer<'_>) -> TokenStream {
@@ -44,7 +45,6 @@ fn declared(writer: &mut Writer<'_>, ty: &Type) -> TokenStream {
         }
         _ => return quote!(),
     };
-    let in_prose = in_prose.map(|body| quote!(fn in_prose(&self) -> String { #body }));
     quote! {
         #items
 
@@ -113,7 +113,10 @@ fn newtype(
         items,
         encode: quote!(rt::Encode::encode(#held, ty)),
         show: quote!(rt::Encode::show(#held)),
-        in_prose: Some(quote!(rt::Encode::in_prose(#held))),
+        in_prose: quote! {
+            fn in_prose(&self) -> String { rt::Encode::in_prose(#held) }
+            fn fields_in_prose(&self) -> Option<String> { rt::Encode::fields_in_prose(#held) }
+        },
         decode: quote!(Self::new(<#plain as rt::Decode>::decode(value, ty)?).ok()),
     }
 }
@@ -185,12 +188,13 @@ fn record(
     let built = quote!(Self::new(#(parts.get(#positions)?),*));
     let built = if is_checked { quote!(#built.ok()) } else { quote!(Some(#built)) };
     let parts = if fields.is_empty() { quote!() } else { quote!(let parts =) };
+    let named = quote!(&[#((#spellings, &self.#members)),*]);
     Declaration {
         items,
         encode: quote!(rt::record(ty, &[#(&self.#members),*])),
-        show: quote!(rt::show_record(#spelling, &[#((#spellings, &self.#members)),*])),
+        show: quote!(rt::show_record(#spelling, #named)),
         decode: quote!(#parts rt::Parts::of(value, ty)?; #built),
-        in_prose: None,
+        in_prose: quote!(fn fields_in_prose(&self) -> Option<String> { rt::fields_in_prose(#named) }),
     }
 }
 
@@ -246,7 +250,7 @@ fn choice(
             #parts rt::Parts::of(value, ty)?;
             Some(match rt::position(value)? { #decode _ => return None })
         },
-        in_prose: None,
+        in_prose: quote!(),
     }
 }
 
