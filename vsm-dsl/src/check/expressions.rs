@@ -194,6 +194,13 @@ impl<'a> Checker<'a> {
             }
             Type::Enum(_) => (&[][..], "a variant's fields are read with `match` or `if let`".to_owned()),
             Type::Option(held) => (&[][..], advice(&base.ty, held).to_owned()),
+            // An enum's name is the set of its variants, so `Kind.Meal` arrives here.
+            Type::Set(item)
+                if let Type::Enum(declared) = item.base()
+                    && declared.variants.iter().any(|variant| variant.name == name.text) =>
+            {
+                (&[][..], format!("a variant is written `{}::{}`", declared.name, name.text))
+            }
             _ => (&[][..], format!("only a struct has fields; a method is called as `{}()`", name.text)),
         };
         let Some((position, field)) = fields.iter().enumerate().find(|(_, field)| field.name == name.text)

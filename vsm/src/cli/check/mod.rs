@@ -29,7 +29,7 @@ use super::{Failure, output, progress, watch};
 )]
 pub struct Arguments {
     /// Machines, or folders of them.
-    #[arg(required = true, value_name = "PATH")]
+    #[arg(default_value = ".", value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Report as one JSON object, whose traces `vsm run --script` can replay.
     #[arg(long)]
