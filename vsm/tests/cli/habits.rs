@@ -13,7 +13,7 @@ fn command(arguments: &str) -> Command {
     command
 }
 
-fn commands() -> Vec<String> {
+pub fn commands() -> Vec<String> {
     let help = vsm(&["--help"]).stdout;
     let rows =
         help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
