@@ -21,7 +21,8 @@ fn each_creusot_model_compiles_and_its_specifications_parse() {
     in_parallel(&PROOFS, |proof| {
         let (source, text) = (proof.source(Verifier::Creusot), proof.text(Verifier::Creusot));
         succeed(&mut RIG.type_check(&source, &[("creusot_std", "creusot_std")]), "");
-        let written = ["\n#[requires(", "\n#[ensures(", "\n#[logic("].map(|start| text.matches(start).count());
+        let written =
+            ["\n#[requires(", "\n#[ensures(", "\n#[logic("].map(|start| text.matches(start).count());
         assert_eq!(parse(&source), Ok(format!("{}\n", written.iter().sum::<usize>())), "{}", proof.path);
     });
     for (right, wrong) in [("s.refunded@ <= s.paid@", "@s.refunded"), ("is_safe(result)", "==> true")] {
@@ -51,7 +52,10 @@ fn nothing_is_trusted_or_assumed_but_the_invariant_and_the_types() {
                 let allowed = "derive cfg cfg_attr kani::proof verifier::nonlinear logic requires ensures";
                 assert!(attribute.is_none_or(|name| allowed.split(' ').any(|each| each == name)), "{line}");
                 let mut calls = line.split(|each: char| !each.is_alphanumeric() && !"_:(".contains(each));
-                assert!(!calls.any(|call| call.starts_with("assume(") || call.starts_with("admit(")), "{line}");
+                assert!(
+                    !calls.any(|call| call.starts_with("assume(") || call.starts_with("admit(")),
+                    "{line}"
+                );
             }
         }
     }

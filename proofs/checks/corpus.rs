@@ -133,7 +133,10 @@ pub fn files(path: impl AsRef<Path>) -> Vec<PathBuf> {
 }
 
 /// Goes on after a failure, so that one run reports them all.
-pub fn in_parallel<'i, Item: Sync, T: Send>(items: &'i [Item], work: impl Fn(&'i Item) -> T + Sync) -> Vec<T> {
+pub fn in_parallel<'i, Item: Sync, T: Send>(
+    items: &'i [Item],
+    work: impl Fn(&'i Item) -> T + Sync,
+) -> Vec<T> {
     let (waiting, done) = (Mutex::new(items.iter().enumerate()), Mutex::new(Vec::new()));
     let next = || waiting.lock().unwrap().next();
     std::thread::scope(|scope| {

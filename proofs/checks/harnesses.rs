@@ -69,7 +69,10 @@ fn check(proof: &Proof) -> Tally {
         let answers: Vec<_> = lines.by_ref().take(trial.tapes.len()).collect();
         let agreeing = answers.iter().find(|(step, ending)| trial.is_met_by(step, ending));
         let Some((_, ending)) = agreeing else {
-            panic!("{path}: expected {:?} and `{}`, not {answers:?}\n{}", trial.step, trial.ending, trial.context)
+            panic!(
+                "{path}: expected {:?} and `{}`, not {answers:?}\n{}",
+                trial.step, trial.ending, trial.context
+            )
         };
         let ending = if *ending == "excluded" { "excluded" } else { trial.ending };
         *tally.entry(ending).or_default() += 1;
@@ -80,7 +83,11 @@ fn check(proof: &Proof) -> Tally {
     for ((harness, endings), (count, failure)) in harnesses(proof).zip(&endings).zip(lines) {
         *tally.entry("states sampled").or_default() += count.parse::<usize>().unwrap();
         is_caught |= !failure.is_empty();
-        assert!(failure.is_empty() || proof.verdict != Verdict::Proved, "{path}, {}: {failure}", harness.title);
+        assert!(
+            failure.is_empty() || proof.verdict != Verdict::Proved,
+            "{path}, {}: {failure}",
+            harness.title
+        );
         assert!(endings.contains(&"covered") || !proof.is_example(), "{path}: {} is vacuous", harness.title);
     }
     let has_failed = endings.iter().flatten().any(|ending| *ending == "failed");
@@ -131,7 +138,10 @@ fn program(proof: &Proof) -> Command {
     let folder = scratch().join("programs").join(&proof.path);
     std::fs::create_dir_all(&folder).unwrap();
     std::fs::write(folder.join("main.rs"), source).unwrap();
-    succeed(RIG.rustc(&folder.join("main.rs"), &[("kani", "kani")], &folder.join("main")).args(["--cfg", "kani"]), "");
+    succeed(
+        RIG.rustc(&folder.join("main.rs"), &[("kani", "kani")], &folder.join("main")).args(["--cfg", "kani"]),
+        "",
+    );
     Command::new(folder.join("main"))
 }
 
@@ -147,7 +157,8 @@ fn trials(proof: &Proof) -> Vec<Trial> {
         Finding::Broken { trace, .. } | Finding::Reached(trace) => steps(trace),
         _ => Vec::new(),
     }));
-    let mut arbitrary: Vec<_> = (0..100).filter_map(|_| world.configuration().and_then(|from| world.step(Some(&from)))).collect();
+    let mut arbitrary: Vec<_> =
+        (0..100).filter_map(|_| world.configuration().and_then(|from| world.step(Some(&from)))).collect();
     arbitrary.extend(through_every_exit(&mut system));
 
     let mut all = Vec::new();
@@ -163,11 +174,19 @@ fn trials(proof: &Proof) -> Vec<Trial> {
             ending = "covered";
             for taken in steps(trace) {
                 let ways = ways(proof, &taken);
-                let tails: Vec<_> = ways.iter().map(|way| encoder.inputs(inputs(proof, &taken), &taken, way, true)).collect();
+                let tails: Vec<_> =
+                    ways.iter().map(|way| encoder.inputs(inputs(proof, &taken), &taken, way, true)).collect();
                 tapes = product(&tapes, &tails);
             }
         }
-        all.push(Trial { harness, tapes, step: None, ending, is_arbitrary: false, context: obligation.title.clone() });
+        all.push(Trial {
+            harness,
+            tapes,
+            step: None,
+            ending,
+            is_arbitrary: false,
+            context: obligation.title.clone(),
+        });
     }
     all
 }
@@ -175,11 +194,13 @@ fn trials(proof: &Proof) -> Vec<Trial> {
 /// Has the solver pick a configuration and inputs for each `goto`, however many guards are before it.
 fn through_every_exit(system: &mut System<'_>) -> Vec<Taken> {
     let exits = system.edges.iter().enumerate();
-    let exits: Vec<_> = exits.flat_map(|(id, edge)| edge.exits.iter().map(move |exit| (id, exit.commits))).collect();
+    let exits: Vec<_> =
+        exits.flat_map(|(id, edge)| edge.exits.iter().map(move |exit| (id, exit.commits))).collect();
     let each = exits.into_iter().filter_map(|(edge, commits)| {
         let (conditions, mut solver) = ([system.given(edge), &[commits]].concat(), Solver::new());
         let answer = solver.check(&mut system.terms, &conditions, &Budget::new(1_000_000));
-        let trace = (answer == Answer::Sat).then(|| Trace::of_step(system, &system.edges[edge], &solver.assignment()));
+        let trace = (answer == Answer::Sat)
+            .then(|| Trace::of_step(system, &system.edges[edge], &solver.assignment()));
         trace.flatten().map(|trace| Taken::last_of(&trace))
     });
     each.collect()
@@ -188,7 +209,8 @@ fn through_every_exit(system: &mut System<'_>) -> Vec<Taken> {
 fn steps(trace: &Trace) -> Vec<Taken> {
     let mut from = None;
     let each = trace.steps.iter().cloned().map(|step| {
-        let taken = Taken { from: from.take(), call: step.call, answers: step.answers, outcome: step.outcome };
+        let taken =
+            Taken { from: from.take(), call: step.call, answers: step.answers, outcome: step.outcome };
         from = taken.reached().cloned();
         taken
     });
@@ -204,7 +226,8 @@ fn inputs<'p>(proof: &'p Proof, taken: &Taken) -> &'p [(Origin, Type)] {
 
 /// The step as it was, and if the person was asked, the same with their refusal.
 fn step_trials(proof: &Proof, encoder: &mut Encoder<'_>, taken: Taken, is_arbitrary: bool) -> Vec<Trial> {
-    let taken = if ways(proof, &taken).len() < MOST_WAYS { Some(taken) } else { with_equal_answers(proof, taken) };
+    let taken =
+        if ways(proof, &taken).len() < MOST_WAYS { Some(taken) } else { with_equal_answers(proof, taken) };
     let Some(taken) = taken else { return Vec::new() };
     let exactly = |value| Scalar { value, is_unused: false };
     let mut commit = |reached| [vec![exactly(1)], encoder.configuration(reached)].concat();
@@ -224,7 +247,8 @@ fn step_trials(proof: &Proof, encoder: &mut Encoder<'_>, taken: Taken, is_arbitr
     let each = [(true, step, ending)].into_iter().chain(declined).map(|(agrees, step, ending)| {
         let before = taken.from.as_ref().map(|from| encoder.configuration(from)).unwrap_or_default();
         let ways = ways(proof, &taken);
-        let tails: Vec<_> = ways.iter().map(|way| encoder.inputs(inputs(proof, &taken), &taken, way, agrees)).collect();
+        let tails: Vec<_> =
+            ways.iter().map(|way| encoder.inputs(inputs(proof, &taken), &taken, way, agrees)).collect();
         let (harness, context) = (taken.call.transition.index(), format!("{taken:?}"));
         Trial { harness, tapes: product(&[before], &tails), step: Some(step), ending, is_arbitrary, context }
     });
@@ -257,7 +281,8 @@ fn with_equal_answers(proof: &Proof, taken: Taken) -> Option<Taken> {
             }
             Err(Question::Confirm { texts, .. }) => answers.agreed = texts,
             Err(Question::Effect(id, _)) => {
-                let done = taken.answers.effect.clone().filter(|_| effect_done(&proof.machine, &taken) == Some(id));
+                let done =
+                    taken.answers.effect.clone().filter(|_| effect_done(&proof.machine, &taken) == Some(id));
                 answers.effect = done.or(Some(EffectOutcome::Rejected("no".to_owned())));
             }
         }
@@ -275,7 +300,8 @@ impl Trial {
         let scalars: Vec<_> = step.split_whitespace().map(str::parse::<i128>).collect();
         let is_same_step = self.step.as_ref().is_none_or(|expected| {
             let mut pairs = expected.iter().zip(&scalars);
-            expected.len() == scalars.len() && pairs.all(|(a, b)| b.as_ref().is_ok_and(|b| a.is_unused || a.value == *b))
+            expected.len() == scalars.len()
+                && pairs.all(|(a, b)| b.as_ref().is_ok_and(|b| a.is_unused || a.value == *b))
         });
         is_same_step && (ending.starts_with(self.ending) || (self.is_arbitrary && ending == "excluded"))
     }

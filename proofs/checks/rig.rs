@@ -34,7 +34,10 @@ impl Build {
     /// Each dependency is the name that `source` uses, and that of a library. A warning is an error.
     pub fn rustc(&self, source: &Path, dependencies: &[(&str, &str)], output: &Path) -> Command {
         let mut rustc = Command::new("rustc");
-        rustc.arg(source).args(["--edition=2024", "--deny=warnings", "--crate-name=checked", "-o"]).arg(output);
+        rustc
+            .arg(source)
+            .args(["--edition=2024", "--deny=warnings", "--crate-name=checked", "-o"])
+            .arg(output);
         for (name, library) in dependencies {
             rustc.arg(format!("--extern={name}={}", self.artifacts[*library].display()));
         }

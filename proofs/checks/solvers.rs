@@ -33,16 +33,15 @@ fn smt_obligations_are_unsat_exactly_for_proved_machines() {
 #[test]
 fn on_all_inputs_a_harness_can_fail_exactly_for_refuted_machines() {
     // Where the invariant is a list of thousands of configurations, z3 takes minutes over one step.
-    let is_listed = |finding: &Finding| matches!(finding, Finding::Holds(Method::Enumeration { configurations: 1000.. }));
+    let is_listed =
+        |finding: &Finding| matches!(finding, Finding::Holds(Method::Enumeration { configurations: 1000.. }));
     let mut proofs = decidable();
     proofs.retain(|proof| !proof.findings.iter().any(is_listed));
     let counts = in_parallel(&proofs, |proof| {
         let script = unique("smt2");
         let mut symbolic = Command::new(&RIG.artifacts["symbolic"]);
         std::fs::write(&script, succeed(symbolic.arg(proof.source(Verifier::Kani)), "")).unwrap();
-        let began = std::time::Instant::now();
-        let answers = succeed(Command::new("z3").arg("-t:30000").arg(script), "");
-        if began.elapsed().as_secs() > 1 { println!("{} {:?}", proof.path, began.elapsed()); }
+        let answers = succeed(Command::new("z3").arg("-T:600").arg(script), "");
         let answers: Vec<_> = answers.lines().collect();
         assert_eq!(answers.len(), 2 * harnesses(proof).count(), "{}: {answers:?}", proof.path);
         let mut failing = Vec::new();

@@ -32,8 +32,11 @@ fn veruss_macro_gives_well_typed_rust() {
     let check = |source: &Path| {
         run(type_check(source, &[("vstd", "ghost")]).args(["--cfg", "verus_keep_ghost_body"]), "")
     };
-    in_parallel(&PROOFS, |proof| check(&proof.source(Verifier::Verus)).unwrap_or_else(|it| panic!("{it:.3000}")));
-    let complaint = check(&spoilt(Verifier::Verus, "s.refunded <= s.paid", "s.refunded <= s.owed")).unwrap_err();
+    in_parallel(&PROOFS, |proof| {
+        check(&proof.source(Verifier::Verus)).unwrap_or_else(|it| panic!("{it:.3000}"))
+    });
+    let complaint =
+        check(&spoilt(Verifier::Verus, "s.refunded <= s.paid", "s.refunded <= s.owed")).unwrap_err();
     assert!(complaint.contains("no field `owed`"), "{complaint}");
 }
 
@@ -49,8 +52,10 @@ fn creusots_macros_give_well_typed_rust() {
     }
     let control = spoilt(Verifier::Creusot, "s.refunded@ <= s.paid@", "s.refunded <= s.paid@");
     let sources = PROOFS.iter().map(|proof| proof.source(Verifier::Creusot)).chain([control.clone()]);
-    let modules: String =
-        sources.enumerate().map(|(number, path)| format!("#[path = {path:?}] mod model_{number};\n")).collect();
+    let modules: String = sources
+        .enumerate()
+        .map(|(number, path)| format!("#[path = {path:?}] mod model_{number};\n"))
+        .collect();
     let library = std::fs::read_to_string(original.join("lib.rs")).unwrap();
     std::fs::write(copy.join("lib.rs"), library + &modules).unwrap();
 

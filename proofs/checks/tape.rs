@@ -76,11 +76,7 @@ impl<'p> Encoder<'p> {
                 }
                 (Origin::Rejection(id), _) => Some(Value::Bool(done != Some(id))),
                 (Origin::Error, Some(EffectOutcome::Rejected(error))) => Some(Value::text(error.as_str())),
-                (Origin::Result(id), Some(EffectOutcome::Done(result)))
-                    if done == Some(id) =>
-                {
-                    result.clone()
-                }
+                (Origin::Result(id), Some(EffectOutcome::Done(result))) if done == Some(id) => result.clone(),
                 (Origin::Error | Origin::Result(_), _) => None,
             };
             self.value(value.as_ref(), ty);
@@ -100,7 +96,8 @@ impl<'p> Encoder<'p> {
     }
 
     fn value(&mut self, value: Option<&Value>, ty: &Type) {
-        let (parts, truth) = (value.map(Value::parts), |test: &dyn Fn(&Value) -> bool| value.map(|it| test(it).into()));
+        let (parts, truth) =
+            (value.map(Value::parts), |test: &dyn Fn(&Value) -> bool| value.map(|it| test(it).into()));
         match ty.base() {
             Type::Bool | Type::Never => self.number(truth(&|it| *it == Value::Bool(true)), (0, 1)),
             Type::Number(range) => self.number(value.and_then(Value::as_number), (range.min, range.max)),
@@ -125,7 +122,9 @@ impl<'p> Encoder<'p> {
                 self.number(parts.map(|items| items.len() as i128), (*min as i128, *max as i128));
                 (0..*max).for_each(|at| self.value(parts.and_then(|items| items.get(at)), item));
             }
-            Type::Set(keys) => keys.keys().for_each(|key| self.number(truth(&|it| it.parts().contains(&key)), (0, 1))),
+            Type::Set(keys) => {
+                keys.keys().for_each(|key| self.number(truth(&|it| it.parts().contains(&key)), (0, 1)))
+            }
             Type::Map { key, value: item } => {
                 (0..key.key_count().unwrap()).for_each(|at| self.value(parts.map(|items| &items[at]), item));
             }
@@ -134,7 +133,8 @@ impl<'p> Encoder<'p> {
     }
 
     fn text(&mut self, value: Option<&Value>, ty: &TextType) {
-        let length = if let Some(Value::Text(text)) = value { Some(text.chars().count() as i128) } else { None };
+        let length =
+            if let Some(Value::Text(text)) = value { Some(text.chars().count() as i128) } else { None };
         self.number(length, (ty.min as i128, ty.max as i128));
         let identity = value.filter(|_| length != Some(0)).map(|it| self.identities.of(it));
         self.number(identity, Identities::range(ty));

@@ -11,7 +11,8 @@ const CLAIM: &str = "\
 
 pub fn files(model: &Model) -> Vec<File> {
     let derives = "#[derive(Clone, Copy)]\n#[cfg_attr(kani, derive(kani::Arbitrary))]\n";
-    let mut text = model.header(Verifier::Kani, CLAIM) + &model.declarations("", |_| (derives, String::new()));
+    let mut text =
+        model.header(Verifier::Kani, CLAIM) + &model.declarations("", |_| (derives, String::new()));
     let helpers = model.helpers.iter().map(|helper| model.definition(helper, Dialect::Program, 1));
     for Definition { note, head, body } in model.definitions(Dialect::Program, 1).into_iter().chain(helpers) {
         text += &format!("\n{note}pub fn {head} -> bool {{\n{body}}}\n");

@@ -77,17 +77,19 @@ impl Translator<'_> {
     }
 
     fn is_silent(&mut self, query: QueryId) -> Code {
-        self.input(Origin::Silence(query), &format!("{}_fails", self.machine[query].name), &Type::Bool).truth()
+        self.input(Origin::Silence(query), &format!("{}_fails", self.machine[query].name), &Type::Bool)
+            .truth()
     }
 
     /// Its answer is that of the first question with equal arguments, or else a new input. The host is a
     /// function, so it does not matter whether the evaluator would have asked that earlier question.
     fn new_question(&mut self, query: QueryId, spelling: Vec<Code>) -> Flat {
         let declared = &self.machine[query];
-        let input =
-            self.new_input(Origin::Answer(query), &declared.name, &declared.result, |this| this.is_silent(query));
+        let input = self
+            .new_input(Origin::Answer(query), &declared.name, &declared.result, |this| this.is_silent(query));
         if !self.frame.remembered.contains(&query) {
-            let question = Question { query, spelling, answer: input.clone(), memory: None, is_settled: true };
+            let question =
+                Question { query, spelling, answer: input.clone(), memory: None, is_settled: true };
             self.frame.questions.push(question);
             return input;
         }
@@ -163,7 +165,8 @@ impl Translator<'_> {
         self.block(&effect.then);
         self.frame.range = outer_range;
         if let Some((local, ty)) = result.zip(effect.result.as_ref()) {
-            let answer = self.new_input(Origin::Result(id), &self.machine[local].name, ty, |_| is_rejected.truth());
+            let answer =
+                self.new_input(Origin::Result(id), &self.machine[local].name, ty, |_| is_rejected.truth());
             self.frame.bindings.insert(local, answer);
         }
     }

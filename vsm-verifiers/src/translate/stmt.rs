@@ -83,7 +83,8 @@ impl Translator<'_> {
     pub fn declare_local(&mut self, local: LocalId, value: &Flat) {
         let declared = &self.machine[local];
         // A struct that has just been built stays in parts, so that a query about one keeps its spelling.
-        let is_whole = matches!(value, Flat::Scalar(_) | Flat::Stored(..) | Flat::Text { .. } | Flat::Variant(..));
+        let is_whole =
+            matches!(value, Flat::Scalar(_) | Flat::Stored(..) | Flat::Text { .. } | Flat::Variant(..));
         let bound = if declared.is_mutable {
             let (name, value) =
                 (self.frame.names.claim_local(&declared.name), self.construct(value, &declared.ty));

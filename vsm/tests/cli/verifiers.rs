@@ -6,7 +6,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::{Finished, finish, read, root, vsm, vsm_in};
+use crate::support::{Finished, blocks, finish, read, root, vsm, vsm_in};
 
 const SOURCES: [(&str, &str); 3] =
     [("kani", "src/lib.rs"), ("verus", "refund.rs"), ("creusot", "src/lib.rs")];
@@ -47,7 +47,8 @@ fn the_command_writes_what_is_committed() {
     let folder = tempfile::tempdir().unwrap();
     for (target, place) in [("smt", ""), ("kani", "kani"), ("verus", "verus"), ("creusot", "creusot")] {
         let machine = root().join("machines/refund.vsm");
-        let arguments = ["gen", target, machine.to_str().unwrap(), "--work", "10000000", "--out", &format!("./{place}")];
+        let arguments =
+            ["gen", target, machine.to_str().unwrap(), "--work", "10000000", "--out", &format!("./{place}")];
         let written = vsm_in(folder.path(), &arguments, "").stdout;
         assert!(!written.is_empty());
         for path in written.lines() {
@@ -55,6 +56,12 @@ fn the_command_writes_what_is_committed() {
             assert_eq!(text, read(&format!("proofs/generated/refund/{path}")));
         }
     }
+}
+
+#[test]
+fn the_page_shows_real_output() {
+    let (page, model) = (read("docs/verifiers.md"), read("proofs/generated/refund/kani/src/lib.rs"));
+    assert!(model.contains(blocks(&page, "rust")[0]));
 }
 
 #[test]

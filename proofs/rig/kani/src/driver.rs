@@ -16,7 +16,8 @@ pub struct Entry {
 /// Takes `samples` more tapes for each harness.
 pub fn serve(entries: &[Entry], samples: usize) -> Result<(), Box<dyn std::error::Error>> {
     std::panic::set_hook(Box::new(|_| {}));
-    let (mut admitted, mut numbers, mut output) = (vec![Vec::new(); entries.len()], Vec::new(), String::new());
+    let (mut admitted, mut numbers, mut output) =
+        (vec![Vec::new(); entries.len()], Vec::new(), String::new());
     for line in std::io::stdin().lines() {
         let mut tape: Tape = line?.split(' ').map(str::parse).collect::<Result<_, _>>()?;
         let position = usize::try_from(tape.remove(0))?;

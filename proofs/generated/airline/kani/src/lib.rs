@@ -26,7 +26,12 @@ pub const TRIP_ONE_WAY: i64 = 0;
 pub const TRIP_ROUND_TRIP: i64 = 1;
 pub const MOST_CHANGES: i64 = 16;
 pub const MOST_CLAIMS: i64 = 8;
+pub const TEXT_BASIC_ECONOMY: i64 = 2932900; // "basic economy"
+pub const TEXT_BUSINESS: i64 = 2932902; // "business"
 pub const TEXT_CANCELLED: i64 = 2932897; // "cancelled"
+pub const TEXT_ECONOMY: i64 = 2932901; // "economy"
+pub const TEXT_ONE_WAY_TRIP: i64 = 2932898; // "one-way trip"
+pub const TEXT_ROUND_TRIP: i64 = 2932899; // "round trip"
 pub const NEEDS_BOOK_RESERVATION_1: i64 = 4;
 pub const NEEDS_BOOK_RESERVATION_2: i64 = 5;
 pub const NEEDS_BOOK_RESERVATION_3: i64 = 6;
@@ -71,9 +76,10 @@ pub struct List<T> { pub len: i64, pub items: T }
 
 #[derive(Clone, Copy)]
 #[cfg_attr(kani, derive(kani::Arbitrary))]
-pub struct CabinChange {
+pub struct Change {
     pub reservation_id: Text, // Id
     pub cabin: i64, // Cabin
+    pub had_begun: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -95,7 +101,7 @@ pub struct Claim {
 pub struct Data {
     pub state: i64,
     pub customer: Maybe<Text>, // Option<Id>
-    pub cabin_changes: List<[CabinChange; 16]>, // List<CabinChange, 16>
+    pub changes: List<[Change; 16]>, // List<Change, 16>
     pub claims: List<[Claim; 8]>, // List<Claim, 8>
     pub compensated: List<[Text; 8]>, // List<Id, 8>
     pub now: i64, // the last step's time
@@ -186,20 +192,17 @@ pub fn bounded_option_id(x: Maybe<Text>) -> bool {
     bounded_id(x.value)
 }
 
-pub fn bounded_cabin_change(x: CabinChange) -> bool {
+pub fn bounded_change(x: Change) -> bool {
     bounded_id(x.reservation_id) && 0 <= x.cabin && x.cabin <= 2
 }
 
-pub fn bounded_list_cabin_change_16(x: List<[CabinChange; 16]>) -> bool {
-    0 <= x.len && x.len <= 16 && bounded_cabin_change(x.items[0])
-        && bounded_cabin_change(x.items[1]) && bounded_cabin_change(x.items[2])
-        && bounded_cabin_change(x.items[3]) && bounded_cabin_change(x.items[4])
-        && bounded_cabin_change(x.items[5]) && bounded_cabin_change(x.items[6])
-        && bounded_cabin_change(x.items[7]) && bounded_cabin_change(x.items[8])
-        && bounded_cabin_change(x.items[9]) && bounded_cabin_change(x.items[10])
-        && bounded_cabin_change(x.items[11]) && bounded_cabin_change(x.items[12])
-        && bounded_cabin_change(x.items[13]) && bounded_cabin_change(x.items[14])
-        && bounded_cabin_change(x.items[15])
+pub fn bounded_list_change_16(x: List<[Change; 16]>) -> bool {
+    0 <= x.len && x.len <= 16 && bounded_change(x.items[0]) && bounded_change(x.items[1])
+        && bounded_change(x.items[2]) && bounded_change(x.items[3]) && bounded_change(x.items[4])
+        && bounded_change(x.items[5]) && bounded_change(x.items[6]) && bounded_change(x.items[7])
+        && bounded_change(x.items[8]) && bounded_change(x.items[9]) && bounded_change(x.items[10])
+        && bounded_change(x.items[11]) && bounded_change(x.items[12]) && bounded_change(x.items[13])
+        && bounded_change(x.items[14]) && bounded_change(x.items[15])
 }
 
 pub fn bounded_claim(x: Claim) -> bool {
@@ -222,7 +225,7 @@ pub fn bounded_list_id_8(x: List<[Text; 8]>) -> bool {
 // Every number is within its type's bounds, in use or not.
 pub fn bounded_data(s: Data) -> bool {
     0 <= s.state && s.state <= 1 && bounded_option_id(s.customer)
-        && bounded_list_cabin_change_16(s.cabin_changes) && bounded_list_claim_8(s.claims)
+        && bounded_list_change_16(s.changes) && bounded_list_claim_8(s.claims)
         && bounded_list_id_8(s.compensated) && 0 <= s.now && s.now <= 221845391999999
 }
 
@@ -831,9 +834,9 @@ pub fn start(now: i64) -> Step {
     let mut s = Data {
         state: 0,
         customer: Maybe { is_some: false, value: Text { len: 1, id: 0 } },
-        cabin_changes: List {
+        changes: List {
             len: 0,
-            items: [CabinChange { reservation_id: Text { len: 1, id: 0 }, cabin: 0 }; 16],
+            items: [Change { reservation_id: Text { len: 1, id: 0 }, cabin: 0, had_begun: false }; 16],
         },
         claims: List {
             len: 0,
@@ -903,54 +906,58 @@ pub fn get_reservation_details(
     if now > s.now { s.now = now; }
     if s.state != SERVING { return Step::Refused; }
     if !(s.customer.is_some && fn_same(s.customer.value, reservation.user_id)) { return Step::Refused; }
-    let changed_cabin = (0 < s.cabin_changes.len && fn_same(s.cabin_changes.items[0].reservation_id, reservation_id))
-        || (1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id))
-        || (2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id))
-        || (3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id))
-        || (4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id))
-        || (5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id))
-        || (6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id))
-        || (7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id))
-        || (8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id))
-        || (9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id))
-        || (10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id))
-        || (11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id))
-        || (12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id))
-        || (13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id))
-        || (14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id))
-        || (15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id));
-    let changed_cabin_2 = if 15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id) {
-        s.cabin_changes.items[15].cabin
-    } else if 14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id) {
-        s.cabin_changes.items[14].cabin
-    } else if 13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id) {
-        s.cabin_changes.items[13].cabin
-    } else if 12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id) {
-        s.cabin_changes.items[12].cabin
-    } else if 11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id) {
-        s.cabin_changes.items[11].cabin
-    } else if 10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id) {
-        s.cabin_changes.items[10].cabin
-    } else if 9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id) {
-        s.cabin_changes.items[9].cabin
-    } else if 8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id) {
-        s.cabin_changes.items[8].cabin
-    } else if 7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id) {
-        s.cabin_changes.items[7].cabin
-    } else if 6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id) {
-        s.cabin_changes.items[6].cabin
-    } else if 5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id) {
-        s.cabin_changes.items[5].cabin
-    } else if 4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id) {
-        s.cabin_changes.items[4].cabin
-    } else if 3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id) {
-        s.cabin_changes.items[3].cabin
-    } else if 2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id) {
-        s.cabin_changes.items[2].cabin
-    } else if 1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id) {
-        s.cabin_changes.items[1].cabin
+    let is_some = (0 < s.changes.len && fn_same(s.changes.items[0].reservation_id, reservation_id))
+        || (1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id))
+        || (2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id))
+        || (3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id))
+        || (4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id))
+        || (5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id))
+        || (6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id))
+        || (7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id))
+        || (8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id))
+        || (9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id))
+        || (10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id))
+        || (11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id))
+        || (12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id))
+        || (13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id))
+        || (14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id))
+        || (15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id));
+    let current = if is_some {
+        if 15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id) {
+            s.changes.items[15].cabin
+        } else if 14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id) {
+            s.changes.items[14].cabin
+        } else if 13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id) {
+            s.changes.items[13].cabin
+        } else if 12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id) {
+            s.changes.items[12].cabin
+        } else if 11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id) {
+            s.changes.items[11].cabin
+        } else if 10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id) {
+            s.changes.items[10].cabin
+        } else if 9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id) {
+            s.changes.items[9].cabin
+        } else if 8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id) {
+            s.changes.items[8].cabin
+        } else if 7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id) {
+            s.changes.items[7].cabin
+        } else if 6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id) {
+            s.changes.items[6].cabin
+        } else if 5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id) {
+            s.changes.items[5].cabin
+        } else if 4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id) {
+            s.changes.items[4].cabin
+        } else if 3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id) {
+            s.changes.items[3].cabin
+        } else if 2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id) {
+            s.changes.items[2].cabin
+        } else if 1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id) {
+            s.changes.items[1].cabin
+        } else {
+            s.changes.items[0].cabin
+        }
     } else {
-        s.cabin_changes.items[0].cabin
+        reservation.cabin
     };
     flight_number = reservation.flights.items[0].flight_number;
     date = reservation.flights.items[0].date;
@@ -1036,85 +1043,83 @@ pub fn get_reservation_details(
     let claim_on = reservation.status.is_some && reservation.status.value.id == TEXT_CANCELLED
         && reservation.status.value.len == 9;
     let earns = (profile.membership == MEMBERSHIP_SILVER || profile.membership == MEMBERSHIP_GOLD
-            || reservation.insurance == INSURANCE_YES
-            || (if changed_cabin { changed_cabin_2 } else { reservation.cabin }) == CABIN_BUSINESS)
+            || reservation.insurance == INSURANCE_YES || current == CABIN_BUSINESS)
         && (has_leg
             || (has_leg_2 && claim_on
                 && 100 * reservation.passengers.len * 100 == 50 * reservation.passengers.len * 100));
     let earns_2 = (profile.membership == MEMBERSHIP_SILVER || profile.membership == MEMBERSHIP_GOLD
-            || reservation.insurance == INSURANCE_YES
-            || (if changed_cabin { changed_cabin_2 } else { reservation.cabin }) == CABIN_BUSINESS)
+            || reservation.insurance == INSURANCE_YES || current == CABIN_BUSINESS)
         && ((has_leg && 50 * reservation.passengers.len * 100 == 100 * reservation.passengers.len * 100)
             || (has_leg_2 && claim_on));
     let is_worth_noting = (earns || earns_2)
-        && !((0 < s.claims.len && fn_same(reservation_id, s.claims.items[0].reservation_id)
+        && !((0 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[0].reservation_id)
                 && profile.membership == s.claims.items[0].membership
                 && reservation.insurance == s.claims.items[0].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[0].cabin
+                && current == s.claims.items[0].cabin
                 && reservation.passengers.len == s.claims.items[0].passengers
                 && has_leg == s.claims.items[0].has_cancelled_flight
                 && has_leg_2 == s.claims.items[0].has_delayed_flight
                 && claim_on == s.claims.items[0].was_changed)
-            || (1 < s.claims.len && fn_same(reservation_id, s.claims.items[1].reservation_id)
+            || (1 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[1].reservation_id)
                 && profile.membership == s.claims.items[1].membership
                 && reservation.insurance == s.claims.items[1].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[1].cabin
+                && current == s.claims.items[1].cabin
                 && reservation.passengers.len == s.claims.items[1].passengers
                 && has_leg == s.claims.items[1].has_cancelled_flight
                 && has_leg_2 == s.claims.items[1].has_delayed_flight
                 && claim_on == s.claims.items[1].was_changed)
-            || (2 < s.claims.len && fn_same(reservation_id, s.claims.items[2].reservation_id)
+            || (2 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[2].reservation_id)
                 && profile.membership == s.claims.items[2].membership
                 && reservation.insurance == s.claims.items[2].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[2].cabin
+                && current == s.claims.items[2].cabin
                 && reservation.passengers.len == s.claims.items[2].passengers
                 && has_leg == s.claims.items[2].has_cancelled_flight
                 && has_leg_2 == s.claims.items[2].has_delayed_flight
                 && claim_on == s.claims.items[2].was_changed)
-            || (3 < s.claims.len && fn_same(reservation_id, s.claims.items[3].reservation_id)
+            || (3 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[3].reservation_id)
                 && profile.membership == s.claims.items[3].membership
                 && reservation.insurance == s.claims.items[3].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[3].cabin
+                && current == s.claims.items[3].cabin
                 && reservation.passengers.len == s.claims.items[3].passengers
                 && has_leg == s.claims.items[3].has_cancelled_flight
                 && has_leg_2 == s.claims.items[3].has_delayed_flight
                 && claim_on == s.claims.items[3].was_changed)
-            || (4 < s.claims.len && fn_same(reservation_id, s.claims.items[4].reservation_id)
+            || (4 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[4].reservation_id)
                 && profile.membership == s.claims.items[4].membership
                 && reservation.insurance == s.claims.items[4].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[4].cabin
+                && current == s.claims.items[4].cabin
                 && reservation.passengers.len == s.claims.items[4].passengers
                 && has_leg == s.claims.items[4].has_cancelled_flight
                 && has_leg_2 == s.claims.items[4].has_delayed_flight
                 && claim_on == s.claims.items[4].was_changed)
-            || (5 < s.claims.len && fn_same(reservation_id, s.claims.items[5].reservation_id)
+            || (5 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[5].reservation_id)
                 && profile.membership == s.claims.items[5].membership
                 && reservation.insurance == s.claims.items[5].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[5].cabin
+                && current == s.claims.items[5].cabin
                 && reservation.passengers.len == s.claims.items[5].passengers
                 && has_leg == s.claims.items[5].has_cancelled_flight
                 && has_leg_2 == s.claims.items[5].has_delayed_flight
                 && claim_on == s.claims.items[5].was_changed)
-            || (6 < s.claims.len && fn_same(reservation_id, s.claims.items[6].reservation_id)
+            || (6 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[6].reservation_id)
                 && profile.membership == s.claims.items[6].membership
                 && reservation.insurance == s.claims.items[6].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[6].cabin
+                && current == s.claims.items[6].cabin
                 && reservation.passengers.len == s.claims.items[6].passengers
                 && has_leg == s.claims.items[6].has_cancelled_flight
                 && has_leg_2 == s.claims.items[6].has_delayed_flight
                 && claim_on == s.claims.items[6].was_changed)
-            || (7 < s.claims.len && fn_same(reservation_id, s.claims.items[7].reservation_id)
+            || (7 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[7].reservation_id)
                 && profile.membership == s.claims.items[7].membership
                 && reservation.insurance == s.claims.items[7].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[7].cabin
+                && current == s.claims.items[7].cabin
                 && reservation.passengers.len == s.claims.items[7].passengers
                 && has_leg == s.claims.items[7].has_cancelled_flight
                 && has_leg_2 == s.claims.items[7].has_delayed_flight
@@ -1123,10 +1128,10 @@ pub fn get_reservation_details(
     if is_worth_noting {
         if s.claims.len >= 8 { return Step::Fault(RANGE_GET_RESERVATION_DETAILS); }
         s.claims.items[s.claims.len as usize] = Claim {
-            reservation_id,
+            reservation_id: reservation.reservation_id,
             membership: profile.membership,
             insurance: reservation.insurance,
-            cabin: if changed_cabin { changed_cabin_2 } else { reservation.cabin },
+            cabin: current,
             passengers: reservation.passengers.len,
             has_cancelled_flight: has_leg,
             has_delayed_flight: has_leg_2,
@@ -1894,63 +1899,67 @@ pub fn update_reservation_flights(
     if now > s.now { s.now = now; }
     if s.state != SERVING { return Step::Refused; }
     if !(s.customer.is_some && fn_same(s.customer.value, reservation.user_id)) { return Step::Refused; }
-    let changed_cabin = (0 < s.cabin_changes.len && fn_same(s.cabin_changes.items[0].reservation_id, reservation_id))
-        || (1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id))
-        || (2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id))
-        || (3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id))
-        || (4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id))
-        || (5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id))
-        || (6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id))
-        || (7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id))
-        || (8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id))
-        || (9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id))
-        || (10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id))
-        || (11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id))
-        || (12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id))
-        || (13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id))
-        || (14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id))
-        || (15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id));
-    let changed_cabin_2 = if 15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id) {
-        s.cabin_changes.items[15].cabin
-    } else if 14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id) {
-        s.cabin_changes.items[14].cabin
-    } else if 13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id) {
-        s.cabin_changes.items[13].cabin
-    } else if 12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id) {
-        s.cabin_changes.items[12].cabin
-    } else if 11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id) {
-        s.cabin_changes.items[11].cabin
-    } else if 10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id) {
-        s.cabin_changes.items[10].cabin
-    } else if 9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id) {
-        s.cabin_changes.items[9].cabin
-    } else if 8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id) {
-        s.cabin_changes.items[8].cabin
-    } else if 7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id) {
-        s.cabin_changes.items[7].cabin
-    } else if 6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id) {
-        s.cabin_changes.items[6].cabin
-    } else if 5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id) {
-        s.cabin_changes.items[5].cabin
-    } else if 4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id) {
-        s.cabin_changes.items[4].cabin
-    } else if 3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id) {
-        s.cabin_changes.items[3].cabin
-    } else if 2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id) {
-        s.cabin_changes.items[2].cabin
-    } else if 1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id) {
-        s.cabin_changes.items[1].cabin
+    let is_some = (0 < s.changes.len && fn_same(s.changes.items[0].reservation_id, reservation_id))
+        || (1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id))
+        || (2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id))
+        || (3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id))
+        || (4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id))
+        || (5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id))
+        || (6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id))
+        || (7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id))
+        || (8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id))
+        || (9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id))
+        || (10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id))
+        || (11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id))
+        || (12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id))
+        || (13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id))
+        || (14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id))
+        || (15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id));
+    let current = if is_some {
+        if 15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id) {
+            s.changes.items[15].cabin
+        } else if 14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id) {
+            s.changes.items[14].cabin
+        } else if 13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id) {
+            s.changes.items[13].cabin
+        } else if 12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id) {
+            s.changes.items[12].cabin
+        } else if 11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id) {
+            s.changes.items[11].cabin
+        } else if 10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id) {
+            s.changes.items[10].cabin
+        } else if 9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id) {
+            s.changes.items[9].cabin
+        } else if 8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id) {
+            s.changes.items[8].cabin
+        } else if 7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id) {
+            s.changes.items[7].cabin
+        } else if 6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id) {
+            s.changes.items[6].cabin
+        } else if 5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id) {
+            s.changes.items[5].cabin
+        } else if 4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id) {
+            s.changes.items[4].cabin
+        } else if 3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id) {
+            s.changes.items[3].cabin
+        } else if 2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id) {
+            s.changes.items[2].cabin
+        } else if 1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id) {
+            s.changes.items[1].cabin
+        } else {
+            s.changes.items[0].cabin
+        }
     } else {
-        s.cabin_changes.items[0].cabin
+        reservation.cabin
     };
     let is_rerouted = !fn_keeps_flights(
         Reservation {
-            reservation_id,
+            reservation_id: reservation.reservation_id,
             user_id: reservation.user_id,
             origin: reservation.origin,
             destination: reservation.destination,
             flight_type: reservation.flight_type,
-            cabin: if changed_cabin { changed_cabin_2 } else { reservation.cabin },
+            cabin: current,
             flights: reservation.flights,
             passengers: reservation.passengers,
             created_at: reservation.created_at,
@@ -1972,9 +1981,7 @@ pub fn update_reservation_flights(
         },
     );
     if is_rerouted {
-        if (if changed_cabin { changed_cabin_2 } else { reservation.cabin }) == CABIN_BASIC_ECONOMY {
-            return Step::Refused;
-        }
+        if current == CABIN_BASIC_ECONOMY { return Step::Refused; }
         if flights.len - 1 >= flights.len { return Step::Fault(RANGE_UPDATE_RESERVATION_FLIGHTS_2); }
         flight_number = flights.items[0].flight_number;
         flight_number_2 = if flights.len - 1 == 0 {
@@ -2054,7 +2061,7 @@ pub fn update_reservation_flights(
     let is_card = fn_is_from(profile, payment_id, SOURCE_CREDIT_CARD)
         || fn_is_from(profile, payment_id, SOURCE_GIFT_CARD);
     if !is_card { return Step::Refused; }
-    let is_being_changed = is_rerouted || cabin != (if changed_cabin { changed_cabin_2 } else { reservation.cabin });
+    if s.changes.len >= MOST_CHANGES { return Step::Refused; }
     flight_number_8 = reservation.flights.items[0].flight_number;
     date = reservation.flights.items[0].date;
     flight_number_9 = reservation.flights.items[1].flight_number;
@@ -2113,6 +2120,63 @@ pub fn update_reservation_flights(
         flight_status_answer_6 = flight_status_answer;
     }
     let has_leg = (0 < reservation.flights.len && flight_status_answer.is_some
+            && flight_status_answer.value == STATUS_FLYING)
+        || (1 < reservation.flights.len && flight_status_answer_2.is_some
+            && flight_status_answer_2.value == STATUS_FLYING)
+        || (2 < reservation.flights.len && flight_status_answer_3.is_some
+            && flight_status_answer_3.value == STATUS_FLYING)
+        || (3 < reservation.flights.len && flight_status_answer_4.is_some
+            && flight_status_answer_4.value == STATUS_FLYING)
+        || (4 < reservation.flights.len && flight_status_answer_5.is_some
+            && flight_status_answer_5.value == STATUS_FLYING)
+        || (5 < reservation.flights.len && flight_status_answer_6.is_some
+            && flight_status_answer_6.value == STATUS_FLYING);
+    let has_leg_2 = (0 < reservation.flights.len && flight_status_answer.is_some
+            && flight_status_answer.value == STATUS_LANDED)
+        || (1 < reservation.flights.len && flight_status_answer_2.is_some
+            && flight_status_answer_2.value == STATUS_LANDED)
+        || (2 < reservation.flights.len && flight_status_answer_3.is_some
+            && flight_status_answer_3.value == STATUS_LANDED)
+        || (3 < reservation.flights.len && flight_status_answer_4.is_some
+            && flight_status_answer_4.value == STATUS_LANDED)
+        || (4 < reservation.flights.len && flight_status_answer_5.is_some
+            && flight_status_answer_5.value == STATUS_LANDED)
+        || (5 < reservation.flights.len && flight_status_answer_6.is_some
+            && flight_status_answer_6.value == STATUS_LANDED);
+    let has_begun = has_leg || has_leg_2
+        || (0 < s.changes.len && fn_same(s.changes.items[0].reservation_id, reservation_id)
+            && s.changes.items[0].had_begun)
+        || (1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id)
+            && s.changes.items[1].had_begun)
+        || (2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id)
+            && s.changes.items[2].had_begun)
+        || (3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id)
+            && s.changes.items[3].had_begun)
+        || (4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id)
+            && s.changes.items[4].had_begun)
+        || (5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id)
+            && s.changes.items[5].had_begun)
+        || (6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id)
+            && s.changes.items[6].had_begun)
+        || (7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id)
+            && s.changes.items[7].had_begun)
+        || (8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id)
+            && s.changes.items[8].had_begun)
+        || (9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id)
+            && s.changes.items[9].had_begun)
+        || (10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id)
+            && s.changes.items[10].had_begun)
+        || (11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id)
+            && s.changes.items[11].had_begun)
+        || (12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id)
+            && s.changes.items[12].had_begun)
+        || (13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id)
+            && s.changes.items[13].had_begun)
+        || (14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id)
+            && s.changes.items[14].had_begun)
+        || (15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id)
+            && s.changes.items[15].had_begun);
+    let has_leg_3 = (0 < reservation.flights.len && flight_status_answer.is_some
             && flight_status_answer.value == STATUS_CANCELLED)
         || (1 < reservation.flights.len && flight_status_answer_2.is_some
             && flight_status_answer_2.value == STATUS_CANCELLED)
@@ -2124,7 +2188,7 @@ pub fn update_reservation_flights(
             && flight_status_answer_5.value == STATUS_CANCELLED)
         || (5 < reservation.flights.len && flight_status_answer_6.is_some
             && flight_status_answer_6.value == STATUS_CANCELLED);
-    let has_leg_2 = (0 < reservation.flights.len && flight_status_answer.is_some
+    let has_leg_4 = (0 < reservation.flights.len && flight_status_answer.is_some
             && flight_status_answer.value == STATUS_DELAYED)
         || (1 < reservation.flights.len && flight_status_answer_2.is_some
             && flight_status_answer_2.value == STATUS_DELAYED)
@@ -2136,7 +2200,7 @@ pub fn update_reservation_flights(
             && flight_status_answer_5.value == STATUS_DELAYED)
         || (5 < reservation.flights.len && flight_status_answer_6.is_some
             && flight_status_answer_6.value == STATUS_DELAYED);
-    let claim_on = is_being_changed
+    let claim_on = is_rerouted || cabin != current
         || (reservation.status.is_some && reservation.status.value.id == TEXT_CANCELLED
             && reservation.status.value.len == 9);
     if !person_agrees { return Step::Refused; }
@@ -2145,112 +2209,120 @@ pub fn update_reservation_flights(
     if !(s.customer.is_some && fn_same(s.customer.value, reservation.user_id) && confirmed) {
         return Step::Fault(NEEDS_UPDATE_RESERVATION_FLIGHTS_1);
     }
-    let changed_cabin_3 = (0 < s.cabin_changes.len && fn_same(s.cabin_changes.items[0].reservation_id, reservation_id))
-        || (1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id))
-        || (2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id))
-        || (3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id))
-        || (4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id))
-        || (5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id))
-        || (6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id))
-        || (7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id))
-        || (8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id))
-        || (9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id))
-        || (10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id))
-        || (11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id))
-        || (12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id))
-        || (13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id))
-        || (14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id))
-        || (15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id));
-    let changed_cabin_4 = if 15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id) {
-        s.cabin_changes.items[15].cabin
-    } else if 14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id) {
-        s.cabin_changes.items[14].cabin
-    } else if 13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id) {
-        s.cabin_changes.items[13].cabin
-    } else if 12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id) {
-        s.cabin_changes.items[12].cabin
-    } else if 11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id) {
-        s.cabin_changes.items[11].cabin
-    } else if 10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id) {
-        s.cabin_changes.items[10].cabin
-    } else if 9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id) {
-        s.cabin_changes.items[9].cabin
-    } else if 8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id) {
-        s.cabin_changes.items[8].cabin
-    } else if 7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id) {
-        s.cabin_changes.items[7].cabin
-    } else if 6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id) {
-        s.cabin_changes.items[6].cabin
-    } else if 5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id) {
-        s.cabin_changes.items[5].cabin
-    } else if 4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id) {
-        s.cabin_changes.items[4].cabin
-    } else if 3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id) {
-        s.cabin_changes.items[3].cabin
-    } else if 2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id) {
-        s.cabin_changes.items[2].cabin
-    } else if 1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id) {
-        s.cabin_changes.items[1].cabin
+    let is_some_2 = (0 < s.changes.len && fn_same(s.changes.items[0].reservation_id, reservation_id))
+        || (1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id))
+        || (2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id))
+        || (3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id))
+        || (4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id))
+        || (5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id))
+        || (6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id))
+        || (7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id))
+        || (8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id))
+        || (9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id))
+        || (10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id))
+        || (11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id))
+        || (12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id))
+        || (13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id))
+        || (14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id))
+        || (15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id));
+    let current_2 = if is_some_2 {
+        if 15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id) {
+            s.changes.items[15].cabin
+        } else if 14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id) {
+            s.changes.items[14].cabin
+        } else if 13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id) {
+            s.changes.items[13].cabin
+        } else if 12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id) {
+            s.changes.items[12].cabin
+        } else if 11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id) {
+            s.changes.items[11].cabin
+        } else if 10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id) {
+            s.changes.items[10].cabin
+        } else if 9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id) {
+            s.changes.items[9].cabin
+        } else if 8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id) {
+            s.changes.items[8].cabin
+        } else if 7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id) {
+            s.changes.items[7].cabin
+        } else if 6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id) {
+            s.changes.items[6].cabin
+        } else if 5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id) {
+            s.changes.items[5].cabin
+        } else if 4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id) {
+            s.changes.items[4].cabin
+        } else if 3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id) {
+            s.changes.items[3].cabin
+        } else if 2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id) {
+            s.changes.items[2].cabin
+        } else if 1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id) {
+            s.changes.items[1].cabin
+        } else {
+            s.changes.items[0].cabin
+        }
     } else {
-        s.cabin_changes.items[0].cabin
+        reservation.cabin
     };
-    let changed_cabin_5 = (0 < s.cabin_changes.len && fn_same(s.cabin_changes.items[0].reservation_id, reservation_id))
-        || (1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id))
-        || (2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id))
-        || (3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id))
-        || (4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id))
-        || (5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id))
-        || (6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id))
-        || (7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id))
-        || (8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id))
-        || (9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id))
-        || (10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id))
-        || (11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id))
-        || (12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id))
-        || (13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id))
-        || (14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id))
-        || (15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id));
-    let changed_cabin_6 = if 15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id) {
-        s.cabin_changes.items[15].cabin
-    } else if 14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id) {
-        s.cabin_changes.items[14].cabin
-    } else if 13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id) {
-        s.cabin_changes.items[13].cabin
-    } else if 12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id) {
-        s.cabin_changes.items[12].cabin
-    } else if 11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id) {
-        s.cabin_changes.items[11].cabin
-    } else if 10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id) {
-        s.cabin_changes.items[10].cabin
-    } else if 9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id) {
-        s.cabin_changes.items[9].cabin
-    } else if 8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id) {
-        s.cabin_changes.items[8].cabin
-    } else if 7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id) {
-        s.cabin_changes.items[7].cabin
-    } else if 6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id) {
-        s.cabin_changes.items[6].cabin
-    } else if 5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id) {
-        s.cabin_changes.items[5].cabin
-    } else if 4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id) {
-        s.cabin_changes.items[4].cabin
-    } else if 3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id) {
-        s.cabin_changes.items[3].cabin
-    } else if 2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id) {
-        s.cabin_changes.items[2].cabin
-    } else if 1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id) {
-        s.cabin_changes.items[1].cabin
+    let is_some_3 = (0 < s.changes.len && fn_same(s.changes.items[0].reservation_id, reservation_id))
+        || (1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id))
+        || (2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id))
+        || (3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id))
+        || (4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id))
+        || (5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id))
+        || (6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id))
+        || (7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id))
+        || (8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id))
+        || (9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id))
+        || (10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id))
+        || (11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id))
+        || (12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id))
+        || (13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id))
+        || (14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id))
+        || (15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id));
+    let current_3 = if is_some_3 {
+        if 15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id) {
+            s.changes.items[15].cabin
+        } else if 14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id) {
+            s.changes.items[14].cabin
+        } else if 13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id) {
+            s.changes.items[13].cabin
+        } else if 12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id) {
+            s.changes.items[12].cabin
+        } else if 11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id) {
+            s.changes.items[11].cabin
+        } else if 10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id) {
+            s.changes.items[10].cabin
+        } else if 9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id) {
+            s.changes.items[9].cabin
+        } else if 8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id) {
+            s.changes.items[8].cabin
+        } else if 7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id) {
+            s.changes.items[7].cabin
+        } else if 6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id) {
+            s.changes.items[6].cabin
+        } else if 5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id) {
+            s.changes.items[5].cabin
+        } else if 4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id) {
+            s.changes.items[4].cabin
+        } else if 3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id) {
+            s.changes.items[3].cabin
+        } else if 2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id) {
+            s.changes.items[2].cabin
+        } else if 1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id) {
+            s.changes.items[1].cabin
+        } else {
+            s.changes.items[0].cabin
+        }
     } else {
-        s.cabin_changes.items[0].cabin
+        reservation.cabin
     };
     if !fn_keeps_flights(
             Reservation {
-                reservation_id,
+                reservation_id: reservation.reservation_id,
                 user_id: reservation.user_id,
                 origin: reservation.origin,
                 destination: reservation.destination,
                 flight_type: reservation.flight_type,
-                cabin: if changed_cabin_3 { changed_cabin_4 } else { reservation.cabin },
+                cabin: current_2,
                 flights: reservation.flights,
                 passengers: reservation.passengers,
                 created_at: reservation.created_at,
@@ -2271,8 +2343,7 @@ pub fn update_reservation_flights(
                 ],
             },
         )
-        && (if changed_cabin_5 { changed_cabin_6 } else { reservation.cabin }) != CABIN_BASIC_ECONOMY
-        && flights.len - 1 >= flights.len {
+        && current_3 != CABIN_BASIC_ECONOMY && flights.len - 1 >= flights.len {
         return Step::Fault(RANGE_UPDATE_RESERVATION_FLIGHTS_1);
     }
     flight_number_14 = flights.items[0].flight_number;
@@ -2399,12 +2470,12 @@ pub fn update_reservation_flights(
         });
     if !(fn_keeps_flights(
             Reservation {
-                reservation_id,
+                reservation_id: reservation.reservation_id,
                 user_id: reservation.user_id,
                 origin: reservation.origin,
                 destination: reservation.destination,
                 flight_type: reservation.flight_type,
-                cabin: if changed_cabin_3 { changed_cabin_4 } else { reservation.cabin },
+                cabin: current_2,
                 flights: reservation.flights,
                 passengers: reservation.passengers,
                 created_at: reservation.created_at,
@@ -2425,164 +2496,110 @@ pub fn update_reservation_flights(
                 ],
             },
         )
-        || ((if changed_cabin_5 { changed_cabin_6 } else { reservation.cabin }) != CABIN_BASIC_ECONOMY
-            && keeps_route_2)) {
+        || (current_3 != CABIN_BASIC_ECONOMY && keeps_route_2)) {
         return Step::Fault(NEEDS_UPDATE_RESERVATION_FLIGHTS_2);
     }
     let is_card_2 = fn_is_from(profile, payment_id, SOURCE_CREDIT_CARD)
         || fn_is_from(profile, payment_id, SOURCE_GIFT_CARD);
     if !is_card_2 { return Step::Fault(NEEDS_UPDATE_RESERVATION_FLIGHTS_3); }
-    if s.cabin_changes.len >= MOST_CHANGES { return Step::Refused; }
     if update_reservation_flights_is_rejected { return Step::Refused; }
-    let changed_cabin_9 = (0 < s.cabin_changes.len && fn_same(s.cabin_changes.items[0].reservation_id, reservation_id))
-        || (1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id))
-        || (2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id))
-        || (3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id))
-        || (4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id))
-        || (5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id))
-        || (6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id))
-        || (7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id))
-        || (8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id))
-        || (9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id))
-        || (10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id))
-        || (11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id))
-        || (12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id))
-        || (13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id))
-        || (14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id))
-        || (15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id));
-    let changed_cabin_10 = if 15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id) {
-        s.cabin_changes.items[15].cabin
-    } else if 14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id) {
-        s.cabin_changes.items[14].cabin
-    } else if 13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id) {
-        s.cabin_changes.items[13].cabin
-    } else if 12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id) {
-        s.cabin_changes.items[12].cabin
-    } else if 11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id) {
-        s.cabin_changes.items[11].cabin
-    } else if 10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id) {
-        s.cabin_changes.items[10].cabin
-    } else if 9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id) {
-        s.cabin_changes.items[9].cabin
-    } else if 8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id) {
-        s.cabin_changes.items[8].cabin
-    } else if 7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id) {
-        s.cabin_changes.items[7].cabin
-    } else if 6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id) {
-        s.cabin_changes.items[6].cabin
-    } else if 5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id) {
-        s.cabin_changes.items[5].cabin
-    } else if 4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id) {
-        s.cabin_changes.items[4].cabin
-    } else if 3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id) {
-        s.cabin_changes.items[3].cabin
-    } else if 2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id) {
-        s.cabin_changes.items[2].cabin
-    } else if 1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id) {
-        s.cabin_changes.items[1].cabin
-    } else {
-        s.cabin_changes.items[0].cabin
-    };
-    if !(changed_cabin_9 && changed_cabin_10 == cabin) {
-        if s.cabin_changes.len >= 16 { return Step::Fault(RANGE_UPDATE_RESERVATION_FLIGHTS_1); }
-        s.cabin_changes.items[s.cabin_changes.len as usize] = CabinChange { reservation_id, cabin };
-        s.cabin_changes.len = s.cabin_changes.len + 1;
-    }
+    if s.changes.len >= 16 { return Step::Fault(RANGE_UPDATE_RESERVATION_FLIGHTS_2); }
+    s.changes.items[s.changes.len as usize] = Change { reservation_id, cabin, had_begun: has_begun };
+    s.changes.len = s.changes.len + 1;
     let earns = (profile.membership == MEMBERSHIP_SILVER || profile.membership == MEMBERSHIP_GOLD
-            || reservation.insurance == INSURANCE_YES
-            || (if changed_cabin { changed_cabin_2 } else { reservation.cabin }) == CABIN_BUSINESS)
-        && (has_leg
-            || (has_leg_2 && claim_on
+            || reservation.insurance == INSURANCE_YES || current == CABIN_BUSINESS)
+        && (has_leg_3
+            || (has_leg_4 && claim_on
                 && 100 * reservation.passengers.len * 100 == 50 * reservation.passengers.len * 100));
     let earns_2 = (profile.membership == MEMBERSHIP_SILVER || profile.membership == MEMBERSHIP_GOLD
-            || reservation.insurance == INSURANCE_YES
-            || (if changed_cabin { changed_cabin_2 } else { reservation.cabin }) == CABIN_BUSINESS)
-        && ((has_leg && 50 * reservation.passengers.len * 100 == 100 * reservation.passengers.len * 100)
-            || (has_leg_2 && claim_on));
+            || reservation.insurance == INSURANCE_YES || current == CABIN_BUSINESS)
+        && ((has_leg_3
+                && 50 * reservation.passengers.len * 100 == 100 * reservation.passengers.len * 100)
+            || (has_leg_4 && claim_on));
     let is_worth_noting = (earns || earns_2)
-        && !((0 < s.claims.len && fn_same(reservation_id, s.claims.items[0].reservation_id)
+        && !((0 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[0].reservation_id)
                 && profile.membership == s.claims.items[0].membership
                 && reservation.insurance == s.claims.items[0].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[0].cabin
+                && current == s.claims.items[0].cabin
                 && reservation.passengers.len == s.claims.items[0].passengers
-                && has_leg == s.claims.items[0].has_cancelled_flight
-                && has_leg_2 == s.claims.items[0].has_delayed_flight
+                && has_leg_3 == s.claims.items[0].has_cancelled_flight
+                && has_leg_4 == s.claims.items[0].has_delayed_flight
                 && claim_on == s.claims.items[0].was_changed)
-            || (1 < s.claims.len && fn_same(reservation_id, s.claims.items[1].reservation_id)
+            || (1 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[1].reservation_id)
                 && profile.membership == s.claims.items[1].membership
                 && reservation.insurance == s.claims.items[1].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[1].cabin
+                && current == s.claims.items[1].cabin
                 && reservation.passengers.len == s.claims.items[1].passengers
-                && has_leg == s.claims.items[1].has_cancelled_flight
-                && has_leg_2 == s.claims.items[1].has_delayed_flight
+                && has_leg_3 == s.claims.items[1].has_cancelled_flight
+                && has_leg_4 == s.claims.items[1].has_delayed_flight
                 && claim_on == s.claims.items[1].was_changed)
-            || (2 < s.claims.len && fn_same(reservation_id, s.claims.items[2].reservation_id)
+            || (2 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[2].reservation_id)
                 && profile.membership == s.claims.items[2].membership
                 && reservation.insurance == s.claims.items[2].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[2].cabin
+                && current == s.claims.items[2].cabin
                 && reservation.passengers.len == s.claims.items[2].passengers
-                && has_leg == s.claims.items[2].has_cancelled_flight
-                && has_leg_2 == s.claims.items[2].has_delayed_flight
+                && has_leg_3 == s.claims.items[2].has_cancelled_flight
+                && has_leg_4 == s.claims.items[2].has_delayed_flight
                 && claim_on == s.claims.items[2].was_changed)
-            || (3 < s.claims.len && fn_same(reservation_id, s.claims.items[3].reservation_id)
+            || (3 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[3].reservation_id)
                 && profile.membership == s.claims.items[3].membership
                 && reservation.insurance == s.claims.items[3].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[3].cabin
+                && current == s.claims.items[3].cabin
                 && reservation.passengers.len == s.claims.items[3].passengers
-                && has_leg == s.claims.items[3].has_cancelled_flight
-                && has_leg_2 == s.claims.items[3].has_delayed_flight
+                && has_leg_3 == s.claims.items[3].has_cancelled_flight
+                && has_leg_4 == s.claims.items[3].has_delayed_flight
                 && claim_on == s.claims.items[3].was_changed)
-            || (4 < s.claims.len && fn_same(reservation_id, s.claims.items[4].reservation_id)
+            || (4 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[4].reservation_id)
                 && profile.membership == s.claims.items[4].membership
                 && reservation.insurance == s.claims.items[4].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[4].cabin
+                && current == s.claims.items[4].cabin
                 && reservation.passengers.len == s.claims.items[4].passengers
-                && has_leg == s.claims.items[4].has_cancelled_flight
-                && has_leg_2 == s.claims.items[4].has_delayed_flight
+                && has_leg_3 == s.claims.items[4].has_cancelled_flight
+                && has_leg_4 == s.claims.items[4].has_delayed_flight
                 && claim_on == s.claims.items[4].was_changed)
-            || (5 < s.claims.len && fn_same(reservation_id, s.claims.items[5].reservation_id)
+            || (5 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[5].reservation_id)
                 && profile.membership == s.claims.items[5].membership
                 && reservation.insurance == s.claims.items[5].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[5].cabin
+                && current == s.claims.items[5].cabin
                 && reservation.passengers.len == s.claims.items[5].passengers
-                && has_leg == s.claims.items[5].has_cancelled_flight
-                && has_leg_2 == s.claims.items[5].has_delayed_flight
+                && has_leg_3 == s.claims.items[5].has_cancelled_flight
+                && has_leg_4 == s.claims.items[5].has_delayed_flight
                 && claim_on == s.claims.items[5].was_changed)
-            || (6 < s.claims.len && fn_same(reservation_id, s.claims.items[6].reservation_id)
+            || (6 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[6].reservation_id)
                 && profile.membership == s.claims.items[6].membership
                 && reservation.insurance == s.claims.items[6].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[6].cabin
+                && current == s.claims.items[6].cabin
                 && reservation.passengers.len == s.claims.items[6].passengers
-                && has_leg == s.claims.items[6].has_cancelled_flight
-                && has_leg_2 == s.claims.items[6].has_delayed_flight
+                && has_leg_3 == s.claims.items[6].has_cancelled_flight
+                && has_leg_4 == s.claims.items[6].has_delayed_flight
                 && claim_on == s.claims.items[6].was_changed)
-            || (7 < s.claims.len && fn_same(reservation_id, s.claims.items[7].reservation_id)
+            || (7 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[7].reservation_id)
                 && profile.membership == s.claims.items[7].membership
                 && reservation.insurance == s.claims.items[7].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[7].cabin
+                && current == s.claims.items[7].cabin
                 && reservation.passengers.len == s.claims.items[7].passengers
-                && has_leg == s.claims.items[7].has_cancelled_flight
-                && has_leg_2 == s.claims.items[7].has_delayed_flight
+                && has_leg_3 == s.claims.items[7].has_cancelled_flight
+                && has_leg_4 == s.claims.items[7].has_delayed_flight
                 && claim_on == s.claims.items[7].was_changed))
         && s.claims.len < MOST_CLAIMS;
     if is_worth_noting {
         if s.claims.len >= 8 { return Step::Fault(RANGE_UPDATE_RESERVATION_FLIGHTS_2); }
         s.claims.items[s.claims.len as usize] = Claim {
-            reservation_id,
+            reservation_id: reservation.reservation_id,
             membership: profile.membership,
             insurance: reservation.insurance,
-            cabin: if changed_cabin { changed_cabin_2 } else { reservation.cabin },
+            cabin: current,
             passengers: reservation.passengers.len,
-            has_cancelled_flight: has_leg,
-            has_delayed_flight: has_leg_2,
+            has_cancelled_flight: has_leg_3,
+            has_delayed_flight: has_leg_4,
             was_changed: claim_on,
         };
         s.claims.len = s.claims.len + 1;
@@ -2608,73 +2625,65 @@ pub fn update_reservation_baggages(
     if now > s.now { s.now = now; }
     if s.state != SERVING { return Step::Refused; }
     if !(s.customer.is_some && fn_same(s.customer.value, reservation.user_id)) { return Step::Refused; }
-    let changed_cabin = (0 < s.cabin_changes.len && fn_same(s.cabin_changes.items[0].reservation_id, reservation_id))
-        || (1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id))
-        || (2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id))
-        || (3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id))
-        || (4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id))
-        || (5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id))
-        || (6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id))
-        || (7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id))
-        || (8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id))
-        || (9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id))
-        || (10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id))
-        || (11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id))
-        || (12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id))
-        || (13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id))
-        || (14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id))
-        || (15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id));
-    let changed_cabin_2 = if 15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id) {
-        s.cabin_changes.items[15].cabin
-    } else if 14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id) {
-        s.cabin_changes.items[14].cabin
-    } else if 13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id) {
-        s.cabin_changes.items[13].cabin
-    } else if 12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id) {
-        s.cabin_changes.items[12].cabin
-    } else if 11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id) {
-        s.cabin_changes.items[11].cabin
-    } else if 10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id) {
-        s.cabin_changes.items[10].cabin
-    } else if 9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id) {
-        s.cabin_changes.items[9].cabin
-    } else if 8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id) {
-        s.cabin_changes.items[8].cabin
-    } else if 7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id) {
-        s.cabin_changes.items[7].cabin
-    } else if 6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id) {
-        s.cabin_changes.items[6].cabin
-    } else if 5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id) {
-        s.cabin_changes.items[5].cabin
-    } else if 4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id) {
-        s.cabin_changes.items[4].cabin
-    } else if 3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id) {
-        s.cabin_changes.items[3].cabin
-    } else if 2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id) {
-        s.cabin_changes.items[2].cabin
-    } else if 1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id) {
-        s.cabin_changes.items[1].cabin
+    let is_some = (0 < s.changes.len && fn_same(s.changes.items[0].reservation_id, reservation_id))
+        || (1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id))
+        || (2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id))
+        || (3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id))
+        || (4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id))
+        || (5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id))
+        || (6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id))
+        || (7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id))
+        || (8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id))
+        || (9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id))
+        || (10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id))
+        || (11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id))
+        || (12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id))
+        || (13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id))
+        || (14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id))
+        || (15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id));
+    let current = if is_some {
+        if 15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id) {
+            s.changes.items[15].cabin
+        } else if 14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id) {
+            s.changes.items[14].cabin
+        } else if 13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id) {
+            s.changes.items[13].cabin
+        } else if 12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id) {
+            s.changes.items[12].cabin
+        } else if 11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id) {
+            s.changes.items[11].cabin
+        } else if 10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id) {
+            s.changes.items[10].cabin
+        } else if 9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id) {
+            s.changes.items[9].cabin
+        } else if 8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id) {
+            s.changes.items[8].cabin
+        } else if 7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id) {
+            s.changes.items[7].cabin
+        } else if 6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id) {
+            s.changes.items[6].cabin
+        } else if 5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id) {
+            s.changes.items[5].cabin
+        } else if 4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id) {
+            s.changes.items[4].cabin
+        } else if 3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id) {
+            s.changes.items[3].cabin
+        } else if 2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id) {
+            s.changes.items[2].cabin
+        } else if 1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id) {
+            s.changes.items[1].cabin
+        } else {
+            s.changes.items[0].cabin
+        }
     } else {
-        s.cabin_changes.items[0].cabin
+        reservation.cabin
     };
     if total_baggages < reservation.total_baggages { return Step::Refused; }
     let free = if profile.membership == MEMBERSHIP_REGULAR {
-        if (if changed_cabin { changed_cabin_2 } else { reservation.cabin }) == CABIN_BASIC_ECONOMY {
-            0
-        } else if (if changed_cabin { changed_cabin_2 } else { reservation.cabin }) == CABIN_ECONOMY {
-            1i64
-        } else {
-            2
-        }
+        if current == CABIN_BASIC_ECONOMY { 0 } else if current == CABIN_ECONOMY { 1i64 } else { 2 }
     } else if profile.membership == MEMBERSHIP_SILVER {
-        if (if changed_cabin { changed_cabin_2 } else { reservation.cabin }) == CABIN_BASIC_ECONOMY {
-            1
-        } else if (if changed_cabin { changed_cabin_2 } else { reservation.cabin }) == CABIN_ECONOMY {
-            2i64
-        } else {
-            3
-        }
-    } else if (if changed_cabin { changed_cabin_2 } else { reservation.cabin }) == CABIN_BASIC_ECONOMY {
+        if current == CABIN_BASIC_ECONOMY { 1 } else if current == CABIN_ECONOMY { 2i64 } else { 3 }
+    } else if current == CABIN_BASIC_ECONOMY {
         2i64
     } else {
         3
@@ -2700,72 +2709,64 @@ pub fn update_reservation_baggages(
         return Step::Fault(NEEDS_UPDATE_RESERVATION_BAGGAGES_1);
     }
     if !fn_is_in_profile(profile, payment_id) { return Step::Fault(NEEDS_UPDATE_RESERVATION_BAGGAGES_2); }
-    let changed_cabin_3 = (0 < s.cabin_changes.len && fn_same(s.cabin_changes.items[0].reservation_id, reservation_id))
-        || (1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id))
-        || (2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id))
-        || (3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id))
-        || (4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id))
-        || (5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id))
-        || (6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id))
-        || (7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id))
-        || (8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id))
-        || (9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id))
-        || (10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id))
-        || (11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id))
-        || (12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id))
-        || (13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id))
-        || (14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id))
-        || (15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id));
-    let changed_cabin_4 = if 15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id) {
-        s.cabin_changes.items[15].cabin
-    } else if 14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id) {
-        s.cabin_changes.items[14].cabin
-    } else if 13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id) {
-        s.cabin_changes.items[13].cabin
-    } else if 12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id) {
-        s.cabin_changes.items[12].cabin
-    } else if 11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id) {
-        s.cabin_changes.items[11].cabin
-    } else if 10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id) {
-        s.cabin_changes.items[10].cabin
-    } else if 9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id) {
-        s.cabin_changes.items[9].cabin
-    } else if 8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id) {
-        s.cabin_changes.items[8].cabin
-    } else if 7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id) {
-        s.cabin_changes.items[7].cabin
-    } else if 6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id) {
-        s.cabin_changes.items[6].cabin
-    } else if 5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id) {
-        s.cabin_changes.items[5].cabin
-    } else if 4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id) {
-        s.cabin_changes.items[4].cabin
-    } else if 3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id) {
-        s.cabin_changes.items[3].cabin
-    } else if 2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id) {
-        s.cabin_changes.items[2].cabin
-    } else if 1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id) {
-        s.cabin_changes.items[1].cabin
+    let is_some_2 = (0 < s.changes.len && fn_same(s.changes.items[0].reservation_id, reservation_id))
+        || (1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id))
+        || (2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id))
+        || (3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id))
+        || (4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id))
+        || (5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id))
+        || (6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id))
+        || (7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id))
+        || (8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id))
+        || (9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id))
+        || (10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id))
+        || (11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id))
+        || (12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id))
+        || (13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id))
+        || (14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id))
+        || (15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id));
+    let current_2 = if is_some_2 {
+        if 15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id) {
+            s.changes.items[15].cabin
+        } else if 14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id) {
+            s.changes.items[14].cabin
+        } else if 13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id) {
+            s.changes.items[13].cabin
+        } else if 12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id) {
+            s.changes.items[12].cabin
+        } else if 11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id) {
+            s.changes.items[11].cabin
+        } else if 10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id) {
+            s.changes.items[10].cabin
+        } else if 9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id) {
+            s.changes.items[9].cabin
+        } else if 8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id) {
+            s.changes.items[8].cabin
+        } else if 7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id) {
+            s.changes.items[7].cabin
+        } else if 6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id) {
+            s.changes.items[6].cabin
+        } else if 5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id) {
+            s.changes.items[5].cabin
+        } else if 4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id) {
+            s.changes.items[4].cabin
+        } else if 3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id) {
+            s.changes.items[3].cabin
+        } else if 2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id) {
+            s.changes.items[2].cabin
+        } else if 1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id) {
+            s.changes.items[1].cabin
+        } else {
+            s.changes.items[0].cabin
+        }
     } else {
-        s.cabin_changes.items[0].cabin
+        reservation.cabin
     };
     let free_3 = if profile.membership == MEMBERSHIP_REGULAR {
-        if (if changed_cabin_3 { changed_cabin_4 } else { reservation.cabin }) == CABIN_BASIC_ECONOMY {
-            0
-        } else if (if changed_cabin_3 { changed_cabin_4 } else { reservation.cabin }) == CABIN_ECONOMY {
-            1i64
-        } else {
-            2
-        }
+        if current_2 == CABIN_BASIC_ECONOMY { 0 } else if current_2 == CABIN_ECONOMY { 1i64 } else { 2 }
     } else if profile.membership == MEMBERSHIP_SILVER {
-        if (if changed_cabin_3 { changed_cabin_4 } else { reservation.cabin }) == CABIN_BASIC_ECONOMY {
-            1
-        } else if (if changed_cabin_3 { changed_cabin_4 } else { reservation.cabin }) == CABIN_ECONOMY {
-            2i64
-        } else {
-            3
-        }
-    } else if (if changed_cabin_3 { changed_cabin_4 } else { reservation.cabin }) == CABIN_BASIC_ECONOMY {
+        if current_2 == CABIN_BASIC_ECONOMY { 1 } else if current_2 == CABIN_ECONOMY { 2i64 } else { 3 }
+    } else if current_2 == CABIN_BASIC_ECONOMY {
         2i64
     } else {
         3
@@ -2859,54 +2860,58 @@ pub fn cancel_reservation(
     if now > s.now { s.now = now; }
     if s.state != SERVING { return Step::Refused; }
     if !(s.customer.is_some && fn_same(s.customer.value, reservation.user_id)) { return Step::Refused; }
-    let changed_cabin = (0 < s.cabin_changes.len && fn_same(s.cabin_changes.items[0].reservation_id, reservation_id))
-        || (1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id))
-        || (2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id))
-        || (3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id))
-        || (4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id))
-        || (5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id))
-        || (6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id))
-        || (7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id))
-        || (8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id))
-        || (9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id))
-        || (10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id))
-        || (11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id))
-        || (12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id))
-        || (13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id))
-        || (14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id))
-        || (15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id));
-    let changed_cabin_2 = if 15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id) {
-        s.cabin_changes.items[15].cabin
-    } else if 14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id) {
-        s.cabin_changes.items[14].cabin
-    } else if 13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id) {
-        s.cabin_changes.items[13].cabin
-    } else if 12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id) {
-        s.cabin_changes.items[12].cabin
-    } else if 11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id) {
-        s.cabin_changes.items[11].cabin
-    } else if 10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id) {
-        s.cabin_changes.items[10].cabin
-    } else if 9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id) {
-        s.cabin_changes.items[9].cabin
-    } else if 8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id) {
-        s.cabin_changes.items[8].cabin
-    } else if 7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id) {
-        s.cabin_changes.items[7].cabin
-    } else if 6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id) {
-        s.cabin_changes.items[6].cabin
-    } else if 5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id) {
-        s.cabin_changes.items[5].cabin
-    } else if 4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id) {
-        s.cabin_changes.items[4].cabin
-    } else if 3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id) {
-        s.cabin_changes.items[3].cabin
-    } else if 2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id) {
-        s.cabin_changes.items[2].cabin
-    } else if 1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id) {
-        s.cabin_changes.items[1].cabin
+    let is_some = (0 < s.changes.len && fn_same(s.changes.items[0].reservation_id, reservation_id))
+        || (1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id))
+        || (2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id))
+        || (3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id))
+        || (4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id))
+        || (5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id))
+        || (6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id))
+        || (7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id))
+        || (8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id))
+        || (9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id))
+        || (10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id))
+        || (11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id))
+        || (12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id))
+        || (13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id))
+        || (14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id))
+        || (15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id));
+    let current = if is_some {
+        if 15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id) {
+            s.changes.items[15].cabin
+        } else if 14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id) {
+            s.changes.items[14].cabin
+        } else if 13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id) {
+            s.changes.items[13].cabin
+        } else if 12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id) {
+            s.changes.items[12].cabin
+        } else if 11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id) {
+            s.changes.items[11].cabin
+        } else if 10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id) {
+            s.changes.items[10].cabin
+        } else if 9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id) {
+            s.changes.items[9].cabin
+        } else if 8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id) {
+            s.changes.items[8].cabin
+        } else if 7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id) {
+            s.changes.items[7].cabin
+        } else if 6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id) {
+            s.changes.items[6].cabin
+        } else if 5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id) {
+            s.changes.items[5].cabin
+        } else if 4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id) {
+            s.changes.items[4].cabin
+        } else if 3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id) {
+            s.changes.items[3].cabin
+        } else if 2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id) {
+            s.changes.items[2].cabin
+        } else if 1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id) {
+            s.changes.items[1].cabin
+        } else {
+            s.changes.items[0].cabin
+        }
     } else {
-        s.cabin_changes.items[0].cabin
+        reservation.cabin
     };
     flight_number = reservation.flights.items[0].flight_number;
     date = reservation.flights.items[0].date;
@@ -2989,7 +2994,40 @@ pub fn cancel_reservation(
             && flight_status_answer_5.value == STATUS_LANDED)
         || (5 < reservation.flights.len && flight_status_answer_6.is_some
             && flight_status_answer_6.value == STATUS_LANDED);
-    if has_leg || has_leg_2 { return Step::Refused; }
+    let has_begun = has_leg || has_leg_2
+        || (0 < s.changes.len && fn_same(s.changes.items[0].reservation_id, reservation_id)
+            && s.changes.items[0].had_begun)
+        || (1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id)
+            && s.changes.items[1].had_begun)
+        || (2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id)
+            && s.changes.items[2].had_begun)
+        || (3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id)
+            && s.changes.items[3].had_begun)
+        || (4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id)
+            && s.changes.items[4].had_begun)
+        || (5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id)
+            && s.changes.items[5].had_begun)
+        || (6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id)
+            && s.changes.items[6].had_begun)
+        || (7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id)
+            && s.changes.items[7].had_begun)
+        || (8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id)
+            && s.changes.items[8].had_begun)
+        || (9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id)
+            && s.changes.items[9].had_begun)
+        || (10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id)
+            && s.changes.items[10].had_begun)
+        || (11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id)
+            && s.changes.items[11].had_begun)
+        || (12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id)
+            && s.changes.items[12].had_begun)
+        || (13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id)
+            && s.changes.items[13].had_begun)
+        || (14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id)
+            && s.changes.items[14].had_begun)
+        || (15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id)
+            && s.changes.items[15].had_begun);
+    if has_begun { return Step::Refused; }
     if !person_agrees { return Step::Refused; }
     confirmed = true;
     let has_leg_3 = (0 < reservation.flights.len && flight_status_answer.is_some
@@ -3004,8 +3042,7 @@ pub fn cancel_reservation(
             && flight_status_answer_5.value == STATUS_CANCELLED)
         || (5 < reservation.flights.len && flight_status_answer_6.is_some
             && flight_status_answer_6.value == STATUS_CANCELLED);
-    let cancels_without_insurance = s.now - reservation.created_at <= 86400000
-        || (if changed_cabin { changed_cabin_2 } else { reservation.cabin }) == CABIN_BUSINESS || has_leg_3;
+    let cancels_without_insurance = s.now - reservation.created_at <= 86400000 || current == CABIN_BUSINESS || has_leg_3;
     if !cancels_without_insurance {
         if reservation.insurance != INSURANCE_YES { return Step::Refused; }
         if !person_agrees { return Step::Refused; }
@@ -3063,55 +3100,92 @@ pub fn cancel_reservation(
             && flight_status_answer_5.value == STATUS_LANDED)
         || (5 < reservation.flights.len && flight_status_answer_6.is_some
             && flight_status_answer_6.value == STATUS_LANDED);
-    if has_leg_6 || has_leg_7 { return Step::Fault(NEEDS_CANCEL_RESERVATION_2); }
-    let changed_cabin_5 = (0 < s.cabin_changes.len && fn_same(s.cabin_changes.items[0].reservation_id, reservation_id))
-        || (1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id))
-        || (2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id))
-        || (3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id))
-        || (4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id))
-        || (5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id))
-        || (6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id))
-        || (7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id))
-        || (8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id))
-        || (9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id))
-        || (10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id))
-        || (11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id))
-        || (12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id))
-        || (13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id))
-        || (14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id))
-        || (15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id));
-    let changed_cabin_6 = if 15 < s.cabin_changes.len && fn_same(s.cabin_changes.items[15].reservation_id, reservation_id) {
-        s.cabin_changes.items[15].cabin
-    } else if 14 < s.cabin_changes.len && fn_same(s.cabin_changes.items[14].reservation_id, reservation_id) {
-        s.cabin_changes.items[14].cabin
-    } else if 13 < s.cabin_changes.len && fn_same(s.cabin_changes.items[13].reservation_id, reservation_id) {
-        s.cabin_changes.items[13].cabin
-    } else if 12 < s.cabin_changes.len && fn_same(s.cabin_changes.items[12].reservation_id, reservation_id) {
-        s.cabin_changes.items[12].cabin
-    } else if 11 < s.cabin_changes.len && fn_same(s.cabin_changes.items[11].reservation_id, reservation_id) {
-        s.cabin_changes.items[11].cabin
-    } else if 10 < s.cabin_changes.len && fn_same(s.cabin_changes.items[10].reservation_id, reservation_id) {
-        s.cabin_changes.items[10].cabin
-    } else if 9 < s.cabin_changes.len && fn_same(s.cabin_changes.items[9].reservation_id, reservation_id) {
-        s.cabin_changes.items[9].cabin
-    } else if 8 < s.cabin_changes.len && fn_same(s.cabin_changes.items[8].reservation_id, reservation_id) {
-        s.cabin_changes.items[8].cabin
-    } else if 7 < s.cabin_changes.len && fn_same(s.cabin_changes.items[7].reservation_id, reservation_id) {
-        s.cabin_changes.items[7].cabin
-    } else if 6 < s.cabin_changes.len && fn_same(s.cabin_changes.items[6].reservation_id, reservation_id) {
-        s.cabin_changes.items[6].cabin
-    } else if 5 < s.cabin_changes.len && fn_same(s.cabin_changes.items[5].reservation_id, reservation_id) {
-        s.cabin_changes.items[5].cabin
-    } else if 4 < s.cabin_changes.len && fn_same(s.cabin_changes.items[4].reservation_id, reservation_id) {
-        s.cabin_changes.items[4].cabin
-    } else if 3 < s.cabin_changes.len && fn_same(s.cabin_changes.items[3].reservation_id, reservation_id) {
-        s.cabin_changes.items[3].cabin
-    } else if 2 < s.cabin_changes.len && fn_same(s.cabin_changes.items[2].reservation_id, reservation_id) {
-        s.cabin_changes.items[2].cabin
-    } else if 1 < s.cabin_changes.len && fn_same(s.cabin_changes.items[1].reservation_id, reservation_id) {
-        s.cabin_changes.items[1].cabin
+    let has_begun_2 = has_leg_6 || has_leg_7
+        || (0 < s.changes.len && fn_same(s.changes.items[0].reservation_id, reservation_id)
+            && s.changes.items[0].had_begun)
+        || (1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id)
+            && s.changes.items[1].had_begun)
+        || (2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id)
+            && s.changes.items[2].had_begun)
+        || (3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id)
+            && s.changes.items[3].had_begun)
+        || (4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id)
+            && s.changes.items[4].had_begun)
+        || (5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id)
+            && s.changes.items[5].had_begun)
+        || (6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id)
+            && s.changes.items[6].had_begun)
+        || (7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id)
+            && s.changes.items[7].had_begun)
+        || (8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id)
+            && s.changes.items[8].had_begun)
+        || (9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id)
+            && s.changes.items[9].had_begun)
+        || (10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id)
+            && s.changes.items[10].had_begun)
+        || (11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id)
+            && s.changes.items[11].had_begun)
+        || (12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id)
+            && s.changes.items[12].had_begun)
+        || (13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id)
+            && s.changes.items[13].had_begun)
+        || (14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id)
+            && s.changes.items[14].had_begun)
+        || (15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id)
+            && s.changes.items[15].had_begun);
+    if has_begun_2 { return Step::Fault(NEEDS_CANCEL_RESERVATION_2); }
+    let is_some_2 = (0 < s.changes.len && fn_same(s.changes.items[0].reservation_id, reservation_id))
+        || (1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id))
+        || (2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id))
+        || (3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id))
+        || (4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id))
+        || (5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id))
+        || (6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id))
+        || (7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id))
+        || (8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id))
+        || (9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id))
+        || (10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id))
+        || (11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id))
+        || (12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id))
+        || (13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id))
+        || (14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id))
+        || (15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id));
+    let current_2 = if is_some_2 {
+        if 15 < s.changes.len && fn_same(s.changes.items[15].reservation_id, reservation_id) {
+            s.changes.items[15].cabin
+        } else if 14 < s.changes.len && fn_same(s.changes.items[14].reservation_id, reservation_id) {
+            s.changes.items[14].cabin
+        } else if 13 < s.changes.len && fn_same(s.changes.items[13].reservation_id, reservation_id) {
+            s.changes.items[13].cabin
+        } else if 12 < s.changes.len && fn_same(s.changes.items[12].reservation_id, reservation_id) {
+            s.changes.items[12].cabin
+        } else if 11 < s.changes.len && fn_same(s.changes.items[11].reservation_id, reservation_id) {
+            s.changes.items[11].cabin
+        } else if 10 < s.changes.len && fn_same(s.changes.items[10].reservation_id, reservation_id) {
+            s.changes.items[10].cabin
+        } else if 9 < s.changes.len && fn_same(s.changes.items[9].reservation_id, reservation_id) {
+            s.changes.items[9].cabin
+        } else if 8 < s.changes.len && fn_same(s.changes.items[8].reservation_id, reservation_id) {
+            s.changes.items[8].cabin
+        } else if 7 < s.changes.len && fn_same(s.changes.items[7].reservation_id, reservation_id) {
+            s.changes.items[7].cabin
+        } else if 6 < s.changes.len && fn_same(s.changes.items[6].reservation_id, reservation_id) {
+            s.changes.items[6].cabin
+        } else if 5 < s.changes.len && fn_same(s.changes.items[5].reservation_id, reservation_id) {
+            s.changes.items[5].cabin
+        } else if 4 < s.changes.len && fn_same(s.changes.items[4].reservation_id, reservation_id) {
+            s.changes.items[4].cabin
+        } else if 3 < s.changes.len && fn_same(s.changes.items[3].reservation_id, reservation_id) {
+            s.changes.items[3].cabin
+        } else if 2 < s.changes.len && fn_same(s.changes.items[2].reservation_id, reservation_id) {
+            s.changes.items[2].cabin
+        } else if 1 < s.changes.len && fn_same(s.changes.items[1].reservation_id, reservation_id) {
+            s.changes.items[1].cabin
+        } else {
+            s.changes.items[0].cabin
+        }
     } else {
-        s.cabin_changes.items[0].cabin
+        reservation.cabin
     };
     let has_leg_8 = (0 < reservation.flights.len && flight_status_answer.is_some
             && flight_status_answer.value == STATUS_CANCELLED)
@@ -3125,87 +3199,83 @@ pub fn cancel_reservation(
             && flight_status_answer_5.value == STATUS_CANCELLED)
         || (5 < reservation.flights.len && flight_status_answer_6.is_some
             && flight_status_answer_6.value == STATUS_CANCELLED);
-    let cancels_without_insurance_2 = s.now - reservation.created_at <= 86400000
-        || (if changed_cabin_5 { changed_cabin_6 } else { reservation.cabin }) == CABIN_BUSINESS
-        || has_leg_8;
+    let cancels_without_insurance_2 = s.now - reservation.created_at <= 86400000 || current_2 == CABIN_BUSINESS || has_leg_8;
     if !(cancels_without_insurance_2 || reservation.insurance == INSURANCE_YES) {
         return Step::Fault(NEEDS_CANCEL_RESERVATION_3);
     }
     if cancel_reservation_is_rejected { return Step::Refused; }
     let earns = (profile.membership == MEMBERSHIP_SILVER || profile.membership == MEMBERSHIP_GOLD
-            || reservation.insurance == INSURANCE_YES
-            || (if changed_cabin { changed_cabin_2 } else { reservation.cabin }) == CABIN_BUSINESS)
+            || reservation.insurance == INSURANCE_YES || current == CABIN_BUSINESS)
         && (has_leg_4
             || (has_leg_5
                 && 100 * reservation.passengers.len * 100 == 50 * reservation.passengers.len * 100));
     let earns_2 = (profile.membership == MEMBERSHIP_SILVER || profile.membership == MEMBERSHIP_GOLD
-            || reservation.insurance == INSURANCE_YES
-            || (if changed_cabin { changed_cabin_2 } else { reservation.cabin }) == CABIN_BUSINESS)
+            || reservation.insurance == INSURANCE_YES || current == CABIN_BUSINESS)
         && ((has_leg_4
                 && 50 * reservation.passengers.len * 100 == 100 * reservation.passengers.len * 100)
             || has_leg_5);
     let is_worth_noting = (earns || earns_2)
-        && !((0 < s.claims.len && fn_same(reservation_id, s.claims.items[0].reservation_id)
+        && !((0 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[0].reservation_id)
                 && profile.membership == s.claims.items[0].membership
                 && reservation.insurance == s.claims.items[0].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[0].cabin
+                && current == s.claims.items[0].cabin
                 && reservation.passengers.len == s.claims.items[0].passengers
                 && has_leg_4 == s.claims.items[0].has_cancelled_flight
                 && has_leg_5 == s.claims.items[0].has_delayed_flight && s.claims.items[0].was_changed)
-            || (1 < s.claims.len && fn_same(reservation_id, s.claims.items[1].reservation_id)
+            || (1 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[1].reservation_id)
                 && profile.membership == s.claims.items[1].membership
                 && reservation.insurance == s.claims.items[1].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[1].cabin
+                && current == s.claims.items[1].cabin
                 && reservation.passengers.len == s.claims.items[1].passengers
                 && has_leg_4 == s.claims.items[1].has_cancelled_flight
                 && has_leg_5 == s.claims.items[1].has_delayed_flight && s.claims.items[1].was_changed)
-            || (2 < s.claims.len && fn_same(reservation_id, s.claims.items[2].reservation_id)
+            || (2 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[2].reservation_id)
                 && profile.membership == s.claims.items[2].membership
                 && reservation.insurance == s.claims.items[2].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[2].cabin
+                && current == s.claims.items[2].cabin
                 && reservation.passengers.len == s.claims.items[2].passengers
                 && has_leg_4 == s.claims.items[2].has_cancelled_flight
                 && has_leg_5 == s.claims.items[2].has_delayed_flight && s.claims.items[2].was_changed)
-            || (3 < s.claims.len && fn_same(reservation_id, s.claims.items[3].reservation_id)
+            || (3 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[3].reservation_id)
                 && profile.membership == s.claims.items[3].membership
                 && reservation.insurance == s.claims.items[3].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[3].cabin
+                && current == s.claims.items[3].cabin
                 && reservation.passengers.len == s.claims.items[3].passengers
                 && has_leg_4 == s.claims.items[3].has_cancelled_flight
                 && has_leg_5 == s.claims.items[3].has_delayed_flight && s.claims.items[3].was_changed)
-            || (4 < s.claims.len && fn_same(reservation_id, s.claims.items[4].reservation_id)
+            || (4 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[4].reservation_id)
                 && profile.membership == s.claims.items[4].membership
                 && reservation.insurance == s.claims.items[4].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[4].cabin
+                && current == s.claims.items[4].cabin
                 && reservation.passengers.len == s.claims.items[4].passengers
                 && has_leg_4 == s.claims.items[4].has_cancelled_flight
                 && has_leg_5 == s.claims.items[4].has_delayed_flight && s.claims.items[4].was_changed)
-            || (5 < s.claims.len && fn_same(reservation_id, s.claims.items[5].reservation_id)
+            || (5 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[5].reservation_id)
                 && profile.membership == s.claims.items[5].membership
                 && reservation.insurance == s.claims.items[5].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[5].cabin
+                && current == s.claims.items[5].cabin
                 && reservation.passengers.len == s.claims.items[5].passengers
                 && has_leg_4 == s.claims.items[5].has_cancelled_flight
                 && has_leg_5 == s.claims.items[5].has_delayed_flight && s.claims.items[5].was_changed)
-            || (6 < s.claims.len && fn_same(reservation_id, s.claims.items[6].reservation_id)
+            || (6 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[6].reservation_id)
                 && profile.membership == s.claims.items[6].membership
                 && reservation.insurance == s.claims.items[6].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[6].cabin
+                && current == s.claims.items[6].cabin
                 && reservation.passengers.len == s.claims.items[6].passengers
                 && has_leg_4 == s.claims.items[6].has_cancelled_flight
                 && has_leg_5 == s.claims.items[6].has_delayed_flight && s.claims.items[6].was_changed)
-            || (7 < s.claims.len && fn_same(reservation_id, s.claims.items[7].reservation_id)
+            || (7 < s.claims.len
+                && fn_same(reservation.reservation_id, s.claims.items[7].reservation_id)
                 && profile.membership == s.claims.items[7].membership
                 && reservation.insurance == s.claims.items[7].insurance
-                && (if changed_cabin { changed_cabin_2 } else { reservation.cabin })
-                    == s.claims.items[7].cabin
+                && current == s.claims.items[7].cabin
                 && reservation.passengers.len == s.claims.items[7].passengers
                 && has_leg_4 == s.claims.items[7].has_cancelled_flight
                 && has_leg_5 == s.claims.items[7].has_delayed_flight && s.claims.items[7].was_changed))
@@ -3213,10 +3283,10 @@ pub fn cancel_reservation(
     if is_worth_noting {
         if s.claims.len >= 8 { return Step::Fault(RANGE_CANCEL_RESERVATION_2); }
         s.claims.items[s.claims.len as usize] = Claim {
-            reservation_id,
+            reservation_id: reservation.reservation_id,
             membership: profile.membership,
             insurance: reservation.insurance,
-            cabin: if changed_cabin { changed_cabin_2 } else { reservation.cabin },
+            cabin: current,
             passengers: reservation.passengers.len,
             has_cancelled_flight: has_leg_4,
             has_delayed_flight: has_leg_5,
@@ -3233,12 +3303,13 @@ pub fn send_certificate(
     amount: i64,
     now: i64,
     send_certificate_is_rejected: bool,
-    send_certificate_2: i64,
+    send_certificate_2: Text,
 ) -> Step {
     let mut s = before;
     if now > s.now { s.now = now; }
     if s.state != SERVING { return Step::Refused; }
     if !(s.customer.is_some && fn_same(s.customer.value, user_id)) { return Step::Refused; }
+    if s.compensated.len >= MOST_CLAIMS { return Step::Refused; }
     let earns = (s.claims.items[0].membership == MEMBERSHIP_SILVER
             || s.claims.items[0].membership == MEMBERSHIP_GOLD
             || s.claims.items[0].insurance == INSURANCE_YES || s.claims.items[0].cabin == CABIN_BUSINESS)
@@ -3387,7 +3458,6 @@ pub fn send_certificate(
     } else {
         s.claims.items[7]
     };
-    if s.compensated.len >= MOST_CLAIMS { return Step::Refused; }
     // run send_certificate
     if !(s.customer.is_some && fn_same(s.customer.value, user_id)) {
         return Step::Fault(NEEDS_SEND_CERTIFICATE_1);
@@ -3535,7 +3605,7 @@ pub fn transfer_to_human_agents(
     summary: Text,
     now: i64,
     transfer_to_human_agents_is_rejected: bool,
-    transfer_to_human_agents_2: i64,
+    transfer_to_human_agents_2: Text,
 ) -> Step {
     let mut s = before;
     if now > s.now { s.now = now; }
@@ -3576,7 +3646,7 @@ pub fn search_onestop_flight(
     Step::Commit(s)
 }
 
-pub fn calculate(before: Data, expression: Text, now: i64, calculate_2: i64) -> Step {
+pub fn calculate(before: Data, expression: Text, now: i64, calculate_2: Text) -> Step {
     let mut s = before;
     if now > s.now { s.now = now; }
     Step::Commit(s)
@@ -3907,11 +3977,11 @@ pub mod proofs {
         let amount: i64 = kani::any();
         let now: i64 = kani::any();
         let send_certificate_is_rejected: bool = kani::any();
-        let send_certificate_2: i64 = kani::any();
+        let send_certificate_2: Text = kani::any();
         kani::assume(bounded_id(user_id));
         kani::assume(0 <= amount && amount <= 100000000);
         kani::assume(0 <= now && now <= 221845391999999);
-        kani::assume(-719528 <= send_certificate_2 && send_certificate_2 <= 281474976710656);
+        kani::assume(bounded_text(send_certificate_2));
         let step = super::send_certificate(before, user_id, amount, now, send_certificate_is_rejected, send_certificate_2);
         kani::cover!(matches!(step, Step::Commit(_)));
         check(Some(before), step);
@@ -3924,10 +3994,10 @@ pub mod proofs {
         let summary: Text = kani::any();
         let now: i64 = kani::any();
         let transfer_to_human_agents_is_rejected: bool = kani::any();
-        let transfer_to_human_agents_2: i64 = kani::any();
+        let transfer_to_human_agents_2: Text = kani::any();
         kani::assume(bounded_text(summary));
         kani::assume(0 <= now && now <= 221845391999999);
-        kani::assume(-719528 <= transfer_to_human_agents_2 && transfer_to_human_agents_2 <= 281474976710656);
+        kani::assume(bounded_text(transfer_to_human_agents_2));
         let step = super::transfer_to_human_agents(before, summary, now, transfer_to_human_agents_is_rejected, transfer_to_human_agents_2);
         kani::cover!(matches!(step, Step::Commit(_)));
         check(Some(before), step);
@@ -3990,10 +4060,10 @@ pub mod proofs {
         kani::assume(inductive(before));
         let expression: Text = kani::any();
         let now: i64 = kani::any();
-        let calculate_2: i64 = kani::any();
+        let calculate_2: Text = kani::any();
         kani::assume(bounded_text(expression));
         kani::assume(0 <= now && now <= 221845391999999);
-        kani::assume(-719528 <= calculate_2 && calculate_2 <= 281474976710656);
+        kani::assume(bounded_text(calculate_2));
         let step = super::calculate(before, expression, now, calculate_2);
         kani::cover!(matches!(step, Step::Commit(_)));
         check(Some(before), step);

@@ -20,7 +20,9 @@ impl Executor<'_> {
                 match (self.locals.get(&name), self.items.constants.get(&name)) {
                     (Some(local), _) => local.clone(),
                     (_, Some(constant)) => self.value(constant),
-                    _ if ["None", "Refused"].contains(&name.as_str()) => Value::variant(&name, Value::Nothing),
+                    _ if ["None", "Refused"].contains(&name.as_str()) => {
+                        Value::variant(&name, Value::Nothing)
+                    }
                     _ => unsupported(it),
                 }
             }
@@ -41,8 +43,12 @@ impl Executor<'_> {
                     Value::select(&mut self.script, *is_chosen, &array.part(position), &others)
                 })
             }
-            Expr::Struct(it) => Value::of(it.fields.iter().map(|field| (member(&field.member), self.value(&field.expr)))),
-            Expr::Array(it) => Value::of(it.elems.iter().enumerate().map(|(at, item)| (at.to_string(), self.value(item)))),
+            Expr::Struct(it) => {
+                Value::of(it.fields.iter().map(|field| (member(&field.member), self.value(&field.expr))))
+            }
+            Expr::Array(it) => {
+                Value::of(it.elems.iter().enumerate().map(|(at, item)| (at.to_string(), self.value(item))))
+            }
             Expr::Repeat(it) => {
                 let item = self.value(&it.expr);
                 Value::of((0..self.length(&it.len)).map(|at| (at.to_string(), item.clone())))
@@ -54,7 +60,9 @@ impl Executor<'_> {
             }
             Expr::If(it) => {
                 let condition = self.value(&it.cond).term();
-                let otherwise = |this: &mut Self| it.else_branch.as_ref().map_or(Value::Nothing, |(_, it)| this.value(it));
+                let otherwise = |this: &mut Self| {
+                    it.else_branch.as_ref().map_or(Value::Nothing, |(_, it)| this.value(it))
+                };
                 self.branch(condition, |this| this.block(&it.then_branch), otherwise)
             }
             Expr::Let(it) => {
@@ -120,7 +128,9 @@ impl Executor<'_> {
     /// Each position that `index` may be, with the condition for that. It must be one of them.
     fn choices(&mut self, array: &Value, index: &Expr) -> Vec<(String, Term)> {
         let index = self.value(index).term();
-        let each = (0..).zip(array.parts()).map(|(at, _)| (at.to_string(), self.script.equals(index, Term::Number(at))));
+        let each = (0..)
+            .zip(array.parts())
+            .map(|(at, _)| (at.to_string(), self.script.equals(index, Term::Number(at))));
         let choices: Vec<_> = each.filter(|(_, is_chosen)| *is_chosen != Term::FALSE).collect();
         let exists = choices.iter().fold(Term::FALSE, |any, (_, is_chosen)| self.script.or(any, *is_chosen));
         self.assert(exists);

@@ -14,6 +14,9 @@ use script::{Script, Sort, Term};
 use syn::{Item, ItemFn, Type};
 use value::Value;
 
+/// For z3. Putting each definition in its place first makes the largest model several times quicker.
+const CHECK: &str = "(check-sat-using (then simplify solve-eqs smt))";
+
 #[derive(Default)]
 struct Items {
     constants: HashMap<String, syn::Expr>,
@@ -42,11 +45,18 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     items.add(syn::parse_file(&std::fs::read_to_string(path)?)?.items);
     for harness in &items.harnesses {
         let (locals, returns, script) = Default::default();
-        let mut executor =
-            Executor { items: &items, script, locals, path: Term::TRUE, returns, fails: Term::FALSE, covers: Term::FALSE };
+        let mut executor = Executor {
+            items: &items,
+            script,
+            locals,
+            path: Term::TRUE,
+            returns,
+            fails: Term::FALSE,
+            covers: Term::FALSE,
+        };
         executor.block(&harness.block);
         for question in [executor.fails, executor.covers] {
-            println!("{}(assert {question})\n(check-sat)\n(reset)", executor.script.text);
+            println!("{}(assert {question})\n{CHECK}\n(reset)", executor.script.text);
         }
     }
     Ok(())
@@ -61,7 +71,9 @@ impl Items {
                     self.constants.insert(it.ident.to_string(), *it.expr);
                 }
                 Item::Struct(it) => drop(self.structs.insert(it.ident.to_string(), it)),
-                Item::Fn(it) if it.attrs.is_empty() => drop(self.functions.insert(it.sig.ident.to_string(), it)),
+                Item::Fn(it) if it.attrs.is_empty() => {
+                    drop(self.functions.insert(it.sig.ident.to_string(), it))
+                }
                 Item::Fn(it) => self.harnesses.push(it),
                 Item::Mod(it) => self.add(it.content.map(|(_, items)| items).unwrap_or_default()),
                 _ => {}
@@ -99,14 +111,19 @@ impl Executor<'_> {
                     _ => None,
                 };
                 let fields = self.items.structs[name].fields.iter();
-                let each = fields.filter_map(|it| Some((it.ident.as_ref()?.to_string(), self.any(&it.ty, parameter))));
+                let each = fields
+                    .filter_map(|it| Some((it.ident.as_ref()?.to_string(), self.any(&it.ty, parameter))));
                 Value::of(each)
             }
         }
     }
 
     fn fits(&mut self, number: Term) -> Term {
-        self.script.apply("<=", Sort::Bool, &[Term::Number(-self.items.max - 1), number, Term::Number(self.items.max)])
+        self.script.apply(
+            "<=",
+            Sort::Bool,
+            &[Term::Number(-self.items.max - 1), number, Term::Number(self.items.max)],
+        )
     }
 
     fn assert(&mut self, condition: Term) {

@@ -50,8 +50,16 @@ impl Script {
     pub fn select(&mut self, condition: Term, then: Term, otherwise: Term) -> Term {
         match (condition, then) {
             _ if then == otherwise => then,
-            (Term::Truth(truth), _) => if truth { then } else { otherwise },
-            (_, Term::Number(_) | Term::Named(_, Sort::Int)) => self.apply("ite", Sort::Int, &[condition, then, otherwise]),
+            (Term::Truth(truth), _) => {
+                if truth {
+                    then
+                } else {
+                    otherwise
+                }
+            }
+            (_, Term::Number(_) | Term::Named(_, Sort::Int)) => {
+                self.apply("ite", Sort::Int, &[condition, then, otherwise])
+            }
             _ if (then, otherwise) == (Term::TRUE, Term::FALSE) => condition,
             _ => self.apply("ite", Sort::Bool, &[condition, then, otherwise]),
         }

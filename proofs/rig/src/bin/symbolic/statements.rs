@@ -9,7 +9,9 @@ use crate::{Executor, last_name, unsupported};
 
 impl Executor<'_> {
     pub fn block(&mut self, block: &Block) -> Value {
-        block.stmts.iter().fold(Value::Nothing, |_, each| if self.path == Term::FALSE { Value::Nothing } else { self.statement(each) })
+        block.stmts.iter().fold(Value::Nothing, |_, each| {
+            if self.path == Term::FALSE { Value::Nothing } else { self.statement(each) }
+        })
     }
 
     fn statement(&mut self, statement: &Stmt) -> Value {
@@ -72,9 +74,11 @@ impl Executor<'_> {
         let first_locals = std::mem::replace(&mut self.locals, locals);
         let second = if self.path == Term::FALSE { Value::Nothing } else { otherwise(self) };
         for (name, local) in self.locals.iter_mut().filter(|_| first_path != Term::FALSE) {
-            *local = Value::select(&mut self.script, condition, first_locals.get(name).unwrap_or(local), local);
+            *local =
+                Value::select(&mut self.script, condition, first_locals.get(name).unwrap_or(local), local);
         }
-        self.path = if [first_path, self.path] == entries { path } else { self.script.or(first_path, self.path) };
+        self.path =
+            if [first_path, self.path] == entries { path } else { self.script.or(first_path, self.path) };
         Value::select(&mut self.script, condition, &first, &second)
     }
 
@@ -91,7 +95,8 @@ impl Executor<'_> {
 
     pub fn call(&mut self, call: &ExprCall) -> Value {
         let Expr::Path(callee) = &*call.func else { unsupported(call) };
-        let (name, arguments) = (last_name(&callee.path), Vec::from_iter(call.args.iter().map(|it| self.value(it))));
+        let (name, arguments) =
+            (last_name(&callee.path), Vec::from_iter(call.args.iter().map(|it| self.value(it))));
         if callee.path.segments[0].ident == "kani" && name == "assume" {
             self.path = self.script.and(self.path, arguments[0].term());
             return Value::Nothing;

@@ -53,7 +53,8 @@ impl Value {
             (only, Self::Nothing) | (Self::Nothing, only) => only.clone(),
             (Self::Scalar(a), b) => Self::Scalar(script.select(condition, *a, b.term())),
             _ => {
-                let names: BTreeSet<_> = then.parts().chain(otherwise.parts()).map(|(name, _)| name).collect();
+                let names: BTreeSet<_> =
+                    then.parts().chain(otherwise.parts()).map(|(name, _)| name).collect();
                 Self::of(names.into_iter().map(|name| {
                     (name.clone(), Self::select(script, condition, &then.part(name), &otherwise.part(name)))
                 }))
