@@ -206,7 +206,13 @@ test("a failed import writes nothing, and no import overwrites a file", async (t
     assert.match(stderr, message);
     assert.equal(status, 1);
   };
-  await fails(/no program `no-such-server`/, "--out", "gate", "--", "no-such-server");
+  await fails(
+    /^error: there is no program `no-such-server`.*\nhelp: /,
+    "--out",
+    "gate",
+    "--",
+    "no-such-server",
+  );
   await fails(/stopped before it was ready|cannot be reached/, "--out", "gate", "--", "true");
   await fails(/did not list its tools in 1 s/, "--out", "gate", "--timeout", "1", "--", "sleep", "600");
   await fails(/cannot be reached/, "--out", "gate", await closedUrl());

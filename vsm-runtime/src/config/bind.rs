@@ -36,10 +36,10 @@ impl Config {
         self.bind_noting(machines, &Mistakes::default())
     }
 
-    /// The server of the stanza `[mcp.NAME]`.
-    pub(crate) fn server(&self, name: &str) -> Result<Arc<Server>, ConfigError> {
+    /// The server of the stanza `[mcp.NAME]`, or what is wrong with it, for a text that is in no file yet.
+    pub(crate) fn server(&self, name: &str) -> Result<Arc<Server>, String> {
         let server = Connector::new(self).server(&Text::new(name, 0..0));
-        server.map_err(|mistake| ConfigError::Mistakes(mistake.render(&self.source)))
+        server.map_err(|mistake| mistake.message().to_owned())
     }
 
     fn bind_noting(&self, machines: &[&Machine], mistakes: &Mistakes) -> Bindings {

@@ -54,7 +54,7 @@ impl Mistake {
         &self.message
     }
 
-    pub fn render(&self, config: &ConfigSource) -> String {
+    fn render(&self, config: &ConfigSource) -> String {
         let config_path = config.path.display().to_string();
         let (path, text, span) = match &self.place {
             Place::Config(span) => (&config_path, &config.text, span),

@@ -1,5 +1,6 @@
 //! The `vsm.toml` of an imported server.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::source::Call;
@@ -25,6 +26,8 @@ impl Target {
     /// Without a `folder`, a command runs in that of `vsm.toml`.
     pub(super) fn stanza(&self, folder: Option<&Path>) -> String {
         let table = |key: &str, entries: &[(String, String)]| {
+            // Of two with one name, the later counts.
+            let entries: BTreeMap<_, _> = entries.iter().cloned().collect();
             let entries: Vec<_> =
                 entries.iter().map(|(name, value)| format!("{} = {}", quoted(name), quoted(value))).collect();
             if entries.is_empty() { String::new() } else { format!("{key} = {{ {} }}\n", entries.join(", ")) }

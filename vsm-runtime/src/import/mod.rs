@@ -45,6 +45,10 @@ pub struct Import {
 pub enum ImportError {
     #[error(transparent)]
     Config(#[from] ConfigError),
+    #[error(
+        "{0}\nhelp: give the command or URL that an MCP client's settings would have, with each word apart"
+    )]
+    Unusable(String),
     #[error("the server {0}\nhelp: give the command or URL that an MCP client's settings would have")]
     Unreachable(String),
     #[error("the server did not list its tools in {} s\nhelp: if it is slow to start, raise `--timeout`", .0.as_secs())]
@@ -57,7 +61,7 @@ impl Offer {
     /// Connects just as the binding of a `vsm.toml` in `folder` would, and calls no tool.
     pub async fn fetch(target: &Target, folder: &Path, timeout: Duration) -> Result<Self, ImportError> {
         let source = ConfigSource { path: folder.join(bindings::FILE_NAME), text: target.stanza(None) };
-        let server = Config::parse(&source)?.server(bindings::SERVER)?;
+        let server = Config::parse(&source)?.server(bindings::SERVER).map_err(ImportError::Unusable)?;
         let listed = tokio::time::timeout(timeout, server.offer()).await;
         server.close().await;
         let offer = listed

@@ -16,6 +16,7 @@ use super::{Failure, load};
 
 /// Read an MCP server's tools, and write a machine that passes them on, ready for your rules
 #[derive(clap::Args)]
+#[command(override_usage = "vsm import [OPTIONS] <URL>\n       vsm import [OPTIONS] -- <COMMAND>...")]
 #[command(after_help = "Examples:\n  \
     vsm import --out memory -- npx -y @modelcontextprotocol/server-memory\n  \
     vsm import https://shop.example/mcp --header 'Authorization: Bearer ${SHOP_TOKEN}'")]
