@@ -51,6 +51,7 @@ for (const era of ERAS) {
     for (const tool of ["add", "add", "add", "add", "total", "wave"]) said.push(await agent.say(tool));
     assert.deepEqual(said, ["1", "2", "3", "refused: It is full.", '{"count":3}', "ok"]);
     assert.deepEqual((await agent.call("total")).structuredContent, { count: 3 });
+    assert.equal((await agent.call("add"))._meta?.["vsm/code"], "guard");
     assert.equal(await agent.say("start", { revision: 7 }), "7");
     assert.match(await agent.say("add", { instance: "x" }), /^refused: .*unknown field/);
     for (const hidden of ["reset", "tick", "vsm_status", "till_add"]) {

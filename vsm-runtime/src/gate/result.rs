@@ -1,6 +1,6 @@
 //! A step's result, as the server behind the gate might have given it.
 
-use rmcp::model::{CallToolResult, ContentBlock};
+use rmcp::model::{CallToolResult, ContentBlock, JsonObject, MetaObject};
 use vsm_core::Json;
 use vsm_core::model::Transition;
 
@@ -9,15 +9,10 @@ use crate::host::mcp::whole;
 use crate::store::StoreError;
 
 pub(super) fn of_report(mut report: Report, transition: &Transition) -> CallToolResult {
-    let rejection = report.rejection.take();
-    if !report.is_ok() {
-        let message = match (report.text("code"), &rejection) {
-            (Some("effect_failed" | "host_error"), Some(words)) => Some(words.as_str()),
-            // The engine's own words speak of an argument that the agent never had.
-            (Some("unknown_instance"), _) => Some("this caller has no instance here"),
-            _ => report.text("message"),
-        };
-        return failure(message.into_iter().chain(report.text("help")).collect::<Vec<_>>().join("\n"));
+    match (report.rejection.take(), report.text("code")) {
+        (Some(words), Some("effect_failed" | "host_error")) => return failure(words),
+        _ if !report.is_ok() => return refusal(&report),
+        _ => {}
     }
     match (report.get("reply").unwrap_or(&Json::Null), report.text("failed"), &transition.reply) {
         // A `catch` that says nothing must not pass for success.
@@ -44,6 +39,19 @@ pub(super) fn of_error(error: &Error) -> CallToolResult {
 
 pub(super) fn failure(message: String) -> CallToolResult {
     CallToolResult::error(vec![ContentBlock::text(message)])
+}
+
+/// The code is for programs, and tells the gate's refusals from the errors of the server behind it.
+fn refusal(report: &Report) -> CallToolResult {
+    let code = report.text("code").or(report.text("outcome"));
+    let message = match code {
+        // The engine's own words speak of an argument that the agent never had.
+        Some("unknown_instance") => Some("this caller has no instance here"),
+        _ => report.text("message"),
+    };
+    let mut result = failure(message.into_iter().chain(report.text("help")).collect::<Vec<_>>().join("\n"));
+    result.meta = Some(MetaObject(JsonObject::from_iter([("vsm/code".to_owned(), code.into())])));
+    result
 }
 
 fn success(text: &str) -> CallToolResult {
