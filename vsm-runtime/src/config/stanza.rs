@@ -145,8 +145,12 @@ impl CommandLine {
         let folder = table.get("cwd", text);
         table.get("command", |value| {
             if let Some(line) = value.get_ref().as_str() {
-                let words: Vec<_> = line.split_whitespace().collect();
-                let help = format!("no shell reads the command, so give its words apart: `{words:?}`");
+                let help = if line.contains(['<', '>', '|', '&', ';', '\'', '"', '*']) {
+                    format!("no shell reads the command, so ask for one: `{:?}`", ["sh", "-c", line])
+                } else {
+                    let words: Vec<_> = line.split_whitespace().collect();
+                    format!("no shell reads the command, so give its words apart: `{words:?}`")
+                };
                 return Err(expected("an array", value).help(help));
             }
             let mut words = list(value, text)?.into_iter();

@@ -119,6 +119,13 @@ fn a_store_written_by_version_0_1_still_works() {
 }
 
 #[test]
+fn a_command_that_needs_a_shell_is_told_to_ask_for_one() {
+    let desk = Desk::new();
+    desk.write("vsm.toml", "[host.transfer]\ncommand = 'cat >> ledger'");
+    desk.vsm("serve expense.vsm").says(1, r#"`["sh", "-c", "cat >> ledger"]`"#);
+}
+
+#[test]
 fn the_manuals_commands_work() {
     let desk = Desk::new();
     let frozen = crash_during_payment(&desk, "frozen");
