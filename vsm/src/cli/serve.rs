@@ -31,7 +31,7 @@ use super::stored::{StoreFlag, block_on, parse_clock, with_help};
 /// Prove machines, then serve them over MCP: on standard input and output, or over HTTP
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  vsm serve refund.vsm\n  vsm serve machines --http 127.0.0.1:8080 --store sqlite:vsm.db\n  \
+    after_help = "Examples:\n  vsm serve refund.vsm\n  vsm serve refund.vsm --http 127.0.0.1:8080 --store sqlite:vsm.db\n  \
     vsm serve machines/filesystem --gate"
 )]
 pub struct Arguments {

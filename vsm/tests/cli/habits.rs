@@ -30,7 +30,7 @@ fn a_new_machine_is_proved_formatted_covered_and_bound() {
         let finished = vsm_in(&folder, &arguments.split(' ').collect::<Vec<_>>(), input);
         assert_eq!(finished.status, 0, "{arguments}: {}{}", finished.stdout, finished.stderr);
     };
-    succeeds("check office_supplies.vsm --deny-warnings", "");
+    succeeds("check --deny-warnings", "");
     succeeds("test --deny-uncovered", "");
     succeeds("fmt --check", "");
     succeeds("run office_supplies.vsm --store memory", "draft\nA lamp\n70\nbuy\nyes\nclose\n");
