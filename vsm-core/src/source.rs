@@ -60,3 +60,33 @@ impl Span {
         Span { end: last.end, ..self }
     }
 }
+
+/// The length of the comment that begins `text`, if it is closed. Such comments nest.
+pub fn block_comment_length(text: &str) -> Option<usize> {
+    let (mut depth, mut at) = (0_usize, 0);
+    loop {
+        match text.as_bytes().get(at..at + 2)? {
+            b"/*" => (depth, at) = (depth + 1, at + 2),
+            b"*/" if depth == 1 => return Some(at + 2),
+            b"*/" => (depth, at) = (depth - 1, at + 2),
+            _ => at += 1,
+        }
+    }
+}
+
+/// The length of the string literal that begins `text`, if it is closed.
+pub fn string_length(text: &str) -> Option<usize> {
+    let opening = text.find('"')? + 1;
+    if text.starts_with('r') {
+        let closing = format!("\"{}", &text[1..opening - 1]);
+        return Some(opening + text[opening..].find(&closing)? + closing.len());
+    }
+    let mut at = opening;
+    loop {
+        match text.as_bytes().get(at)? {
+            b'"' => return Some(at + 1),
+            b'\\' => at += 2,
+            _ => at += 1,
+        }
+    }
+}

@@ -78,11 +78,6 @@ impl<P: Prop> Established<P> {
     {
         Self(P::credential(evidence))
     }
-
-    /// Spends `token`, and gives back what it was made from.
-    pub fn into_credential(token: Self) -> P::Credential {
-        token.0
-    }
 }
 
 impl<P: Predicate> Established<P> {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use vsm_core::source::{block_comment_length, string_length};
+
 use super::node::Origin;
 use crate::diagnostic::{Code, Diagnostic};
 
@@ -68,33 +70,4 @@ pub fn blank_out(text: &str, origin: &Origin) -> Result<Scanned, Box<Diagnostic>
         rest = after;
     }
     Ok(Scanned { code, comments, docs })
-}
-
-fn block_comment_length(text: &str) -> Option<usize> {
-    let (mut depth, mut at) = (0_usize, 0);
-    loop {
-        match text.as_bytes().get(at..at + 2)? {
-            b"/*" => (depth, at) = (depth + 1, at + 2),
-            b"*/" if depth == 1 => return Some(at + 2),
-            b"*/" => (depth, at) = (depth - 1, at + 2),
-            _ => at += 1,
-        }
-    }
-}
-
-/// The length of the string literal that begins `text`, if it is closed.
-pub fn string_length(text: &str) -> Option<usize> {
-    let opening = text.find('"')? + 1;
-    if text.starts_with('r') {
-        let closing = format!("\"{}", &text[1..opening - 1]);
-        return Some(opening + text[opening..].find(&closing)? + closing.len());
-    }
-    let mut at = opening;
-    loop {
-        match text.as_bytes().get(at)? {
-            b'"' => return Some(at + 1),
-            b'\\' => at += 2,
-            _ => at += 1,
-        }
-    }
 }

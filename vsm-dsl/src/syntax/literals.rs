@@ -1,7 +1,8 @@
 //! Reads numbers, durations, strings and the expressions that a string interpolates.
 
+use vsm_core::source::string_length;
+
 use super::ast::{Expr, ExprKind, Template, TemplatePart, Text};
-use super::comments::string_length;
 use super::node::{Builder, Node, Origin};
 use super::{Rule, errors, parse_rule};
 use crate::diagnostic::{Code, Diagnostic};

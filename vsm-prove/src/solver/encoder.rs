@@ -294,7 +294,7 @@ impl Encoder {
         self.ladders.entry(term).or_insert_with(new)
     }
 
-    pub fn atom_column(&mut self, terms: &Terms, atom: Atom) -> ColumnId {
+    fn atom_column(&mut self, terms: &Terms, atom: Atom) -> ColumnId {
         let term = terms.atom_term(atom);
         if let Some(column) = self.ladder(terms, term).column {
             return column;

@@ -1,6 +1,7 @@
 //! The tokens and items of a machine's text. The text has compiled, so nothing here can fail.
 
 use vsm_core::show::visible;
+use vsm_core::source::{block_comment_length, string_length};
 use vsm_core::{Machine, Span};
 
 /// Within an item, these alone can follow a closing brace and be words.
@@ -52,9 +53,9 @@ fn first_token(text: &str) -> Option<(Kind, usize)> {
         let is_doc = text.starts_with("///") && !text.starts_with("////");
         (if is_doc { Kind::Doc } else { Kind::Comment }, until(|c| c == '\n'))
     } else if text.starts_with("/*") {
-        (Kind::Comment, comment_length(text).unwrap_or(text.len()))
+        (Kind::Comment, block_comment_length(text).unwrap_or(text.len()))
     } else if first == '"' || (first == 'r' && text[1..].trim_start_matches('#').starts_with('"')) {
-        (Kind::Text, text_length(text).unwrap_or(text.len()))
+        (Kind::Text, string_length(text).unwrap_or(text.len()))
     } else if first.is_whitespace() {
         (Kind::Space, until(|c| !c.is_whitespace()))
     } else if is_in_word(first) {
@@ -67,33 +68,6 @@ fn first_token(text: &str) -> Option<(Kind, usize)> {
 /// Every sign of the language is ASCII.
 fn is_in_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || !(c.is_ascii() || c.is_whitespace())
-}
-
-fn comment_length(text: &str) -> Option<usize> {
-    let (mut depth, mut at) = (0_usize, 0);
-    loop {
-        match text.as_bytes().get(at..at + 2)? {
-            b"/*" => (depth, at) = (depth + 1, at + 2),
-            b"*/" if depth == 1 => return Some(at + 2),
-            b"*/" => (depth, at) = (depth - 1, at + 2),
-            _ => at += 1,
-        }
-    }
-}
-
-fn text_length(text: &str) -> Option<usize> {
-    let mut at = text.find('"')? + 1;
-    if text.starts_with('r') {
-        let closing = format!("\"{}", &text[1..at - 1]);
-        return Some(at + text[at..].find(&closing)? + closing.len());
-    }
-    loop {
-        match text.as_bytes().get(at)? {
-            b'"' => return Some(at + 1),
-            b'\\' => at += 2,
-            _ => at += 1,
-        }
-    }
 }
 
 /// Everything in `text` that could be a name, even inside a message's `{…}`.

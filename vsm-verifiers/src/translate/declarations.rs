@@ -104,7 +104,7 @@ impl Translator<'_> {
         format!("{} {}{place}", own.kind.as_str(), own.name)
     }
 
-    pub fn rust_type(&mut self, ty: &Type) -> String {
+    fn rust_type(&mut self, ty: &Type) -> String {
         let plain =
             |name: &str, ty: &str| Member { name: name.to_owned(), ty: ty.to_owned(), note: String::new() };
         let mut built_in = |name: &str, note, fields: [Member; 2]| {

@@ -119,7 +119,7 @@ impl Translator<'_> {
     }
 
     /// Declares a mutable local at the top of the function.
-    pub fn hoist(&mut self, name: &str, value: Code) -> String {
+    fn hoist(&mut self, name: &str, value: Code) -> String {
         let name = self.frame.names.claim_local(name);
         self.frame.prologue.push(Statement::Let { name: name.clone(), is_mutable: true, value });
         name

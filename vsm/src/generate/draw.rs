@@ -175,7 +175,7 @@ impl<'d> Draw<'d> {
         scaled(self.next(), count.saturating_sub(1) as u128) as usize
     }
 
-    pub fn one_in(&mut self, count: usize) -> bool {
+    fn one_in(&mut self, count: usize) -> bool {
         self.index(count) + 1 == count
     }
 

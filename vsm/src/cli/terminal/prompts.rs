@@ -10,7 +10,7 @@ use vsm_core::show::visible;
 
 use crate::cli::output;
 
-pub fn is_interactive() -> bool {
+fn is_interactive() -> bool {
     let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
     io::stdin().is_terminal() && io::stderr().is_terminal() && !is_dumb
 }
