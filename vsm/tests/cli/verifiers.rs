@@ -68,10 +68,7 @@ fn the_page_shows_real_output() {
 fn layout_comments_and_tests_change_nothing() {
     let machine = read("cases/refund.vsm").replace(" else \"The amount must be more than zero.\"", "");
     let respaced = machine.replace("amount > 0", "amount /* none */ >\n0").replace("///", "/// So:");
-    let tested = format!(
-        "\u{feff}{}\ntest \"nothing\" {{}}\n",
-        respaced.replace('\n', "\r\n\r\n")
-    );
+    let tested = format!("\u{feff}{}\ntest \"nothing\" {{}}\n", respaced.replace('\n', "\r\n\r\n"));
     assert_eq!(generate(&tested), generate(&machine));
 }
 
