@@ -51,6 +51,18 @@ impl Engine {
         }
     }
 
+    /// Deletes an instance that has not ended, if its last step is still the one at `stepped_at`, and says
+    /// whether it did. One that has a key, an effect in hand or a machine with timers is kept.
+    pub async fn discard(&self, id: &str, stepped_at: i64, is_dry_run: bool) -> Result<bool, Error> {
+        let Some(instance) = self.load(id).await? else { return Ok(false) };
+        let (machine, configuration) = (instance.machine(), &instance.configuration);
+        let has_timer = machine.transitions.iter().any(|transition| transition.after.is_some());
+        if instance.holds_key || instance.effect.is_some() || has_timer || configuration.now != stepped_at {
+            return Ok(false);
+        }
+        Ok(is_dry_run || self.store.remove(id, instance.sequence).await?)
+    }
+
     /// Whether its journal is nothing but the entry that pruning leaves.
     async fn is_pruned(&self, instance: &Instance) -> Result<bool, Error> {
         let first = self.store.journal(&instance.id, 1).await?.into_iter().next();

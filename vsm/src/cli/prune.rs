@@ -19,6 +19,9 @@ pub struct Arguments {
     /// Only those of this machine
     #[arg(long, value_name = "NAME")]
     machine: Option<String>,
+    /// Also those that have not ended, such as a gate's, unless they have a key, timers or an unsettled effect
+    #[arg(long, requires = "machine")]
+    unfinished: bool,
     /// List them and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -32,8 +35,15 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     arguments.store.operate(async |engine| {
         let mut count = 0_u64;
         let is_complete = for_each(engine, arguments.machine.as_deref(), async |summary| {
-            let is_old = summary.is_finished && i128::from(summary.stepped_at) <= latest;
-            if is_old && engine.prune(&summary.id, arguments.dry_run).await? {
+            let is_pruned = if i128::from(summary.stepped_at) > latest {
+                false
+            } else if summary.is_finished {
+                engine.prune(&summary.id, arguments.dry_run).await?
+            } else {
+                arguments.unfinished
+                    && engine.discard(&summary.id, summary.stepped_at, arguments.dry_run).await?
+            };
+            if is_pruned {
                 output::print_exactly(format_args!("{}: {verb}\n", summary.id));
                 count += 1;
             }
