@@ -91,7 +91,75 @@ for (const era of ERAS) {
     assert.deepEqual(asked, ["Pay 1.00 for 0?", "Pay 2.00 for 0?", "Pay 2.00 for 1?", "Pay 3.00 for 2?"]);
     assert.equal(host.calls.length, 2);
   });
+
+  test(`${era}: a call that is agreed to both in its form and elsewhere is made once`, async (t) => {
+    const workspace = new Workspace(t);
+    const { machine, host } = await till(workspace);
+    const ordinary = await connect(workspace, "legacy", { args: [machine] });
+    const flags = [machine, "--instance", (await ordinary.call("till_start")).instance];
+    const unasked = await (await gate(workspace, flags)).say("pay", { sum: 1 });
+    const [question] = /q_\w+/.exec(unasked) ?? assert.fail(unasked);
+    const person: Person = async () => {
+      await workspace.output("answer", question, "--yes", "--store", workspace.store);
+      return { action: "accept", content: { confirm: true } };
+    };
+    assert.equal(await (await gate(workspace, flags, { era, person })).say("pay", { sum: 1 }), "R-1");
+    assert.equal(host.calls.length, 1);
+  });
 }
+
+test("a yes that is sent again, at once or later and to any replica, pays once", async (t) => {
+  const workspace = new Workspace(t);
+  const { machine, host } = await till(workspace, TILL, () => sleep(100, "R-1"));
+  const start = async () => (await serve(workspace, host.bindings + AUTH, machine, "--gate")).url;
+  const pay = async (url: string, round = {}) => {
+    const _meta = {
+      "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+      "io.modelcontextprotocol/clientCapabilities": { elicitation: { form: {} } },
+    };
+    const params = { name: "pay", arguments: { sum: 1 }, _meta, ...round };
+    const response = await fetch(url, {
+      method: "POST",
+      headers: {
+        authorization: `Bearer ${TOKENS.annsAgent}`,
+        accept: "application/json, text/event-stream",
+        "content-type": "application/json",
+        "mcp-protocol-version": "2026-07-28",
+        "mcp-method": "tools/call",
+        "mcp-name": "pay",
+      },
+      body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params }),
+    });
+    return JSON.parse(/\{.*/.exec(await response.text())?.[0] ?? "").result;
+  };
+  const urls = [await start(), await start()];
+  const { requestState } = await pay(urls[0]);
+  const yes = { requestState, inputResponses: { confirm: { action: "accept", content: { confirm: true } } } };
+  const results = await Promise.all([...urls, ...urls].map((url) => pay(url, yes)));
+  results.push(await pay(await start(), yes));
+  const [paid, ...repeats] = results.map((result) => result.content[0].text).sort();
+  assert.deepEqual([paid, host.calls.length], ["R-1", 1]);
+  for (const repeat of repeats) assert.match(repeat, /may have taken effect/);
+});
+
+test("the instances that past processes left can be pruned, but none with a key or a timer", async (t) => {
+  const workspace = new Workspace(t);
+  const plain = "machine Desk; state A; start -> A; transition wave: A;";
+  const keyed = plain.replace("start -> A;", "#[key] var desk: Text; start -> A { desk = caller(); }");
+  for (const text of [plain, keyed, `${plain} transition tick: A after 1000d;`]) {
+    await gate(workspace, [workspace.write("desk.vsm", text)]);
+  }
+  const pruned = async (...flags: string[]) => {
+    const listed = await workspace.output("prune", "--machine", "Desk", "--store", workspace.store, ...flags);
+    return listed.match(/pruned/g)?.length ?? 0;
+  };
+  assert.deepEqual([await pruned("--older-than", "0s"), await pruned("--unfinished")], [0, 0]);
+  const all = ["--older-than", "0s", "--unfinished"];
+  assert.deepEqual(
+    [await pruned(...all, "--dry-run"), await pruned(...all), await pruned(...all)],
+    [1, 1, 0],
+  );
+});
 
 const METERED = TILL.replace('confirm "Pay {sum}?";', 'require count < 3 else "It is full."; count += 1;');
 

@@ -18,8 +18,9 @@ async function imported(workspace: Workspace, command: string[], ...flags: strin
   await workspace.output("fmt", "--check", "gate");
   const [gated, direct] = await Promise.all([gate(workspace, ["gate"]), bare(workspace, command)]);
   const shapes = (tools: typeof direct.tools) =>
-    tools.map(({ name, description, inputSchema, annotations }) => ({
+    tools.map(({ name, title, description, inputSchema, annotations }) => ({
       name,
+      title,
       description: description?.trim(),
       parameters: Object.entries(inputSchema.properties ?? {}).map(([name, schema]) => {
         const {
@@ -107,7 +108,11 @@ async function awkward(workspace: Workspace) {
 test("awkward names and texts stay what they were", async (t) => {
   const { gated, direct, stderr } = await awkward(new Workspace(t));
   const said = (tools: typeof direct.tools) => tools.map(({ name, description }) => [name, description]);
-  assert.equal(direct.tools.length, 10);
+  assert.equal(direct.tools.length, 11);
+  assert.deepEqual(
+    gated.tools.flatMap(({ title }) => title ?? []),
+    ["Have a look", "Do it"],
+  );
   assert.deepEqual(said(gated.tools), said(direct.tools));
   assert.match(stderr, /empty name was left out of: files.読む/);
   for (const [index, { name, inputSchema }] of direct.tools.slice(0, 6).entries()) {
@@ -136,8 +141,18 @@ test("references, unions, nulls and defaults reach the server as it would have t
     since: "2026-01-31T09:00:00+02:00",
   };
   assert.deepEqual(await sent("order", order), order);
-  assert.deepEqual(await sent("order", { must: null, owner: null }), { must: null, speed: "slow" });
-  assert.match(stderr, /`null` reaches the server as if they had been left out: order.owner\n/);
+  assert.deepEqual(await sent("order", { must: null, owner: null }), {
+    must: null,
+    owner: null,
+    speed: "slow",
+  });
+  assert.deepEqual(await sent("order", { must: 1 }), { must: 1, speed: "slow" });
+  assert.match(await gated.say("order", { must: 1, colour: "red" }), /^refused: .*unknown field/);
+  const tags = { others: "a", colour: "red", instance: null, size: { share: 0.1 + 0.2 } };
+  assert.deepEqual(await sent("tag", tags), tags);
+  assert.deepEqual(await sent("tag", {}), {});
+  assert.equal(gated.tools.at(-1)?.inputSchema.additionalProperties, true);
+  assert.doesNotMatch(JSON.stringify(gated.tools), /vsm\//);
   assert.match(stderr, /which are `Json`: order.either, order.tree.left, order.labels, shape.kind\n/);
   assert.match(await gated.say("order", { ...order, lines: [{ sku: "a", count: 0 }] }), /^refused: .*count/);
   for (const shape of [
@@ -159,7 +174,7 @@ test("references, unions, nulls and defaults reach the server as it would have t
   });
 });
 
-test("every kind of result and error comes through, and only a crash leaves a doubt", async (t) => {
+test("every kind of result and error comes through, and a doubt says how it is settled", async (t) => {
   const workspace = new Workspace(t);
   const { gated, direct } = await awkward(workspace);
   for (const tool of ["look", "do"]) {
@@ -175,6 +190,11 @@ test("every kind of result and error comes through, and only a crash leaves a do
   const store = ["--store", workspace.store];
   const [instance] = /i_\w+/.exec(await workspace.output("instances", "--in-doubt", ...store)) ?? [""];
   await workspace.output("resolve", instance, "--ok", '{"content": []}', ...store);
+  const advice = new RegExp(`error -32603[\\s\\S]*vsm resolve ${instance} --err`);
+  assert.match(await gated.say("do", { act: "fail" }), advice);
+  const prune = ["prune", "--unfinished", "--machine", "Awkward", "--older-than", "0s", ...store];
+  assert.equal(await workspace.output(...prune), "");
+  await workspace.output("resolve", instance, "--err", "It did nothing.", ...store);
   assert.match(await gated.say("do"), /tools\/call/);
 });
 

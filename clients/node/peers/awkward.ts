@@ -53,13 +53,15 @@ const TOOLS = [
       ],
     },
   },
-  { name: "look", inputSchema: act, annotations: readOnly },
-  { name: "do", inputSchema: act },
+  { name: "look", title: "Have a look", inputSchema: act, annotations: readOnly },
+  { name: "do", description: "Acts.", inputSchema: act, annotations: { title: "Do it" } },
+  { name: "tag", inputSchema: { ...object({ others: text }), additionalProperties: true } },
 ];
 
 const ACTS: Record<string, object> = {
   refuse: { result: { isError: true, content: [{ type: "text", text: "No:\n\t1. it is late" }] } },
   invalid: { error: { code: -32602, message: "Invalid arguments" } },
+  fail: { error: { code: -32603, message: "Internal error" } },
   nothing: { result: { content: [] } },
   blocks: {
     result: {

@@ -13,6 +13,15 @@ pub(crate) const MARK: &str = "JSON Schema: ";
 pub(crate) const NULLABLE: &str = "nullable";
 /// A number with this many decimals stands for a double, so they are not worth a mention.
 pub(crate) const DECIMALS: u8 = 18;
+/// What the last line of a transition's doc comment begins with, if it is the tool's title.
+pub(crate) const TITLE: &str = "Tool title: ";
+
+/// The title, and the rest of the doc comment.
+pub(super) fn titled(doc: &str) -> (Option<&str>, &str) {
+    let doc = doc.trim();
+    let (rest, last) = doc.rsplit_once('\n').unwrap_or(("", doc));
+    last.strip_prefix(TITLE).map_or((None, doc), |title| (Some(title), rest.trim_end()))
+}
 
 pub(super) fn apply(schema: &mut JsonObject) {
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {

@@ -115,7 +115,7 @@ impl Gate {
             Err(NoInstance::Refused(reason)) => return Ok(result::failure(reason).into()),
             Err(NoInstance::Failed(error)) => return Ok(result::of_error(&error).into()),
         };
-        let arguments = spelling::of_arguments(params.arguments.take().unwrap_or_default());
+        let arguments = spelling::of_arguments(params.arguments.take().unwrap_or_default(), transition);
         let request = Request {
             caller,
             machine: Some(&self.machine.name),
@@ -134,7 +134,7 @@ impl Gate {
             session: &session,
             step: if transition.takes_secret() { step.asking_arguments() } else { step },
             cancelled: &context.ct,
-            may_be_answered: is_new && (acting == Acting::ForPerson || confirms(transition)),
+            may_be_answered: acting == Acting::ForPerson || confirms(transition),
         };
         let first = if is_new { queued.advance().await.map(Some) } else { Ok(None) };
         let ask = |first| {
@@ -157,7 +157,7 @@ impl Gate {
                 if report.text("code") == Some("unknown_instance") {
                     self.instances.forget(caller);
                 }
-                result::of_report(report, transition).into()
+                result::of_report(report, transition, &session.instance).into()
             }
             Conducted::Later(round) => CallToolResponse::InputRequired(round),
             Conducted::Failed(error) => result::of_error(&error).into(),

@@ -28,7 +28,7 @@ pub(super) struct Queued<'q> {
     pub session: &'q Session,
     pub step: Step<'q>,
     pub cancelled: &'q CancellationToken,
-    /// Whether this call may repeat one that a person has since answered elsewhere.
+    /// Whether this call may repeat one that a person answers elsewhere, even while its own form is open.
     pub may_be_answered: bool,
 }
 
@@ -59,14 +59,14 @@ impl Interview for Queued<'_> {
         let Some(_turn) = self.cancelled.run_until_cancelled(self.session.line.lock()).await else {
             return Ok(given_up());
         };
-        if std::mem::take(&mut self.may_be_answered)
-            && let Some(report) = self.step.take_answer().await?
-        {
-            return Ok(Turn::Done(report));
-        }
         let mut turns = 0;
         loop {
             turns += 1;
+            if self.may_be_answered
+                && let Some(report) = self.step.take_answer().await?
+            {
+                return Ok(Turn::Done(report));
+            }
             self.step.catch_up().await?;
             let turn = self.step.advance().await?;
             let is_busy = matches!(&turn, Turn::Done(report) if report.text("code") == Some("busy"));

@@ -8,10 +8,10 @@ use crate::engine::{Error, Report};
 use crate::host::mcp::whole;
 use crate::store::StoreError;
 
-pub(super) fn of_report(mut report: Report, transition: &Transition) -> CallToolResult {
+pub(super) fn of_report(mut report: Report, transition: &Transition, instance: &str) -> CallToolResult {
     match (report.rejection.take(), report.text("code")) {
         (Some(words), Some("effect_failed" | "host_error")) => return failure(words),
-        _ if !report.is_ok() => return refusal(&report),
+        _ if !report.is_ok() => return refusal(&report, instance),
         _ => {}
     }
     match (report.get("reply").unwrap_or(&Json::Null), report.text("failed"), &transition.reply) {
@@ -42,14 +42,25 @@ pub(super) fn failure(message: String) -> CallToolResult {
 }
 
 /// The code is for programs, and tells the gate's refusals from the errors of the server behind it.
-fn refusal(report: &Report) -> CallToolResult {
+fn refusal(report: &Report, instance: &str) -> CallToolResult {
     let code = report.text("code").or(report.text("outcome"));
     let message = match code {
         // The engine's own words speak of an argument that the agent never had.
         Some("unknown_instance") => Some("this caller has no instance here"),
+        // With no state in the result, "nothing has changed" would pass for the fate of the first copy.
+        _ if report.text("person") == Some("replayed") => {
+            Some("this repeats a call that may have taken effect; find out before you make it again")
+        }
         _ => report.text("message"),
     };
-    let mut result = failure(message.into_iter().chain(report.text("help")).collect::<Vec<_>>().join("\n"));
+    let way_out = (code == Some("in_doubt")).then(|| {
+        format!(
+            "Tell the person to find out whether it happened, and then to run `vsm resolve {instance} --ok RESULT` \
+             or `vsm resolve {instance} --err WHY`, with this server's `--store` if it has one."
+        )
+    });
+    let help = way_out.as_deref().or(report.text("help"));
+    let mut result = failure(message.into_iter().chain(help).collect::<Vec<_>>().join("\n"));
     result.meta = Some(MetaObject(JsonObject::from_iter([("vsm/code".to_owned(), code.into())])));
     result
 }

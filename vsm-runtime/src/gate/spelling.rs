@@ -5,6 +5,9 @@
 use rmcp::model::JsonObject;
 use serde_json::Value;
 use vsm_core::Json;
+use vsm_core::model::Transition;
+
+use crate::host::mcp::arguments::{NULLS, OTHERS};
 
 /// Below this, a double is exact to four decimals, so no sum of money can have lost a digit in it.
 const LARGEST_FRACTION: f64 = 1e11;
@@ -19,8 +22,27 @@ pub(crate) fn of_parameter(argument: &str) -> String {
     escaped(argument, &PARAMETERS)
 }
 
-pub(super) fn of_arguments(arguments: JsonObject) -> Json {
+/// Also fills in [`OTHERS`] and [`NULLS`], where the transition has them.
+pub(super) fn of_arguments(mut arguments: JsonObject, transition: &Transition) -> Json {
+    let has = |name: &str| transition.parameters.iter().any(|parameter| parameter.field.json_name == name);
+    arguments.retain(|name, _| !is_gathered(name));
+    if has(OTHERS) {
+        let others: JsonObject;
+        (arguments, others) = arguments.into_iter().partition(|(name, _)| has(&of_parameter(name)));
+        arguments.extend((!others.is_empty()).then(|| (OTHERS.to_owned(), others.into())));
+    }
+    if has(NULLS) {
+        let mut nulls: Vec<_> =
+            arguments.iter().filter(|(_, value)| value.is_null()).map(|(name, _)| name.clone()).collect();
+        nulls.sort();
+        arguments.extend((!nulls.is_empty()).then(|| (NULLS.to_owned(), nulls.into())));
+    }
     Json::object(arguments.into_iter().map(|(name, value)| (of_parameter(&name), of_value(value))))
+}
+
+/// Whether the gate gives this parameter its value, so that the agent has no such argument.
+pub(crate) fn is_gathered(parameter: &str) -> bool {
+    [OTHERS, NULLS].contains(&parameter)
 }
 
 /// A server would take 3.141592653589793 for the double that it is, where vsm would ask for it as a string.

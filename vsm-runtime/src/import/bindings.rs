@@ -10,7 +10,8 @@ pub(super) const SERVER: &str = "server";
 
 const HEAD: &str = "\
 # An effect that outlasts its `timeout`, or fails with a JSON-RPC error that is not in `rejected`, is in doubt.
-# The gate then takes no calls until `vsm resolve` settles it.
+# The gate then takes no calls until `vsm resolve` settles it. If this server gives another code, such as -32603,
+# only when nothing has happened, add it to `rejected`.
 ";
 /// An agent that is used to the server expects no tighter limits. The codes are "no such method" and "invalid params".
 const OPTIONS: &str = "timeout = \"5m\"\nmax_answer_bytes = 16_000_000\nrejected = [-32601, -32602]\n";

@@ -107,9 +107,6 @@ fn remarks(mut places: Vec<(Remark, String)>) -> Vec<String> {
         let what = match same.first()?.0 {
             Remark::Untyped => "A rule cannot look into these, which are `Json`",
             Remark::NullIsDropped => "For these, `null` reaches the server as if they had been left out",
-            Remark::Open => {
-                "These tools take arguments that they do not name, which the gate refuses until you add them"
-            }
             Remark::Nameless => "Something with an empty name was left out of",
         };
         let mut places: Vec<_> = same.iter().take(MOST_PLACES).map(|(_, place)| excerpt(place)).collect();

@@ -9,7 +9,7 @@ use vsm_core::{Type, Value};
 use super::names::{Names, snake};
 use super::scalars::{LARGEST_NUMBER, LONGEST_TEXT, with_all_decimals};
 use super::types::{Declaration, Field, MOST_ITEMS, Types};
-use crate::gate::spelling;
+use crate::gate::{keywords, spelling};
 
 /// A tool, as a query or effect and the transition that passes it on.
 pub(super) struct Call<'t> {
@@ -69,7 +69,10 @@ impl<'t> Call<'t> {
             let result = names.claim("result");
             format!("let {result} = run {call};\nreply {result};")
         };
-        let doc = comment(self.tool.description.as_deref().unwrap_or_default());
+        let title = self.tool.title.as_ref().or_else(|| self.tool.annotations.as_ref()?.title.as_ref());
+        let title = title.map(|title| visible(title.trim())).filter(|title| !title.is_empty());
+        let title = title.map(|title| format!("/// {}{title}\n", keywords::TITLE)).unwrap_or_default();
+        let doc = comment(self.tool.description.as_deref().unwrap_or_default()) + &title;
         let rename = renamed(&self.name, &spelling::of_transition(&self.tool.name));
         format!("{doc}{rename}transition {}{parameters}: Open {{\n{body}\n}}\n", self.name)
     }

@@ -9,6 +9,7 @@ use super::scalars;
 use super::source::renamed;
 use super::unsaid::{self, inlined};
 use crate::gate::keywords::NULLABLE;
+use crate::host::mcp::arguments::{NULLS, OTHERS};
 use crate::host::mcp::schema::{COMBINATIONS, kinds, list, resolve};
 
 pub(super) const MOST_ITEMS: u64 = 100;
@@ -42,7 +43,6 @@ pub(super) struct Declaration {
 pub(super) enum Remark {
     Untyped,
     NullIsDropped,
-    Open,
     Nameless,
 }
 
@@ -72,6 +72,8 @@ struct Reading<'r> {
     path: Vec<&'r str>,
     within: Vec<&'r JsonObject>,
     schemas_left: usize,
+    /// Whether `null` for one of the tool's arguments may differ from leaving it out.
+    has_telling_null: bool,
 }
 
 impl Types {
@@ -82,10 +84,25 @@ impl Types {
 
     pub fn parameters(&mut self, tool: &str, schema: &JsonObject) -> Vec<Field> {
         let object = resolve(schema, schema).map_or(schema, |(object, _)| object);
-        if is_open(object) {
-            self.remarks.push((Remark::Open, tool.to_owned()));
+        let mut reading = self.reading(vec![tool], schema);
+        let mut fields = reading.fields(object);
+        let mut names = Names::of_fields();
+        fields.iter().for_each(|field| drop(names.claim(&field.name)));
+        let gathered = [
+            (is_open(object), "others", OTHERS, "The arguments that the tool takes and does not name."),
+            (reading.has_telling_null, "nulls", NULLS, "Which arguments were `null`, and not left out."),
+        ];
+        for (_, name, json_name, doc) in gathered.into_iter().filter(|(is_needed, ..)| *is_needed) {
+            fields.push(Field {
+                name: names.claim(name),
+                json_name: json_name.to_owned(),
+                doc: doc.to_owned(),
+                ty: "Json".to_owned(),
+                default: Some("None".to_owned()),
+                values: 1,
+            });
         }
-        self.reading(vec![tool], schema).fields(object)
+        fields
     }
 
     /// `None` if all that can be said is `Json`.
@@ -97,7 +114,14 @@ impl Types {
     }
 
     fn reading<'r>(&'r mut self, path: Vec<&'r str>, root: &'r JsonObject) -> Reading<'r> {
-        Reading { types: self, root, path, within: Vec::new(), schemas_left: MOST_SCHEMAS_IN_A_TOOL }
+        Reading {
+            types: self,
+            root,
+            path,
+            within: Vec::new(),
+            schemas_left: MOST_SCHEMAS_IN_A_TOOL,
+            has_telling_null: false,
+        }
     }
 }
 
@@ -154,7 +178,10 @@ impl<'r> Reading<'r> {
             |keyword| [schema, resolved.map(|(it, _)| it)].into_iter().find_map(|it| it?.get(keyword));
         let allows_null = resolved.is_some_and(|(schema, is_nullable)| is_nullable || allows_null(schema));
         if allows_null && !is_required && either("default").is_none_or(|default| !default.is_null()) {
-            self.remark(Remark::NullIsDropped);
+            match self.path.len() {
+                2 => self.has_telling_null = true,
+                _ => self.remark(Remark::NullIsDropped),
+            }
         }
         let (ty, default, values, unsaid) = match schema.and_then(|schema| self.nullable(schema)) {
             None => {

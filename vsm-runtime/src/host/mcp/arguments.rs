@@ -8,11 +8,27 @@ use vsm_core::{Json, Type};
 use super::schema::{COMBINATIONS, kinds, list, resolve};
 use crate::host::required;
 
+/// The parameter that holds an object of the arguments that no other parameter names.
+pub(crate) const OTHERS: &str = "vsm/others";
+/// The parameter that lists those to be sent as `null`, and not left out, if they are `None`.
+pub(crate) const NULLS: &str = "vsm/nulls";
+
 /// `None` is `null` in vsm's JSON, but many tools take an optional parameter only by its absence. And `250.00`
 /// goes as `250`, since some servers refuse a fraction where they want an integer, and others store what they get.
 pub(super) fn spell(arguments: &Json, parameters: &[Field], schema: Option<&JsonObject>) -> JsonObject {
     let speller = Speller { root: schema };
-    speller.members(arguments, parameters, speller.resolved(schema))
+    let mut spelt = speller.members(arguments, parameters, speller.resolved(schema));
+    let [others, nulls] = [OTHERS, NULLS].map(|name| spelt.shift_remove(name));
+    // Neither can change a value that the machine's rules have seen.
+    if let Some(Value::Object(others)) = others {
+        spelt.extend(others.into_iter().filter(|(name, _)| arguments.get(name).is_none()));
+    }
+    if let Some(Value::Array(nulls)) = nulls {
+        let names = nulls.iter().filter_map(Value::as_str);
+        let empty = names.filter(|name| arguments.get(name).is_some_and(Json::is_null));
+        spelt.extend(empty.map(|name| (name.to_owned(), Value::Null)));
+    }
+    spelt
 }
 
 struct Speller<'s> {
@@ -97,5 +113,14 @@ mod tests {
         let spelt = Value::from(spell(&Json::parse(given).unwrap(), &[], schema.as_object()));
         let expected = r#"{"kept":null,"legs":[{"other":null}],"id":9007199254740993,"sums":[250,0.5,"9007199254740993"]}"#;
         assert_eq!(spelt.to_string(), expected);
+    }
+
+    #[test]
+    fn other_arguments_and_nulls_never_replace_a_parameter() {
+        let schema = json!({"properties": {"force": {}, "owner": {}, "sum": {}}});
+        let given = r#"{"force":null,"owner":null,"sum":1,
+            "vsm/others":{"force":true,"sum":9,"tag":"a"},"vsm/nulls":["owner","sum","new"]}"#;
+        let spelt = Value::from(spell(&Json::parse(given).unwrap(), &[], schema.as_object()));
+        assert_eq!(spelt, json!({"sum": 1, "tag": "a", "owner": null}));
     }
 }

@@ -1,6 +1,6 @@
 //! The `mcp` binding: a tool of another MCP server.
 
-mod arguments;
+pub(crate) mod arguments;
 mod result;
 pub(crate) mod schema;
 mod server;
@@ -71,7 +71,7 @@ impl McpHost {
             }
             // Some servers give even "invalid params" after the tool has run, for a result that they refuse.
             Ok(Err(ServiceError::McpError(error))) => {
-                Answer::Unknown(format!("{who} failed: {}", error.message))
+                Answer::Unknown(format!("{who} failed with error {}: {}", error.code.0, error.message))
             }
             Ok(Err(error)) => Answer::Unknown(format!("lost touch with {who}: {}", server::describe(error))),
             Err(_) => Answer::Unknown(self.limits.too_slow(&who)),

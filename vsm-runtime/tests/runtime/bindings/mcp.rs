@@ -102,7 +102,10 @@ async fn a_server_that_dies_or_hangs_is_replaced_and_no_call_is_repeated() {
     let shop = bind(&folder, "timeout = 2");
     let steps = [
         (r#""result":{"content":[{"type":"text","text":"no"}],"isError":true}"#, "rejected: no"),
-        (r#""error":{"code":-32603,"message":"oops"}"#, "unknown: the MCP server `shop` failed: oops"),
+        (
+            r#""error":{"code":-32603,"message":"oops"}"#,
+            "unknown: the MCP server `shop` failed with error -32603: oops",
+        ),
         ("exit", "unknown: lost touch"),
         (OK, "value"),
         ("hang", "unknown: the MCP server `shop` gave no answer"),
