@@ -93,7 +93,9 @@ fn run(topic: Topic, repeat: NonZero<usize>) -> Result<()> {
         Topic::Footprint => footprint::run(root()?),
         Topic::Gate => gate::run(&Context::new(repeat)?),
         // A program of its own, since it counts allocations and would slow every other measurement.
-        Topic::Steps => cargo(&["run", "--release", "-p", "steps"]),
+        Topic::Steps => {
+            process::output_of(&mut Command::new(beside("steps")?)).map(|table| print!("{table}"))
+        }
         Topic::Echo => echo::serve(),
         #[cfg(feature = "stateright")]
         Topic::Stateright { threads } => stateright_model::check(threads),
@@ -104,6 +106,7 @@ fn verification(context: &Context, z3_timeout: u64) -> Result<()> {
     let checkers = peers::Checkers::measure(context)?;
     let mut rows = prover::beside_checkers(context, &checkers)?;
     rows.extend(prover::beside_spacer(context, z3_timeout)?);
+    rows.push(prover::airline(context)?);
     rows.extend(explorer::beside_stateright(context, &checkers)?);
     rows.extend(prover::scaling(context)?);
     table::print(["Work", "vsm", "Compared with", "Result", "Target", "Met"], &rows);
@@ -115,22 +118,19 @@ fn root() -> Result<&'static Path> {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("no workspace")
 }
 
-fn cargo(arguments: &[&str]) -> Result<()> {
-    let cargo = std::env::var_os("CARGO").unwrap_or("cargo".into());
-    let status = Command::new(cargo).args(arguments).current_dir(root()?).status()?;
-    anyhow::ensure!(status.success(), "`cargo {}` failed", arguments.join(" "));
-    Ok(())
+/// Another program of the same build.
+fn beside(name: &str) -> Result<PathBuf> {
+    let path = std::env::current_exe()?.with_file_name(format!("{name}{}", std::env::consts::EXE_SUFFIX));
+    anyhow::ensure!(
+        !cfg!(debug_assertions) && path.exists(),
+        "it takes a release build: use `benchmarks/run.sh`"
+    );
+    Ok(path)
 }
 
 impl Context {
     fn new(repeat: NonZero<usize>) -> Result<Self> {
-        anyhow::ensure!(
-            !cfg!(debug_assertions),
-            "the peers in this binary must be optimised: pass `--release`"
-        );
-        let root = root()?.to_owned();
-        cargo(&["build", "--release", "-p", "vsm"])?;
-        let vsm = std::env::current_exe()?.with_file_name(format!("vsm{}", std::env::consts::EXE_SUFFIX));
+        let (root, vsm) = (root()?.to_owned(), beside("vsm")?);
         let threads = std::thread::available_parallelism()?.get();
         Ok(Self { root, vsm, scratch: tempfile::tempdir()?, repeat: repeat.get(), threads })
     }

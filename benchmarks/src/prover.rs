@@ -43,6 +43,20 @@ pub fn beside_spacer(context: &Context, timeout: u64) -> Result<Vec<Comparison>>
     [order, ledger].into_iter().map(row).collect()
 }
 
+/// z3 only checks the obligations, which vsm has already worked out and exported.
+pub fn airline(context: &Context) -> Result<Comparison> {
+    let own = check(context, &context.root.join("machines/airline"))?;
+    let script = context.root.join("proofs/generated/airline/airline.smt2");
+    let peer = measure(Command::new("z3").arg(script), context.repeat)?;
+    ensure!(peer.output.lines().all(|answer| answer == "unsat"), "z3 did not agree:\n{}", peer.output);
+    let (compared, result) =
+        (format!("z3 on its obligations {peer}"), times_as_fast(peer.seconds / own.seconds));
+    Ok(comparison(
+        [&"Check machines/airline", &own, &compared, &result, &"under a second"],
+        own.seconds < 1.0,
+    ))
+}
+
 pub fn scaling(context: &Context) -> Result<Vec<Comparison>> {
     let small = check(context, &machines::ring(context, 100)?)?;
     let large = check(context, &machines::ring(context, 1000)?)?;

@@ -178,7 +178,7 @@ impl Engine {
                 return;
             }
         };
-        let mut settling = std::pin::pin!(self.settle(&errand, &answer));
+        let mut settling = std::pin::pin!(self.settle(intent.instance, &errand, &answer));
         let not_stored = |cause: String| {
             // This may be the only record of what the host said.
             let (instance, effect, key) = (&*errand.instance, &errand.effect, &errand.key);

@@ -75,12 +75,22 @@ impl Engine {
         }
     }
 
-    /// Stores what came of an errand, however long the store takes to accept it.
-    pub(super) async fn settle(&self, errand: &Errand, answer: &Answer) -> Result<Report, Error> {
+    /// Stores what came of an errand, however long the store takes to accept it. The instance is read again
+    /// only if the commit shows that it is no longer as the intent left it.
+    pub(super) async fn settle(
+        &self,
+        intended: Instance,
+        errand: &Errand,
+        answer: &Answer,
+    ) -> Result<Report, Error> {
+        let mut intended = Some(intended);
         loop {
             let mut slot = self.slots.of(&errand.instance).lock_owned().await;
             *slot = None;
-            let instance = self.persist(|| self.load(&errand.instance)).await?;
+            let instance = match intended.take() {
+                None => self.persist(|| self.load(&errand.instance)).await?,
+                kept => kept,
+            };
             let instance = instance.ok_or_else(|| Error::UnknownInstance(errand.instance.to_string()))?;
             let (change, members) = self.settlement(instance, errand, answer)?;
             if self.persist(|| self.commit_again(&change)).await? {

@@ -191,6 +191,6 @@ impl ServerHandler for GateServer {
         let found = tools::callable(machine, &self.caller).find(|(id, _)| machine[*id].json_name == name);
         let unknown =
             || ErrorData::invalid_params(format!("there is no tool `{}`", excerpt(&params.name)), None);
-        self.gate.call(&self.caller, found.ok_or_else(unknown)?, params, &context).await
+        Box::pin(self.gate.call(&self.caller, found.ok_or_else(unknown)?, params, &context)).await
     }
 }

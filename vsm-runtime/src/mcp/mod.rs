@@ -295,6 +295,7 @@ impl ServerHandler for Server {
         params: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        self.tools.call(&self.caller, params, &context).await
+        // rmcp moves this future several times in spawning it, and it has many kilobytes.
+        Box::pin(self.tools.call(&self.caller, params, &context)).await
     }
 }

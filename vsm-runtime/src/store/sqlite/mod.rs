@@ -22,6 +22,10 @@ pub(super) struct SqliteStore {
 }
 
 const SELECT_ROWS: &str = "SELECT id, machine, owner, is_finished, sequence, wake_at, body FROM instances";
+const UPDATE_BODY: &str = "UPDATE instances SET sequence = ?3, body = ?5
+    WHERE id = ?1 AND sequence = ?3 - 1 AND is_finished = ?2 AND wake_at IS ?4";
+const UPDATE_ROW: &str = "UPDATE instances SET is_finished = ?2, sequence = ?3, wake_at = ?4, body = ?5
+    WHERE id = ?1 AND sequence = ?3 - 1";
 
 impl SqliteStore {
     pub(super) async fn open(path: PathBuf, if_missing: IfMissing) -> Result<Self, StoreError> {
@@ -172,11 +176,14 @@ fn apply(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
         db.prepare_cached("INSERT INTO instances VALUES (?, ?, ?, ?, 1, ?, ?) ON CONFLICT DO NOTHING")?
             .execute(params![id, machine, owner, is_finished, wake_at, body])?
     } else {
-        db.prepare_cached(
-            "UPDATE instances SET is_finished = ?2, sequence = ?3, wake_at = ?4, body = ?5
-             WHERE id = ?1 AND sequence = ?3 - 1",
-        )?
-        .execute(params![id, is_finished, sequence, wake_at, body])?
+        let update = |statement| {
+            db.prepare_cached(statement)?.execute(params![id, is_finished, sequence, wake_at, body])
+        };
+        // Setting a column rewrites a page of each index on it, even if its value stays.
+        match update(UPDATE_BODY)? {
+            0 => update(UPDATE_ROW)?,
+            changed => changed,
+        }
     };
     if changed == 0 {
         return Ok(false);
