@@ -9,7 +9,7 @@ use super::mistake::{Mistake, Mistakes};
 use super::site::{AuthStanza, HttpStanza, JwtStanza, TokenStanza};
 use super::{Config, ConfigError};
 use crate::engine::Caller;
-use crate::host::http::{is_loopback, parse_url};
+use crate::host::http::{leads_to_this_computer, parse_url};
 use crate::web::jwt::{Issuer, KeySet};
 use crate::web::{Auth, Settings};
 
@@ -57,7 +57,7 @@ impl Config {
     fn issuer(&self, stanza: &JwtStanza) -> Result<Issuer, Mistake> {
         let place = stanza.keys.expand()?;
         let keys = match parse_url(&place) {
-            Ok(url) if url.scheme() == "http" && !is_loopback(&url) => {
+            Ok(url) if url.scheme() == "http" && !leads_to_this_computer(&url) => {
                 Err("keys that come over plain HTTP could be anyone's; use `https://`".to_owned())
             }
             Ok(url) => KeySet::at(url),

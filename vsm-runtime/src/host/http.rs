@@ -104,7 +104,7 @@ impl Endpoint {
         if !keeps_connections {
             builder = builder.pool_max_idle_per_host(0);
         }
-        if is_loopback(url) {
+        if leads_to_this_computer(url) {
             builder = builder.no_proxy();
         }
         let client =
@@ -174,7 +174,7 @@ fn odd_segments(url: &str) -> usize {
     before_query.split('/').filter(|segment| ["", ".", ".."].contains(segment)).count()
 }
 
-pub(crate) fn is_loopback(url: &Url) -> bool {
+pub(crate) fn leads_to_this_computer(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).trim_end_matches('.');
     let address = host.parse().map(|address: IpAddr| address.to_canonical());
     address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
@@ -189,7 +189,7 @@ fn tls(url: &Url) -> Result<rustls::ClientConfig, rustls::Error> {
         Arc::new(roots)
     });
     // Reading the system's roots slows start-up, and plain loopback never needs them.
-    let is_plain = url.scheme() == "http" && is_loopback(url);
+    let is_plain = url.scheme() == "http" && leads_to_this_computer(url);
     let roots = if is_plain { Arc::new(rustls::RootCertStore::empty()) } else { Arc::clone(&SYSTEM_ROOTS) };
     #[expect(deprecated, reason = "the post-quantum provider adds minutes of C to every build")]
     let builder =
