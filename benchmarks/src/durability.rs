@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, bail, ensure};
 use rusqlite::Connection;
 use tokio::task::JoinSet;
+use vsm_bindings::Bindings;
 use vsm_core::Json;
-use vsm_runtime::engine::{Caller, Deployment, Dialogue, Engine, Options, Reply, Request};
-use vsm_runtime::host::Bindings;
-use vsm_runtime::store::{IfMissing, StoreAddress};
+use vsm_engine::engine::{Caller, Deployment, Dialogue, Engine, Options, Reply, Request};
+use vsm_engine::store::{IfMissing, StoreAddress};
 
 use crate::table::{self, Comparison, comparison};
 

@@ -3,6 +3,7 @@
 //! Nothing here does I/O, reads a clock or is async. This crate is internal: depend on `vsm`.
 
 pub mod eval;
+pub mod footprint;
 pub mod form;
 pub mod graph;
 pub mod json;

@@ -27,6 +27,8 @@ pub struct Machine {
     pub span: Span,
     /// Warning codes that are silenced everywhere.
     pub allowed: Vec<String>,
+    /// `#[per_session]`: a gate starts an instance for each conversation, and not one for each caller.
+    pub is_per_session: bool,
     pub sources: Sources,
     /// For each of the sources, its tokens and doc comments, without layout, other comments or tests. Two
     /// machines with the same essence are the same version.

@@ -10,8 +10,8 @@ use vsm_core::Json;
 use vsm_core::form::Choice;
 use vsm_core::script::DEFAULT_CALLER;
 use vsm_core::show::{alternatives, visible};
-use vsm_runtime::driver::{Answer, Channel, Kind, Manner, Pending, Question, Settle, Step, conduct};
-use vsm_runtime::engine::{Caller, Dialogue, Engine, Report, Request};
+use vsm_engine::driver::{Answer, Channel, Kind, Manner, Pending, Question, Settle, Step, conduct};
+use vsm_engine::engine::{Caller, Dialogue, Engine, Report, Request};
 
 use super::Failure;
 use super::logging::LogFlags;

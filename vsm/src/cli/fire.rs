@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use vsm_core::script::DEFAULT_CALLER;
-use vsm_runtime::engine::{Caller, Dialogue, Reply, Request, Silence, Topic};
+use vsm_engine::engine::{Caller, Dialogue, Reply, Request, Silence, Topic};
 
 use super::logging::LogFlags;
 use super::stored::{StoreFlag, exit_code, parse_clock, print_report, read_arguments};

@@ -234,7 +234,7 @@ fn finding(name: &str, report: Option<&Report<'_>>) -> Result<Run, Failure> {
 }
 
 fn tools(machine: &Machine) -> Result<Vec<Tool>, String> {
-    let listed = vsm_runtime::mcp::tools_of(Arc::new(machine.clone())).map_err(|error| error.to_string())?;
+    let listed = vsm_server::mcp::tools_of(Arc::new(machine.clone())).map_err(|error| error.to_string())?;
     let each = listed.into_iter().map(|tool| Tool {
         input_schema: tool.schema_as_json_value().into(),
         name: tool.name.into_owned(),

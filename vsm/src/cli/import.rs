@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use vsm_core::show::excerpt;
-use vsm_runtime::import::{Import, ImportError, Offer, Target};
+use vsm_server::import::{Import, ImportError, Target};
 
 use super::check::seconds;
 use super::output::{self, counted};
@@ -50,7 +50,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         .map_err(|error| Failure::new(format!("cannot find the current folder: {error}")))?;
     let (target, out) = (arguments.target()?, &arguments.out);
     let offer = block_on(async {
-        Offer::fetch(&target, &here, arguments.timeout).await.map_err(|error| match error {
+        target.offer(&here, arguments.timeout).await.map_err(|error| match error {
             ImportError::Config(error) => error.into(),
             error => with_help(&error),
         })

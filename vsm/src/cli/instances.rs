@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use vsm_core::Json;
 use vsm_core::time::format_time;
-use vsm_runtime::engine::{Engine, Summary};
+use vsm_engine::engine::{Engine, Summary};
 
 use super::stored::{StoreFlag, exit_code, print_table};
 use super::{Failure, output};
@@ -57,7 +57,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 pub async fn for_each(
     engine: &Engine,
     machine: Option<&str>,
-    mut visit: impl AsyncFnMut(Summary) -> Result<(), vsm_runtime::engine::Error>,
+    mut visit: impl AsyncFnMut(Summary) -> Result<(), vsm_engine::engine::Error>,
 ) -> Result<bool, Failure> {
     let (mut instances, mut is_complete) = (engine.instances(machine), true);
     while let Some(summary) = instances.next().await? {

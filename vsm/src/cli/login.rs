@@ -4,8 +4,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use vsm_core::script::DEFAULT_CALLER;
-use vsm_runtime::engine::Caller;
-use vsm_runtime::web::sign_in_code;
+use vsm_engine::engine::Caller;
+use vsm_server::web::sign_in_code;
 
 use super::stored::StoreFlag;
 use super::{Failure, output};

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use vsm_bindings::config::Config;
 use vsm_core::Json;
 use vsm_core::eval::Configuration;
 use vsm_core::show::visible;
+use vsm_engine::operations::{Mapping, Migrated};
 use vsm_prove::Verdict;
-use vsm_runtime::config::ConfigSource;
-use vsm_runtime::operations::{Mapping, Migrated};
 
 use super::check::{ProofFlags, prove};
 use super::instances::for_each;
@@ -48,7 +48,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let machine = Arc::new(load::machine(&arguments.file)?);
-    let bindings = ConfigSource::find(arguments.config.as_deref(), &arguments.file)?;
+    let bindings = Config::find(arguments.config.as_deref(), &arguments.file)?;
     let mut proof = prove(&machine, arguments.proof.options().with_invariant())?;
     if proof.verdict() != Verdict::Proved {
         return Err(Failure::new(format!(

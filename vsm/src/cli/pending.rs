@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use vsm_core::script::DEFAULT_CALLER;
 use vsm_core::time::format_time;
-use vsm_runtime::driver::Pending;
-use vsm_runtime::engine::Caller;
+use vsm_engine::driver::Pending;
+use vsm_engine::engine::Caller;
 
 use super::stored::{StoreFlag, print_table};
 use super::{Failure, output};

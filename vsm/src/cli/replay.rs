@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use vsm_core::show::visible;
-use vsm_runtime::engine::Error;
+use vsm_engine::engine::Error;
 
 use super::instances::for_each;
 use super::stored::{StoreFlag, exit_code};

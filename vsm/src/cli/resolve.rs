@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use vsm_core::script::DEFAULT_CALLER;
-use vsm_runtime::engine::Resolution;
+use vsm_engine::engine::Resolution;
 
 use super::Failure;
 use super::stored::{StoreFlag, parse_json, print_report};

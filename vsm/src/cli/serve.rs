@@ -12,13 +12,13 @@ use std::time::Duration;
 use rmcp::service::ServerInitializeError;
 use rmcp::{ServerHandler, ServiceExt};
 use tokio_util::sync::CancellationToken;
+use vsm_bindings::config::{Config, ConfigSource};
 use vsm_core::Machine;
 use vsm_core::script::DEFAULT_CALLER;
-use vsm_runtime::config::{Config, ConfigSource};
-use vsm_runtime::engine::{Caller, Deployment, Engine, Options, Tending};
-use vsm_runtime::gate::{Gate, Sharing};
-use vsm_runtime::mcp::{Server, Settings, Tools};
-use vsm_runtime::store::IfMissing;
+use vsm_engine::engine::{Caller, Deployment, Engine, Options, Tending};
+use vsm_engine::store::IfMissing;
+use vsm_server::gate::{Gate, Sharing};
+use vsm_server::mcp::{Server, Settings, Tools};
 
 use self::announcement::announce;
 use self::signals::{Signals, until_stopped};
@@ -89,7 +89,14 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         let address = arguments.store.address()?;
         let store = address.open(IfMissing::Create).await?;
         let compile = vsm_dsl::recompile;
-        let options = Options { store, compile, deployments, bindings: None, fixed_time: arguments.clock };
+        let options = Options {
+            store,
+            bind: vsm_bindings::config::bind_source,
+            compile,
+            deployments,
+            bindings: None,
+            fixed_time: arguments.clock,
+        };
         let engine = Engine::open(options).await?;
         let web = socket.map(|socket| socket.open(&engine));
         let settings = Settings {
@@ -139,7 +146,7 @@ fn deploy(machines: Vec<Machine>, config: Option<&Path>) -> Result<Vec<Deploymen
     let mut sources = Vec::new();
     for machine in &machines {
         let file = machine.sources.files.first().map_or("", |file| &file.path);
-        sources.push(ConfigSource::find(config, Path::new(file))?);
+        sources.push(Config::find(config, Path::new(file))?);
     }
     let machines: Vec<_> = machines.into_iter().map(Arc::new).zip(sources).collect();
     let mut deployments: Vec<Deployment> = Vec::new();

@@ -5,12 +5,12 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
+use vsm_bindings::config::{Config, ConfigError};
 use vsm_core::Json;
 use vsm_core::show::visible;
 use vsm_core::time::{LAST_NOW, parse_time};
-use vsm_runtime::config::{ConfigError, ConfigSource};
-use vsm_runtime::engine::{self, Engine, Options, Report};
-use vsm_runtime::store::{IfMissing, StoreAddress, StoreError};
+use vsm_engine::engine::{self, Engine, Options, Report};
+use vsm_engine::store::{IfMissing, StoreAddress, StoreError};
 
 use super::{Failure, output};
 
@@ -44,11 +44,18 @@ impl StoreFlag {
         fixed_time: Option<i64>,
         command: impl AsyncFnOnce(&Arc<Engine>) -> Result<ExitCode, Failure>,
     ) -> Result<ExitCode, Failure> {
-        let bindings = config.map(|path| ConfigSource::find(Some(&path), &path)).transpose()?;
+        let bindings = config.map(|path| Config::find(Some(&path), &path)).transpose()?;
         block_on(async {
             let store = self.address()?.open(IfMissing::Fail).await?;
             let compile = vsm_dsl::recompile;
-            let options = Options { store, compile, deployments: Vec::new(), bindings, fixed_time };
+            let options = Options {
+                store,
+                bind: vsm_bindings::config::bind_source,
+                compile,
+                deployments: Vec::new(),
+                bindings,
+                fixed_time,
+            };
             let engine = Engine::open(options).await?;
             let ended = command(&engine).await;
             engine.close().await;

@@ -10,9 +10,9 @@ use vsm_core::Value;
 use vsm_core::model::{Prompt, Template, TemplatePart};
 use vsm_core::show::visible;
 use vsm_core::types::Field;
-use vsm_runtime::driver::{self, Drive, Interview, Manner, Settle, Step, Subject, Survey};
-use vsm_runtime::engine::{Dialogue, Silence};
-use vsm_runtime::mcp::Conducted;
+use vsm_engine::driver::{self, Drive, Interview, Manner, Settle, Step, Subject, Survey};
+use vsm_engine::engine::{Dialogue, Silence};
+use vsm_server::mcp::Conducted;
 
 use super::channel::Channel;
 use super::conversation::{Ending, Line};

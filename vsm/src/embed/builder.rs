@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use rmcp::RoleServer;
 use rmcp::service::RequestContext;
+use vsm_engine::engine::{Deployment, Engine, Options, Tending};
+use vsm_engine::host;
+use vsm_engine::store::{IfMissing, Store, StoreAddress};
 use vsm_prove::Verdict;
-use vsm_runtime::engine::{Deployment, Engine, Options, Tending};
-use vsm_runtime::host;
-use vsm_runtime::mcp::{Settings, Tools};
-use vsm_runtime::store::{IfMissing, Store, StoreAddress};
+use vsm_server::mcp::{Settings, Tools};
 
 use super::host::Served;
 use super::toolbox::{Identify, Parts};
@@ -136,8 +136,14 @@ impl Builder {
         let deploy =
             |Hosted { machine, host, .. }| Deployment { machine: machine.model, host, bindings: None };
         let deployments = machines.into_iter().map(deploy).collect();
-        let options =
-            Options { store, compile: vsm_dsl::recompile, deployments, bindings: None, fixed_time: None };
+        let options = Options {
+            store,
+            bind: vsm_bindings::config::bind_source,
+            compile: vsm_dsl::recompile,
+            deployments,
+            bindings: None,
+            fixed_time: None,
+        };
         let engine = Engine::open(options).await.map_err(failure)?;
         let (prefix, style) = (settings.prefix.clone(), settings.style.clone());
         let tools =

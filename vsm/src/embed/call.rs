@@ -1,7 +1,7 @@
 //! A call that the program makes, and who it is made for.
 
 use vsm_core::script::DEFAULT_CALLER;
-use vsm_runtime::engine::{self, Dialogue, Request};
+use vsm_engine::engine::{self, Dialogue, Request};
 
 use super::Report;
 use crate::Json;

@@ -9,10 +9,10 @@ use rmcp::model::{CallToolRequestParams, CallToolResponse, InputResponses, JsonO
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::sync::{OnceCell, oneshot};
-use vsm_runtime::driver::Sealer;
-use vsm_runtime::engine::{Silence, wall_clock};
-use vsm_runtime::mcp::Exchange;
-use vsm_runtime::store::{MemoryStore, Store};
+use vsm_engine::driver::Sealer;
+use vsm_engine::engine::{Silence, wall_clock};
+use vsm_engine::store::{MemoryStore, Store};
+use vsm_server::mcp::Exchange;
 
 use super::failures::{failed, in_doubt};
 use super::notes::{Found, Notes};

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use vsm_runtime::host::{self, Answer, PendingAnswer, Policy};
+use vsm_engine::host::{self, Answer, Cause, PendingAnswer, Policy};
 
 use crate::elicit::Model;
 use crate::{EffectError, Elicit, Json};
@@ -119,8 +119,10 @@ impl<H: Host> host::Host for Served<H> {
             match tokio::time::timeout(limit, self.0.call(&HostCall(request))).await {
                 Ok(Ok(value)) => Answer::Value(value),
                 Ok(Err(EffectError::Rejected(reason))) => Answer::Rejected(reason),
-                Ok(Err(EffectError::Unknown(reason))) => Answer::Unknown(reason),
-                Err(_) => Answer::Unknown(format!("no answer in {limit:?}")),
+                Ok(Err(EffectError::Unknown(reason))) => {
+                    Answer::unknown(Cause::quoting("the host failed", reason))
+                }
+                Err(_) => Answer::unknown(format!("no answer in {limit:?}")),
             }
         })
     }

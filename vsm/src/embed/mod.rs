@@ -37,10 +37,10 @@ pub use choices::ChoiceSet;
 pub use conversation::Conversation;
 pub use host::{Host, HostCall};
 pub use toolbox::Toolbox;
-pub use vsm_runtime::driver::{Pending, PendingKind};
-use vsm_runtime::engine;
-pub use vsm_runtime::engine::Report;
-use vsm_runtime::store::StoreError;
+pub use vsm_engine::driver::{Pending, PendingKind};
+use vsm_engine::engine;
+pub use vsm_engine::engine::Report;
+use vsm_engine::store::StoreError;
 
 use crate::{Error, ErrorKind};
 
@@ -48,7 +48,7 @@ use crate::{Error, ErrorKind};
 pub mod channel {
     pub use async_trait::async_trait;
     pub use vsm_core::form::{Choice, Form, FormField, Input};
-    pub use vsm_runtime::driver::{Answer, Channel, Kind, Question};
+    pub use vsm_engine::driver::{Answer, Channel, Kind, Question};
 }
 
 /// Not a `From`, which would put the engine's type into the public interface.

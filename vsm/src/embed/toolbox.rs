@@ -8,9 +8,9 @@ use rmcp::model::{CallToolRequestParams, CallToolResponse, Tool};
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer};
 use vsm_core::show::visible;
-use vsm_runtime::driver::Manner;
-use vsm_runtime::engine::{Engine, Resolution};
-use vsm_runtime::mcp::Tools;
+use vsm_engine::driver::Manner;
+use vsm_engine::engine::{Engine, Resolution};
+use vsm_server::mcp::Tools;
 
 use super::channel::{Answer, Channel, Question, async_trait};
 use super::type_tools::TypeTool;

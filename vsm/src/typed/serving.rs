@@ -6,7 +6,7 @@ use tokio::task::AbortHandle;
 use vsm_core::json::Reader;
 use vsm_core::types::Field;
 use vsm_core::{Json, Machine, Type};
-use vsm_runtime::host::{self, Answer, Host, PendingAnswer, Policy};
+use vsm_engine::host::{self, Answer, Cause, Host, PendingAnswer, Policy};
 
 use super::bound::{Bridge, Reply, Request};
 use super::step::Key;
@@ -31,7 +31,8 @@ impl Bound {
 impl Host for Served {
     fn call<'a>(&'a self, asked: &'a host::Request<'a>) -> PendingAnswer<'a> {
         Box::pin(async move {
-            let unbound = || Answer::NotSent(format!("the host has no `{}` for these arguments", asked.name));
+            let unbound =
+                || Answer::not_sent(format!("the host has no `{}` for these arguments", asked.name));
             let Some((request, result)) = read(self.0.source().model(), asked) else { return unbound() };
             // On a task of its own, so that a panic in the host is an unknown outcome and nothing worse.
             let task = match self.0.bridge.clone() {
@@ -43,8 +44,8 @@ impl Host for Served {
             match tokio::time::timeout(limit, task).await {
                 Ok(Ok(Some(reply))) => answer(reply, asked.name, result),
                 Ok(Ok(None)) => unbound(),
-                Ok(Err(_)) => Answer::Unknown(format!("the host's `{}` panicked", asked.name)),
-                Err(_) => Answer::Unknown(format!("no answer in {limit:?}")),
+                Ok(Err(_)) => Answer::unknown(format!("the host's `{}` panicked", asked.name)),
+                Err(_) => Answer::unknown(format!("no answer in {limit:?}")),
             }
         })
     }
@@ -88,9 +89,9 @@ fn answer(reply: Reply, name: &str, ty: Option<&Type>) -> Answer {
         (Ok(_), None) => Answer::Value(Json::Null),
         (Ok(result), Some(ty)) => match result.encode(ty) {
             Some(value) => Answer::Value(value.to_json(ty)),
-            None => Answer::Unknown(format!("the answer of `{name}` is no `{ty}`")),
+            None => Answer::unknown(format!("the answer of `{name}` is no `{ty}`")),
         },
         (Err(EffectError::Rejected(reason)), _) => Answer::Rejected(reason),
-        (Err(EffectError::Unknown(reason)), _) => Answer::Unknown(reason),
+        (Err(EffectError::Unknown(reason)), _) => Answer::unknown(Cause::quoting("the host failed", reason)),
     }
 }

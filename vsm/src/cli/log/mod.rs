@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use vsm_core::Json;
-use vsm_runtime::operations::LogEntry;
+use vsm_engine::operations::LogEntry;
 
 use super::stored::{StoreFlag, print_table};
 use super::{Failure, output};

@@ -6,7 +6,7 @@ use heck::ToSnakeCase;
 use vsm_core::script::{Script, Step};
 use vsm_core::show::visible;
 use vsm_core::{Json, Machine};
-use vsm_runtime::engine::Engine;
+use vsm_engine::engine::Engine;
 
 use crate::cli::{Failure, output};
 

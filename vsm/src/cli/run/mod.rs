@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use vsm_bindings::config::{Config, ConfigSource};
 use vsm_core::script::{DEFAULT_CALLER, Step};
 use vsm_core::{Json, Machine};
-use vsm_runtime::config::{Config, ConfigSource};
-use vsm_runtime::driver::{Drive, Manner, Subject, conduct};
-use vsm_runtime::engine::{Caller, Deployment, Engine, Options, Report};
-use vsm_runtime::store::{IfMissing, StoreAddress};
+use vsm_engine::driver::{Drive, Manner, Subject, conduct};
+use vsm_engine::engine::{Caller, Deployment, Engine, Options, Report};
+use vsm_engine::store::{IfMissing, StoreAddress};
 
 use self::rehearsal::Rehearsal;
 use super::check::{ProofFlags, proved_machines};
@@ -77,6 +77,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         let store = arguments.store.clone().unwrap_or(StoreAddress::Memory).open(IfMissing::Create).await?;
         let options = Options {
             store,
+            bind: vsm_bindings::config::bind_source,
             compile: vsm_dsl::recompile,
             deployments: vec![deployment],
             bindings: None,
@@ -95,7 +96,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 
 impl Arguments {
     fn deploy(&self, machine: Machine) -> Result<Deployment, Failure> {
-        let source = ConfigSource::find(self.config.as_deref(), &self.file)?;
+        let source = Config::find(self.config.as_deref(), &self.file)?;
         let has_host = !(machine.queries.is_empty() && machine.effects.is_empty());
         let is_for_real = self.store.is_some() || self.config.is_some() || (has_host && source.path.exists());
         let machine = Arc::new(machine);

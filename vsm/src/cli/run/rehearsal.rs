@@ -5,7 +5,7 @@ use std::time::Duration;
 use vsm_core::json::Reader;
 use vsm_core::show::visible;
 use vsm_core::{Json, Machine, Type};
-use vsm_runtime::host::{Answer, Host, PendingAnswer, Policy, Request};
+use vsm_engine::host::{Answer, Host, PendingAnswer, Policy, Request};
 
 use crate::cli::terminal::{prompts, show_message, show_problem};
 
@@ -21,7 +21,7 @@ impl Host for Rehearsal {
                 false => format!("{name}: {value}"),
             });
             show_message(&format!("As the host: {}({})", request.name, shown.collect::<Vec<_>>().join(", ")));
-            self.play(request).unwrap_or_else(|| Answer::NotSent("nobody answered for the host".to_owned()))
+            self.play(request).unwrap_or_else(|| Answer::not_sent("nobody answered for the host".to_owned()))
         })
     }
 

@@ -4,8 +4,8 @@ use std::path::{self, Path};
 
 use vsm_core::Json;
 use vsm_core::time::format_time;
-use vsm_runtime::engine::Engine;
-use vsm_runtime::store::StoreAddress;
+use vsm_engine::engine::Engine;
+use vsm_engine::store::StoreAddress;
 
 use super::Arguments;
 use super::web::Web;

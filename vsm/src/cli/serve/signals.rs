@@ -3,7 +3,7 @@
 use std::io;
 use std::process::ExitCode;
 
-use vsm_runtime::engine::Engine;
+use vsm_engine::engine::Engine;
 
 use crate::cli::Failure;
 

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use vsm_bindings::config::{Config, ConfigSource};
 use vsm_core::model::Transition;
 use vsm_core::script::DEFAULT_CALLER;
-use vsm_runtime::config::{Config, ConfigSource};
-use vsm_runtime::engine::{Caller, Deployment, Engine};
-use vsm_runtime::web::{Listener, Settings, Site, sign_in_code};
+use vsm_engine::engine::{Caller, Deployment, Engine};
+use vsm_server::web::{Listener, Settings, Site, sign_in_code};
 
 use crate::cli::stored::with_help;
 use crate::cli::{Failure, output};
@@ -82,7 +82,7 @@ fn settings(deployments: &[Deployment]) -> Result<Settings, Failure> {
         if found.as_ref().is_some_and(|(first, _)| first.path == source.path) {
             continue;
         }
-        let Some(settings) = Config::parse(source)?.site_settings()? else { continue };
+        let Some(settings) = Settings::of(&Config::parse(source)?)? else { continue };
         if let Some((first, _)) = found.replace((source, settings)) {
             let (first, second) = (first.path.display(), source.path.display());
             return Err(Failure::new(format!("both `{first}` and `{second}` have `[http]` or `[auth]`"))

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use vsm_core::Json;
 use vsm_core::form::{Choice, Form, FormField, Input, key_of};
 use vsm_core::show::visible;
-use vsm_runtime::driver::{Answer, Channel, Kind, Question};
-use vsm_runtime::engine::Report;
+use vsm_engine::driver::{Answer, Channel, Kind, Question};
+use vsm_engine::engine::Report;
 
 use super::output::{self, BAD, FAINT, GOOD, STRONG};
 

@@ -1,0 +1,144 @@
+//! The host that `vsm.toml` describes, and what its kinds of binding have in common.
+
+use std::collections::HashMap;
+use std::pin::Pin;
+use std::time::Duration;
+
+use vsm_core::time::format_duration;
+use vsm_core::{Json, Type};
+
+use super::mcp::whole;
+use super::{Answer, Cause, Host, PendingAnswer, Policy, Request};
+
+/// A binding for each query and effect of some machines.
+#[derive(Default)]
+pub struct Bindings {
+    by_machine: HashMap<String, HashMap<String, Binding>>,
+}
+
+pub(crate) struct Binding {
+    pub host: Box<dyn Host>,
+    pub policy: Policy,
+    /// A text answer that begins with this is a rejection.
+    pub error_prefix: Option<String>,
+    /// A rejection that begins with this is the answer `None`.
+    pub absent_prefix: Option<String>,
+}
+
+/// The bounds of one attempt.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub timeout: Duration,
+    pub max_answer_bytes: usize,
+}
+
+/// What a program's exit statuses, or a server's HTTP statuses, mean.
+#[derive(Clone, Debug)]
+pub(crate) struct Statuses {
+    pub rejected: Vec<u32>,
+    /// These stand for the answer `None`.
+    pub absent: Vec<u32>,
+}
+
+/// Stands where a binding could not be made.
+struct Broken(String);
+
+impl Bindings {
+    pub(crate) fn insert(&mut self, machine: &str, name: &str, binding: Binding) {
+        self.by_machine.entry(machine.to_owned()).or_default().insert(name.to_owned(), binding);
+    }
+
+    fn get(&self, machine: &str, name: &str) -> Option<&Binding> {
+        self.by_machine.get(machine)?.get(name)
+    }
+}
+
+impl Host for Bindings {
+    fn call<'a>(&'a self, request: &'a Request<'a>) -> PendingAnswer<'a> {
+        Box::pin(async move {
+            let Some(binding) = self.get(request.machine, request.name) else {
+                return Answer::not_sent(format!("`{}` has no binding", request.name));
+            };
+            let answer = binding.host.call(request).await;
+            match binding.error_in(&answer, request).map_or(answer, Answer::Rejected) {
+                Answer::Rejected(text) if binding.is_absence(&text, request) => Answer::Value(Json::Null),
+                Answer::Value(_) if request.result.is_none() => Answer::Value(Json::Null),
+                answer => answer,
+            }
+        })
+    }
+
+    fn policy(&self, machine: &str, name: &str) -> Policy {
+        self.get(machine, name).map(|binding| binding.policy).unwrap_or_default()
+    }
+
+    fn close(&self) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
+        Box::pin(async {
+            for binding in self.by_machine.values().flat_map(HashMap::values).collect::<Vec<_>>() {
+                binding.host.close().await;
+            }
+        })
+    }
+}
+
+impl Binding {
+    pub fn broken(reason: &str, policy: Policy) -> Self {
+        let policy = Policy { is_broken: true, ..policy };
+        Self { host: Box::new(Broken(reason.to_owned())), policy, error_prefix: None, absent_prefix: None }
+    }
+
+    fn error_in(&self, answer: &Answer, request: &Request) -> Option<String> {
+        let (Answer::Value(value), Some(prefix)) = (answer, &self.error_prefix) else { return None };
+        let is_whole = request.result.is_some_and(whole::is_whole_result);
+        let text = if is_whole { whole::first_text(value) } else { value.as_str() };
+        text.filter(|text| text.starts_with(prefix)).map(str::to_owned)
+    }
+
+    /// An effect that was rejected has not happened, whatever the reason.
+    fn is_absence(&self, rejection: &str, request: &Request) -> bool {
+        request.idempotency_key.is_none()
+            && request.result.is_some_and(|ty| matches!(ty.base(), Type::Option(_)))
+            && self.absent_prefix.as_ref().is_some_and(|prefix| rejection.starts_with(prefix))
+    }
+}
+
+impl Host for Broken {
+    fn call<'a>(&'a self, _: &'a Request<'a>) -> PendingAnswer<'a> {
+        Box::pin(async { Answer::not_sent(self.0.clone()) })
+    }
+}
+
+impl Limits {
+    pub fn too_slow(&self, who: &str) -> String {
+        let timeout = format_duration(self.timeout.as_millis().try_into().unwrap_or(i128::MAX));
+        format!("{who} gave no answer within the `timeout` of {timeout}")
+    }
+
+    pub fn too_long(&self) -> String {
+        format!("the answer is longer than the `max_answer_bytes` of {}", self.max_answer_bytes)
+    }
+}
+
+impl Statuses {
+    /// The answer that `status` decides, or `None` for a plain success. `summary` says in words what the
+    /// status was, and `detail` is the host's own explanation, which may be empty.
+    pub fn judge(&self, status: u32, is_success: bool, summary: String, detail: &str) -> Option<Answer> {
+        let is_rejected = self.rejected.contains(&status);
+        Some(match detail.trim() {
+            _ if self.absent.contains(&status) => Answer::Value(Json::Null),
+            "" if is_rejected => Answer::Rejected(summary),
+            detail if is_rejected => Answer::Rejected(detail.to_owned()),
+            _ if is_success => return None,
+            "" => Answer::unknown(summary),
+            detail => Answer::unknown(Cause::quoting(summary, detail)),
+        })
+    }
+}
+
+/// The one of `known` of which `written` is most likely a misspelling.
+pub(crate) fn closest<'k>(written: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
+    let written = written.to_lowercase();
+    let most_edits = (written.chars().count() / 3).clamp(1, 3);
+    let edits = known.into_iter().map(|name| (strsim::osa_distance(&written, &name.to_lowercase()), name));
+    edits.filter(|(edits, _)| *edits <= most_edits).min().map(|(_, name)| name)
+}

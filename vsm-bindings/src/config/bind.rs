@@ -1,0 +1,157 @@
+//! Finds the stanza for each query and effect of some machines.
+
+use std::sync::Arc;
+
+use vsm_core::types::Field;
+use vsm_core::{Machine, Span, Type};
+
+use super::connect::Connector;
+use super::environment::Text;
+use super::mistake::{Mistake, Mistakes};
+use super::stanza::HostStanza;
+use super::{Config, ConfigError, ConfigSource};
+use crate::mcp::Server;
+use crate::{Binding, Bindings, Host, closest};
+
+/// A query or effect, as a machine declares it.
+pub(super) struct Declaration<'m> {
+    pub machine: &'m Machine,
+    pub name: &'m str,
+    pub span: Span,
+    pub parameters: Vec<&'m Field>,
+    pub result: Option<&'m Type>,
+    pub is_effect: bool,
+}
+
+/// An engine's [`Bind`](vsm_engine::host::Bind).
+pub fn bind_source(
+    source: &ConfigSource,
+    machine: &Machine,
+    is_lenient: bool,
+) -> Result<Arc<dyn Host>, String> {
+    let config = Config::parse(source).map_err(|error| error.to_string())?;
+    let bound = if is_lenient { Ok(config.bind_leniently(&[machine])) } else { config.bind(&[machine]) };
+    Ok(Arc::new(bound.map_err(|error| error.to_string())?))
+}
+
+impl Config {
+    /// Binds every query and effect of `machines`. Nothing is started or connected until it is called.
+    pub fn bind(&self, machines: &[&Machine]) -> Result<Bindings, ConfigError> {
+        let mistakes = Mistakes::default();
+        let bindings = self.bind_noting(machines, &mistakes);
+        mistakes.into_result(&self.source).map(|()| bindings)
+    }
+
+    /// Binds what can be bound. A call to anything else is not sent, and says why.
+    pub fn bind_leniently(&self, machines: &[&Machine]) -> Bindings {
+        self.bind_noting(machines, &Mistakes::default())
+    }
+
+    /// The server of the stanza `[mcp.NAME]`, or what is wrong with it, for a text that is in no file yet.
+    pub fn server(&self, name: &str) -> Result<Arc<Server>, String> {
+        let server = Connector::new(self).server(&Text::new(name, 0..0));
+        server.map_err(|mistake| mistake.message().to_owned())
+    }
+
+    fn bind_noting(&self, machines: &[&Machine], mistakes: &Mistakes) -> Bindings {
+        let declarations: Vec<_> = machines.iter().flat_map(|machine| Declaration::all(machine)).collect();
+        let is_used = |stanza: &&HostStanza| {
+            declarations.iter().any(|declared| declared.stanza_names().contains(&stanza.name.written))
+        };
+        let unused: Vec<_> = self.hosts.iter().filter(|stanza| !is_used(stanza)).collect();
+        let mut connector = Connector::new(self);
+        let mut bindings = Bindings::default();
+        for declared in &declarations {
+            let stanza = self.stanza_for(declared, &unused);
+            let policy = stanza.as_ref().map(|stanza| stanza.policy).unwrap_or_default();
+            let binding = stanza.and_then(|stanza| connector.connect(stanza, declared));
+            let binding = binding.unwrap_or_else(|mistake| {
+                let binding = Binding::broken(mistake.message(), policy);
+                mistakes.add(mistake);
+                binding
+            });
+            bindings.insert(&declared.machine.name, declared.name, binding);
+        }
+        bindings
+    }
+
+    fn stanza_for(&self, declared: &Declaration, unused: &[&HostStanza]) -> Result<&HostStanza, Mistake> {
+        let names = declared.stanza_names();
+        let named = |name: &String| self.hosts.iter().find(|stanza| stanza.name.written == *name);
+        let misspelt = unused.iter().find(|stanza| declared.resembles(&stanza.name.written));
+        let (kind, name) = (declared.kind(), declared.name);
+        match (names.iter().find_map(named), misspelt) {
+            (Some(stanza), misspelt) => {
+                // The other stanza may belong to a machine that is served apart, so this is no error.
+                if let Some(other) = misspelt.filter(|_| stanza.name.written.ends_with('*')) {
+                    let (used, other) = (&stanza.name.written, &other.name.written);
+                    tracing::warn!("the {kind} `{name}` is bound by `{used}`: is `{other}` misspelt?");
+                }
+                Ok(stanza)
+            }
+            (None, Some(other)) => {
+                let mistake = other.name.mistake(format!("the {kind} `{name}` has no binding"));
+                Err(mistake.help(format!("did you mean `{name}`? If not, add:\n{}", declared.example())))
+            }
+            (None, None) => {
+                let message = format!("the {kind} `{name}` has no binding");
+                let help = format!("add this to `{}`:\n{}", self.source.path.display(), declared.example());
+                Err(Mistake::in_machine(&declared.machine.sources, declared.span, message).help(help))
+            }
+        }
+    }
+}
+
+impl<'m> Declaration<'m> {
+    fn all(machine: &'m Machine) -> impl Iterator<Item = Self> {
+        let queries = machine.queries.iter().map(move |query| Self {
+            machine,
+            name: &query.name,
+            span: query.span,
+            parameters: query.parameters.iter().collect(),
+            result: Some(&query.result),
+            is_effect: false,
+        });
+        queries.chain(machine.effects.iter().map(move |effect| Self {
+            machine,
+            name: &effect.name,
+            span: effect.span,
+            parameters: effect.parameters.iter().map(|parameter| &parameter.field).collect(),
+            result: effect.result.as_ref(),
+            is_effect: true,
+        }))
+    }
+
+    fn kind(&self) -> &'static str {
+        if self.is_effect { "effect" } else { "query" }
+    }
+
+    /// The stanzas that would bind this, the most particular first.
+    fn stanza_names(&self) -> [String; 4] {
+        let (machine, name) = (&self.machine.name, self.name);
+        [format!("{machine}.{name}"), name.to_owned(), format!("{machine}.*"), "*".to_owned()]
+    }
+
+    fn resembles(&self, stanza_name: &str) -> bool {
+        let is_near = |written, name| closest(written, [name]).is_some();
+        match stanza_name.split_once('.') {
+            Some((machine, name)) => is_near(machine, self.machine.name.as_str()) && is_near(name, self.name),
+            None => is_near(stanza_name, self.name),
+        }
+    }
+
+    fn example(&self) -> String {
+        let name = self.name;
+        let members: Vec<_> =
+            self.parameters.iter().map(|field| format!("\"{}\": …", field.json_name)).collect();
+        let answer = self.result.map(|result| format!(" and prints the `{result}`")).unwrap_or_default();
+        let header = if name.is_ascii() { format!("[host.{name}]") } else { format!("[host.\"{name}\"]") };
+        format!(
+            "{header}\n\
+             # The program reads {{{}}} on its standard input{answer}.\n\
+             # Other kinds of binding are `http`, `sql`, `mcp` and `file`.\n\
+             command = [\"./{name}\"]",
+            members.join(", ")
+        )
+    }
+}

@@ -1,0 +1,266 @@
+//! Turns a stanza into a binding for one declaration, with the environment read and the paths checked.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use vsm_core::Type;
+
+use super::Config;
+use super::bind::Declaration;
+use super::environment::Text;
+use super::mistake::Mistake;
+use super::stanza::{Address, CommandLine, HostStanza, Kind, ServerKind, ServerStanza};
+use crate::command::CommandHost;
+use crate::file::{FileHost, JsonFile};
+#[cfg(feature = "http")]
+use crate::http::{Endpoint, HttpHost, UrlTemplate};
+use crate::mcp::{McpHost, Server, Transport};
+use crate::process::Program;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+use crate::sql::{Database, SqlHost, Statement};
+use crate::template::{Placeholder, Template};
+use crate::{Binding, Host, Limits, Statuses};
+
+/// Remembers what several bindings share.
+pub(super) struct Connector<'c> {
+    config: &'c Config,
+    servers: HashMap<String, Arc<Server>>,
+    files: HashMap<String, Arc<JsonFile>>,
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    databases: HashMap<String, Database>,
+}
+
+type Connected = Result<Box<dyn Host>, Mistake>;
+
+impl<'c> Connector<'c> {
+    pub fn new(config: &'c Config) -> Self {
+        Self {
+            config,
+            servers: HashMap::new(),
+            files: HashMap::new(),
+            #[cfg(any(feature = "sqlite", feature = "postgres"))]
+            databases: HashMap::new(),
+        }
+    }
+
+    pub fn connect(&mut self, stanza: &HostStanza, declared: &Declaration) -> Result<Binding, Mistake> {
+        let limits = Limits { timeout: stanza.policy.timeout, max_answer_bytes: stanza.max_answer_bytes };
+        let host: Box<dyn Host> = match &stanza.kind {
+            Kind::Command(command, statuses) => Box::new(CommandHost {
+                program: program(command, self.config)?,
+                statuses: statuses.clone(),
+                limits,
+            }),
+            Kind::Http { address, method, statuses } => {
+                http(address, method.as_ref(), statuses, declared, limits)?
+            }
+            Kind::Sql { statements, database, must_change_rows } => {
+                self.sql(statements, database, *must_change_rows, declared, limits)?
+            }
+            Kind::Mcp { server, tool, rejected } => {
+                let tool = tool.as_ref().map_or_else(|| Ok(declared.name.to_owned()), Text::expand)?;
+                let parameters = declared.parameters.iter().copied().cloned().collect();
+                Box::new(McpHost {
+                    server: self.server(server)?,
+                    tool,
+                    parameters,
+                    rejected: rejected.clone(),
+                    limits,
+                })
+            }
+            Kind::File { path, keys } => self.file(path, keys.as_deref(), declared, limits)?,
+        };
+        let error_prefix = stanza.error_prefix.as_ref().map(prefix).transpose()?;
+        let absent_prefix = stanza.absent_prefix.as_ref().map(prefix).transpose()?;
+        Ok(Binding { host, policy: stanza.policy, error_prefix, absent_prefix })
+    }
+
+    pub fn server(&mut self, name: &Text) -> Result<Arc<Server>, Mistake> {
+        let config = self.config;
+        shared(&mut self.servers, &name.written, || {
+            let transport = match &ServerStanza::named(name, &config.servers)?.kind {
+                ServerKind::Command(command) => Transport::Stdio(program(command, config)?),
+                ServerKind::Url(address) => remote_server(address)?,
+            };
+            Ok(Arc::new(Server::new(&name.written, transport)))
+        })
+    }
+
+    fn file(
+        &mut self,
+        path: &Text,
+        keys: Option<&[Text]>,
+        declared: &Declaration,
+        limits: Limits,
+    ) -> Connected {
+        if declared.is_effect {
+            let mistake = path.mistake(format!("a file cannot perform the effect `{}`", declared.name));
+            return Err(mistake.help("bind it with `command`, `http`, `sql` or `mcp`"));
+        }
+        let keys = match keys {
+            Some(keys) => keys.iter().map(|key| template(key, declared)).collect::<Result<_, _>>()?,
+            None => declared.parameters.iter().map(|field| Template::argument(&field.json_name)).collect(),
+        };
+        let folder = self.config.folder();
+        let file = shared(&mut self.files, &path.written, || {
+            let file = JsonFile::open(&path.written, folder.join(path.expand()?));
+            file.map(Arc::new).map_err(|reason| path.mistake(reason))
+        })?;
+        Ok(Box::new(FileHost { file, keys, limits }))
+    }
+
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    fn sql(
+        &mut self,
+        statements: &[Text],
+        url: &Text,
+        must_change_rows: bool,
+        declared: &Declaration,
+        limits: Limits,
+    ) -> Connected {
+        let folder = self.config.folder();
+        let database = shared(&mut self.databases, &url.written, || {
+            Database::new(&url.expand()?, folder).map_err(|reason| url.mistake(reason))
+        })?;
+        let statements = statements.iter().map(|text| {
+            let statement = Statement::parse(&text.expand()?, database.dialect())
+                .map_err(|error| text.mistake(error.to_string()).help(error.advice()))?;
+            statement.parameters.iter().try_for_each(|parameter| check(parameter, text, declared))?;
+            Ok(statement)
+        });
+        let statements = statements.collect::<Result<_, _>>()?;
+        Ok(Box::new(SqlHost { database, statements, must_change_rows, limits }))
+    }
+
+    #[cfg(not(any(feature = "sqlite", feature = "postgres")))]
+    fn sql(&mut self, _: &[Text], url: &Text, _: bool, _: &Declaration, _: Limits) -> Connected {
+        Err(url.mistake("this build of vsm has neither the `sqlite` nor the `postgres` feature"))
+    }
+}
+
+fn shared<T: Clone>(
+    made: &mut HashMap<String, T>,
+    name: &str,
+    make: impl FnOnce() -> Result<T, Mistake>,
+) -> Result<T, Mistake> {
+    let value = made.get(name).cloned().map_or_else(make, Ok)?;
+    made.insert(name.to_owned(), value.clone());
+    Ok(value)
+}
+
+fn program(command: &CommandLine, config: &Config) -> Result<Program, Mistake> {
+    let arguments = command.arguments.iter().map(Text::expand).collect::<Result<_, _>>()?;
+    let environment =
+        command.environment.iter().map(|(name, value)| Ok((name.written.clone(), value.expand()?)));
+    let environment = environment.collect::<Result<_, _>>()?;
+    let name = &command.program.written;
+    let folder = command.folder.as_ref().map_or(Ok(config.folder().to_owned()), |text| {
+        let folder = config.folder().join(text.expand()?);
+        if folder.is_dir() { Ok(folder) } else { Err(text.mistake("there is no such folder")) }
+    })?;
+    Program::find(name, &command.program.expand()?, arguments, environment, &folder)
+        .map_err(|missing| command.program.mistake(missing.to_string()).help(missing.advice()))
+}
+
+fn prefix(text: &Text) -> Result<String, Mistake> {
+    let prefix = text.expand()?;
+    if prefix.is_empty() { Err(text.mistake("an empty prefix would fit every answer")) } else { Ok(prefix) }
+}
+
+#[cfg(feature = "http")]
+fn http(
+    address: &Address,
+    method: Option<&Text>,
+    statuses: &Statuses,
+    declared: &Declaration,
+    limits: Limits,
+) -> Connected {
+    use reqwest::Method;
+
+    let url =
+        UrlTemplate::new(template(&address.url, declared)?).map_err(|reason| address.url.mistake(reason))?;
+    let method = method.map_or(Ok(Method::POST), |text| {
+        let (known, name) = (["GET", "POST", "PUT", "PATCH", "DELETE"], text.expand()?.to_ascii_uppercase());
+        let method = name.parse().ok().filter(|_| known.contains(&name.as_str()));
+        method.ok_or_else(|| text.mistake("unknown method").suggest(&name, &known, "methods"))
+    })?;
+    // A kept connection that the other end has just closed would leave an effect in doubt for nothing.
+    let endpoint = endpoint(address, url.origin(), !declared.is_effect, limits.timeout)?;
+    Ok(Box::new(HttpHost { endpoint, url, method, statuses: statuses.clone(), limits }))
+}
+
+#[cfg(not(feature = "http"))]
+fn http(address: &Address, _: Option<&Text>, _: &Statuses, _: &Declaration, _: Limits) -> Connected {
+    Err(without_http(address))
+}
+
+#[cfg(feature = "http")]
+fn remote_server(address: &Address) -> Result<Transport, Mistake> {
+    let url = crate::http::parse_url(&address.url.expand()?).map_err(|reason| address.url.mistake(reason))?;
+    Ok(Transport::Http(endpoint(address, &url, true, crate::Policy::default().timeout)?, url))
+}
+
+#[cfg(not(feature = "http"))]
+fn remote_server(address: &Address) -> Result<Transport, Mistake> {
+    Err(without_http(address))
+}
+
+#[cfg(not(feature = "http"))]
+fn without_http(address: &Address) -> Mistake {
+    address.url.mistake("this build of vsm lacks the `http` feature")
+}
+
+#[cfg(feature = "http")]
+fn endpoint(
+    address: &Address,
+    url: &reqwest::Url,
+    keeps_connections: bool,
+    timeout: std::time::Duration,
+) -> Result<Endpoint, Mistake> {
+    use reqwest::header::{HeaderName, HeaderValue};
+
+    let headers = address.headers.iter().map(|(name, value)| {
+        let header =
+            HeaderName::try_from(&name.written).map_err(|_| name.mistake("this cannot name a header"))?;
+        let mut value = HeaderValue::try_from(value.expand()?.trim())
+            .map_err(|_| value.mistake("a header cannot hold a line break or other control character"))?;
+        value.set_sensitive(true);
+        Ok((header, value))
+    });
+    Endpoint::new(url, headers.collect::<Result<_, _>>()?, keeps_connections, timeout)
+        .map_err(|reason| address.url.mistake(reason))
+}
+
+fn template(text: &Text, declared: &Declaration) -> Result<Template, Mistake> {
+    let template = Template::parse(&text.expand()?).ok_or_else(|| {
+        text.mistake("a brace has no partner")
+            .help("write `{name}` for an argument, `{{` or `}}` for a brace")
+    })?;
+    template.placeholders().try_for_each(|placeholder| check(placeholder, text, declared))?;
+    Ok(template)
+}
+
+/// Makes sure that `placeholder` names a parameter, or a field within one.
+fn check(placeholder: &Placeholder, text: &Text, declared: &Declaration) -> Result<(), Mistake> {
+    let Placeholder::Argument(path) = placeholder else { return Ok(()) };
+    let mut fields = declared.parameters.clone();
+    let (mut owner, mut noun) = (declared.name, "parameter");
+    for name in path {
+        let field = fields.iter().copied().find(|field| field.json_name == *name).ok_or_else(|| {
+            let known: Vec<_> = fields.iter().map(|field| field.json_name.as_str()).collect();
+            text.mistake(format!("`{owner}` has no {noun} `{name}`")).suggest(
+                name,
+                &known,
+                &format!("{noun}s"),
+            )
+        })?;
+        fields = match crate::required(&field.ty) {
+            Type::Struct(inner) => inner.fields.iter().collect(),
+            // Which members these have is known only from a value.
+            Type::Json | Type::Map { .. } | Type::Enum(_) => return Ok(()),
+            _ => Vec::new(),
+        };
+        (owner, noun) = (name, "field");
+    }
+    Ok(())
+}

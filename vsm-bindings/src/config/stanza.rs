@@ -1,0 +1,244 @@
+//! The `[host.NAME]` and `[mcp.NAME]` stanzas, as written.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use toml::de::DeValue;
+use vsm_core::time::{parse_duration, parse_offset};
+
+use super::environment::Text;
+use super::mistake::{Mistake, Mistakes};
+use super::table::{Table, Value, expected, flag, integer, list, named_texts, text};
+use crate::{Policy, Statuses, closest};
+
+const DEFAULT_MAX_ANSWER_BYTES: u32 = 4 << 20;
+const MAX_ANSWER_BYTES: u32 = 256 << 20;
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+const EXIT_STATUSES: RangeInclusive<u32> = 1..=255;
+const HTTP_STATUSES: RangeInclusive<u32> = 200..=599;
+/// `EX_DATAERR`, which neither a crash nor a shell gives by accident.
+const DEFAULT_REJECTING_EXIT: u32 = 65;
+
+#[derive(Debug)]
+pub(super) struct HostStanza {
+    /// `name`, `Machine.name`, `Machine.*` or `*`.
+    pub name: Text,
+    pub kind: Kind,
+    pub policy: Policy,
+    pub max_answer_bytes: usize,
+    pub error_prefix: Option<Text>,
+    pub absent_prefix: Option<Text>,
+}
+
+#[derive(Debug)]
+pub(super) enum Kind {
+    Command(CommandLine, Statuses),
+    Http { address: Address, method: Option<Text>, statuses: Statuses },
+    Sql { statements: Vec<Text>, database: Text, must_change_rows: bool },
+    Mcp { server: Text, tool: Option<Text>, rejected: Vec<i32> },
+    File { path: Text, keys: Option<Vec<Text>> },
+}
+
+#[derive(Debug)]
+pub(super) struct ServerStanza {
+    pub name: Text,
+    pub kind: ServerKind,
+}
+
+#[derive(Debug)]
+pub(super) enum ServerKind {
+    Command(CommandLine),
+    Url(Address),
+}
+
+#[derive(Debug)]
+pub(super) struct CommandLine {
+    pub program: Text,
+    pub arguments: Vec<Text>,
+    pub environment: Vec<(Text, Text)>,
+    pub folder: Option<Text>,
+}
+
+#[derive(Debug)]
+#[cfg_attr(not(feature = "http"), expect(dead_code, reason = "every build checks the whole file"))]
+pub(super) struct Address {
+    pub url: Text,
+    pub headers: Vec<(Text, Text)>,
+}
+
+impl HostStanza {
+    pub fn read(mut table: Table) -> Option<Self> {
+        let kind = match kind_of(&table, "host", &["command", "http", "sql", "mcp", "file"])? {
+            "command" => {
+                let command = CommandLine::read(&mut table);
+                let statuses = read_statuses(&mut table, &EXIT_STATUSES, vec![DEFAULT_REJECTING_EXIT]);
+                command.map(|command| Kind::Command(command, statuses))
+            }
+            "http" => {
+                let (address, method) = (Address::read(&mut table, "http"), table.get("method", text));
+                // After a 408 or 409, an earlier copy of the request may still be at work.
+                let rejected = (400..500).filter(|status| ![408, 409].contains(status)).collect();
+                let statuses = read_statuses(&mut table, &HTTP_STATUSES, rejected);
+                address.map(|address| Kind::Http { address, method, statuses })
+            }
+            "sql" => read_sql(&mut table),
+            "mcp" => {
+                let tool = table.get("tool", text);
+                let rejected =
+                    table.get("rejected", |codes| list(codes, |code| integer(code, i32::MIN..=i32::MAX)));
+                table.get("mcp", text).map(|server| Kind::Mcp {
+                    server,
+                    tool,
+                    rejected: rejected.unwrap_or_default(),
+                })
+            }
+            _ => {
+                let keys = table.get("keys", |keys| list(keys, text));
+                table.get("file", text).map(|path| Kind::File { path, keys })
+            }
+        };
+        let policy = read_policy(&mut table);
+        let max_answer_bytes = table.get("max_answer_bytes", |value| integer(value, 1..=MAX_ANSWER_BYTES));
+        let max_answer_bytes = max_answer_bytes.unwrap_or(DEFAULT_MAX_ANSWER_BYTES) as usize;
+        let error_prefix = table.get("error_prefix", text);
+        let absent_prefix = table.get("absent_prefix", text);
+        let name = table.name.clone();
+        table.finish();
+        Some(Self { name, kind: kind?, policy, max_answer_bytes, error_prefix, absent_prefix })
+    }
+
+    pub fn check_server(&self, servers: &[ServerStanza], mistakes: &Mistakes) {
+        if let Kind::Mcp { server, .. } = &self.kind {
+            mistakes.note(ServerStanza::named(server, servers));
+        }
+    }
+}
+
+impl ServerStanza {
+    pub fn read(mut table: Table) -> Option<Self> {
+        let kind = match kind_of(&table, "mcp", &["command", "url"])? {
+            "command" => CommandLine::read(&mut table).map(ServerKind::Command),
+            _ => Address::read(&mut table, "url").map(ServerKind::Url),
+        };
+        let name = table.name.clone();
+        table.finish();
+        Some(Self { name, kind: kind? })
+    }
+
+    pub fn named<'s>(wanted: &Text, servers: &'s [Self]) -> Result<&'s Self, Mistake> {
+        let name = &wanted.written;
+        servers.iter().find(|server| server.name.written == *name).ok_or_else(|| {
+            let help = match closest(name, servers.iter().map(|server| server.name.written.as_str())) {
+                Some(similar) => format!("did you mean `{similar}`?"),
+                None => {
+                    format!("add it, with a `command` or a `url`:\n[mcp.{name}]\ncommand = [\"./server\"]")
+                }
+            };
+            wanted.mistake(format!("there is no MCP server `{name}`")).help(help)
+        })
+    }
+}
+
+impl CommandLine {
+    fn read(table: &mut Table) -> Option<Self> {
+        let environment = table.get("env", named_texts).unwrap_or_default();
+        let folder = table.get("cwd", text);
+        table.get("command", |value| {
+            if let Some(line) = value.get_ref().as_str() {
+                let help = if line.contains(['<', '>', '|', '&', ';', '\'', '"', '*']) {
+                    format!("no shell reads the command, so ask for one: `{:?}`", ["sh", "-c", line])
+                } else {
+                    let words: Vec<_> = line.split_whitespace().collect();
+                    format!("no shell reads the command, so give its words apart: `{words:?}`")
+                };
+                return Err(expected("an array", value).help(help));
+            }
+            let mut words = list(value, text)?.into_iter();
+            let program = words.next().ok_or_else(|| Mistake::at(value.span(), "the command is empty"))?;
+            Ok(Self { program, arguments: words.collect(), environment, folder })
+        })
+    }
+}
+
+impl Address {
+    fn read(table: &mut Table, key: &'static str) -> Option<Self> {
+        let headers = table.get("headers", named_texts).unwrap_or_default();
+        Some(Self { url: table.get(key, text)?, headers })
+    }
+}
+
+/// The one of `kinds` that the table has as a key.
+fn kind_of<'d>(table: &Table<'d>, section: &str, kinds: &[&str]) -> Option<&'d str> {
+    let keys = table.keys();
+    let mut given = keys.iter().filter(|(key, _, value)| kinds.contains(key) && !value.get_ref().is_table());
+    let name = &table.name.written;
+    let misspelt = keys.iter().find(|(key, ..)| closest(key, kinds.iter().copied()).is_some());
+    let mistake = match (given.next(), given.next(), keys.first(), misspelt) {
+        (Some((kind, ..)), None, ..) => return Some(kind),
+        (Some((first, ..)), Some((second, span, _)), ..) => {
+            Mistake::at(span.clone(), format!("`{name}` has both `{first}` and `{second}`")).help("keep one")
+        }
+        (_, _, Some((inner, span, _)), _) if keys.iter().all(|(.., value)| value.get_ref().is_table()) => {
+            Mistake::at(span.clone(), "a name with a dot needs quotes")
+                .help(format!("write `[{section}.\"{name}.{inner}\"]`"))
+        }
+        (.., Some((key, span, _))) => {
+            Mistake::at(span.clone(), format!("unknown key `{key}`")).suggest(key, kinds, "kinds")
+        }
+        _ => (table.name.mistake(format!("nothing stands behind `{name}`")))
+            .help(format!("add one of `{}`", kinds.join("`, `"))),
+    };
+    table.mistakes.add(mistake);
+    None
+}
+
+fn read_statuses(table: &mut Table, allowed: &RangeInclusive<u32>, default_rejected: Vec<u32>) -> Statuses {
+    let read = |value: &Value| list(value, |status| integer(status, allowed.clone()));
+    Statuses {
+        rejected: table.get("rejected", read).unwrap_or(default_rejected),
+        absent: table.get("absent", read).unwrap_or_default(),
+    }
+}
+
+fn read_sql(table: &mut Table) -> Option<Kind> {
+    let statements = table.get("sql", |value| match value.get_ref() {
+        DeValue::Array(items) if !items.is_empty() => list(value, text),
+        _ => Ok(vec![text(value)?]),
+    });
+    let must_change_rows = table.get("must_change_rows", flag).unwrap_or(false);
+    if !table.keys().iter().any(|(key, ..)| *key == "database") {
+        let mistake = table.name.mistake(format!("`{}` has `sql` but no `database`", table.name.written));
+        table
+            .mistakes
+            .add(mistake.help("add `database = \"sqlite:shop.db\"` or `database = \"postgres://…\"`"));
+    }
+    let database = table.get("database", text)?;
+    Some(Kind::Sql { statements: statements?, database, must_change_rows })
+}
+
+fn read_policy(table: &mut Table) -> Policy {
+    let mut policy = Policy::default();
+    policy.is_idempotent = table.get("idempotent", flag).unwrap_or(policy.is_idempotent);
+    policy.timeout = table.get("timeout", timeout).unwrap_or(policy.timeout);
+    policy.read_options.round = table.get("round", flag).unwrap_or(false);
+    policy.read_options.assumed_offset = table.get("assume_offset", |value| {
+        let offset = text(value)?;
+        parse_offset(&offset.written)
+            .ok_or_else(|| offset.mistake("expected an offset such as `-05:00` or `Z`"))
+    });
+    policy
+}
+
+/// A duration such as `"500ms"`, or a number of seconds.
+fn timeout(value: &Value) -> Result<Duration, Mistake> {
+    let milliseconds = match value.get_ref() {
+        DeValue::String(text) => parse_duration(text),
+        DeValue::Integer(seconds) => parse_duration(&format!("{seconds}s")),
+        DeValue::Float(seconds) => parse_duration(&format!("{seconds}s")),
+        _ => None,
+    };
+    let duration = milliseconds.and_then(|count| u64::try_from(count).ok()).map(Duration::from_millis);
+    duration.filter(|duration| !duration.is_zero() && *duration <= MAX_TIMEOUT).ok_or_else(|| {
+        Mistake::at(value.span(), "expected a time-out from `\"1ms\"` to `\"24h\"`, such as `\"30s\"`")
+    })
+}

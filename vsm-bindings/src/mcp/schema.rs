@@ -1,0 +1,51 @@
+//! Finding one's way in a tool's JSON Schema.
+
+use rmcp::model::JsonObject;
+use serde_json::Value;
+
+/// A longer chain of references is taken to be a loop.
+const MOST_HOPS: usize = 16;
+pub const COMBINATIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
+
+/// The schema behind local references and "this or null", and whether null was allowed on the way.
+/// `None` if a reference leads nowhere.
+pub fn resolve<'s>(mut schema: &'s JsonObject, root: &'s JsonObject) -> Option<(&'s JsonObject, bool)> {
+    let mut is_nullable = false;
+    for _ in 0..MOST_HOPS {
+        if let Some(reference) = schema.get("$ref") {
+            schema = follow(reference.as_str()?, root)?;
+            continue;
+        }
+        let cases = COMBINATIONS.iter().find_map(|keyword| schema.get(*keyword)?.as_array());
+        let (nulls, others): (Vec<_>, Vec<_>) =
+            cases.into_iter().flatten().partition(|case| case.get("type").is_some_and(|kind| kind == "null"));
+        is_nullable |= !nulls.is_empty();
+        match others[..] {
+            [Value::Object(only)] if !schema.contains_key("properties") => schema = only,
+            _ => return Some((schema, is_nullable)),
+        }
+    }
+    None
+}
+
+/// Only within the schema: nothing is ever fetched.
+pub fn follow<'s>(reference: &str, root: &'s JsonObject) -> Option<&'s JsonObject> {
+    let mut steps = reference.strip_prefix("#/").into_iter().flat_map(|path| path.split('/'));
+    let Some(first) = steps.next() else { return (reference == "#").then_some(root) };
+    let name = |step: &str| step.replace("~1", "/").replace("~0", "~");
+    let found = steps.try_fold(root.get(&name(first))?, |within, step| match within {
+        Value::Array(items) => items.get(step.parse::<usize>().ok()?),
+        _ => within.get(name(step)),
+    });
+    found?.as_object()
+}
+
+/// The items of a keyword whose value is an array.
+pub fn list<'s>(schema: &'s JsonObject, keyword: &str) -> &'s [Value] {
+    schema.get(keyword).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}
+
+/// The names in `type`.
+pub fn kinds(schema: &JsonObject) -> impl Iterator<Item = &str> {
+    list(schema, "type").iter().chain(schema.get("type")).filter_map(Value::as_str)
+}

@@ -1,0 +1,128 @@
+//! The `sql` binding: statements with bound parameters, in one transaction.
+//!
+//! Until the commit is sent, every failure rolls back, so only a lost commit leaves an effect in doubt.
+
+#[cfg(feature = "postgres")]
+mod postgres;
+mod rows;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod statement;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use vsm_core::{Json, Type};
+
+use super::{Answer, Host, Limits, PendingAnswer, Request};
+use rows::Rows;
+pub(crate) use statement::{Dialect, Statement};
+
+pub(crate) struct SqlHost {
+    pub database: Database,
+    pub statements: Vec<Statement>,
+    /// Whether a statement that touches no row rejects the effect.
+    pub must_change_rows: bool,
+    pub limits: Limits,
+}
+
+#[derive(Clone)]
+pub(crate) enum Database {
+    #[cfg(feature = "sqlite")]
+    Sqlite(std::path::PathBuf),
+    #[cfg(feature = "postgres")]
+    Postgres(deadpool_postgres::Pool),
+}
+
+/// One call, ready for either database.
+struct Work {
+    steps: Vec<Step>,
+    is_effect: bool,
+    must_change_rows: bool,
+    result: Option<Type>,
+    limits: Limits,
+}
+
+struct Step {
+    sql: Arc<str>,
+    parameters: Vec<Json>,
+    /// Whether its rows are the answer.
+    is_read: bool,
+}
+
+impl Host for SqlHost {
+    fn call<'a>(&'a self, request: &'a Request<'a>) -> PendingAnswer<'a> {
+        let steps = self.statements.iter().enumerate().map(|(position, statement)| Step {
+            sql: Arc::clone(&statement.sql),
+            parameters: statement.parameters.iter().map(|parameter| parameter.value(request)).collect(),
+            is_read: request.result.is_some() && position + 1 == self.statements.len(),
+        });
+        let work = Work {
+            steps: steps.collect(),
+            is_effect: request.idempotency_key.is_some(),
+            must_change_rows: self.must_change_rows,
+            result: request.result.cloned(),
+            limits: self.limits,
+        };
+        match &self.database {
+            #[cfg(feature = "sqlite")]
+            Database::Sqlite(path) => Box::pin(sqlite::perform(path.clone(), work)),
+            #[cfg(feature = "postgres")]
+            Database::Postgres(pool) => Box::pin(postgres::perform(pool, work)),
+        }
+    }
+}
+
+impl Database {
+    /// Reads `sqlite:PATH`, from `folder`, or `postgres://…`. No message repeats the URL.
+    #[cfg_attr(not(feature = "sqlite"), expect(unused_variables, reason = "only SQLite has a path"))]
+    pub fn new(url: &str, folder: &Path) -> Result<Self, String> {
+        match url.split_once(':') {
+            #[cfg(feature = "sqlite")]
+            Some(("sqlite", path)) => {
+                let path = folder.join(path.strip_prefix("//").unwrap_or(path));
+                let missing = format!("there is no database at `{}`", path.display());
+                path.is_file().then_some(Self::Sqlite(path)).ok_or(missing)
+            }
+            #[cfg(feature = "postgres")]
+            Some(("postgres" | "postgresql", _)) => {
+                vsm_engine::postgres::Postgres::new(url)?.pool(postgres::POOL_SIZE).map(Self::Postgres)
+            }
+            Some((scheme, _)) if ["sqlite", "postgres", "postgresql"].contains(&scheme) => {
+                Err(format!("this build of vsm lacks the feature for `{scheme}:`"))
+            }
+            _ => Err("expected `sqlite:PATH` or `postgres://…`".to_owned()),
+        }
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        match self {
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(_) => Dialect::Sqlite,
+            #[cfg(feature = "postgres")]
+            Self::Postgres(_) => Dialect::Postgres,
+        }
+    }
+}
+
+impl Work {
+    fn check_touched(&self, row_count: u64) -> Result<(), Answer> {
+        if self.must_change_rows && self.is_effect && row_count == 0 {
+            return Err(Answer::Rejected("no row matched".to_owned()));
+        }
+        Ok(())
+    }
+
+    /// The answer, if the transaction should be committed.
+    fn answer(&self, rows: Rows) -> Result<Json, Answer> {
+        self.result.as_ref().map_or(Ok(Json::Null), |result| rows.into_value(result))
+    }
+
+    fn too_slow(&self) -> Answer {
+        Answer::not_sent(self.limits.too_slow("the database"))
+    }
+}
+
+fn returns_nothing() -> Answer {
+    Answer::not_sent("the last statement gives no rows, but a result is declared; add `RETURNING`".to_owned())
+}

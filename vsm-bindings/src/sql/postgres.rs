@@ -1,0 +1,132 @@
+//! A call's transaction on PostgreSQL. Values travel as text both ways, so that decimals stay exact.
+
+use std::error::Error;
+
+use bytes::BytesMut;
+use deadpool_postgres::{Object, Pool};
+use futures_util::TryStreamExt;
+use tokio::time::{Instant, timeout_at};
+use tokio_postgres::error::{Severity, SqlState};
+use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
+use vsm_core::Json;
+
+use super::{Rows, Work, returns_nothing};
+use crate::Answer;
+use crate::template::plain_text;
+use vsm_engine::postgres::{describe, describe_pool_error};
+
+pub(super) const POOL_SIZE: usize = 8;
+
+/// A connection within a transaction. Unless it is released, it is closed rather than pooled, which rolls
+/// back however the call ended.
+struct InTransaction(Option<Object>);
+
+/// Read by the server as whatever type the statement needs there.
+#[derive(Debug)]
+struct Parameter<'a>(&'a Json);
+
+pub(super) async fn perform(pool: &Pool, work: Work) -> Answer {
+    let deadline = Instant::now() + work.limits.timeout;
+    let mut open = InTransaction(None);
+    let client = match timeout_at(deadline, pool.get()).await {
+        Ok(Ok(client)) => &*open.0.insert(client),
+        Ok(Err(error)) => {
+            return Answer::not_sent(format!("cannot reach the database: {}", describe_pool_error(&error)));
+        }
+        Err(_) => return work.too_slow(),
+    };
+    let Ok(outcome) = timeout_at(deadline, run(client, &work)).await else { return work.too_slow() };
+    let ending =
+        timeout_at(deadline, client.batch_execute(if outcome.is_ok() { "COMMIT" } else { "ROLLBACK" })).await;
+    if matches!(ending, Ok(Ok(()))) {
+        open.release();
+    }
+    match (outcome, ending) {
+        (Err(answer), _) => answer,
+        (Ok(value), Ok(Ok(()))) => Answer::Value(value),
+        (_, Ok(Err(error))) if has_aborted(&error) => rolled_back(error),
+        (_, Ok(Err(error))) => Answer::unknown(format!("the commit was lost: {}", describe(&error))),
+        (_, Err(_)) => Answer::unknown(work.limits.too_slow("the database, asked to commit,")),
+    }
+}
+
+async fn run(client: &Object, work: &Work) -> Result<Json, Answer> {
+    let mode = if work.is_effect { "" } else { "READ ONLY" };
+    let begin = format!("BEGIN {mode}; SET LOCAL statement_timeout = {}", work.limits.timeout.as_millis());
+    client.batch_execute(&begin).await.map_err(rolled_back)?;
+    let mut rows = Rows::new(work.limits);
+    for step in &work.steps {
+        let parameters: Vec<_> = step.parameters.iter().map(Parameter).collect();
+        let statement = client.prepare(&step.sql).await.map_err(rolled_back)?;
+        if !step.is_read {
+            work.check_touched(client.execute_raw(&statement, parameters).await.map_err(rolled_back)?)?;
+            continue;
+        }
+        if statement.columns().is_empty() {
+            return Err(returns_nothing());
+        }
+        // The server knows how to write every type that it has, extensions' included.
+        let as_json = format!("WITH vsm_row AS ({}) SELECT to_json(vsm_row.*)::text FROM vsm_row", step.sql);
+        let mut stream = std::pin::pin!(client.query_raw(&as_json, parameters).await.map_err(rolled_back)?);
+        while let Some(row) = stream.try_next().await.map_err(rolled_back)? {
+            let row = Json::parse(row.try_get(0).map_err(rolled_back)?);
+            rows.push(row.map_err(|error| Answer::not_sent(format!("cannot read a row: {error}")))?)?;
+        }
+        work.check_touched(stream.rows_affected().unwrap_or(0))?;
+    }
+    work.answer(rows)
+}
+
+/// A broken constraint or a `RAISE` is the database's own refusal; the rest is trouble.
+fn rolled_back(error: tokio_postgres::Error) -> Answer {
+    match error.code() {
+        Some(state) if is_refusal(state) => Answer::Rejected(describe(&error)),
+        _ => Answer::not_sent(format!("the database failed: {}", describe(&error))),
+    }
+}
+
+fn is_refusal(state: &SqlState) -> bool {
+    state.code().starts_with("23") || *state == SqlState::RAISE_EXCEPTION
+}
+
+/// Whether a failed `COMMIT` certainly committed nothing.
+fn has_aborted(error: &tokio_postgres::Error) -> bool {
+    error.as_db_error().is_some_and(|error| {
+        let is_conflict =
+            [SqlState::T_R_SERIALIZATION_FAILURE, SqlState::T_R_DEADLOCK_DETECTED].contains(error.code());
+        error.parsed_severity() == Some(Severity::Error) && (is_conflict || is_refusal(error.code()))
+    })
+}
+
+impl InTransaction {
+    fn release(&mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for InTransaction {
+    fn drop(&mut self) {
+        drop(self.0.take().map(Object::take));
+    }
+}
+
+impl ToSql for Parameter<'_> {
+    fn to_sql(&self, ty: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
+        if self.0.is_null() {
+            return Ok(IsNull::Yes);
+        }
+        let is_json = [Type::JSON, Type::JSONB].contains(ty);
+        out.extend_from_slice(if is_json { self.0.to_string() } else { plain_text(self.0) }.as_bytes());
+        Ok(IsNull::No)
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+
+    fn encode_format(&self, _: &Type) -> Format {
+        Format::Text
+    }
+
+    to_sql_checked!();
+}

@@ -1,0 +1,162 @@
+//! Which of the transitions that are enabled a drive offers, and to whom.
+
+use vsm_core::eval::{self, Configuration};
+use vsm_core::form::{Choice, Surveyor, label};
+use vsm_core::model::{RoleId, TransitionId};
+use vsm_core::result::View;
+use vsm_core::time::format_duration;
+use vsm_core::{Machine, show};
+
+use super::{Manner, Question};
+use crate::engine::{Acting, Caller, is_at_client};
+
+pub(super) struct Offer<'o> {
+    machine: &'o Machine,
+    configuration: &'o Configuration,
+    caller: &'o Caller,
+    manner: &'o Manner,
+    /// Those that the caller can take, set off, or send the person to a link for.
+    pub within_reach: Vec<TransitionId>,
+    /// Those of other roles, and timers.
+    beyond_reach: Vec<TransitionId>,
+}
+
+impl<'o> Offer<'o> {
+    pub(super) fn new(
+        view: View<'o>,
+        configuration: &'o Configuration,
+        caller: &'o Caller,
+        manner: &'o Manner,
+    ) -> Self {
+        let machine = view.machine;
+        let has_client = caller.roles.iter().any(|role| is_at_client(role));
+        let (within_reach, beyond_reach) = view.next().into_iter().partition(|&id| match machine[id].after {
+            Some(_) => manner.skips_time && caller.is_operator,
+            None => caller.acting(machine, id).is_some() || (has_client && machine[id].url.is_some()),
+        });
+        Self { machine, configuration, caller, manner, within_reach, beyond_reach }
+    }
+
+    /// Whether it is someone else's move. A way out that is open in `any` state is not a reason to ask.
+    pub(super) fn is_waiting(&self) -> bool {
+        self.within_reach.is_empty()
+            || (self.particular().is_empty()
+                && self.beyond_reach.iter().any(|&id| !self.machine[id].from_any))
+    }
+
+    /// The roles whose steps are waited for.
+    pub(super) fn awaited_roles(&self) -> Vec<&str> {
+        let mut roles = Vec::new();
+        for transition in self.beyond_reach.iter().map(|&id| &self.machine[id]) {
+            let own = if transition.after.is_some() {
+                vec!["timer"]
+            } else {
+                self.machine.role_names(&transition.roles)
+            };
+            for role in own {
+                roles.extend((!roles.contains(&role)).then_some(role));
+            }
+        }
+        roles
+    }
+
+    /// The transition to go on with unasked. It is never one that would be taken without a question.
+    pub(super) fn foregone(&self) -> Option<TransitionId> {
+        match (&self.within_reach[..], &self.particular()[..]) {
+            (_, &[only]) if self.is_link(only) && !self.is_for_agent() => Some(only),
+            (&[only], _) => {
+                let is_asked_anyway = !self.machine[only].parameters.is_empty()
+                    || self.caller.acting(self.machine, only) == Some(Acting::ForPerson);
+                (is_asked_anyway || self.is_link(only)).then_some(only)
+            }
+            _ => None,
+        }
+    }
+
+    /// The step that a person whom the client cannot ask is most likely wanted for.
+    pub(super) fn likeliest(&self) -> Option<TransitionId> {
+        let &[only] = &self.particular()[..] else { return None };
+        (self.caller.acting(self.machine, only) == Some(Acting::ForPerson) || self.is_link(only))
+            .then_some(only)
+    }
+
+    pub(super) fn is_link(&self, id: TransitionId) -> bool {
+        self.machine[id].url.is_some() && self.caller.acting(self.machine, id).is_none()
+    }
+
+    /// Whether the agent gives this transition's arguments.
+    pub(super) fn is_agents(&self, id: TransitionId) -> bool {
+        is_agents(self.machine, id, self.caller, self.manner)
+    }
+
+    pub(super) fn question(&self) -> Question {
+        let is_for_agent = self.is_for_agent();
+        let styles = self.manner.styles(is_for_agent);
+        let (machine, state) = (self.machine, &self.machine[self.configuration.state]);
+        let surveyor = Surveyor {
+            machine,
+            configuration: Some(self.configuration),
+            styles: &styles,
+            takes_nested: false,
+        };
+        let choices = self.within_reach.iter().map(|&id| {
+            let transition = &machine[id];
+            let summary =
+                transition.doc.as_deref().and_then(|doc| doc.trim().lines().next()).map(str::to_owned);
+            let title =
+                surveyor.wording(&transition.prompts).or(summary).unwrap_or_else(|| label(&transition.name));
+            let note = match transition.after {
+                Some(delay) => format!(" (after {})", format_duration(delay.into())),
+                None if is_for_agent && !self.is_agents(id) => " (the person is asked)".to_owned(),
+                None if self.caller.is_operator && transition.roles.first() != Some(&RoleId::AGENT) => {
+                    format!(" (as {})", machine.role_names(&transition.roles).first().unwrap_or(&""))
+                }
+                None => String::new(),
+            };
+            Choice::new(transition.json_name.as_str().into(), title + &note)
+        });
+        let message = surveyor.wording(&state.prompts).unwrap_or_else(|| {
+            let about = state.doc.as_deref().map(|doc| format!(" {}", doc.trim())).unwrap_or_default();
+            format!("{} is in {}.{about} What next?", machine.name, state.name)
+        });
+        Question { is_for_agent, ..Question::select(message, choices.collect()) }
+    }
+
+    /// The message and the address of a `#[url]` step, or why it has none that a person may be sent to.
+    pub(super) fn link(&self, id: TransitionId) -> Result<(String, String), String> {
+        let (machine, styles) = (self.machine, self.manner.styles(false));
+        let surveyor = Surveyor {
+            machine,
+            configuration: Some(self.configuration),
+            styles: &styles,
+            takes_nested: false,
+        };
+        let url = link_of(machine, self.configuration, id).ok_or_else(|| {
+            format!(
+                "the `#[url]` of `{}` does not come out as a web address",
+                show::visible(&machine[id].json_name)
+            )
+        })?;
+        Ok((surveyor.invitation(id), url))
+    }
+
+    fn is_for_agent(&self) -> bool {
+        self.within_reach.iter().any(|&id| self.is_agents(id))
+    }
+
+    /// Those within reach that are not open in `any` state.
+    fn particular(&self) -> Vec<TransitionId> {
+        self.within_reach.iter().copied().filter(|&id| !self.machine[id].from_any).collect()
+    }
+}
+
+pub(super) fn is_agents(machine: &Machine, id: TransitionId, caller: &Caller, manner: &Manner) -> bool {
+    let is_own = matches!(caller.acting(machine, id), Some(Acting::As(Some(role))) if role != "user");
+    is_own && !manner.asks_person && !caller.is_operator
+}
+
+/// The address of a `#[url]` step, if it is one that a browser may be sent to.
+pub fn link_of(machine: &Machine, configuration: &Configuration, id: TransitionId) -> Option<String> {
+    let address = url::Url::parse(&eval::address(machine, configuration, machine[id].url.as_ref()?)?).ok()?;
+    matches!(address.scheme(), "https" | "http").then(|| address.into())
+}

@@ -1,0 +1,182 @@
+//! What an interview has learnt so far, and how an answer adds to it.
+
+use serde::{Deserialize, Serialize};
+use vsm_core::Json;
+use vsm_core::form::{Draft, Form, FormField, Input};
+
+use super::question::{CALL, CONFIRM};
+use super::{Answer, Kind, Question};
+use crate::engine::{Consent, Report, Silence};
+
+/// How often one step's values may be answered wrongly.
+pub(super) const MOST_WRONG_ANSWERS: u32 = 3;
+const MOST_BLANKS: u32 = 2;
+
+/// The driver believes it, so whoever lets it leave the process must seal it. Written down, it holds no
+/// secret.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Progress {
+    /// The instance that a drive is on.
+    pub instance: Option<String>,
+    /// What a drive has done so far, for its result.
+    pub(super) steps: Vec<Json>,
+    pub(super) step: StepProgress,
+    is_plain: bool,
+    #[serde(skip)]
+    pub(super) unreported: Vec<Report>,
+}
+
+/// The part that is forgotten when a step ends.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct StepProgress {
+    awaited: Option<Awaited>,
+    /// The revision that the questions are about.
+    pub revision: Option<i64>,
+    /// The last question's message.
+    pub prompt: Option<String>,
+    /// The transition that a drive is taking.
+    pub call: Option<String>,
+    /// Whether the person picked it, which for a step of their own is their consent.
+    pub is_persons_choice: bool,
+    /// Whether the agent is the one that gives the arguments.
+    pub is_agents: bool,
+    pub draft: Draft,
+    /// What a yes to the last question would agree to.
+    pub offered: Option<Consent>,
+    pub agreed: Option<Consent>,
+    /// How many confirmations have been asked for.
+    pub confirmations: u32,
+    /// The machine, from when the engine first has a question about the call.
+    pub machine: Option<String>,
+    pub is_link_open: bool,
+    pub has_heard: bool,
+    blanks: u32,
+    /// Choices of a transition that was not on offer.
+    pub wrong_choices: u32,
+    #[serde(skip)]
+    pub silence: Option<Silence>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Awaited {
+    Choice { calls: Vec<String>, is_for_agent: bool },
+    Values { asks_to_confirm: bool },
+    Consent,
+    Link,
+}
+
+impl Progress {
+    pub fn hear(&mut self, answer: Answer) {
+        let content = match answer {
+            Answer::Accept(content) => content,
+            Answer::Decline => return self.fall_silent(Silence::Declined),
+            Answer::Cancel => return self.fall_silent(Silence::Cancelled),
+            Answer::Silence => return self.fall_silent(Silence::Unanswered),
+            Answer::Unreachable => return self.fall_silent(Silence::Unreachable),
+        };
+        let step = &mut self.step;
+        step.has_heard = true;
+        match (step.awaited.take(), flag(&content)) {
+            (None, _) => return,
+            (Some(Awaited::Link), _) => step.is_link_open = true,
+            (Some(Awaited::Consent), Some(true)) => step.agreed = step.offered.take(),
+            (Some(Awaited::Consent), Some(false)) => return self.fall_silent(Silence::Declined),
+            (Some(Awaited::Consent), None) => return self.hear_blank(),
+            (Some(Awaited::Choice { calls, is_for_agent }), _) => match content.get(CALL) {
+                None if !is_for_agent => return self.hear_blank(),
+                given => step.choose(&calls, given.and_then(Json::as_str), is_for_agent),
+            },
+            (Some(Awaited::Values { .. }), _) if step.is_agents => step.draft.hear_ahead(&content),
+            (Some(Awaited::Values { asks_to_confirm }), is_confirmed) => {
+                match (step.draft.is_untouched_by(&content), is_confirmed.filter(|_| asks_to_confirm)) {
+                    (_, Some(false)) => return self.fall_silent(Silence::Declined),
+                    (true, None) => return self.hear_blank(),
+                    _ => step.draft.hear(&content),
+                }
+            }
+        }
+        self.step.blanks = 0;
+    }
+
+    /// Ends the asking. The interview then finishes without a yes, for this reason.
+    pub fn fall_silent(&mut self, silence: Silence) {
+        let step = &mut self.step;
+        (step.silence, step.agreed, step.awaited, step.has_heard) = (Some(silence), None, None, true);
+    }
+
+    /// The revision that the open question is about.
+    pub fn revision(&self) -> Option<i64> {
+        self.step.revision
+    }
+
+    /// The transition that a drive is asking about.
+    pub fn call(&self) -> Option<&str> {
+        self.step.call.as_deref()
+    }
+
+    /// Fit to be taken up by a later call, which must get its own consent.
+    pub fn set_aside(&self) -> Self {
+        let step =
+            StepProgress { agreed: None, is_link_open: false, blanks: 0, silence: None, ..self.step.clone() };
+        Self { step, steps: Vec::new(), unreported: Vec::new(), ..self.clone() }
+    }
+
+    /// Drops the transition that was being asked about.
+    pub fn start_over(&mut self) {
+        self.step = StepProgress::default();
+    }
+
+    /// Notes that `question` is being asked.
+    pub(super) fn put(&mut self, mut question: Question) -> Question {
+        let step = &mut self.step;
+        step.awaited = Some(match &question.kind {
+            Kind::Select => {
+                Awaited::Choice { calls: keys(&question.form), is_for_agent: question.is_for_agent }
+            }
+            Kind::Survey => {
+                // Where every field may be left out, only a tick tells a person's blank from a client's.
+                let is_in_the_way = |field: &FormField| field.is_required || field.name == CONFIRM;
+                let asks_to_confirm = step.blanks > 0 && !question.form.fields.iter().any(is_in_the_way);
+                let tick = FormField::new(CONFIRM, "Go ahead with these values", Input::Flag);
+                question.form.fields.extend(asks_to_confirm.then_some(tick));
+                Awaited::Values { asks_to_confirm }
+            }
+            Kind::Affirm => Awaited::Consent,
+            Kind::Link { .. } => Awaited::Link,
+        });
+        step.prompt = Some(question.form.message.clone());
+        Question { is_plain: self.is_plain, ..question }
+    }
+
+    /// Clients send an empty answer when they approve everything, or cannot draw a field.
+    fn hear_blank(&mut self) {
+        self.is_plain = true;
+        self.step.blanks += 1;
+        if self.step.blanks >= MOST_BLANKS {
+            self.fall_silent(Silence::Unusable);
+        }
+    }
+}
+
+impl StepProgress {
+    fn choose(&mut self, calls: &[String], given: Option<&str>, is_for_agent: bool) {
+        self.call = calls.iter().find(|call| Some(call.as_str()) == given.map(str::trim)).cloned();
+        self.is_persons_choice = self.call.is_some() && !is_for_agent;
+        self.wrong_choices += u32::from(self.call.is_none());
+    }
+}
+
+fn flag(content: &Json) -> Option<bool> {
+    match content.get(CONFIRM)? {
+        Json::Bool(truth) => Some(*truth),
+        other => other.as_str()?.to_ascii_lowercase().parse().ok(),
+    }
+}
+
+fn keys(form: &Form) -> Vec<String> {
+    let choices = form.fields.iter().flat_map(|field| match &field.input {
+        Input::One(choices) => &choices[..],
+        _ => &[],
+    });
+    choices.map(|choice| choice.key.clone()).collect()
+}

@@ -1,0 +1,88 @@
+//! Which of an instance's timers is next. Each fires at most once for each entry into its state.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use vsm_core::eval::{Outcome, RefusalCode};
+use vsm_core::model::{Target, TransitionId};
+
+use super::instance::Instance;
+
+const FIRST_POSTPONEMENT: i64 = 2_000;
+const LONGEST_POSTPONEMENT: i64 = 600_000;
+
+/// The timers that have been tried since the state was entered, by name.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Timers(BTreeMap<String, Tried>);
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Tried {
+    Spent,
+    /// The host could not be reached, so the machine has not had its say.
+    Postponed {
+        until: i64,
+        by: i64,
+    },
+}
+
+impl Timers {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn renamed(&self, rename: impl Fn(&str) -> String) -> Self {
+        Self(self.0.iter().map(|(name, tried)| (rename(name), *tried)).collect())
+    }
+}
+
+impl Instance {
+    /// The timer with the earliest deadline, and that deadline.
+    pub(super) fn next_timer(&self) -> Option<(TransitionId, i64)> {
+        let machine = self.machine();
+        let timers = machine.transitions.iter().zip(machine.transition_ids());
+        let deadlines = timers.filter_map(|(timer, id)| {
+            let delay = timer.after.filter(|_| timer.sources.contains(&self.configuration.state))?;
+            let due = self.configuration.entered.saturating_add(delay);
+            match self.timers.0.get(&timer.name) {
+                None => Some((id, due)),
+                Some(Tried::Postponed { until, .. }) => Some((id, due.max(*until))),
+                Some(Tried::Spent) => None,
+            }
+        });
+        deadlines.min_by_key(|&(_, time)| time)
+    }
+
+    pub(super) fn due_timer(&self, now: i64) -> Option<TransitionId> {
+        let next = self.next_timer().filter(|_| self.effect.is_none());
+        next.filter(|&(_, time)| time <= now.max(self.configuration.now)).map(|(id, _)| id)
+    }
+
+    /// Takes in how an admitted call of `transition` ended.
+    pub(super) fn advance(&mut self, transition: TransitionId, outcome: &Outcome, now: i64) {
+        let called = &self.version.machine[transition];
+        if called.after.is_some() {
+            let tried = match (outcome, self.timers.0.get(&called.name)) {
+                (Outcome::Refused(refusal), before) if refusal.code == RefusalCode::HostError => {
+                    let by = match before {
+                        Some(Tried::Postponed { by, .. }) => by.saturating_mul(2).min(LONGEST_POSTPONEMENT),
+                        _ => FIRST_POSTPONEMENT,
+                    };
+                    Tried::Postponed { until: now.max(self.configuration.now).saturating_add(by), by }
+                }
+                _ => Tried::Spent,
+            };
+            self.timers.0.insert(called.name.clone(), tried);
+        }
+        if let Outcome::Ok(commit) = outcome {
+            let (old, new) = (&self.configuration, &commit.configuration);
+            // The time of entry alone does not show a second entry within one millisecond.
+            let always_enters = !called.targets.contains(&Target::Stay);
+            if always_enters || (old.state, old.entered) != (new.state, new.entered) {
+                self.timers.0.clear();
+            }
+            self.configuration.clone_from(new);
+            self.revision += 1;
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! The world outside a machine: whatever answers its queries and performs its effects.
+
+mod secrets;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use vsm_core::json::ReadOptions;
+use vsm_core::{Json, Machine, Type};
+
+/// Answers the queries and performs the effects of one or more machines.
+pub trait Host: Send + Sync {
+    /// Makes exactly one attempt. Whether to try again is the engine's decision.
+    fn call<'a>(&'a self, request: &'a Request<'a>) -> PendingAnswer<'a>;
+
+    /// How the engine should treat the query or effect `name` of `machine`.
+    fn policy(&self, _machine: &str, _name: &str) -> Policy {
+        Policy::default()
+    }
+
+    /// Lets go of what the host keeps running, once the last call has ended.
+    fn close(&self) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
+        Box::pin(async {})
+    }
+}
+
+pub type PendingAnswer<'a> = Pin<Box<dyn Future<Output = Answer> + Send + 'a>>;
+
+/// One query or effect, with its arguments.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub machine: &'a str,
+    pub name: &'a str,
+    /// An object with a member for each parameter. Secrets are plain text here.
+    pub arguments: &'a Json,
+    /// The text of each secret among the arguments.
+    pub secrets: &'a [String],
+    /// `None` for an effect without a result.
+    pub result: Option<&'a Type>,
+    /// `Some` exactly for an effect. Every attempt at one effect has the same key.
+    pub idempotency_key: Option<&'a str>,
+    /// Calls with different sessions must not see each other through a host that keeps state.
+    pub session: &'a str,
+    /// At a gate, the agent's call of which this query or effect is a part.
+    pub original: Option<&'a OriginalCall>,
+}
+
+/// A call as an agent sent it to a gate, before any argument was read by its type.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct OriginalCall {
+    pub tool: String,
+    pub arguments: Json,
+}
+
+/// What came of one attempt.
+/// Pass it through [`Answer::without_secrets`] before it is stored or shown.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// It succeeded. The value has not been checked against the declared type.
+    Value(Json),
+    /// The host's word that nothing happened, and why.
+    Rejected(String),
+    /// The host's own error, which does not say whether it acted first.
+    Failed(String),
+    /// This attempt provably did nothing: it never reached the host, or was rolled back.
+    /// That says nothing about earlier attempts.
+    NotSent(Cause),
+    /// It may or may not have happened.
+    Unknown(Cause),
+}
+
+/// Why an attempt gave no answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cause {
+    /// vsm's own words, which any caller may read.
+    pub summary: String,
+    /// The host's words. They may hold data that the caller must not see.
+    pub quote: Option<String>,
+}
+
+/// The text of a `vsm.toml`, with no variable expanded.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ConfigSource {
+    /// Absolute, since the paths in the text are relative to it.
+    pub path: PathBuf,
+    pub text: String,
+}
+
+/// Makes the host that a `vsm.toml` gives a machine. If it is lenient, what cannot be bound is never sent.
+pub type Bind = fn(&ConfigSource, &Machine, bool) -> Result<Arc<dyn Host>, String>;
+
+impl Cause {
+    pub fn quoting(summary: impl Into<String>, quote: impl Into<String>) -> Self {
+        Self { summary: summary.into(), quote: Some(quote.into()).filter(|quote| !quote.trim().is_empty()) }
+    }
+}
+
+impl From<String> for Cause {
+    fn from(summary: String) -> Self {
+        Self { summary, quote: None }
+    }
+}
+
+impl From<&str> for Cause {
+    fn from(summary: &str) -> Self {
+        summary.to_owned().into()
+    }
+}
+
+/// With the host's words, so it is for an operator.
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.quote {
+            Some(quote) => write!(f, "{}: {quote}", self.summary),
+            None => f.write_str(&self.summary),
+        }
+    }
+}
+
+impl Answer {
+    /// With a cause that is all vsm's own words, unless it is a [`Cause`].
+    pub fn not_sent(cause: impl Into<Cause>) -> Self {
+        Self::NotSent(cause.into())
+    }
+
+    /// With a cause that is all vsm's own words, unless it is a [`Cause`].
+    pub fn unknown(cause: impl Into<Cause>) -> Self {
+        Self::Unknown(cause.into())
+    }
+}
+
+/// What the engine must know about a binding.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    /// Whether an effect may be sent again, with the same key, when its outcome is unknown.
+    pub is_idempotent: bool,
+    /// Whether an effect whose outcome stays unknown is taken to have happened.
+    pub counts_unknown_as_done: bool,
+    /// Whether the binding could not be made in this process. Each call is then `NotSent`, with the cause.
+    pub is_broken: bool,
+    /// The longest that one attempt takes. The bindings of `vsm.toml` keep to it themselves, and
+    /// need a moment more to clean up and say what happened.
+    pub timeout: Duration,
+    /// How an answer is read as its declared type.
+    pub read_options: ReadOptions,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            is_idempotent: false,
+            counts_unknown_as_done: false,
+            is_broken: false,
+            timeout: Duration::from_secs(30),
+            read_options: ReadOptions::default(),
+        }
+    }
+}
+
+/// Leaves out the arguments, which may hold secrets.
+impl fmt::Debug for Request<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request")
+            .field("machine", &self.machine)
+            .field("name", &self.name)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,88 @@
+//! The stores that need no server.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::task::JoinSet;
+use vsm_engine::store::{IfMissing, MemoryStore, Store, StoreAddress, StoreError};
+
+use crate::store_suite;
+
+async fn open(path: &Path) -> Result<Arc<dyn Store>, StoreError> {
+    StoreAddress::Sqlite(path.to_owned()).open(IfMissing::Create).await
+}
+
+#[tokio::test]
+async fn memory_passes_the_suite() {
+    let store = Arc::new(MemoryStore::default());
+    store_suite::run(store.clone(), store).await;
+}
+
+#[tokio::test]
+async fn sqlite_passes_the_suite() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("new folder/vsm.db");
+    store_suite::run(open(&path).await.unwrap(), open(&path).await.unwrap()).await;
+}
+
+#[tokio::test]
+async fn many_may_create_one_file_at_once() {
+    let folder = tempfile::tempdir().unwrap();
+    for round in 0..5 {
+        let mut openers = JoinSet::new();
+        for opener in 0..12 {
+            let path = folder.path().join(format!("{round}.db"));
+            let first = store_suite::commit(&opener.to_string(), 1, |_| {});
+            openers.spawn(async move { open(&path).await?.commit(&first).await });
+        }
+        assert_eq!(openers.join_all().await, vec![Ok(true); 12]);
+    }
+}
+
+#[tokio::test]
+async fn a_runner_ends_with_its_store() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("vsm.db");
+    let runner = open(&path).await.unwrap().runner().await.unwrap();
+    assert!(!open(&path).await.unwrap().is_running(runner).await.unwrap());
+}
+
+#[tokio::test]
+async fn a_newer_damaged_or_foreign_file_is_refused_untouched() {
+    fn sql(path: &Path, statement: &str) {
+        rusqlite::Connection::open(path).unwrap().execute_batch(statement).unwrap();
+    }
+    fn overwrite_a_page(path: &Path) {
+        let mut bytes = fs::read(path).unwrap();
+        bytes[4096..8192].fill(0x55);
+        fs::write(path, bytes).unwrap();
+    }
+    type Spoil = fn(&Path);
+    let cases: [(Spoil, &str); 6] = [
+        (|path| sql(path, "PRAGMA user_version = 2"), "written by a newer vsm"),
+        (|path| sql(path, "PRAGMA application_id = 0; PRAGMA journal_mode = DELETE"), "something other"),
+        (|path| sql(path, "DROP TABLE journal"), "the table `journal` is missing"),
+        (|path| fs::write(path, "a shopping list, and no database").unwrap(), "damaged"),
+        (|path| fs::write(path, &fs::read(path).unwrap()[..6000]).unwrap(), "damaged"),
+        (overwrite_a_page, "damaged"),
+    ];
+    for (spoil, expected) in cases {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("vsm.db");
+        open(&path).await.unwrap();
+        spoil(&path);
+        let before = fs::read(&path).unwrap();
+        let error = open(&path).await.err().unwrap().to_string();
+        assert!(error.contains(expected), "{error}");
+        assert!(fs::read(&path).unwrap() == before, "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_mistyped_path_is_not_created() {
+    let folder = tempfile::tempdir().unwrap();
+    let opened = StoreAddress::Sqlite(folder.path().join("typo.db")).open(IfMissing::Fail).await;
+    assert!(matches!(opened, Err(StoreError::Missing(_))));
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+}

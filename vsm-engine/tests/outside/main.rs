@@ -1,0 +1,7 @@
+//! Tests that need PostgreSQL's server programs and `openssl`.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
+
+mod postgres_store;
+#[path = "../support/store_suite.rs"]
+mod store_suite;

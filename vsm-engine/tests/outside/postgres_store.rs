@@ -1,0 +1,71 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use vsm_engine::store::{IfMissing, Store, StoreAddress, StoreError};
+
+use crate::store_suite::{self, commit};
+use test_support::postgres::PostgresServer;
+
+async fn open(url: String) -> Result<Arc<dyn Store>, StoreError> {
+    StoreAddress::Postgres(url).open(IfMissing::Create).await
+}
+
+#[tokio::test]
+async fn replicas_that_start_together_pass_the_suite() {
+    let server = PostgresServer::start();
+    let absent = StoreAddress::Postgres(server.url()).open(IfMissing::Fail).await;
+    assert!(matches!(absent, Err(StoreError::Missing(_))));
+    let replicas: JoinSet<_> = (0..6).map(|_| open(server.url())).collect();
+    let mut replicas = replicas.join_all().await.into_iter().collect::<Result<Vec<_>, _>>().unwrap();
+    let (first, second) = (replicas.remove(0), replicas.remove(0));
+    store_suite::run(first.clone(), second.clone()).await;
+
+    let runner = first.runner().await.unwrap();
+    drop(first);
+    let ends = async {
+        while second.is_running(runner).await.unwrap() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(30), ends).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_acknowledged_commit_survives_a_crash_and_the_store_reconnects() {
+    let server = PostgresServer::start();
+    let store = open(server.url()).await.unwrap();
+    let runner = store.runner().await.unwrap();
+    assert!(store.commit(&commit("a", 1, |_| {})).await.unwrap());
+    server.crash();
+    assert!(matches!(store.load("a").await, Err(StoreError::Unavailable(_))));
+    assert!(matches!(store.commit(&commit("a", 2, |_| {})).await, Err(StoreError::Unavailable(_))));
+    server.resume();
+    assert!(store.commit(&commit("a", 2, |_| {})).await.unwrap());
+
+    let other = open(server.url()).await.unwrap();
+    assert!(!other.is_running(runner).await.unwrap());
+    assert_eq!(store.runner().await.unwrap(), runner);
+    assert!(other.is_running(runner).await.unwrap());
+}
+
+#[tokio::test]
+async fn certificates_and_formats_are_checked() {
+    let server = PostgresServer::start();
+    let trusting =
+        format!("{}?sslmode=verify-full&sslrootcert={}", server.url(), server.certificate().display());
+    let _held = open(trusting.clone()).await.unwrap();
+    let encrypted = "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'vsm'";
+    assert_eq!(server.sql(encrypted), "t");
+    let refusal = async |url| open(url).await.err().unwrap().to_string();
+    for url in [trusting.replace("localhost", "127.0.0.1"), format!("{}?sslmode=verify-full", server.url())] {
+        let error = refusal(url).await;
+        assert!(error.contains("certificate"), "{error}");
+    }
+
+    server.sql("DROP TABLE vsm_journal");
+    assert!(refusal(server.url()).await.contains("damaged"));
+    server.sql("UPDATE vsm_format SET version = 2");
+    assert!(refusal(server.url()).await.contains("newer"));
+    assert_eq!(server.sql("SELECT to_regclass('vsm_journal') IS NULL"), "t");
+}

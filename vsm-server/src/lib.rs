@@ -1,0 +1,9 @@
+//! The engine as others meet it: as MCP tools, as a gate before another MCP server, and over HTTP.
+//!
+//! This crate is internal: depend on `vsm`.
+
+pub mod gate;
+pub mod import;
+pub mod mcp;
+#[cfg(feature = "web")]
+pub mod web;

@@ -1,0 +1,320 @@
+//! The agent as a channel: its question is a call's result, and its answer an argument of the next call.
+//!
+//! That call names only the instance, so what was asked is kept in the store, with the revision that it
+//! was asked about.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use vsm_core::eval::RefusalCode;
+use vsm_core::form::{Input, is_within};
+use vsm_core::result::Members;
+use vsm_core::show::{alternatives, visible};
+use vsm_core::{Json, Machine};
+
+use vsm_engine::driver::{Answer, CALL, Drive, Interview, Kind, Manner, Progress, Question, Subject, Turn};
+use vsm_engine::engine::digest::digest;
+use vsm_engine::engine::instance::{FORMAT, from_stored, to_stored};
+use vsm_engine::engine::report::{refused, succeeded};
+use vsm_engine::engine::{Acting, Caller, Engine, Error, Report, wall_clock};
+use vsm_engine::store::Record;
+
+/// How long the answers to half a step are kept, in milliseconds.
+const LIFETIME: i64 = 24 * 3_600_000;
+
+/// A drive that asks only the person's questions, and ends at the first of the agent's that is unanswered.
+pub(super) struct AgentDrive<'d> {
+    engine: &'d Arc<Engine>,
+    caller: &'d Caller,
+    subject: Subject<'d>,
+    asks_person: bool,
+    drive: Drive<'d>,
+    given: Option<&'d Json>,
+    /// What is still to be used of it.
+    answer: Option<Json>,
+    revision: Option<i64>,
+    /// Whether this request begins a call, and is not a later round of one.
+    is_new: bool,
+    /// Why the answer was refused. The agent gets that with its next question.
+    refusal: Option<Members>,
+}
+
+/// Where a caller's last call left the drive of one instance, or of one `start`.
+#[derive(Default, Serialize, Deserialize)]
+struct Bookmark {
+    format: i32,
+    asks_person: bool,
+    progress: Progress,
+    /// A digest of the answer that led to the last step, if that ran an effect. Clients resend.
+    effective_answer: Option<String>,
+}
+
+impl<'d> AgentDrive<'d> {
+    pub(super) fn new(
+        engine: &'d Arc<Engine>,
+        caller: &'d Caller,
+        subject: Subject<'d>,
+        manner: Manner,
+    ) -> Self {
+        Self {
+            engine,
+            caller,
+            subject,
+            asks_person: manner.asks_person,
+            drive: Drive::new(engine, caller, subject, manner),
+            given: None,
+            answer: None,
+            revision: None,
+            is_new: true,
+            refusal: None,
+        }
+    }
+
+    pub(super) fn answering(self, given: Option<&'d Json>, revision: Option<i64>, is_new: bool) -> Self {
+        Self { given, answer: given.filter(|_| is_new).cloned(), revision, is_new, ..self }
+    }
+
+    /// Goes on from the bookmark, and refuses an answer that was meant for an earlier state of things.
+    async fn take_up(&mut self) -> Result<(), Error> {
+        let current = match self.subject {
+            Subject::Machine(_) => None,
+            Subject::Instance(id) => match self.engine.look(self.caller, id).await? {
+                Some(instance) => Some(instance.revision),
+                None => return Ok(()),
+            },
+        };
+        let bookmark = self.bookmark(&self.name(None)).await?.unwrap_or_default();
+        let meant = self.revision.or(bookmark.progress.revision());
+        let problem = match (current, self.given) {
+            (Some(current), Some(_)) if meant.is_some_and(|meant| meant != current) => Some(format!(
+                "the instance has moved on to revision {current}, so the answer was not used; answer the question \
+                 in this result"
+            )),
+            (Some(current), Some(given))
+                if self.revision.is_none() && bookmark.effective_answer == Some(fingerprint(given)) =>
+            {
+                Some(format!(
+                    "this same answer has just run an effect, so it was not used; to run it again, pass `revision`: {current}"
+                ))
+            }
+            _ => None,
+        };
+        if let Some(problem) = problem {
+            (self.refusal, self.answer) = (Some(refused(RefusalCode::Conflict, problem)), None);
+        }
+        if bookmark.asks_person == self.asks_person && bookmark.progress.revision() == current {
+            *self.drive.progress() = bookmark.progress;
+        }
+        Ok(())
+    }
+
+    /// Whether the agent's answer has been used on `question`.
+    async fn answer(&mut self, question: &Question) -> Result<bool, Error> {
+        let (Some(answer), Some(machine)) = (self.answer.take(), self.machine().await?) else {
+            return Ok(false);
+        };
+        let mut members = members_of(answer, question);
+        let asked = self.drive.progress().call().map(str::to_owned);
+        let parameters_of = |call: Option<&str>| {
+            let id = call.and_then(|call| machine.transition_named(call));
+            let own = id.filter(|&id| matches!(self.caller.acting(&machine, id), Some(Acting::As(_))));
+            let names =
+                own.iter().flat_map(|&id| &machine[id].parameters).map(|it| it.field.json_name.as_str());
+            names.collect::<Vec<_>>()
+        };
+        let is_a_parameter = parameters_of(asked.as_deref()).contains(&CALL);
+        let position = members.iter().position(|(name, _)| name == CALL).filter(|_| !is_a_parameter);
+        let named = position.map(|position| members.remove(position).1);
+        let call =
+            named.as_ref().map(|name| name.as_str().unwrap_or_default().trim().to_owned()).or(asked.clone());
+        let parameters = parameters_of(call.as_deref());
+        if let [(name, Json::Object(inner))] = &members[..]
+            && matches!(name.as_str(), "args" | "arguments")
+            && !parameters.contains(&name.as_str())
+        {
+            members = inner.clone();
+        }
+        let is_known = |name: &str| parameters.iter().any(|parameter| is_within(name, parameter));
+        let is_real = call.as_deref().is_some_and(|call| machine.transition_named(call).is_some());
+        if let Some((name, _)) = members.iter().find(|(name, _)| is_real && !is_known(name)) {
+            let known = alternatives(parameters.iter().map(|name| format!("`{name}`")));
+            let known = if known.is_empty() { "none".to_owned() } else { known };
+            let message = format!("answer.{}: unknown field, expected {known}", visible(name));
+            self.refusal = Some(refused(RefusalCode::BadInput, message));
+            return Ok(false);
+        }
+        match (&question.kind, call) {
+            (Kind::Select, call) => {
+                let is_offered = offered(question).iter().any(|it| it.as_str() == call.as_deref());
+                self.drive.hear(Answer::call(&call.unwrap_or_default()));
+                self.answer = (is_offered && !members.is_empty()).then_some(Json::Object(members));
+            }
+            (_, Some(call)) if Some(&call) != asked.as_ref() => {
+                // The agent has thought better of the step that it was being asked about.
+                self.drive.progress().start_over();
+                let again = self.drive.advance().await?;
+                if matches!(again, Turn::Ask(Question { kind: Kind::Select, is_for_agent: true, .. })) {
+                    members.insert(0, (CALL.to_owned(), call.into()));
+                    self.answer = Some(Json::Object(members));
+                } else {
+                    let message = format!("answer.call: expected `{}`", asked.unwrap_or_default());
+                    self.refusal = Some(refused(RefusalCode::BadInput, message));
+                }
+            }
+            (_, _) if named.is_some() && members.is_empty() => return Ok(false),
+            (_, _) => self.drive.hear(Answer::Accept(Json::Object(members))),
+        }
+        Ok(true)
+    }
+
+    async fn put(&mut self, question: &Question) -> Result<Report, Error> {
+        let wrong = question.form.problems().filter(|_| self.given.is_some());
+        let members = self.refusal.take().or(wrong.map(|problems| refused(RefusalCode::BadInput, problems)));
+        let mut form = question.form.clone();
+        for field in &mut form.fields {
+            let Input::One(choices) = &field.input else { continue };
+            let titled =
+                choices.iter().filter(|it| it.title != it.key).map(|it| format!("{}: {}", it.key, it.title));
+            let lines: Vec<_> = field.description.take().into_iter().chain(titled).collect();
+            field.description = (!lines.is_empty()).then(|| lines.join("\n"));
+        }
+        let mut asked = vec![
+            ("kind", if question.kind == Kind::Select { "select" } else { "survey" }.into()),
+            ("prompt", form.message.as_str().into()),
+            ("choices", Json::Array(offered(question))),
+            ("schema", form.schema()),
+        ];
+        asked.extend(self.drive.progress().call().map(|call| (CALL, call.into())));
+        Ok(self
+            .drive
+            .report(members.unwrap_or_else(succeeded), "asking")
+            .await?
+            .with("question", Json::object(asked)))
+    }
+
+    async fn set_aside(&mut self, report: &Report) -> Result<(), Error> {
+        let (old_name, name) = (self.name(None), self.name(self.drive.instance()));
+        let old = self.bookmark(&old_name).await?;
+        let steps = report.get("steps").and_then(Json::as_array).unwrap_or_default();
+        let effective_answer = match (steps, self.given) {
+            ([], _) => old.as_ref().and_then(|old| old.effective_answer.clone()),
+            (_, None) => None,
+            (_, Some(given)) => {
+                let runs_effect = |machine: &Machine, step: &Json| {
+                    let id =
+                        step.get(CALL).and_then(Json::as_str).and_then(|call| machine.transition_named(call));
+                    id.is_some_and(|id| machine[id].runs_effect())
+                };
+                let has_run =
+                    self.machine().await?.is_some_and(|it| steps.iter().any(|step| runs_effect(&it, step)));
+                has_run.then(|| fingerprint(given))
+            }
+        };
+        let is_open = matches!(report.text("status"), Some("asking" | "paused"));
+        let is_kept = is_open || (effective_answer.is_some() && report.text("status") != Some("ended"));
+        if old.is_some() && (!is_kept || old_name != name) {
+            self.engine.store.forget(&old_name).await?;
+        }
+        if !is_kept {
+            return Ok(());
+        }
+        let progress = if is_open { self.drive.progress().set_aside() } else { Progress::default() };
+        let body = to_stored(&Bookmark {
+            format: FORMAT,
+            asks_person: self.asks_person,
+            progress,
+            effective_answer,
+        })?;
+        let (instance, expires_at) =
+            (self.drive.instance().map(str::to_owned), Some(wall_clock() + LIFETIME));
+        Ok(self.engine.store.put(Record { name, body, instance, expires_at }).await?)
+    }
+
+    async fn bookmark(&self, name: &str) -> Result<Option<Bookmark>, Error> {
+        Ok(self.engine.store.record(name).await?.map(|body| from_stored(name, &body)).transpose()?)
+    }
+
+    /// The name of the bookmark for `instance`, or else for what the call named.
+    fn name(&self, instance: Option<&str>) -> String {
+        let (Subject::Instance(named) | Subject::Machine(named)) = self.subject;
+        format!(
+            "drive/{}",
+            digest([&self.caller.name, &self.caller.roles.join(" "), instance.unwrap_or(named)])
+        )
+    }
+
+    /// The version that the instance runs.
+    async fn machine(&self) -> Result<Option<Arc<Machine>>, Error> {
+        let (Subject::Instance(named) | Subject::Machine(named)) = self.subject;
+        Ok(match self.drive.instance() {
+            Some(id) => self.engine.load(id).await?.map(|instance| instance.version.machine.clone()),
+            None => self.engine.machine_named(named).cloned(),
+        })
+    }
+}
+
+impl Interview for AgentDrive<'_> {
+    type Output = Report;
+
+    async fn advance(&mut self) -> Result<Turn<Report>, Error> {
+        if std::mem::take(&mut self.is_new) {
+            self.take_up().await?;
+        }
+        let report = loop {
+            match (self.drive.advance().await?, self.refusal.take()) {
+                (Turn::Ask(question), refusal) if question.is_for_agent => {
+                    self.refusal = refusal;
+                    if !self.answer(&question).await? {
+                        break self.put(&question).await?;
+                    }
+                }
+                (Turn::Ask(question), None) => {
+                    // It was meant for some question before this one, and must not reach one after.
+                    self.answer = None;
+                    return Ok(Turn::Ask(question));
+                }
+                (_, Some(refusal)) => break self.drive.report(refusal, "refused").await?,
+                (Turn::Done(report), None) if self.given.is_some() && is_mistaken(&report) => {
+                    let kept = ["outcome", "code", "message", CALL].into_iter();
+                    let kept = kept.filter_map(|name| Some((name.to_owned(), report.get(name)?.clone())));
+                    (self.refusal, self.answer) = (Some(kept.collect()), None);
+                }
+                (Turn::Done(report), None) => break report,
+            }
+        };
+        self.set_aside(&report).await?;
+        Ok(Turn::Done(report))
+    }
+
+    fn progress(&mut self) -> &mut Progress {
+        self.drive.progress()
+    }
+}
+
+/// Whether another answer might do better.
+fn is_mistaken(report: &Report) -> bool {
+    matches!(report.text("code"), Some("guard" | "bad_input")) && report.text("person").is_none()
+}
+
+/// Models also send an object as text, and the answer to a single field bare.
+fn members_of(answer: Json, question: &Question) -> Vec<(String, Json)> {
+    let written = answer.as_str().filter(|text| text.trim_start().starts_with('{'));
+    match (written.and_then(|text| Json::parse(text).ok()).unwrap_or(answer), &question.form.fields[..]) {
+        (Json::Object(members), _) => members,
+        (bare, [only]) => vec![(only.name.clone(), bare)],
+        _ => Vec::new(),
+    }
+}
+
+/// The values that a question of one field offers.
+fn offered(question: &Question) -> Vec<Json> {
+    let inputs: Vec<_> = question.form.fields.iter().map(|field| &field.input).collect();
+    match inputs[..] {
+        [Input::One(choices)] => choices.iter().map(|choice| choice.value.clone()).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn fingerprint(answer: &Json) -> String {
+    digest([answer.canonical().as_str()])
+}

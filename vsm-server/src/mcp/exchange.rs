@@ -1,0 +1,304 @@
+//! Putting an interview's questions to the person at an MCP client, within one tool call.
+//!
+//! A legacy client is sent a request while its call waits. A modern one gets the question as its result,
+//! and calls again with the answer and a sealed record of the interview so far.
+
+use std::time::Duration;
+
+use rmcp::model::{
+    CallToolResponse, ClientResult, CustomRequest, ElicitRequest, ElicitRequestParams, ElicitResult,
+    ElicitationAction, InputRequest, InputRequiredResult, InputResponses, ProgressNotificationParam,
+    ProtocolVersion, ServerRequest,
+};
+use rmcp::service::{PeerRequestOptions, RequestContext};
+use rmcp::{ErrorData, RoleServer};
+use serde::{Deserialize, Serialize};
+use tokio::time::{sleep, timeout};
+use vsm_core::Json;
+
+use super::links::{Completion, url_elicitation};
+use super::{forms, respond};
+use vsm_engine::driver::{Answer, Interview, Kind, Progress, Question, Sealer, Turn, Unsealed};
+use vsm_engine::engine::{Error, Report, Silence, wall_clock};
+
+const BETWEEN_PROGRESS_NOTES: Duration = Duration::from_secs(5);
+/// Clients give up on a call after ten rounds.
+const MOST_ROUNDS: u32 = 8;
+/// A client that answers by itself would otherwise go round a machine's loop for ever.
+const MOST_PUSHES: u32 = 100;
+
+pub struct Exchange {
+    context: RequestContext<RoleServer>,
+    sealer: Sealer,
+    binding: String,
+    /// What a modern client has come back with, until it is unsealed.
+    returned: Option<(String, InputResponses)>,
+    /// For the next interview: where it was, with the answer heard.
+    resumed: Option<Result<Progress, Error>>,
+    notes: Vec<Json>,
+    questions: u32,
+    may_elicit: bool,
+    staleness: Option<Silence>,
+    /// The links that a legacy client is yet to hear the end of.
+    completions: Vec<Completion>,
+}
+
+pub enum Conducted<Output> {
+    Done(Output),
+    /// The result to return, so that the client asks and calls again.
+    Later(InputRequiredResult),
+    Failed(Error),
+}
+
+/// The `requestState`.
+#[derive(Serialize, Deserialize)]
+struct Round {
+    /// The name of the one request in `inputRequests`.
+    key: String,
+    questions: u32,
+    progress: Progress,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<Json>,
+}
+
+impl Exchange {
+    /// `binding` names the caller, the tool and the arguments: a `requestState` is good for those alone.
+    /// Responses that come without one answer nothing.
+    pub fn new(
+        context: &RequestContext<RoleServer>,
+        request_state: Option<&str>,
+        input_responses: Option<&InputResponses>,
+        sealer: &Sealer,
+        binding: String,
+    ) -> Self {
+        Self {
+            context: context.clone(),
+            sealer: sealer.clone(),
+            binding,
+            returned: request_state
+                .map(|state| (state.to_owned(), input_responses.cloned().unwrap_or_default())),
+            resumed: None,
+            notes: Vec::new(),
+            questions: 0,
+            may_elicit: true,
+            staleness: None,
+            completions: Vec::new(),
+        }
+    }
+
+    /// Asks the client nothing, whatever it has declared.
+    pub fn without_elicitation(self) -> Self {
+        Self { may_elicit: false, ..self }
+    }
+
+    /// Sealed with each round and given back by [`Exchange::resume`]. The client can read them.
+    pub fn notes(&mut self) -> &mut Vec<Json> {
+        &mut self.notes
+    }
+
+    /// Whether the `requestState` had expired or been used, so that its notes must not be acted on.
+    pub fn staleness(&self) -> Option<Silence> {
+        self.staleness
+    }
+
+    /// Why the `requestState` could not be checked, if it could not.
+    pub fn take_failure(&mut self) -> Option<Error> {
+        self.resumed.take_if(|resumed| resumed.is_err())?.err()
+    }
+
+    /// A name for `text` that a note can have, since the client cannot work it out.
+    pub fn digest(&self, text: &str) -> String {
+        self.sealer.digest(text)
+    }
+
+    /// Takes in what a modern client has come back with, if it has. It does so once.
+    pub async fn resume(&mut self) -> Result<(), ErrorData> {
+        let Some((sealed, responses)) = self.returned.take() else { return Ok(()) };
+        let (mut round, silence): (Round, _) = match self.sealer.unseal(&sealed, &self.binding).await {
+            Ok(Unsealed::Fresh(round)) => (round, None),
+            Ok(Unsealed::Expired(round)) => (round, Some(Silence::Unanswered)),
+            Ok(Unsealed::Replayed(round)) => (round, Some(Silence::Replayed)),
+            Ok(Unsealed::Forged) => {
+                let message =
+                    "the `requestState` was not issued for this call; make the call again without it";
+                return Err(ErrorData::invalid_params(message, None));
+            }
+            Err(error) => {
+                self.resumed = Some(Err(error));
+                return Ok(());
+            }
+        };
+        self.staleness = silence;
+        let result = responses.get(&round.key).map(ElicitResult::deserialize).transpose();
+        match (silence, result) {
+            (_, Err(error)) => {
+                return Err(ErrorData::invalid_params(format!("inputResponses: {error}"), None));
+            }
+            (Some(silence), _) => round.progress.fall_silent(silence),
+            (None, Ok(Some(result))) => round.progress.hear(answer_of(result)),
+            // The interview asks again.
+            (None, Ok(None)) => {}
+        }
+        (self.notes, self.questions, self.resumed) = (round.notes, round.questions, Some(Ok(round.progress)));
+        Ok(())
+    }
+
+    pub async fn conduct<I: Interview>(
+        &mut self,
+        interview: &mut I,
+    ) -> Result<Conducted<I::Output>, ErrorData> {
+        self.conduct_from(None, interview).await
+    }
+
+    /// `first` is a question that the interview has asked already.
+    pub(crate) async fn conduct_from<I: Interview>(
+        &mut self,
+        first: Option<Question>,
+        interview: &mut I,
+    ) -> Result<Conducted<I::Output>, ErrorData> {
+        self.resume().await?;
+        match self.resumed.take() {
+            Some(Ok(progress)) => *interview.progress() = progress,
+            Some(Err(error)) => return Ok(Conducted::Failed(error)),
+            None => {}
+        }
+        // Progress keeps the client's own time-out from running out while the person thinks.
+        let (peer, token) = (self.context.peer.clone(), self.context.meta.get_progress_token());
+        let reassure = async {
+            let Some(token) = token else { return };
+            loop {
+                sleep(BETWEEN_PROGRESS_NOTES).await;
+                // The time of day rises from one interview to the next too, as progress must.
+                let progress = wall_clock() as f64 / 1000.0;
+                let note = ProgressNotificationParam::new(token.clone(), progress);
+                peer.notify_progress(note.with_message("Waiting for the person")).await.ok();
+            }
+        };
+        let mut asking = std::pin::pin!(self.ask_all(first, interview));
+        Ok(tokio::select! {
+            biased;
+            conducted = &mut asking => conducted,
+            () = reassure => asking.await,
+        })
+    }
+
+    async fn ask_all<I: Interview>(
+        &mut self,
+        mut first: Option<Question>,
+        interview: &mut I,
+    ) -> Conducted<I::Output> {
+        let version = self.context.protocol_version().unwrap_or(ProtocolVersion::V_2025_06_18);
+        let is_legacy = version.has_initialize();
+        loop {
+            let turn = match first.take() {
+                Some(question) => Ok(Turn::Ask(question)),
+                None => interview.advance().await,
+            };
+            for completion in &self.completions {
+                completion.announce_if_over().await;
+            }
+            let question = match turn {
+                Ok(Turn::Ask(question)) => question,
+                Ok(Turn::Done(output)) => return Conducted::Done(output),
+                Err(error) => return Conducted::Failed(error),
+            };
+            self.questions += 1;
+            match self.elicitation(&question, &version) {
+                None => interview.hear(Answer::Unreachable),
+                Some(_) if self.questions > if is_legacy { MOST_PUSHES } else { MOST_ROUNDS } => {
+                    interview.progress().fall_silent(Silence::Paused);
+                }
+                Some(request) if is_legacy => {
+                    let answer = self.push(request, &version).await.map_or(Answer::Silence, answer_of);
+                    if matches!(answer, Answer::Accept(_)) {
+                        self.completions.extend(Completion::await_for(&question, &self.context.peer));
+                    }
+                    interview.hear(answer);
+                }
+                Some(request) => {
+                    return Conducted::Later(self.round(&question, request, interview.progress()));
+                }
+            }
+        }
+    }
+
+    /// `None` if the client has not declared the mode that the question needs. rmcp would send it anyway.
+    fn elicitation(&self, question: &Question, version: &ProtocolVersion) -> Option<ElicitRequestParams> {
+        let modes = self.context.client_capabilities()?.elicitation.filter(|_| self.may_elicit)?;
+        let is_rich = *version >= ProtocolVersion::V_2025_11_25;
+        match question.kind {
+            _ if question.is_for_agent || *version < ProtocolVersion::V_2025_06_18 => None,
+            Kind::Link { .. } => url_elicitation(question).filter(|_| is_rich && modes.supports_url()),
+            _ => forms::elicitation(question, is_rich).filter(|_| !is_rich || modes.supports_form()),
+        }
+    }
+
+    /// `None` if the client fails, cancels the call, or takes too long.
+    async fn push(&self, params: ElicitRequestParams, version: &ProtocolVersion) -> Option<ElicitResult> {
+        let request = if *version >= ProtocolVersion::V_2025_11_25 {
+            ServerRequest::ElicitRequest(ElicitRequest::new(params))
+        } else {
+            // rmcp always writes a `mode`, which this revision does not have.
+            let mut params = serde_json::to_value(params).ok()?;
+            params.as_object_mut()?.shift_remove("mode");
+            ServerRequest::CustomRequest(CustomRequest::new("elicitation/create", Some(params)))
+        };
+        let sent = self.context.peer.send_cancellable_request(request, PeerRequestOptions::no_options());
+        let mut handle = sent.await.ok()?;
+        let answered = tokio::select! {
+            biased;
+            () = self.context.ct.cancelled() => None,
+            answer = timeout(self.sealer.lifetime(), &mut handle.rx) => answer.ok(),
+        };
+        match answered {
+            Some(Ok(Ok(ClientResult::ElicitResult(result)))) => Some(result),
+            Some(_) => None,
+            None => {
+                // Otherwise the form would stay open, with nobody to hear its answer.
+                handle.cancel(Some("the call is no longer waiting".to_owned())).await.ok();
+                None
+            }
+        }
+    }
+
+    fn round(
+        &self,
+        question: &Question,
+        params: ElicitRequestParams,
+        progress: &Progress,
+    ) -> InputRequiredResult {
+        let key = match question.kind {
+            Kind::Select => "call",
+            Kind::Survey => "arguments",
+            Kind::Affirm => "confirm",
+            _ => "link",
+        };
+        let (notes, progress) = (self.notes.clone(), progress.clone());
+        let round = Round { key: key.to_owned(), questions: self.questions, progress, notes };
+        let request = (key.to_owned(), InputRequest::Elicitation(ElicitRequest::new(params)));
+        InputRequiredResult::new(Some([request].into()), Some(self.sealer.seal(&round, &self.binding)))
+    }
+
+    /// Whether this call has sent a legacy client's person to a link.
+    pub(super) fn has_opened_link(&self) -> bool {
+        !self.completions.is_empty()
+    }
+}
+
+impl Conducted<Report> {
+    pub fn into_response(self) -> CallToolResponse {
+        match self {
+            Self::Done(report) => respond(Ok(report)),
+            Self::Later(round) => CallToolResponse::InputRequired(round),
+            Self::Failed(error) => respond(Err(error)),
+        }
+    }
+}
+
+fn answer_of(result: ElicitResult) -> Answer {
+    match result.action {
+        ElicitationAction::Accept => Answer::Accept(result.content.map(Json::from).unwrap_or_default()),
+        ElicitationAction::Decline => Answer::Decline,
+        _ => Answer::Cancel,
+    }
+}

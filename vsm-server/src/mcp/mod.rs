@@ -1,0 +1,293 @@
+//! The engine as MCP tools, in both eras of the protocol.
+
+mod agent;
+pub(crate) mod catalogue;
+mod describe;
+mod driving;
+mod envelope;
+mod exchange;
+mod forms;
+mod links;
+mod status;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use catalogue::CatalogueError;
+pub use exchange::{Conducted, Exchange};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::json;
+use vsm_core::Machine;
+use vsm_core::eval::RefusalCode;
+use vsm_core::model::TransitionId;
+use vsm_core::show::visible;
+
+use self::catalogue::{Catalogue, Route};
+use self::envelope::Envelope;
+use self::links::OpenedLinks;
+use vsm_engine::driver::{Interview, Manner, Sealer, Step, TIME_TO_ANSWER, Turn};
+use vsm_engine::engine::report::refused;
+use vsm_engine::engine::{Caller, Dialogue, Engine, Error, Report, Request};
+use vsm_engine::store::StoreError;
+
+/// How long a call waits for a link to be finished, if progress keeps the client's time-out away.
+const PATIENCE_WITH_PROGRESS: Duration = Duration::from_secs(45);
+
+/// The tools of an engine's machines. What lasts between calls is in the store, so any handler may offer
+/// them beside its own.
+pub struct Tools {
+    engine: Arc<Engine>,
+    catalogue: Catalogue,
+    sealer: Sealer,
+    settings: Settings,
+    opened_links: OpenedLinks,
+}
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    /// Put before the name of every tool.
+    pub prefix: String,
+    /// The address under which vsm serves its pages. Without it, no `Secret` can be asked for.
+    pub pages: Option<String>,
+    /// The style of prompt to prefer to each audience's own.
+    pub style: Option<String>,
+    /// Whatever declares further types for `vsm_describe` to explain.
+    pub types: Vec<Arc<Machine>>,
+    /// By machine, the verdict on each of its properties, in their order.
+    pub verdicts: HashMap<String, Vec<&'static str>>,
+    /// How long a person has to answer a form, in place of 15 minutes.
+    pub time_to_answer: Option<Duration>,
+    /// Takes every client for one without elicitation, since some declare it and then decline unseen.
+    pub never_elicits: bool,
+}
+
+/// A server with nothing but those tools, for one caller.
+#[derive(Clone)]
+pub struct Server {
+    pub tools: Arc<Tools>,
+    pub caller: Caller,
+}
+
+/// One `tools/call`, with its arguments sorted.
+#[derive(Clone, Copy)]
+struct ToolCall<'c> {
+    caller: &'c Caller,
+    params: &'c CallToolRequestParams,
+    envelope: &'c Envelope,
+    context: &'c RequestContext<RoleServer>,
+}
+
+/// The tools that an agent is offered for `machine`.
+pub fn tools_of(machine: Arc<Machine>) -> Result<Vec<Tool>, CatalogueError> {
+    Ok(Catalogue::new([&machine].into_iter(), &Settings::default())?.list(&Caller::agent("")))
+}
+
+impl Settings {
+    pub(crate) fn sealer(&self, engine: &Engine) -> Result<Sealer, CatalogueError> {
+        if engine.sealing_key().len() < 32 {
+            return Err(CatalogueError::ShortKey);
+        }
+        Ok(Sealer::new(engine).lasting(self.time_to_answer.unwrap_or(TIME_TO_ANSWER)))
+    }
+
+    pub(crate) fn manner(&self, context: &RequestContext<RoleServer>) -> Manner {
+        let manner = Manner { style: self.style.clone(), pages: self.pages.clone(), ..Manner::default() };
+        match context.meta.get_progress_token() {
+            Some(_) => Manner { patience: PATIENCE_WITH_PROGRESS, ..manner },
+            None => manner,
+        }
+    }
+
+    pub(crate) fn exchange(
+        &self,
+        params: &CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+        sealer: &Sealer,
+        binding: String,
+    ) -> Exchange {
+        let (state, responses) = (params.request_state.as_deref(), params.input_responses.as_ref());
+        let exchange = Exchange::new(context, state, responses, sealer, binding);
+        if self.never_elicits { exchange.without_elicitation() } else { exchange }
+    }
+}
+
+impl Tools {
+    pub fn with(engine: Arc<Engine>, settings: Settings) -> Result<Self, CatalogueError> {
+        let sealer = settings.sealer(&engine)?;
+        let catalogue = Catalogue::new(engine.machines(), &settings)?;
+        Ok(Self { engine, catalogue, sealer, settings, opened_links: OpenedLinks::default() })
+    }
+
+    /// The same for as long as the process lives.
+    pub fn list(&self, caller: &Caller) -> Vec<Tool> {
+        self.catalogue.list(caller)
+    }
+
+    /// Whether `name` is one of these tools, for any caller.
+    pub fn owns(&self, name: &str) -> bool {
+        self.catalogue.has(name)
+    }
+
+    /// What a model should know before it uses the tools.
+    pub fn instructions(&self) -> String {
+        self.catalogue.instructions()
+    }
+
+    pub async fn call(
+        &self,
+        caller: &Caller,
+        mut params: CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let unknown_tool = |name: &str| {
+            let message = format!("there is no tool `{}` for this caller", visible(name));
+            ErrorData::invalid_params(message, None)
+        };
+        let route = self.catalogue.route(&params.name, caller).ok_or_else(|| unknown_tool(&params.name))?;
+        let (envelope, problems) = Envelope::open(params.arguments.take().unwrap_or_default(), &route);
+        let call = ToolCall { caller, params: &params, envelope: &envelope, context };
+        if let Route::Retired { call, .. } = route {
+            match Box::pin(self.has_retired(envelope.instance.as_deref(), call)).await {
+                Ok(true) => {}
+                Ok(false) => return Err(unknown_tool(&params.name)),
+                Err(error) => return Ok(respond(Err(error))),
+            }
+        }
+        // Only a step is on the hot path, so the other futures are kept out of this one.
+        match route {
+            _ if !problems.is_empty() => Ok(Box::pin(self.bad_input(call, route, problems.join("; "))).await),
+            Route::Step { machine, transition } => {
+                let transition = &machine[transition];
+                self.step(call, machine, &transition.json_name, transition.takes_secret()).await
+            }
+            Route::Retired { machine, call: name } => Box::pin(self.step(call, machine, name, false)).await,
+            Route::Status => Ok(respond(Box::pin(self.status(caller, &envelope)).await)),
+            Route::Drive => Box::pin(self.drive(call)).await,
+            Route::Describe => Ok(self.describe(caller, &envelope)),
+        }
+    }
+
+    async fn step(
+        &self,
+        call: ToolCall<'_>,
+        machine: &Machine,
+        name: &str,
+        has_secret: bool,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let request = Request {
+            caller: call.caller,
+            machine: Some(&machine.name),
+            instance: call.envelope.instance.as_deref(),
+            call: name,
+            arguments: &call.envelope.arguments,
+            revision: call.envelope.revision,
+            guards_effects: true,
+            request_id: call.envelope.request_id.as_deref(),
+            dialogue: &Dialogue::default(),
+        };
+        let step = Step::new(&self.engine, request, self.settings.manner(call.context));
+        let mut step = if has_secret { step.asking_arguments() } else { step };
+        let mut first = None;
+        if call.params.request_state.is_none() {
+            match step.advance().await {
+                Ok(Turn::Ask(question)) => first = Some(question),
+                Ok(Turn::Done(report)) if report.is_ok() => return Ok(respond(Ok(report))),
+                Ok(Turn::Done(report)) => {
+                    return Box::pin(self.refuse_or_require_link(call, name, report)).await;
+                }
+                Err(error) => return Ok(respond(Err(error))),
+            }
+        }
+        Box::pin(async { Ok(self.exchange(call).conduct_from(first, &mut step).await?.into_response()) })
+            .await
+    }
+
+    /// The machine of this name, in any letter case and with any word separators.
+    fn machine_named(&self, name: &str) -> Option<&Arc<Machine>> {
+        let exact = self.engine.machine_named(name);
+        exact.or_else(|| self.engine.machines().find(|machine| describe::is_alike(&machine.name, name)))
+    }
+
+    fn exchange(&self, ToolCall { caller, params, envelope, context }: ToolCall<'_>) -> Exchange {
+        self.settings.exchange(params, context, &self.sealer, envelope.binding(caller, &params.name))
+    }
+
+    async fn bad_input(&self, call: ToolCall<'_>, route: Route<'_>, problem: String) -> CallToolResponse {
+        let members = refused(RefusalCode::BadInput, problem);
+        respond(match (&call.envelope.instance, route) {
+            (Some(id), _) => self.engine.status_after(call.caller, id, members).await,
+            (None, Route::Step { machine, .. } | Route::Retired { machine, .. }) => {
+                Ok(Report::without_instance(Some(machine), members))
+            }
+            (None, _) => Ok(Report::without_instance(None, members)),
+        })
+    }
+
+    /// Whether the instance runs an earlier version, in which `call` is a transition.
+    async fn has_retired(&self, instance: Option<&str>, call: &str) -> Result<bool, Error> {
+        let found = self.engine.load(instance.unwrap_or_default()).await?;
+        let earlier = found.as_ref().filter(|found| found.version.is_superseded);
+        let transition = earlier.and_then(|instance| instance.machine().transition_named(call));
+        Ok(transition.is_some_and(|id| id != TransitionId::START))
+    }
+}
+
+/// Some clients show the model only the text, and some only the structured content, so both say it all.
+pub fn respond(report: Result<Report, Error>) -> CallToolResponse {
+    let error = match report {
+        Ok(report) if report.is_ok() => {
+            return CallToolResult::structured(report.into_json().into_serde()).into();
+        }
+        Ok(report) => return CallToolResult::structured_error(report.into_json().into_serde()).into(),
+        Err(error) => error,
+    };
+    tracing::error!(%error, "a call failed");
+    // Not a refusal, which would promise that nothing has changed. The details are for the operator.
+    let (code, message) = match error {
+        Error::Store(StoreError::Unconfirmed(_)) => (
+            "unconfirmed",
+            "the store failed, and the step may or may not have been taken; check the status before calling again"
+                .to_owned(),
+        ),
+        Error::OutcomeNotStored { effect, .. } => (
+            "unconfirmed",
+            format!("`{effect}` was sent, but its outcome is not stored yet; do not repeat it, and check the status later"),
+        ),
+        Error::Store(StoreError::Unavailable(_)) => {
+            ("unavailable", "the store is unavailable, so the step was not taken; call again later".to_owned())
+        }
+        _ => ("unavailable", "the stored instance cannot be used; an operator must read the server's log".to_owned()),
+    };
+    CallToolResult::structured_error(json!({"outcome": "error", "code": code, "message": message})).into()
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("vsm", env!("CARGO_PKG_VERSION")))
+            .with_instructions(self.tools.instructions())
+    }
+
+    async fn list_tools(
+        &self,
+        _page: Option<PaginatedRequestParams>,
+        _context: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(self.tools.list(&self.caller)))
+    }
+
+    async fn call_tool(
+        &self,
+        params: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        // rmcp moves this future several times in spawning it, and it has many kilobytes.
+        Box::pin(self.tools.call(&self.caller, params, &context)).await
+    }
+}

@@ -1,0 +1,150 @@
+//! The engine over HTTP: MCP for agents, pages for people, and calls for hosts.
+//!
+//! A request passes the `guard`, which asks where it comes from, and then `access`, which asks whose it is.
+//! Nothing after that reads an identity from anywhere else.
+
+mod access;
+mod api;
+mod config;
+mod endpoint;
+mod guard;
+pub(crate) mod jwt;
+mod listener;
+mod metrics;
+mod pages;
+mod problem;
+mod settings;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
+use axum::routing::{any, get, post};
+pub use listener::Listener;
+pub use pages::sign_in_code;
+use rmcp::ServerHandler;
+pub(crate) use settings::Auth;
+pub use settings::Settings;
+
+use self::access::Limiter;
+use self::endpoint::Endpoint;
+use self::metrics::Metrics;
+use self::pages::{INBOX, Unfinished};
+use self::problem::Problem;
+use vsm_engine::engine::{Caller, Engine};
+
+const MCP_PATH: &str = "/mcp";
+
+/// What the routes share.
+pub struct Site {
+    engine: Arc<Engine>,
+    settings: Settings,
+    address: SocketAddr,
+    url: String,
+    limiter: Limiter,
+    metrics: Metrics,
+    unfinished: Unfinished,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SiteError {
+    #[error(
+        "cannot listen on `{address}`: {cause}\n\
+         help: give a free address of this computer, such as `127.0.0.1:8080`; port 0 takes any free one"
+    )]
+    Unavailable { address: String, cause: std::io::Error },
+    #[error(
+        "`{0}` can be reached from other computers, and there is no `[auth]` to tell callers apart\n\
+         help: add `[auth]` to vsm.toml, as docs/http.md shows, or serve only `127.0.0.1`"
+    )]
+    Exposed(String),
+}
+
+impl Site {
+    /// `address` is the one that is being listened on.
+    pub fn new(engine: Arc<Engine>, settings: Settings, address: SocketAddr) -> Arc<Self> {
+        let url = match &settings.url {
+            Some(url) => url.origin().ascii_serialization(),
+            None => format!("http://{}", reachable(address)),
+        };
+        if settings.url.is_none() && address.ip().is_unspecified() {
+            tracing::warn!(url, "`[http]` has no `url`, so links will work only on this computer");
+        }
+        let is_declared = |role: &str| engine.machines().any(|machine| machine.role_named(role).is_some());
+        for role in settings.auth.iter().flat_map(Auth::roles).filter(|role| !is_declared(role)) {
+            tracing::warn!(role, "`[auth]` gives a role that no served machine has");
+        }
+        let (limiter, metrics) = (Limiter::new(settings.requests_per_minute), Metrics::default());
+        Arc::new(Self { engine, settings, address, url, limiter, metrics, unfinished: Unfinished::default() })
+    }
+
+    /// Where others reach it, without a final slash.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub fn mcp_url(&self) -> String {
+        format!("{}{MCP_PATH}", self.url)
+    }
+
+    pub fn inbox_url(&self) -> String {
+        format!("{}{INBOX}", self.url)
+    }
+
+    /// The URL of MCP on this computer, whatever `url` says.
+    pub fn local_mcp_url(&self) -> String {
+        format!("http://{}{MCP_PATH}", reachable(self.address))
+    }
+
+    pub fn has_auth(&self) -> bool {
+        self.settings.auth.is_some()
+    }
+
+    /// Every route. `handler` makes the MCP server for a caller, who is also in the extensions of each
+    /// request's `http::request::Parts`.
+    pub fn router<Handler: ServerHandler>(
+        self: &Arc<Self>,
+        handler: impl Fn(&Caller) -> Handler + Send + Sync + 'static,
+    ) -> Router {
+        self.engine.limit_open_instances(self.settings.max_open_instances);
+        let endpoint = Arc::new(Endpoint::new(self.clone(), handler));
+        let mcp = Router::new()
+            .route(MCP_PATH, any(async move |request| endpoint.handle(request).await))
+            .route("/.well-known/oauth-protected-resource", get(access::metadata))
+            .route("/.well-known/oauth-protected-resource/mcp", get(access::metadata));
+        self.beside(mcp, "nothing is here; MCP is at `/mcp`, and the inbox at `/inbox`")
+    }
+
+    /// For a server whose agent is on another transport.
+    pub fn router_without_mcp(self: &Arc<Self>) -> Router {
+        self.beside(Router::new(), "nothing is here; the inbox is at `/inbox`")
+    }
+
+    fn beside(self: &Arc<Self>, routes: Router<Arc<Self>>, if_missing: &'static str) -> Router {
+        self.metrics.watch(&self.engine);
+        routes
+            .merge(pages::routes(self))
+            .route("/pending", get(api::pending))
+            .route("/instances/{instance}", get(api::status))
+            .route("/instances/{instance}/{transition}", post(api::fire))
+            .route("/metrics", get(metrics::metrics))
+            .fallback(async move || Problem::new(StatusCode::NOT_FOUND, if_missing))
+            .layer(from_fn_with_state(self.clone(), guard::check))
+            // Outside the guard, since a load balancer's probe may give any `Host`.
+            .route("/healthz", get(metrics::health))
+            .with_state(self.clone())
+    }
+}
+
+/// No client can connect to "every address".
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    address
+}

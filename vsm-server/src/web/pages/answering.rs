@@ -1,0 +1,240 @@
+//! One round of a person's answer to a stored question, or of a step of their own.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use axum::Extension;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use maud::{Markup, html};
+use vsm_core::Json;
+use vsm_core::form::{Input, key_of};
+
+use super::layout::{Page, Tone, notice, sentence, text, token, way_back};
+use super::{Visit, fields, instance};
+use crate::web::{Problem, Site};
+use vsm_engine::driver::{
+    Answer, Interview, Kind, Manner, Progress, Question, Sealer, Settle, Step, Turn, Unsealed,
+};
+use vsm_engine::engine::versions::lock;
+use vsm_engine::engine::{Dialogue, Report, Request};
+
+const SECRETS_KEPT_FOR: Duration = Duration::from_secs(15 * 60);
+const MOST_UNFINISHED: usize = 1024;
+
+/// The progress of answers that have a secret and need another round, by the sealed text that lacks it.
+/// On another server, or after a restart, the person is asked for the secret again.
+#[derive(Default)]
+pub(in crate::web) struct Unfinished(Mutex<HashMap<String, (Instant, Progress)>>);
+
+/// What is being answered: a stored question, or a transition of an instance.
+struct Round<'r> {
+    site: &'r Site,
+    visit: &'r Visit,
+    id: &'r str,
+    instance: Option<String>,
+}
+
+pub(super) async fn show(
+    State(site): State<Arc<Site>>,
+    Path(id): Path<String>,
+    Extension(visit): Extension<Visit>,
+) -> Result<Page, Page> {
+    let round = Round::open(&site, &visit, &id).await?;
+    if round.is_stored() {
+        return round.conduct(Settle::new(&site.engine, &visit.session.person, &id, manner())).await;
+    }
+    round.overview(html! {}).await?.ok_or_else(|| round.missing())
+}
+
+pub(super) async fn answer(
+    State(site): State<Arc<Site>>,
+    Path(id): Path<String>,
+    Extension(visit): Extension<Visit>,
+) -> Result<Page, Page> {
+    let (round, person) = (Round::open(&site, &visit, &id).await?, &visit.session.person);
+    if round.is_stored() {
+        return round.conduct(Settle::new(&site.engine, person, &id, manner())).await;
+    }
+    let revision = visit.submitted.get("revision").and_then(|number| number.parse().ok());
+    let (Some(call), Some(_)) = (visit.submitted.get("call"), revision) else {
+        return Err(
+            Problem::new(StatusCode::BAD_REQUEST, "that form is incomplete; open the page again").into()
+        );
+    };
+    let request = Request {
+        caller: person,
+        machine: None,
+        instance: Some(&id),
+        call,
+        arguments: &Json::Null,
+        revision,
+        guards_effects: true,
+        request_id: None,
+        dialogue: &Dialogue::default(),
+    };
+    round.conduct(Step::new(&site.engine, request, manner()).asking_arguments()).await
+}
+
+fn manner() -> Manner {
+    Manner { takes_secrets: true, ..Manner::default() }
+}
+
+impl<'r> Round<'r> {
+    async fn open(site: &'r Site, visit: &'r Visit, id: &'r str) -> Result<Self, Page> {
+        let mut round = Self { site, visit, id, instance: Some(id.to_owned()) };
+        if round.is_stored() {
+            let pending = site.engine.pending_on(&visit.session.person, id).await?;
+            round.instance =
+                pending.into_iter().find(|it| it.id == id).ok_or_else(|| round.missing())?.instance;
+        }
+        Ok(round)
+    }
+
+    fn is_stored(&self) -> bool {
+        self.id.starts_with("q_")
+    }
+
+    async fn conduct(&self, mut interview: impl Interview<Output = Report>) -> Result<Page, Page> {
+        let (sealer, submitted, binding) =
+            (Sealer::new(&self.site.engine), &self.visit.submitted, self.binding());
+        let mut has_secrets = false;
+        if let Some(sealed) = submitted.get("round") {
+            let (progress, had_secrets) = match sealer.unseal(sealed, &binding).await? {
+                Unsealed::Fresh(kept) => kept,
+                Unsealed::Replayed(_) => {
+                    return self.conclude(Tone::Bad, "That form has been sent already.", false).await;
+                }
+                _ => {
+                    return self
+                        .conclude(Tone::Bad, "That form has expired, so nothing has changed.", false)
+                        .await;
+                }
+            };
+            has_secrets = had_secrets;
+            *interview.progress() = self.site.unfinished.take(sealed).unwrap_or(progress);
+            let is_declined = submitted.get("decline").is_some();
+            interview.hear(if is_declined { Answer::Decline } else { Answer::Accept(submitted.answers()) });
+        }
+        let question = match interview.advance().await? {
+            Turn::Done(report) => return self.report(report).await,
+            Turn::Ask(question) => question,
+        };
+        let asks_secrets = question.form.fields.iter().any(|field| matches!(field.input, Input::Secret));
+        let sealed = sealer.seal(&(&*interview.progress(), has_secrets || asks_secrets), &binding);
+        if has_secrets {
+            self.site.unfinished.keep(sealed.clone(), interview.progress().clone());
+        }
+        let form = self.form(&question, &sealed);
+        let page = match &self.instance {
+            Some(id) => instance::page(self.site, &self.visit.session, id, &form).await?,
+            None => None,
+        };
+        Ok(page.unwrap_or_else(|| {
+            Page::new("A question", Some(&self.visit.session), html! { h1 { "A question for you" } (form) })
+        }))
+    }
+
+    /// What a sealed round is good for: this session answering this very thing.
+    fn binding(&self) -> String {
+        let [call, revision] =
+            ["call", "revision"].map(|name| self.visit.submitted.get(name).unwrap_or_default());
+        Json::array(["page", &self.visit.session.form_token, self.id, call, revision]).to_string()
+    }
+
+    fn form(&self, question: &Question, sealed: &str) -> Markup {
+        html! {
+            form.card.ask method="post" action={ "/inbox/" (self.id) } {
+                (token(&self.visit.session))
+                input type="hidden" name="round" value=(sealed);
+                @for name in ["call", "revision"] {
+                    @if let Some(value) = self.visit.submitted.get(name) { input type="hidden" name=(name) value=(value); }
+                }
+                p.prompt { (text(&question.form.message)) }
+                @if let Some(problem) = &question.form.problem { (notice(Tone::Bad, problem)) }
+                @if question.kind == Kind::Affirm {
+                    .actions {
+                        button.primary name=(fields::name_of("confirm")) value="true" { "Yes, go ahead" }
+                        button name="decline" { "No" }
+                    }
+                } @else {
+                    @for (position, field) in question.form.fields.iter().enumerate() { (fields::draw(field, position)) }
+                    .actions {
+                        button.primary { "Send" }
+                        button name="decline" formnovalidate { @if self.is_stored() { "Decline" } @else { "Cancel" } }
+                    }
+                }
+            }
+        }
+    }
+
+    async fn report(&self, report: Report) -> Result<Page, Page> {
+        let (is_ok, result) = (report.is_ok(), report.into_json());
+        let said = |name| result.get(name).filter(|member| !member.is_null()).map(key_of);
+        let (tone, mut message) = match (said("failed"), said("reply"), said("person").as_deref()) {
+            (Some(failure), ..) if is_ok => (Tone::Bad, format!("It was tried, and failed: {failure}")),
+            (_, Some(reply), _) if is_ok => (Tone::Good, format!("Done: {reply}")),
+            _ if is_ok => (Tone::Good, "Done.".to_owned()),
+            (.., Some("declined")) => (Tone::Plain, "You said no, and nothing has changed.".to_owned()),
+            _ if said("code").as_deref() == Some("conflict") && said("instance").is_some() => (
+                Tone::Bad,
+                "Things have moved on since you opened the page, so nothing was done. Look again.".to_owned(),
+            ),
+            _ => (Tone::Bad, said("message").unwrap_or_default()),
+        };
+        if is_ok && self.is_stored() {
+            message += "\nYou can go back to your agent.";
+        }
+        let round = Round { instance: self.instance.clone().or(said("instance")), ..*self };
+        round
+            .conclude(
+                tone,
+                &if is_ok { message } else { sentence(&message) },
+                is_ok || matches!(tone, Tone::Plain),
+            )
+            .await
+    }
+
+    async fn conclude(&self, tone: Tone, message: &str, is_taken: bool) -> Result<Page, Page> {
+        let notice = notice(tone, message);
+        let page = self.overview(notice.clone()).await?;
+        let page = page.unwrap_or_else(|| {
+            Page::new("Answered", Some(&self.visit.session), html! { (notice) (way_back()) })
+        });
+        Ok(Page { status: if is_taken { StatusCode::OK } else { StatusCode::CONFLICT }, ..page })
+    }
+
+    async fn overview(&self, notice: Markup) -> Result<Option<Page>, Page> {
+        let (Some(id), session) = (&self.instance, &self.visit.session) else { return Ok(None) };
+        // Read before the data. If the instance moves on in between, the buttons are for an earlier revision
+        // and are refused; the other way round, they would approve what was not shown.
+        let pending = self.site.engine.pending_on(&session.person, id).await?;
+        let top = html! { (notice) (instance::offers(session, &pending)) };
+        Ok(instance::page(self.site, session, id, &top).await?)
+    }
+
+    /// The same whether it is gone or is someone else's.
+    fn missing(&self) -> Page {
+        let content = html! {
+            h1 { "Nothing here for you" }
+            p { "It has been answered, has changed or expired, or is for someone else." }
+            (way_back())
+        };
+        Page { status: StatusCode::NOT_FOUND, ..Page::new("Not found", Some(&self.visit.session), content) }
+    }
+}
+
+impl Unfinished {
+    fn keep(&self, sealed: String, progress: Progress) {
+        let mut kept = lock(&self.0);
+        kept.retain(|_, (since, _)| since.elapsed() < SECRETS_KEPT_FOR);
+        if kept.len() < MOST_UNFINISHED {
+            kept.insert(sealed, (Instant::now(), progress));
+        }
+    }
+
+    fn take(&self, sealed: &str) -> Option<Progress> {
+        lock(&self.0).remove(sealed).map(|(_, progress)| progress)
+    }
+}

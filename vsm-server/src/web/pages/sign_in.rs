@@ -1,0 +1,101 @@
+//! Signing in, with a token from `[auth]` or a code from whoever has the store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Extension;
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, Uri, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use maud::html;
+
+use super::fields::Submitted;
+use super::layout::{Page, Tone, notice, sentence};
+use super::session::Session;
+use super::{INBOX, Visit};
+use crate::web::access::{Account, Credential};
+use crate::web::{Problem, Site};
+use vsm_engine::driver::{Sealer, Unsealed};
+use vsm_engine::engine::instance::is_handle;
+use vsm_engine::engine::{Caller, Engine};
+
+const PURPOSE: &str = "sign-in";
+/// Room for the largest of JWTs.
+const MOST_BYTES: usize = 64 << 10;
+
+/// A code with which `person` can sign in once, at any server on the engine's store.
+pub fn sign_in_code(engine: &Engine, person: &Caller, good_for: Duration) -> String {
+    Sealer::new(engine).lasting(good_for).seal(&(&person.name, &person.roles), PURPOSE)
+}
+
+/// A link's code is used only by the button, since programs open links to preview them.
+pub(super) async fn show(State(site): State<Arc<Site>>, uri: Uri) -> Page {
+    let query = Submitted::read(uri.query().unwrap_or_default().as_bytes());
+    Page { status: StatusCode::OK, ..page(&site, INBOX, query.get("code"), None) }
+}
+
+pub(super) async fn sign_in(State(site): State<Arc<Site>>, request: Request) -> Result<Response, Page> {
+    let (parts, body) = request.into_parts();
+    site.limiter.charge(Account::stranger(&parts))?;
+    let submitted = Submitted::read(&site.read_body(body, MOST_BYTES).await?);
+    let (given, next) =
+        (submitted.get("credential").unwrap_or_default(), submitted.get("next").unwrap_or_default());
+    match identify(&site, given.trim()).await.and_then(|credential| Session::begin(&site, credential)) {
+        Ok(cookie) => Ok(([(header::SET_COOKIE, cookie)], Redirect::to(destination(next))).into_response()),
+        Err(problem) => Err(page(&site, next, None, Some(problem))),
+    }
+}
+
+pub(super) async fn sign_out(
+    State(site): State<Arc<Site>>,
+    Extension(visit): Extension<Visit>,
+) -> Result<Response, Page> {
+    Ok(([(header::SET_COOKIE, visit.session.end(&site).await?)], Redirect::to("/inbox/sign-in"))
+        .into_response())
+}
+
+async fn identify(site: &Site, given: &str) -> Result<Credential, Problem> {
+    let refused = |message| Err(Problem::new(StatusCode::UNAUTHORIZED, message));
+    match Sealer::new(&site.engine).unseal::<(String, Vec<String>)>(given, PURPOSE).await? {
+        Unsealed::Fresh((name, roles)) => {
+            Ok(Credential { caller: Caller::new(name, roles), expires_at: None, fingerprint: None })
+        }
+        Unsealed::Expired(_) => refused("that code has expired"),
+        Unsealed::Replayed(_) => refused("that code has been used already"),
+        Unsealed::Forged if site.has_auth() => site.identify(given).await,
+        Unsealed::Forged => refused("that code is not for this server's store"),
+    }
+}
+
+/// The form, which leads on to `next`.
+pub(super) fn page(site: &Site, next: &str, code: Option<&str>, problem: Option<Problem>) -> Page {
+    let content = html! {
+        h1 { "Sign in" }
+        @if let Some(problem) = &problem { (notice(Tone::Bad, &sentence(&problem.message))) }
+        form.card method="post" action="/inbox/sign-in" {
+            input type="hidden" name="next" value=(destination(next));
+            .field {
+                label for="credential" { @if site.has_auth() { "Your token" } @else { "Your code" } }
+                input #credential type="password" name="credential" value=[code] required autofocus
+                    autocomplete="current-password" aria-describedby="about";
+                p.hint #about {
+                    @if site.has_auth() {
+                        "Use your own token, not your agent's, or a code from " code { "vsm login" } "."
+                    } @else {
+                        "Run " code { "vsm login" } " in a terminal, with this server's " code { "--store" }
+                        " if it has one, and paste what it prints."
+                    }
+                    " Never give it to an agent."
+                }
+            }
+            .actions { button.primary { "Sign in" } }
+        }
+    };
+    let status = problem.map_or(StatusCode::UNAUTHORIZED, |problem| problem.status);
+    Page { status, ..Page::new("Sign in", None, content) }
+}
+
+/// Only ever a page of the inbox.
+fn destination(next: &str) -> &str {
+    if next.strip_prefix("/inbox/").is_some_and(is_handle) { next } else { INBOX }
+}
