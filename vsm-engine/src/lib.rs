@@ -8,4 +8,5 @@ pub mod host;
 pub mod operations;
 #[cfg(feature = "postgres")]
 pub mod postgres;
+mod postgres_url;
 pub mod store;

@@ -25,10 +25,7 @@ impl PostgresServer {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let server = Self { folder, port };
         server.run(&program("initdb"), "-D data -U vsm -A trust -E UTF8 --no-locale --no-sync".split(' '));
-        let certify = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost \
-            -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE \
-            -keyout data/server.key -out data/server.crt";
-        server.run(Path::new("openssl"), certify.split(' '));
+        server.certify("localhost", "data/server");
         server.resume();
         server
     }
@@ -41,6 +38,20 @@ impl PostgresServer {
         self.folder.path().join("data/server.crt")
     }
 
+    /// Makes a certificate that `name` has signed for itself, and gives it with its key.
+    pub fn issue_certificate(&self, name: &str) -> (PathBuf, PathBuf) {
+        self.certify(name, name);
+        ["crt", "key"].map(|extension| self.folder.path().join(name).with_extension(extension)).into()
+    }
+
+    /// Puts `rules` first in `pg_hba.conf`, and trusts the client certificates that `authority` signed.
+    pub fn admit(&self, rules: &str, authority: &Path) {
+        let path = self.folder.path().join("data/pg_hba.conf");
+        fs::write(&path, format!("{rules}\n{}", fs::read_to_string(&path).unwrap())).unwrap();
+        self.sql(&format!("ALTER SYSTEM SET ssl_ca_file = '{}'", authority.display()));
+        self.restart();
+    }
+
     /// Runs a statement and gives what it printed.
     pub fn sql(&self, statement: &str) -> String {
         self.run(&program("psql"), [&self.url(), "-XAtc", statement])
@@ -50,9 +61,35 @@ impl PostgresServer {
         self.run(&program("pg_ctl"), "-D data -m immediate stop".split(' '));
     }
 
+    pub fn restart(&self) {
+        self.run(&program("pg_ctl"), "-D data -m fast stop".split(' '));
+        self.resume();
+    }
+
+    /// Kills one of the server's processes. The server stays up, but ends every session and recovers.
+    pub fn crash_and_recover(&self) {
+        let find = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'";
+        let victim = self.sql(find);
+        self.run(Path::new("sh"), ["-c", &format!("kill -KILL {victim}")]);
+        let has_recovered = (0..600).any(|_| {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            let found = self.command(&program("psql")).args([&self.url(), "-XAtc", find]).output().unwrap();
+            !["", &victim].contains(&String::from_utf8_lossy(&found.stdout).trim())
+        });
+        assert!(has_recovered);
+    }
+
     pub fn resume(&self) {
         let options = format!("-p {} -h 127.0.0.1 -k '' -c ssl=on -c synchronous_commit=off", self.port);
         self.run(&program("pg_ctl"), ["-D", "data", "-l", "log", "-o", &options, "start"]);
+    }
+
+    fn certify(&self, name: &str, file: &str) {
+        let request = format!(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} \
+             -addext subjectAltName=DNS:{name} -addext basicConstraints=CA:FALSE -keyout {file}.key -out {file}.crt"
+        );
+        self.run(Path::new("openssl"), request.split(' '));
     }
 
     fn run<'a>(&self, program: &Path, arguments: impl IntoIterator<Item = &'a str>) -> String {

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use super::{MemoryStore, Store, StoreError};
+use crate::postgres_url::PostgresUrl;
 
 /// Where a store is. It is shown without its password.
 #[derive(Clone, PartialEq, Eq)]
@@ -25,13 +26,10 @@ pub enum IfMissing {
 impl StoreAddress {
     /// As it is shown, but with the settings that a connection needs.
     pub fn without_password(&self) -> String {
-        let shown = self.to_string();
-        let Self::Postgres(url) = self else { return shown };
-        let query = url.split_once('?').filter(|_| !shown.ends_with('…')).map_or("", |(_, query)| query);
-        let is_kept =
-            |setting: &&str| setting.split_once('=').is_some_and(|(name, _)| !name.ends_with("password"));
-        let settings: Vec<_> = query.split('&').filter(is_kept).collect();
-        if settings.is_empty() { shown } else { format!("{shown}?{}", settings.join("&")) }
+        match self {
+            Self::Postgres(url) if let Ok(url) = PostgresUrl::parse(url) => url.without_password(),
+            _ => self.to_string(),
+        }
     }
 
     pub async fn open(&self, if_missing: IfMissing) -> Result<Arc<dyn Store>, StoreError> {
@@ -78,18 +76,11 @@ impl fmt::Display for StoreAddress {
         match self {
             Self::Memory => f.write_str("memory"),
             Self::Sqlite(path) => write!(f, "sqlite:{}", path.display()),
-            Self::Postgres(url) => {
-                // A password can stand before the `@` or in the query, and can hold either mark.
-                let rest = url.split_once("//").map_or("", |(_, rest)| rest);
-                let (user, place) = rest.split_once('@').unwrap_or(("", rest));
-                let place = place.split('?').next().unwrap_or_default();
-                let place = place.rsplit('@').next().unwrap_or_default();
-                match user.split(':').next().unwrap_or_default() {
-                    _ if user.contains('?') => f.write_str("postgres://…"),
-                    "" => write!(f, "postgres://{place}"),
-                    name => write!(f, "postgres://{name}@{place}"),
-                }
-            }
+            Self::Postgres(url) => match PostgresUrl::parse(url) {
+                Ok(url) => url.fmt(f),
+                // Any part of it may be the password.
+                Err(_) => f.write_str("postgres://…"),
+            },
         }
     }
 }
@@ -111,6 +102,8 @@ mod tests {
         assert_eq!(shown("postgresql://db/vsm?password=hunter2"), "postgres://db/vsm");
         assert_eq!(shown("postgres://ann:hun@ter2@db/vsm"), "postgres://ann@db/vsm");
         assert_eq!(shown("postgres://db/vsm?password=hun@ter2"), "postgres://…");
+        assert_eq!(shown("postgres://ann:hun?ter2@db/vsm"), "postgres://ann@db/vsm");
+        assert_eq!(shown("postgres://ann:hunter2/vsm"), "postgres://…");
         assert_eq!(shown("sqlite:///var/vsm.db"), "sqlite:/var/vsm.db");
     }
 

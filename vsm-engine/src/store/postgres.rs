@@ -1,5 +1,7 @@
 //! A store in PostgreSQL, which any number of replicas may share.
 
+mod liveness;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,9 +13,10 @@ use tokio_postgres::types::{FromSql, ToSql};
 
 use super::{
     Commit, Filter, IfMissing, JournalLine, PAGE_SIZE, Record, Row, SCHEMA_VERSION, Store, StoreAddress,
-    StoreError, check_schema_version, new_runner,
+    StoreError, check_schema_version,
 };
 use crate::postgres::{Postgres, describe, describe_pool_error};
+use liveness::Liveness;
 
 const CONNECTIONS: usize = 16;
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -71,24 +74,9 @@ const REMOVE: &str = "
     )
     TABLE removed";
 
-/// A process is alive while its session holds this lock. The settings make the server keep an idle
-/// session, and end one within half a minute of its computer vanishing.
-const SHOW_LIFE: &str = "
-    SELECT set_config(name, value, false)
-    FROM (VALUES ('tcp_keepalives_idle', '10'), ('tcp_keepalives_interval', '5'),
-                 ('tcp_keepalives_count', '3'), ('idle_session_timeout', '0')) AS wanted (name, value)
-    WHERE current_setting(name, true) IS NOT NULL
-    UNION ALL SELECT pg_advisory_lock_shared($1)::text";
-
-const IS_RUNNING: &str = "
-    SELECT FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1
-    AND classid::bigint = $1::bigint >> 32 AND objid::bigint = $1 & 4294967295";
-
 pub(super) struct PostgresStore {
     pool: Pool,
-    /// One connection, which holds the lock that shows this process to be alive.
-    lifeline: Pool,
-    runner: i64,
+    liveness: Liveness,
 }
 
 type Arguments<'a> = &'a [&'a (dyn ToSql + Sync)];
@@ -108,8 +96,7 @@ impl PostgresStore {
         let postgres = Postgres::new(url).map_err(unavailable)?;
         let store = Self {
             pool: postgres.pool(CONNECTIONS).map_err(unavailable)?,
-            lifeline: postgres.pool(1).map_err(unavailable)?,
-            runner: new_runner(),
+            liveness: Liveness::new(postgres.pool(1).map_err(unavailable)?),
         };
         let mut client = connection(&store.pool).await.map_err(unavailable)?;
         let version = timeout(LONGEST_WAIT, schema_version(&mut client, if_missing)).await;
@@ -234,12 +221,11 @@ impl Store for PostgresStore {
     }
 
     async fn runner(&self) -> Result<i64, StoreError> {
-        run(&self.lifeline, SHOW_LIFE, &[&self.runner]).await.map_err(Failure::of_a_read)?;
-        Ok(self.runner)
+        self.liveness.runner(&self.pool).await
     }
 
     async fn is_running(&self, runner: i64) -> Result<bool, StoreError> {
-        Ok(runner == self.runner || !self.read(IS_RUNNING, &[&runner]).await?.is_empty())
+        self.liveness.is_running(&self.pool, runner).await
     }
 }
 

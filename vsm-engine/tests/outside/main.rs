@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
 
+mod postgres_liveness;
 mod postgres_store;
 #[path = "../support/store_suite.rs"]
 mod store_suite;

@@ -44,9 +44,8 @@ async fn an_acknowledged_commit_survives_a_crash_and_the_store_reconnects() {
     assert!(store.commit(&commit("a", 2, |_| {})).await.unwrap());
 
     let other = open(server.url()).await.unwrap();
-    assert!(!other.is_running(runner).await.unwrap());
-    assert_eq!(store.runner().await.unwrap(), runner);
     assert!(other.is_running(runner).await.unwrap());
+    assert_eq!(store.runner().await.unwrap(), runner);
 }
 
 #[tokio::test]
@@ -63,9 +62,35 @@ async fn certificates_and_formats_are_checked() {
         assert!(error.contains("certificate"), "{error}");
     }
 
+    let any_name = trusting.replace("localhost", "127.0.0.1").replace("verify-full", "verify-ca");
+    open(any_name.clone()).await.unwrap();
+    let (stranger, _) = server.issue_certificate("stranger");
+    let error =
+        refusal(any_name.replace(server.certificate().to_str().unwrap(), stranger.to_str().unwrap())).await;
+    assert!(error.contains("invalid peer certificate") && error.contains("`sslrootcert`"), "{error}");
+
     server.sql("DROP TABLE vsm_journal");
     assert!(refusal(server.url()).await.contains("damaged"));
     server.sql("UPDATE vsm_format SET version = 2");
     assert!(refusal(server.url()).await.contains("newer"));
     assert_eq!(server.sql("SELECT to_regclass('vsm_journal') IS NULL"), "t");
+}
+
+#[tokio::test]
+async fn a_user_signs_in_by_a_password_with_any_marks_or_by_a_certificate() {
+    let server = PostgresServer::start();
+    let (certificate, key) = server.issue_certificate("bob");
+    server.sql("CREATE USER ann SUPERUSER PASSWORD 'hun?t@e/r#2'; CREATE USER bob SUPERUSER");
+    server.admit("host all ann 127.0.0.1/32 scram-sha-256\nhostssl all bob 127.0.0.1/32 cert", &certificate);
+    let url = |credentials| server.url().replace("vsm@", &format!("{credentials}@"));
+
+    open(url("ann:hun?t@e/r#2") + "?sslmode=require").await.unwrap();
+    let error = open(url("ann:hun?t@e/r#3")).await.err().unwrap().to_string();
+    assert!(
+        error.contains("password authentication failed") && !error.contains("r#3") && !error.contains("hun"),
+        "{error}"
+    );
+
+    assert!(open(url("bob")).await.is_err());
+    open(format!("{}?sslcert={}&sslkey={}", url("bob"), certificate.display(), key.display())).await.unwrap();
 }
