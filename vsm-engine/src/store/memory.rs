@@ -1,5 +1,7 @@
 //! A store that lasts as long as the process.
 
+mod journal;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -7,13 +9,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 
 use super::{Commit, Filter, JournalLine, PAGE_SIZE, Record, Row, Store, StoreError};
+use journal::Journal;
 
+/// Its journal has a limit in bytes for all instances together, so an instance's entries may begin after 1.
 #[derive(Default)]
 pub struct MemoryStore(Mutex<Contents>);
 
 #[derive(Default)]
 struct Contents {
-    instances: BTreeMap<String, Stored>,
+    instances: BTreeMap<String, Row>,
+    journal: Journal,
     /// The `wake_at` and id of each row that has one.
     alarms: BTreeSet<(i64, String)>,
     /// How many unfinished instances each owner has, if any.
@@ -21,13 +26,11 @@ struct Contents {
     records: HashMap<String, Record>,
 }
 
-struct Stored {
-    /// The last commit, which holds the row.
-    last: Arc<Commit>,
-    journal: Vec<JournalLine>,
-}
-
 impl MemoryStore {
+    pub fn with_journal_limit(max_bytes: usize) -> Self {
+        Self(Mutex::new(Contents { journal: Journal::new(max_bytes), ..Contents::default() }))
+    }
+
     fn contents(&self) -> MutexGuard<'_, Contents> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -60,7 +63,7 @@ impl Contents {
 #[async_trait]
 impl Store for MemoryStore {
     async fn load(&self, id: &str) -> Result<Option<Row>, StoreError> {
-        Ok(self.contents().instances.get(id).map(|stored| stored.last.row.clone()))
+        Ok(self.contents().instances.get(id).cloned())
     }
 
     async fn commit(&self, commit: &Arc<Commit>) -> Result<bool, StoreError> {
@@ -71,17 +74,12 @@ impl Store for MemoryStore {
         let line =
             JournalLine { sequence: row.sequence, entry: commit.entry.clone(), hash: commit.hash.clone() };
         let (old_alarm, was_open) = match contents.instances.get_mut(&row.id) {
-            Some(stored) if stored.last.row.sequence == row.sequence - 1 => {
-                if commit.forgets_history {
-                    stored.journal = Vec::new();
-                }
-                stored.journal.push(line);
-                let old = std::mem::replace(&mut stored.last, commit.clone());
-                (old.row.wake_at, !old.row.is_finished)
+            Some(stored) if stored.sequence == row.sequence - 1 => {
+                let old = std::mem::replace(stored, row.clone());
+                (old.wake_at, !old.is_finished)
             }
             None if row.sequence == 1 => {
-                let stored = Stored { last: commit.clone(), journal: vec![line] };
-                contents.instances.insert(row.id.clone(), stored);
+                contents.instances.insert(row.id.clone(), row.clone());
                 (None, false)
             }
             _ => return Ok(false),
@@ -89,16 +87,17 @@ impl Store for MemoryStore {
         contents.move_alarm(&row.id, old_alarm, row.wake_at);
         contents.move_count(&row.owner, was_open, !row.is_finished);
         if commit.forgets_history {
+            contents.journal.forget(&row.id);
             contents.forget_records_of(&row.id);
         }
+        contents.journal.push(&row.id, line);
         contents.records.extend(commit.records.iter().map(|record| (record.name.clone(), record.clone())));
         Ok(true)
     }
 
     async fn list(&self, filter: &Filter<'_>) -> Result<Vec<Row>, StoreError> {
         let contents = self.contents();
-        let page = |stored: &mut dyn Iterator<Item = &Stored>| {
-            let rows = stored.map(|stored| &stored.last.row);
+        let page = |rows: &mut dyn Iterator<Item = &Row>| {
             let rows = rows.filter(|row| filter.machine.is_none_or(|machine| machine == row.machine));
             let rows = rows.filter(|row| filter.owner.is_none_or(|owner| owner == row.owner));
             let rows = rows.filter(|row| !(filter.only_open && row.is_finished));
@@ -118,21 +117,18 @@ impl Store for MemoryStore {
     }
 
     async fn journal(&self, id: &str, from: i64) -> Result<Vec<JournalLine>, StoreError> {
-        let contents = self.contents();
-        let journal = contents.instances.get(id).map_or(&[][..], |stored| &stored.journal);
-        let earlier = journal.partition_point(|line| line.sequence < from);
-        Ok(journal.iter().skip(earlier).take(PAGE_SIZE).cloned().collect())
+        Ok(self.contents().journal.page(id, from))
     }
 
     async fn remove(&self, id: &str, sequence: i64) -> Result<bool, StoreError> {
         let mut contents = self.contents();
-        let last = contents.instances.get(id).map(|stored| stored.last.clone());
-        let Some(last) = last.filter(|last| last.row.sequence == sequence) else {
+        let Some(row) = contents.instances.get(id).filter(|row| row.sequence == sequence).cloned() else {
             return Ok(false);
         };
         contents.instances.remove(id);
-        contents.move_alarm(id, last.row.wake_at, None);
-        contents.move_count(&last.row.owner, !last.row.is_finished, false);
+        contents.journal.forget(id);
+        contents.move_alarm(id, row.wake_at, None);
+        contents.move_count(&row.owner, !row.is_finished, false);
         contents.forget_records_of(id);
         Ok(true)
     }

@@ -36,6 +36,7 @@ pub trait Store: Send + Sync {
     async fn count_open(&self, owner: &str) -> Result<u64, StoreError>;
 
     /// At most [`PAGE_SIZE`] of an instance's entries, in order, from the sequence number `from`.
+    /// If the first of them has a later number, the ones before it have been pruned or dropped.
     async fn journal(&self, id: &str, from: i64) -> Result<Vec<JournalLine>, StoreError>;
 
     /// Deletes an instance with its journal and its records, unless it has moved on from `sequence`.
@@ -60,7 +61,7 @@ pub trait Store: Send + Sync {
     async fn expire(&self, now: i64) -> Result<(), StoreError>;
 
     /// Makes it known that this process is alive, for as long as it is, and gives the number that it is
-    /// known by. The number never changes. Calling again renews a sign of life that was lost.
+    /// known by. The number never changes.
     async fn runner(&self) -> Result<i64, StoreError>;
 
     /// Whether the process known as `runner` is still alive.

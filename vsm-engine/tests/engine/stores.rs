@@ -86,3 +86,27 @@ async fn a_mistyped_path_is_not_created() {
     assert!(matches!(opened, Err(StoreError::Missing(_))));
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
 }
+
+#[tokio::test]
+async fn the_memory_store_drops_the_oldest_entries_of_any_instance() {
+    const MIB: usize = 1 << 20;
+    let store = MemoryStore::default();
+    let write = async |id: &str, sequence, bytes| {
+        let commit = store_suite::commit(id, sequence, |commit| commit.entry = "x".repeat(bytes));
+        assert!(store.commit(&commit).await.unwrap());
+    };
+    let kept = async |id: &str| -> Vec<_> {
+        store.journal(id, 1).await.unwrap().iter().map(|line| line.sequence).collect()
+    };
+    for (id, sequence) in [("a", 1), ("b", 1), ("a", 2), ("c", 1), ("a", 3)] {
+        write(id, sequence, 10 * MIB).await;
+    }
+    assert_eq!([kept("a").await, kept("b").await, kept("c").await], [vec![2, 3], vec![], vec![1]]);
+
+    // An instance outlives its entries, and one that is removed gives its room back.
+    assert!(store.remove("a", 3).await.unwrap());
+    write("b", 2, 20 * MIB).await;
+    assert_eq!([kept("b").await, kept("c").await], [[2], [1]]);
+    write("b", 3, 40 * MIB).await;
+    assert_eq!([kept("b").await, kept("c").await], [vec![3], vec![]]);
+}

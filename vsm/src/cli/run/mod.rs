@@ -14,7 +14,7 @@ use vsm_core::script::{DEFAULT_CALLER, Step};
 use vsm_core::{Json, Machine};
 use vsm_engine::driver::{Drive, Manner, Subject, conduct};
 use vsm_engine::engine::{Caller, Deployment, Engine, Options, Report};
-use vsm_engine::store::{IfMissing, StoreAddress};
+use vsm_engine::store::{IfMissing, MemoryStore, Store, StoreAddress};
 
 use self::rehearsal::Rehearsal;
 use super::check::{ProofFlags, proved_machines};
@@ -74,7 +74,11 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         // Opened first, so that nobody answers a whole run and then finds that it cannot be saved.
         let record = arguments.record.as_deref().map(Record::open).transpose()?;
         let name = deployment.machine.name.clone();
-        let store = arguments.store.clone().unwrap_or(StoreAddress::Memory).open(IfMissing::Create).await?;
+        let store: Arc<dyn Store> = match arguments.store.clone().unwrap_or(StoreAddress::Memory) {
+            // The record is written from the journal, which must then be whole.
+            StoreAddress::Memory if record.is_some() => Arc::new(MemoryStore::with_journal_limit(usize::MAX)),
+            address => address.open(IfMissing::Create).await?,
+        };
         let options = Options {
             store,
             bind: vsm_bindings::config::bind_source,
