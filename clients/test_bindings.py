@@ -20,7 +20,8 @@ SHOP = [sys.executable, str(FIXTURES / "shop_server.py")]
 
 
 def refund_behind(workspace, server):
-    workspace.write("vsm.toml", f'[host."*"]\nmcp = "shop"\n[mcp.shop]\n{server}')
+    host = '[host."*"]\nmcp = "shop"\nrejected = ["The card has expired"]'
+    workspace.write("vsm.toml", f"{host}\n[mcp.shop]\n{server}")
     return workspace.write("refund.vsm", (MACHINES / "refund.vsm").read_text())
 
 

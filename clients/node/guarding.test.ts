@@ -19,7 +19,7 @@ for (const era of ERAS) {
     const files = join(workspace.folder, "files");
     workspace.environment.FILES = files;
     const [path, other] = [workspace.write("files/a.txt", "one\ntwo"), workspace.write("files/b.txt", "b")];
-    const person = answering({ confirm: false }, { confirm: true });
+    const person = answering({ confirm: false }, { confirm: true }, { confirm: true });
     const agent = await gate(workspace, [EXAMPLE], { era, person });
     const write = (path: string) => agent.say("write_file", { path, content: "new" });
 
@@ -38,6 +38,9 @@ for (const era of ERAS) {
     assert.match(await move(other), /^refused: .* exists/);
     assert.match(await move("c.txt"), /^refused: the person said no/);
     assert.match(await move("c.txt"), /^Successfully/);
+    // The server's refusal leaves no doubt.
+    assert.match(await move("d.txt"), /^refused: .*ENOENT/);
+    assert.match(await write("later.txt"), /^Successfully/);
     assert.deepEqual([read(files, "b.txt"), read(files, "c.txt")], ["b", "new"]);
   });
 }
@@ -55,7 +58,6 @@ test("the example serves its own folder, with the version of the server that is 
 test("the manual's commands print what it shows, and its rule is proved and kept", async (t) => {
   const workspace = new Workspace(t);
   useInstalled(workspace);
-  workspace.environment.MEMORY_FILE_PATH = join(workspace.folder, "graph.jsonl");
   const blocks = (language: string) =>
     read(ROOT, "docs/gate.md")
       .split(`\`\`\`${language}\n`)

@@ -8,7 +8,8 @@ use vsm_core::time::format_duration;
 use vsm_core::{Json, Type};
 
 use super::mcp::whole;
-use super::{Answer, Cause, Host, PendingAnswer, Policy, Request};
+use super::rejections::without_code;
+use super::{Answer, Host, PendingAnswer, Policy, Rejections, Request};
 
 /// A binding for each query and effect of some machines.
 #[derive(Default)]
@@ -19,9 +20,11 @@ pub struct Bindings {
 pub(crate) struct Binding {
     pub host: Box<dyn Host>,
     pub policy: Policy,
+    /// Which of the host's own errors are rejections.
+    pub rejected: Rejections,
     /// A text answer that begins with this is a rejection.
     pub error_prefix: Option<String>,
-    /// A rejection that begins with this is the answer `None`.
+    /// A query's error that begins with this is the answer `None`.
     pub absent_prefix: Option<String>,
 }
 
@@ -30,14 +33,6 @@ pub(crate) struct Binding {
 pub(crate) struct Limits {
     pub timeout: Duration,
     pub max_answer_bytes: usize,
-}
-
-/// What a program's exit statuses, or a server's HTTP statuses, mean.
-#[derive(Clone, Debug)]
-pub(crate) struct Statuses {
-    pub rejected: Vec<u32>,
-    /// These stand for the answer `None`.
-    pub absent: Vec<u32>,
 }
 
 /// Stands where a binding could not be made.
@@ -61,7 +56,10 @@ impl Host for Bindings {
             };
             let answer = binding.host.call(request).await;
             match binding.error_in(&answer, request).map_or(answer, Answer::Rejected) {
-                Answer::Rejected(text) if binding.is_absence(&text, request) => Answer::Value(Json::Null),
+                Answer::Rejected(text) | Answer::Failed(text) if binding.is_absence(&text, request) => {
+                    Answer::Value(Json::Null)
+                }
+                Answer::Failed(text) if binding.rejected.covers(&text) => Answer::Rejected(text),
                 Answer::Value(_) if request.result.is_none() => Answer::Value(Json::Null),
                 answer => answer,
             }
@@ -84,7 +82,13 @@ impl Host for Bindings {
 impl Binding {
     pub fn broken(reason: &str, policy: Policy) -> Self {
         let policy = Policy { is_broken: true, ..policy };
-        Self { host: Box::new(Broken(reason.to_owned())), policy, error_prefix: None, absent_prefix: None }
+        Self {
+            host: Box::new(Broken(reason.to_owned())),
+            policy,
+            rejected: Rejections::default(),
+            error_prefix: None,
+            absent_prefix: None,
+        }
     }
 
     fn error_in(&self, answer: &Answer, request: &Request) -> Option<String> {
@@ -94,11 +98,13 @@ impl Binding {
         text.filter(|text| text.starts_with(prefix)).map(str::to_owned)
     }
 
-    /// An effect that was rejected has not happened, whatever the reason.
-    fn is_absence(&self, rejection: &str, request: &Request) -> bool {
+    /// An effect's error never becomes an answer, since the step would then go on as if it had happened.
+    fn is_absence(&self, error: &str, request: &Request) -> bool {
+        let begins_with =
+            |prefix: &String| error.starts_with(prefix) || without_code(error).starts_with(prefix);
         request.idempotency_key.is_none()
             && request.result.is_some_and(|ty| matches!(ty.base(), Type::Option(_)))
-            && self.absent_prefix.as_ref().is_some_and(|prefix| rejection.starts_with(prefix))
+            && self.absent_prefix.as_ref().is_some_and(begins_with)
     }
 }
 
@@ -116,22 +122,6 @@ impl Limits {
 
     pub fn too_long(&self) -> String {
         format!("the answer is longer than the `max_answer_bytes` of {}", self.max_answer_bytes)
-    }
-}
-
-impl Statuses {
-    /// The answer that `status` decides, or `None` for a plain success. `summary` says in words what the
-    /// status was, and `detail` is the host's own explanation, which may be empty.
-    pub fn judge(&self, status: u32, is_success: bool, summary: String, detail: &str) -> Option<Answer> {
-        let is_rejected = self.rejected.contains(&status);
-        Some(match detail.trim() {
-            _ if self.absent.contains(&status) => Answer::Value(Json::Null),
-            "" if is_rejected => Answer::Rejected(summary),
-            detail if is_rejected => Answer::Rejected(detail.to_owned()),
-            _ if is_success => return None,
-            "" => Answer::unknown(summary),
-            detail => Answer::unknown(Cause::quoting(summary, detail)),
-        })
     }
 }
 

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::output::Captured;
 use super::process::Program;
-use super::{Answer, Host, Limits, PendingAnswer, Request, Statuses};
+use super::{Answer, Cause, Host, Limits, PendingAnswer, Request, StatusClass, Statuses};
 
 const MAX_STDERR_BYTES: usize = 64 << 10;
 /// How long the pipes may stay open once the program has exited. Something that it left running in the
@@ -88,14 +88,23 @@ impl CommandHost {
     fn judge(&self, status: ExitStatus, output: Captured, errors: &Captured, request: &Request) -> Answer {
         let name = &self.program.name;
         let Some(code) = status.code() else {
-            return Answer::unknown(format!("`{name}` was ended by {status}"));
+            return Answer::unknown(Cause::quoting(
+                format!("`{name}` was ended by {status}"),
+                errors.lossy_text().trim(),
+            ));
         };
         let mut detail = errors.lossy_text();
         if detail.trim().is_empty() && !status.success() {
             detail = output.lossy_text();
         }
         let summary = format!("`{name}` exited with status {code}");
-        (self.statuses.judge(code.cast_unsigned(), status.success(), summary, &detail))
+        let class = match code {
+            0 => StatusClass::Success,
+            1..128 => StatusClass::HostError,
+            // This is how a shell reports a command that was killed, and how Windows reports a crash.
+            _ => StatusClass::Unknown,
+        };
+        (self.statuses.judge(code, class, summary, &detail))
             .unwrap_or_else(|| output.into_answer(request.result, &self.limits))
     }
 }

@@ -5,13 +5,14 @@ use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap};
-use reqwest::{Client, Method, Url};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, RETRY_AFTER};
+use reqwest::{Client, Method, StatusCode, Url};
+use tokio::time::{Instant, timeout_at};
 use vsm_core::Json;
 
 use super::output::Captured;
 use super::template::{Part, Placeholder, Template, plain_text};
-use super::{Answer, Host, Limits, PendingAnswer, Request, Statuses};
+use super::{Answer, Host, Limits, PendingAnswer, Request, RetryAfter, StatusClass, Statuses};
 
 const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
 /// Shorter than common servers keep an idle connection, so that they seldom close one as it is reused.
@@ -22,6 +23,7 @@ pub(crate) struct HttpHost {
     pub url: UrlTemplate,
     pub method: Method,
     pub statuses: Statuses,
+    pub retry_after: Arc<RetryAfter>,
     pub limits: Limits,
 }
 
@@ -45,7 +47,11 @@ impl Host for HttpHost {
                 Ok(url) => url,
                 Err(reason) => return Answer::not_sent(reason),
             };
-            match tokio::time::timeout(self.limits.timeout, self.exchange(url, has_body, request)).await {
+            let deadline = Instant::now() + self.limits.timeout;
+            if let Err(reason) = self.retry_after.wait(deadline).await {
+                return Answer::not_sent(reason);
+            }
+            match timeout_at(deadline, self.exchange(url, has_body, request)).await {
                 Ok(Ok(answer)) => answer,
                 Ok(Err(error)) if error.is_connect() || error.is_builder() => Answer::not_sent(format!(
                     "cannot connect to the server: {}",
@@ -72,17 +78,41 @@ impl HttpHost {
             message = message.header(CONTENT_TYPE, "application/json").body(request.arguments.to_string());
         }
         let mut response = message.headers(self.endpoint.headers.clone()).send().await?;
-        let mut body = Captured::new(self.limits.max_answer_bytes);
-        while !body.is_cut() {
-            let Some(chunk) = response.chunk().await? else { break };
-            body.push(&chunk);
-        }
         let status = response.status();
-        let note = if status.is_redirection() { ", and vsm follows no redirect" } else { "" };
+        if [StatusCode::PAYLOAD_TOO_LARGE, StatusCode::TOO_MANY_REQUESTS, StatusCode::SERVICE_UNAVAILABLE]
+            .contains(&status)
+            && let Some(header) = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok())
+        {
+            self.retry_after.note(header);
+        }
+        let (class, mut body) = (classify(status), Captured::new(self.limits.max_answer_bytes));
+        while !body.is_cut() {
+            match response.chunk().await {
+                Ok(Some(chunk)) => body.push(&chunk),
+                Err(error) if class == StatusClass::Success => return Err(error),
+                // A server that turns a request away often hangs up early. Its status still counts.
+                Ok(None) | Err(_) => break,
+            }
+        }
+        let note = match self.retry_after.seconds_left() {
+            _ if status.is_redirection() => ", and vsm follows no redirect".to_owned(),
+            Some(seconds) if class == StatusClass::NotSent => format!("; try again in {seconds}s"),
+            _ => String::new(),
+        };
         let summary = format!("the server answered {status}{note}");
-        let judged =
-            self.statuses.judge(status.as_u16().into(), status.is_success(), summary, &body.lossy_text());
+        let judged = self.statuses.judge(status.as_u16().into(), class, summary, &body.lossy_text());
         Ok(judged.unwrap_or_else(|| body.into_answer(request.result, &self.limits)))
+    }
+}
+
+fn classify(status: StatusCode) -> StatusClass {
+    match status.as_u16() {
+        200..300 => StatusClass::Success,
+        401 | 407 | 413 | 429 => StatusClass::NotSent,
+        408 => StatusClass::Unknown,
+        400..=501 => StatusClass::HostError,
+        // From 502 on, it is usually a proxy that speaks, and it does not know what the host did.
+        _ => StatusClass::Unknown,
     }
 }
 

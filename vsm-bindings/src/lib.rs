@@ -8,14 +8,21 @@ pub mod config;
 mod file;
 #[cfg(feature = "http")]
 pub mod http;
+mod inherited;
 pub mod mcp;
 mod output;
 mod process;
+mod rejections;
+#[cfg(feature = "http")]
+mod retry_after;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod sql;
 mod template;
 
 pub use bindings::Bindings;
-use bindings::{Binding, Limits, Statuses, closest};
+use bindings::{Binding, Limits, closest};
 pub use output::{decode_text, required};
+use rejections::{Rejections, StatusClass, Statuses};
+#[cfg(feature = "http")]
+pub use retry_after::RetryAfter;
 use vsm_engine::host::{Answer, Cause, Host, PendingAnswer, Policy, Request};

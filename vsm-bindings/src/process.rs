@@ -7,6 +7,8 @@ use std::process::Stdio;
 
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
+use crate::inherited;
+
 /// A program that was found, with all that it is started with.
 pub(crate) struct Program {
     /// As written in `vsm.toml`, for messages.
@@ -61,7 +63,9 @@ impl Program {
         stderr: Stdio,
     ) -> Result<(Process, ChildStdin, ChildStdout), String> {
         let mut command = Command::new(&self.path);
-        command.args(&self.arguments).envs(self.environment.iter().cloned()).current_dir(&self.folder);
+        command.args(&self.arguments).current_dir(&self.folder);
+        command.env_clear().envs(inherited::environment(|name| env::var_os(name)));
+        command.envs(self.environment.iter().cloned());
         for (name, value) in variables {
             match value {
                 Some(value) => command.env(name, value),

@@ -1,5 +1,7 @@
 //! Text with `{name}` placeholders, and the values that placeholders stand for.
 
+use std::fmt;
+
 use vsm_core::Json;
 
 use super::Request;
@@ -58,6 +60,10 @@ impl Template {
         })
     }
 
+    pub fn has_arguments(&self) -> bool {
+        self.placeholders().any(|placeholder| matches!(placeholder, Placeholder::Argument(_)))
+    }
+
     /// The text with each placeholder's value, passed through `escape`.
     pub fn fill(&self, request: &Request, escape: fn(&str) -> String) -> String {
         let pieces = self.parts.iter().map(|part| match part {
@@ -65,6 +71,19 @@ impl Template {
             Part::Placeholder(placeholder) => escape(&plain_text(&placeholder.value(request))),
         });
         pieces.collect()
+    }
+}
+
+/// With the placeholders' names, and not their values.
+impl fmt::Display for Template {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.parts.iter().try_for_each(|part| match part {
+            Part::Literal(text) => f.write_str(text),
+            Part::Placeholder(Placeholder::Argument(path)) => write!(f, "{{{}}}", path.join(".")),
+            Part::Placeholder(Placeholder::Machine) => f.write_str("{vsm_machine}"),
+            Part::Placeholder(Placeholder::Call) => f.write_str("{vsm_call}"),
+            Part::Placeholder(Placeholder::IdempotencyKey) => f.write_str("{vsm_idempotency_key}"),
+        })
     }
 }
 

@@ -17,6 +17,8 @@ export function useInstalled(workspace: Workspace): void {
     `#!/bin/sh
 package=$(echo "$2" | sed 's/@[0-9].*//')
 shift 2
+# The memory server would otherwise write beside its own code.
+export MEMORY_FILE_PATH="${join(workspace.folder, "graph.jsonl")}"
 exec "${process.execPath}" "${MODULES}/$package/dist/index.js" "$@"
 `,
   );

@@ -19,13 +19,16 @@ use crate::process::Program;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 use crate::sql::{Database, SqlHost, Statement};
 use crate::template::{Placeholder, Template};
-use crate::{Binding, Host, Limits, Statuses};
+use crate::{Binding, Host, Limits, Rejections, Statuses};
 
 /// Remembers what several bindings share.
 pub(super) struct Connector<'c> {
     config: &'c Config,
     servers: HashMap<String, Arc<Server>>,
     files: HashMap<String, Arc<JsonFile>>,
+    /// By scheme, host and port.
+    #[cfg(feature = "http")]
+    pauses: HashMap<String, Arc<crate::RetryAfter>>,
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
     databases: HashMap<String, Database>,
 }
@@ -38,6 +41,8 @@ impl<'c> Connector<'c> {
             config,
             servers: HashMap::new(),
             files: HashMap::new(),
+            #[cfg(feature = "http")]
+            pauses: HashMap::new(),
             #[cfg(any(feature = "sqlite", feature = "postgres"))]
             databases: HashMap::new(),
         }
@@ -52,7 +57,7 @@ impl<'c> Connector<'c> {
                 limits,
             }),
             Kind::Http { address, method, statuses } => {
-                http(address, method.as_ref(), statuses, declared, limits)?
+                self.http(address, method.as_ref(), statuses, declared, limits)?
             }
             Kind::Sql { statements, database, must_change_rows } => {
                 self.sql(statements, database, *must_change_rows, declared, limits)?
@@ -64,7 +69,7 @@ impl<'c> Connector<'c> {
                     server: self.server(server)?,
                     tool,
                     parameters,
-                    rejected: rejected.clone(),
+                    rejected: rejected.codes.clone(),
                     limits,
                 })
             }
@@ -72,7 +77,11 @@ impl<'c> Connector<'c> {
         };
         let error_prefix = stanza.error_prefix.as_ref().map(prefix).transpose()?;
         let absent_prefix = stanza.absent_prefix.as_ref().map(prefix).transpose()?;
-        Ok(Binding { host, policy: stanza.policy, error_prefix, absent_prefix })
+        let rejected = match &stanza.kind {
+            Kind::Mcp { rejected, .. } => rejected.clone(),
+            _ => Rejections::default(),
+        };
+        Ok(Binding { host, policy: stanza.policy, rejected, error_prefix, absent_prefix })
     }
 
     pub fn server(&mut self, name: &Text) -> Result<Arc<Server>, Mistake> {
@@ -84,6 +93,44 @@ impl<'c> Connector<'c> {
             };
             Ok(Arc::new(Server::new(&name.written, transport)))
         })
+    }
+
+    #[cfg(feature = "http")]
+    fn http(
+        &mut self,
+        address: &Address,
+        method: Option<&Text>,
+        statuses: &Statuses,
+        declared: &Declaration,
+        limits: Limits,
+    ) -> Connected {
+        use reqwest::Method;
+
+        let url = UrlTemplate::new(template(&address.url, declared)?)
+            .map_err(|reason| address.url.mistake(reason))?;
+        let method = method.map_or(Ok(Method::POST), |text| {
+            let (known, name) =
+                (["GET", "POST", "PUT", "PATCH", "DELETE"], text.expand()?.to_ascii_uppercase());
+            let method = name.parse().ok().filter(|_| known.contains(&name.as_str()));
+            method.ok_or_else(|| text.mistake("unknown method").suggest(&name, &known, "methods"))
+        })?;
+        // A kept connection that the other end has just closed would leave an effect in doubt for nothing.
+        let endpoint = endpoint(address, url.origin(), !declared.is_effect, limits.timeout)?;
+        let retry_after =
+            Arc::clone(self.pauses.entry(url.origin().origin().ascii_serialization()).or_default());
+        Ok(Box::new(HttpHost { endpoint, url, method, statuses: statuses.clone(), retry_after, limits }))
+    }
+
+    #[cfg(not(feature = "http"))]
+    fn http(
+        &mut self,
+        address: &Address,
+        _: Option<&Text>,
+        _: &Statuses,
+        _: &Declaration,
+        _: Limits,
+    ) -> Connected {
+        Err(without_http(address))
     }
 
     fn file(
@@ -104,7 +151,10 @@ impl<'c> Connector<'c> {
         let folder = self.config.folder();
         let file = shared(&mut self.files, &path.written, || {
             let file = JsonFile::open(&path.written, folder.join(path.expand()?));
-            file.map(Arc::new).map_err(|reason| path.mistake(reason))
+            file.map(Arc::new).map_err(|cause| match cause.quote {
+                Some(quote) => path.mistake(cause.summary).help(quote),
+                None => path.mistake(cause.summary),
+            })
         })?;
         Ok(Box::new(FileHost { file, keys, limits }))
     }
@@ -165,33 +215,6 @@ fn program(command: &CommandLine, config: &Config) -> Result<Program, Mistake> {
 fn prefix(text: &Text) -> Result<String, Mistake> {
     let prefix = text.expand()?;
     if prefix.is_empty() { Err(text.mistake("an empty prefix would fit every answer")) } else { Ok(prefix) }
-}
-
-#[cfg(feature = "http")]
-fn http(
-    address: &Address,
-    method: Option<&Text>,
-    statuses: &Statuses,
-    declared: &Declaration,
-    limits: Limits,
-) -> Connected {
-    use reqwest::Method;
-
-    let url =
-        UrlTemplate::new(template(&address.url, declared)?).map_err(|reason| address.url.mistake(reason))?;
-    let method = method.map_or(Ok(Method::POST), |text| {
-        let (known, name) = (["GET", "POST", "PUT", "PATCH", "DELETE"], text.expand()?.to_ascii_uppercase());
-        let method = name.parse().ok().filter(|_| known.contains(&name.as_str()));
-        method.ok_or_else(|| text.mistake("unknown method").suggest(&name, &known, "methods"))
-    })?;
-    // A kept connection that the other end has just closed would leave an effect in doubt for nothing.
-    let endpoint = endpoint(address, url.origin(), !declared.is_effect, limits.timeout)?;
-    Ok(Box::new(HttpHost { endpoint, url, method, statuses: statuses.clone(), limits }))
-}
-
-#[cfg(not(feature = "http"))]
-fn http(address: &Address, _: Option<&Text>, _: &Statuses, _: &Declaration, _: Limits) -> Connected {
-    Err(without_http(address))
 }
 
 #[cfg(feature = "http")]

@@ -3,21 +3,24 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use regex::Regex;
 use toml::de::DeValue;
 use vsm_core::time::{parse_duration, parse_offset};
 
 use super::environment::Text;
 use super::mistake::{Mistake, Mistakes};
 use super::table::{Table, Value, expected, flag, integer, list, named_texts, text};
-use crate::{Policy, Statuses, closest};
+use crate::{Policy, Rejections, Statuses, closest};
 
 const DEFAULT_MAX_ANSWER_BYTES: u32 = 4 << 20;
 const MAX_ANSWER_BYTES: u32 = 256 << 20;
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
-const EXIT_STATUSES: RangeInclusive<u32> = 1..=255;
-const HTTP_STATUSES: RangeInclusive<u32> = 200..=599;
+const EXIT_STATUSES: RangeInclusive<i32> = 1..=255;
+const HTTP_STATUSES: RangeInclusive<i32> = 200..=599;
 /// `EX_DATAERR`, which neither a crash nor a shell gives by accident.
-const DEFAULT_REJECTING_EXIT: u32 = 65;
+const DEFAULT_REJECTING_EXIT: i32 = 65;
+/// After a 408 or 409, an earlier copy of the request may still be at work. The others mean "not sent".
+const CLIENT_ERRORS_THAT_DO_NOT_REJECT: [i32; 6] = [401, 407, 408, 409, 413, 429];
 
 #[derive(Debug)]
 pub(super) struct HostStanza {
@@ -35,7 +38,7 @@ pub(super) enum Kind {
     Command(CommandLine, Statuses),
     Http { address: Address, method: Option<Text>, statuses: Statuses },
     Sql { statements: Vec<Text>, database: Text, must_change_rows: bool },
-    Mcp { server: Text, tool: Option<Text>, rejected: Vec<i32> },
+    Mcp { server: Text, tool: Option<Text>, rejected: Rejections },
     File { path: Text, keys: Option<Vec<Text>> },
 }
 
@@ -71,21 +74,19 @@ impl HostStanza {
         let kind = match kind_of(&table, "host", &["command", "http", "sql", "mcp", "file"])? {
             "command" => {
                 let command = CommandLine::read(&mut table);
-                let statuses = read_statuses(&mut table, &EXIT_STATUSES, vec![DEFAULT_REJECTING_EXIT]);
+                let statuses = read_statuses(&mut table, &EXIT_STATUSES, [DEFAULT_REJECTING_EXIT]);
                 command.map(|command| Kind::Command(command, statuses))
             }
             "http" => {
                 let (address, method) = (Address::read(&mut table, "http"), table.get("method", text));
-                // After a 408 or 409, an earlier copy of the request may still be at work.
-                let rejected = (400..500).filter(|status| ![408, 409].contains(status)).collect();
+                let rejected = (400..500).filter(|status| !CLIENT_ERRORS_THAT_DO_NOT_REJECT.contains(status));
                 let statuses = read_statuses(&mut table, &HTTP_STATUSES, rejected);
                 address.map(|address| Kind::Http { address, method, statuses })
             }
             "sql" => read_sql(&mut table),
             "mcp" => {
                 let tool = table.get("tool", text);
-                let rejected =
-                    table.get("rejected", |codes| list(codes, |code| integer(code, i32::MIN..=i32::MAX)));
+                let rejected = table.get("rejected", |value| rejections(value, &(i32::MIN..=i32::MAX)));
                 table.get("mcp", text).map(|server| Kind::Mcp {
                     server,
                     tool,
@@ -192,11 +193,53 @@ fn kind_of<'d>(table: &Table<'d>, section: &str, kinds: &[&str]) -> Option<&'d s
     None
 }
 
-fn read_statuses(table: &mut Table, allowed: &RangeInclusive<u32>, default_rejected: Vec<u32>) -> Statuses {
-    let read = |value: &Value| list(value, |status| integer(status, allowed.clone()));
+fn read_statuses(
+    table: &mut Table,
+    allowed: &RangeInclusive<i32>,
+    default_rejected: impl IntoIterator<Item = i32>,
+) -> Statuses {
+    let rejected = table.get("rejected", |value| rejections(value, allowed));
+    let absent = table.get("absent", |value| list(value, |status| integer(status, allowed.clone())));
     Statuses {
-        rejected: table.get("rejected", read).unwrap_or(default_rejected),
-        absent: table.get("absent", read).unwrap_or_default(),
+        rejected: rejected.unwrap_or_else(|| Rejections::of_codes(default_rejected)),
+        absent: absent.unwrap_or_default(),
+    }
+}
+
+/// `"all"`, or a list of codes and patterns.
+fn rejections(value: &Value, codes: &RangeInclusive<i32>) -> Result<Rejections, Mistake> {
+    let mut rejected = Rejections::default();
+    match value.get_ref() {
+        DeValue::String(word) if word == "all" => rejected.is_all = true,
+        DeValue::Array(items) => {
+            for item in items {
+                match item.get_ref() {
+                    DeValue::String(_) => rejected.patterns.push(pattern(&text(item)?)?),
+                    DeValue::Integer(_) => rejected.codes.push(integer(item, codes.clone())?),
+                    _ => return Err(expected("a code or a pattern", item)),
+                }
+            }
+        }
+        _ => {
+            let mistake = Mistake::at(value.span(), "expected `\"all\"` or an array of codes and patterns");
+            return Err(mistake.help("a pattern goes in square brackets: `[\"^Not found\"]`"));
+        }
+    }
+    Ok(rejected)
+}
+
+fn pattern(text: &Text) -> Result<Regex, Mistake> {
+    let pattern = Regex::new(&text.written).map_err(|error| {
+        // The lines before the last only draw the pattern again.
+        let report = error.to_string();
+        let reason = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        text.mistake(format!("this is not a regular expression: {reason}"))
+    })?;
+    let help = "if no error ever comes after the host has acted, write `rejected = \"all\"`";
+    match text.written.as_str() {
+        "all" => Err(text.mistake("in an array, `all` would be a pattern").help(help)),
+        _ if pattern.is_match("") => Err(text.mistake("this pattern fits even an empty error").help(help)),
+        _ => Ok(pattern),
     }
 }
 
@@ -219,6 +262,7 @@ fn read_sql(table: &mut Table) -> Option<Kind> {
 fn read_policy(table: &mut Table) -> Policy {
     let mut policy = Policy::default();
     policy.is_idempotent = table.get("idempotent", flag).unwrap_or(policy.is_idempotent);
+    policy.counts_unknown_as_done = table.get("unknown", counts_as_done).unwrap_or(false);
     policy.timeout = table.get("timeout", timeout).unwrap_or(policy.timeout);
     policy.read_options.round = table.get("round", flag).unwrap_or(false);
     policy.read_options.assumed_offset = table.get("assume_offset", |value| {
@@ -227,6 +271,14 @@ fn read_policy(table: &mut Table) -> Policy {
             .ok_or_else(|| offset.mistake("expected an offset such as `-05:00` or `Z`"))
     });
     policy
+}
+
+fn counts_as_done(value: &Value) -> Result<bool, Mistake> {
+    match value.get_ref().as_str() {
+        Some("done") => Ok(true),
+        Some("doubt") => Ok(false),
+        _ => Err(Mistake::at(value.span(), "expected `\"doubt\"` or `\"done\"`")),
+    }
 }
 
 /// A duration such as `"500ms"`, or a number of seconds.

@@ -13,7 +13,7 @@ pub(super) fn read(result: CallToolResult, declared: Option<&Type>, limits: &Lim
     if result.is_error == Some(true) {
         let details = result.structured_content.map(|details| details.to_string());
         let message = Some(texts.join("\n")).filter(|text| !text.is_empty()).or(details);
-        return Answer::Rejected(message.unwrap_or_else(|| "the tool reported an error".to_owned()));
+        return Answer::Failed(message.unwrap_or_else(|| "the tool reported an error".to_owned()));
     }
     let value = match declared {
         Some(ty) if whole::is_whole_result(ty) => whole::to_json(result),

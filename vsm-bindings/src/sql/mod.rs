@@ -13,8 +13,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use vsm_core::{Json, Type};
+use vsm_engine::host::TypeCheck;
 
-use super::{Answer, Host, Limits, PendingAnswer, Request};
+use super::{Answer, Cause, Host, Limits, PendingAnswer, Request};
 use rows::Rows;
 pub(crate) use statement::{Dialect, Statement};
 
@@ -40,6 +41,7 @@ struct Work {
     is_effect: bool,
     must_change_rows: bool,
     result: Option<Type>,
+    check: Option<TypeCheck>,
     limits: Limits,
 }
 
@@ -62,6 +64,8 @@ impl Host for SqlHost {
             is_effect: request.idempotency_key.is_some(),
             must_change_rows: self.must_change_rows,
             result: request.result.cloned(),
+            // A query commits nothing, so the engine's own check comes soon enough.
+            check: request.check.filter(|_| request.idempotency_key.is_some()).cloned(),
             limits: self.limits,
         };
         match &self.database {
@@ -115,12 +119,23 @@ impl Work {
 
     /// The answer, if the transaction should be committed.
     fn answer(&self, rows: Rows) -> Result<Json, Answer> {
-        self.result.as_ref().map_or(Ok(Json::Null), |result| rows.into_value(result))
+        let Some(result) = &self.result else { return Ok(Json::Null) };
+        let value = rows.into_value(result)?;
+        if let Some(Err(problems)) = self.check.as_ref().map(|check| check(&value)) {
+            let summary = "the answer does not fit its type, so the transaction was rolled back";
+            return Err(Answer::not_sent(Cause::quoting(summary, problems)));
+        }
+        Ok(value)
     }
 
     fn too_slow(&self) -> Answer {
         Answer::not_sent(self.limits.too_slow("the database"))
     }
+}
+
+/// The database's message may repeat what a row holds.
+fn database_failed(message: String) -> Answer {
+    Answer::not_sent(Cause::quoting("the database failed", message))
 }
 
 fn returns_nothing() -> Answer {

@@ -6,16 +6,18 @@ use bytes::BytesMut;
 use deadpool_postgres::{Object, Pool};
 use futures_util::TryStreamExt;
 use tokio::time::{Instant, timeout_at};
-use tokio_postgres::error::{Severity, SqlState};
+use tokio_postgres::error::{DbError, Severity, SqlState};
 use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
 use vsm_core::Json;
 
-use super::{Rows, Work, returns_nothing};
-use crate::Answer;
+use super::{Rows, Work, database_failed, returns_nothing};
 use crate::template::plain_text;
+use crate::{Answer, Cause};
 use vsm_engine::postgres::{describe, describe_pool_error};
 
 pub(super) const POOL_SIZE: usize = 8;
+/// The classes of SQLSTATE that blame the connection, the set-up or the load, and not the data.
+const TROUBLE: [&str; 11] = ["08", "0A", "25", "3F", "40", "42", "53", "55", "57", "58", "XX"];
 
 /// A connection within a transaction. Unless it is released, it is closed rather than pooled, which rolls
 /// back however the call ended.
@@ -31,7 +33,10 @@ pub(super) async fn perform(pool: &Pool, work: Work) -> Answer {
     let client = match timeout_at(deadline, pool.get()).await {
         Ok(Ok(client)) => &*open.0.insert(client),
         Ok(Err(error)) => {
-            return Answer::not_sent(format!("cannot reach the database: {}", describe_pool_error(&error)));
+            return Answer::not_sent(Cause::quoting(
+                "cannot reach the database",
+                describe_pool_error(&error),
+            ));
         }
         Err(_) => return work.too_slow(),
     };
@@ -44,8 +49,8 @@ pub(super) async fn perform(pool: &Pool, work: Work) -> Answer {
     match (outcome, ending) {
         (Err(answer), _) => answer,
         (Ok(value), Ok(Ok(()))) => Answer::Value(value),
-        (_, Ok(Err(error))) if has_aborted(&error) => rolled_back(error),
-        (_, Ok(Err(error))) => Answer::unknown(format!("the commit was lost: {}", describe(&error))),
+        (_, Ok(Err(error))) if plain_error(&error).is_some_and(has_aborted) => rolled_back(error),
+        (_, Ok(Err(error))) => Answer::unknown(Cause::quoting("the commit was lost", describe(&error))),
         (_, Err(_)) => Answer::unknown(work.limits.too_slow("the database, asked to commit,")),
     }
 }
@@ -70,32 +75,48 @@ async fn run(client: &Object, work: &Work) -> Result<Json, Answer> {
         let mut stream = std::pin::pin!(client.query_raw(&as_json, parameters).await.map_err(rolled_back)?);
         while let Some(row) = stream.try_next().await.map_err(rolled_back)? {
             let row = Json::parse(row.try_get(0).map_err(rolled_back)?);
-            rows.push(row.map_err(|error| Answer::not_sent(format!("cannot read a row: {error}")))?)?;
+            rows.push(row.map_err(|error| {
+                Answer::not_sent(Cause::quoting("cannot read a row", error.to_string()))
+            })?)?;
         }
         work.check_touched(stream.rows_affected().unwrap_or(0))?;
     }
     work.answer(rows)
 }
 
-/// A broken constraint or a `RAISE` is the database's own refusal; the rest is trouble.
 fn rolled_back(error: tokio_postgres::Error) -> Answer {
-    match error.code() {
-        Some(state) if is_refusal(state) => Answer::Rejected(describe(&error)),
-        _ => Answer::not_sent(format!("the database failed: {}", describe(&error))),
+    let message = describe(&error);
+    if plain_error(&error).is_some_and(is_rejection) {
+        Answer::Rejected(message)
+    } else {
+        database_failed(message)
     }
 }
 
-fn is_refusal(state: &SqlState) -> bool {
-    state.code().starts_with("23") || *state == SqlState::RAISE_EXCEPTION
+/// An error that the server reported without ending the session.
+fn plain_error(error: &tokio_postgres::Error) -> Option<&DbError> {
+    error.as_db_error().filter(|error| error.parsed_severity() == Some(Severity::Error))
 }
 
-/// Whether a failed `COMMIT` certainly committed nothing.
-fn has_aborted(error: &tokio_postgres::Error) -> bool {
-    error.as_db_error().is_some_and(|error| {
-        let is_conflict =
-            [SqlState::T_R_SERIALIZATION_FAILURE, SqlState::T_R_DEADLOCK_DETECTED].contains(error.code());
-        error.parsed_severity() == Some(Severity::Error) && (is_conflict || is_refusal(error.code()))
-    })
+/// Whether a constraint, a trigger or a function refused the data. `RAISE` can give any SQLSTATE, so it is
+/// known by the server's routine that reported it.
+fn is_rejection(error: &DbError) -> bool {
+    let class = error.code().code().get(..2).unwrap_or_default();
+    ["23", "P0"].contains(&class)
+        || error.routine() == Some("exec_stmt_raise")
+        || is_from_function(error) && !TROUBLE.contains(&class)
+}
+
+/// An error's context names the language, such as PL/pgSQL, of each function that it passed through.
+fn is_from_function(error: &DbError) -> bool {
+    error.where_().is_some_and(|context| context.contains("PL/"))
+}
+
+/// Whether a failed `COMMIT` certainly committed nothing. Deferred triggers run before the commit itself.
+/// Other errors may come from a pooler that has lost the server.
+fn has_aborted(error: &DbError) -> bool {
+    let conflicts = [SqlState::T_R_SERIALIZATION_FAILURE, SqlState::T_R_DEADLOCK_DETECTED];
+    is_rejection(error) || is_from_function(error) || conflicts.contains(error.code())
 }
 
 impl InTransaction {

@@ -2,7 +2,7 @@
 
 use vsm_core::{Json, Type};
 
-use crate::{Answer, Limits, required};
+use crate::{Answer, Cause, Limits, required};
 
 /// Rows as JSON objects, up to the size that an answer may have.
 pub(super) struct Rows {
@@ -33,9 +33,9 @@ impl Rows {
                 Ok(Json::array(self.rows.into_iter().map(|row| row_as(row, item))))
             }
             Type::Json => Ok(Json::Array(self.rows)),
-            _ if self.rows.len() > 1 => Err(Answer::not_sent(format!(
-                "{} rows matched, but the result is one `{declared}`",
-                self.rows.len()
+            _ if self.rows.len() > 1 => Err(Answer::not_sent(Cause::quoting(
+                format!("several rows matched, but the result is one `{declared}`"),
+                format!("{} rows", self.rows.len()),
             ))),
             _ => match self.rows.pop() {
                 Some(row) => Ok(row_as(row, declared)),

@@ -7,9 +7,9 @@ use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row, params_from_iter};
 use vsm_core::Json;
 
-use super::{Rows, Work, returns_nothing};
-use crate::Answer;
+use super::{Rows, Work, database_failed, returns_nothing};
 use crate::template::plain_text;
+use crate::{Answer, Cause};
 
 /// How many of SQLite's instructions run between looks at the clock.
 const INSTRUCTIONS_BETWEEN_CHECKS: i32 = 10_000;
@@ -18,7 +18,7 @@ pub(super) async fn perform(path: PathBuf, work: Work) -> Answer {
     let deadline = Instant::now() + work.limits.timeout;
     match tokio::task::spawn_blocking(move || transact(&path, &work, deadline)).await {
         Ok(outcome) => outcome.map_or_else(|answer| answer, Answer::Value),
-        Err(error) => Answer::unknown(error.to_string()),
+        Err(error) => Answer::unknown(Cause::quoting("the transaction was cut short", error.to_string())),
     }
 }
 
@@ -27,7 +27,7 @@ fn transact(path: &Path, work: &Work, deadline: Instant) -> Result<Json, Answer>
     let rolled_back = |error: rusqlite::Error| match error.sqlite_error_code() {
         Some(ErrorCode::ConstraintViolation) => Answer::Rejected(error.to_string()),
         Some(ErrorCode::OperationInterrupted) => work.too_slow(),
-        _ => Answer::not_sent(format!("the database failed: {error}")),
+        _ => database_failed(error.to_string()),
     };
     let connection = begin(path, work, deadline).map_err(rolled_back)?;
     let mut rows = Rows::new(work.limits);
@@ -53,7 +53,7 @@ fn transact(path: &Path, work: &Work, deadline: Instant) -> Result<Json, Answer>
     connection.busy_timeout(time_left).map_err(rolled_back)?;
     connection.execute_batch("COMMIT").map_err(|error| match error.sqlite_error_code() {
         Some(ErrorCode::ConstraintViolation | ErrorCode::DatabaseBusy) => rolled_back(error),
-        _ => Answer::unknown(format!("the commit failed: {error}")),
+        _ => Answer::unknown(Cause::quoting("the commit failed", error.to_string())),
     })?;
     Ok(value)
 }

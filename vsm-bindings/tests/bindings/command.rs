@@ -4,7 +4,7 @@ use std::process::Command;
 
 use vsm_engine::host::Host;
 
-use crate::bound::{Folder, assert_starts, examples};
+use crate::bound::{Folder, assert_only_quoted, assert_starts, examples};
 
 /// Runs `script` as an effect with the result `result`.
 async fn outcome(result: &str, script: &str, options: &str) -> String {
@@ -64,6 +64,39 @@ async fn only_a_listed_status_or_prefix_is_a_rejection() {
         "unknown: `sh` was ended by signal",
     );
     assert_eq!(outcome("", "echo 'Error: no'", "error_prefix = 'Error:'").await, "rejected: Error: no");
+}
+
+#[tokio::test]
+async fn patterns_and_all_cover_errors_but_not_a_command_that_was_killed() {
+    for (script, rejected, expected) in [
+        ("echo 'No such order' >&2; exit 1", "[3, '^No such']", "rejected: No such order"),
+        ("echo 'Paid. No such printer' >&2; exit 1", "[3, '^No such']", "unknown"),
+        ("exit 3", "[3, '^No such']", "rejected"),
+        ("echo 'No such luck' >&2", "['^No such']", "value null"),
+        ("exit 1", "'all'", "rejected"),
+        ("exit 137", "'all'", "unknown"),
+    ] {
+        assert_starts(outcome("", script, &format!("rejected = {rejected}")).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn what_a_failed_program_printed_is_kept_apart() {
+    let folder = Folder::declaring("effect act();");
+    for ending in ["exit 1", "kill -9 $$"] {
+        let shop =
+            folder.bind(&format!("[host.act]\ncommand = ['sh', '-c', 'echo card 4242 >&2; {ending}']"));
+        assert_only_quoted(shop.answer("act", "{}").await, "4242");
+    }
+}
+
+#[tokio::test]
+async fn a_program_gets_only_the_usual_variables_and_those_that_it_is_given() {
+    // Cargo sets both of these for every test.
+    let script = r#"echo "${CARGO_PKG_NAME-unset} ${CARGO_MANIFEST_DIR-unset} $GIVEN $HOME""#;
+    let expected =
+        format!(r#"value "unset unset vsm-bindings {}""#, std::env::var("HOME").unwrap_or_default());
+    assert_eq!(outcome("-> Text", script, "env = { GIVEN = '${CARGO_PKG_NAME}' }").await, expected);
 }
 
 #[tokio::test]

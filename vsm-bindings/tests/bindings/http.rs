@@ -2,7 +2,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::mpsc;
 
-use crate::bound::{Folder, assert_starts, examples};
+use crate::bound::{Folder, assert_only_quoted, assert_starts, examples};
 
 /// A loopback server that gives the scripted replies in turn and reports each request.
 struct Server {
@@ -94,6 +94,9 @@ async fn each_call_is_one_request_whatever_comes_back() {
     let cases = [
         ("402 Payment Required\n\nThe card was declined.", "rejected: The card was declined."),
         ("404 Not Found\n\n", "rejected: the server answered 404 Not Found"),
+        ("401 Unauthorized\n\nexpired", "not sent: the server answered 401 Unauthorized: expired"),
+        ("413 Too Large\r\ncontent-length: 9\n\ncut", "not sent: the server answered 413"),
+        ("429 Too Many Requests\n\n", "not sent: the server answered 429"),
         ("409 Conflict\n\n", "unknown: the server answered 409"),
         ("408 Request Timeout\n\n", "unknown: the server answered 408"),
         (
@@ -117,6 +120,49 @@ async fn each_call_is_one_request_whatever_comes_back() {
         assert!(!outcome.contains("hidden"));
         assert_starts(outcome, expected);
         assert_eq!(server.requests.try_iter().count(), 1);
+    }
+}
+
+#[tokio::test]
+async fn all_and_patterns_cover_only_the_hosts_own_errors() {
+    let cases = [
+        ("'all'", "500 Oops\n\n", "rejected"),
+        ("'all'", "504 Gateway Timeout\n\n", "unknown"),
+        ("'all'", "429 Too Many Requests\n\n", "not sent"),
+        ("[429]", "429 Too Many Requests\n\n", "rejected"),
+        ("['declined']", "500 Oops\n\nIt was declined.", "rejected: It was declined."),
+        ("['declined']", "400 Bad Request\n\nNo receipt.", "unknown"),
+        ("['declined']", "200 OK\n\nIt was not declined.", "value"),
+    ];
+    let server = Server::replying(&cases.map(|(_, reply, _)| reply));
+    let folder = Folder::declaring("effect pay();");
+    for (rejected, _, expected) in cases {
+        let shop = folder.bind(&format!("[host.pay]\nhttp = '{}'\nrejected = {rejected}", server.url));
+        assert_starts(shop.call("pay", "{}").await, expected);
+    }
+}
+
+#[tokio::test]
+async fn no_binding_sends_to_a_server_that_has_asked_for_a_pause() {
+    let folder = Folder::declaring("effect pay(); query look() -> Int; query elsewhere() -> Int;");
+    for reply in [
+        "429 Too Many Requests\r\nretry-after: 3600\n\naccount 4242",
+        "503 Service Unavailable\r\nretry-after: Fri, 31 Dec 9999 23:59:59 GMT\n\naccount 4242",
+    ] {
+        let (busy, other) = (Server::replying(&[reply, "200 OK\n\n1"]), Server::replying(&["200 OK\n\n2"]));
+        let shop = folder.bind(&format!(
+            "[host]\npay.http = '{0}/pay'\nlook.http = '{0}/look'\nelsewhere.http = '{1}'",
+            busy.url, other.url
+        ));
+        assert_only_quoted(shop.answer("pay", "{}").await, "4242");
+        for name in ["pay", "look"] {
+            assert_starts(
+                shop.call(name, "{}").await,
+                "not sent: the server asked for a pause; try again in ",
+            );
+        }
+        assert_eq!(shop.call("elsewhere", "{}").await, "value 2");
+        assert_eq!(busy.requests.try_iter().count(), 1);
     }
 }
 

@@ -101,7 +101,7 @@ async fn a_server_that_dies_or_hangs_is_replaced_and_no_call_is_repeated() {
     let folder = Folder::declaring("effect send_refund() -> Text;");
     let shop = bind(&folder, "timeout = 2");
     let steps = [
-        (r#""result":{"content":[{"type":"text","text":"no"}],"isError":true}"#, "rejected: no"),
+        (r#""result":{"content":[{"type":"text","text":"no"}],"isError":true}"#, "failed: no"),
         (
             r#""error":{"code":-32603,"message":"oops"}"#,
             "unknown: the MCP server `shop` failed with error -32603: oops",
@@ -133,6 +133,24 @@ async fn only_the_listed_errors_are_rejections_and_only_a_query_can_be_absent() 
     ] {
         folder.write("reply", reply);
         assert_starts(shop.call(call, "{}").await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_tools_error_is_a_rejection_only_if_the_stanza_says_so() {
+    let folder =
+        Folder::declaring("query get_order() -> Option<Text>; effect send_refund() -> Option<Text>;");
+    for (options, call, error, expected) in [
+        ("", "send_refund", "Error: no receipt", "failed: Error: no receipt"),
+        ("rejected = 'all'", "send_refund", "No receipt", "rejected: No receipt"),
+        ("rejected = [-32602, '^Not found']", "send_refund", "Not found: A1", "rejected: Not found: A1"),
+        ("rejected = [-32602, '^Not found']", "send_refund", "Paid. Not found", "failed: Paid. Not found"),
+        ("absent_prefix = 'ENOENT'", "get_order", "ENOENT: A1", "value null"),
+        ("absent_prefix = 'ENOENT'", "send_refund", "ENOENT: A1", "failed: ENOENT: A1"),
+    ] {
+        let content = format!(r#"[{{"type":"text","text":"{error}"}}]"#);
+        folder.write("reply", format!(r#""result":{{"content":{content},"isError":true}}"#));
+        assert_eq!(bind(&folder, options).call(call, "{}").await, expected);
     }
 }
 

@@ -39,6 +39,27 @@ fn bad_syntax_and_an_unknown_server_are_pointed_at() {
 }
 
 #[test]
+fn a_rule_for_errors_that_could_mislead_is_refused() {
+    let toml = r#"[host]
+a = { mcp = "shop", rejected = "^Not found" }
+b = { mcp = "shop", rejected = ["all"] }
+c = { mcp = "shop", rejected = [-32602, "(Not found"] }
+d = { mcp = "shop", rejected = ["Not found|"] }
+e = { mcp = "shop", rejected = [true] }
+f = { mcp = "shop", unknown = "failed" }"#;
+    insta::assert_snapshot!(report(&Folder::documented(), toml));
+}
+
+#[test]
+fn an_unknown_outcome_counts_as_done_only_where_the_stanza_says_so() {
+    let folder = Folder::declaring("effect pay();");
+    for (option, expected) in [("", false), ("unknown = 'doubt'", false), ("unknown = 'done'", true)] {
+        let shop = folder.bind(&format!("[host.pay]\ncommand = ['true']\n{option}"));
+        assert_eq!(shop.bindings.policy("Shop", "pay").counts_unknown_as_done, expected);
+    }
+}
+
+#[test]
 fn what_is_unbound_gets_its_stanza() {
     insta::assert_snapshot!(report(&Folder::documented(), "[host.find_ordr]\ncommand = ['true']"));
 }
@@ -90,6 +111,7 @@ async fn a_lenient_binding_fails_only_when_called() {
         arguments: &Json::Null,
         secrets: &[],
         result: None,
+        check: None,
         idempotency_key: Some("k"),
         session: "ann",
         original: None,

@@ -26,3 +26,23 @@ async fn a_long_decimal_keeps_its_digits_and_a_locked_database_is_not_written() 
     drop(other_writer);
     assert_eq!(folder.bind(stanza).call("keep", arguments).await, r#"value "12345678901234567890.12""#);
 }
+
+#[tokio::test]
+async fn a_trigger_or_a_deferred_constraint_rejects_and_leaves_nothing() {
+    let folder = Folder::declaring("effect note(fate: Text);");
+    let database = Connection::open(folder.path("shop.db")).unwrap();
+    let schema = "
+        CREATE TABLE fates (name TEXT PRIMARY KEY);
+        CREATE TABLE notes (fate TEXT REFERENCES fates DEFERRABLE INITIALLY DEFERRED);
+        CREATE TRIGGER decide AFTER INSERT ON notes BEGIN SELECT CASE NEW.fate
+            WHEN 'abort' THEN RAISE(ABORT, 'no') WHEN 'fail' THEN RAISE(FAIL, 'no')
+            WHEN 'rollback' THEN RAISE(ROLLBACK, 'no') END; END";
+    database.execute_batch(schema).unwrap();
+    let shop =
+        folder.bind("[host.note]\ndatabase = 'sqlite:shop.db'\nsql = 'INSERT INTO notes VALUES (:fate)'");
+    for fate in ["abort", "fail", "rollback"] {
+        assert_eq!(shop.call("note", &format!(r#"{{"fate":"{fate}"}}"#)).await, "rejected: no");
+    }
+    assert_starts(shop.call("note", r#"{"fate":"unlisted"}"#).await, "rejected: FOREIGN KEY");
+    assert_eq!(database.query_row("SELECT count(*) FROM notes", [], |row| row.get(0)), Ok(0));
+}

@@ -45,3 +45,40 @@ async fn decimals_are_exact_and_only_a_lost_commit_is_unknown() {
     assert_eq!(shop.call("note", r#"{"fate":"kept"}"#).await, "value null");
     assert_eq!(server.sql("SELECT fate FROM notes"), "kept");
 }
+
+#[tokio::test]
+async fn whatever_a_trigger_raises_is_a_rejection_at_once_or_at_commit() {
+    let server = PostgresServer::start();
+    server.sql(
+        "CREATE TABLE early (fate TEXT);
+         CREATE TABLE late (fate TEXT UNIQUE INITIALLY DEFERRED);
+         CREATE FUNCTION decide() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             CASE NEW.fate
+                 WHEN 'fine' THEN RETURN NULL;
+                 WHEN 'assert' THEN ASSERT false, 'no';
+                 WHEN 'divide' THEN PERFORM 1 / 0;
+                 WHEN 'broken' THEN PERFORM FROM missing;
+                 ELSE RAISE 'no' USING ERRCODE = NEW.fate;
+             END CASE;
+         END $$;
+         CREATE TRIGGER at_once AFTER INSERT ON early FOR EACH ROW EXECUTE FUNCTION decide();
+         CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON late INITIALLY DEFERRED
+             FOR EACH ROW EXECUTE FUNCTION decide()",
+    );
+    let folder = Folder::declaring("effect early(fate: Text); effect late(fate: Text);");
+    let stanza = |table| {
+        format!("[host.{table}]\ndatabase = '{}'\nsql = 'INSERT INTO {table} VALUES (:fate)'\n", server.url())
+    };
+    let shop = folder.bind(&["early", "late"].map(stanza).concat());
+    let insert = async |table, fate| shop.call(table, &format!(r#"{{"fate":"{fate}"}}"#)).await;
+    for table in ["early", "late"] {
+        for fate in ["assert", "P0001", "22023", "42501", "40001", "08006", "57014", "XX000", "U1234"] {
+            assert_eq!(insert(table, fate).await, "rejected: no", "{table} {fate}");
+        }
+        assert_eq!(insert(table, "divide").await, "rejected: division by zero");
+        assert_starts(insert(table, "broken").await, "not sent: the database failed");
+        assert_eq!(insert(table, "fine").await, "value null");
+    }
+    assert_starts(insert("late", "fine").await, "rejected: duplicate key");
+    assert_eq!(server.sql("TABLE early UNION ALL TABLE late"), "fine\nfine");
+}

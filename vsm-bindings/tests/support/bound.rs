@@ -2,22 +2,24 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use tempfile::TempDir;
 use vsm_bindings::Bindings;
 use vsm_bindings::config::Config;
+use vsm_core::json::{ReadOptions, Reader};
 use vsm_core::{Json, Machine};
-use vsm_engine::host::{Answer, Host, Request};
+use vsm_engine::host::{Answer, Host, Request, TypeCheck};
 
 pub const KEY: &str = "key-1";
 
 pub struct Folder {
     directory: TempDir,
-    pub machine: Machine,
+    pub machine: Arc<Machine>,
 }
 
 pub struct Bound<'f> {
-    machine: &'f Machine,
+    machine: &'f Arc<Machine>,
     pub bindings: Bindings,
 }
 
@@ -26,7 +28,7 @@ impl Folder {
         let text = format!("machine Shop;\n{declarations}\nfinal state Done;\nstart -> Done;\n");
         let compilation = vsm_dsl::compile("shop.vsm", &text, &mut |_| Err("no libraries".to_owned()));
         let machine = compilation.machine.unwrap_or_else(|| panic!("{:?}", compilation.diagnostics));
-        Self { directory: tempfile::tempdir().unwrap(), machine }
+        Self { directory: tempfile::tempdir().unwrap(), machine: Arc::new(machine) }
     }
 
     /// With the declarations that the manual's examples bind.
@@ -62,21 +64,35 @@ impl Folder {
 }
 
 impl Bound<'_> {
-    /// The outcome in a word, then the value or message.
-    pub async fn call(&self, name: &str, arguments: &str) -> String {
+    pub async fn answer(&self, name: &str, arguments: &str) -> Answer {
         let query = self.machine.queries.iter().find(|query| query.name == name);
         let effect = self.machine.effects.iter().find(|effect| effect.name == name);
+        let result = query.map(|query| &query.result).or_else(|| effect.unwrap().result.as_ref());
+        let (machine, ty) = (Arc::clone(self.machine), result.cloned());
+        let check: TypeCheck = Arc::new(move |answer| {
+            let reader = Reader::for_host(&machine, ReadOptions::default());
+            reader
+                .value("answer", answer, ty.as_ref().unwrap())
+                .map(drop)
+                .map_err(|problems| problems.to_string())
+        });
         let request = Request {
             machine: "Shop",
             name,
             arguments: &Json::parse(arguments).unwrap(),
             secrets: &[],
-            result: query.map(|query| &query.result).or_else(|| effect.unwrap().result.as_ref()),
+            result,
+            check: Some(&check),
             idempotency_key: effect.map(|_| KEY),
             session: "ann",
             original: None,
         };
-        match self.bindings.call(&request).await {
+        self.bindings.call(&request).await
+    }
+
+    /// The outcome in a word, then the value or message.
+    pub async fn call(&self, name: &str, arguments: &str) -> String {
+        match self.answer(name, arguments).await {
             Answer::Value(value) => format!("value {value}"),
             Answer::Rejected(message) => format!("rejected: {message}"),
             Answer::Failed(message) => format!("failed: {message}"),
@@ -98,4 +114,11 @@ pub fn examples(heading: &str, language: &str) -> Vec<String> {
 #[track_caller]
 pub fn assert_starts(outcome: String, start: &str) {
     assert!(outcome.starts_with(start), "{outcome}");
+}
+
+/// Checks that the host's `data` reaches an operator, but is not among the words that any caller may read.
+#[track_caller]
+pub fn assert_only_quoted(answer: Answer, data: &str) {
+    let (Answer::NotSent(cause) | Answer::Unknown(cause)) = answer else { panic!("{answer:?}") };
+    assert!(!cause.summary.contains(data) && cause.to_string().contains(data), "{cause:?}");
 }

@@ -1,6 +1,6 @@
 //! What the `sql` binding does alike on every database.
 
-use crate::bound::{Folder, assert_starts, examples};
+use crate::bound::{Folder, assert_only_quoted, assert_starts, examples};
 
 pub const SCHEMA: &str = "
     CREATE TABLE orders (id TEXT PRIMARY KEY, paid NUMERIC, refunded NUMERIC CHECK (refunded <= paid), rush BOOLEAN);
@@ -40,7 +40,7 @@ async fn rows_take_the_declared_shape(database: &str, endless: &str) {
             r#"value "1""#,
         ),
         ("query any_rows() -> Json", "SELECT 1 AS a, NULL AS b", r#"value [{"a":1,"b":null}]"#),
-        ("query too_many() -> Option<Text>", "SELECT id FROM orders", "not sent: 2 rows matched"),
+        ("query too_many() -> Option<Text>", "SELECT id FROM orders", "not sent: several rows matched"),
         ("query too_few() -> Text", "SELECT id FROM orders WHERE false", "rejected: no row matched"),
         (
             "query writes() -> List<Text, 9>",
@@ -49,7 +49,12 @@ async fn rows_take_the_declared_shape(database: &str, endless: &str) {
         ),
         ("query endless() -> Int", endless, "not sent: the database"),
         ("effect silent() -> Text", "DELETE FROM orders", "not sent: the last statement gives no rows"),
-        ("effect ambiguous() -> Text", "DELETE FROM orders RETURNING id", "not sent: 2 rows matched"),
+        ("effect ambiguous() -> Text", "DELETE FROM orders RETURNING id", "not sent: several rows matched"),
+        (
+            "effect misfit() -> 0.00..=9.00",
+            "DELETE FROM orders WHERE id = 'A1' RETURNING paid",
+            "not sent: the answer does not fit its type, so the transaction was rolled back",
+        ),
         ("effect misspelt()", "DELETE FROM odrers", "not sent: the database failed"),
         ("effect idle()", "DELETE FROM orders WHERE false", "value null"),
         ("query remaining() -> Int", "SELECT count(*) FROM orders", "value 2"),
@@ -69,4 +74,6 @@ async fn rows_take_the_declared_shape(database: &str, endless: &str) {
     for (declaration, _, expected) in calls {
         assert_starts(shop.call(name(declaration), r#"{"row":{"rush":true},"least":20.5}"#).await, expected);
     }
+    assert_only_quoted(shop.answer("misfit", "{}").await, "80.25");
+    assert_only_quoted(shop.answer("misspelt", "{}").await, "odrers");
 }

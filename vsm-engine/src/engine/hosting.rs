@@ -10,7 +10,7 @@ use vsm_core::value::Secret;
 use vsm_core::{Json, Machine, Type, Value};
 
 use super::versions::Origin;
-use crate::host::{Answer, Host, Policy, Request};
+use crate::host::{Answer, Host, Policy, Request, TypeCheck};
 
 /// How long a host gets to report its own time-out.
 const GRACE: Duration = Duration::from_secs(2);
@@ -69,12 +69,14 @@ impl HostCall {
     pub(super) async fn attempt(self: &Arc<Self>) -> Answer {
         let call = self.clone();
         let attempt = tokio::spawn(async move {
+            let check = call.type_check();
             let request = Request {
                 machine: &call.machine.name,
                 name: &call.name,
                 arguments: &call.arguments,
                 secrets: &call.secrets,
                 result: call.result.as_ref(),
+                check: Some(&check),
                 idempotency_key: call.idempotency_key.as_deref(),
                 session: &call.session,
                 original: call.original.as_ref(),
@@ -85,6 +87,17 @@ impl HostCall {
         });
         let answer = attempt.await.unwrap_or_else(|_| Answer::unknown("the host panicked".to_owned()));
         answer.without_secrets(&self.secrets)
+    }
+
+    /// Masks and reads an answer just as will be done once the host has given it.
+    fn type_check(self: &Arc<Self>) -> TypeCheck {
+        let call = self.clone();
+        Arc::new(move |answer| {
+            let masked = Answer::Value(answer.clone()).without_secrets(&call.secrets);
+            let (Answer::Value(answer), Some(ty)) = (masked, &call.result) else { return Ok(()) };
+            let value = read_answer(&call.machine, &call.name, &answer, ty, call.policy().read_options);
+            value.map(drop).map_err(|problems| problems.to_string())
+        })
     }
 
     pub(super) fn policy(&self) -> Policy {

@@ -40,6 +40,8 @@ pub struct Request<'a> {
     pub secrets: &'a [String],
     /// `None` for an effect without a result.
     pub result: Option<&'a Type>,
+    /// Lets a host find out whether an answer fits `result` while it can still undo its work.
+    pub check: Option<&'a TypeCheck>,
     /// `Some` exactly for an effect. Every attempt at one effect has the same key.
     pub idempotency_key: Option<&'a str>,
     /// Calls with different sessions must not see each other through a host that keeps state.
@@ -47,6 +49,9 @@ pub struct Request<'a> {
     /// At a gate, the agent's call of which this query or effect is a part.
     pub original: Option<&'a OriginalCall>,
 }
+
+/// Says what the engine would find wrong with an answer. The error may quote the answer.
+pub type TypeCheck = Arc<dyn Fn(&Json) -> Result<(), String> + Send + Sync>;
 
 /// A call as an agent sent it to a gate, before any argument was read by its type.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

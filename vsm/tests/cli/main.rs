@@ -10,6 +10,7 @@ mod driving;
 mod explore;
 mod graph;
 mod habits;
+mod hosts;
 mod http;
 mod journal_as_test;
 mod manual;
