@@ -13,6 +13,7 @@ mod output;
 mod process;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod sql;
+pub mod stderr;
 mod template;
 
 pub use bindings::Bindings;

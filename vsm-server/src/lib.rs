@@ -7,3 +7,4 @@ pub mod import;
 pub mod mcp;
 #[cfg(feature = "web")]
 pub mod web;
+pub mod wire;

@@ -78,11 +78,12 @@ impl<'c> Connector<'c> {
     pub fn server(&mut self, name: &Text) -> Result<Arc<Server>, Mistake> {
         let config = self.config;
         shared(&mut self.servers, &name.written, || {
-            let transport = match &ServerStanza::named(name, &config.servers)?.kind {
+            let stanza = ServerStanza::named(name, &config.servers)?;
+            let transport = match &stanza.kind {
                 ServerKind::Command(command) => Transport::Stdio(program(command, config)?),
                 ServerKind::Url(address) => remote_server(address)?,
             };
-            Ok(Arc::new(Server::new(&name.written, transport)))
+            Ok(Arc::new(Server::new(&name.written, transport, stanza.sessions)))
         })
     }
 
@@ -197,7 +198,8 @@ fn http(address: &Address, _: Option<&Text>, _: &Statuses, _: &Declaration, _: L
 #[cfg(feature = "http")]
 fn remote_server(address: &Address) -> Result<Transport, Mistake> {
     let url = crate::http::parse_url(&address.url.expand()?).map_err(|reason| address.url.mistake(reason))?;
-    Ok(Transport::Http(endpoint(address, &url, true, crate::Policy::default().timeout)?, url))
+    let endpoint = endpoint(address, &url, true, crate::Policy::default().timeout)?;
+    Ok(Transport::Http(crate::mcp::Remote::new(endpoint, url)))
 }
 
 #[cfg(not(feature = "http"))]

@@ -9,6 +9,7 @@ use vsm_core::time::{parse_duration, parse_offset};
 use super::environment::Text;
 use super::mistake::{Mistake, Mistakes};
 use super::table::{Table, Value, expected, flag, integer, list, named_texts, text};
+use crate::mcp::SessionSettings;
 use crate::{Policy, Statuses, closest};
 
 const DEFAULT_MAX_ANSWER_BYTES: u32 = 4 << 20;
@@ -39,10 +40,16 @@ pub(super) enum Kind {
     File { path: Text, keys: Option<Vec<Text>> },
 }
 
+/// A session costs a process on this computer, but little on a remote server.
+const DEFAULT_MAX_PROCESSES: u32 = 32;
+const DEFAULT_MAX_REMOTE_SESSIONS: u32 = 256;
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
 #[derive(Debug)]
 pub(super) struct ServerStanza {
     pub name: Text,
     pub kind: ServerKind,
+    pub sessions: SessionSettings,
 }
 
 #[derive(Debug)]
@@ -120,9 +127,17 @@ impl ServerStanza {
             "command" => CommandLine::read(&mut table).map(ServerKind::Command),
             _ => Address::read(&mut table, "url").map(ServerKind::Url),
         };
+        let is_remote = matches!(kind, Some(ServerKind::Url(_)));
+        let default_max = if is_remote { DEFAULT_MAX_REMOTE_SESSIONS } else { DEFAULT_MAX_PROCESSES };
+        let max_sessions = table.get("max_sessions", |value| integer(value, 1..=100_000));
+        let sessions = SessionSettings {
+            is_shared: table.get("shared", flag).unwrap_or(false),
+            max_sessions: max_sessions.unwrap_or(default_max) as usize,
+            idle_timeout: table.get("idle_timeout", timeout).unwrap_or(DEFAULT_IDLE_TIMEOUT),
+        };
         let name = table.name.clone();
         table.finish();
-        Some(Self { name, kind: kind? })
+        Some(Self { name, kind: kind?, sessions })
     }
 
     pub fn named<'s>(wanted: &Text, servers: &'s [Self]) -> Result<&'s Self, Mistake> {

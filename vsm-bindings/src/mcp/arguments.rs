@@ -55,9 +55,7 @@ impl<'s> Speller<'s> {
         let (ty, schema) = (ty.map(required), self.resolved(schema));
         match (json, ty) {
             // The machine never looked into it, so it goes as it came.
-            (_, Some(Type::Json)) => {
-                serde_json::from_str(&json.to_string()).unwrap_or_else(|_| json.clone().into_serde())
-            }
+            (_, Some(Type::Json)) => super::numbers::pack(json),
             (Json::Number(number), _) => {
                 let whole =
                     Decimal::count_of(number.as_str(), 0).ok().and_then(|whole| i64::try_from(whole).ok());

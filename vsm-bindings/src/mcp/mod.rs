@@ -1,22 +1,36 @@
 //! The `mcp` binding: a tool of another MCP server.
 
 pub mod arguments;
+mod connection;
+mod decode;
+mod failure;
+pub mod lines;
+pub mod numbers;
+#[cfg(feature = "http")]
+mod remote;
 mod result;
 pub mod schema;
 mod server;
+mod sessions;
+mod stdio;
 pub mod whole;
 
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rmcp::ServiceError;
 use rmcp::model::{CallToolRequestParams, CallToolResponse, JsonObject, MetaObject, RequestMetaObject};
 use tokio::time::{Instant, timeout_at};
 use vsm_core::types::Field;
 
-use super::{Answer, Host, Limits, PendingAnswer, Request};
-pub(crate) use server::Transport;
+use self::decode::Unreadable;
+use self::failure::Failure;
+use super::{Answer, Cause, Host, Limits, PendingAnswer, Request};
+pub(crate) use connection::Transport;
+#[cfg(feature = "http")]
+pub(crate) use remote::Remote;
 pub use server::{Offer, Server};
+pub(crate) use sessions::SessionSettings;
 
 /// The member of a request's `_meta` that holds an effect's idempotency key.
 const IDEMPOTENCY_KEY: &str = "vsm/idempotency-key";
@@ -42,40 +56,67 @@ impl Host for McpHost {
 
 impl McpHost {
     /// Fails if the call was not sent.
-    async fn call_tool(&self, request: &Request<'_>) -> Result<Answer, String> {
-        let who = format!("the MCP server `{}`", self.server.name);
-        let deadline = Instant::now() + self.limits.timeout;
+    async fn call_tool(&self, request: &Request<'_>) -> Result<Answer, Cause> {
+        let (server, limits) = (&self.server, &self.limits);
+        let who = format!("the MCP server `{}`", server.name);
+        let named = |Failure { cause, .. }| Cause { summary: format!("{who} {}", cause.summary), ..cause };
+        let deadline = Instant::now() + limits.timeout;
+        // A call that was sent with no time left would end in doubt for nothing.
+        let latest_start = deadline - limits.timeout / 4;
+
+        server.wait_out_pause(latest_start).await.map_err(named)?;
+        let session =
+            timeout_at(latest_start, server.sessions.lease(request.session)).await.map_err(|_| {
+                format!(
+                    "{who} is busy: other callers have all of its `max_sessions` of {}",
+                    server.sessions.settings.max_sessions
+                )
+            })?;
         let ready = async {
-            let connection = self.server.connection(request.idempotency_key.is_some(), &self.limits).await?;
+            let connection = server.connection(&session, request.idempotency_key.is_some(), limits).await?;
             let schema = connection.input_schema(&self.tool).await?;
+            server.wait_out_pause(latest_start).await?;
             Ok((connection, schema))
         };
         let (connection, schema) =
-            (timeout_at(deadline, ready).await.map_err(|_| self.limits.too_slow(&who))?)
-                .map_err(|reason: String| format!("{who} {reason}"))?;
+            timeout_at(deadline, ready).await.map_err(|_| limits.too_slow(&who))?.map_err(named)?;
 
         let mut call = CallToolRequestParams::new(self.tool.clone());
-        call.arguments = Some(arguments::spell(request.arguments, &self.parameters, schema.as_deref()));
+        let arguments = arguments::spell(request.arguments, &self.parameters, schema.as_deref());
+        let arguments = numbers::unpack(arguments.into());
+        call.arguments = Some(numbers::pack_members(&arguments));
         call.meta = request.idempotency_key.map(|key| {
             RequestMetaObject(MetaObject(JsonObject::from_iter([(IDEMPOTENCY_KEY.to_owned(), key.into())])))
         });
 
         let response = timeout_at(deadline, connection.peer().call_tool_once(call)).await;
-        connection.note_health(matches!(response, Ok(Ok(_) | Err(ServiceError::McpError(_)))));
+        connection.note_health(response.is_ok());
         Ok(match response {
             Ok(Ok(CallToolResponse::Complete(result))) => result::read(result, request.result, &self.limits),
             Ok(Ok(_)) => {
                 Answer::unknown(format!("{who} asked for input or began a task instead of answering"))
             }
-            Ok(Err(ServiceError::McpError(error))) if self.rejected.contains(&error.code.0) => {
-                Answer::Rejected(error.message.into_owned())
+            Ok(Err(ServiceError::McpError(error))) => match Unreadable::of(&error) {
+                Some(Unreadable::TooLong) => Answer::unknown(limits.too_long()),
+                Some(_) => Answer::Unknown(named(ServiceError::McpError(error).into())),
+                None if self.rejected.contains(&error.code.0) => Answer::Rejected(error.message.into_owned()),
+                // Some servers give even "invalid params" after the tool has run, for a result that they refuse.
+                None => Answer::Failed(error.message.into_owned()),
+            },
+            Ok(Err(error)) => {
+                let failure = Failure::from(error);
+                connection.note_health(failure.keeps_session);
+                if failure.may_have_run {
+                    Answer::Unknown(named(failure))
+                } else {
+                    Answer::NotSent(named(failure))
+                }
             }
-            // Some servers give even "invalid params" after the tool has run, for a result that they refuse.
-            Ok(Err(ServiceError::McpError(error))) => {
-                Answer::unknown(format!("{who} failed with error {}: {}", error.code.0, error.message))
-            }
-            Ok(Err(error)) => Answer::unknown(format!("lost touch with {who}: {}", server::describe(error))),
-            Err(_) => Answer::unknown(self.limits.too_slow(&who)),
+            Err(_) => Answer::unknown(limits.too_slow(&who)),
         })
     }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

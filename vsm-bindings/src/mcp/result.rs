@@ -3,6 +3,7 @@
 use rmcp::model::CallToolResult;
 use vsm_core::{Json, Type};
 
+use super::numbers::unpack;
 use super::whole;
 use crate::output::read_output;
 use crate::{Answer, Limits, required};
@@ -11,7 +12,7 @@ pub(super) fn read(result: CallToolResult, declared: Option<&Type>, limits: &Lim
     let texts: Vec<_> =
         result.content.iter().filter_map(|block| Some(block.as_text()?.text.as_str())).collect();
     if result.is_error == Some(true) {
-        let details = result.structured_content.map(|details| details.to_string());
+        let details = result.structured_content.map(|details| unpack(details).to_string());
         let message = Some(texts.join("\n")).filter(|text| !text.is_empty()).or(details);
         return Answer::Rejected(message.unwrap_or_else(|| "the tool reported an error".to_owned()));
     }
@@ -55,7 +56,11 @@ fn value_of(texts: &[&str], structured: Option<serde_json::Value>, declared: Opt
     // Where both say the same, the text has digits that the structured copy lost on its way here.
     let is_repeated = serde_json::from_str(&text).is_ok_and(|repeated: serde_json::Value| repeated == value);
     let is_unfit = is_plain && !texts.is_empty() && (value.is_object() || value.is_array());
-    if is_repeated && !value.is_string() && !value.is_null() || is_unfit { from_text() } else { value.into() }
+    if is_repeated && !value.is_string() && !value.is_null() || is_unfit {
+        from_text()
+    } else {
+        unpack(value)
+    }
 }
 
 /// Structured content had to be an object until 2026, so servers wrap other values as `{"result": …}`.

@@ -15,13 +15,15 @@ pub fn is_whole_result(ty: &Type) -> bool {
 
 pub(super) fn to_json(result: CallToolResult) -> Json {
     let content = serde_json::to_value(result.content).unwrap_or_default();
-    Json::object([(CONTENT, content.into()), (STRUCTURED, result.structured_content.into())])
+    let structured = result.structured_content.map(super::numbers::unpack);
+    Json::object([(CONTENT, content.into()), (STRUCTURED, structured.into())])
 }
 
 /// `None` if the value is not of that shape after all.
 pub fn from_json(whole: &Json) -> Option<CallToolResult> {
     let mut result = CallToolResult::success(serde_json::from_str(&whole.get(CONTENT)?.to_string()).ok()?);
-    result.structured_content = serde_json::from_str(&whole.get(STRUCTURED)?.to_string()).ok()?;
+    result.structured_content =
+        Some(whole.get(STRUCTURED)?).filter(|it| !it.is_null()).map(super::numbers::pack);
     Some(result)
 }
 

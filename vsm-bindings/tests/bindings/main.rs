@@ -9,6 +9,10 @@ mod file;
 mod http;
 #[cfg(unix)]
 mod mcp;
+#[cfg(feature = "http")]
+mod mcp_remote;
+#[cfg(unix)]
+mod mcp_sessions;
 #[cfg(all(unix, feature = "http", feature = "sqlite"))]
 mod mistakes;
 #[cfg(feature = "sqlite")]

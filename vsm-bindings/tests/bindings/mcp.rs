@@ -49,7 +49,7 @@ async fn the_manuals_example_shares_one_server_and_stops_it() {
     folder.write("reply", OK);
     assert_eq!(shop.call("find_order", r#"{"id":null,"sum":null}"#).await, r#"value "R-1""#);
     assert_eq!(shop.call("send_refund", r#"{"id":"A1","sum":12.5}"#).await, r#"value "R-1""#);
-    let expected = "not sent: the MCP server `shop` has no tool `send_refunds`; did you mean `send_refund`?";
+    let expected = "not sent: the MCP server `shop` has no tool `send_refunds`: did you mean `send_refund`?";
     assert_eq!(shop.call("send_refunds", "{}").await, expected);
     shop.bindings.close().await;
     let [started, query, effect, stopped] = log(&folder).try_into().unwrap();
@@ -102,11 +102,8 @@ async fn a_server_that_dies_or_hangs_is_replaced_and_no_call_is_repeated() {
     let shop = bind(&folder, "timeout = 2");
     let steps = [
         (r#""result":{"content":[{"type":"text","text":"no"}],"isError":true}"#, "rejected: no"),
-        (
-            r#""error":{"code":-32603,"message":"oops"}"#,
-            "unknown: the MCP server `shop` failed with error -32603: oops",
-        ),
-        ("exit", "unknown: lost touch"),
+        (r#""error":{"code":-32603,"message":"oops"}"#, "failed: oops"),
+        ("exit", "unknown: the MCP server `shop` stopped before it answered"),
         (OK, "value"),
         ("hang", "unknown: the MCP server `shop` gave no answer"),
         (OK, "value"),
@@ -126,7 +123,7 @@ async fn only_the_listed_errors_are_rejections_and_only_a_query_can_be_absent() 
     let shop = bind(&folder, "rejected = [-32602]\nabsent_prefix = \"ENOENT\"");
     for (call, reply, expected) in [
         ("send_refund", r#""error":{"code":-32602,"message":"bad"}"#, "rejected: bad"),
-        ("send_refund", r#""error":{"code":-32603,"message":"oops"}"#, "unknown"),
+        ("send_refund", r#""error":{"code":-32603,"message":"oops"}"#, "failed: oops"),
         ("send_refund", r#""error":{"code":-32602,"message":"ENOENT: A1"}"#, "rejected: ENOENT"),
         ("get_order", r#""error":{"code":-32602,"message":"ENOENT: A1"}"#, "value null"),
         ("get_order", r#""error":{"code":-32602,"message":"EACCES: A1"}"#, "rejected: EACCES"),

@@ -64,6 +64,10 @@ impl Folder {
 impl Bound<'_> {
     /// The outcome in a word, then the value or message.
     pub async fn call(&self, name: &str, arguments: &str) -> String {
+        self.call_as("ann", name, arguments).await
+    }
+
+    pub async fn call_as(&self, session: &str, name: &str, arguments: &str) -> String {
         let query = self.machine.queries.iter().find(|query| query.name == name);
         let effect = self.machine.effects.iter().find(|effect| effect.name == name);
         let request = Request {
@@ -73,7 +77,7 @@ impl Bound<'_> {
             secrets: &[],
             result: query.map(|query| &query.result).or_else(|| effect.unwrap().result.as_ref()),
             idempotency_key: effect.map(|_| KEY),
-            session: "ann",
+            session,
             original: None,
         };
         match self.bindings.call(&request).await {

@@ -115,7 +115,8 @@ impl Gate {
             Err(NoInstance::Refused(reason)) => return Ok(result::failure(reason).into()),
             Err(NoInstance::Failed(error)) => return Ok(result::of_error(&error).into()),
         };
-        let sent = Json::from(serde_json::Value::from(params.arguments.clone().unwrap_or_default()));
+        let sent = crate::wire::arguments(&params, context);
+        params.arguments = Some(vsm_bindings::mcp::numbers::pack_members(&sent));
         let original =
             Some(vsm_engine::host::OriginalCall { tool: params.name.to_string(), arguments: sent });
         let arguments = spelling::of_arguments(params.arguments.take().unwrap_or_default(), transition);

@@ -72,6 +72,7 @@ fn success(text: &str) -> CallToolResult {
 /// Before 2026, structured content can only be an object.
 fn of_value(reply: &Json) -> CallToolResult {
     let mut result = success(&reply.to_string());
-    result.structured_content = matches!(reply, Json::Object(_)).then(|| reply.clone().into_serde());
+    result.structured_content =
+        matches!(reply, Json::Object(_)).then(|| vsm_bindings::mcp::numbers::pack(reply));
     result
 }

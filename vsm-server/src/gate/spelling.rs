@@ -3,14 +3,12 @@
 //! A server may use names that a machine cannot. The machine has them with one more `_`, which the gate takes off.
 
 use rmcp::model::JsonObject;
-use serde_json::Value;
 use vsm_core::Json;
 use vsm_core::model::Transition;
 
 use vsm_bindings::mcp::arguments::{NULLS, OTHERS};
+use vsm_bindings::mcp::numbers::unpack;
 
-/// Below this, a double is exact to four decimals, so no sum of money can have lost a digit in it.
-const LARGEST_FRACTION: f64 = 1e11;
 const TRANSITIONS: [&str; 1] = ["start"];
 const PARAMETERS: [&str; 3] = ["instance", "revision", "request_id"];
 
@@ -37,26 +35,12 @@ pub(super) fn of_arguments(mut arguments: JsonObject, transition: &Transition) -
         nulls.sort();
         arguments.extend((!nulls.is_empty()).then(|| (NULLS.to_owned(), nulls.into())));
     }
-    Json::object(arguments.into_iter().map(|(name, value)| (of_parameter(&name), of_value(value))))
+    Json::object(arguments.into_iter().map(|(name, value)| (of_parameter(&name), unpack(value))))
 }
 
 /// Whether the gate gives this parameter its value, so that the agent has no such argument.
 pub(crate) fn is_gathered(parameter: &str) -> bool {
     [OTHERS, NULLS].contains(&parameter)
-}
-
-/// A server would take 3.141592653589793 for the double that it is, where vsm would ask for it as a string.
-fn of_value(value: Value) -> Json {
-    match value {
-        Value::Number(number) if number.as_f64().is_some_and(|size| size.abs() < LARGEST_FRACTION) => {
-            Json::number(number)
-        }
-        Value::Array(items) => Json::array(items.into_iter().map(of_value)),
-        Value::Object(members) => {
-            Json::object(members.into_iter().map(|(name, value)| (name, of_value(value))))
-        }
-        other => other.into(),
-    }
 }
 
 pub(super) fn of_tool(transition: &str) -> &str {

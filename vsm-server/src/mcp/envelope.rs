@@ -23,12 +23,12 @@ pub(super) struct Envelope {
 
 impl Envelope {
     /// Also gives what is wrong with it, if anything.
-    pub(super) fn open(arguments: JsonObject, route: &Route<'_>) -> (Self, Vec<String>) {
+    pub(super) fn open(arguments: JsonObject, exact: &Json, route: &Route<'_>) -> (Self, Vec<String>) {
         let is_start = matches!(route, Route::Step { transition: TransitionId::START, .. });
         let may_lack_instance = is_start || matches!(route, Route::Drive | Route::Describe);
         let (mut instance, mut revision, mut request_id) = (None, None, None);
         let (mut rest, mut problems) = (Vec::new(), Vec::new());
-        for (name, value) in arguments {
+        for ((name, value), (_, exact)) in arguments.into_iter().zip(exact.members()) {
             match (name.as_str(), value) {
                 ("instance" | "revision" | "request_id", Value::Null) => {}
                 ("instance", Value::String(id)) if !is_start => {
@@ -51,7 +51,7 @@ impl Envelope {
                         "request_id: expected text of at most {LONGEST_REQUEST_ID} characters"
                     )),
                 },
-                (_, value) => rest.push((name, value.into())),
+                _ => rest.push((name, exact.clone())),
             }
         }
         if instance.is_none() && !may_lack_instance {

@@ -150,7 +150,9 @@ impl Tools {
             ErrorData::invalid_params(message, None)
         };
         let route = self.catalogue.route(&params.name, caller).ok_or_else(|| unknown_tool(&params.name))?;
-        let (envelope, problems) = Envelope::open(params.arguments.take().unwrap_or_default(), &route);
+        let exact = crate::wire::arguments(&params, context);
+        let (envelope, problems) =
+            Envelope::open(params.arguments.take().unwrap_or_default(), &exact, &route);
         let call = ToolCall { caller, params: &params, envelope: &envelope, context };
         if let Route::Retired { call, .. } = route {
             match Box::pin(self.has_retired(envelope.instance.as_deref(), call)).await {

@@ -67,11 +67,13 @@ impl<Handler: ServerHandler> Endpoint<Handler> {
         if let Some(id) = &session {
             lock(&transport.last_used).entry(id.clone()).and_modify(|time| *time = Instant::now());
         }
-        let response = transport.service.handle(Request::from_parts(parts, Body::from(body))).await;
+        let service = &transport.service;
+        let handle = |request| async move { service.handle(request).await.map(Body::new) };
+        let response = crate::wire::http::exchange(parts, body, handle).await;
         if let Some(id) = session_of(response.headers()).filter(|_| session.is_none()) {
             transport.make_room_for(id).await;
         }
-        Ok(response.map(Body::new))
+        Ok(response)
     }
 
     fn transport_of(&self, caller: &Caller) -> Arc<Transport<Handler>> {

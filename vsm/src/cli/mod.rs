@@ -110,5 +110,7 @@ pub fn main() -> ExitCode {
         Command::Migrate(arguments) => migrate::run(arguments),
         Command::Completions(arguments) => completions::run(arguments),
     };
-    result.unwrap_or_else(Failure::report)
+    let status = result.unwrap_or_else(Failure::report);
+    vsm_bindings::stderr::flush();
+    status
 }

@@ -42,8 +42,7 @@ fn write_result(mut out: impl Write, text: impl Display) {
 }
 
 pub fn eprint(text: impl Display) {
-    // There is nowhere left to report a failure.
-    let _ = anstream::stderr().lock().write_all(text.to_string().as_bytes());
+    super::logging::write_message(&text.to_string());
 }
 
 /// `1 step`, `2 steps`.

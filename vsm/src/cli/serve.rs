@@ -19,6 +19,7 @@ use vsm_engine::engine::{Caller, Deployment, Engine, Options, Tending};
 use vsm_engine::store::IfMissing;
 use vsm_server::gate::{Gate, Sharing};
 use vsm_server::mcp::{Server, Settings, Tools};
+use vsm_server::wire::Stdio;
 
 use self::announcement::announce;
 use self::signals::{Signals, until_stopped};
@@ -77,10 +78,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+    arguments.log.install();
     let proved = proved_machines(&arguments.paths, arguments.allow_unproved, &arguments.proof)?;
     let verdicts = proved.iter().map(|it| (it.machine.name.clone(), it.verdicts.clone())).collect();
     let machines = proved.into_iter().map(|it| it.machine).collect();
-    arguments.log.install();
     block_on(async {
         let deployments = deploy(machines, arguments.config.as_deref())?;
         let socket = web::listen(arguments.http.as_deref(), arguments.inbox.as_deref(), &deployments).await?;
@@ -189,7 +190,7 @@ async fn serve<Handler: ServerHandler>(
     }
     let server = handler(&Caller::agent(DEFAULT_CALLER));
     let serving = async {
-        match server.serve_with_ct(rmcp::transport::io::stdio_pipes(), stop.clone()).await {
+        match server.serve_with_ct(Stdio::new(rmcp::transport::io::stdio_pipes()), stop.clone()).await {
             Ok(service) => service.waiting().await.map(drop).map_err(|error| error.to_string()),
             Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => Ok(()),
             Err(error) => Err(error.to_string()),

@@ -20,3 +20,5 @@ mod serving;
 mod support;
 mod terminal;
 mod verifiers;
+#[cfg(unix)]
+mod wire;

@@ -1,0 +1,84 @@
+//! What goes on before and after `rmcp` handles an HTTP request.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::Request;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use hyper::body::Frame;
+use rmcp::transport::common::http_header::{EVENT_STREAM_MIME_TYPE, JSON_MIME_TYPE};
+use vsm_bindings::mcp::lines::Outline;
+use vsm_bindings::mcp::numbers;
+
+use super::read::read;
+use super::{Call, Receipt};
+
+/// A stream of events, each in a frame of its own. The connection drops it when the client goes away.
+struct Events {
+    body: Body,
+    receipt: Option<Receipt>,
+    has_given_answer: bool,
+}
+
+pub(crate) async fn exchange<Handled: Future<Output = Response>>(
+    mut parts: Parts,
+    mut body: Bytes,
+    handle: impl FnOnce(Request) -> Handled,
+) -> Response {
+    let mut receipt = None;
+    let is_json = |kind: &str| kind.trim_start().to_ascii_lowercase().starts_with(JSON_MIME_TYPE);
+    if parts.method == Method::POST
+        && parts.headers.get(CONTENT_TYPE).is_some_and(|it| it.to_str().is_ok_and(is_json))
+    {
+        match read(&body) {
+            Ok(incoming) => {
+                let (call, sender) = Call::new(incoming.arguments, None);
+                parts.extensions.insert(call);
+                (receipt, body) = (Some(sender), incoming.substitute.map_or(body, Bytes::from));
+            }
+            Err(unreadable) => {
+                if let Some(failed) =
+                    unreadable.as_failed_response().and_then(|it| serde_json::to_vec(&it).ok())
+                {
+                    handle(Request::from_parts(parts, failed.into())).await;
+                }
+                let reply = unreadable.reply().to_string();
+                return (StatusCode::BAD_REQUEST, [(CONTENT_TYPE, JSON_MIME_TYPE)], reply).into_response();
+            }
+        }
+    }
+    let response = handle(Request::from_parts(parts, body.into())).await;
+    // Every result comes as an event.
+    if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == EVENT_STREAM_MIME_TYPE) {
+        response.map(|body| Body::new(Events { body, receipt, has_given_answer: false }))
+    } else {
+        response
+    }
+}
+
+impl HttpBody for Events {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        // The connection asks for more only when it has room, and so has taken the answer.
+        if self.has_given_answer
+            && let Some(receipt) = self.receipt.take()
+        {
+            receipt.confirm();
+        }
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
+        let unpack = |event: Bytes| {
+            self.has_given_answer |= Outline::of(&event).has_outcome;
+            Bytes::from(numbers::unpack_text(String::from_utf8_lossy(&event).into_owned()))
+        };
+        Poll::Ready(frame.map(|frame| Ok(frame?.map_data(unpack))))
+    }
+}
