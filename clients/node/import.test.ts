@@ -184,13 +184,13 @@ test("every kind of result and error comes through, and a doubt says how it is s
     }
     assert.equal(await gated.say(tool, { act: "invalid" }), "refused: Invalid arguments");
   }
-  assert.match(await gated.say("look", { act: "crash" }), /^refused: .*lost touch/);
+  assert.match(await gated.say("look", { act: "crash" }), /^refused: .*stopped before it answered/);
   assert.match(await gated.say("do", { act: "crash" }), /^refused: .*`do` is in doubt/);
   assert.match(await gated.say("look"), /^refused: .*in doubt.*vsm resolve/);
   const store = ["--store", workspace.store];
   const [instance] = /i_\w+/.exec(await workspace.output("instances", "--in-doubt", ...store)) ?? [""];
   await workspace.output("resolve", instance, "--ok", '{"content": []}', ...store);
-  const advice = new RegExp(`error -32603[\\s\\S]*vsm resolve ${instance} --err`);
+  const advice = new RegExp(`in doubt[\\s\\S]*vsm resolve ${instance} --err`);
   assert.match(await gated.say("do", { act: "fail" }), advice);
   const prune = ["prune", "--unfinished", "--machine", "Awkward", "--older-than", "0s", ...store];
   assert.equal(await workspace.output(...prune), "");
