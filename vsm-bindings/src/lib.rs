@@ -17,6 +17,7 @@ mod rejections;
 mod retry_after;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod sql;
+pub mod stderr;
 mod template;
 
 pub use bindings::Bindings;

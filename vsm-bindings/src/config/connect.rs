@@ -87,11 +87,12 @@ impl<'c> Connector<'c> {
     pub fn server(&mut self, name: &Text) -> Result<Arc<Server>, Mistake> {
         let config = self.config;
         shared(&mut self.servers, &name.written, || {
-            let transport = match &ServerStanza::named(name, &config.servers)?.kind {
+            let stanza = ServerStanza::named(name, &config.servers)?;
+            let transport = match &stanza.kind {
                 ServerKind::Command(command) => Transport::Stdio(program(command, config)?),
                 ServerKind::Url(address) => remote_server(address)?,
             };
-            Ok(Arc::new(Server::new(&name.written, transport)))
+            Ok(Arc::new(Server::new(&name.written, transport, stanza.sessions)))
         })
     }
 
@@ -220,7 +221,8 @@ fn prefix(text: &Text) -> Result<String, Mistake> {
 #[cfg(feature = "http")]
 fn remote_server(address: &Address) -> Result<Transport, Mistake> {
     let url = crate::http::parse_url(&address.url.expand()?).map_err(|reason| address.url.mistake(reason))?;
-    Ok(Transport::Http(endpoint(address, &url, true, crate::Policy::default().timeout)?, url))
+    let endpoint = endpoint(address, &url, true, crate::Policy::default().timeout)?;
+    Ok(Transport::Http(crate::mcp::Remote::new(endpoint, url)))
 }
 
 #[cfg(not(feature = "http"))]

@@ -65,6 +65,10 @@ impl Folder {
 
 impl Bound<'_> {
     pub async fn answer(&self, name: &str, arguments: &str) -> Answer {
+        self.answer_as("ann", name, arguments).await
+    }
+
+    async fn answer_as(&self, session: &str, name: &str, arguments: &str) -> Answer {
         let query = self.machine.queries.iter().find(|query| query.name == name);
         let effect = self.machine.effects.iter().find(|effect| effect.name == name);
         let result = query.map(|query| &query.result).or_else(|| effect.unwrap().result.as_ref());
@@ -84,7 +88,7 @@ impl Bound<'_> {
             result,
             check: Some(&check),
             idempotency_key: effect.map(|_| KEY),
-            session: "ann",
+            session,
             original: None,
         };
         self.bindings.call(&request).await
@@ -92,7 +96,11 @@ impl Bound<'_> {
 
     /// The outcome in a word, then the value or message.
     pub async fn call(&self, name: &str, arguments: &str) -> String {
-        match self.answer(name, arguments).await {
+        self.call_as("ann", name, arguments).await
+    }
+
+    pub async fn call_as(&self, session: &str, name: &str, arguments: &str) -> String {
+        match self.answer_as(session, name, arguments).await {
             Answer::Value(value) => format!("value {value}"),
             Answer::Rejected(message) => format!("rejected: {message}"),
             Answer::Failed(message) => format!("failed: {message}"),

@@ -21,3 +21,5 @@ mod serving;
 mod support;
 mod terminal;
 mod verifiers;
+#[cfg(unix)]
+mod wire;
