@@ -5,5 +5,7 @@
 pub mod gate;
 pub mod import;
 pub mod mcp;
+mod old_form;
+mod pins;
 #[cfg(feature = "web")]
 pub mod web;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use vsm_core::Type;
+use vsm_core::{Machine, Type};
 
 use super::Config;
 use super::bind::Declaration;
@@ -14,7 +14,7 @@ use crate::command::CommandHost;
 use crate::file::{FileHost, JsonFile};
 #[cfg(feature = "http")]
 use crate::http::{Endpoint, HttpHost, UrlTemplate};
-use crate::mcp::{McpHost, Server, Transport};
+use crate::mcp::{McpHost, Server, Transport, whole};
 use crate::process::Program;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 use crate::sql::{Database, SqlHost, Statement};
@@ -26,6 +26,7 @@ pub(super) struct Connector<'c> {
     config: &'c Config,
     servers: HashMap<String, Arc<Server>>,
     files: HashMap<String, Arc<JsonFile>>,
+    machines: HashMap<String, Arc<Machine>>,
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
     databases: HashMap<String, Database>,
 }
@@ -38,9 +39,21 @@ impl<'c> Connector<'c> {
             config,
             servers: HashMap::new(),
             files: HashMap::new(),
+            machines: HashMap::new(),
             #[cfg(any(feature = "sqlite", feature = "postgres"))]
             databases: HashMap::new(),
         }
+    }
+
+    fn machine_for_mcp(&mut self, declared: &Declaration) -> Result<Arc<Machine>, Mistake> {
+        let machine = declared.machine;
+        if let Some(old) = declared.result.and_then(whole::old_struct) {
+            let message = format!("`{}` is in the old form: `ToolResult` is now built in", old.name);
+            return Err(
+                Mistake::in_machine(&machine.sources, old.span, message).help(whole::upgrade_advice(machine))
+            );
+        }
+        Ok(self.machines.entry(machine.name.clone()).or_insert_with(|| Arc::new(machine.clone())).clone())
     }
 
     pub fn connect(&mut self, stanza: &HostStanza, declared: &Declaration) -> Result<Binding, Mistake> {
@@ -59,11 +72,10 @@ impl<'c> Connector<'c> {
             }
             Kind::Mcp { server, tool, rejected } => {
                 let tool = tool.as_ref().map_or_else(|| Ok(declared.name.to_owned()), Text::expand)?;
-                let parameters = declared.parameters.iter().copied().cloned().collect();
                 Box::new(McpHost {
                     server: self.server(server)?,
                     tool,
-                    parameters,
+                    machine: self.machine_for_mcp(declared)?,
                     rejected: rejected.clone(),
                     limits,
                 })

@@ -1,9 +1,10 @@
 //! The `mcp` binding: a tool of another MCP server.
 
-pub mod arguments;
+mod arguments;
 mod result;
 pub mod schema;
 mod server;
+mod uses;
 pub mod whole;
 
 use std::pin::Pin;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 use rmcp::ServiceError;
 use rmcp::model::{CallToolRequestParams, CallToolResponse, JsonObject, MetaObject, RequestMetaObject};
 use tokio::time::{Instant, timeout_at};
-use vsm_core::types::Field;
+use vsm_core::Machine;
 
 use super::{Answer, Host, Limits, PendingAnswer, Request};
 pub(crate) use server::Transport;
@@ -24,7 +25,7 @@ const IDEMPOTENCY_KEY: &str = "vsm/idempotency-key";
 pub(crate) struct McpHost {
     pub server: Arc<Server>,
     pub tool: String,
-    pub parameters: Vec<Field>,
+    pub machine: Arc<Machine>,
     /// The JSON-RPC error codes by which this server says that nothing happened.
     pub rejected: Vec<i32>,
     pub limits: Limits,
@@ -55,7 +56,8 @@ impl McpHost {
                 .map_err(|reason: String| format!("{who} {reason}"))?;
 
         let mut call = CallToolRequestParams::new(self.tool.clone());
-        call.arguments = Some(arguments::spell(request.arguments, &self.parameters, schema.as_deref()));
+        let arguments = arguments::spell(request, &self.machine, &self.tool, schema.as_deref())?;
+        call.arguments = serde_json::from_str(&arguments.to_string()).map_err(|error| error.to_string())?;
         call.meta = request.idempotency_key.map(|key| {
             RequestMetaObject(MetaObject(JsonObject::from_iter([(IDEMPOTENCY_KEY.to_owned(), key.into())])))
         });

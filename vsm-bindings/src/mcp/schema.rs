@@ -1,5 +1,7 @@
 //! Finding one's way in a tool's JSON Schema.
 
+use std::sync::LazyLock;
+
 use rmcp::model::JsonObject;
 use serde_json::Value;
 
@@ -48,4 +50,41 @@ pub fn list<'s>(schema: &'s JsonObject, keyword: &str) -> &'s [Value] {
 /// The names in `type`.
 pub fn kinds(schema: &JsonObject) -> impl Iterator<Item = &str> {
     list(schema, "type").iter().chain(schema.get("type")).filter_map(Value::as_str)
+}
+
+/// An object's schema, and the schemas that it combines under `keywords`.
+pub fn cases<'s>(
+    object: &'s JsonObject,
+    root: &'s JsonObject,
+    keywords: &'static [&'static str],
+) -> impl Iterator<Item = &'s JsonObject> {
+    let combined = keywords.iter().flat_map(move |keyword| list(object, keyword));
+    [object].into_iter().chain(combined.filter_map(move |case| Some(resolve(case.as_object()?, root)?.0)))
+}
+
+/// What the cases of an object's schema say of its member `name`.
+pub fn descriptions<'s>(object: &'s JsonObject, root: &'s JsonObject, name: &str) -> Vec<&'s JsonObject> {
+    static ANYTHING: LazyLock<JsonObject> = LazyLock::new(JsonObject::new);
+    let described = cases(object, root, &COMBINATIONS).filter_map(|case| case.get("properties")?.get(name));
+    described.map(|schema| schema.as_object().unwrap_or(&ANYTHING)).collect()
+}
+
+pub fn is_required(object: &JsonObject, root: &JsonObject, name: &str) -> bool {
+    cases(object, root, &["allOf"]).flat_map(|case| list(case, "required")).any(|required| required == name)
+}
+
+/// The default, unless it is `null`.
+pub fn default_of<'s>(schema: &'s JsonObject, root: &'s JsonObject) -> Option<&'s Value> {
+    let default = schema.get("default").or_else(|| resolve(schema, root)?.0.get("default"));
+    default.filter(|default| !default.is_null())
+}
+
+/// Whether the schema says in so many words that it takes `null`.
+pub fn allows_null(schema: &JsonObject, root: &JsonObject) -> bool {
+    resolve(schema, root).is_some_and(|(schema, is_nullable)| {
+        is_nullable
+            || kinds(schema).any(|kind| kind == "null")
+            || list(schema, "enum").iter().any(Value::is_null)
+            || schema.get("nullable").is_some_and(|flag| flag == true)
+    })
 }

@@ -1,16 +1,27 @@
 //! A tool's result as a whole, for a machine that passes it on.
 
 use rmcp::model::CallToolResult;
-use vsm_core::{Json, Type};
+use vsm_core::types::StructType;
+use vsm_core::types::tool_result::{CONTENT, STRUCTURED};
+use vsm_core::{Json, Machine, Type};
 
-const CONTENT: &str = "content";
-const STRUCTURED: &str = "structuredContent";
-
-/// Whether the type is a struct with just the members of a tool's result.
+/// Whether the type is `ToolResult`, or an `Option` of it.
 pub fn is_whole_result(ty: &Type) -> bool {
-    let Type::Struct(declared) = crate::required(ty) else { return false };
+    crate::required(ty).is_tool_result()
+}
+
+/// The struct that earlier versions took for the whole result. Read as any other struct, no answer would fit it.
+pub fn old_struct(ty: &Type) -> Option<&StructType> {
+    let Type::Struct(declared) = crate::required(ty) else { return None };
     let has = |name| declared.fields.iter().any(|field| field.json_name == name);
-    declared.fields.len() == 2 && has(CONTENT) && has(STRUCTURED)
+    (!is_whole_result(ty) && declared.fields.len() == 2 && has(CONTENT) && has(STRUCTURED))
+        .then_some(declared)
+}
+
+/// What to do about a machine in the form that earlier versions imported.
+pub fn upgrade_advice(machine: &Machine) -> String {
+    let file = machine.sources.files.first().map_or("", |file| &file.path);
+    format!("run `vsm import --upgrade {file}`, which keeps your rules")
 }
 
 pub(super) fn to_json(result: CallToolResult) -> Json {

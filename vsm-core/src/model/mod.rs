@@ -33,7 +33,7 @@ pub struct Machine {
     /// For each of the sources, its tokens and doc comments, without layout, other comments or tests. Two
     /// machines with the same essence are the same version.
     pub essence: Vec<String>,
-    /// The declared aliases, enums and structs.
+    /// The declared aliases, enums and structs, and then `ToolResult` if it is used.
     pub types: Vec<Type>,
     pub constants: Vec<Constant>,
     /// `agent`, `user` and `host` come first, in that order.

@@ -2,6 +2,7 @@
 
 mod number;
 mod text;
+pub mod tool_result;
 
 use std::fmt;
 use std::sync::Arc;

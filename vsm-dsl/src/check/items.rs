@@ -16,7 +16,8 @@ use crate::syntax::ast::{self, ItemKind};
 
 impl<'a> Checker<'a> {
     pub(super) fn items(&mut self, items: &[&'a ast::Item]) {
-        self.machine.types = self.all(self.types.places(), Self::declared_type);
+        let declared = self.all(self.types.places(), Self::declared_type);
+        self.machine.types.splice(..0, declared);
         self.all(self.constants.places(), Self::constant);
         self.machine.variables = self.all(self.variables.places(), Self::variable);
         self.machine.props = self.all(self.props.places(), Self::prop);

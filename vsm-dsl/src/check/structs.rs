@@ -17,10 +17,14 @@ impl<'a> Checker<'a> {
     /// The struct that `path` names, if it names no variant first. The outer `None` says that it names none.
     pub(super) fn struct_named(&mut self, path: &ast::Path, hint: Option<&Type>) -> Option<Option<Type>> {
         let text = path.name.text.as_str();
-        let position = self
-            .types
-            .position(text)
-            .filter(|_| path.qualifier.is_none() && variant_in(hint, text).is_none())?;
+        if path.qualifier.is_some() || variant_in(hint, text).is_some() {
+            return None;
+        }
+        let Some(position) = self.types.position(text) else {
+            // A variant may have the name of a built-in struct.
+            let is_variant = self.enums_with_variant.contains_key(text);
+            return if is_variant { None } else { self.built_in_struct(text).map(Some) };
+        };
         let Some(ty) = self.declared_type(position, path.span) else { return Some(None) };
         matches!(ty.base(), Type::Struct(_)).then_some(Some(ty))
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use vsm_core::types::{
     AliasType, EnumType, Field, MAX_ELEMENTS, NumberType, Refinement, StructType, TextFormat, TextPattern,
-    TextType, Unit, Variant,
+    TextType, Unit, Variant, tool_result,
 };
 use vsm_core::{Span, Type};
 
@@ -261,6 +261,9 @@ impl<'a> Checker<'a> {
                 if let Some(position) = self.types.position(text) {
                     return self.declared_type(position, name.span);
                 }
+                if let Some(ty) = self.built_in_struct(text) {
+                    return Some(ty);
+                }
                 let help = match text {
                     "String" | "string" | "str" => "write `Text`, or `Text(1..=80)`",
                     "f32" | "f64" | "float" | "Float" | "Decimal" => {
@@ -277,11 +280,19 @@ impl<'a> Checker<'a> {
                 return self.reject(self.unknown(
                     "type",
                     name,
-                    self.types.names().chain(BUILT_IN_TYPES),
+                    self.types.names().chain(BUILT_IN_TYPES).chain([tool_result::NAME]),
                     help,
                 ));
             }
         })
+    }
+
+    /// For a name that the machine does not declare. The struct joins the machine's types when it is first used.
+    pub(super) fn built_in_struct(&mut self, name: &str) -> Option<Type> {
+        if name == tool_result::NAME && !self.machine.types.iter().any(Type::is_tool_result) {
+            self.machine.types.push(Type::tool_result());
+        }
+        (name == tool_result::NAME).then(Type::tool_result)
     }
 
     fn generic_type(&mut self, name: &ast::Name, arguments: &'a [ast::Type], span: Span) -> Option<Type> {

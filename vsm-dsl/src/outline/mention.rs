@@ -138,7 +138,9 @@ impl<'p, 't> Place<'p, 't> {
 
     fn type_names(&mut self) -> &mut Self {
         use Kind::*;
-        self.declared(&[Alias, Enum, Struct, Constant]).built_in(Alias, survey::BUILT_IN_TYPES)
+        self.declared(&[Alias, Enum, Struct, Constant])
+            .built_in(Alias, survey::BUILT_IN_TYPES)
+            .built_in(Struct, [vsm_core::types::tool_result::NAME])
     }
 
     fn after_dot(&mut self) -> Option<&mut Self> {

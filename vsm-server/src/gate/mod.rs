@@ -3,11 +3,11 @@
 //! The tools have the transitions' own names and parameters, and a result is the bare reply. The agent never
 //! learns of an instance: the gate starts it, and knows whose it is.
 
+mod arguments;
 mod instances;
-pub(crate) mod keywords;
+pub(crate) mod narrowing;
 mod queue;
 mod result;
-pub(crate) mod spelling;
 mod tools;
 
 use std::sync::Arc;
@@ -25,14 +25,17 @@ use vsm_core::{Json, Machine};
 
 use self::instances::{Instances, NoInstance};
 use self::queue::Queued;
+use self::tools::Tools;
 use crate::mcp::catalogue::confirms;
 use crate::mcp::{CatalogueError, Conducted, Settings};
+pub use crate::pins::PinError;
 use vsm_engine::driver::{Interview, Sealer, Step, Turn};
 use vsm_engine::engine::{self, Acting, Caller, Dialogue, Engine, Request};
 
 pub struct Gate {
     engine: Arc<Engine>,
     machine: Arc<Machine>,
+    tools: Tools,
     instances: Instances,
     sealer: Sealer,
     settings: Settings,
@@ -52,6 +55,8 @@ pub enum GateError {
     Engine(#[from] engine::Error),
     #[error(transparent)]
     Catalogue(#[from] CatalogueError),
+    #[error(transparent)]
+    Pins(#[from] PinError),
     #[error("a gate is one machine, and here are {0}\nhelp: name the file of one")]
     NotOneMachine(usize),
     #[error(
@@ -82,9 +87,10 @@ impl Gate {
     ) -> Result<Arc<Self>, GateError> {
         let machines: Vec<_> = engine.machines().cloned().collect();
         let [machine] = <[_; 1]>::try_from(machines).map_err(|all| GateError::NotOneMachine(all.len()))?;
+        let tools = Tools::load(&machine)?;
         let sealer = settings.sealer(&engine)?;
         let instances = Instances::open(&engine, &machine, sharing).await?;
-        Ok(Arc::new(Self { engine, machine, instances, sealer, settings }))
+        Ok(Arc::new(Self { engine, machine, tools, instances, sealer, settings }))
     }
 
     /// `None` if each caller has their own.
@@ -94,8 +100,7 @@ impl Gate {
 
     pub fn list(&self, caller: &Caller) -> Vec<Tool> {
         let styles = [self.settings.style.as_deref().unwrap_or("agent"), "agent"];
-        let callable = tools::callable(&self.machine, caller);
-        callable.map(|(id, acting)| tools::describe(&self.machine, id, acting, &styles)).collect()
+        self.tools.list(&self.machine, caller, &styles)
     }
 
     pub fn server(self: &Arc<Self>, caller: &Caller) -> GateServer {
@@ -106,7 +111,7 @@ impl Gate {
         &self,
         caller: &Caller,
         (id, acting): (TransitionId, Acting<'_>),
-        mut params: CallToolRequestParams,
+        params: CallToolRequestParams,
         context: &RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let transition = &self.machine[id];
@@ -115,10 +120,14 @@ impl Gate {
             Err(NoInstance::Refused(reason)) => return Ok(result::failure(reason).into()),
             Err(NoInstance::Failed(error)) => return Ok(result::of_error(&error).into()),
         };
-        let sent = Json::from(serde_json::Value::from(params.arguments.clone().unwrap_or_default()));
+        let sent = serde_json::Value::from(params.arguments.clone().unwrap_or_default()).to_string();
+        let sent = Json::parse(&sent).map_err(|error| ErrorData::invalid_params(error.to_string(), None))?;
         let original =
-            Some(vsm_engine::host::OriginalCall { tool: params.name.to_string(), arguments: sent });
-        let arguments = spelling::of_arguments(params.arguments.take().unwrap_or_default(), transition);
+            Some(vsm_engine::host::OriginalCall { tool: params.name.to_string(), arguments: sent.clone() });
+        let arguments = match self.tools.arguments(&self.machine, (id, acting), &sent) {
+            Ok(arguments) => arguments,
+            Err(problem) => return Ok(result::bad_input(problem).into()),
+        };
         let request = Request {
             caller,
             machine: Some(&self.machine.name),
@@ -142,8 +151,7 @@ impl Gate {
         let first = if is_new { queued.advance().await.map(Some) } else { Ok(None) };
         let ask = |first| {
             let roles = caller.roles.join(" ");
-            let call =
-                ["gate", &caller.name, &roles, &session.instance, request.call, &arguments.canonical()];
+            let call = ["gate", &caller.name, &roles, &session.instance, request.call, &sent.canonical()];
             let mut exchange =
                 self.settings.exchange(&params, context, &self.sealer, Json::array(call).to_string());
             // Most calls ask nothing, so this large future is kept out of theirs.
@@ -190,8 +198,7 @@ impl ServerHandler for GateServer {
         params: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (machine, name) = (&self.gate.machine, spelling::of_transition(&params.name));
-        let found = tools::callable(machine, &self.caller).find(|(id, _)| machine[*id].json_name == name);
+        let found = self.gate.tools.find(&self.gate.machine, &self.caller, &params.name);
         let unknown =
             || ErrorData::invalid_params(format!("there is no tool `{}`", excerpt(&params.name)), None);
         Box::pin(self.gate.call(&self.caller, found.ok_or_else(unknown)?, params, &context)).await

@@ -41,6 +41,13 @@ pub(super) fn failure(message: String) -> CallToolResult {
     CallToolResult::error(vec![ContentBlock::text(message)])
 }
 
+/// For arguments that are refused before the engine sees them.
+pub(super) fn bad_input(problem: String) -> CallToolResult {
+    let mut result = failure(problem);
+    result.meta = Some(MetaObject(JsonObject::from_iter([("vsm/code".to_owned(), "bad_input".into())])));
+    result
+}
+
 /// The code is for programs, and tells the gate's refusals from the errors of the server behind it.
 fn refusal(report: &Report, instance: &str) -> CallToolResult {
     let code = report.text("code").or(report.text("outcome"));

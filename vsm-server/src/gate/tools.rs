@@ -1,16 +1,107 @@
 //! The gate's tools, and what each says about itself.
 
-use rmcp::model::{Tool, ToolAnnotations};
+use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde_json::Value;
-use vsm_core::Machine;
+use vsm_bindings::mcp::whole;
 use vsm_core::model::{Stmt, StmtKind, Target, Transition, TransitionId};
-
-use super::{keywords, spelling};
-use crate::mcp::catalogue::{acting, fixed_prompt, parameters_schema};
-use vsm_bindings::mcp::arguments::OTHERS;
+use vsm_core::{Json, Machine};
 use vsm_engine::engine::{Acting, Caller};
 
-pub(super) fn callable<'m>(
+use super::{arguments, narrowing};
+use crate::mcp::catalogue::{acting, fixed_prompt, parameters_schema};
+use crate::old_form;
+use crate::pins::{self, Pin, PinError};
+
+/// A machine's transitions as tools. One with a pin looks like the server's own.
+pub(super) struct Tools {
+    /// One for each transition.
+    pins: Vec<Option<Pin>>,
+}
+
+impl Tools {
+    /// Reads the pins beside the machine's files.
+    pub fn load(machine: &Machine) -> Result<Self, PinError> {
+        let pins = pins::of_machine(machine)?;
+        if let Some(mark) = old_form::mark(machine, &pins) {
+            let (machine, advice) = (machine.name.clone(), whole::upgrade_advice(machine));
+            return Err(PinError::OldForm { machine, mark, advice });
+        }
+        Ok(Self { pins: machine.transitions.iter().map(|it| pins::find(&pins, it).cloned()).collect() })
+    }
+
+    pub fn list(&self, machine: &Machine, caller: &Caller, styles: &[&str]) -> Vec<Tool> {
+        callable(machine, caller).map(|(id, acting)| self.describe(machine, id, acting, styles)).collect()
+    }
+
+    pub fn find<'m>(
+        &self,
+        machine: &'m Machine,
+        caller: &'m Caller,
+        name: &str,
+    ) -> Option<(TransitionId, Acting<'m>)> {
+        callable(machine, caller).find(|(id, _)| self.name(machine, *id) == name)
+    }
+
+    /// The part of the agent's arguments that the machine reads, or why the call is refused.
+    pub fn arguments(
+        &self,
+        machine: &Machine,
+        (id, acting): (TransitionId, Acting<'_>),
+        sent: &Json,
+    ) -> Result<Json, String> {
+        match self.pin(id).filter(|_| acting != Acting::ForPerson) {
+            Some(pin) => arguments::for_machine(sent, &machine[id], pin),
+            None => Ok(sent.clone()),
+        }
+    }
+
+    fn pin(&self, id: TransitionId) -> Option<&Pin> {
+        self.pins.get(id.index())?.as_ref()
+    }
+
+    fn name<'a>(&'a self, machine: &'a Machine, id: TransitionId) -> &'a str {
+        match self.pin(id).filter(|pin| pin.names(&machine[id])) {
+            Some(pin) => &pin.definition.name,
+            None => &machine[id].json_name,
+        }
+    }
+
+    fn describe(&self, machine: &Machine, id: TransitionId, acting: Acting<'_>, styles: &[&str]) -> Tool {
+        let (transition, pin) = (&machine[id], self.pin(id));
+        let input = match pin.filter(|_| acting != Acting::ForPerson) {
+            Some(pin) => narrowing::input_schema(machine, transition, pin, styles),
+            None => {
+                let mut input = parameters_schema(machine, id, acting, styles);
+                drop_nulls(&mut input);
+                input
+            }
+        };
+        let pinned = pin.map(|pin| &pin.definition);
+        let doc = transition.doc.as_deref().map(str::trim).filter(|doc| !doc.is_empty());
+        let doc = doc.or_else(|| pinned?.description.as_deref()).map(str::to_owned);
+        let lines: Vec<_> = doc.into_iter().chain(fixed_prompt(&transition.prompts, styles)).collect();
+        let description = (!lines.is_empty()).then(|| lines.join("\n").into());
+
+        let mut tool = Tool::new_with_raw(self.name(machine, id).to_owned(), description, input);
+        tool.title = pinned.and_then(|pinned| pinned.title.clone());
+        tool.icons = pinned.and_then(|pinned| pinned.icons.clone());
+        tool.annotations = match pin.filter(|pin| !pin.reconstructed) {
+            Some(pin) => pin.definition.annotations.clone(),
+            None => Some(
+                ToolAnnotations::new()
+                    .read_only(only_reads(transition))
+                    .destructive(transition.runs_effect()),
+            ),
+        };
+        // The author has found that the tool acts, whatever the server says.
+        if let Some(hints) = tool.annotations.as_mut().filter(|_| transition.runs_effect()) {
+            hints.read_only_hint = hints.read_only_hint.map(|_| false);
+        }
+        tool
+    }
+}
+
+fn callable<'m>(
     machine: &'m Machine,
     caller: &'m Caller,
 ) -> impl Iterator<Item = (TransitionId, Acting<'m>)> {
@@ -19,30 +110,17 @@ pub(super) fn callable<'m>(
     steps.filter_map(|id| Some((id, acting(caller, machine, id)?)))
 }
 
-pub(super) fn describe(machine: &Machine, id: TransitionId, acting: Acting<'_>, styles: &[&str]) -> Tool {
-    let transition = &machine[id];
-    let mut input = parameters_schema(machine, id, acting, styles);
-    keywords::apply(&mut input);
-    if input.get("properties").is_some_and(|properties| properties.get(OTHERS).is_some()) {
-        input.insert("additionalProperties".to_owned(), true.into());
+/// An `Option` is shown as optional and no more, since some clients refuse a schema with two types.
+fn drop_nulls(schema: &mut JsonObject) {
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        for property in properties.values_mut().filter_map(Value::as_object_mut) {
+            narrowing::drop_null(property);
+            drop_nulls(property);
+        }
     }
-    if let Some(Value::Object(properties)) = input.get_mut("properties") {
-        let spelt = std::mem::take(properties).into_iter().filter(|(name, _)| !spelling::is_gathered(name));
-        properties.extend(spelt.map(|(name, schema)| (spelling::of_argument(&name).to_owned(), schema)));
+    if let Some(Value::Object(items)) = schema.get_mut("items") {
+        drop_nulls(items);
     }
-    for name in input.get_mut("required").and_then(Value::as_array_mut).into_iter().flatten() {
-        *name = spelling::of_argument(name.as_str().unwrap_or_default()).into();
-    }
-    let (title, doc) = keywords::titled(transition.doc.as_deref().unwrap_or_default());
-    let doc = (!doc.is_empty()).then(|| doc.to_owned()).into_iter();
-    let description = doc.chain(fixed_prompt(&transition.prompts, styles)).collect::<Vec<_>>().join("\n");
-    let description = (!description.is_empty()).then(|| description.into());
-    let annotations =
-        ToolAnnotations::new().read_only(only_reads(transition)).destructive(transition.runs_effect());
-    let mut tool =
-        Tool::new_with_raw(spelling::of_tool(&transition.json_name).to_owned(), description, input);
-    tool.title = title.map(str::to_owned);
-    tool.with_annotations(annotations)
 }
 
 /// A client may call such a tool unasked, so it must leave both the world and the instance as they are.

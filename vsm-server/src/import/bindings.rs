@@ -9,12 +9,14 @@ pub(super) const FILE_NAME: &str = "vsm.toml";
 pub(super) const SERVER: &str = "server";
 
 const HEAD: &str = "\
-# An effect that outlasts its `timeout`, or fails with a JSON-RPC error that is not in `rejected`, is in doubt.
-# The gate then takes no calls until `vsm resolve` settles it. If this server gives another code, such as -32603,
-# only when nothing has happened, add it to `rejected`.
+# A server may report an error after it has acted. So when an effect fails or outlasts its `timeout`, and its step
+# changes data, it is in doubt until `vsm resolve` settles it. If you know this server, say what its errors mean:
+#   rejected = \"all\"           no error comes after it has acted
+#   rejected = [\"PATTERN\"]     errors that match come before it acts
+#   unknown = \"done\"           count a doubtful call as made, which is right for limits
 ";
-/// An agent that is used to the server expects no tighter limits. The codes are "no such method" and "invalid params".
-const OPTIONS: &str = "timeout = \"5m\"\nmax_answer_bytes = 16_000_000\nrejected = [-32601, -32602]\n";
+/// An agent that is used to the server expects no tighter limits. The code is "no such method".
+const OPTIONS: &str = "timeout = \"5m\"\nmax_answer_bytes = 16_000_000\nrejected = [-32601]\n";
 
 /// The server to import. `${NAME}` in any text reads the environment, now and when it is served.
 #[non_exhaustive]

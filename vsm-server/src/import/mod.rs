@@ -5,18 +5,20 @@ mod names;
 mod scalars;
 mod source;
 mod types;
-mod unsaid;
+mod upgrade;
 
 use std::path::Path;
 use std::time::Duration;
 
 pub use bindings::Target;
+pub use upgrade::{upgrade, upgrade_bindings};
 pub use vsm_bindings::mcp::Offer;
 use vsm_core::show::{excerpt, visible};
 
 use self::names::Names;
 use self::source::Call;
 use self::types::{Remark, Types};
+use crate::pins::{self, PinError};
 use vsm_bindings::config::{Config, ConfigError, ConfigSource};
 
 /// In one remark.
@@ -25,8 +27,8 @@ const MOST_PLACES: usize = 30;
 /// The files of an imported server.
 #[non_exhaustive]
 pub struct Import {
-    /// Each name with its text: the machine, its library, and `vsm.toml`. The first two are not laid out.
-    pub files: [(String, String); 3],
+    /// Each name with its text: the machine, its library, the library's pins, and `vsm.toml`. The first two are not laid out.
+    pub files: [(String, String); 4],
     pub queries: usize,
     pub effects: usize,
     /// Lines that say where the gate will differ from the server, or a rule will be blind.
@@ -48,6 +50,18 @@ pub enum ImportError {
     TooSlow(Duration),
     #[error("the server has no tools, so there is nothing to guard")]
     NoTools,
+    #[error(transparent)]
+    Pins(#[from] PinError),
+    #[error(
+        "the upgraded machine would not compile, so nothing was written\n\n{0}\n\
+         help: rewrite what reads or gives `vsm/others` or `vsm/nulls`, or a field that `ToolResult` does not have"
+    )]
+    UsesOldForm(String),
+    #[error(
+        "`{0}` is narrower than the built-in `ToolResult`, so nothing was written\n\
+         help: make its fields `Json`, and have a rule read the answer through a query of its own type"
+    )]
+    NarrowedResult(String),
 }
 
 impl Target {
@@ -75,7 +89,7 @@ impl Import {
             if tool.name.is_empty() {
                 types.remarks.push((Remark::Nameless, "the list of tools".to_owned()));
             } else if calls.iter().all(|call| call.tool.name != tool.name) {
-                calls.push(Call::new(tool, &mut names, &mut types));
+                calls.push(Call::new(tool, &offer.tools, &mut names, &mut types));
             }
         }
         calls.iter_mut().for_each(|call| call.type_output(&mut names, &mut types));
@@ -87,7 +101,11 @@ impl Import {
                 format!("{stem}.vsm"),
                 source::machine(&machine, offer.instructions.as_deref(), &library, &calls),
             ),
-            (library, source::library(&types, &calls)),
+            (library.clone(), source::library(&types, &calls)),
+            (
+                pins::path(&library).to_string_lossy().into_owned(),
+                pins::text(calls.iter().map(Call::pin).collect()),
+            ),
             (bindings::FILE_NAME.to_owned(), bindings::file(&target.stanza(folder), &calls)),
         ];
         Self { files, queries, effects: calls.len() - queries, remarks: remarks(types.remarks) }
@@ -99,7 +117,6 @@ fn remarks(mut places: Vec<(Remark, String)>) -> Vec<String> {
     let line = |same: &[(Remark, String)]| {
         let what = match same.first()?.0 {
             Remark::Untyped => "A rule cannot look into these, which are `Json`",
-            Remark::NullIsDropped => "For these, `null` reaches the server as if they had been left out",
             Remark::Nameless => "Something with an empty name was left out of",
         };
         let mut places: Vec<_> = same.iter().take(MOST_PLACES).map(|(_, place)| excerpt(place)).collect();

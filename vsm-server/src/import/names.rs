@@ -7,7 +7,7 @@ use heck::{ToSnakeCase, ToUpperCamelCase};
 const KEYWORDS: [&str; 11] =
     ["true", "false", "if", "else", "match", "let", "mut", "for", "in", "is", "self"];
 const BUILT_IN_CALLS: [&str; 9] = ["start", "at", "old", "now", "caller", "confirmed", "min", "max", "abs"];
-const TOOL_ARGUMENTS: [&str; 3] = ["instance", "revision", "request_id"];
+pub(super) const TOOL_ARGUMENTS: [&str; 3] = ["instance", "revision", "request_id"];
 const BUILT_IN_TYPES: [&str; 15] = [
     "Bool", "Int", "Text", "Email", "Url", "Uuid", "Date", "Time", "Duration", "Json", "Secret", "Option",
     "List", "Set", "Map",
@@ -52,6 +52,11 @@ impl Names {
         let mut candidates = [wanted.to_owned(), format!("{wanted}_")].into_iter().chain(numbered);
         candidates.find(|name| self.0.insert(name.clone())).unwrap_or_default()
     }
+}
+
+/// A name in JSON for one that the language refuses, which is none of those that `is_taken`.
+pub(super) fn stand_in(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    (1..).map(|count| format!("{name}{}", "_".repeat(count))).find(|it| !is_taken(it)).unwrap_or_default()
 }
 
 /// `prefix` begins a name that would not begin with a letter.

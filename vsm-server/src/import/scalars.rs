@@ -2,15 +2,11 @@
 
 use rmcp::model::JsonObject;
 use serde_json::Value;
-use vsm_core::types::{Decimal, TextPattern};
+use vsm_core::types::{Decimal, TextFormat, TextPattern};
 
 use super::source::string;
 use super::types::Typed;
-use crate::gate::keywords::DECIMALS;
-
-pub(super) const LONGEST_TEXT: u64 = 4_000_000;
-/// Past this, a double no longer holds every integer.
-pub(super) const LARGEST_NUMBER: f64 = 9_007_199_254_740_991.0;
+use crate::pins::{DECIMALS, LARGEST_NUMBER, LONGEST_TEXT};
 
 pub(super) fn number(schema: &JsonObject, default: Option<&Value>, is_integer: bool) -> Typed {
     let decimals = if is_integer { 0 } else { DECIMALS };
@@ -25,7 +21,7 @@ pub(super) fn number(schema: &JsonObject, default: Option<&Value>, is_integer: b
     let (least, most) = (min.unwrap_or(-LARGEST_NUMBER), max.unwrap_or(LARGEST_NUMBER));
     let default = exact(default).filter(|size| (least..=most).contains(size)).map(|size| size.to_string());
     if min.is_none() && max.is_none() || least > most {
-        return Typed { default, ..Typed::new(if is_integer { "Int" } else { "Number" }, schema, &[]) };
+        return Typed { default, ..Typed::new(if is_integer { "Int" } else { "Number" }) };
     }
     let written = if is_integer {
         let (least, most) =
@@ -34,9 +30,7 @@ pub(super) fn number(schema: &JsonObject, default: Option<&Value>, is_integer: b
     } else {
         format!("{}..={most}", with_all_decimals(least))
     };
-    let said: Vec<_> =
-        ["minimum", "maximum"].into_iter().filter(|keyword| bound(keyword).is_some()).collect();
-    Typed { default, ..Typed::new(written, schema, &said) }
+    Typed { default, ..Typed::new(written) }
 }
 
 /// The longer bound of a range sets its decimals.
@@ -61,21 +55,27 @@ pub(super) fn text(
         lengths.start(),
         max.map_or("LONGEST_TEXT".to_owned(), |max| max.to_string())
     );
-    if let Some(pattern) = schema.get("pattern").and_then(Value::as_str).and_then(whole_text_pattern) {
+    let default = default.and_then(Value::as_str);
+    let sized_default = default.filter(|text| lengths.contains(&(text.chars().count() as u64)));
+    // A format or pattern that the default does not fit is left out.
+    let allows_default = |format: &TextFormat| default.is_none_or(|text| format.allows(text));
+    let pattern = schema.get("pattern").and_then(Value::as_str).and_then(whole_text_pattern);
+    let pattern = pattern
+        .filter(|it| TextPattern::new(it).is_ok_and(|it| allows_default(&TextFormat::Pattern(it.into()))));
+    if let Some(pattern) = pattern.filter(|_| sized_default == default) {
         let name = declare(format!("= {sized} matching {};", string(pattern)));
-        return Typed::new(name, schema, &["minLength", "maxLength", "pattern"]);
+        return Typed { default: default.map(string), ..Typed::new(name) };
     }
-    // A `Time` would reach the server in UTC, and a `Url` or `Email` may refuse what the server takes.
-    let formats = [("date", "Date"), ("uuid", "Uuid")];
-    if let Some((_, written)) =
-        formats.iter().find(|(format, _)| schema.get("format").is_some_and(|given| given == format))
+    // A `Url` or `Email` may refuse what the server takes, and so may a `Time`.
+    let formats = [("date", "Date", TextFormat::Date), ("uuid", "Uuid", TextFormat::Uuid)];
+    let is_given = |name: &str| schema.get("format").is_some_and(|given| given == name);
+    if let Some((_, written, _)) =
+        formats.iter().find(|(name, _, format)| is_given(name) && allows_default(format))
     {
-        return Typed::new(*written, schema, &["format"]);
+        return Typed { default: default.map(string), ..Typed::new(*written) };
     }
-    let fits = |text: &&str| lengths.contains(&(text.chars().count() as u64));
-    let default = default.and_then(Value::as_str).filter(fits).map(string);
     let written = if lengths == (0..=LONGEST_TEXT) { "String" } else { &sized };
-    Typed { default, ..Typed::new(written, schema, &["minLength", "maxLength"]) }
+    Typed { default: sized_default.map(string), ..Typed::new(written) }
 }
 
 /// A schema's pattern may match any part of a text, and vsm's must match all of it.
@@ -85,5 +85,5 @@ fn whole_text_pattern(pattern: &str) -> Option<&str> {
     let differs =
         ["|", r"\D", r"\W", r"\S", r"\b", r"\B", "&&", "--", "~~"].iter().any(|part| inner.contains(part))
             || inner.contains("[^") && inner.contains('\\');
-    (!differs && TextPattern::new(inner).is_ok()).then_some(inner)
+    (!differs).then_some(inner)
 }

@@ -1,15 +1,17 @@
 //! The text of the library and the machine, which the formatter then lays out. What a server wrote goes in
 //! only as a comment or a string.
 
+use std::collections::BTreeMap;
+
 use rmcp::model::Tool;
 use vsm_core::show::{literal, visible};
 use vsm_core::types::TextType;
 use vsm_core::{Type, Value};
 
-use super::names::{Names, snake};
-use super::scalars::{LARGEST_NUMBER, LONGEST_TEXT, with_all_decimals};
-use super::types::{Declaration, Field, MOST_ITEMS, Types};
-use crate::gate::{keywords, spelling};
+use super::names::{Names, TOOL_ARGUMENTS, snake, stand_in};
+use super::scalars::with_all_decimals;
+use super::types::{Declaration, Field, Types};
+use crate::pins::{LARGEST_NUMBER, LONGEST_TEXT, MOST_ITEMS, Pin};
 
 /// A tool, as a query or effect and the transition that passes it on.
 pub(super) struct Call<'t> {
@@ -18,6 +20,8 @@ pub(super) struct Call<'t> {
     pub is_query: bool,
     pub output: Option<Output>,
     parameters: Vec<Field>,
+    /// The transition's name in JSON, if it cannot be the tool's.
+    stand_in: Option<String>,
 }
 
 /// A second query on a tool, whose answer a rule can look into.
@@ -27,13 +31,15 @@ pub(super) struct Output {
 }
 
 impl<'t> Call<'t> {
-    pub fn new(tool: &'t Tool, names: &mut Names, types: &mut Types) -> Self {
+    pub fn new(tool: &'t Tool, all: &[Tool], names: &mut Names, types: &mut Types) -> Self {
         Self {
             tool,
             name: names.claim(&snake(&tool.name, "tool")),
             is_query: tool.annotations.as_ref().is_some_and(|hints| hints.read_only_hint == Some(true)),
             output: None,
             parameters: types.parameters(&tool.name, &tool.input_schema),
+            stand_in: (tool.name == "start")
+                .then(|| stand_in("start", |name| all.iter().any(|it| it.name == name))),
         }
     }
 
@@ -41,6 +47,22 @@ impl<'t> Call<'t> {
         let Some(schema) = self.tool.output_schema.as_deref().filter(|_| self.is_query) else { return };
         let ty = types.output(&self.tool.name, schema);
         self.output = ty.map(|ty| Output { query: names.claim(&format!("{}_output", self.name)), ty });
+    }
+
+    pub fn pin(&self) -> Pin {
+        Pin {
+            name: self.name.clone(),
+            transition: self.stand_in.clone(),
+            parameters: self.parameter_stand_ins(),
+            reconstructed: false,
+            definition: self.tool.clone(),
+        }
+    }
+
+    fn parameter_stand_ins(&self) -> BTreeMap<String, String> {
+        let is_taken = |name: &str| self.parameters.iter().any(|field| field.json_name == name);
+        let refused = TOOL_ARGUMENTS.into_iter().filter(|name| is_taken(name));
+        refused.map(|name| (name.to_owned(), stand_in(name, is_taken))).collect()
     }
 
     fn declaration(&self) -> String {
@@ -55,8 +77,11 @@ impl<'t> Call<'t> {
     }
 
     fn transition(&self) -> String {
-        let parameters =
-            self.parameters.iter().map(|field| field.written(&spelling::of_parameter(&field.json_name)));
+        let stand_ins = self.parameter_stand_ins();
+        let parameters = self
+            .parameters
+            .iter()
+            .map(|it| it.written(stand_ins.get(&it.json_name).unwrap_or(&it.json_name)));
         let parameters =
             if self.parameters.is_empty() { String::new() } else { bracketed(parameters.collect()) };
         let arguments: Vec<_> = self.parameters.iter().map(|field| field.name.as_str()).collect();
@@ -69,11 +94,9 @@ impl<'t> Call<'t> {
             let result = names.claim("result");
             format!("let {result} = run {call};\nreply {result};")
         };
-        let title = self.tool.title.as_ref().or_else(|| self.tool.annotations.as_ref()?.title.as_ref());
-        let title = title.map(|title| visible(title.trim())).filter(|title| !title.is_empty());
-        let title = title.map(|title| format!("/// {}{title}\n", keywords::TITLE)).unwrap_or_default();
-        let doc = comment(self.tool.description.as_deref().unwrap_or_default()) + &title;
-        let rename = renamed(&self.name, &spelling::of_transition(&self.tool.name));
+        // A doc comment would replace the server's description.
+        let doc = comment("//", self.tool.description.as_deref().unwrap_or_default());
+        let rename = renamed(&self.name, self.stand_in.as_deref().unwrap_or(&self.tool.name));
         format!("{doc}{rename}transition {}{parameters}: Open {{\n{body}\n}}\n", self.name)
     }
 }
@@ -81,7 +104,7 @@ impl<'t> Call<'t> {
 impl Field {
     pub fn written(&self, json_name: &str) -> String {
         let default = self.default.as_ref().map(|default| format!(" = {default}")).unwrap_or_default();
-        format!("{}{}{}: {}{default}", comment(&self.doc), renamed(&self.name, json_name), self.name, self.ty)
+        format!("{}{}: {}{default}", renamed(&self.name, json_name), self.name, self.ty)
     }
 }
 
@@ -89,19 +112,13 @@ pub(super) fn library(types: &Types, calls: &[Call]) -> String {
     let least = with_all_decimals(-LARGEST_NUMBER);
     let head = format!(
         "// The server's tools, as `vsm import` found them. Those that it calls read-only are queries.
+        // Its own definitions, which the gate shows to the agent, are in the `.pins.json` file beside this one.
 
         // Where a schema sets no bound, these apply. The gate refuses a call that passes one, so widen them as needed.
         const LONGEST_TEXT = {LONGEST_TEXT};
         const MOST_ITEMS = {MOST_ITEMS};
         type String = Text(0..=LONGEST_TEXT);
-        type Number = {least}..={LARGEST_NUMBER};
-
-        /// A tool's whole result, images and links included. The gate passes it on as it came.
-        struct ToolResult {{
-            content: Json,
-            #[rename(\"structuredContent\")]
-            structured: Json = None,
-        }}\n"
+        type Number = {least}..={LARGEST_NUMBER};\n"
     );
     let types = types
         .declarations
@@ -115,7 +132,7 @@ pub(super) fn machine(name: &str, instructions: Option<&str>, library: &str, cal
         "// Every call goes through to the server. Add rules with `require` and `confirm`, or delete a transition to\n\
          // take its tool away. To prove a rule, move the effect here from the library and give it a `needs`.\n\n\
          {}machine {name};\n\nuse {};\n\nstate Open;\n\nstart -> Open;\n",
-        comment(instructions.unwrap_or_default()),
+        comment("///", instructions.unwrap_or_default()),
         string(library),
     );
     [head].into_iter().chain(calls.iter().map(Call::transition)).collect::<Vec<_>>().join("\n")
@@ -129,10 +146,10 @@ pub(super) fn renamed(name: &str, json_name: &str) -> String {
     if name == json_name { String::new() } else { format!("#[rename({})]\n", string(json_name)) }
 }
 
-fn comment(text: &str) -> String {
+fn comment(marker: &str, text: &str) -> String {
     let line = |line: &str| {
         let parts: Vec<_> = line.trim_end().split('\t').map(visible).collect();
-        format!("/// {}", parts.join("\t")).trim_end().to_owned() + "\n"
+        format!("{marker} {}", parts.join("\t")).trim_end().to_owned() + "\n"
     };
     text.trim().lines().map(line).collect()
 }

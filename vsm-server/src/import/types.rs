@@ -7,12 +7,9 @@ use serde_json::Value;
 use super::names::{Names, pascal, snake};
 use super::scalars;
 use super::source::renamed;
-use super::unsaid::{self, inlined};
-use crate::gate::keywords::NULLABLE;
-use vsm_bindings::mcp::arguments::{NULLS, OTHERS};
-use vsm_bindings::mcp::schema::{COMBINATIONS, kinds, list, resolve};
+use crate::pins::MOST_ITEMS;
+use vsm_bindings::mcp::schema::{COMBINATIONS, allows_null, cases, default_of, kinds, list, resolve};
 
-pub(super) const MOST_ITEMS: u64 = 100;
 const LONGEST_LIST: u64 = vsm_core::types::MAX_ELEMENTS as u64;
 const MOST_VARIANTS: usize = 256;
 /// The prover lays out every value that an argument may hold, each time that the gate starts.
@@ -42,14 +39,12 @@ pub(super) struct Declaration {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Remark {
     Untyped,
-    NullIsDropped,
     Nameless,
 }
 
 pub(super) struct Field {
     pub name: String,
     pub json_name: String,
-    pub doc: String,
     pub ty: String,
     pub default: Option<String>,
     values: u64,
@@ -59,8 +54,7 @@ pub(super) struct Typed {
     pub written: String,
     /// How many values it may hold.
     pub values: u64,
-    /// The keywords of the schema that the type does not say.
-    pub unsaid: JsonObject,
+    /// The schema's default, as a literal.
     pub default: Option<String>,
 }
 
@@ -72,8 +66,6 @@ struct Reading<'r> {
     path: Vec<&'r str>,
     within: Vec<&'r JsonObject>,
     schemas_left: usize,
-    /// Whether `null` for one of the tool's arguments may differ from leaving it out.
-    has_telling_null: bool,
 }
 
 impl Types {
@@ -84,25 +76,7 @@ impl Types {
 
     pub fn parameters(&mut self, tool: &str, schema: &JsonObject) -> Vec<Field> {
         let object = resolve(schema, schema).map_or(schema, |(object, _)| object);
-        let mut reading = self.reading(vec![tool], schema);
-        let mut fields = reading.fields(object);
-        let mut names = Names::of_fields();
-        fields.iter().for_each(|field| drop(names.claim(&field.name)));
-        let gathered = [
-            (is_open(object), "others", OTHERS, "The arguments that the tool takes and does not name."),
-            (reading.has_telling_null, "nulls", NULLS, "Which arguments were `null`, and not left out."),
-        ];
-        for (_, name, json_name, doc) in gathered.into_iter().filter(|(is_needed, ..)| *is_needed) {
-            fields.push(Field {
-                name: names.claim(name),
-                json_name: json_name.to_owned(),
-                doc: doc.to_owned(),
-                ty: "Json".to_owned(),
-                default: Some("None".to_owned()),
-                values: 1,
-            });
-        }
-        fields
+        self.reading(vec![tool], schema).fields(object)
     }
 
     /// `None` if all that can be said is `Json`.
@@ -114,24 +88,13 @@ impl Types {
     }
 
     fn reading<'r>(&'r mut self, path: Vec<&'r str>, root: &'r JsonObject) -> Reading<'r> {
-        Reading {
-            types: self,
-            root,
-            path,
-            within: Vec::new(),
-            schemas_left: MOST_SCHEMAS_IN_A_TOOL,
-            has_telling_null: false,
-        }
+        Reading { types: self, root, path, within: Vec::new(), schemas_left: MOST_SCHEMAS_IN_A_TOOL }
     }
 }
 
 impl Typed {
-    /// `said` are the keywords, beside `type`, that it says all of.
-    pub fn new(written: impl Into<String>, schema: &JsonObject, said: &[&str]) -> Self {
-        let is_unsaid = |keyword: &str| keyword != "type" && keyword != NULLABLE && !said.contains(&keyword);
-        let unsaid = schema.iter().filter(|(keyword, _)| is_unsaid(keyword));
-        let unsaid = unsaid.map(|(keyword, value)| (keyword.clone(), value.clone())).collect();
-        Self { written: written.into(), values: 1, unsaid, default: None }
+    pub fn new(written: impl Into<String>) -> Self {
+        Self { written: written.into(), values: 1, default: None }
     }
 }
 
@@ -139,12 +102,7 @@ impl<'r> Reading<'r> {
     /// Where a schema is a union of objects, the members of all, as optional ones.
     fn fields(&mut self, object: &'r JsonObject) -> Vec<Field> {
         let root = self.root;
-        let cases = |keywords: &'static [&'static str]| {
-            let cases = keywords.iter().flat_map(move |keyword| list(object, keyword));
-            [object]
-                .into_iter()
-                .chain(cases.filter_map(move |case| Some(resolve(case.as_object()?, root)?.0)))
-        };
+        let cases = |keywords| cases(object, root, keywords);
         let required: Vec<_> =
             cases(&["allOf"]).flat_map(|case| list(case, "required")).filter_map(Value::as_str).collect();
         let described = cases(&COMBINATIONS).filter_map(|case| case.get("properties")?.as_object()).flatten();
@@ -173,58 +131,42 @@ impl<'r> Reading<'r> {
     /// `schemas` are the different things that the cases of its object say of it.
     fn field(&mut self, name: String, json_name: &str, schemas: &[&'r Value], is_required: bool) -> Field {
         let schema = if let [Value::Object(only)] = schemas { Some(only) } else { None };
-        let resolved = schema.and_then(|schema| resolve(schema, self.root));
-        let either =
-            |keyword| [schema, resolved.map(|(it, _)| it)].into_iter().find_map(|it| it?.get(keyword));
-        let allows_null = resolved.is_some_and(|(schema, is_nullable)| is_nullable || allows_null(schema));
-        if allows_null && !is_required && either("default").is_none_or(|default| !default.is_null()) {
-            match self.path.len() {
-                2 => self.has_telling_null = true,
-                _ => self.remark(Remark::NullIsDropped),
-            }
-        }
-        let (ty, default, values, unsaid) = match schema.and_then(|schema| self.nullable(schema)) {
+        let (ty, default, values) = match schema.and_then(|schema| self.nullable(schema)) {
             None => {
                 self.remark(Remark::Untyped);
-                ("Json".to_owned(), (!is_required).then(|| "None".to_owned()), 1, unsaid::any_of(schemas))
+                ("Json".to_owned(), (!is_required).then(|| "None".to_owned()), 1)
             }
-            Some((Typed { written, values, mut unsaid, default }, is_nullable)) => {
-                let default = default.filter(|_| !is_required && !is_nullable);
-                unsaid.shift_remove("default");
-                let unsaid_default = either("default").filter(|_| default.is_none());
-                unsaid.extend(unsaid_default.map(|default| ("default".to_owned(), default.clone())));
-                unsaid.extend(is_nullable.then(|| (NULLABLE.to_owned(), true.into())));
-                let is_option = is_nullable || !is_required && default.is_none();
-                (if is_option { format!("Option<{written}>") } else { written }, default, values, unsaid)
-            }
+            // A rule sees the value that the server uses for an absent argument. The gate does not send it.
+            Some((Typed { written, values, default }, is_nullable)) => match default.filter(|_| !is_required)
+            {
+                Some(default) if is_nullable => {
+                    (format!("Option<{written}>"), Some(format!("Some({default})")), values)
+                }
+                None if is_nullable || !is_required => (format!("Option<{written}>"), None, values),
+                default => (written, default, values),
+            },
         };
         if self.path.len() == 2 {
             self.types.values += values;
         }
-        let doc = unsaid::doc(either("description").and_then(Value::as_str), inlined(&unsaid, self.root));
-        Field { name, json_name: json_name.to_owned(), doc, ty, default, values }
+        Field { name, json_name: json_name.to_owned(), ty, default, values }
     }
 
     /// The type, and whether the schema also allows null. `None` for what can only be `Json`.
     fn nullable(&mut self, outer: &'r JsonObject) -> Option<(Typed, bool)> {
         self.schemas_left = self.schemas_left.checked_sub(1)?;
-        let (schema, is_nullable) = resolve(outer, self.root)?;
+        let (schema, _) = resolve(outer, self.root)?;
         if self.within.len() >= DEEPEST || self.within.iter().any(|outer| std::ptr::eq(*outer, schema)) {
             return None;
         }
-        let default = outer.get("default").or(schema.get("default"));
+        let default = default_of(outer, self.root);
         let kinds: Vec<_> = kinds(schema).filter(|kind| *kind != "null").collect();
         let (declarations, remarks) = (self.types.declarations.len(), self.types.remarks.len());
         self.within.push(schema);
         let typed = self.variants(schema, default).or_else(|| match kinds[..] {
-            ["boolean"] => {
-                let default = default.and_then(Value::as_bool).map(|truth| truth.to_string());
-                Some(Typed { default, ..Typed::new("Bool", schema, &[]) })
-            }
-            ["string"] => Some(scalars::text(schema, default, |body| self.declare("type", body))),
-            [kind @ ("integer" | "number")] => Some(scalars::number(schema, default, kind == "integer")),
-            ["array"] => self.items(schema),
-            ["object"] | [] => self.record(schema),
+            ["array"] => self.items(schema, default),
+            ["object"] | [] => self.record(schema, default),
+            [kind] => self.scalar(kind, schema, default),
             _ => None,
         });
         self.within.pop();
@@ -237,7 +179,26 @@ impl<'r> Reading<'r> {
                 .for_each(|unused| self.types.names.release(&unused.name));
             self.types.remarks.truncate(remarks);
         }
-        typed.map(|typed| (typed, is_nullable || allows_null(schema)))
+        typed.map(|typed| (typed, allows_null(outer, self.root)))
+    }
+
+    /// The type holds the default even if the schema does not, since the server uses it all the same.
+    fn scalar(&mut self, kind: &str, schema: &JsonObject, default: Option<&Value>) -> Option<Typed> {
+        // Generated schemas often give the default `10` as `"10"`.
+        let unquoted = default.filter(|_| kind != "string").and_then(|it| it.as_str()?.parse::<Value>().ok());
+        let default = unquoted.as_ref().or(default);
+        [schema, &JsonObject::new()].into_iter().find_map(|schema| {
+            let typed = match kind {
+                "boolean" => {
+                    let default = default.and_then(Value::as_bool).map(|truth| truth.to_string());
+                    Typed { default, ..Typed::new("Bool") }
+                }
+                "string" => scalars::text(schema, default, |body| self.declare("type", body)),
+                "integer" | "number" => scalars::number(schema, default, kind == "integer"),
+                _ => return None,
+            };
+            (typed.default.is_some() == default.is_some()).then_some(typed)
+        })
     }
 
     fn variants(&mut self, schema: &JsonObject, default: Option<&Value>) -> Option<Typed> {
@@ -245,7 +206,8 @@ impl<'r> Reading<'r> {
             list(schema, "enum").iter().chain(schema.get("const")).filter(|choice| !choice.is_null());
         let texts: Vec<_> =
             choices.map(|it| it.as_str().filter(|text| !text.is_empty())).collect::<Option<_>>()?;
-        if !(1..=MOST_VARIANTS).contains(&texts.len()) {
+        let lacks_default = default.is_some_and(|default| texts.iter().all(|text| default != text));
+        if lacks_default || !(1..=MOST_VARIANTS).contains(&texts.len()) {
             return None;
         }
         let (mut names, mut body, mut chosen) = (Names::of_variants(), String::new(), None);
@@ -256,14 +218,15 @@ impl<'r> Reading<'r> {
         }
         let name = self.declare("enum", format!("{{\n{body}}}"));
         let default = chosen.map(|variant| format!("{name}::{variant}"));
-        Some(Typed { default, ..Typed::new(name, schema, &["enum", "const"]) })
+        Some(Typed { default, ..Typed::new(name) })
     }
 
-    fn items(&mut self, schema: &'r JsonObject) -> Option<Typed> {
+    fn items(&mut self, schema: &'r JsonObject, default: Option<&Value>) -> Option<Typed> {
         let item = schema.get("items").filter(|_| !schema.contains_key("prefixItems"))?.as_object()?;
-        let (mut item, is_nullable) = self.nullable(item)?;
+        let (item, is_nullable) = self.nullable(item)?;
         let count = |keyword| schema.get(keyword)?.as_u64();
-        let (min, max) = (count("minItems").unwrap_or(0), count("maxItems"));
+        let usual = default.map_or(Some(u64::MAX), |default| Some(default.as_array()?.len() as u64))?;
+        let (min, max) = (count("minItems").unwrap_or(0).min(usual), count("maxItems"));
         let most = max.unwrap_or(MOST_ITEMS);
         if min > most || !(1..=LONGEST_LIST).contains(&most) {
             return None;
@@ -271,26 +234,21 @@ impl<'r> Reading<'r> {
         let least = if min == 0 { String::new() } else { format!("{min}..=") };
         let bound = max.map_or("MOST_ITEMS".to_owned(), |max| max.to_string());
         let written = if is_nullable { format!("Option<{}>", item.written) } else { item.written };
-        let mut typed = Typed::new(
-            format!("List<{written}, {least}{bound}>"),
-            schema,
-            &["items", "minItems", "maxItems"],
-        );
-        item.unsaid.shift_remove("title");
-        typed.unsaid.extend((!item.unsaid.is_empty()).then(|| ("items".to_owned(), item.unsaid.into())));
-        Some(Typed { values: item.values * most, ..typed })
+        Some(Typed { values: item.values * most, ..Typed::new(format!("List<{written}, {least}{bound}>")) })
     }
 
-    fn record(&mut self, schema: &'r JsonObject) -> Option<Typed> {
+    fn record(&mut self, schema: &'r JsonObject, default: Option<&Value>) -> Option<Typed> {
         let properties = schema.get("properties")?.as_object()?;
-        if properties.is_empty() || properties.contains_key("") || is_open(schema) {
+        let mut required = list(schema, "required").iter().filter_map(Value::as_str);
+        let holds_default =
+            default.is_none_or(|it| it.is_object() && required.all(|name| it.get(name).is_some()));
+        if properties.is_empty() || properties.contains_key("") || !holds_default {
             return None;
         }
         let fields = self.fields(schema);
         let body: String = fields.iter().map(|field| field.written(&field.json_name) + ",\n").collect();
         let name = self.declare("struct", format!("{{\n{body}}}"));
-        let typed = Typed::new(name, schema, &["properties", "required", "additionalProperties"]);
-        Some(Typed { values: fields.iter().map(|field| field.values).sum(), ..typed })
+        Some(Typed { values: fields.iter().map(|field| field.values).sum(), ..Typed::new(name) })
     }
 
     /// Gives the type's name: that of the member, or if that is taken, of the whole path to it.
@@ -310,16 +268,4 @@ impl<'r> Reading<'r> {
     fn remark(&mut self, remark: Remark) {
         self.types.remarks.push((remark, self.path.join(".")));
     }
-}
-
-fn allows_null(schema: &JsonObject) -> bool {
-    kinds(schema).any(|kind| kind == "null")
-        || list(schema, "enum").iter().any(Value::is_null)
-        || schema.get(NULLABLE).is_some_and(|flag| flag == true)
-}
-
-/// Whether it says that it takes members other than those that it names.
-fn is_open(schema: &JsonObject) -> bool {
-    schema.get("additionalProperties").is_some_and(|others| others != false)
-        || schema.contains_key("patternProperties")
 }

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use vsm_core::show::excerpt;
-use vsm_server::import::{Import, ImportError, Target};
+use vsm_server::import::{self, Import, ImportError, Target};
 
 use super::check::seconds;
 use super::output::{self, counted};
@@ -16,17 +16,22 @@ use super::{Failure, load};
 
 /// Read an MCP server's tools, and write a machine that passes them on, ready for your rules
 #[derive(clap::Args)]
-#[command(override_usage = "vsm import [OPTIONS] <URL>\n       vsm import [OPTIONS] -- <COMMAND>...")]
+#[command(
+    override_usage = "vsm import [OPTIONS] <URL>\n       vsm import [OPTIONS] -- <COMMAND>...\n       vsm import --upgrade <PATH>"
+)]
 #[command(after_help = "Examples:\n  \
     vsm import --out memory -- npx -y @modelcontextprotocol/server-memory\n  \
     vsm import https://shop.example/mcp --header 'Authorization: Bearer ${SHOP_TOKEN}'")]
 pub struct Arguments {
     /// The server's address, if it speaks streamable HTTP
-    #[arg(required_unless_present = "command", conflicts_with = "command")]
+    #[arg(required_unless_present_any = ["command", "upgrade"], conflicts_with = "command")]
     url: Option<String>,
     /// The command that starts the server, if it speaks stdio
     #[arg(last = true)]
     command: Vec<String>,
+    /// Rewrite a machine that an earlier vsm imported, or those in a folder, and keep its rules. It needs no server
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["url", "command", "out", "name", "environment", "headers"])]
+    upgrade: Option<PathBuf>,
     /// The folder to write to. No file is overwritten
     #[arg(long, value_name = "DIR", default_value = ".")]
     out: PathBuf,
@@ -45,6 +50,9 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+    if let Some(path) = &arguments.upgrade {
+        return upgrade(path);
+    }
     let here = std::env::current_dir()
         .and_then(|here| here.canonicalize())
         .map_err(|error| Failure::new(format!("cannot find the current folder: {error}")))?;
@@ -75,6 +83,36 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let [machine, ..] = &paths;
     load::machine(machine).map_err(|failure| failure.help("mend the lines above, or delete those tools"))?;
     arguments.summarise(&import, machine);
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes nothing unless every machine can be upgraded. They may share a library, so all are read first.
+fn upgrade(path: &Path) -> Result<ExitCode, Failure> {
+    let mut files: Vec<(PathBuf, String)> = Vec::new();
+    for source in load::sources(&[path.to_owned()])? {
+        let machine = source.machine().map_err(|failure| failure.help("`vsm check` says why"))?;
+        let mut own = import::upgrade(machine).map_err(|error| with_help(&error))?;
+        let config = Path::new(&source.path).with_file_name("vsm.toml");
+        let bindings = std::fs::read_to_string(&config).ok().filter(|_| !own.is_empty());
+        own.extend(bindings.as_deref().and_then(import::upgrade_bindings).map(|text| (config, text)));
+        own.retain(|(path, _)| files.iter().all(|(known, _)| known != path));
+        files.extend(own);
+    }
+    for (path, text) in &files {
+        if path.exists() {
+            load::rewrite(path, text)?;
+        } else {
+            std::fs::write(path, text)
+                .map_err(|error| Failure::new(format!("cannot write `{}`: {error}", path.display())))?;
+        }
+        output::print_exactly(format_args!("{}\n", path.display()));
+    }
+    if files.iter().any(|(path, _)| path.ends_with("vsm.toml")) {
+        output::eprint(
+            "Error -32602 no longer counts as a rejection, since some servers give it after acting.\n",
+        );
+    }
+    output::eprint(if files.is_empty() { "There is nothing to upgrade.\n" } else { "Upgraded.\n" });
     Ok(ExitCode::SUCCESS)
 }
 

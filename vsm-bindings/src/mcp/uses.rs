@@ -1,0 +1,182 @@
+//! What a machine does with an argument on its way to a tool.
+
+use std::collections::HashSet;
+
+use vsm_core::model::{Expr, ExprKind, LocalId, Parameter, Stmt, StmtKind, Transition};
+use vsm_core::types::Field;
+use vsm_core::{Machine, Type, Value, eval};
+
+use crate::required;
+
+/// Where the machine had a value that the agent may have left out.
+#[derive(Clone, Copy)]
+pub(super) enum Origin<'m> {
+    /// A transition's parameter, which it gives to the query or effect `call` as the argument `name`.
+    Parameter {
+        source: &'m Parameter,
+        call: &'m str,
+        name: &'m str,
+    },
+    Field {
+        owner: &'m Type,
+        position: usize,
+    },
+}
+
+/// Those of the query or effect `call`.
+pub(super) fn parameters<'m>(machine: &'m Machine, call: &str, is_effect: bool) -> Vec<&'m Field> {
+    if is_effect {
+        effect_parameters(machine, call).map(|parameter| &parameter.field).collect()
+    } else {
+        machine
+            .queries
+            .iter()
+            .filter(|query| query.name == call)
+            .flat_map(|query| &query.parameters)
+            .collect()
+    }
+}
+
+fn effect_parameters<'m>(machine: &'m Machine, call: &str) -> std::slice::Iter<'m, Parameter> {
+    let effect = machine.effects.iter().find(|effect| effect.name == call);
+    effect.map_or(&[][..], |effect| &effect.parameters).iter()
+}
+
+/// The arguments of each place where `transition` itself makes `call`.
+pub(super) fn calls<'m>(
+    machine: &Machine,
+    transition: &'m Transition,
+    call: &str,
+    is_effect: bool,
+) -> Vec<&'m [Expr]> {
+    let mut found = Vec::new();
+    let mut roots: Vec<_> = transition.needs.iter().map(|needs| &needs.condition).collect();
+    Stmt::walk(&transition.body, &mut |stmt| match &stmt.kind {
+        StmtKind::Run { effect, arguments, .. } if is_effect && machine[*effect].name == call => {
+            found.push(arguments.as_slice());
+        }
+        _ => roots.extend(stmt.expressions()),
+    });
+    for root in roots.into_iter().filter(|_| !is_effect) {
+        root.walk(&mut |expr| match &expr.kind {
+            ExprKind::Query(id, arguments) if machine[*id].name == call => found.push(arguments.as_slice()),
+            _ => {}
+        });
+    }
+    found
+}
+
+/// The parameter of `transition` that all of `calls` have at `position`, unchanged.
+pub(super) fn passed_on<'m>(
+    transition: &'m Transition,
+    calls: &[&[Expr]],
+    position: usize,
+) -> Option<&'m Parameter> {
+    let is_given = |parameter: &&Parameter| {
+        calls.iter().all(|arguments| arguments.get(position).and_then(local_of) == Some(parameter.local))
+    };
+    transition.parameters.iter().find(is_given).filter(|_| !calls.is_empty())
+}
+
+impl Origin<'_> {
+    /// The type that the agent is held to, if it may be narrower than the tool's.
+    pub(super) fn ty(&self) -> Option<&Type> {
+        if let Self::Parameter { source, .. } = self { Some(&source.field.ty) } else { None }
+    }
+
+    /// Whether anything in the machine might come out differently for `value` than for `None`. True if in doubt.
+    pub(super) fn tells_from_none(self, machine: &Machine, value: &Value) -> bool {
+        match self {
+            Self::Parameter { source, call, name } => {
+                let inner = effect_parameters(machine, call).filter(|it| it.field.json_name == name);
+                inner.chain([source]).any(|parameter| {
+                    let own = value.widen(&source.field.ty, &parameter.field.ty);
+                    local_matters(machine, parameter, &own)
+                })
+            }
+            Self::Field { owner, position } => field_is_read(machine, owner, position),
+        }
+    }
+}
+
+fn local_matters(machine: &Machine, parameter: &Parameter, value: &Value) -> bool {
+    let Parameter { local, field, .. } = parameter;
+    let with = |expr: &Expr, value: Value| {
+        let bound = Expr { kind: ExprKind::Literal(value), ty: field.ty.clone(), span: expr.span };
+        let kind = ExprKind::Block(vec![(*local, bound)], Box::new(expr.clone()));
+        eval::constant(machine, &Expr { kind, ty: expr.ty.clone(), span: expr.span }).ok()
+    };
+    let is_all_one = |expr: &Expr| {
+        matches!(field.ty.base(), Type::Option(_))
+            && depends_only_on(expr, *local)
+            && with(expr, Value::NONE).is_some_and(|none| Some(none) == with(expr, value.clone()))
+    };
+    let mut harmless: HashSet<*const Expr> = HashSet::new();
+    let excuse = |expr: &Expr, harmless: &mut HashSet<_>| {
+        expr.walk(&mut |part| {
+            harmless.insert(std::ptr::from_ref(part));
+        });
+    };
+    let excuse_arguments = |arguments: &[Expr], harmless: &mut HashSet<_>| {
+        arguments.iter().filter(|it| local_of(it).is_some()).for_each(|it| excuse(it, harmless));
+    };
+    machine.walk_statements(&mut |stmt| {
+        if let StmtKind::Run { arguments, .. } = &stmt.kind {
+            excuse_arguments(arguments, &mut harmless);
+        }
+    });
+    let mut matters = parameter.choices.is_some();
+    // An expression is visited before its parts.
+    machine.walk_expressions(&mut |expr| match &expr.kind {
+        _ if harmless.contains(&std::ptr::from_ref(expr)) => {}
+        ExprKind::Local(read) => matters |= read == local,
+        ExprKind::Query(_, arguments) => excuse_arguments(arguments, &mut harmless),
+        _ if is_all_one(expr) => excuse(expr, &mut harmless),
+        _ => {}
+    });
+    matters
+}
+
+/// Whether `expr` reads `local`, and otherwise only constants.
+fn depends_only_on(expr: &Expr, local: LocalId) -> bool {
+    use ExprKind as Kind;
+    let (mut reads_it, mut reads_more) = (false, false);
+    expr.walk(&mut |part| match part.kind {
+        Kind::Local(read) if read == local => reads_it = true,
+        Kind::Literal(_) | Kind::Constant(_) | Kind::Widen(_) | Kind::Fit(_) | Kind::Some(_) => {}
+        Kind::Not(_) | Kind::Logic(..) | Kind::Compare(..) | Kind::Arithmetic(..) | Kind::Is(..) => {}
+        Kind::Method(..) | Kind::If(..) | Kind::Match(..) | Kind::List(_) | Kind::Set(_) => {}
+        _ => reads_more = true,
+    });
+    reads_it && !reads_more
+}
+
+/// By name, by a pattern, by a comparison of the whole, or by a `where`.
+fn field_is_read(machine: &Machine, owner: &Type, position: usize) -> bool {
+    let holds_it = |expr: &Expr| {
+        std::iter::successors(Some(&expr.ty), |ty| ty.item()).any(|ty| ty.base().is_same_as(owner))
+    };
+    let mut is_read = !owner.refinements().is_empty();
+    machine.walk_expressions(&mut |expr| match &expr.kind {
+        ExprKind::Member(whole, read) => {
+            is_read |= *read == position && required(&whole.ty).is_same_as(owner)
+        }
+        ExprKind::Match(whole, _) | ExprKind::Compare(_, whole, _) => is_read |= holds_it(whole),
+        _ => {}
+    });
+    machine.walk_statements(&mut |stmt| {
+        if let StmtKind::Match(whole, _) | StmtKind::LetElse { value: whole, .. } = &stmt.kind {
+            is_read |= holds_it(whole);
+        }
+    });
+    is_read
+}
+
+/// The local that an argument is, behind any conversion.
+fn local_of(expr: &Expr) -> Option<LocalId> {
+    match &expr.kind {
+        ExprKind::Local(local) => Some(*local),
+        ExprKind::Widen(inner) | ExprKind::Fit(inner) | ExprKind::Some(inner) => local_of(inner),
+        _ => None,
+    }
+}
