@@ -19,7 +19,7 @@ start(first: 0..=3 = 0) -> Open { count = first; }
 transition add: Open { require count < 3 else "It is full."; count += 1; reply count; }
 transition total: Open { reply Total { count }; }
 transition pay(sum: 0.00..=9.00): Open { confirm "Pay {sum}?"; let receipt = run ring(sum); reply receipt; }
-transition start_(revision_: Int): Open { reply revision_; }
+transition echo(number: Int): Open { reply number; }
 transition reset: Open by manager { count = 0; }
 transition tick: Open after 1000d;
 transition wave: Open;
@@ -39,7 +39,7 @@ for (const era of ERAS) {
     const agent = await gate(workspace, [machine], { era, person });
     assert.deepEqual(
       agent.tools.map(({ name, inputSchema }) => [name, ...Object.keys(inputSchema.properties ?? {})]),
-      [["add"], ["total"], ["pay", "sum"], ["start", "revision"], ["wave"]],
+      [["add"], ["total"], ["pay", "sum"], ["echo", "number"], ["wave"]],
     );
     assert.equal(agent.tools[0].description, "Count one more.");
     assert.deepEqual(
@@ -52,7 +52,7 @@ for (const era of ERAS) {
     assert.deepEqual(said, ["1", "2", "3", "refused: It is full.", '{"count":3}', "ok"]);
     assert.deepEqual((await agent.call("total")).structuredContent, { count: 3 });
     assert.equal((await agent.call("add"))._meta?.["vsm/code"], "guard");
-    assert.equal(await agent.say("start", { revision: 7 }), "7");
+    assert.equal(await agent.say("echo", { number: 7 }), "7");
     assert.match(await agent.say("add", { instance: "x" }), /^refused: .*unknown field/);
     for (const hidden of ["reset", "tick", "vsm_status", "till_add"]) {
       await assert.rejects(agent.call(hidden), /no tool/);

@@ -73,7 +73,7 @@ test("the manual's commands print what it shows, and its rule is proved and kept
   const without = (file: string, item: RegExp) => read(workspace.folder, file).replace(item, "");
   const [machine, library] = ["memory/memory.vsm", "memory/memory_tools.vsm"];
   workspace.write(library, without(library, /effect delete_entities[^;]*;/));
-  const rest = without(machine, /(\/\/\/.*\n)+transition delete_entities[^}]*}/);
+  const rest = without(machine, /(\/\/.*\n)+transition delete_entities[^}]*}/);
   workspace.write(machine, rest + rule.replace(/ {4}confirm .*\n/, ""));
   assert.match((await workspace.run("check", "memory")).stdout, /refuted/);
   workspace.write(machine, rest + rule);

@@ -21,19 +21,9 @@ async function imported(workspace: Workspace, command: string[], ...flags: strin
     tools.map(({ name, title, description, inputSchema, annotations }) => ({
       name,
       title,
-      description: description?.trim(),
-      parameters: Object.entries(inputSchema.properties ?? {}).map(([name, schema]) => {
-        const {
-          type,
-          description,
-          enum: choices,
-          default: usual,
-          format,
-        } = schema as Record<string, unknown>;
-        return { name, type, description, choices, usual, format };
-      }),
-      required: inputSchema.required ?? [],
-      isReadOnly: annotations?.readOnlyHint === true,
+      description,
+      inputSchema,
+      annotations,
     }));
   assert.deepEqual(shapes(gated.tools), shapes(direct.tools));
   const agree = async (tool: string, args = {}) => {
@@ -111,7 +101,7 @@ test("awkward names and texts stay what they were", async (t) => {
   assert.equal(direct.tools.length, 11);
   assert.deepEqual(
     gated.tools.flatMap(({ title }) => title ?? []),
-    ["Have a look", "Do it"],
+    ["Have a look"],
   );
   assert.deepEqual(said(gated.tools), said(direct.tools));
   assert.match(stderr, /empty name was left out of: files.読む/);
@@ -126,8 +116,8 @@ test("awkward names and texts stay what they were", async (t) => {
   }
 });
 
-test("references, unions, nulls and defaults reach the server as it would have taken them", async (t) => {
-  const { gated, stderr } = await awkward(new Workspace(t));
+test("references, unions, nulls and other members reach the server as they were sent", async (t) => {
+  const { gated, direct, stderr } = await awkward(new Workspace(t));
   const sent = async (tool: string, args: object) => JSON.parse(await gated.say(tool, args)).params.arguments;
   const order = {
     lines: [{ sku: "a", count: 2 }, { sku: "b" }],
@@ -141,18 +131,20 @@ test("references, unions, nulls and defaults reach the server as it would have t
     since: "2026-01-31T09:00:00+02:00",
   };
   assert.deepEqual(await sent("order", order), order);
-  assert.deepEqual(await sent("order", { must: null, owner: null }), {
-    must: null,
-    owner: null,
-    speed: "slow",
-  });
-  assert.deepEqual(await sent("order", { must: 1 }), { must: 1, speed: "slow" });
-  assert.match(await gated.say("order", { must: 1, colour: "red" }), /^refused: .*unknown field/);
+  for (const sparse of [
+    { must: null, owner: null, note: null },
+    { must: 1 },
+    { must: 1, colour: "red", lines: [{ sku: "a", count: null, gift: true }] },
+  ]) {
+    assert.deepEqual(await sent("order", sparse), sparse);
+  }
+  assert.match(
+    await gated.say("order", { must: 1, Speed: "x" }),
+    /^refused: `Speed` could be taken for `speed`/,
+  );
   const tags = { others: "a", colour: "red", instance: null, size: { share: 0.1 + 0.2 } };
   assert.deepEqual(await sent("tag", tags), tags);
   assert.deepEqual(await sent("tag", {}), {});
-  assert.equal(gated.tools.at(-1)?.inputSchema.additionalProperties, true);
-  assert.doesNotMatch(JSON.stringify(gated.tools), /vsm\//);
   assert.match(stderr, /which are `Json`: order.either, order.tree.left, order.labels, shape.kind\n/);
   assert.match(await gated.say("order", { ...order, lines: [{ sku: "a", count: 0 }] }), /^refused: .*count/);
   for (const shape of [
@@ -164,14 +156,54 @@ test("references, unions, nulls and defaults reach the server as it would have t
   // Too large for a double, so only as text can the test send and see it.
   assert.match(await gated.say("order", { must: "9007199254740993" }), /"must":9007199254740993[,}]/);
 
-  const schema = gated.tools.find((tool) => tool.name === "order")?.inputSchema;
-  assert.doesNotMatch(JSON.stringify(schema), /\$ref|JSON Schema/);
-  assert.partialDeepStrictEqual(schema?.properties, {
-    owner: { type: ["string", "null"] },
-    either: { description: "One or other.", anyOf: [{ type: "integer" }, { required: ["sku"] }] },
-    labels: { type: "object" },
-    since: { type: "string", format: "date-time" },
-  });
+  const schemas = (tools: typeof direct.tools) => tools.slice(6).map((tool) => tool.inputSchema);
+  assert.deepEqual(schemas(gated.tools), schemas(direct.tools));
+});
+
+test("an argument whose parameter is deleted is neither shown nor taken", async (t) => {
+  const workspace = new Workspace(t);
+  await workspace.output("import", "--out", "gate", "--", ...AWKWARD);
+  const text = readFileSync(join(workspace.folder, "gate/awkward.vsm"), "utf8");
+  const edited = text.replace("tag(others: Option<String>)", "tag").replace("tag(others)", "tag(None)");
+  workspace.write("gate/awkward.vsm", edited);
+  const gated = await gate(workspace, ["gate"]);
+  assert.deepEqual(gated.tools.at(-1)?.inputSchema.properties, {});
+  assert.match(await gated.say("tag", { others: "a" }), /^refused: .*unknown field/);
+  assert.deepEqual(JSON.parse(await gated.say("tag", { size: 1 })).params.arguments, { size: 1 });
+});
+
+test("an old import is not served until it is upgraded, which needs no server", async (t) => {
+  const workspace = new Workspace(t);
+  const machine = `machine Old;
+struct ToolResult { content: Json, #[rename("structuredContent")] structured: Json = None }
+effect tag(others: Text, #[rename("vsm/others")] rest: Json) -> ToolResult;
+state Open;
+start -> Open;
+/// Tool title: Tag
+transition tag(others: Text, #[rename("vsm/others")] rest: Json = None): Open {
+    require others != "no" else "Not that.";
+    let result = run tag(others, rest);
+    reply result;
+}`;
+  const stanza = '[host."*"]\nmcp = "server"\nrejected = [-32601, -32602]\n';
+  workspace.write("old/old.vsm", machine);
+  const config = workspace.write("old/vsm.toml", `${stanza}[mcp.server]\ncommand = ["false"]\n`);
+  for (const flags of [["--gate"], []]) {
+    const { status, stderr } = await workspace.run("serve", "old", "--store", "memory", ...flags);
+    assert.deepEqual([status, /vsm import --upgrade old\/old.vsm/.test(stderr)], [1, true], stderr);
+  }
+  await workspace.output("import", "--upgrade", "old");
+  const upgraded = readFileSync(config, "utf8");
+  assert.doesNotMatch(upgraded, /32602/);
+  workspace.write(
+    "old/vsm.toml",
+    upgraded.replace('["false"]', () => JSON.stringify(AWKWARD)),
+  );
+  const gated = await gate(workspace, ["old"]);
+  assert.equal(gated.tools[0].title, "Tag");
+  assert.equal(await gated.say("tag", { others: "no" }), "refused: Not that.");
+  const args = { others: "a", size: null };
+  assert.deepEqual(JSON.parse(await gated.say("tag", args)).params.arguments, args);
 });
 
 test("every kind of result and error comes through, and a doubt says how it is settled", async (t) => {
@@ -182,7 +214,6 @@ test("every kind of result and error comes through, and a doubt says how it is s
       const [through, straight] = [await gated.call(tool, { act }), await direct.call(tool, { act })];
       assert.deepEqual({ isError: false, ...through }, { isError: false, ...straight });
     }
-    assert.equal(await gated.say(tool, { act: "invalid" }), "refused: Invalid arguments");
   }
   assert.match(await gated.say("look", { act: "crash" }), /^refused: .*lost touch/);
   assert.match(await gated.say("do", { act: "crash" }), /^refused: .*`do` is in doubt/);

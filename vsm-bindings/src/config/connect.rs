@@ -48,7 +48,7 @@ impl<'c> Connector<'c> {
     fn machine_for_mcp(&mut self, declared: &Declaration) -> Result<Arc<Machine>, Mistake> {
         let machine = declared.machine;
         if let Some(old) = declared.result.and_then(whole::old_struct) {
-            let message = format!("`{}` is in the old form: `ToolResult` is now built in", old.name);
+            let message = format!("the struct `{}` is the old form of the built-in `ToolResult`", old.name);
             return Err(
                 Mistake::in_machine(&machine.sources, old.span, message).help(whole::upgrade_advice(machine))
             );

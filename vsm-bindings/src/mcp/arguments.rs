@@ -5,7 +5,6 @@
 
 use rmcp::model::JsonObject;
 use serde_json::Value;
-use vsm_core::json::Reader;
 use vsm_core::model::{RoleId, Transition, TransitionId};
 use vsm_core::show::excerpt;
 use vsm_core::time::{parse_duration, parse_time};
@@ -17,7 +16,7 @@ use super::uses::{self, Origin};
 use crate::{Request, required};
 
 /// Fails, with words for the agent, if the server would use a value that the rules did not judge.
-pub(super) fn spell(
+pub fn spell(
     request: &Request<'_>,
     machine: &Machine,
     tool: &str,
@@ -57,7 +56,8 @@ pub(super) fn spell(
             has_others: speller.is_same_tool && (source.is_some() || has_same_type),
             ..speller
         };
-        let origin = source.map(|source| Origin::Parameter { source, call: request.name, name });
+        let origin =
+            Some(Origin::Argument { call: request.name, name, source: source.or_else(|| own(name)) });
         let member = speller.member(name, value, ty, given, origin, schema)?;
         spelt.extend(member.map(|member| (name.clone(), member)));
     }
@@ -126,12 +126,8 @@ impl<'s> Speller<'s> {
         let defaults = || described.iter().map(|schema| default_of(schema, self.root?));
         let takes_null =
             described.iter().any(|schema| self.root.is_some_and(|root| allows_null(schema, root)));
-        let check_defaults = || match origin.zip(ty) {
-            Some((origin, ty)) => {
-                defaults().flatten().try_for_each(|it| self.check_default(name, it, ty, origin))
-            }
-            None => Ok(()),
-        };
+        let check_defaults =
+            || defaults().flatten().try_for_each(|default| self.check_default(name, default, origin));
         let is_default = |default: Option<&Value>| default.is_some_and(|default| stands_for(default, value));
         Ok(match sent {
             Sent::Absent if value.is_null() && (self.is_same_tool || !is_needed) => {
@@ -146,27 +142,21 @@ impl<'s> Speller<'s> {
                 Some(Json::Null)
             }
             // Many tools take an optional parameter only by its absence.
-            _ if value.is_null() && !is_needed && !described.is_empty() => None,
+            _ if value.is_null() && !is_needed && !described.is_empty() => {
+                if self.is_same_tool {
+                    check_defaults()?;
+                }
+                None
+            }
             Sent::As(sent) => Some(self.value(value, ty, Some(sent), described.first().copied())?),
             _ => Some(self.value(value, ty, None, described.first().copied())?),
         })
     }
 
     /// The rules saw `None`, and the server will use `default`. That is harmless only if it is all one to them.
-    fn check_default(
-        &self,
-        name: &str,
-        default: &Value,
-        ty: &Type,
-        origin: Origin<'_>,
-    ) -> Result<(), String> {
+    fn check_default(&self, name: &str, default: &Value, origin: Option<Origin<'_>>) -> Result<(), String> {
         let default = Json::from(default.clone());
-        let read = Reader::for_host(self.machine, Default::default()).value(
-            name,
-            &default,
-            origin.ty().unwrap_or(ty),
-        );
-        if read.is_ok_and(|read| !origin.tells_from_none(self.machine, &read)) {
+        if origin.is_none_or(|origin| !origin.tells_from_none(self.machine, &default)) {
             return Ok(());
         }
         Err(format!(
@@ -234,7 +224,11 @@ impl<'s> Speller<'s> {
             let position = fields.iter().position(|field| field.json_name == *name);
             let member_type = position.map(|position| &fields[position].ty).or_else(|| ty?.item());
             let given = sent.map_or(Sent::Unknown, |sent| sent.get(name).map_or(Sent::Absent, Sent::As));
-            let origin = ty.zip(position).map(|(owner, position)| Origin::Field { owner, position });
+            let origin = ty.zip(position).map(|(owner, position)| Origin::Field {
+                owner,
+                field: fields[position],
+                position,
+            });
             let member = self.member(name, value, member_type, given, origin, schema)?;
             spelt.extend(member.map(|member| (name.clone(), member)));
         }

@@ -1,6 +1,6 @@
 //! The `mcp` binding: a tool of another MCP server.
 
-mod arguments;
+pub mod arguments;
 mod result;
 pub mod schema;
 mod server;

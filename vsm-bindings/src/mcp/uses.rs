@@ -2,23 +2,25 @@
 
 use std::collections::HashSet;
 
+use vsm_core::json::{ReadOptions, Reader};
 use vsm_core::model::{Expr, ExprKind, LocalId, Parameter, Stmt, StmtKind, Transition};
 use vsm_core::types::Field;
-use vsm_core::{Machine, Type, Value, eval};
+use vsm_core::{Json, Machine, Type, Value, eval};
 
 use crate::required;
 
 /// Where the machine had a value that the agent may have left out.
 #[derive(Clone, Copy)]
 pub(super) enum Origin<'m> {
-    /// A transition's parameter, which it gives to the query or effect `call` as the argument `name`.
-    Parameter {
-        source: &'m Parameter,
+    /// The argument `name` of the query or effect `call`, and the transition's parameter that it came from.
+    Argument {
         call: &'m str,
         name: &'m str,
+        source: Option<&'m Parameter>,
     },
     Field {
         owner: &'m Type,
+        field: &'m Field,
         position: usize,
     },
 }
@@ -79,22 +81,20 @@ pub(super) fn passed_on<'m>(
 }
 
 impl Origin<'_> {
-    /// The type that the agent is held to, if it may be narrower than the tool's.
-    pub(super) fn ty(&self) -> Option<&Type> {
-        if let Self::Parameter { source, .. } = self { Some(&source.field.ty) } else { None }
-    }
-
-    /// Whether anything in the machine might come out differently for `value` than for `None`. True if in doubt.
-    pub(super) fn tells_from_none(self, machine: &Machine, value: &Value) -> bool {
+    /// Whether the machine might come out differently for `json` than for `None`, or refuse it. True if in doubt.
+    pub(super) fn tells_from_none(self, machine: &Machine, json: &Json) -> bool {
+        let read =
+            |field: &Field| Reader::for_host(machine, ReadOptions::default()).value("", json, &field.ty).ok();
         match self {
-            Self::Parameter { source, call, name } => {
+            Self::Argument { call, name, source } => {
                 let inner = effect_parameters(machine, call).filter(|it| it.field.json_name == name);
-                inner.chain([source]).any(|parameter| {
-                    let own = value.widen(&source.field.ty, &parameter.field.ty);
-                    local_matters(machine, parameter, &own)
-                })
+                inner
+                    .chain(source)
+                    .any(|it| read(&it.field).is_none_or(|value| local_matters(machine, it, &value)))
             }
-            Self::Field { owner, position } => field_is_read(machine, owner, position),
+            Self::Field { owner, field, position } => {
+                read(field).is_none() || field_is_read(machine, owner, position)
+            }
         }
     }
 }

@@ -38,3 +38,21 @@ fn a_library_is_checked_alone() {
     let forgetful = compile("state S; start -> S;");
     assert!(!forgetful.is_library && forgetful.has_errors());
 }
+
+#[test]
+fn tool_result_is_built_in_unless_the_machine_has_its_own() {
+    let reply = |items: &str, value: &str| {
+        let text = crate::machine_with(&format!("{items} transition t: S {{ reply {value}; }}"));
+        let is_built_in =
+            crate::compile(&text).machine.unwrap().types.iter().any(vsm_core::Type::is_tool_result);
+        (crate::play(&text, &[crate::CALL_T])["reply"].to_string(), is_built_in)
+    };
+    let whole = r#"{"content":null,"structuredContent":null}"#.to_owned();
+    assert_eq!(reply("", "ToolResult { content: None }"), (whole, true));
+    assert_eq!(
+        reply("struct ToolResult { n: Int }", "ToolResult { n: 1 }"),
+        (r#"{"n":1}"#.to_owned(), false)
+    );
+    let variant = r#"{"kind":"ToolResult","n":1}"#.to_owned();
+    assert_eq!(reply("enum Part { ToolResult { n: Int } }", "ToolResult { n: 1 }"), (variant, false));
+}

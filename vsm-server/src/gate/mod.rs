@@ -25,7 +25,7 @@ use vsm_core::{Json, Machine};
 
 use self::instances::{Instances, NoInstance};
 use self::queue::Queued;
-use self::tools::Tools;
+pub use self::tools::Tools;
 use crate::mcp::catalogue::confirms;
 use crate::mcp::{CatalogueError, Conducted, Settings};
 pub use crate::pins::PinError;

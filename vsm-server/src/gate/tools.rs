@@ -13,7 +13,7 @@ use crate::old_form;
 use crate::pins::{self, Pin, PinError};
 
 /// A machine's transitions as tools. One with a pin looks like the server's own.
-pub(super) struct Tools {
+pub struct Tools {
     /// One for each transition.
     pins: Vec<Option<Pin>>,
 }

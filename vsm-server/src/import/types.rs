@@ -164,8 +164,9 @@ impl<'r> Reading<'r> {
         let (declarations, remarks) = (self.types.declarations.len(), self.types.remarks.len());
         self.within.push(schema);
         let typed = self.variants(schema, default).or_else(|| match kinds[..] {
+            ["array" | "object"] | [] if default.is_some_and(|it| !has_shape(it, schema, self.root)) => None,
             ["array"] => self.items(schema, default),
-            ["object"] | [] => self.record(schema, default),
+            ["object"] | [] => self.record(schema),
             [kind] => self.scalar(kind, schema, default),
             _ => None,
         });
@@ -225,7 +226,7 @@ impl<'r> Reading<'r> {
         let item = schema.get("items").filter(|_| !schema.contains_key("prefixItems"))?.as_object()?;
         let (item, is_nullable) = self.nullable(item)?;
         let count = |keyword| schema.get(keyword)?.as_u64();
-        let usual = default.map_or(Some(u64::MAX), |default| Some(default.as_array()?.len() as u64))?;
+        let usual = default.and_then(Value::as_array).map_or(u64::MAX, |items| items.len() as u64);
         let (min, max) = (count("minItems").unwrap_or(0).min(usual), count("maxItems"));
         let most = max.unwrap_or(MOST_ITEMS);
         if min > most || !(1..=LONGEST_LIST).contains(&most) {
@@ -237,12 +238,9 @@ impl<'r> Reading<'r> {
         Some(Typed { values: item.values * most, ..Typed::new(format!("List<{written}, {least}{bound}>")) })
     }
 
-    fn record(&mut self, schema: &'r JsonObject, default: Option<&Value>) -> Option<Typed> {
+    fn record(&mut self, schema: &'r JsonObject) -> Option<Typed> {
         let properties = schema.get("properties")?.as_object()?;
-        let mut required = list(schema, "required").iter().filter_map(Value::as_str);
-        let holds_default =
-            default.is_none_or(|it| it.is_object() && required.all(|name| it.get(name).is_some()));
-        if properties.is_empty() || properties.contains_key("") || !holds_default {
+        if properties.is_empty() || properties.contains_key("") {
             return None;
         }
         let fields = self.fields(schema);
@@ -267,5 +265,33 @@ impl<'r> Reading<'r> {
 
     fn remark(&mut self, remark: Remark) {
         self.types.remarks.push((remark, self.path.join(".")));
+    }
+}
+
+/// Whether a default is of the kind that its schema asks for, at every depth. A type could not hold one that is not.
+fn has_shape(value: &Value, schema: &JsonObject, root: &JsonObject) -> bool {
+    let Some((inner, _)) = resolve(schema, root) else { return true };
+    let fits = |part, schema: Option<&Value>| {
+        schema.and_then(Value::as_object).is_none_or(|it| has_shape(part, it, root))
+    };
+    let is =
+        |wanted: &[&str]| kinds(inner).next().is_none() || kinds(inner).any(|kind| wanted.contains(&kind));
+    let choices = list(inner, "enum");
+    match value {
+        Value::Null => allows_null(schema, root),
+        _ if !choices.is_empty() => choices.contains(value),
+        Value::Object(members) => {
+            let mut required = list(inner, "required").iter().filter_map(Value::as_str);
+            is(&["object"])
+                && required.all(|name| members.contains_key(name))
+                && members
+                    .iter()
+                    .all(|(name, it)| fits(it, inner.get("properties").and_then(|all| all.get(name))))
+        }
+        _ if inner.contains_key("properties") => false,
+        Value::Array(items) => is(&["array"]) && items.iter().all(|item| fits(item, inner.get("items"))),
+        Value::Bool(_) => is(&["boolean"]),
+        Value::Number(_) => is(&["integer", "number"]),
+        Value::String(_) => is(&["string"]),
     }
 }

@@ -1,8 +1,9 @@
-//! Whatever a server says of its tools, the imported machine compiles and its bindings can be read.
+//! Whatever a server says of its tools, the imported machine compiles, and a gate says the same of them.
 
 use serde_json::{Value, json};
 use vsm_bindings::config::{Config, ConfigSource};
-use vsm_core::Machine;
+use vsm_engine::engine::Caller;
+use vsm_server::gate::Tools;
 use vsm_server::import::{Import, Offer, Target};
 
 #[rustfmt::skip]
@@ -19,7 +20,7 @@ fn import(tools: Value) -> Import {
     Import::new(&offer, &target, None, None)
 }
 
-fn laid_out(import: &Import) -> [(String, String); 3] {
+fn laid_out(import: &Import) -> [(String, String); 4] {
     import.files.clone().map(|(name, text)| {
         let format = || vsm_dsl::format(&text).unwrap_or_else(|errors| panic!("{errors:?} in\n{text}"));
         let text = if name.ends_with(".vsm") { format() } else { text };
@@ -27,21 +28,27 @@ fn laid_out(import: &Import) -> [(String, String); 3] {
     })
 }
 
-fn compile(import: &Import) -> Machine {
-    let [(name, machine), (_, library), (_, bindings)] = &laid_out(import);
+/// The tools that a gate shows.
+fn compile(import: &Import) -> Vec<Value> {
+    let [(name, machine), (_, library), (pins_name, pins), (_, bindings)] = &laid_out(import);
     assert_eq!(
         [machine, library].map(|text| vsm_dsl::format(text).unwrap()),
         [machine.clone(), library.clone()]
     );
-    let compilation = vsm_dsl::compile(name, machine, &mut |_| Ok(library.clone()));
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join(pins_name), pins).unwrap();
+    let compilation =
+        vsm_dsl::compile(folder.path().join(name).to_str().unwrap(), machine, &mut |_| Ok(library.clone()));
     let problems = compilation.diagnostics.iter().map(|problem| problem.render(&compilation.sources, false));
     assert_eq!(problems.collect::<String>(), "", "{library}\n{machine}");
     Config::parse(&ConfigSource { path: "vsm.toml".into(), text: bindings.clone() }).unwrap();
-    compilation.machine.unwrap()
+    let machine = compilation.machine.unwrap();
+    let tools = Tools::load(&machine).unwrap().list(&machine, &Caller::agent("ann"), &[]);
+    tools.into_iter().map(|tool| json!(tool)).collect()
 }
 
 #[test]
-fn the_files_say_all_that_the_schemas_did() {
+fn the_files_of_an_import() {
     let import = import(json!([
         {
             "name": "find-order", "description": "Finds an order.\n\nIt may be old.",
@@ -77,11 +84,13 @@ fn the_files_say_all_that_the_schemas_did() {
         import.remarks,
         ["A rule cannot look into these, which are `Json`: start.labels, start.tree.left"]
     );
-    insta::assert_snapshot!(laid_out(&import).map(|(name, text)| format!("==> {name}\n{text}")).join("\n"));
+    let files = laid_out(&import).into_iter().filter(|(name, _)| !name.ends_with(".json"));
+    let files: Vec<_> = files.map(|(name, text)| format!("==> {name}\n{text}")).collect();
+    insta::assert_snapshot!(files.join("\n"));
 }
 
 #[test]
-fn random_schemas_with_awkward_names_compile() {
+fn random_schemas_with_awkward_names_compile_and_are_shown_as_they_came() {
     for seed in 0..300 {
         let random = &mut fastrand::Rng::with_seed(seed);
         let mut names = NAMES;
@@ -92,9 +101,19 @@ fn random_schemas_with_awkward_names_compile() {
                 "inputSchema": object(random, 3), "outputSchema": object(random, 1),
             })
         });
-        let machine = compile(&import(tools.collect()));
-        let named = names[..4].iter().filter(|name| !name.is_empty());
-        assert_eq!(machine.transitions.len(), 1 + named.count(), "seed {seed}");
+        let mut tools: Vec<_> = tools.collect();
+        let shown = compile(&import(json!(tools)));
+        tools.retain(|tool| tool["name"] != "");
+        for tool in &mut tools {
+            tool.as_object_mut().unwrap().shift_remove("outputSchema");
+            // No parameter can have an empty name.
+            tool["inputSchema"]["properties"].as_object_mut().unwrap().shift_remove("");
+            tool["inputSchema"]["required"].as_array_mut().unwrap().retain(|name| name != "");
+        }
+        assert_eq!(shown.len(), tools.len(), "seed {seed}");
+        for (shown, tool) in shown.iter().zip(&tools) {
+            assert!(shown == tool, "seed {seed}:\n{shown}\n{tool}");
+        }
     }
 }
 
