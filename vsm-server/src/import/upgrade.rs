@@ -120,6 +120,9 @@ fn rewritten<'r>(old: &str, removals: impl Iterator<Item = &'r (Span, String)>) 
         text += old.get(done..start).unwrap_or_default();
         text += replacement;
         done = end;
+        if old.get(end..).is_some_and(|rest| rest.starts_with(')')) {
+            text.truncate(text.trim_end_matches([',', ' ']).len());
+        }
     }
     text += old.get(done..).unwrap_or_default();
 
