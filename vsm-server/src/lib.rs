@@ -5,6 +5,8 @@
 pub mod gate;
 pub mod import;
 pub mod mcp;
+mod old_form;
+mod pins;
 #[cfg(feature = "web")]
 pub mod web;
 pub mod wire;

@@ -13,6 +13,7 @@ pub mod schema;
 mod server;
 mod sessions;
 mod stdio;
+mod uses;
 pub mod whole;
 
 use std::pin::Pin;
@@ -21,7 +22,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rmcp::ServiceError;
 use rmcp::model::{CallToolRequestParams, CallToolResponse, JsonObject, MetaObject, RequestMetaObject};
 use tokio::time::{Instant, timeout_at};
-use vsm_core::types::Field;
+use vsm_core::Machine;
 
 use self::decode::Unreadable;
 use self::failure::Failure;
@@ -38,7 +39,7 @@ const IDEMPOTENCY_KEY: &str = "vsm/idempotency-key";
 pub(crate) struct McpHost {
     pub server: Arc<Server>,
     pub tool: String,
-    pub parameters: Vec<Field>,
+    pub machine: Arc<Machine>,
     /// The JSON-RPC error codes by which this server says that nothing happened.
     pub rejected: Vec<i32>,
     pub limits: Limits,
@@ -82,8 +83,7 @@ impl McpHost {
             timeout_at(deadline, ready).await.map_err(|_| limits.too_slow(&who))?.map_err(named)?;
 
         let mut call = CallToolRequestParams::new(self.tool.clone());
-        let arguments = arguments::spell(request.arguments, &self.parameters, schema.as_deref());
-        let arguments = numbers::unpack(arguments.into());
+        let arguments = arguments::spell(request, &self.machine, &self.tool, schema.as_deref())?;
         call.arguments = Some(numbers::pack_members(&arguments));
         call.meta = request.idempotency_key.map(|key| {
             RequestMetaObject(MetaObject(JsonObject::from_iter([(IDEMPOTENCY_KEY.to_owned(), key.into())])))
