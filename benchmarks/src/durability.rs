@@ -5,12 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, ensure};
 use rusqlite::Connection;
 use tokio::task::JoinSet;
 use vsm_bindings::Bindings;
-use vsm_core::Json;
-use vsm_engine::engine::{Caller, Deployment, Dialogue, Engine, Options, Reply, Request};
+use vsm_engine::driver::{CallInterview, PromptOptions};
+use vsm_engine::engine::{Admission, Caller, Deployment, Engine, Options, Request};
+use vsm_engine::host::BoundHost;
 use vsm_engine::store::{IfMissing, StoreAddress};
 
 use crate::table::{self, Comparison, comparison};
@@ -183,42 +184,34 @@ impl Floor {
 #[derive(Clone)]
 struct Tallies {
     engine: Arc<Engine>,
-    caller: Arc<Caller>,
+    caller: Caller,
 }
 
 impl Tallies {
     async fn open(path: &Path) -> Result<Self> {
         let compilation = vsm_dsl::compile("tally.vsm", MACHINE, &mut |_| Err("no libraries".to_owned()));
         let machine = Arc::new(compilation.machine.context("the machine does not compile")?);
+        let store = StoreAddress::Sqlite(path.to_owned()).open(IfMissing::Create).await?;
+        let host = BoundHost { host: Arc::new(Bindings::default()), file: None };
+        let admission: Admission =
+            Arc::new(|_| Box::pin(async { Err("a new store holds no other version".to_owned()) }));
+        let deployments = vec![Deployment { machine, host, admission }];
         let options = Options {
-            store: StoreAddress::Sqlite(path.to_owned()).open(IfMissing::Create).await?,
-            compile: |_| Err("a new store holds no other version".to_owned()),
-            deployments: vec![Deployment { machine, host: Arc::new(Bindings::default()), bindings: None }],
-            bindings: None,
-            fixed_time: None,
+            deployments,
+            ..Options::new(store, vsm_dsl::recompile, vsm_bindings::config::bind_file)
         };
-        Ok(Self { engine: Engine::open(options).await?, caller: Arc::new(Caller::agent("benchmark")) })
+        Ok(Self { engine: vsm_engine::open(options).await?, caller: Caller::agent("benchmark") })
     }
 
     /// Adds one to `instance`, or starts one. It gives the instance.
     async fn call(&self, instance: Option<&str>) -> Result<String> {
-        let request = Request {
-            caller: &self.caller,
-            machine: Some("Tally"),
-            instance,
-            call: if instance.is_some() { "add" } else { "start" },
-            arguments: &Json::Object(Vec::new()),
-            revision: None,
-            guards_effects: true,
-            request_id: None,
-            dialogue: &Dialogue::default(),
+        let request = match instance {
+            Some(id) => Request::on(self.caller.clone(), id, "add"),
+            None => Request::start(self.caller.clone(), "Tally"),
         };
-        let Reply::Done(report) = self.engine.call(&request).await? else {
-            bail!("the step asked a question");
-        };
-        let (is_ok, result) = (report.is_ok(), report.into_json());
-        let instance = result.get("instance").and_then(Json::as_str).filter(|_| is_ok);
-        Ok(instance.with_context(|| format!("the step failed: {result}"))?.to_owned())
+        let report = CallInterview::new(&self.engine, request, PromptOptions::default()).unattended().await?;
+        ensure!(report.is_ok(), "the step failed: {}", report.outcome.message());
+        report.instance.context("the step reached no instance")
     }
 
     /// Starts `count` instances, and gives about `kept` of them, evenly spread.

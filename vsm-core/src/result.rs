@@ -1,6 +1,6 @@
 //! A step's result as JSON, the same in scripts and over MCP.
 
-use crate::eval::{Configuration, Outcome, Refusal, obstacle};
+use crate::eval::{Configuration, Fault, Outcome, Refusal, obstacle};
 use crate::json::{Json, Secrets, fields_to_json};
 use crate::model::{Machine, TransitionId};
 use crate::time::{format_duration, format_time};
@@ -31,25 +31,22 @@ pub fn outcome_members(machine: &Machine, transition: TransitionId, outcome: &Ou
             members
         }
         Outcome::Refused(refusal) => refusal_members(refusal),
-        Outcome::Fault(fault) => {
-            let properties = fault.breaches.iter().map(|breach| {
-                let property = &machine[breach.property];
-                Json::object([
-                    ("kind", property.kind.as_str().into()),
-                    ("name", property.name.as_str().into()),
-                ])
-            });
-            let message = fault.message(machine).into();
-            named([
-                ("outcome", "fault".into()),
-                ("properties", Json::array(properties)),
-                ("message", message),
-            ])
-        }
+        Outcome::Fault(fault) => named([
+            ("outcome", "fault".into()),
+            ("properties", broken_properties(machine, fault)),
+            ("message", fault.message(machine).into()),
+        ]),
     }
 }
 
-pub fn refusal_members(refusal: &Refusal) -> Members {
+pub fn broken_properties(machine: &Machine, fault: &Fault) -> Json {
+    Json::array(fault.breaches.iter().map(|breach| {
+        let property = &machine[breach.property];
+        Json::object([("kind", property.kind.as_str().into()), ("name", property.name.as_str().into())])
+    }))
+}
+
+fn refusal_members(refusal: &Refusal) -> Members {
     let (code, message) = (refusal.code.as_str().into(), refusal.message.as_str().into());
     named([("outcome", "refused".into()), ("code", code), ("message", message)])
 }
@@ -97,7 +94,8 @@ impl View<'_> {
         }
     }
 
-    fn next_entry(&self, id: TransitionId) -> Json {
+    /// An item of `next`.
+    pub fn next_entry(&self, id: TransitionId) -> Json {
         let transition = &self.machine[id];
         let roles = Json::array(self.machine.role_names(&transition.roles));
         let mut entry = named([("call", transition.json_name.as_str().into()), ("by", roles)]);

@@ -1,7 +1,7 @@
 //! What the prover found.
 
 use vsm_core::eval::{self, Configuration};
-use vsm_core::model::{Predicate, PredicateKind, PropertyId, StateId};
+use vsm_core::model::{PropertyId, StateId};
 use vsm_core::{Machine, Span};
 use vsm_logic::Assignment;
 
@@ -149,13 +149,7 @@ impl Report<'_> {
         let Some(Evidence { system, invariant, is_complete: true, .. }) = &mut self.evidence else {
             return Err("the proof has no inductive invariant to check against".to_owned());
         };
-        let mut invariants = machine.predicates.iter().filter(|each| each.kind == PredicateKind::Always);
-        let is_broken = |each: &&Predicate| {
-            each.applies_in(configuration.state) && !eval::holds(machine, configuration, &each.condition)
-        };
-        if let Some(broken) = invariants.find(is_broken) {
-            return Err(format!("it breaks the invariant `{}`", broken.name));
-        }
+        eval::check_invariants(machine, configuration)?;
         let point = system.flatten(configuration, &mut system.encoding.identities.clone());
         let (assignment, state) =
             (system.assignment(&point, &Assignment::new()), configuration.state.index());

@@ -7,6 +7,7 @@ pub mod import;
 pub mod mcp;
 mod old_form;
 mod pins;
+pub mod sealer;
 #[cfg(feature = "web")]
 pub mod web;
 pub mod wire;

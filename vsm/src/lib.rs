@@ -12,6 +12,9 @@
 //! Those are on by default. `proptest` adds strategies, and `chrono`, `jiff`, `time`, `url` and `uuid` let
 //! the types of those crates be elicited.
 
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod admission;
 #[cfg(feature = "build")]
 pub mod build;
 mod contract;

@@ -1,17 +1,19 @@
 //! Finds the stanza for each query and effect of some machines.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use vsm_core::types::Field;
 use vsm_core::{Machine, Span, Type};
+use vsm_engine::host::BoundHost;
 
 use super::connect::Connector;
 use super::environment::Text;
 use super::mistake::{Mistake, Mistakes};
 use super::stanza::HostStanza;
-use super::{Config, ConfigError, ConfigSource};
+use super::{Config, ConfigError};
 use crate::mcp::Server;
-use crate::{Binding, Bindings, Host, closest};
+use crate::{Binding, Bindings, closest};
 
 /// A query or effect, as a machine declares it.
 pub(super) struct Declaration<'m> {
@@ -24,14 +26,10 @@ pub(super) struct Declaration<'m> {
 }
 
 /// An engine's [`Bind`](vsm_engine::host::Bind).
-pub fn bind_source(
-    source: &ConfigSource,
-    machine: &Machine,
-    is_lenient: bool,
-) -> Result<Arc<dyn Host>, String> {
-    let config = Config::parse(source).map_err(|error| error.to_string())?;
-    let bound = if is_lenient { Ok(config.bind_leniently(&[machine])) } else { config.bind(&[machine]) };
-    Ok(Arc::new(bound.map_err(|error| error.to_string())?))
+pub fn bind_file(path: &Path, machine: &Machine) -> Result<BoundHost, String> {
+    let config = Config::find(Some(path), path).and_then(|source| Config::parse(&source));
+    let config = config.map_err(|error| error.to_string())?;
+    Ok(BoundHost { host: Arc::new(config.bind_leniently(&[machine])), file: Some(config.source.file()) })
 }
 
 impl Config {

@@ -16,10 +16,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use toml::de::DeTable;
-pub use vsm_engine::host::ConfigSource;
+use vsm_engine::host::BindingsFile;
 
 use crate::decode_text;
-pub use bind::bind_source;
+pub use bind::bind_file;
 use mistake::{Mistake, Mistakes};
 use site::{AuthStanza, HttpStanza};
 use stanza::{HostStanza, ServerStanza};
@@ -35,6 +35,14 @@ pub struct Config {
     servers: Vec<ServerStanza>,
     pub http: Option<HttpStanza>,
     pub auth: Option<AuthStanza>,
+}
+
+/// The text of a `vsm.toml`, with no variable expanded.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ConfigSource {
+    /// Absolute, since the paths in the text are relative to it.
+    pub path: PathBuf,
+    pub text: String,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -84,6 +92,12 @@ impl Config {
             Ok(ConfigSource { path: in_real_folder(&path)?, text })
         });
         source.map_err(|cause| ConfigError::Unreadable { path, cause })
+    }
+}
+
+impl ConfigSource {
+    pub fn file(&self) -> BindingsFile {
+        BindingsFile::new(&self.path, &self.text)
     }
 }
 

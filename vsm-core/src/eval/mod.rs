@@ -29,7 +29,7 @@ pub use outcome::{Breach, Commit, Fault, Outcome, Refusal, RefusalCode};
 pub(crate) use outlook::narrowed;
 pub use outlook::obstacle;
 
-use crate::model::{EffectId, Expr, Machine, QueryId, StateId};
+use crate::model::{EffectId, Expr, Machine, PredicateKind, QueryId, StateId};
 use crate::types::Type;
 use crate::value::{Items, Value};
 
@@ -132,6 +132,14 @@ pub(crate) fn broken_refinement(machine: &Machine, value: &Value, ty: &Type) -> 
 /// Whether a predicate's `condition`, which does not use `old`, is true of `configuration`.
 pub fn holds(machine: &Machine, configuration: &Configuration, condition: &Expr) -> bool {
     Evaluator::between_steps(machine, configuration).truth(condition).unwrap_or(false)
+}
+
+/// Names an invariant that does not hold in `configuration`, if there is one.
+pub fn check_invariants(machine: &Machine, configuration: &Configuration) -> Result<(), String> {
+    let mut invariants = machine.predicates.iter().filter(|each| each.kind == PredicateKind::Always);
+    let broken = invariants
+        .find(|each| each.applies_in(configuration.state) && !holds(machine, configuration, &each.condition));
+    broken.map_or(Ok(()), |broken| Err(format!("it breaks the invariant `{}`", broken.name)))
 }
 
 impl Configuration {

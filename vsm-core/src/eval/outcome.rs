@@ -45,6 +45,7 @@ pub enum RefusalCode {
     AwaitingPerson,
     Conflict,
     Busy,
+    NeedsMigration,
 }
 
 /// A step that broke a property, and so is never committed.
@@ -94,7 +95,18 @@ impl RefusalCode {
             Self::AwaitingPerson => "awaiting_person",
             Self::Conflict => "conflict",
             Self::Busy => "busy",
+            Self::NeedsMigration => "needs_migration",
         }
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        use RefusalCode::*;
+        #[rustfmt::skip]
+        let all = [
+            UnknownCall, UnknownInstance, WrongState, WrongRole, NotDue, BadInput, Guard, Declined, EffectFailed,
+            HostError, InDoubt, AwaitingPerson, Conflict, Busy, NeedsMigration,
+        ];
+        all.into_iter().find(|code| code.as_str() == name)
     }
 }
 

@@ -331,6 +331,13 @@ impl Transition {
         self.parameters.iter().any(|parameter| matches!(parameter.field.ty.base(), Type::Secret))
     }
 
+    /// Whether some path through the body has a `confirm`.
+    pub fn confirms(&self) -> bool {
+        let mut found = false;
+        Stmt::walk(&self.body, &mut |stmt| found |= matches!(stmt.kind, StmtKind::Confirm(_)));
+        found
+    }
+
     /// Whether some path through the body has a `run`.
     pub fn runs_effect(&self) -> bool {
         let mut found = false;

@@ -5,16 +5,13 @@ use std::sync::Arc;
 use vsm_core::Json;
 use vsm_core::eval::RefusalCode;
 use vsm_core::model::TransitionId;
-use vsm_core::result::Members;
 use vsm_core::show::alternatives;
 
+use super::call::CallRound;
 use super::offer::{Offer, is_agents};
-use super::progress::MOST_WRONG_ANSWERS;
-use super::step::Taking;
-use super::{Interview, Manner, Progress, Question, Turn, Watch};
-use crate::engine::instance::Instance;
-use crate::engine::report::{refused, succeeded};
-use crate::engine::{Caller, Dialogue, Engine, Error, Report, Request, Silence};
+use super::state::{MOST_WRONG_ANSWERS, TakenStep};
+use super::{Interview, InterviewState, PromptOptions, Question, Turn, Watch};
+use crate::engine::{Caller, Engine, Error, Instance, NoAnswer, Outcome, Report, Request};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Subject<'s> {
@@ -23,106 +20,130 @@ pub enum Subject<'s> {
     Machine(&'s str),
 }
 
-/// Goes on until the machine ends, it is someone else's move, or a step is refused. The result is the
-/// instance as it then stands, with the `steps` that were taken and a `status` that says why it stopped.
+/// Goes on until the machine ends, it is someone else's move, or a step is refused.
 pub struct Drive<'d> {
     engine: &'d Arc<Engine>,
     caller: &'d Caller,
     subject: Subject<'d>,
-    manner: Manner,
-    progress: Progress,
+    options: PromptOptions,
+    state: InterviewState,
 }
 
+/// The instance where a drive left it, and why it stopped there.
+pub struct DriveReport {
+    pub report: Report,
+    pub status: DriveStatus,
+    pub steps: Vec<TakenStep>,
+    /// The transition that was refused, or that waits for the person.
+    pub call: Option<String>,
+    /// The roles whose move it is.
+    pub waiting_for: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DriveStatus {
+    /// The agent has a question to answer.
+    Asking,
+    Waiting,
+    Paused,
+    Ended,
+    Refused,
+}
+
+/// `None` if there is more to do.
+type Onward = Result<Option<Turn<DriveReport>>, Error>;
+
 impl<'d> Drive<'d> {
-    pub fn new(engine: &'d Arc<Engine>, caller: &'d Caller, subject: Subject<'d>, manner: Manner) -> Self {
-        Self { engine, caller, subject, manner, progress: Progress::default() }
+    pub fn new(
+        engine: &'d Arc<Engine>,
+        caller: &'d Caller,
+        subject: Subject<'d>,
+        options: PromptOptions,
+    ) -> Self {
+        Self { engine, caller, subject, options, state: InterviewState::default() }
     }
 
     /// `None` until the machine has been started.
     pub fn instance(&self) -> Option<&str> {
         let given = if let Subject::Instance(id) = self.subject { Some(id) } else { None };
-        self.progress.instance.as_deref().or(given)
+        self.state.instance.as_deref().or(given)
     }
 
-    /// The instance as it stands, behind the outcome in `members`.
-    pub async fn report(&self, members: Members, status: &str) -> Result<Report, Error> {
-        let report = match (self.instance(), self.subject) {
-            (Some(id), _) => self.engine.status_after(self.caller, id, members).await?,
-            (None, Subject::Machine(name) | Subject::Instance(name)) => {
-                let machine = self.engine.machine_named(name);
-                Report::without_instance(machine.map(|machine| &**machine), members)
-            }
+    /// The instance as it stands, with an outcome that was decided without a step.
+    pub async fn report(&self, outcome: Outcome, status: DriveStatus) -> Result<DriveReport, Error> {
+        let report = match self.instance() {
+            Some(id) => self.engine.status_with(self.caller, id, outcome).await?,
+            None => Report::without_instance(
+                self.engine.machine_named(self.subject.name()).map(|it| &**it),
+                outcome,
+            ),
         };
         Ok(self.stopped(report, status))
     }
 
-    fn stopped(&self, report: Report, status: &str) -> Report {
-        report.with("status", status).with("steps", Json::Array(self.progress.steps.clone()))
+    fn stopped(&self, report: Report, status: DriveStatus) -> DriveReport {
+        DriveReport { report, status, steps: self.state.steps.clone(), call: None, waiting_for: None }
     }
 
-    /// `None` if there is more to do.
-    async fn go_on(&mut self) -> Result<Option<Turn<Report>>, Error> {
-        if self.progress.step.silence == Some(Silence::Paused) {
-            let report = self.report(succeeded(), "paused").await?;
-            return Ok(Some(Turn::Done(report.with("help", "Call again with this `instance` to go on."))));
+    async fn go_on(&mut self) -> Onward {
+        if self.state.step.no_answer == Some(NoAnswer::Paused) {
+            let paused = self.report(Outcome::STATUS, DriveStatus::Paused).await?;
+            return done(paused.with_help("Call again with this `instance` to go on.".to_owned()));
         }
         let Some(id) = self.instance().map(str::to_owned) else { return self.start().await };
         let Some(instance) = self.engine.look(self.caller, &id).await? else {
-            return Ok(Some(Turn::Done(self.engine.status(self.caller, &id).await?)));
+            return done(self.report(Outcome::STATUS, DriveStatus::Refused).await?);
         };
-        let (machine, step) = (instance.machine(), &self.progress.step);
+        let (machine, step, options) = (instance.machine(), &self.state.step, self.options.clone());
         let has_moved = step.revision.is_some_and(|revision| revision != instance.revision);
         let chosen = step.call.as_deref().and_then(|call| machine.transition_named(call));
-        let manner = self.manner.clone();
-        let offer = Offer::new(instance.view(false), &instance.configuration, self.caller, &manner);
-        match (chosen, step.silence) {
-            (_, Some(Silence::Replayed)) => self.end_in_silence(Silence::Replayed).await,
-            (Some(id), _) if !offer.is_link(id) && (!has_moved || step.is_link_open) => {
-                self.take(id, Some(&instance)).await
-            }
+        let offer = Offer::new(&instance, self.caller, &options);
+        // The engine knows whether the person's answer still counts, and whether they have answered elsewhere.
+        let is_for_engine = !has_moved || step.is_link_open || step.agreed.is_some();
+        match (chosen, step.no_answer) {
+            (_, Some(NoAnswer::Replayed)) => self.end_unanswered(NoAnswer::Replayed).await,
+            (Some(id), _) if !offer.is_link(id) && is_for_engine => self.take(id, Some(&instance)).await,
             // What was said is about a state of things that has passed.
-            (_, None | Some(Silence::Unanswered | Silence::Unreachable)) if has_moved => {
-                self.progress.start_over();
+            (_, None | Some(NoAnswer::Unanswered | NoAnswer::Unreachable)) if has_moved => {
+                self.state.start_over();
                 Ok(None)
             }
             (Some(id), _) if offer.is_link(id) && !has_moved => {
                 self.send_to_link(&offer, id, &instance).await
             }
-            (None, Some(Silence::Unreachable)) if offer.likeliest().is_some() => {
-                self.progress.step.silence = None;
-                self.progress.step.call = offer.likeliest().map(|id| machine[id].json_name.clone());
+            (None, Some(NoAnswer::Unreachable)) if offer.likeliest().is_some() => {
+                self.state.step.no_answer = None;
+                self.state.step.call = offer.likeliest().map(|id| machine[id].json_name.clone());
                 Ok(None)
             }
-            (_, Some(silence)) => self.end_in_silence(silence).await,
+            (_, Some(reason)) => self.end_unanswered(reason).await,
             (_, None) => self.select(&offer, &instance).await,
         }
     }
 
-    async fn start(&mut self) -> Result<Option<Turn<Report>>, Error> {
-        let (Subject::Machine(name) | Subject::Instance(name)) = self.subject;
-        if self.engine.machine_named(name).is_some() {
-            self.progress.step.call = Some("start".to_owned());
+    async fn start(&mut self) -> Onward {
+        if self.engine.machine_named(self.subject.name()).is_some() {
+            self.state.step.call = Some("start".to_owned());
             return self.take(TransitionId::START, None).await;
         }
         let known: Vec<_> = self.engine.machines().map(|machine| format!("`{}`", machine.name)).collect();
         let message = format!("there is no such machine; expected {}", alternatives(known.into_iter()));
-        self.end(refused(RefusalCode::BadInput, message), "refused").await
+        self.end(Outcome::refused(RefusalCode::BadInput, message), DriveStatus::Refused).await
     }
 
-    async fn select(
-        &mut self,
-        offer: &Offer<'_>,
-        instance: &Instance,
-    ) -> Result<Option<Turn<Report>>, Error> {
+    async fn select(&mut self, offer: &Offer<'_>, instance: &Instance) -> Onward {
         let machine = instance.machine();
-        if machine[instance.configuration.state].is_final {
-            return self.end(succeeded(), "ended").await;
+        if instance.is_finished() {
+            return self.end(Outcome::STATUS, DriveStatus::Ended).await;
         }
         if offer.is_waiting() {
-            let report = self.report(succeeded(), "waiting").await?;
-            return Ok(Some(Turn::Done(report.with("waiting_for", Json::array(offer.awaited_roles())))));
+            let waiting_for = Some(offer.awaited_roles().into_iter().map(str::to_owned).collect());
+            return done(DriveReport {
+                waiting_for,
+                ..self.report(Outcome::STATUS, DriveStatus::Waiting).await?
+            });
         }
-        let step = &mut self.progress.step;
+        let step = &mut self.state.step;
         step.revision = Some(instance.revision);
         if let Some(id) = offer.foregone() {
             step.call = Some(machine[id].json_name.clone());
@@ -132,104 +153,97 @@ impl<'d> Drive<'d> {
         let calls = offer.within_reach.iter().map(|&id| format!("`{}`", machine[id].json_name));
         let problem = format!("call: expected {}", alternatives(calls));
         if step.wrong_choices >= MOST_WRONG_ANSWERS {
-            return self.end(refused(RefusalCode::BadInput, problem), "refused").await;
+            return self.end(Outcome::refused(RefusalCode::BadInput, problem), DriveStatus::Refused).await;
         }
         question.form.problem = (step.wrong_choices > 0).then_some(problem);
-        Ok(Some(Turn::Ask(self.progress.put(question))))
+        Ok(Some(Turn::Ask(self.state.put(question))))
     }
 
-    async fn take(
-        &mut self,
-        id: TransitionId,
-        instance: Option<&Instance>,
-    ) -> Result<Option<Turn<Report>>, Error> {
-        let (Subject::Machine(name) | Subject::Instance(name)) = self.subject;
-        let served = self.engine.machine_named(name).map(|machine| &**machine);
+    async fn take(&mut self, id: TransitionId, instance: Option<&Instance>) -> Onward {
+        let served = self.engine.machine_named(self.subject.name()).map(|machine| &**machine);
         let Some(machine) = instance.map(Instance::machine).or(served) else { return Ok(None) };
         if let Some((instance, delay)) = instance.zip(machine[id].after) {
             self.engine.skip_to(instance.configuration.entered.saturating_add(delay));
         }
-        self.progress.step.is_agents = is_agents(machine, id, self.caller, &self.manner);
+        let is_agents = is_agents(machine, id, self.caller, &self.options);
+        self.state.step.is_agents = is_agents;
         let request = Request {
-            caller: self.caller,
-            machine: Some(&machine.name),
-            instance: instance.map(|instance| &*instance.id),
-            call: &machine[id].json_name,
-            arguments: &Json::Null,
-            revision: None,
-            guards_effects: false,
-            request_id: None,
-            dialogue: &Dialogue::default(),
+            instance: instance.map(|instance| instance.id.to_string()),
+            call: machine[id].json_name.clone(),
+            asks_arguments: !(is_agents && machine[id].parameters.is_empty()),
+            ..Request::start(self.caller.clone(), &machine.name)
         };
-        let (engine, manner) = (self.engine, &self.manner);
-        let mut taking =
-            Taking { engine, request, manner, asks_arguments: true, progress: &mut self.progress };
-        let report = match taking.advance().await? {
+        let (engine, options) = (self.engine, &self.options);
+        let mut round =
+            CallRound { engine, request: &request, options, stored_at: None, state: &mut self.state };
+        let report = match round.advance().await? {
             Turn::Done(report) => report,
-            question => return Ok(Some(question)),
+            Turn::Ask(question) => return Ok(Some(Turn::Ask(question))),
         };
-        self.progress.start_over();
-        if !report.is_ok() {
-            let status = if report.text("code") == Some("awaiting_person") { "waiting" } else { "refused" };
-            return Ok(Some(Turn::Done(self.stopped(report.with("call", request.call), status))));
-        }
-        self.progress.instance = report.text("instance").map(str::to_owned);
-        let report = report.with("call", request.call);
-        let told = ["call", "state", "reply", "failed"]
-            .map(|name| (name, report.get(name).cloned().unwrap_or_default()));
-        self.progress.steps.push(Json::object(told.into_iter().filter(|(_, value)| !value.is_null())));
-        self.progress.unreported.push(report);
+        self.state.start_over();
+        let Outcome::Ok { reply, failed } = report.outcome.clone() else {
+            let status = DriveStatus::after(report.code());
+            return done(DriveReport { call: Some(request.call), ..self.stopped(report, status) });
+        };
+        self.state.instance.clone_from(&report.instance);
+        let (call, state) = (request.call, report.state.clone().unwrap_or_default());
+        let (reply, answered_elsewhere) =
+            (reply.filter(|it| !it.is_null()), report.is_answered_elsewhere.then_some(true));
+        self.state.unreported.push((call.clone(), report));
+        self.state.steps.push(TakenStep { call, state, reply, failed, answered_elsewhere });
         Ok(None)
     }
 
     /// The host reports what the person did there, so there is nothing to do but wait.
-    async fn send_to_link(
-        &mut self,
-        offer: &Offer<'_>,
-        id: TransitionId,
-        instance: &Instance,
-    ) -> Result<Option<Turn<Report>>, Error> {
+    async fn send_to_link(&mut self, offer: &Offer<'_>, id: TransitionId, instance: &Instance) -> Onward {
         let (message, url) = match offer.link(id) {
             Ok(link) => link,
-            Err(problem) => return self.end(refused(RefusalCode::HostError, problem), "refused").await,
-        };
-        let watched = Some((instance.id.to_string(), instance.revision));
-        let watch = Watch { engine: self.engine.clone(), instance: watched, record: None };
-        let silence = match (self.progress.step.silence, self.progress.step.is_link_open) {
-            (Some(silence), _) => silence,
-            (None, false) => {
-                return Ok(Some(Turn::Ask(self.progress.put(Question::link(message, url, watch)))));
+            Err(problem) => {
+                return self
+                    .end(Outcome::refused(RefusalCode::HostError, problem), DriveStatus::Refused)
+                    .await;
             }
-            (None, true) if watch.wait(self.manner.patience).await? => return Ok(None),
-            (None, true) => Silence::Unfinished,
         };
-        self.progress.start_over();
-        let report = self.report(silence.refusal(&message), silence.status()).await?;
-        let help = "Once the person is done at `url`, call again with this `instance`.";
-        Ok(Some(Turn::Done(report.with("url", url).with("help", help))))
+        let watch = Watch::for_step(self.engine, instance);
+        let reason = match (self.state.step.no_answer, self.state.step.is_link_open) {
+            (Some(reason), _) => reason,
+            (None, false) => return Ok(Some(Turn::Ask(self.state.put(Question::link(message, url, watch))))),
+            (None, true) if watch.wait(self.options.patience).await? => return Ok(None),
+            (None, true) => NoAnswer::Unfinished,
+        };
+        self.state.start_over();
+        let mut stopped =
+            self.report(reason.refusal(&message), DriveStatus::after(Some(reason.explain().0))).await?;
+        stopped.report = stopped.report.with("url", url);
+        done(
+            stopped
+                .with_help("Once the person is done at `url`, call again with this `instance`.".to_owned()),
+        )
     }
 
-    async fn end_in_silence(&mut self, silence: Silence) -> Result<Option<Turn<Report>>, Error> {
-        let members = silence.refusal(self.progress.step.prompt.as_deref().unwrap_or_default());
-        self.progress.start_over();
-        let mut report = self.report(members, silence.status()).await?;
-        if let (Some(id), "waiting") = (self.instance(), silence.status()) {
-            report = report
-                .with("help", format!("The person can answer with `vsm answer {id}`. Then call again."));
-        }
-        Ok(Some(Turn::Done(report)))
+    async fn end_unanswered(&mut self, reason: NoAnswer) -> Onward {
+        let outcome = reason.refusal(self.state.step.prompt.as_deref().unwrap_or_default());
+        self.state.start_over();
+        let status = DriveStatus::after(outcome.code());
+        let stopped = self.report(outcome, status).await?;
+        done(match self.instance().filter(|_| status == DriveStatus::Waiting) {
+            Some(id) => {
+                stopped.with_help(format!("The person can answer with `vsm answer {id}`. Then call again."))
+            }
+            None => stopped,
+        })
     }
 
-    async fn end(&mut self, members: Members, status: &str) -> Result<Option<Turn<Report>>, Error> {
-        self.progress.start_over();
-        Ok(Some(Turn::Done(self.report(members, status).await?)))
+    async fn end(&mut self, outcome: Outcome, status: DriveStatus) -> Onward {
+        self.state.start_over();
+        done(self.report(outcome, status).await?)
     }
 }
 
 impl Interview for Drive<'_> {
-    type Output = Report;
+    type Output = DriveReport;
 
-    async fn advance(&mut self) -> Result<Turn<Report>, Error> {
+    async fn advance(&mut self) -> Result<Turn<DriveReport>, Error> {
         loop {
             if let Some(turn) = self.go_on().await? {
                 return Ok(turn);
@@ -237,13 +251,51 @@ impl Interview for Drive<'_> {
         }
     }
 
-    fn progress(&mut self) -> &mut Progress {
-        &mut self.progress
+    fn state(&mut self) -> &mut InterviewState {
+        &mut self.state
     }
 }
 
-impl Silence {
-    fn status(self) -> &'static str {
-        if self.explain().0 == RefusalCode::AwaitingPerson { "waiting" } else { "refused" }
+impl<'s> Subject<'s> {
+    pub fn name(self) -> &'s str {
+        let (Self::Instance(name) | Self::Machine(name)) = self;
+        name
     }
+}
+
+impl DriveReport {
+    fn with_help(self, help: String) -> Self {
+        Self { report: self.report.with_help(help), ..self }
+    }
+}
+
+/// The report with all that a drive adds to it.
+impl From<DriveReport> for Report {
+    fn from(DriveReport { mut report, status, steps, call, waiting_for }: DriveReport) -> Self {
+        let status = match status {
+            DriveStatus::Asking => "asking",
+            DriveStatus::Waiting => "waiting",
+            DriveStatus::Paused => "paused",
+            DriveStatus::Ended => "ended",
+            DriveStatus::Refused => "refused",
+        };
+        let steps = serde_json::to_string(&steps).ok().and_then(|steps| Json::parse(&steps).ok());
+        let members = [("call", call.map(Json::from)), ("status", Some(status.into())), ("steps", steps)];
+        for (name, value) in members.into_iter().chain([("waiting_for", waiting_for.map(Json::array))]) {
+            if let Some(value) = value {
+                report = report.with(name, value);
+            }
+        }
+        report
+    }
+}
+
+impl DriveStatus {
+    fn after(refusal: Option<RefusalCode>) -> Self {
+        if refusal == Some(RefusalCode::AwaitingPerson) { Self::Waiting } else { Self::Refused }
+    }
+}
+
+fn done(report: DriveReport) -> Onward {
+    Ok(Some(Turn::Done(report)))
 }

@@ -1,34 +1,30 @@
 //! Pulls typed values out of whoever must give them, over any channel.
 //!
 //! An [`Interview`] runs until it has a [`Question`] and then returns, with all that it knows in its
-//! [`Progress`]. So one piece of code serves a terminal that answers at once, a protocol that answers in
+//! [`InterviewState`]. So one piece of code serves a terminal that answers at once, a protocol that answers in
 //! another request to another replica, and a person who answers tomorrow.
 
+mod answering;
+mod call;
 mod drive;
 mod offer;
 mod pending;
-mod progress;
 mod question;
-mod sealer;
-mod settle;
-mod step;
-mod stored;
+pub(crate) mod state;
+pub(crate) mod stored;
 mod survey;
 mod watch;
 
 use std::time::Duration;
 
+pub use answering::AnswerInterview;
 use async_trait::async_trait;
-pub use drive::{Drive, Subject};
+pub use call::CallInterview;
+pub use drive::{Drive, DriveReport, DriveStatus, Subject};
 pub use offer::link_of;
 pub use pending::{Pending, PendingKind};
-pub use progress::Progress;
-pub use question::CALL;
-pub use question::{Answer, Kind, Question};
-pub use sealer::TIME_TO_ANSWER;
-pub use sealer::{Sealer, Unsealed};
-pub use settle::Settle;
-pub use step::Step;
+pub use question::{Answer, CALL, Kind, Question};
+pub use state::{InterviewState, TakenStep};
 pub use survey::Survey;
 pub use watch::Watch;
 
@@ -42,7 +38,7 @@ pub trait Channel: Send {
     async fn ask(&mut self, question: &Question) -> Answer;
 
     /// Hears of each step that a drive has taken.
-    fn taken(&mut self, _report: &Report) {}
+    fn taken(&mut self, _call: &str, _report: Report) {}
 }
 
 /// Work that needs answers.
@@ -53,11 +49,11 @@ pub trait Interview: Send {
     fn advance(&mut self) -> impl Future<Output = Result<Turn<Self::Output>, Error>> + Send;
 
     /// All that must be kept to go on later, in a new interview of the same making.
-    fn progress(&mut self) -> &mut Progress;
+    fn state(&mut self) -> &mut InterviewState;
 
     /// Takes the answer to the last question.
     fn hear(&mut self, answer: Answer) {
-        self.progress().hear(answer);
+        self.state().hear(answer);
     }
 }
 
@@ -68,7 +64,7 @@ pub enum Turn<Output> {
 
 /// How questions are put.
 #[derive(Clone, Debug)]
-pub struct Manner {
+pub struct PromptOptions {
     /// The style of prompt to prefer to the audience's own.
     pub style: Option<String>,
     /// Whether the steps of `agent` go to the person too.
@@ -83,7 +79,7 @@ pub struct Manner {
     pub skips_time: bool,
 }
 
-impl Default for Manner {
+impl Default for PromptOptions {
     fn default() -> Self {
         Self {
             style: None,
@@ -96,7 +92,7 @@ impl Default for Manner {
     }
 }
 
-impl Manner {
+impl PromptOptions {
     fn styles(&self, is_for_agent: bool) -> [&str; 2] {
         let own = if is_for_agent { "agent" } else { "human" };
         [self.style.as_deref().unwrap_or(own), own]
@@ -110,8 +106,8 @@ pub async fn conduct<I: Interview>(
 ) -> Result<I::Output, Error> {
     loop {
         let turn = interview.advance().await;
-        for report in std::mem::take(&mut interview.progress().unreported) {
-            channel.taken(&report);
+        for (call, report) in std::mem::take(&mut interview.state().unreported) {
+            channel.taken(&call, report);
         }
         match turn? {
             Turn::Done(output) => return Ok(output),

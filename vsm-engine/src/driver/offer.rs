@@ -3,18 +3,17 @@
 use vsm_core::eval::{self, Configuration};
 use vsm_core::form::{Choice, Surveyor, label};
 use vsm_core::model::{RoleId, TransitionId};
-use vsm_core::result::View;
 use vsm_core::time::format_duration;
 use vsm_core::{Machine, show};
 
-use super::{Manner, Question};
-use crate::engine::{Acting, Caller, is_at_client};
+use super::{PromptOptions, Question};
+use crate::engine::{Acting, Caller, Instance, is_client_role};
 
 pub(super) struct Offer<'o> {
     machine: &'o Machine,
     configuration: &'o Configuration,
     caller: &'o Caller,
-    manner: &'o Manner,
+    options: &'o PromptOptions,
     /// Those that the caller can take, set off, or send the person to a link for.
     pub within_reach: Vec<TransitionId>,
     /// Those of other roles, and timers.
@@ -22,19 +21,15 @@ pub(super) struct Offer<'o> {
 }
 
 impl<'o> Offer<'o> {
-    pub(super) fn new(
-        view: View<'o>,
-        configuration: &'o Configuration,
-        caller: &'o Caller,
-        manner: &'o Manner,
-    ) -> Self {
-        let machine = view.machine;
-        let has_client = caller.roles.iter().any(|role| is_at_client(role));
-        let (within_reach, beyond_reach) = view.next().into_iter().partition(|&id| match machine[id].after {
-            Some(_) => manner.skips_time && caller.is_operator,
-            None => caller.acting(machine, id).is_some() || (has_client && machine[id].url.is_some()),
-        });
-        Self { machine, configuration, caller, manner, within_reach, beyond_reach }
+    pub(super) fn new(instance: &'o Instance, caller: &'o Caller, options: &'o PromptOptions) -> Self {
+        let (machine, configuration) = (instance.machine(), &instance.configuration);
+        let has_client = caller.roles.iter().any(|role| is_client_role(role));
+        let (within_reach, beyond_reach) =
+            instance.next().into_iter().partition(|&id| match machine[id].after {
+                Some(_) => options.skips_time && caller.is_operator,
+                None => caller.acting(machine, id).is_some() || (has_client && machine[id].url.is_some()),
+            });
+        Self { machine, configuration, caller, options, within_reach, beyond_reach }
     }
 
     /// Whether it is someone else's move. A way out that is open in `any` state is not a reason to ask.
@@ -86,12 +81,12 @@ impl<'o> Offer<'o> {
 
     /// Whether the agent gives this transition's arguments.
     pub(super) fn is_agents(&self, id: TransitionId) -> bool {
-        is_agents(self.machine, id, self.caller, self.manner)
+        is_agents(self.machine, id, self.caller, self.options)
     }
 
     pub(super) fn question(&self) -> Question {
         let is_for_agent = self.is_for_agent();
-        let styles = self.manner.styles(is_for_agent);
+        let styles = self.options.styles(is_for_agent);
         let (machine, state) = (self.machine, &self.machine[self.configuration.state]);
         let surveyor = Surveyor {
             machine,
@@ -124,7 +119,7 @@ impl<'o> Offer<'o> {
 
     /// The message and the address of a `#[url]` step, or why it has none that a person may be sent to.
     pub(super) fn link(&self, id: TransitionId) -> Result<(String, String), String> {
-        let (machine, styles) = (self.machine, self.manner.styles(false));
+        let (machine, styles) = (self.machine, self.options.styles(false));
         let surveyor = Surveyor {
             machine,
             configuration: Some(self.configuration),
@@ -150,9 +145,14 @@ impl<'o> Offer<'o> {
     }
 }
 
-pub(super) fn is_agents(machine: &Machine, id: TransitionId, caller: &Caller, manner: &Manner) -> bool {
+pub(super) fn is_agents(
+    machine: &Machine,
+    id: TransitionId,
+    caller: &Caller,
+    options: &PromptOptions,
+) -> bool {
     let is_own = matches!(caller.acting(machine, id), Some(Acting::As(Some(role))) if role != "user");
-    is_own && !manner.asks_person && !caller.is_operator
+    is_own && !options.asks_person && !caller.is_operator
 }
 
 /// The address of a `#[url]` step, if it is one that a browser may be sent to.

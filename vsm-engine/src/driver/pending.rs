@@ -7,9 +7,8 @@ use vsm_core::{Json, Machine};
 
 use super::offer::link_of;
 use super::stored::{QUESTIONS, StoredQuestion};
-use crate::engine::instance::Instance;
-use crate::engine::{Caller, Engine, Error, is_at_client};
-use crate::store::{Filter, PAGE_SIZE};
+use crate::engine::{Caller, Engine, Error, Instance, is_client_role};
+use crate::store::{Filter, Rows};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -83,21 +82,17 @@ impl Engine {
     /// What `viewer` can answer, with the stored questions first, and otherwise the oldest.
     pub async fn pending(&self, viewer: &Caller) -> Result<Vec<Pending>, Error> {
         let mut all = self.questions(viewer, None).await?;
-        let (mut steps, mut after) = (Vec::new(), String::new());
-        let has_named_role = viewer.is_operator || viewer.roles.iter().any(|role| !is_at_client(role));
+        let has_named_role = viewer.is_operator || viewer.roles.iter().any(|role| !is_client_role(role));
         let owner = Some(viewer.name.as_str()).filter(|_| !has_named_role);
-        loop {
-            let filter = Filter { after: &after, owner, only_open: true, ..Filter::default() };
-            let page = self.store.list(&filter).await?;
-            let next = page.get(PAGE_SIZE - 1).map(|last| last.id.clone());
-            for row in page.into_iter().filter(|row| self.versions.covers(&row.machine)) {
-                match Instance::read(row, &self.versions).await {
-                    Ok(instance) => steps.extend(steps_of(&instance, viewer, &all)),
-                    Err(error) => tracing::warn!(%error, "an instance is left out of what is pending"),
+        let (mut rows, mut steps) =
+            (Rows::new(&*self.store, Filter { owner, only_open: true, ..Filter::default() }), Vec::new());
+        while let Some(row) = rows.next().await? {
+            match self.read(row).await {
+                Ok(instance) => {
+                    steps.extend(instance.iter().flat_map(|instance| steps_of(instance, viewer, &all)))
                 }
+                Err(error) => tracing::warn!(%error, "an instance is left out of what is pending"),
             }
-            let Some(next) = next else { break };
-            after = next;
         }
         steps.sort_by_key(|step| step.since);
         all.extend(steps);
@@ -115,40 +110,34 @@ impl Engine {
     async fn questions(&self, viewer: &Caller, about: Option<&str>) -> Result<Vec<Pending>, Error> {
         let mut all = Vec::new();
         for (name, body) in self.store.records(QUESTIONS).await? {
-            let Some(asked) = StoredQuestion::read(&name, &body)? else { continue };
-            let is_wanted = about.is_none_or(|id| asked.id == id || asked.instance.as_deref() == Some(id));
-            if !is_wanted || !asked.is_for(viewer) || !self.versions.covers(&asked.machine) {
+            let Some(asked) = StoredQuestion::read(self, &name, &body)? else { continue };
+            let is_wanted =
+                about.is_none_or(|id| asked.id == id || asked.request.instance.as_deref() == Some(id));
+            if !is_wanted || !asked.is_for(viewer) {
                 continue;
             }
-            let instance = match &asked.instance {
-                Some(id) => self.load(id).await?,
-                None => None,
-            };
-            if instance.as_ref().map(|instance| instance.revision) != asked.step.revision {
+            let instance = self.load(asked.request.instance.as_deref().unwrap_or_default()).await?;
+            if !asked.is_open(self, instance.as_ref()).await? {
                 continue;
             }
             let version = match &instance {
                 Some(instance) => instance.version.clone(),
-                None => self.versions.get(&asked.version).await?,
+                None => self.versions.get(&asked.venue.version).await?,
             };
-            let unfilled =
-                version.machine.transition_named(&asked.call).filter(|_| asked.step.offered.is_none());
+            let (request, is_form) = (asked.request, asked.state.offered.is_none());
+            let unfilled = version.machine.transition_named(&request.call).filter(|_| is_form);
             all.push(Pending {
                 parameters: unfilled.map(|id| parameters_of(&version.machine, id)).unwrap_or_default(),
                 id: asked.id,
-                instance: asked.instance,
+                instance: request.instance,
                 machine: asked.machine,
-                state: instance.map(|instance| instance.state().to_owned()),
-                owner: asked.caller,
-                revision: asked.step.revision,
-                call: asked.call,
+                state: instance.as_ref().map(|instance| instance.state().to_owned()),
+                owner: request.caller.name,
+                revision: instance.map(|instance| instance.revision),
+                call: request.call,
                 by: vec!["user".to_owned()],
-                kind: if asked.step.offered.is_some() {
-                    PendingKind::Confirmation
-                } else {
-                    PendingKind::Form
-                },
-                prompt: asked.step.prompt.unwrap_or_default(),
+                kind: if is_form { PendingKind::Form } else { PendingKind::Confirmation },
+                prompt: asked.state.prompt.unwrap_or_default(),
                 url: None,
                 since: asked.asked_at,
             });
@@ -162,7 +151,7 @@ impl Engine {
 /// unless it is the only way on.
 fn steps_of(instance: &Instance, viewer: &Caller, questions: &[Pending]) -> Vec<Pending> {
     let (machine, configuration) = (instance.machine(), &instance.configuration);
-    let enabled = instance.view(false).next();
+    let enabled = instance.next();
     let has_particular = enabled.iter().any(|&id| !machine[id].from_any);
     let holds = |role: &RoleId| {
         let is_held = viewer.roles.iter().any(|held| *held == machine[*role].name);

@@ -18,6 +18,7 @@ pub struct Question {
     /// An earlier form came back empty, so this one should keep to the fields that any client can draw.
     pub is_plain: bool,
     /// For a link: how to tell that the person is done there.
+    #[doc(hidden)]
     pub watch: Option<Watch>,
 }
 
@@ -66,6 +67,7 @@ impl Question {
         Self::new(Kind::Affirm, Form::new(message, vec![FormField::new(CONFIRM, "Confirm", Input::Flag)]))
     }
 
+    #[doc(hidden)]
     pub fn link(message: String, url: String, watch: Watch) -> Self {
         let kind = Kind::Link { url, id: uuid::Uuid::new_v4().simple().to_string() };
         Self { watch: Some(watch), ..Self::new(kind, Form::new(message, Vec::new())) }

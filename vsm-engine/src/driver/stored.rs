@@ -1,185 +1,110 @@
-//! Questions that wait in the store for a person whom the client could not ask, and their answers.
+//! Questions that wait in the store for a person whom the client could not ask.
 //!
-//! A caller has at most one for each transition of an instance, so asking again replaces it.
+//! There is one for each call, so asking again replaces it, and any number of different calls can wait at once.
 
 use serde::{Deserialize, Serialize};
-use vsm_core::Json;
+use vsm_core::eval::obstacle;
 
-use super::progress::StepProgress;
-use crate::engine::digest::digest;
-use crate::engine::instance::{FORMAT, from_stored, to_stored};
-use crate::engine::{Caller, Engine, Error, Report, Request, wall_clock};
+use super::state::CallState;
+use crate::digest::digest;
+use crate::engine::request::Venue;
+use crate::engine::results::CALL_ID_LENGTH;
+use crate::engine::{Caller, Engine, Error, Instance, Request};
+use crate::format::{ONE_DAY, from_stored, to_stored};
 use crate::store::Record;
+use crate::wall_clock;
 
-pub(super) const QUESTIONS: &str = "question/";
-/// How long a question, or an answer that nobody fetches, is kept, in milliseconds.
-const LIFETIME: i64 = 24 * 3_600_000;
-const SLOT_LENGTH: usize = 20;
+pub(crate) const QUESTIONS: &str = "question/";
 
 /// A call that is waiting for a person.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct StoredQuestion {
-    format: i32,
+pub(crate) struct StoredQuestion {
     /// It changes with what is asked, so that an answer by id is an answer to the text that was listed.
     pub id: String,
-    pub caller: String,
-    pub roles: Vec<String>,
-    pub is_operator: bool,
+    pub call_id: String,
     pub machine: String,
-    /// For a `start`, which has no instance to say so: the version and bindings that it was served with.
-    pub version: String,
-    pub bindings: Option<String>,
-    pub fixed_time: Option<i64>,
-    pub instance: Option<String>,
-    pub call: String,
-    pub arguments: Json,
-    pub asks_arguments: bool,
-    pub request_id: Option<String>,
-    pub step: StepProgress,
+    pub request: Request,
+    pub venue: Venue,
+    pub state: CallState,
     /// Whether the person was in the middle of answering, so that the next call should go on from there.
     pub is_paused: bool,
     pub asked_at: i64,
 }
 
-#[derive(Serialize, Deserialize)]
-struct StoredAnswer {
-    format: i32,
-    arguments: Json,
-    report: Json,
-}
-
-/// Where the question and the answer of one caller's call are kept.
-pub(super) struct Slot(String);
-
-impl Slot {
-    pub(super) fn of(engine: &Engine, request: &Request<'_>) -> Self {
-        let subject = match request.instance {
-            Some(id) => id.to_owned(),
-            None => format!("{} {}", request.machine.unwrap_or_default(), canonical(request.arguments)),
-        };
-        let key = String::from_utf8_lossy(engine.sealing_key());
-        Self(
-            digest([&*key, &request.caller.name, &subject, request.call]).chars().take(SLOT_LENGTH).collect(),
-        )
-    }
-
-    pub(super) fn named_by(id: &str) -> Option<Self> {
-        let slot = id.strip_prefix("q_")?.get(..SLOT_LENGTH)?;
-        slot.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| Self(slot.to_owned()))
-    }
-
-    pub(super) fn question_name(&self) -> String {
-        format!("{QUESTIONS}{}", self.0)
-    }
-
-    pub(super) fn answer_name(&self) -> String {
-        format!("answer/{}", self.0)
-    }
-
-    pub(super) async fn question(&self, engine: &Engine) -> Result<Option<StoredQuestion>, Error> {
-        let name = self.question_name();
-        let body = engine.store.record(&name).await?;
-        Ok(body.map(|body| StoredQuestion::read(&name, &body)).transpose()?.flatten())
-    }
-
-    /// Stores the call's open question, and gives its id.
-    pub(super) async fn ask(
-        &self,
-        engine: &Engine,
-        request: &Request<'_>,
-        (machine, asks_arguments): (&str, bool),
-        step: StepProgress,
-        is_paused: bool,
-    ) -> Result<String, Error> {
-        let (version, bindings) = engine.served_as(machine).unwrap_or_default();
-        let terms = step.offered.as_ref().map_or("", |consent| &consent.terms);
-        let seal = digest([&format!("{:?}", step.revision), terms]);
-        let question = StoredQuestion {
-            format: FORMAT,
-            id: format!("q_{}{}", self.0, seal.chars().take(8).collect::<String>()),
-            caller: request.caller.name.clone(),
-            roles: request.caller.roles.clone(),
-            is_operator: request.caller.is_operator,
-            machine: machine.to_owned(),
-            version,
-            bindings,
-            fixed_time: engine.fixed_time,
-            instance: request.instance.map(str::to_owned),
-            call: request.call.to_owned(),
-            arguments: request.arguments.clone(),
-            asks_arguments,
-            request_id: request.request_id.map(str::to_owned),
-            step,
+impl StoredQuestion {
+    pub(super) fn new(request: &Request, state: CallState, is_paused: bool) -> Option<Self> {
+        let (subject, asked) = (state.subject.clone()?, state.asked.as_ref()?);
+        let terms = state.offered.as_ref().map_or("", |consent| &consent.terms);
+        let seal = digest([&asked.generation.to_string(), asked.data.as_deref().unwrap_or_default(), terms]);
+        Some(Self {
+            id: format!("q_{}{seal:.8}", subject.call_id),
+            call_id: subject.call_id,
+            machine: subject.machine,
+            request: Request { revision: None, needs_revision: false, ..request.clone() },
+            venue: subject.venue,
+            state,
             is_paused,
             asked_at: wall_clock(),
-        };
-        engine.store.put(question.to_record(self)?).await?;
-        Ok(question.id)
+        })
     }
 
-    /// Keeps the result for the caller, who learns of it by making the same call again.
-    pub(super) async fn answer(
-        &self,
-        engine: &Engine,
-        asked: &StoredQuestion,
-        report: &Report,
-    ) -> Result<(), Error> {
-        let answer = StoredAnswer {
-            format: FORMAT,
-            arguments: asked.arguments.clone(),
-            report: report.clone().into_json(),
-        };
-        let (name, body) = (self.answer_name(), to_stored(&answer)?);
-        let expires_at = Some(wall_clock() + LIFETIME);
-        Ok(engine.store.put(Record { name, body, instance: asked.instance.clone(), expires_at }).await?)
+    /// The question of the call whose id is `call_id`. It may have been answered.
+    pub(super) async fn of_call(engine: &Engine, call_id: &str) -> Result<Option<Self>, Error> {
+        let name = format!("{QUESTIONS}{call_id}");
+        let body = engine.store.record(&name).await?;
+        Ok(body.map(|body| Self::read(engine, &name, &body)).transpose()?.flatten())
     }
 
-    /// The result of this very call, once. One that no longer `fits` is dropped.
-    pub(super) async fn take_answer(
-        &self,
-        engine: &Engine,
-        request: &Request<'_>,
-        fits: impl FnOnce(&Report) -> bool,
-    ) -> Result<Option<Report>, Error> {
-        let name = self.answer_name();
-        let Some(body) = engine.store.record(&name).await? else { return Ok(None) };
-        let answer: StoredAnswer = from_stored(&name, &body)?;
-        let report = Report::from_stored(&answer.report.to_string())?;
-        let is_wanted = canonical(&answer.arguments) == canonical(request.arguments) && fits(&report);
-        Ok((engine.store.forget(&name).await? && is_wanted).then(|| report.with("answered_elsewhere", true)))
+    pub(super) async fn with_id(engine: &Engine, id: &str) -> Result<Option<Self>, Error> {
+        let Some(call_id) = call_part(id) else { return Ok(None) };
+        Ok(Self::of_call(engine, call_id).await?.filter(|question| question.id == id))
     }
-}
 
-impl StoredQuestion {
-    /// `None` if it has expired.
-    pub(super) fn read(name: &str, body: &str) -> Result<Option<Self>, Error> {
+    /// `None` if it has expired, or is for a machine that `engine` does not serve.
+    pub(super) fn read(engine: &Engine, name: &str, body: &str) -> Result<Option<Self>, Error> {
         let question: Self = from_stored(name, body)?;
-        Ok((wall_clock() <= question.asked_at + LIFETIME).then_some(question))
+        let is_current = wall_clock() <= question.asked_at + ONE_DAY;
+        Ok((is_current && engine.covers(&question.machine, &question.venue.project)).then_some(question))
     }
 
-    pub(super) fn to_record(&self, slot: &Slot) -> Result<Record, Error> {
-        let (name, expires_at) = (slot.question_name(), Some(self.asked_at + LIFETIME));
-        Ok(Record { name, body: to_stored(self)?, instance: self.instance.clone(), expires_at })
-    }
-
-    pub(super) fn asker(&self) -> Caller {
-        let mut caller = Caller::agent(self.caller.as_str());
-        (caller.roles, caller.is_operator) = (self.roles.clone(), self.is_operator);
-        caller
+    pub fn to_record(&self) -> Result<Record, Error> {
+        let name = format!("{QUESTIONS}{}", call_part(&self.id).unwrap_or_default());
+        let (instance, expires_at) = (self.request.instance.clone(), Some(self.asked_at + ONE_DAY));
+        Ok(Record { name, body: to_stored(self)?, instance, expires_at })
     }
 
     /// An agent can never answer, not even a question of its own.
     pub(super) fn is_for(&self, person: &Caller) -> bool {
-        let is_theirs = |role: &String| role == "user" || (role != "agent" && self.roles.contains(role));
+        let asker = &self.request.caller;
+        let is_theirs = |role: &String| role == "user" || (role != "agent" && asker.roles.contains(role));
         let has_role = person.roles.iter().any(is_theirs);
         if person.is_operator {
             has_role || person.roles.is_empty()
         } else {
-            has_role && person.name == self.caller
+            has_role && person.name == asker.name
         }
+    }
+
+    /// Whether it has yet to be answered, and has not lapsed as far as can be told without asking the host.
+    pub(super) async fn is_open(&self, engine: &Engine, instance: Option<&Instance>) -> Result<bool, Error> {
+        let Some(asked) = &self.state.asked else { return Ok(false) };
+        let still_applies = instance.map_or(self.request.instance.is_none(), |instance| {
+            let (machine, configuration) = (instance.machine(), &instance.configuration);
+            let is_possible = machine.transition_named(&self.request.call).is_some_and(|id| {
+                machine[id].sources.contains(&configuration.state)
+                    && obstacle(machine, configuration, id).is_none()
+            });
+            is_possible
+                && asked.data.as_ref().is_none_or(|data| *data == engine.data_digest(instance))
+                && instance.effects.iter().all(|effect| effect.call_id.as_ref() != Some(&self.call_id))
+        });
+        Ok(still_applies && engine.generation(&self.call_id).await? <= asked.generation)
     }
 }
 
-fn canonical(arguments: &Json) -> String {
-    if arguments.members().is_empty() { String::new() } else { arguments.canonical() }
+/// The part of a question's id that names its record.
+fn call_part(id: &str) -> Option<&str> {
+    id.strip_prefix("q_")?
+        .get(..CALL_ID_LENGTH)
+        .filter(|part| part.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }

@@ -2,26 +2,26 @@
 
 use vsm_core::form::{Check, Surveyor};
 use vsm_core::types::Field;
-use vsm_core::{Machine, Value};
+use vsm_core::{Machine, Type, Value};
 
-use super::progress::MOST_WRONG_ANSWERS;
-use super::{Interview, Kind, Manner, Progress, Question, Turn};
-use crate::engine::{Error, Silence};
+use super::state::MOST_WRONG_ANSWERS;
+use super::{Interview, InterviewState, Kind, PromptOptions, Question, Turn};
+use crate::engine::{Error, NoAnswer};
 
 /// Gives the value, or the reason that there is none.
 pub struct Survey<'s> {
     machine: &'s Machine,
     field: &'s Field,
-    manner: Manner,
+    options: PromptOptions,
     choices: Option<Vec<(Value, String)>>,
     check: &'s Check<'s>,
-    progress: Progress,
+    state: InterviewState,
 }
 
 impl<'s> Survey<'s> {
     /// `machine` is whatever declares the field's type.
-    pub fn new(machine: &'s Machine, field: &'s Field, manner: Manner) -> Self {
-        Self { machine, field, manner, choices: None, check: &|_| Ok(()), progress: Progress::default() }
+    pub fn new(machine: &'s Machine, field: &'s Field, options: PromptOptions) -> Self {
+        Self { machine, field, options, choices: None, check: &|_| Ok(()), state: InterviewState::default() }
     }
 
     /// Allows only these values, each offered under its title.
@@ -35,30 +35,30 @@ impl<'s> Survey<'s> {
 }
 
 impl Interview for Survey<'_> {
-    type Output = Result<Value, Silence>;
+    type Output = Result<Value, NoAnswer>;
 
     async fn advance(&mut self) -> Result<Turn<Self::Output>, Error> {
-        let step = &mut self.progress.step;
-        if let Some(silence) = step.silence {
-            return Ok(Turn::Done(Err(silence)));
+        let step = &mut self.state.step;
+        if let Some(no_answer) = step.no_answer {
+            return Ok(Turn::Done(Err(no_answer)));
         }
         if self.choices.as_ref().is_some_and(Vec::is_empty) {
-            return Ok(Turn::Done(Err(Silence::Unusable)));
+            return Ok(Turn::Done(Err(NoAnswer::Unusable)));
         }
-        if crate::engine::evaluation::is_secret(self.field) && !self.manner.takes_secrets {
-            return Ok(Turn::Done(Err(Silence::Unreachable)));
+        if matches!(self.field.ty.base(), Type::Secret) && !self.options.takes_secrets {
+            return Ok(Turn::Done(Err(NoAnswer::Unreachable)));
         }
-        let styles = self.manner.styles(false);
+        let styles = self.options.styles(false);
         let surveyor =
             Surveyor { machine: self.machine, configuration: None, styles: &styles, takes_nested: false };
         Ok(match surveyor.value(self.field, self.choices.as_deref(), self.check, &mut step.draft) {
             Ok(value) => Turn::Done(Ok(value)),
-            Err(_) if step.draft.wrong_answers() >= MOST_WRONG_ANSWERS => Turn::Done(Err(Silence::Unusable)),
-            Err(form) => Turn::Ask(self.progress.put(Question::new(Kind::Survey, form))),
+            Err(_) if step.draft.wrong_answers() >= MOST_WRONG_ANSWERS => Turn::Done(Err(NoAnswer::Unusable)),
+            Err(form) => Turn::Ask(self.state.put(Question::new(Kind::Survey, form))),
         })
     }
 
-    fn progress(&mut self) -> &mut Progress {
-        &mut self.progress
+    fn state(&mut self) -> &mut InterviewState {
+        &mut self.state
     }
 }

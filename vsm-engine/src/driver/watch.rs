@@ -1,55 +1,65 @@
-//! Waiting for what a person does elsewhere. Another process may take the step, so the store is polled.
+//! Waiting for what a person does behind a link.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
-use crate::engine::instance::Body;
-use crate::engine::{Engine, Error};
-
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+use crate::engine::{Engine, Error, Event, Instance};
 
 #[derive(Clone)]
 pub struct Watch {
-    pub engine: Arc<Engine>,
-    /// It is over when this instance has left this revision.
-    pub instance: Option<(String, i64)>,
-    /// It is over when this record exists.
-    pub record: Option<String>,
+    engine: Arc<Engine>,
+    until: Until,
+}
+
+#[derive(Clone)]
+enum Until {
+    /// The instance takes a step after the journal entry with this number.
+    Step { instance: String, sequence: i64 },
+    /// The call has a result later than this one.
+    Result { call_id: String, generation: i64 },
 }
 
 impl Watch {
-    pub async fn is_over(&self) -> Result<bool, Error> {
-        let store = &self.engine.store;
-        if let Some(name) = &self.record
-            && store.record(name).await?.is_some()
-        {
-            return Ok(true);
+    pub fn for_step(engine: &Arc<Engine>, instance: &Instance) -> Self {
+        Self {
+            engine: engine.clone(),
+            until: Until::Step { instance: instance.id.to_string(), sequence: instance.sequence },
         }
-        let Some((id, revision)) = &self.instance else { return Ok(false) };
-        let body = store.load(id).await?.as_ref().map(Body::of).transpose()?;
-        Ok(body.is_none_or(|body| body.revision != *revision))
+    }
+
+    pub(super) fn for_result(engine: &Arc<Engine>, call_id: &str, generation: i64) -> Self {
+        Self { engine: engine.clone(), until: Until::Result { call_id: call_id.to_owned(), generation } }
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.engine.is_closing()
     }
 
     /// Whether it was over within `limit`, and before the engine closed.
     pub async fn wait(&self, limit: Duration) -> Result<bool, Error> {
-        let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
-        while !self.is_over().await? {
-            if began.elapsed() >= limit || self.engine.is_closing() {
-                return Ok(false);
+        let (mut events, deadline) = match &self.until {
+            Until::Step { instance, sequence } => {
+                (self.engine.subscribe(instance, *sequence), Instant::now() + limit)
             }
-            sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            Until::Result { call_id, generation } => {
+                return self.engine.wait_for_result(call_id, *generation, limit).await;
+            }
+        };
+        loop {
+            match events.next(deadline.saturating_duration_since(Instant::now())).await? {
+                Some(Event::StepCommitted { .. }) => return Ok(true),
+                Some(_) => {}
+                None => return Ok(false),
+            }
         }
-        Ok(true)
     }
 }
 
 impl fmt::Debug for Watch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Watch").field("instance", &self.instance).finish_non_exhaustive()
+        f.debug_struct("Watch").finish_non_exhaustive()
     }
 }

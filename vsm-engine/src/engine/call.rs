@@ -1,275 +1,405 @@
 //! A call on an instance, from its arrival to its commit.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tracing::Instrument;
-use vsm_core::Json;
-use vsm_core::eval::{Refusal, RefusalCode};
-use vsm_core::json::{Reader, Secrets, fields_to_json};
-use vsm_core::model::TransitionId;
-use vsm_core::result::Members;
+use vsm_core::eval::RefusalCode;
 use vsm_core::show::visible;
 
-use super::attention::Attention;
-use super::digest::digest;
-use super::evaluation::{Ending, Evaluation, Verdict};
-use super::instance::{Instance, is_handle};
-use super::report::{refused, succeeded};
-use super::request::{Caller, Reply, Request};
+use super::evaluation::{Ending, Evaluation, Intent, QueryResults, Verdict};
+use super::hosting::{FailureKind, HostFailure};
+use super::instance::{Instance, PendingEffect, is_handle};
+use super::projects::scope;
+use super::request::{Dialogue, Reply, Request};
+use super::results::{Earlier, Submission};
 use super::slots::Slot;
 use super::versions::Version;
-use super::{Engine, Error, Report};
-use crate::store::Record;
+use super::{Engine, Error, NoAnswer, Outcome, Report};
 
 /// Every lost race is another's progress, so this is reached only under a crowd on other replicas.
-pub(super) const MOST_ATTEMPTS: u32 = 200;
+pub(super) const MOST_RACES: u32 = 200;
 /// Timers without delay can set each other off for ever.
 pub(super) const MOST_TIMERS_IN_A_ROW: u32 = 64;
-const LONGEST_WAIT_FOR_A_TURN: Duration = Duration::from_secs(20);
+/// A process that dies writes nothing, so a call that waits for its effect looks again this often.
+pub(super) const BETWEEN_LOOKS_AT_A_SENDER: Duration = Duration::from_millis(500);
+
+/// What comes of evaluating a call on the instance as it was read.
+pub(super) enum Attempt {
+    Done(Reply),
+    /// The instance must be read again.
+    Refresh,
+    /// Another commit came first.
+    LostRace,
+}
+
+/// An instance, and the right to be the next in this process to change it.
+pub(super) struct Turn {
+    pub slot: Slot,
+    pub instance: Instance,
+    /// Whether it has just been read. If it is a kept copy, neither host nor person may be troubled.
+    pub is_fresh: bool,
+}
+
+/// The host's answers to a step that only reads. They stay good however often it has to start again.
+#[derive(Default)]
+pub(super) struct KeptAnswers(Option<(Arc<Version>, QueryResults)>);
 
 impl Engine {
-    /// An error means that the store failed, and says whether the step may have been written.
-    /// Dropping the future never abandons an effect.
-    pub async fn call(self: &Arc<Self>, request: &Request<'_>) -> Result<Reply, Error> {
-        let span = step_span(request.machine, request.call);
-        match request.instance {
-            Some(id) => match self.call_on(id, request).instrument(span).await {
-                Err(error @ Error::TimerUnbound { .. }) => self.busy(id, request, &error.to_string()).await,
+    /// Takes a call as far as the dialogue allows. An error means that the store failed, and says whether the
+    /// step may have been written. Dropping the future never abandons an effect.
+    pub(crate) async fn submit(
+        self: &Arc<Self>,
+        request: &Request,
+        dialogue: &Dialogue,
+    ) -> Result<Reply, Error> {
+        let span = step_span(request.machine.as_deref(), &request.call);
+        match &request.instance {
+            Some(id) => match self.call_on(id, request, dialogue).instrument(span).await {
+                Err(error @ Error::TimerBlocked { .. }) => self.busy(id, request, &error.to_string()).await,
                 reply => reply,
             },
-            None => Box::pin(self.start(request)).instrument(span).await,
+            None => Box::pin(self.start(request, dialogue)).instrument(span).await,
         }
     }
 
-    /// Where an instance stands, once its due timers have fired.
-    pub async fn status(self: &Arc<Self>, caller: &Caller, id: &str) -> Result<Report, Error> {
-        self.status_after(caller, id, succeeded()).await
-    }
-
-    /// The status, behind an outcome that the transport has decided on.
-    pub async fn status_after(
+    async fn call_on(
         self: &Arc<Self>,
-        caller: &Caller,
         id: &str,
-        members: Members,
-    ) -> Result<Report, Error> {
-        match self.load(id).await?.filter(|found| caller.may_reach(found.machine(), &found.owner)) {
-            Some(instance) => self.status_of(instance, caller, members).await,
-            None => Ok(Report::unknown_instance(None, id)),
-        }
-    }
-
-    /// The instance once its due timers have fired, if the caller may reach it.
-    pub async fn look(self: &Arc<Self>, caller: &Caller, id: &str) -> Result<Option<Instance>, Error> {
-        let found = self.load(id).await?.filter(|found| caller.may_reach(found.machine(), &found.owner));
-        match found {
-            Some(instance) if self.needs(&instance).await? != Attention::None => {
-                match self.attend_to(id).await {
-                    Ok(()) | Err(Error::TimerUnbound { .. }) => self.load(id).await,
-                    Err(error) => Err(error),
-                }
-            }
-            found => Ok(found),
-        }
-    }
-
-    pub(super) async fn status_of(
-        self: &Arc<Self>,
-        mut instance: Instance,
-        caller: &Caller,
-        members: Members,
-    ) -> Result<Report, Error> {
-        let mut held_up = None;
-        if self.needs(&instance).await? != Attention::None {
-            match self.attend_to(&instance.id).await {
-                Err(error @ Error::TimerUnbound { .. }) => {
-                    held_up = Some(Refusal::new(RefusalCode::Busy, error.to_string()));
-                }
-                attended => attended?,
-            }
-            instance = self.load_known(&instance.id).await?;
-        }
-        let report = Report::about(&instance, members, caller.sees_hidden());
-        let report = report.with("machine", instance.machine().name.as_str());
-        Ok(match self.obstruction(&instance).await?.or(held_up) {
-            Some(refusal) => report.with(refusal.code.as_str(), refusal.message),
-            None => report,
-        })
-    }
-
-    async fn call_on(self: &Arc<Self>, id: &str, request: &Request<'_>) -> Result<Reply, Error> {
-        let unknown = || self.unknown(id, request);
-        let mut chores = 0;
-        for attempt in 0..MOST_ATTEMPTS {
-            if !is_handle(id) {
-                return Ok(Reply::Done(unknown()));
-            }
-            let Some(mut slot) = self.turn(id).await else { break };
+        request: &Request,
+        dialogue: &Dialogue,
+    ) -> Result<Reply, Error> {
+        let unknown = || Reply::Done(self.unknown(id, request));
+        let (mut races, mut chores, mut answers) = (0, 0, KeptAnswers::default());
+        while races < MOST_RACES && is_handle(id) {
+            let Some(mut slot) = self.slots.acquire(id, request.is_gated()).await else { break };
             let is_fresh = slot.is_none();
             let found = if is_fresh { self.load(id).await? } else { slot.take() };
             let is_wanted =
-                |found: &Instance| request.machine.is_none_or(|name| name == found.machine().name);
-            let Some(instance) = found.filter(is_wanted) else { return Ok(Reply::Done(unknown())) };
-            if !request.caller.may_reach(instance.machine(), &instance.owner) {
-                let members = refused(RefusalCode::UnknownInstance, "the instance belongs to another caller");
-                let ending = self.evaluation(&instance, request, is_fresh).turn_away(members);
-                match self.finish(slot, instance, request, ending, None).await? {
-                    Some(_) => return Ok(Reply::Done(unknown())),
-                    None => continue,
-                }
+                |found: &Instance| request.machine.as_ref().is_none_or(|name| *name == found.machine().name);
+            let Some(instance) = found.filter(is_wanted) else { return Ok(unknown()) };
+            let may_reach = request.caller.may_reach(instance.machine(), &instance.owner);
+            if !self.may_touch(&instance) {
+                return Ok(if may_reach {
+                    Reply::Done(Self::on_real_time(&instance, request))
+                } else {
+                    unknown()
+                });
             }
-            // After the instance is read: a twin that commits later than this makes our commit fail.
-            let receipt = receipt_name(&instance.version, request);
-            if let Some(first) = self.receipt(receipt.as_deref()).await? {
-                return Ok(Reply::Done(first));
-            }
-            let needs = self.needs(&instance).await?;
-            let is_asked_for =
-                matches!(needs, Attention::Timer(timer) if is_call_of(&instance, timer, request));
-            if needs != Attention::None && !is_asked_for && chores < MOST_TIMERS_IN_A_ROW {
-                chores += u32::from(is_fresh);
-                if is_fresh && !Box::pin(self.attend(slot, instance, needs)).await? {
-                    if self.stopping.is_cancelled() {
-                        // No call may overtake a due timer.
-                        break;
-                    }
-                    chores = MOST_TIMERS_IN_A_ROW;
+            let scope = scope(&instance.machine().name, &instance.project);
+            let mut submission = Submission::new(self, &instance.version, &scope, request, dialogue);
+            let turn = Turn { slot, instance, is_fresh };
+            if !may_reach {
+                let outcome =
+                    Outcome::refused(RefusalCode::UnknownInstance, "the instance belongs to another caller");
+                match self.turn_away(turn, &submission, outcome).await? {
+                    Attempt::Done(_) => return Ok(unknown()),
+                    _ => races += 1,
                 }
                 continue;
             }
-            if let Some(reply) = self.attempt(slot, instance, request, is_fresh, receipt).await? {
-                return Ok(reply);
-            }
-            if is_fresh && attempt > 2 {
-                sleep(Duration::from_millis(u64::from(uuid::Uuid::new_v4().as_fields().0 % 8))).await;
+            // This comes after the instance is read, so a twin that commits any later makes our commit fail.
+            let attempt = match self.earlier_result(&mut submission, Some(turn.instance.revision)).await? {
+                Earlier::Result(report) => return Ok(Reply::Done(*report)),
+                Earlier::UsedAnswer => {
+                    self.turn_away(turn, &submission, NoAnswer::Replayed.refusal("")).await?
+                }
+                Earlier::BeingDelivered(record) => {
+                    drop(turn);
+                    self.wait_for_delivery(&record).await?;
+                    races += u32::from(self.is_closing());
+                    continue;
+                }
+                Earlier::Nothing => match self.next_work(&turn.instance).await? {
+                    Some(work)
+                        if chores < MOST_TIMERS_IN_A_ROW && !work.is_asked_for(&turn.instance, request) =>
+                    {
+                        // No call may overtake a due timer.
+                        if self.is_closing() {
+                            break;
+                        }
+                        if is_fresh {
+                            chores += 1;
+                            Box::pin(self.do_work(turn, work)).await?;
+                        }
+                        continue;
+                    }
+                    _ => self.attempt(turn, &submission, &mut answers).await?,
+                },
+            };
+            match attempt {
+                Attempt::Done(reply) => return Ok(reply),
+                Attempt::Refresh => {}
+                Attempt::LostRace => {
+                    races += 1;
+                    if is_fresh && races > 3 {
+                        sleep(Duration::from_millis(u64::from(uuid::Uuid::new_v4().as_fields().0 % 8))).await;
+                    }
+                }
             }
         }
         self.busy(id, request, "the server is crowded or stopping; call again shortly").await
     }
 
-    /// `None` if the call must start again.
     pub(super) async fn attempt(
         self: &Arc<Self>,
-        slot: Slot,
-        instance: Instance,
-        request: &Request<'_>,
-        is_fresh: bool,
-        receipt: Option<String>,
-    ) -> Result<Option<Reply>, Error> {
-        let evaluation = self.evaluation(&instance, request, is_fresh);
-        let expected = [request.revision, request.dialogue.revision];
-        let outdated = expected.into_iter().flatten().find(|&revision| revision != instance.revision);
-        let verdict = match (self.obstruction(&instance).await?, outdated) {
-            (Some(refusal), _) => {
-                Verdict::Ended(evaluation.turn_away(refused(refusal.code, refusal.message)))
+        turn: Turn,
+        submission: &Submission<'_>,
+        answers: &mut KeptAnswers,
+    ) -> Result<Attempt, Error> {
+        let (instance, request, dialogue) = (&turn.instance, submission.request, submission.dialogue);
+        let transition = instance.machine().transition_named(&request.call);
+        let twin =
+            instance.effects.iter().find(|it| it.call_id.is_some() && it.call_id == submission.call_id);
+        let now = self.now_under(instance.fixed_time);
+        let now = match twin.map_or_else(|| transition.map_or(Ok(now), |id| instance.admit(id, now)), Err) {
+            Ok(now) => now,
+            Err(effect) => {
+                let (effect, is_twin) = (effect.clone(), twin.is_some());
+                return Box::pin(self.wait_or_refuse(turn, submission, &effect, is_twin)).await;
             }
-            (None, Some(revision)) => {
-                let message = format!(
-                    "the instance is at revision {}, not {revision}; check from this result whether `{}` is \
-                     still wanted, and if so call it with the new revision",
-                    instance.revision,
-                    visible(request.call)
-                );
-                Verdict::Ended(evaluation.turn_away(refused(RefusalCode::Conflict, message)))
-            }
-            (None, None) => evaluation.run().await?,
         };
-        let machine = instance.machine();
-        if let Some(cause) = evaluation.unbound.get()
-            && machine.transition_named(request.call).is_some_and(|id| machine[id].after.is_some())
-        {
-            return Err(Error::TimerUnbound { timer: request.call.to_owned(), cause: visible(cause) });
+        if let Some(refusal) = self.out_of_date(instance, submission).await? {
+            return self.turn_away(turn, submission, refusal).await;
         }
-        let report = match verdict {
+        let (version, venue) = (instance.version.clone(), self.venue_of(instance, dialogue));
+        // A timer keeps its turn, since no call may overtake it.
+        let footprint =
+            transition.filter(|&id| version.machine[id].after.is_none()).map(|id| version.footprint(id));
+        let only_reads = footprint.is_some_and(|it| it.effects.is_empty() && !it.changes_data());
+        let mut results =
+            answers.0.take().filter(|(of, _)| of.id == version.id).map(|kept| kept.1).unwrap_or_default();
+        let Turn { mut slot, instance, is_fresh } = turn;
+        let evaluation = Evaluation {
+            engine: self,
+            version: &version,
+            instance: Some(&instance),
+            submission,
+            venue: &venue,
+            now,
+        };
+        let mut verdict = evaluation.run(&results);
+        if matches!(verdict, Verdict::Query(..)) && is_fresh {
+            if only_reads {
+                // A slow read holds up nobody. The call then starts again, with the answers in hand.
+                *slot = Some(instance.clone());
+                drop(slot);
+                Box::pin(self.run_queries(&evaluation, verdict, &mut results)).await?;
+                answers.0 = Some((version.clone(), results));
+                return Ok(Attempt::Refresh);
+            }
+            verdict = Box::pin(self.run_queries(&evaluation, verdict, &mut results)).await?;
+        }
+        answers.0 = only_reads.then(|| (version.clone(), results));
+        match verdict {
             Verdict::Ended(ending) => {
-                let rejection = evaluation.rejection.into_inner();
-                let report = self.finish(slot, instance, request, ending, receipt).await?;
-                report.map(|report| report.rejected_with(rejection))
+                self.finish(Turn { slot, instance, is_fresh }, submission, ending).await
             }
-            Verdict::Perform(_) if self.stopping.is_cancelled() => {
-                let members =
-                    refused(RefusalCode::Busy, "the server is stopping; call again once it is back");
-                let ending = evaluation.turn_away(members);
-                self.finish(slot, instance, request, ending, receipt).await?
+            Verdict::Ask(needed) if is_fresh => Ok(Attempt::Done(Reply::Ask(needed))),
+            Verdict::Perform(intent) if is_fresh => {
+                Box::pin(self.begin_effect(Turn { slot, instance, is_fresh }, submission, *intent)).await
             }
-            Verdict::Perform(intent) => {
-                Box::pin(self.perform(slot, instance, *intent, receipt, request.caller.sees_hidden())).await?
-            }
-            Verdict::Ask(question) => return Ok(Some(Reply::Ask(question))),
-            Verdict::Refresh => None,
-        };
-        Ok(report.map(Reply::Done))
-    }
-
-    /// `None` after too long a wait.
-    pub(super) async fn turn(&self, id: &str) -> Option<Slot> {
-        let slot = self.slots.of(id);
-        match slot.clone().try_lock_owned() {
-            Ok(turn) => Some(turn),
-            Err(_) => timeout(LONGEST_WAIT_FOR_A_TURN, slot.lock_owned()).await.ok(),
+            _ => Ok(Attempt::Refresh),
         }
     }
 
-    pub(super) async fn receipt(&self, name: Option<&str>) -> Result<Option<Report>, Error> {
-        let Some(name) = name else { return Ok(None) };
-        Ok(self.store.record(name).await?.as_deref().map(Report::from_stored).transpose()?)
-    }
-
-    async fn finish(
+    /// Asks the host until the evaluation has no more queries.
+    pub(super) async fn run_queries(
         &self,
-        mut slot: Slot,
-        mut instance: Instance,
-        request: &Request<'_>,
-        ending: Ending,
-        receipt: Option<String>,
-    ) -> Result<Option<Report>, Error> {
-        // The person's answers are no part of a receipt's name, and they may give better ones.
-        let is_asked_again = request.dialogue.arguments.is_some()
-            && matches!(ending.entry.text("code"), Some("guard" | "bad_input"));
-        let receipt = receipt.filter(|_| ending.is_lasting() && !is_asked_again);
-        if let Some((transition, outcome)) = &ending.decision {
-            instance.advance(*transition, outcome, self.now_for(&instance));
+        evaluation: &Evaluation<'_>,
+        mut verdict: Verdict,
+        results: &mut QueryResults,
+    ) -> Result<Verdict, Error> {
+        while let Verdict::Query(id, arguments, call) = verdict {
+            let (version, call) = (evaluation.version, Arc::from(call));
+            let result = match self.route(version, evaluation.venue, &call).await? {
+                Ok(route) => self.query(route, version, &call).await?,
+                Err(cause) => Err(unbound(version, evaluation.submission.request, cause)?),
+            };
+            results.insert((id, arguments), result);
+            verdict = evaluation.run(results);
         }
-        let report = Report::about(&instance, ending.members, request.caller.sees_hidden());
-        let records = receipt.map(|name| receipt_record(name, &instance, &report));
-        let change = self.change(instance, ending.entry, records.into_iter().collect())?;
+        Ok(verdict)
+    }
+
+    async fn begin_effect(
+        self: &Arc<Self>,
+        turn: Turn,
+        submission: &Submission<'_>,
+        intent: Intent,
+    ) -> Result<Attempt, Error> {
+        let (instance, request) = (&turn.instance, submission.request);
+        // The same effect in other words is a repeat too.
+        let is_twin = |it: &&PendingEffect| {
+            let is_same_call = it.original.is_none() || it.original == request.original;
+            it.name == intent.call.name && it.arguments == intent.arguments && is_same_call
+        };
+        if let Some(twin) = instance.effects.iter().find(is_twin).cloned() {
+            return self.wait_or_refuse(turn, submission, &twin, true).await;
+        }
+        if self.is_closing() {
+            let outcome =
+                Outcome::refused(RefusalCode::Busy, "the server is stopping; call again once it is back");
+            return self.turn_away(turn, submission, outcome).await;
+        }
+        if let Some(reason) = self.why_outdated(instance).await? {
+            block_timer(&instance.version, request, &reason)?;
+            return self
+                .turn_away(turn, submission, Outcome::refused(RefusalCode::NeedsMigration, reason))
+                .await;
+        }
+        let (version, venue) = (&instance.version, self.venue_of(instance, submission.dialogue));
+        match self.route(version, &venue, &Arc::new(intent.call.clone())).await? {
+            Ok(route) => self.perform(turn, submission, intent, route).await,
+            Err(cause) => {
+                let failure = unbound(version, request, cause)?;
+                let now = self.now_under(instance.fixed_time);
+                let evaluation = Evaluation {
+                    engine: self,
+                    version,
+                    instance: Some(instance),
+                    submission,
+                    venue: &venue,
+                    now,
+                };
+                let ending =
+                    evaluation.fail((intent.transition, &intent.step), &intent.call.name, &failure, true);
+                self.finish(turn, submission, ending).await
+            }
+        }
+    }
+
+    /// For a call that `effect` holds up. `is_twin` says that the effect belongs to the same call.
+    async fn wait_or_refuse(
+        self: &Arc<Self>,
+        turn: Turn,
+        submission: &Submission<'_>,
+        effect: &PendingEffect,
+        is_twin: bool,
+    ) -> Result<Attempt, Error> {
+        let shows_hidden = submission.request.caller.sees_hidden(turn.instance.machine());
+        let refusal = self.obstruction(&turn.instance, effect, shows_hidden).await?;
+        // A person's second answer waits to see the result of the first. A caller's repeat is told at once.
+        let waits = submission.waits() && (!is_twin || submission.dialogue.asked.is_some());
+        let will_end = !self.is_closing() && self.unstored_outcomes.load(Ordering::Relaxed) == 0;
+        if refusal.code != RefusalCode::Busy || !waits || !will_end {
+            return self.turn_away(turn, submission, refusal.into()).await;
+        }
+        let mut events = self.subscribe(&turn.instance.id, turn.instance.sequence);
+        drop(turn);
+        events.next(BETWEEN_LOOKS_AT_A_SENDER).await.map(|_| Attempt::Refresh)
+    }
+
+    /// The refusal for a call that was meant for the instance as it no longer is.
+    async fn out_of_date(
+        &self,
+        instance: &Instance,
+        submission: &Submission<'_>,
+    ) -> Result<Option<Outcome>, Error> {
+        let Submission { request, dialogue, .. } = submission;
+        // Behind a gate, even a read must keep the present rules.
+        if request.is_gated()
+            && instance.version.is_superseded
+            && let Some(reason) = self.why_outdated(instance).await?
+        {
+            return Ok(Some(Outcome::refused(RefusalCode::NeedsMigration, reason)));
+        }
+        let (present, call) = (instance.revision, &request.call);
+        let message = match &dialogue.asked {
+            // Once the person has been asked, their answer outlasts other steps.
+            Some(asked) => asked.data.as_ref().filter(|data| **data != self.data_digest(instance)).map(|_| {
+                format!("the instance has changed since the person was asked about `{}`", visible(call))
+            }),
+            None => [request.revision, dialogue.revision].into_iter().flatten().find(|it| *it != present).map(|meant| {
+                format!(
+                    "the instance is at revision {present}, not {meant}; check from this result whether `{}` is \
+                     still wanted, and if so call it with the new revision",
+                    visible(call)
+                )
+            }),
+        };
+        Ok(message.map(|message| Outcome::refused(RefusalCode::Conflict, message)))
+    }
+
+    async fn turn_away(
+        self: &Arc<Self>,
+        turn: Turn,
+        submission: &Submission<'_>,
+        outcome: Outcome,
+    ) -> Result<Attempt, Error> {
+        let instance = &turn.instance;
+        let (venue, now) =
+            (self.venue_of(instance, submission.dialogue), self.now_under(instance.fixed_time));
+        let evaluation = Evaluation {
+            engine: self,
+            version: &instance.version,
+            instance: Some(instance),
+            submission,
+            venue: &venue,
+            now,
+        };
+        let ending = evaluation.turn_away(outcome);
+        self.finish(turn, submission, ending).await
+    }
+
+    /// Commits a call that ran no effect.
+    async fn finish(
+        self: &Arc<Self>,
+        turn: Turn,
+        submission: &Submission<'_>,
+        ending: Ending,
+    ) -> Result<Attempt, Error> {
+        let (Turn { mut slot, mut instance, .. }, is_lasting) = (turn, ending.is_lasting(submission));
+        if let Some((transition, outcome)) = &ending.decision {
+            instance.advance(*transition, outcome, self.now_under(instance.fixed_time));
+        }
+        let shows_hidden = submission.request.caller.sees_hidden(instance.machine());
+        let mut report = Report::about(&instance, ending.outcome, shows_hidden);
+        let (mut writes, sending) = submission.keep_result(self, &report, is_lasting).await?;
+        let question = submission.question_to_store(&report);
+        writes.replacing.extend(question.map(|(_, record)| record.clone()));
+        let entry = ending.entry.with("question", question.map(|(id, _)| id.as_str()));
+        let change = self.change(instance, entry, writes)?;
         if !self.commit(&change).await? {
-            return Ok(None);
+            return Ok(Attempt::LostRace);
         }
         *slot = Some(change.instance);
-        Ok(Some(report))
+        report.delivery = sending.map(|record| self.delivery(record));
+        Ok(Attempt::Done(Reply::Done(report)))
     }
 
-    fn evaluation<'e>(
-        &'e self,
-        of: &'e Instance,
-        request: &'e Request<'e>,
-        is_fresh: bool,
-    ) -> Evaluation<'e> {
-        Evaluation {
-            engine: self,
-            version: &of.version,
-            instance: Some(of),
-            request,
-            is_fresh,
-            now: self.now_for(of),
-            unbound: OnceLock::new(),
-            rejection: OnceLock::new(),
-        }
-    }
-
-    async fn busy(&self, id: &str, request: &Request<'_>, message: &str) -> Result<Reply, Error> {
-        let (caller, members) = (request.caller, refused(RefusalCode::Busy, message));
+    async fn busy(&self, id: &str, request: &Request, message: &str) -> Result<Reply, Error> {
+        let (caller, outcome) = (&request.caller, Outcome::refused(RefusalCode::Busy, message));
         let instance = self.load(id).await?.filter(|found| caller.may_reach(found.machine(), &found.owner));
-        let report = instance.map(|instance| Report::about(&instance, members, caller.sees_hidden()));
+        let report = instance.map(|it| Report::about(&it, outcome, caller.sees_hidden(it.machine())));
         Ok(Reply::Done(report.unwrap_or_else(|| self.unknown(id, request))))
     }
 
-    fn unknown(&self, id: &str, request: &Request<'_>) -> Report {
-        let served = request.machine.and_then(|name| self.versions.current(name));
-        Report::unknown_instance(served.map(|version| &*version.machine), id)
+    pub(super) fn on_real_time(instance: &Instance, request: &Request) -> Report {
+        let message = "the instance runs on real time, so a process with `--clock` leaves it alone; \
+            give the trial a `--store` or `--project` of its own";
+        let outcome = Outcome::refused(RefusalCode::Conflict, message);
+        Report::about(instance, outcome, request.caller.sees_hidden(instance.machine()))
+    }
+
+    fn unknown(&self, id: &str, request: &Request) -> Report {
+        let served = request.machine.as_deref().and_then(|name| self.machine_named(name));
+        Report::unknown_instance(served.map(|machine| &**machine), id)
+    }
+}
+
+/// The failure of a query or effect that no process can send.
+fn unbound(version: &Version, request: &Request, cause: String) -> Result<HostFailure, Error> {
+    block_timer(version, request, &cause).map(|()| HostFailure::new(FailureKind::NotSent, cause))
+}
+
+/// A timer that this process cannot run is not refused, since it would then never fire.
+fn block_timer(version: &Version, request: &Request, cause: &str) -> Result<(), Error> {
+    match version.machine.transition_named(&request.call).and_then(|id| version.machine[id].after) {
+        Some(_) => Err(Error::TimerBlocked { timer: request.call.clone(), cause: visible(cause) }),
+        None => Ok(()),
     }
 }
 
@@ -277,33 +407,4 @@ impl Engine {
 pub(super) fn step_span(machine: Option<&str>, transition: &str) -> tracing::Span {
     let name = format_args!("{}.{transition}", machine.unwrap_or_default());
     tracing::info_span!("step", otel.name = name, machine, transition)
-}
-
-/// The name of the record that holds the result for this `request_id`. The revision is no part of it, so a
-/// caller that repeats a call with a newer one still gets the first result.
-pub(super) fn receipt_name(version: &Version, request: &Request<'_>) -> Option<String> {
-    let (request_id, machine) = (request.request_id?, &*version.machine);
-    let arguments = machine.transition_named(request.call).map(|id| {
-        let fields = || machine[id].parameters.iter().map(|parameter| &parameter.field);
-        match Reader::for_caller(machine).fields("", request.arguments, fields()) {
-            Ok(values) => fields_to_json(fields(), &values, Secrets::Withhold),
-            Err(_) if fields().any(super::evaluation::is_secret) => Json::Null,
-            Err(_) => request.arguments.clone(),
-        }
-    });
-    let arguments = Json::from(arguments).canonical();
-    let (caller, instance) = (request.caller, request.instance.unwrap_or_default());
-    let roles = caller.roles.join(" ");
-    let parts = [&*caller.name, &roles, &machine.name, instance, request.call, &arguments, request_id];
-    Some(format!("request/{}", digest(parts)))
-}
-
-pub(super) fn receipt_record(name: String, instance: &Instance, report: &Report) -> Record {
-    Record { instance: Some(String::from(&*instance.id)), ..Record::permanent(name, report.to_stored()) }
-}
-
-/// Whether the request is itself the firing of a due timer, as an operator may ask for.
-fn is_call_of(instance: &Instance, timer: TransitionId, request: &Request<'_>) -> bool {
-    instance.machine()[timer].json_name == request.call
-        && request.caller.acting(instance.machine(), timer).is_some()
 }

@@ -1,31 +1,67 @@
 //! Writing a change, and finding out whether it was written when the store does not say.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use tokio::time::sleep;
+use backon::{ExponentialBuilder, Retryable};
+use vsm_core::Machine;
 
-use super::instance::{Instance, to_stored};
-use super::journal::{Entry, Event, Stamped, link};
-use super::{Engine, wall_clock};
+use super::Engine;
+use super::instance::Instance;
+use super::journal::{Entry, EntryKind, Stamped, link};
+use crate::format::to_stored;
 use crate::store::{Commit, Record, StoreError};
+use crate::wall_clock;
 
-/// The pauses, in milliseconds, between attempts to learn the fate of a write while a caller waits.
-const PAUSES: [u64; 5] = [20, 100, 400, 1000, 1500];
+/// For learning the fate of a write while a caller waits: about three seconds in all.
+const WHILE_A_CALLER_WAITS: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(5);
+const UNTIL_IT_SUCCEEDS: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(50))
+    .with_max_delay(Duration::from_secs(1))
+    .without_max_times();
+const TRIES_WHILE_CLOSING: u32 = 3;
 
 /// An instance as it will be, with the commit that makes it so.
-pub struct Change {
+pub(crate) struct Change {
     pub instance: Instance,
     commit: Arc<Commit>,
     entry: Entry,
 }
 
+/// The records that go into a commit.
+#[derive(Default)]
+pub(crate) struct Writes {
+    /// The commit fails if the name of one is taken.
+    pub new: Vec<Record>,
+    pub replacing: Vec<Record>,
+}
+
+/// How a call ended. Nothing in it comes from a caller, so there are few distinct values.
+#[derive(Clone, Copy, Debug)]
+pub struct Observation<'o> {
+    pub machine: &'o str,
+    /// Empty if the machine has no such transition.
+    pub transition: &'o str,
+    pub outcome: &'o str,
+    /// Empty unless the call was refused.
+    pub code: &'o str,
+}
+
+pub(super) type Observer = Box<dyn Fn(Observation<'_>) + Send + Sync>;
+
 impl Engine {
-    pub fn change(
+    /// Tells `observer` how each of this process's calls and timers ends. The first observer given stays.
+    pub fn observe(&self, observer: impl Fn(Observation<'_>) + Send + Sync + 'static) {
+        self.observer.get_or_init(|| Box::new(observer));
+    }
+
+    pub(crate) fn change(
         &self,
         mut instance: Instance,
         entry: Entry,
-        records: Vec<Record>,
+        writes: Writes,
     ) -> Result<Change, StoreError> {
         let text = to_stored(&Stamped {
             entry: &entry,
@@ -35,33 +71,30 @@ impl Engine {
         })?;
         instance.sequence += 1;
         instance.head = link(&instance.head, &instance.id, instance.sequence, &text);
-        // An instance with an effect under way stays with the server that sent it.
-        let is_held = instance.effect.is_some() && !matches!(entry.event, Event::Intent | Event::Takeover);
-        if !is_held && !self.versions.is_operators() {
+        if !self.is_operators() {
             instance.fixed_time = self.fixed_time;
-            if let Some(bindings) = self.versions.bindings_of(&instance.version) {
-                instance.bindings = Some(bindings.clone());
-            }
         }
-        let (row, hash) = (instance.to_row()?, instance.head.clone());
-        let forgets_history = entry.event == Event::Pruning;
-        let commit = Arc::new(Commit { row, entry: text, hash, records, forgets_history });
+        let commit = Arc::new(Commit {
+            row: instance.to_row()?,
+            entry: text,
+            hash: instance.head.clone(),
+            records: writes.new,
+            replacements: writes.replacing,
+            forgets_history: entry.kind == EntryKind::Pruning,
+        });
         Ok(Change { instance, commit, entry })
     }
 
     /// Whether the change was written; if not, something else got there first.
-    pub async fn commit(&self, change: &Change) -> Result<bool, StoreError> {
-        let unconfirmed = match self.store.commit(&change.commit).await {
-            Err(error @ StoreError::Unconfirmed(_)) => error,
-            settled => return settled.inspect(|&is_written| self.announce(change, is_written)),
-        };
-        for pause in PAUSES {
-            sleep(Duration::from_millis(pause)).await;
-            if let Ok(is_written) = self.commit_again(change).await {
-                return Ok(is_written);
+    pub(crate) async fn commit(&self, change: &Change) -> Result<bool, StoreError> {
+        match self.store.commit(&change.commit).await {
+            Err(unconfirmed @ StoreError::Unconfirmed(_)) => {
+                Box::pin((|| self.commit_again(change)).retry(WHILE_A_CALLER_WAITS))
+                    .await
+                    .or(Err(unconfirmed))
             }
+            settled => settled.inspect(|&is_written| self.announce(change, is_written)),
         }
-        Err(unconfirmed)
     }
 
     /// Sending the same commit again is harmless, and once the store has answered, no copy that is still
@@ -79,59 +112,67 @@ impl Engine {
         Ok(is_written)
     }
 
-    fn announce(&self, change: &Change, is_written: bool) {
-        if is_written {
-            change.log();
-            let Change { instance, entry, .. } = change;
-            self.oversight.note_entry(instance.machine(), entry, instance.effect.as_deref());
-        }
-    }
-
     /// Tries until it succeeds, or until the engine has been closing for a few tries.
     pub(super) async fn persist<T, E: std::fmt::Display, Attempt: Future<Output = Result<T, E>>>(
         &self,
-        mut attempt: impl FnMut() -> Attempt,
+        attempt: impl FnMut() -> Attempt,
     ) -> Result<T, E> {
-        let (mut pause, mut last_tries) = (Duration::from_millis(50), 3);
-        loop {
-            match attempt().await {
-                Err(error) if last_tries > 0 => tracing::debug!(%error, "waiting for the store"),
-                ended => return ended,
-            }
-            last_tries -= u32::from(self.stopping.is_cancelled());
-            sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_secs(1));
+        let tries = AtomicU32::new(0);
+        let goes_on = |error: &E| {
+            tracing::debug!(%error, "waiting for the store");
+            !self.is_closing() || tries.fetch_add(1, Ordering::Relaxed) < TRIES_WHILE_CLOSING
+        };
+        attempt.retry(UNTIL_IT_SUCCEEDS).when(goes_on).await
+    }
+
+    fn announce(&self, Change { instance, commit, entry }: &Change, is_written: bool) {
+        if !is_written {
+            return;
+        }
+        log(instance, entry);
+        self.count(instance.machine(), entry);
+        self.events.announce(&instance.id);
+        commit.replacements.iter().for_each(|record| self.events.announce(&record.name));
+    }
+
+    pub(super) fn count(&self, machine: &Machine, entry: &Entry) {
+        if let (Some(observer), Some((outcome, code))) = (self.observer.get(), entry.outcome) {
+            let call = entry.call.as_deref().filter(|call| machine.transition_named(call).is_some());
+            let (transition, code) = (call.unwrap_or_default(), code.unwrap_or_default());
+            observer(Observation { machine: &machine.name, transition, outcome, code });
         }
     }
 }
 
-impl Change {
-    /// No data is logged, since some of it may be hidden or personal.
-    fn log(&self) {
-        let (instance, text) = (&self.instance, |name| self.entry.text(name));
-        macro_rules! log {
-            ($level:ident) => {
-                tracing::$level!(
-                    machine = instance.machine().name,
-                    instance = &*instance.id,
-                    call = text("call"),
-                    caller = text("caller"),
-                    effect = text("effect"),
-                    outcome = text("outcome"),
-                    code = text("code"),
-                    reason = text("reason"),
-                    state = instance.state(),
-                    revision = instance.revision,
-                    "{}",
-                    self.entry.event.as_str()
-                )
-            };
+/// Neither data nor a host's words are logged, since they may be hidden or personal.
+fn log(instance: &Instance, entry: &Entry) {
+    let (outcome, code) = entry.outcome.map_or((None, None), |(outcome, code)| (Some(outcome), code));
+    macro_rules! log {
+        ($level:ident, $message:expr) => {
+            tracing::$level!(
+                machine = instance.machine().name,
+                instance = &*instance.id,
+                call = entry.call,
+                caller = entry.text("caller"),
+                effect = entry.text("effect"),
+                outcome,
+                code,
+                reason = entry.text("reason"),
+                state = instance.state(),
+                revision = instance.revision,
+                "{}",
+                $message
+            )
+        };
+    }
+    let name = entry.kind.as_str();
+    match entry.kind {
+        EntryKind::Doubt | EntryKind::LateOutcome => log!(error, name),
+        EntryKind::Step if outcome == Some("fault") => log!(error, name),
+        EntryKind::Step if entry.call.as_deref().is_some_and(|call| instance.is_refused_timer(call)) => {
+            log!(warn, "a timer was refused, and will not fire again; see `vsm instances --stranded`");
         }
-        match self.entry.event {
-            Event::Doubt | Event::LateOutcome => log!(error),
-            Event::Step if text("outcome") == Some("fault") => log!(error),
-            Event::Takeover => log!(warn),
-            _ => log!(info),
-        }
+        EntryKind::Takeover | EntryKind::UnknownOutcome => log!(warn, name),
+        _ => log!(info, name),
     }
 }

@@ -1,16 +1,16 @@
-//! Asking the host, and keeping secrets out of everything else.
+//! One attempt at a query or effect, and keeping secrets out of everything else.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 use vsm_core::json::{Problem, Problems, ReadOptions, Reader, Secrets, fields_to_json};
 use vsm_core::types::Field;
 use vsm_core::value::Secret;
 use vsm_core::{Json, Machine, Type, Value};
 
-use super::versions::Origin;
-use crate::host::{Answer, Host, Policy, Request, TypeCheck};
+use crate::host::{Answer, BoundHost, Cause, OriginalCall, Policy, Request, TypeCheck};
 
 /// How long a host gets to report its own time-out.
 const GRACE: Duration = Duration::from_secs(2);
@@ -18,25 +18,45 @@ const GRACE: Duration = Duration::from_secs(2);
 const DEEPEST_VALUE: usize = 64;
 
 /// The secrets of one call. The evaluator, and so the journal, only ever has their stand-ins.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Vault(Vec<(Secret, Secret)>);
 
-/// A query or effect that is ready to be sent.
+/// A query or effect that is ready to be sent. It has secrets in plain text.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct HostCall {
-    pub host: Arc<dyn Host>,
-    pub origin: Option<Origin>,
-    pub machine: Arc<Machine>,
     pub name: String,
     pub arguments: Json,
     pub secrets: Vec<String>,
-    pub result: Option<Type>,
-    pub idempotency_key: Option<String>,
     pub session: String,
-    pub original: Option<crate::host::OriginalCall>,
+    pub original: Option<OriginalCall>,
+    /// `Some` exactly for an effect.
+    pub idempotency_key: Option<String>,
+}
+
+/// Why a query or effect gave no value.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct HostFailure {
+    pub kind: FailureKind,
+    /// vsm's own words.
+    pub summary: String,
+    /// The host's words, which not every caller may read.
+    pub quote: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum FailureKind {
+    /// The host's word that nothing happened.
+    Rejected,
+    /// The host's error, which may have come after it acted.
+    Failed,
+    /// The host answered, but not with a value of the declared type.
+    Misfit,
+    NotSent,
+    Unknown,
 }
 
 impl Vault {
-    pub(super) fn take_from<'f>(fields: impl Iterator<Item = &'f Field>, arguments: &mut [Value]) -> Self {
+    pub fn take_from<'f>(fields: impl Iterator<Item = &'f Field>, arguments: &mut [Value]) -> Self {
         let secrets = fields.zip(arguments).filter_map(|(field, argument)| {
             let Value::Secret(secret) = argument else { return None };
             let stand_in = Secret::new(format!("(secret {})", field.name));
@@ -46,7 +66,7 @@ impl Vault {
     }
 
     /// The arguments as the host gets them, and the secrets among them.
-    pub(super) fn reveal<'f>(
+    pub fn reveal<'f>(
         &self,
         fields: impl IntoIterator<Item = &'f Field>,
         arguments: &[Value],
@@ -65,61 +85,76 @@ impl Vault {
 }
 
 impl HostCall {
-    /// One attempt. It runs as a task of its own, so that a host that panics is only a host that failed.
-    pub(super) async fn attempt(self: &Arc<Self>) -> Answer {
-        let call = self.clone();
+    /// Gives the value, or `None` for an effect without a result.
+    ///
+    /// It runs as a task of its own, so that a host that panics is only a host that failed.
+    pub async fn attempt(
+        self: &Arc<Self>,
+        bound: &BoundHost,
+        machine: &Arc<Machine>,
+    ) -> Result<Option<Value>, HostFailure> {
+        let Policy { timeout: limit, read_options, .. } = bound.host.policy(&machine.name, &self.name);
+        let (call, host, model) = (self.clone(), bound.host.clone(), machine.clone());
         let attempt = tokio::spawn(async move {
-            let check = call.type_check();
+            let check = call.type_check(&model, read_options);
             let request = Request {
-                machine: &call.machine.name,
+                machine: &model.name,
                 name: &call.name,
                 arguments: &call.arguments,
                 secrets: &call.secrets,
-                result: call.result.as_ref(),
+                result: result_type(&model, &call.name),
                 check: Some(&check),
                 idempotency_key: call.idempotency_key.as_deref(),
                 session: &call.session,
                 original: call.original.as_ref(),
             };
-            let limit = call.policy().timeout;
-            let answer = timeout(limit.saturating_add(GRACE), call.host.call(&request)).await;
+            let answer = timeout(limit.saturating_add(GRACE), host.call(&request)).await;
             answer.unwrap_or_else(|_| Answer::unknown(format!("no answer in {limit:?}")))
         });
-        let answer = attempt.await.unwrap_or_else(|_| Answer::unknown("the host panicked".to_owned()));
-        answer.without_secrets(&self.secrets)
+        let answer = attempt.await.unwrap_or_else(|_| Answer::unknown("the host panicked"));
+        let (kind, cause) = match answer.without_secrets(&self.secrets) {
+            Answer::Value(answer) => match read_answer(machine, &self.name, &answer, read_options) {
+                Ok(value) => return Ok(value),
+                Err(problems) => (FailureKind::Misfit, misfit(machine, &problems)),
+            },
+            Answer::Rejected(error) => (FailureKind::Rejected, Cause::quoting("its host rejected it", error)),
+            Answer::Failed(error) => (FailureKind::Failed, Cause::quoting("its host gave an error", error)),
+            Answer::NotSent(cause) => (FailureKind::NotSent, cause),
+            Answer::Unknown(cause) => (FailureKind::Unknown, cause),
+        };
+        Err(HostFailure::new(kind, cause))
     }
 
     /// Masks and reads an answer just as will be done once the host has given it.
-    fn type_check(self: &Arc<Self>) -> TypeCheck {
-        let call = self.clone();
-        Arc::new(move |answer| {
-            let masked = Answer::Value(answer.clone()).without_secrets(&call.secrets);
-            let (Answer::Value(answer), Some(ty)) = (masked, &call.result) else { return Ok(()) };
-            let value = read_answer(&call.machine, &call.name, &answer, ty, call.policy().read_options);
-            value.map(drop).map_err(|problems| problems.to_string())
-        })
-    }
-
-    pub(super) fn policy(&self) -> Policy {
-        self.host.policy(&self.machine.name, &self.name)
-    }
-
-    /// The error is for any caller, so it quotes nothing that may have been meant for `#[hidden]` data.
-    pub(super) fn read(&self, answer: &Json, ty: &Type) -> Result<Value, String> {
-        read_answer(&self.machine, &self.name, answer, ty, self.policy().read_options).map_err(|problems| {
-            if !has_hidden_data(&self.machine) {
-                return problems.to_string();
-            }
-            tracing::warn!(name = self.name, %problems, "the host's answer does not fit its type");
-            let paths: Vec<_> = problems.0.iter().map(|problem| problem.path.as_str()).collect();
-            format!("{}: not as declared; the log has the details", paths.join(", "))
+    fn type_check(self: &Arc<Self>, machine: &Arc<Machine>, options: ReadOptions) -> TypeCheck {
+        let (call, machine) = (self.clone(), machine.clone());
+        Arc::new(move |answer| match Answer::Value(answer.clone()).without_secrets(&call.secrets) {
+            Answer::Value(masked) => read_answer(&machine, &call.name, &masked, options)
+                .map(drop)
+                .map_err(|problems| problems.to_string()),
+            _ => Ok(()),
         })
     }
 }
 
-fn has_hidden_data(machine: &Machine) -> bool {
-    let fields = machine.states.iter().flat_map(|state| &state.fields).map(|field| &field.field);
-    machine.variables.iter().map(|variable| &variable.field).chain(fields).any(|field| field.is_hidden)
+impl HostFailure {
+    pub fn new(kind: FailureKind, cause: impl Into<Cause>) -> Self {
+        let Cause { summary, quote } = cause.into();
+        Self { kind, summary, quote }
+    }
+
+    /// With the host's words, so it is for an operator.
+    pub fn in_full(&self) -> String {
+        Cause { summary: self.summary.clone(), quote: self.quote.clone() }.to_string()
+    }
+}
+
+/// That of the query or effect called `name`.
+pub(super) fn result_type<'m>(machine: &'m Machine, name: &str) -> Option<&'m Type> {
+    match machine.effects.iter().find(|effect| effect.name == name) {
+        Some(effect) => effect.result.as_ref(),
+        None => machine.queries.iter().find(|query| query.name == name).map(|query| &query.result),
+    }
 }
 
 /// Reads what a host gave for `name`.
@@ -127,23 +162,34 @@ pub(super) fn read_answer(
     machine: &Machine,
     name: &str,
     answer: &Json,
-    ty: &Type,
     options: ReadOptions,
-) -> Result<Value, Problems> {
+) -> Result<Option<Value>, Problems> {
+    let Some(ty) = result_type(machine, name) else { return Ok(None) };
     let value = Reader::for_host(machine, options).value(name, answer, ty)?;
-    check_depth(name, std::slice::from_ref(&value)).map(|()| value)
+    check_depth(name, std::slice::from_ref(&value)).map(|()| Some(value))
+}
+
+/// The answer to `name` as its declared type spells it.
+pub(super) fn write_answer(machine: &Machine, name: &str, value: Option<&Value>) -> Json {
+    value.zip(result_type(machine, name)).map(|(value, ty)| value.to_json(ty)).into()
+}
+
+/// The summary says where, unless a place is named by the host's data, such as the key of a map.
+fn misfit(machine: &Machine, problems: &Problems) -> Cause {
+    let is_declared = |word: &str| {
+        word.parse::<u16>().is_ok() || machine.sources.files.iter().any(|file| file.text.contains(word))
+    };
+    let paths = problems.0.iter().map(|problem| problem.path.as_str());
+    let paths: Vec<_> = paths.filter(|path| path.split(['.', '[', ']']).all(is_declared)).collect();
+    let place = if paths.is_empty() { String::new() } else { format!(" at {}", paths.join(", ")) };
+    Cause::quoting(format!("its answer does not fit its type{place}"), problems.to_string())
 }
 
 /// Refuses a value that could be stored but never read back.
 pub(super) fn check_depth(name: &str, values: &[Value]) -> Result<(), Problems> {
-    fn of_json(json: &Json) -> usize {
-        let items = json.as_array().unwrap_or_default().iter();
-        let parts = items.chain(json.members().iter().map(|(_, member)| member));
-        parts.map(|part| of_json(part) + 1).max().unwrap_or(0)
-    }
     fn of_value(value: &Value) -> usize {
         match value {
-            Value::Json(json) => of_json(json),
+            Value::Json(json) => depth(json),
             Value::Option(Some(held)) => of_value(held),
             _ => value.parts().iter().map(|part| of_value(part) + 1).max().unwrap_or(0),
         }
@@ -153,4 +199,10 @@ pub(super) fn check_depth(name: &str, values: &[Value]) -> Result<(), Problems> 
     }
     let message = format!("expected JSON that nests at most {DEEPEST_VALUE} deep");
     Err(Problems(vec![Problem { path: name.to_owned(), message }]))
+}
+
+fn depth(json: &Json) -> usize {
+    let items = json.as_array().unwrap_or_default().iter();
+    let parts = items.chain(json.members().iter().map(|(_, member)| member));
+    parts.map(|part| depth(part) + 1).max().unwrap_or(0)
 }

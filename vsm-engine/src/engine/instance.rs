@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use vsm_core::eval::Configuration;
@@ -11,39 +10,39 @@ use vsm_core::result::View;
 use vsm_core::{Json, Machine};
 
 use super::Error;
+use super::projects::DEFAULT_PROJECT;
+use super::results::ResultPlan;
 use super::timers::Timers;
-use super::versions::{Origin, Version, Versions};
+use super::versions::{Version, Versions};
+use crate::format::{from_stored, to_stored};
+use crate::host::{BindingsFile, OriginalCall};
 use crate::store::{Row, StoreError};
-
-/// The version of all JSON in a store.
-pub const FORMAT: i32 = 1;
 
 #[derive(Clone)]
 pub struct Instance {
     pub id: Arc<str>,
     pub owner: Arc<str>,
+    pub project: Arc<str>,
     pub version: Arc<Version>,
-    /// The bindings that it was last served with.
-    pub bindings: Option<Arc<str>>,
-    /// The time that its last server was fixed at.
-    pub fixed_time: Option<i64>,
+    /// The time that its last server was fixed at; `None` if it runs on real time.
+    pub(crate) fixed_time: Option<i64>,
     /// Whether a key names it, be that only the key of a version that it has left.
-    pub holds_key: bool,
+    pub(crate) holds_key: bool,
     /// Counts journal entries, refusals among them.
     pub sequence: i64,
     /// The hash of the last journal entry.
-    pub head: String,
-    /// Counts changes to the configuration.
+    pub(crate) head: String,
+    /// Counts steps and migrations.
     pub revision: i64,
     pub configuration: Configuration,
-    pub timers: Timers,
-    /// While there is one, the instance takes no calls.
-    pub effect: Option<Box<PendingEffect>>,
+    pub(crate) timers: Timers,
+    /// Each holds up the steps that conflict with its own.
+    pub(crate) effects: Vec<PendingEffect>,
 }
 
-/// An effect whose intent is stored and whose outcome is not.
+/// An effect whose intent is stored and whose outcome is not. What has a default is missing in format 1.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct PendingEffect {
+pub(crate) struct PendingEffect {
     pub name: String,
     /// With a stand-in for each secret.
     pub arguments: Json,
@@ -51,32 +50,47 @@ pub struct PendingEffect {
     /// Whether its binding was idempotent when it was first sent. A later edit says nothing of that attempt.
     #[serde(default)]
     pub was_idempotent: bool,
-    /// Where the bindings that sent it came from; `None` for a host written in Rust.
     #[serde(default)]
-    pub sent_with: Option<Origin>,
+    pub counts_unknown_as_done: bool,
+    /// `None` for a host written in Rust.
+    #[serde(default)]
+    pub sent_with: Option<BindingsFile>,
+    /// Its idempotency key.
     pub key: String,
-    /// The call with its answers so far, from which the step is finished.
+    /// The call with its answers so far, as a line of a script, from which the step is finished.
     pub step: Json,
+    /// Tells a repeat of the call that it belongs to.
+    #[serde(default)]
+    pub call_id: Option<String>,
+    #[serde(default)]
+    pub original: Option<OriginalCall>,
     pub sender: Sender,
     /// How often it has been taken up again after its sender died or gave up.
     pub takeovers: u32,
     /// The record in which to keep the result, for a call with a `request_id`.
     pub receipt: Option<String>,
+    #[serde(default)]
+    pub result_plan: Option<ResultPlan>,
+    /// Whether another process than its sender is waiting for the result.
+    #[serde(default)]
+    pub is_handed_over: bool,
     pub shows_hidden: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Sender {
+pub(crate) enum Sender {
+    /// It has not been sent, and waits for this server. Only that one can read arguments that are `sealed`.
+    Queued { server: i64, sealed: Option<Vec<u8>> },
     /// The process that is performing it, if that is still alive.
     Runner(i64),
-    /// Nobody is, and this is why its outcome is unknown.
+    /// Nobody is, and this is why its outcome is unknown. It may quote the host.
     InDoubt(String),
 }
 
 /// A configuration by names, so that it can be read without the machine.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Snapshot {
+pub(crate) struct Snapshot {
     pub state: String,
     pub data: Json,
     pub established: Json,
@@ -85,55 +99,38 @@ pub struct Snapshot {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Body {
-    format: i32,
+pub(crate) struct Body {
     pub version: String,
-    pub bindings: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    project: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fixed_time: Option<i64>,
     holds_key: bool,
     pub revision: i64,
-    pub head: String,
+    head: String,
     pub configuration: Snapshot,
     #[serde(default, skip_serializing_if = "Timers::is_empty")]
-    timers: Timers,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub effect: Option<Box<PendingEffect>>,
-}
-
-/// One line of `vsm instances`.
-#[derive(Clone, Debug)]
-pub struct Summary {
-    pub id: String,
-    pub machine: String,
-    pub version: String,
-    pub owner: String,
-    pub state: String,
-    pub is_finished: bool,
-    pub revision: i64,
-    /// The time of its last step.
-    pub stepped_at: i64,
-    pub data: Json,
-    pub effect: Option<EffectStatus>,
-}
-
-#[derive(Clone, Debug)]
-pub struct EffectStatus {
-    pub name: String,
-    pub arguments: Json,
-    pub idempotency_key: String,
-    /// Why its outcome is unknown; `None` while a live process is performing it.
-    pub doubt: Option<String>,
+    pub timers: Timers,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub effects: Vec<PendingEffect>,
+    /// Format 1 has at most one effect, under this name.
+    #[serde(default, skip_serializing)]
+    effect: Option<PendingEffect>,
 }
 
 impl Instance {
     /// One that has yet to be committed.
-    pub(super) fn new(version: Arc<Version>, owner: &str, configuration: Configuration) -> Self {
+    pub(super) fn new(
+        version: Arc<Version>,
+        project: &str,
+        owner: &str,
+        configuration: Configuration,
+    ) -> Self {
         Self {
             id: format!("i_{}", Uuid::new_v4().simple()).into(),
             owner: owner.into(),
+            project: project.into(),
             version,
-            bindings: None,
             fixed_time: None,
             holds_key: false,
             sequence: 0,
@@ -141,12 +138,11 @@ impl Instance {
             revision: 1,
             configuration,
             timers: Timers::default(),
-            effect: None,
+            effects: Vec::new(),
         }
     }
 
-    pub async fn read(row: Row, versions: &Versions) -> Result<Self, Error> {
-        let body = Body::of(&row)?;
+    pub(crate) async fn read(row: Row, body: Body, versions: &Versions) -> Result<Self, Error> {
         let version = versions.get(&body.version).await?;
         let configuration = body.configuration.read(&version.machine);
         let configuration = configuration
@@ -154,8 +150,8 @@ impl Instance {
         Ok(Self {
             id: row.id.into(),
             owner: row.owner.into(),
+            project: body.project().into(),
             version,
-            bindings: body.bindings.map(Into::into),
             fixed_time: body.fixed_time,
             holds_key: body.holds_key,
             sequence: row.sequence,
@@ -163,33 +159,33 @@ impl Instance {
             revision: body.revision,
             configuration,
             timers: body.timers,
-            effect: body.effect,
+            effects: body.effects,
         })
     }
 
     pub(super) fn to_row(&self) -> Result<Row, StoreError> {
-        let wake_at = match &self.effect {
-            // Always due, so that the death of its runner is noticed.
-            Some(effect) => matches!(effect.sender, Sender::Runner(_)).then_some(0),
-            None => self.next_timer().map(|(_, time)| time),
+        // An effect that is in hand is always due, so that the death of its sender is noticed.
+        let wake_at = match self.next_timer() {
+            _ if self.effects.iter().any(|effect| !effect.is_in_doubt()) => Some(0),
+            timer => timer.filter(|&(id, _)| self.conflicting_effect(id).is_none()).map(|(_, time)| time),
         };
         let body = Body {
-            format: FORMAT,
             version: self.version.id.clone(),
-            bindings: self.bindings.as_deref().map(str::to_owned),
+            project: (*self.project != *DEFAULT_PROJECT).then(|| self.project.to_string()),
             fixed_time: self.fixed_time,
             holds_key: self.holds_key,
             revision: self.revision,
             head: self.head.clone(),
             configuration: self.snapshot(),
             timers: self.timers.clone(),
-            effect: self.effect.clone(),
+            effects: self.effects.clone(),
+            effect: None,
         };
         Ok(Row {
             id: String::from(&*self.id),
             machine: self.machine().name.clone(),
             owner: String::from(&*self.owner),
-            is_finished: self.machine()[self.configuration.state].is_final,
+            is_finished: self.is_finished(),
             sequence: self.sequence,
             wake_at,
             body: to_stored(&body)?,
@@ -204,21 +200,46 @@ impl Instance {
         &self.machine()[self.configuration.state].name
     }
 
-    pub fn view(&self, shows_hidden: bool) -> View<'_> {
-        let configuration = Some(&self.configuration);
-        View { machine: self.machine(), configuration, shows_hidden, is_frozen: self.effect.is_some() }
+    pub fn is_finished(&self) -> bool {
+        self.machine()[self.configuration.state].is_final
     }
 
-    pub fn snapshot(&self) -> Snapshot {
+    pub(super) fn view(&self, shows_hidden: bool) -> View<'_> {
+        View {
+            machine: self.machine(),
+            configuration: Some(&self.configuration),
+            shows_hidden,
+            is_frozen: false,
+        }
+    }
+
+    pub(crate) fn snapshot(&self) -> Snapshot {
         let (view, Configuration { entered, now, .. }) = (self.view(true), &self.configuration);
         let (data, established) = (view.data(), view.established());
         Snapshot { state: self.state().to_owned(), data, established, entered: *entered, now: *now }
+    }
+
+    /// Calls with the same name here may share what a host remembers.
+    pub(super) fn session(&self) -> &str {
+        if self.machine().is_per_session { &self.id } else { &self.owner }
+    }
+}
+
+impl PendingEffect {
+    pub fn is_in_doubt(&self) -> bool {
+        matches!(self.sender, Sender::InDoubt(_))
     }
 }
 
 impl Body {
     pub fn of(row: &Row) -> Result<Self, StoreError> {
-        from_stored(&row.id, &row.body)
+        let mut body: Self = from_stored(&row.id, &row.body)?;
+        body.effects.extend(body.effect.take());
+        Ok(body)
+    }
+
+    pub fn project(&self) -> &str {
+        self.project.as_deref().unwrap_or(DEFAULT_PROJECT)
     }
 }
 
@@ -245,21 +266,4 @@ impl Snapshot {
 /// Keeps text that no store would hold away from the store.
 pub fn is_handle(id: &str) -> bool {
     id.len() <= 64 && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-}
-
-pub fn to_stored(value: &impl Serialize) -> Result<String, StoreError> {
-    serde_json::to_string(value).map_err(|error| StoreError::Unavailable(error.to_string()))
-}
-
-/// Reads JSON that has a `format`, which is checked first, since a later one may have any shape.
-pub fn from_stored<T: DeserializeOwned>(name: &str, text: &str) -> Result<T, StoreError> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        format: i32,
-    }
-    let damaged = |error: serde_json::Error| StoreError::Damaged(format!("`{name}` is unreadable: {error}"));
-    match serde_json::from_str::<Versioned>(text).map_err(damaged)?.format {
-        found if found > FORMAT => Err(StoreError::Newer { found, supported: FORMAT }),
-        _ => serde_json::from_str(text).map_err(damaged),
-    }
 }

@@ -3,12 +3,11 @@
 use serde::{Deserialize, Serialize};
 use vsm_core::Machine;
 
-use super::instance::{FORMAT, from_stored, to_stored};
+use crate::format::{from_stored, to_stored};
 use crate::store::{Record, Store, StoreError};
 
 #[derive(Serialize, Deserialize)]
-pub struct KeyOrder {
-    format: i32,
+pub(super) struct KeyOrder {
     /// Each key variable's name and place, as they are declared.
     places: Vec<(String, usize)>,
 }
@@ -20,7 +19,7 @@ impl KeyOrder {
         let names: Vec<_> = keys.map(|key| key.field.name.as_str()).collect();
         let rank = |name: &str| names.iter().filter(|other| **other < name).count();
         let places = names.iter().map(|&name| (name.to_owned(), rank(name))).collect();
-        let (mut order, mut generation) = (Self { format: FORMAT, places }, 0_u64);
+        let (mut order, mut generation) = (Self { places }, 0_u64);
         if names.len() < 2 {
             return Ok(order);
         }
@@ -51,6 +50,6 @@ impl KeyOrder {
         let places = names
             .iter()
             .filter_map(|&name| Some((name.to_owned(), self.place(name).or_else(|| vacant.next())?)));
-        Self { format: FORMAT, places: places.collect() }
+        Self { places: places.collect() }
     }
 }

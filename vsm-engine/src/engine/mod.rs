@@ -3,60 +3,91 @@
 //! Every change is one commit that must follow the instance's last, and holds the journal entry that
 //! explains it. A call that loses that race starts again from the instance as it now is.
 
-mod attention;
+mod background;
 mod call;
-pub mod commit;
-pub mod digest;
+mod caller;
+pub(crate) mod commit;
+mod completion;
+mod conflicts;
+mod disclosure;
 mod effects;
-pub mod evaluation;
+mod error;
+mod evaluation;
+mod events;
+mod handover;
 mod hosting;
-pub mod instance;
-pub mod journal;
-pub mod key_order;
-mod oversight;
-pub mod report;
-mod request;
-mod settlement;
+pub(crate) mod instance;
+pub(crate) mod journal;
+mod key_order;
+mod keys;
+mod migration;
+pub(crate) mod projects;
+mod quota;
+mod report;
+pub(crate) mod request;
+pub(crate) mod results;
+pub(crate) mod rollout;
+mod routing;
 mod slots;
-mod start;
+pub(crate) mod start;
+mod status;
 mod timers;
-pub mod versions;
+mod translation;
+pub(crate) mod versions;
 
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::{SystemTime, UNIX_EPOCH};
 
-pub use attention::Tending;
-pub use instance::{EffectStatus, Summary};
-pub use oversight::Observation;
-pub use report::Report;
-pub use request::{Acting, Consent, is_at_client};
-pub use request::{Caller, Dialogue, Question, Reply, Request, Silence, Topic};
-pub use settlement::Resolution;
+pub(crate) use caller::is_client_role;
+pub use caller::{Acting, Caller};
+pub use commit::Observation;
+pub use completion::Resolution;
+pub use error::{Error, ErrorKind, PublicError};
+pub use events::{Event, Subscription};
+pub use instance::{Instance, is_handle};
+pub use migration::{Admission, Migrated, Migration};
+pub use report::{NoAnswer, Outcome, Refused, Report};
+pub use request::Request;
+pub use results::Delivery;
+pub use rollout::RolloutSummary;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+pub use translation::Mapping;
 use uuid::Uuid;
-pub use versions::{Compile, Deployment};
+pub use versions::{Compile, Version};
 use vsm_core::Machine;
+use vsm_core::show::visible;
 
-use self::instance::Instance;
-use self::oversight::Oversight;
-use self::slots::Slots;
+use self::events::Events;
+use self::instance::Body;
 use self::versions::Versions;
-use crate::host::ConfigSource;
-use crate::store::{Record, Store, StoreError};
+use crate::digest::digest;
+use crate::host::{Bind, BoundHost};
+use crate::store::{Record, Row, Store, StoreError};
+use crate::wall_clock;
 
 const SEALING_KEY: &str = "sealing-key";
 
 pub struct Engine {
     pub store: Arc<dyn Store>,
-    pub versions: Versions,
-    slots: Slots,
-    oversight: Oversight,
-    pub fixed_time: Option<i64>,
+    pub(crate) versions: Versions,
+    pub(crate) events: Arc<Events>,
+    pub(crate) is_default_store: bool,
+    deployed: Vec<Deployed>,
+    keeps_old_versions: bool,
+    named_project: Option<String>,
+    fixed_time: Option<i64>,
     /// How far a rehearsal has moved the clock on, in milliseconds.
     skipped_time: AtomicI64,
-    tending: OnceLock<Tending>,
+    hosts: routing::Hosts,
+    slots: slots::Slots,
+    quota: quota::Quota,
+    observer: OnceLock<commit::Observer>,
+    /// Set once other processes can hand work over to this one.
+    identity: OnceLock<handover::Identity>,
+    /// How many outcomes of effects the store is failing to take.
+    unstored_outcomes: AtomicUsize,
     /// Shared by every process on the store.
     sealing_key: String,
     /// Marks this process's journal entries, so that it can recognise a write that was never confirmed.
@@ -65,64 +96,124 @@ pub struct Engine {
     stopping: CancellationToken,
 }
 
+#[derive(Clone)]
 pub struct Options {
     pub store: Arc<dyn Store>,
     /// For the instances of versions that are not deployed.
     pub compile: Compile,
-    pub bind: crate::host::Bind,
+    pub bind: Bind,
     /// An engine without any is an operator's, and takes calls on every instance in the store.
     pub deployments: Vec<Deployment>,
-    /// Used by an operator in place of the bindings that each instance was served with.
-    pub bindings: Option<ConfigSource>,
+    /// The `vsm.toml` that an operator uses in place of the one that was served.
+    pub bindings: Option<PathBuf>,
     /// What `now()` always gives, in milliseconds since 1970.
     pub fixed_time: Option<i64>,
+    /// Says whose instances these are, in place of the machine's folder.
+    pub project: Option<String>,
+    /// Whether nobody chose the store, so that unrelated projects share it.
+    pub is_default_store: bool,
+    /// Whether instances stay on the version that they began under, effects and all.
+    pub keeps_old_versions: bool,
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error("two machines are called `{0}`\nhelp: instances and keys go by that name, so rename one")]
-    SameName(String),
-    #[error("the stored source of version `{version}` does not compile with this vsm:\n{cause}")]
-    Uncompilable { version: String, cause: String },
-    #[error("there is no instance `{0}`\nhelp: `vsm instances` lists those in a store")]
-    UnknownInstance(String),
-    #[error(
-        "`{effect}` was sent, but the store has not taken its outcome: {cause}\n\
-         help: do not repeat the call; the server keeps trying, and the instance's status will show the result"
-    )]
-    OutcomeNotStored { effect: String, cause: String },
-    /// Nothing is stored, so the timer stays due for a process that can run it.
-    #[error("the timer `{timer}` is due and must fire first, but this process cannot run it: {cause}")]
-    TimerUnbound { timer: String, cause: String },
-    /// An operator asked for something that cannot be done.
-    #[error("{0}")]
-    Impossible(String),
+/// A machine to serve.
+#[derive(Clone)]
+pub struct Deployment {
+    pub machine: Arc<Machine>,
+    pub host: BoundHost,
+    pub admission: Admission,
+}
+
+struct Deployed {
+    version: Arc<Version>,
+    project: String,
+    host: BoundHost,
+    admission: Admission,
+    /// Whether this version has been replaced before, by one that a live server is still serving.
+    is_waiting: AtomicBool,
+    summary: OnceLock<RolloutSummary>,
+}
+
+impl Options {
+    pub fn new(store: Arc<dyn Store>, compile: Compile, bind: Bind) -> Self {
+        Self {
+            store,
+            compile,
+            bind,
+            deployments: Vec::new(),
+            bindings: None,
+            fixed_time: None,
+            project: None,
+            is_default_store: false,
+            keeps_old_versions: false,
+        }
+    }
 }
 
 impl Engine {
-    /// Stores the source and the bindings of each deployment, so that its instances can outlive it.
-    pub async fn open(options: Options) -> Result<Arc<Self>, Error> {
-        let Options { store, compile, bind, deployments, bindings, fixed_time } = options;
-        Ok(Arc::new(Self {
-            versions: Versions::open(store.clone(), (compile, bind), deployments, bindings).await?,
+    /// Stores the source of each deployment, so that its instances can outlive it.
+    pub(crate) async fn open(options: Options) -> Result<Arc<Self>, Error> {
+        let (store, stopping) = (options.store, CancellationToken::new());
+        let mut engine = Self {
+            versions: Versions::new(store.clone(), options.compile),
+            events: Events::new(store.clone(), stopping.clone()),
             sealing_key: sealing_key(&*store).await?,
             store,
-            slots: Slots::default(),
-            oversight: Oversight::default(),
-            fixed_time,
+            is_default_store: options.is_default_store,
+            deployed: Vec::new(),
+            keeps_old_versions: options.keeps_old_versions,
+            named_project: options.project,
+            fixed_time: options.fixed_time,
             skipped_time: AtomicI64::new(0),
-            tending: OnceLock::new(),
+            hosts: routing::Hosts::new(options.bind, options.bindings),
+            slots: Default::default(),
+            quota: Default::default(),
+            observer: OnceLock::new(),
+            identity: OnceLock::new(),
+            unstored_outcomes: AtomicUsize::new(0),
             writer: format!("{:08x}", Uuid::new_v4().as_fields().0),
             tasks: TaskTracker::new(),
-            stopping: CancellationToken::new(),
-        }))
+            stopping,
+        };
+        for Deployment { machine, host, admission } in options.deployments {
+            if engine.deployed(&machine.name).is_some() {
+                let help = "instances and keys go by that name, so rename one";
+                return Err(Error::Setup(format!(
+                    "two machines are called `{}`\nhelp: {help}",
+                    machine.name
+                )));
+            }
+            let version = engine.versions.serve(machine).await?;
+            let project = engine.claim_project(&version, host.file.as_ref()).await?;
+            let (is_waiting, summary) = Default::default();
+            engine.deployed.push(Deployed { version, project, host, admission, is_waiting, summary });
+        }
+        let engine = Arc::new(engine);
+        for deployed in &engine.deployed {
+            let summary = engine.roll_out(deployed).await?;
+            deployed.summary.get_or_init(|| summary);
+        }
+        Ok(engine)
     }
 
-    /// The machines that new instances are made of.
+    /// The machines that are served.
     pub fn machines(&self) -> impl Iterator<Item = &Arc<Machine>> {
-        self.versions.deployed().map(|version| &version.machine)
+        self.deployed.iter().map(|deployed| &deployed.version.machine)
+    }
+
+    pub fn machine_named(&self, name: &str) -> Option<&Arc<Machine>> {
+        self.machines().find(|machine| machine.name == name)
+    }
+
+    /// What became of each machine's instances of earlier versions when the engine opened.
+    pub fn rollouts(&self) -> impl Iterator<Item = &RolloutSummary> {
+        self.deployed.iter().filter_map(|deployed| deployed.summary.get())
+    }
+
+    /// The name that sets a served machine apart from other projects' machines of the same name.
+    pub fn scope_of(&self, machine: &str) -> String {
+        self.deployed(machine)
+            .map_or(machine.to_owned(), |deployed| projects::scope(machine, &deployed.project))
     }
 
     /// A secret for signing what a client must bring back unchanged. It survives restarts.
@@ -130,31 +221,12 @@ impl Engine {
         self.sealing_key.as_bytes()
     }
 
-    pub fn machine_named(&self, name: &str) -> Option<&Arc<Machine>> {
-        self.machines().find(|machine| machine.name == name)
-    }
-
-    /// The version that new instances of `machine` get, and the bindings that they are served with.
-    pub fn served_as(&self, machine: &str) -> Option<(String, Option<String>)> {
-        let version = self.versions.current(machine)?;
-        Some((version.id.clone(), self.versions.bindings_of(version).map(|id| id.to_string())))
-    }
-
-    /// An engine on the same store that serves a machine as another process did, to `start` it in its place.
-    pub async fn serving(
-        &self,
-        version: &str,
-        bindings: Option<&str>,
-        fixed_time: Option<i64>,
-    ) -> Result<Arc<Self>, Error> {
-        let deployments = vec![self.versions.redeployment(version, bindings).await?];
-        let (store, compile, bind) = (self.store.clone(), self.versions.compile, self.versions.bind);
-        Self::open(Options { store, compile, bind, deployments, bindings: None, fixed_time }).await
-    }
-
-    /// Moves the clock on to `time`, unless it is past it.
-    pub fn skip_to(&self, time: i64) {
-        self.skipped_time.fetch_add(time.saturating_sub(self.now()).max(0), Ordering::Relaxed);
+    /// `None` also for an instance of a machine or project that this server does not serve.
+    pub async fn load(&self, id: &str) -> Result<Option<Instance>, Error> {
+        match if !id.is_empty() && is_handle(id) { self.store.load(id).await? } else { None } {
+            Some(row) => self.read(row).await,
+            None => Ok(None),
+        }
     }
 
     /// Begins no more effects or timers, and waits for those under way to be stored.
@@ -162,9 +234,62 @@ impl Engine {
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;
-        for host in self.versions.hosts() {
-            host.close().await;
+        let own = self.deployed.iter().map(|deployed| deployed.host.clone());
+        for bound in own.chain(self.hosts.all()).collect::<Vec<_>>() {
+            bound.host.close().await;
         }
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
+    pub(crate) async fn load_known(&self, id: &str) -> Result<Instance, Error> {
+        self.load(id).await?.ok_or_else(|| Error::UnknownInstance(visible(id)))
+    }
+
+    pub(crate) async fn read(&self, row: Row) -> Result<Option<Instance>, Error> {
+        if !self.is_operators() && self.deployed(&row.machine).is_none() {
+            return Ok(None);
+        }
+        let body = Body::of(&row)?;
+        if !self.covers(&row.machine, body.project()) {
+            return Ok(None);
+        }
+        Instance::read(row, body, &self.versions).await.map(Some)
+    }
+
+    pub(crate) fn covers(&self, machine: &str, project: &str) -> bool {
+        self.is_operators() || self.deployed(machine).is_some_and(|deployed| deployed.project == project)
+    }
+
+    /// Moves the clock on to `time`, unless it is past it.
+    pub(crate) fn skip_to(&self, time: i64) {
+        self.skipped_time.fetch_add(time.saturating_sub(self.now()).max(0), Ordering::Relaxed);
+    }
+
+    /// It changes with the instance's data, and not with a step that only reads.
+    pub(crate) fn data_digest(&self, instance: &Instance) -> String {
+        let snapshot = instance.snapshot();
+        digest([
+            &*self.sealing_key,
+            &snapshot.state,
+            &snapshot.data.to_string(),
+            &snapshot.established.to_string(),
+        ])
+    }
+
+    fn deployed(&self, machine: &str) -> Option<&Deployed> {
+        self.deployed.iter().find(|deployed| deployed.version.machine.name == machine)
+    }
+
+    fn is_operators(&self) -> bool {
+        self.deployed.is_empty()
+    }
+
+    /// A fixed clock would fire the timers of an instance that runs on real time, and put its time wrong for good.
+    fn may_touch(&self, instance: &Instance) -> bool {
+        self.fixed_time.is_none() || instance.fixed_time.is_some()
     }
 
     fn now(&self) -> i64 {
@@ -172,29 +297,14 @@ impl Engine {
     }
 
     /// An operator without a clock of their own goes by the one that the instance was served under.
-    fn now_for(&self, instance: &Instance) -> i64 {
-        let served_under = instance.fixed_time.filter(|_| self.versions.is_operators());
-        served_under.filter(|_| self.fixed_time.is_none()).unwrap_or_else(|| self.now())
+    fn now_under(&self, fixed_time: Option<i64>) -> i64 {
+        fixed_time.filter(|_| self.is_operators() && self.fixed_time.is_none()).unwrap_or_else(|| self.now())
     }
 
-    /// `None` also for an instance of a machine that this server does not serve.
-    pub async fn load(&self, id: &str) -> Result<Option<Instance>, Error> {
-        let row = if instance::is_handle(id) { self.store.load(id).await? } else { None };
-        match row.filter(|row| self.versions.covers(&row.machine)) {
-            Some(row) => Ok(Some(Instance::read(row, &self.versions).await?)),
-            None => Ok(None),
-        }
+    /// The number by which other processes can tell that this one is alive.
+    async fn runner(&self) -> Result<i64, StoreError> {
+        self.store.runner().await
     }
-
-    pub async fn load_known(&self, id: &str) -> Result<Instance, Error> {
-        self.load(id).await?.ok_or_else(|| Error::UnknownInstance(vsm_core::show::visible(id)))
-    }
-}
-
-/// Milliseconds since 1970.
-pub fn wall_clock() -> i64 {
-    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    i64::try_from(elapsed.as_millis()).unwrap_or(i64::MAX)
 }
 
 pub async fn sealing_key(store: &dyn Store) -> Result<String, StoreError> {

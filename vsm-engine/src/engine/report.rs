@@ -1,75 +1,123 @@
-//! A call's result, as its caller is shown it.
+//! A call's result. It becomes JSON only where it leaves the process or is stored.
 
-use vsm_core::eval::{Refusal, RefusalCode};
-use vsm_core::result::{Members, View, refusal_members};
+use std::sync::Arc;
+
+use vsm_core::eval::{self, Refusal, RefusalCode};
+use vsm_core::model::TransitionId;
+use vsm_core::result::{Members, View, broken_properties};
 use vsm_core::show::excerpt;
 use vsm_core::{Json, Machine};
 
 use super::instance::Instance;
-use crate::store::StoreError;
+use super::results::Delivery;
 
-/// A call's result: its outcome, and the instance as it then stands.
-#[derive(Clone, Debug)]
+/// How a call ended, and the instance as it then stands.
+#[derive(Clone)]
 pub struct Report {
-    members: Members,
-    /// The host's own words, if it rejected the effect or query that the call is about. They are not stored.
-    pub rejection: Option<String>,
+    pub outcome: Outcome,
+    /// `None` if the call reached no instance, as are the revision and the state.
+    pub instance: Option<String>,
+    pub revision: Option<i64>,
+    pub state: Option<String>,
+    pub data: Json,
+    pub established: Json,
+    next: Json,
+    /// In a status: why some calls must wait.
+    pub obstruction: Option<Refusal>,
+    /// Whether this is the result of an earlier call, which a person has answered since.
+    pub is_answered_elsewhere: bool,
+    /// What the caller can do about it.
+    pub help: Option<String>,
+    /// Further members for the caller to read. Nothing in vsm reads them.
+    details: Members,
+    pub(super) delivery: Option<Arc<Delivery>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// `reply` is `None` where no step was taken, and `failed` is the host's error after a `catch`.
+    Ok {
+        reply: Option<Json>,
+        failed: Option<String>,
+    },
+    Refused(Refused),
+    Fault {
+        properties: Json,
+        message: String,
+    },
+    /// The effect may or may not have happened, and no operator will be asked which.
+    Unconfirmed {
+        message: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refused {
+    pub code: RefusalCode,
+    pub message: String,
+    /// What the person did instead of saying yes.
+    pub person: Option<NoAnswer>,
+    /// The host's own error, if the caller may read it. A gate hands it on as it is.
+    pub host_error: Option<String>,
+}
+
+/// The ways of not saying yes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoAnswer {
+    Declined,
+    Cancelled,
+    /// The answers were empty or unusable, or the terms kept changing.
+    Unusable,
+    /// The question timed out or expired, or the client failed.
+    Unanswered,
+    /// The answer had been used already.
+    Replayed,
+    /// This client cannot ask this question.
+    Unreachable,
+    /// They agreed to open a link, and have yet to finish there.
+    Unfinished,
+    /// The call has had as many rounds as a client allows. The answers so far are kept.
+    Paused,
 }
 
 impl Report {
-    /// Whether the step was taken.
     pub fn is_ok(&self) -> bool {
-        self.members.first().is_some_and(|(_, outcome)| outcome.as_str() == Some("ok"))
+        matches!(self.outcome, Outcome::Ok { .. })
     }
 
-    /// A member of the result, such as `state` or `reply`.
-    pub fn get(&self, name: &str) -> Option<&Json> {
-        self.members.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+    pub fn code(&self) -> Option<RefusalCode> {
+        self.outcome.code()
     }
 
-    /// A member that is text, such as `code` or `message`.
-    pub fn text(&self, name: &str) -> Option<&str> {
-        self.get(name)?.as_str()
+    pub fn person(&self) -> Option<NoAnswer> {
+        self.outcome.person()
     }
 
-    /// `None` if the call reached no instance.
-    pub fn instance(&self) -> Option<&str> {
-        self.text("instance")
+    pub fn with(mut self, name: &str, value: impl Into<Json>) -> Self {
+        self.details.push((name.to_owned(), value.into()));
+        self
     }
 
-    /// The name of the instance's state.
-    pub fn state(&self) -> Option<&str> {
-        self.text("state")
+    pub fn with_help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
     }
 
-    /// How many steps the instance has taken.
-    pub fn revision(&self) -> Option<i64> {
-        if let Json::Number(number) = self.get("revision")? { number.as_str().parse().ok() } else { None }
+    /// At a gate: the promise to give this result to the call's next repeat, unless it is confirmed.
+    pub fn take_delivery(&mut self) -> Option<Arc<Delivery>> {
+        self.delivery.take()
     }
 
-    #[doc(hidden)]
-    pub fn from_json(json: Json) -> Self {
-        Self::of(if let Json::Object(members) = json { members } else { Vec::new() })
-    }
-
-    /// The whole result, as a tool would give it.
-    pub fn into_json(self) -> Json {
-        Json::Object(self.members)
-    }
-
-    fn of(members: Members) -> Self {
-        Self { members, rejection: None }
-    }
-
-    pub(super) fn rejected_with(self, rejection: Option<String>) -> Self {
-        Self { rejection, ..self }
-    }
-
-    /// `members` says how the call ended.
-    pub(super) fn about(instance: &Instance, mut members: Members, shows_hidden: bool) -> Self {
-        members.extend(instance.view(shows_hidden).members());
-        let report = Self::of(members);
-        let report = report.with("instance", &*instance.id).with("revision", Json::number(instance.revision));
+    pub(crate) fn about(instance: &Instance, outcome: Outcome, shows_hidden: bool) -> Self {
+        let view = instance.view(shows_hidden);
+        let report = Self {
+            instance: Some(instance.id.to_string()),
+            revision: Some(instance.revision),
+            state: Some(instance.state().to_owned()),
+            data: view.data(),
+            established: view.established(),
+            next: Json::array(instance.next().into_iter().map(|id| view.next_entry(id))),
+            ..Self::without_instance(None, outcome)
+        };
         if !instance.version.is_superseded {
             return report;
         }
@@ -78,21 +126,27 @@ impl Report {
         report.with("version", instance.version.id.as_str()).with("note", note)
     }
 
-    /// For a call that reached no instance.
-    pub fn without_instance(machine: Option<&Machine>, mut members: Members) -> Self {
-        let report = match machine {
-            Some(machine) => {
-                let view = View { machine, configuration: None, shows_hidden: false, is_frozen: false };
-                members.extend(view.members());
-                Self::of(members)
-            }
-            None => Self::of(members)
-                .with("state", Json::Null)
-                .with("data", Json::Object(Vec::new()))
-                .with("established", Json::Object(Vec::new()))
-                .with("next", Json::Array(Vec::new())),
-        };
-        report.with("instance", Json::Null).with("revision", Json::Null)
+    pub fn without_instance(machine: Option<&Machine>, outcome: Outcome) -> Self {
+        let view = machine.map(|machine| View {
+            machine,
+            configuration: None,
+            shows_hidden: false,
+            is_frozen: false,
+        });
+        Self {
+            outcome,
+            instance: None,
+            revision: None,
+            state: None,
+            data: Json::Object(Vec::new()),
+            established: Json::Object(Vec::new()),
+            next: Json::array(view.map(|view| view.next_entry(TransitionId::START))),
+            obstruction: None,
+            is_answered_elsewhere: false,
+            help: None,
+            details: Vec::new(),
+            delivery: None,
+        }
     }
 
     /// The same whether the instance is missing or belongs to someone else.
@@ -100,39 +154,184 @@ impl Report {
         let id = excerpt(id);
         let of = machine.map(|machine| format!(" of `{}`", machine.name)).unwrap_or_default();
         let message = format!("there is no instance `{id}`{of}; pass the `instance` that `start` gave");
-        Self::without_instance(machine, refused(RefusalCode::UnknownInstance, message))
+        Self::without_instance(machine, Outcome::refused(RefusalCode::UnknownInstance, message))
     }
 
-    pub fn with(mut self, name: &str, value: impl Into<Json>) -> Self {
-        self.members.push((name.to_owned(), value.into()));
-        self
+    pub fn into_json(self) -> Json {
+        let view = [
+            ("state", self.state.into()),
+            ("data", self.data),
+            ("established", self.established),
+            ("next", self.next),
+            ("instance", self.instance.into()),
+            ("revision", self.revision.map(Json::number).into()),
+        ];
+        let optional = [
+            self.obstruction.map(|refusal| (refusal.code.as_str(), refusal.message.into())),
+            self.is_answered_elsewhere.then_some(("answered_elsewhere", Json::Bool(true))),
+            self.help.map(|help| ("help", help.into())),
+        ];
+        let owned = |(name, value): (&str, Json)| (name.to_owned(), value);
+        let mut members = self.outcome.into_members();
+        members.extend(view.into_iter().map(owned).chain(self.details));
+        members.extend(optional.into_iter().flatten().map(owned));
+        Json::Object(members)
     }
 
-    pub(super) fn to_stored(&self) -> String {
-        Json::Object(self.members.clone()).to_string()
-    }
-
-    pub fn from_stored(text: &str) -> Result<Self, StoreError> {
-        match Json::parse(text) {
-            Ok(Json::Object(members)) => Ok(Self::of(members)),
-            _ => Err(StoreError::Damaged("the result kept for a `request_id` is unreadable".to_owned())),
+    pub(crate) fn to_stored(&self) -> Json {
+        match &self.outcome {
+            Outcome::Refused(Refused { host_error: Some(error), .. }) => {
+                self.clone().with("host_error", error.as_str()).into_json()
+            }
+            _ => self.clone().into_json(),
         }
     }
+
+    /// `None` if it is not what [`Report::to_stored`] writes.
+    pub(crate) fn from_stored(stored: Json) -> Option<Self> {
+        let Json::Object(mut details) = stored else { return None };
+        let mut take = |name: &str| Some(details.remove(details.iter().position(|(key, _)| key == name)?).1);
+        let text = |json: Option<Json>| if let Some(Json::String(text)) = json { Some(text) } else { None };
+        let (kind, code) = (text(take("outcome"))?, text(take("code")));
+        let message = text(take("message")).unwrap_or_default();
+        let outcome = match kind.as_str() {
+            "ok" => Outcome::Ok { reply: take("reply"), failed: text(take("failed")) },
+            "fault" => Outcome::Fault { properties: take("properties")?, message },
+            "error" => Outcome::Unconfirmed { message },
+            _ => Outcome::Refused(Refused {
+                code: RefusalCode::from_name(&code?)?,
+                message,
+                person: text(take("person")).and_then(|name| NoAnswer::from_name(&name)),
+                host_error: text(take("host_error")),
+            }),
+        };
+        let (instance, state) = (text(take("instance")), text(take("state")));
+        let revision = take("revision").and_then(|number| number.to_string().parse().ok());
+        let (data, established, next) = (take("data")?, take("established")?, take("next")?);
+        let rest = Self::without_instance(None, outcome);
+        Some(Self { instance, revision, state, data, established, next, details, ..rest })
+    }
 }
 
-pub fn refused(code: RefusalCode, message: impl Into<String>) -> Members {
-    refusal_members(&Refusal::new(code, message))
+impl Outcome {
+    /// That of a look at an instance, which takes no step.
+    pub const STATUS: Self = Self::Ok { reply: None, failed: None };
+
+    pub fn refused(code: RefusalCode, message: impl Into<String>) -> Self {
+        Self::Refused(Refused { code, message: message.into(), person: None, host_error: None })
+    }
+
+    pub(crate) fn of_step(machine: &Machine, transition: TransitionId, outcome: &eval::Outcome) -> Self {
+        match outcome {
+            eval::Outcome::Ok(commit) => {
+                let reply = commit.reply.as_ref().zip(machine[transition].reply.as_ref());
+                let reply = Some(reply.map(|(value, ty)| value.to_json(ty)).into());
+                Self::Ok { reply, failed: commit.failed.clone() }
+            }
+            eval::Outcome::Refused(refusal) => refusal.clone().into(),
+            eval::Outcome::Fault(fault) => {
+                Self::Fault { properties: broken_properties(machine, fault), message: fault.message(machine) }
+            }
+        }
+    }
+
+    pub fn code(&self) -> Option<RefusalCode> {
+        if let Self::Refused(refused) = self { Some(refused.code) } else { None }
+    }
+
+    pub fn person(&self) -> Option<NoAnswer> {
+        if let Self::Refused(refused) = self { refused.person } else { None }
+    }
+
+    /// Empty for a success.
+    pub fn message(&self) -> &str {
+        match self {
+            Self::Ok { .. } => "",
+            Self::Refused(Refused { message, .. })
+            | Self::Fault { message, .. }
+            | Self::Unconfirmed { message } => message,
+        }
+    }
+
+    /// Whether other arguments might have done better.
+    pub fn is_about_arguments(&self) -> bool {
+        matches!(self.code(), Some(RefusalCode::Guard | RefusalCode::BadInput)) && self.person().is_none()
+    }
+
+    /// The result's `outcome` and `code`.
+    pub fn names(&self) -> (&'static str, Option<&'static str>) {
+        match self {
+            Self::Ok { .. } => ("ok", None),
+            Self::Refused(refused) => ("refused", Some(refused.code.as_str())),
+            Self::Fault { .. } => ("fault", None),
+            Self::Unconfirmed { .. } => ("error", Some("unconfirmed")),
+        }
+    }
+
+    pub(super) fn into_members(self) -> Members {
+        let (outcome, code) = self.names();
+        let own = match self {
+            Self::Ok { reply, failed } => [("reply", reply), ("failed", failed.map(Json::from))],
+            Self::Refused(Refused { message, person, .. }) => [
+                ("message", Some(message.into())),
+                ("person", person.map(|person| person.explain().1.into())),
+            ],
+            Self::Fault { properties, message } => {
+                [("properties", Some(properties)), ("message", Some(message.into()))]
+            }
+            Self::Unconfirmed { message } => [("message", Some(message.into())), ("", None)],
+        };
+        let all = [("outcome", Some(outcome.into())), ("code", code.map(Json::from))].into_iter().chain(own);
+        all.filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+    }
 }
 
-pub fn succeeded() -> Members {
-    vec![("outcome".to_owned(), "ok".into())]
+impl From<Refusal> for Outcome {
+    fn from(refusal: Refusal) -> Self {
+        Self::refused(refusal.code, refusal.message)
+    }
 }
 
-/// So that an embedder's own tool can end with a step's result.
-impl rmcp::handler::server::tool::IntoCallToolResult for Report {
-    fn into_call_tool_result(self) -> Result<rmcp::model::CallToolResponse, rmcp::ErrorData> {
-        use rmcp::model::CallToolResult;
-        let result = if self.is_ok() { CallToolResult::structured } else { CallToolResult::structured_error };
-        Ok(result(self.into_json().into_serde()).into())
+impl NoAnswer {
+    /// The outcome of a call that ended so.
+    pub(crate) fn refusal(self, question: &str) -> Outcome {
+        let (code, _, what) = self.explain();
+        let mut message = match self {
+            Self::Replayed => {
+                format!("{what}, so its call may have taken effect; find out before you repeat it")
+            }
+            _ => format!("{what}, so nothing has changed"),
+        };
+        if !question.is_empty() {
+            message += &format!("; the question was: {}", question.replace('\n', " "));
+        }
+        Outcome::Refused(Refused { code, message, person: Some(self), host_error: None })
+    }
+
+    /// Whether the question is stored, so that the person can answer it later.
+    pub(crate) fn leaves_question_open(self) -> bool {
+        !matches!(self, Self::Declined | Self::Cancelled | Self::Replayed)
+    }
+
+    /// The refusal's code, the result's `person`, and the start of the message.
+    pub fn explain(self) -> (RefusalCode, &'static str, &'static str) {
+        use RefusalCode::{AwaitingPerson, Conflict, Declined};
+        match self {
+            Self::Declined => (Declined, "declined", "the person said no"),
+            Self::Cancelled => (Declined, "cancelled", "the person dismissed the question"),
+            Self::Unusable => (Declined, "unusable", "no usable answer came from the person"),
+            Self::Unanswered => (AwaitingPerson, "unanswered", "the person did not answer in time"),
+            Self::Unfinished => (AwaitingPerson, "unfinished", "the person has yet to finish at the link"),
+            Self::Paused => (AwaitingPerson, "paused", "the person has more to answer than one call can ask"),
+            Self::Replayed => (Conflict, "replayed", "the person's answer has been used already"),
+            Self::Unreachable => {
+                (AwaitingPerson, "unreachable", "a person must answer, and this client cannot ask them")
+            }
+        }
+    }
+
+    /// Of these, only a no is ever stored as a result.
+    fn from_name(name: &str) -> Option<Self> {
+        (name == Self::Declined.explain().1).then_some(Self::Declined)
     }
 }

@@ -1,206 +1,153 @@
-//! What the engine is asked, and how it answers.
+//! What the engine is asked, what the person has said about it, and how the engine answers.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use vsm_core::eval::{Call, Configuration, RefusalCode};
-use vsm_core::model::{RoleId, TransitionId};
-use vsm_core::result::Members;
+use vsm_core::eval::{Call, Configuration};
 use vsm_core::{Json, Machine};
 
-use super::Report;
-use super::instance::Instance;
-use super::report::refused;
+use super::report::NoAnswer;
 use super::versions::Version;
+use super::{Caller, Report};
+use crate::host::OriginalCall;
+use crate::store::Record;
 
-/// Who is calling. It comes from the transport, never from arguments.
-#[derive(Clone, Debug)]
-pub struct Caller {
-    pub name: String,
-    pub roles: Vec<String>,
-    /// An operator may reach any instance, and with no roles acts in each transition's first.
-    pub is_operator: bool,
-}
-
-#[derive(Clone, Copy)]
-pub struct Request<'r> {
-    pub caller: &'r Caller,
+/// One call of a transition.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Request {
+    pub caller: Caller,
     /// The machine that the instance must be of, or that `start` makes one of.
-    pub machine: Option<&'r str>,
+    pub machine: Option<String>,
     /// `None` for `start`.
-    pub instance: Option<&'r str>,
-    pub call: &'r str,
-    pub arguments: &'r Json,
+    pub instance: Option<String>,
+    pub call: String,
+    pub arguments: Json,
+    /// Whether the arguments are asked for, whatever the role. There must then be none here.
+    pub asks_arguments: bool,
     pub revision: Option<i64>,
     /// Whether a transition with a `run` must be given a revision, because the transport may resend.
-    pub guards_effects: bool,
-    pub request_id: Option<&'r str>,
-    pub dialogue: &'r Dialogue,
+    pub needs_revision: bool,
+    pub request_id: Option<String>,
+    /// `Some` exactly at a gate, whose callers know of no instance or revision. Their calls wait where others
+    /// are `busy`, and their results are kept until they are delivered.
+    pub original: Option<OriginalCall>,
 }
 
-pub enum Reply {
+pub(crate) enum Reply {
     Done(Report),
-    /// Nothing has changed. Put the question to the person, add their answer to the dialogue, and
-    /// make the same request again.
-    Ask(Box<Question>),
+    /// Nothing has changed. Ask the person, add their answer to the dialogue, and submit the request again.
+    Ask(Box<NeededInput>),
 }
 
-pub struct Question {
-    pub machine: Arc<Machine>,
-    pub transition: TransitionId,
-    pub configuration: Option<Configuration>,
+#[derive(Clone)]
+pub(crate) struct NeededInput {
     pub topic: Topic,
-    /// The dialogue to go on with if the person says yes, or once their arguments are added.
-    pub dialogue: Dialogue,
+    pub asked: Asked,
     /// The call, whose arguments may have yet to be given.
     pub call: Call,
-    pub(super) version: Arc<Version>,
-    pub(super) instance: Option<Instance>,
+    /// `None` for `start`, as is the configuration.
+    pub revision: Option<i64>,
+    pub configuration: Option<Configuration>,
+    pub version: Arc<Version>,
+    pub venue: Venue,
+    pub session: String,
 }
 
-pub enum Topic {
-    /// The parameters of a `by user` transition, and what was wrong with the last ones.
+#[derive(Clone)]
+pub(crate) enum Topic {
+    /// The transition's parameters, and what was wrong with the last ones.
     Arguments {
         problem: Option<String>,
     },
     Consent {
         texts: Vec<String>,
+        consent: Consent,
     },
 }
 
 /// What the person has said about one call so far. The engine believes it.
 #[derive(Clone, Default)]
-pub struct Dialogue {
-    /// The revision that the person was asked about.
+pub(crate) struct Dialogue {
+    /// The revision at which a drive chose the transition.
     pub revision: Option<i64>,
+    pub asked: Option<Asked>,
     pub arguments: Option<Json>,
     pub consent: Option<Consent>,
-    /// Why the person will not be asked again. The call is refused where it would have asked.
-    pub silence: Option<Silence>,
-    /// What they were silent about.
-    pub question: Option<String>,
-    /// Whether the arguments come from here whatever the role, and not from the request.
-    pub asks_arguments: bool,
+    /// The call is refused where it would have asked again.
+    pub ending: Option<Unanswered>,
     /// Whether the person picked the transition, and so needs no invitation to it.
     pub is_persons_choice: bool,
     pub style: Option<String>,
-    pub original: Option<crate::host::OriginalCall>,
+    /// Where the question was stored, if someone other than its caller is answering it.
+    pub stored_at: Option<Venue>,
+}
+
+/// How things stood when the person was first asked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Asked {
+    /// That of the same call's last result. Once a later one is stored, the answer has been used.
+    pub generation: i64,
+    /// For a person's own step, a digest of the data that they are deciding on.
+    pub data: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Consent {
-    /// A digest of the instance, caller, call, arguments, texts and effect.
+pub(crate) struct Consent {
+    /// A digest of `version`, the instance, the caller, the call, the texts and the effect.
     pub terms: String,
     /// What `now()` gave when the texts were written.
     pub time: i64,
+    /// The version that wrote the texts. The consent holds in any version that writes the same.
+    #[serde(default)]
+    pub version: String,
 }
 
-/// The ways of not saying yes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Silence {
-    Declined,
-    Cancelled,
-    /// The answers were empty or unusable, or the terms kept changing.
-    Unusable,
-    /// The question timed out or expired, or the client failed.
-    Unanswered,
-    /// The answer had been used already.
-    Replayed,
-    /// This client cannot ask this question.
-    Unreachable,
-    /// They agreed to open a link, and have yet to finish there.
-    Unfinished,
-    /// The call has had as many rounds as a client allows. The answers so far are kept.
-    Paused,
+#[derive(Clone)]
+pub(crate) struct Unanswered {
+    pub reason: NoAnswer,
+    pub prompt: Option<String>,
+    /// The id and record of the question to store, in the same commit as the refusal.
+    pub question: Option<(String, Record)>,
 }
 
-/// In what capacity a caller makes a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Acting<'c> {
-    As(Option<&'c str>),
-    /// An agent only sets off a `by user` transition. The person gives the arguments, or their consent.
-    ForPerson,
+/// Where a call is served.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Venue {
+    pub project: String,
+    /// The version to `start`, unless a later one is being served.
+    pub version: String,
+    pub fixed_time: Option<i64>,
+    /// The server that the agent is using. While it lives, it is the one to call the host.
+    pub server: Option<i64>,
 }
 
-impl Caller {
-    pub fn new(name: impl Into<String>, roles: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { name: name.into(), roles: roles.into_iter().map(Into::into).collect(), is_operator: false }
+impl Request {
+    pub fn start(caller: Caller, machine: impl Into<String>) -> Self {
+        Self { machine: Some(machine.into()), instance: None, ..Self::on(caller, "", "start") }
     }
 
-    pub fn agent(name: impl Into<String>) -> Self {
-        Self::new(name, ["agent"])
-    }
-
-    pub fn operator(name: impl Into<String>, role: Option<String>) -> Self {
-        Self { name: name.into(), roles: role.into_iter().collect(), is_operator: true }
-    }
-
-    /// `None` if the caller may not set off the transition at all.
-    pub fn acting(&self, machine: &Machine, id: TransitionId) -> Option<Acting<'_>> {
-        let allowed = &machine[id].roles;
-        let held = |role: &RoleId| self.roles.iter().find(|name| **name == machine[*role].name);
-        match allowed.iter().find_map(held) {
-            Some(role) => Some(Acting::As(Some(role))),
-            None if self.is_operator => self.roles.is_empty().then_some(Acting::As(None)),
-            None => (allowed.contains(&RoleId::USER) && held(&RoleId::AGENT).is_some())
-                .then_some(Acting::ForPerson),
+    pub fn on(caller: Caller, instance: impl Into<String>, call: impl Into<String>) -> Self {
+        Self {
+            caller,
+            machine: None,
+            instance: Some(instance.into()),
+            call: call.into(),
+            arguments: Json::Null,
+            asks_arguments: false,
+            revision: None,
+            needs_revision: false,
+            request_id: None,
+            original: None,
         }
     }
 
-    pub fn may_reach(&self, machine: &Machine, owner: &str) -> bool {
-        let is_named = |role: &String| !is_at_client(role) && machine.role_named(role).is_some();
-        self.is_operator || self.name == owner || self.roles.iter().any(is_named)
+    pub(crate) fn is_gated(&self) -> bool {
+        self.original.is_some()
     }
 
-    pub fn sees_hidden(&self) -> bool {
-        !self.roles.iter().any(|role| is_at_client(role))
-    }
-}
-
-pub fn is_at_client(role: &str) -> bool {
-    matches!(role, "agent" | "user")
-}
-
-impl Dialogue {
-    /// For when the person has not said yes. Without a `silence`, they are asked again.
-    pub fn withhold_consent(&mut self, silence: Option<Silence>) {
-        (self.consent, self.silence) = (None, silence);
-    }
-}
-
-/// Leaves out the arguments, which may hold secrets.
-impl std::fmt::Debug for Dialogue {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Dialogue").field("revision", &self.revision).finish_non_exhaustive()
-    }
-}
-
-impl Silence {
-    /// The start of the result of a call that ended so.
-    pub fn refusal(self, question: &str) -> Members {
-        let (code, person, what) = self.explain();
-        let asked =
-            if question.is_empty() { String::new() } else { format!("; the question was: {question}") };
-        let mut members = refused(code, format!("{what}, so nothing has changed{asked}"));
-        members.push(("person".to_owned(), person.into()));
-        members
-    }
-
-    /// The refusal's code, the result's `person`, and the start of the message.
-    pub fn explain(self) -> (RefusalCode, &'static str, &'static str) {
-        use RefusalCode::{AwaitingPerson, Conflict, Declined};
-        match self {
-            Self::Declined => (Declined, "declined", "the person said no"),
-            Self::Cancelled => (Declined, "cancelled", "the person dismissed the question"),
-            Self::Unusable => (Declined, "unusable", "no usable answer came from the person"),
-            Self::Unanswered => (AwaitingPerson, "unanswered", "the person did not answer in time"),
-            Self::Unfinished => (AwaitingPerson, "unfinished", "the person has yet to finish at the link"),
-            Self::Paused => (AwaitingPerson, "paused", "the person has more to answer than one call can ask"),
-            Self::Replayed => (Conflict, "replayed", "the person's answer has been used already"),
-            Self::Unreachable => {
-                (AwaitingPerson, "unreachable", "a person must answer, and this client cannot ask them")
-            }
-        }
+    /// Whether the arguments may hold a secret, so that they must not be written down.
+    pub(crate) fn has_secret(&self, machine: &Machine) -> bool {
+        let takes_secret = machine.transition_named(&self.call).is_some_and(|id| machine[id].takes_secret());
+        takes_secret && !self.arguments.members().is_empty()
     }
 }

@@ -5,13 +5,16 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
+use tokio::time::timeout;
 
 use super::instance::Instance;
-use super::versions::lock;
+use crate::lock;
 
 const MOST_IDLE_SLOTS: usize = 1024;
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
 
 pub(super) type Slot = OwnedMutexGuard<Option<Instance>>;
 
@@ -19,7 +22,24 @@ pub(super) type Slot = OwnedMutexGuard<Option<Instance>>;
 pub(super) struct Slots(Mutex<HashMap<String, Arc<AsyncMutex<Option<Instance>>>>>);
 
 impl Slots {
-    pub(super) fn of(&self, id: &str) -> Arc<AsyncMutex<Option<Instance>>> {
+    /// `None` after too long a wait, unless the caller `is_patient`.
+    pub async fn acquire(&self, id: &str, is_patient: bool) -> Option<Slot> {
+        let slot = self.of(id);
+        match slot.clone().try_lock_owned() {
+            Ok(free) => Some(free),
+            Err(_) if is_patient => Some(slot.lock_owned().await),
+            Err(_) => timeout(LONGEST_WAIT, slot.lock_owned()).await.ok(),
+        }
+    }
+
+    /// Keeps a copy for the next call, unless a call is under way.
+    pub fn remember(&self, instance: Instance) {
+        if let Ok(mut slot) = self.of(&instance.id).try_lock() {
+            *slot = Some(instance);
+        }
+    }
+
+    fn of(&self, id: &str) -> Arc<AsyncMutex<Option<Instance>>> {
         let mut slots = lock(&self.0);
         if let Some(slot) = slots.get(id) {
             return slot.clone();

@@ -1,105 +1,196 @@
 //! Making an instance, or finding the one that has the key.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use vsm_core::Json;
-use vsm_core::eval::{Outcome, RefusalCode};
+use vsm_core::eval::{self, RefusalCode};
 
-use super::call::{MOST_ATTEMPTS, receipt_name, receipt_record};
-use super::digest::key_record;
-use super::evaluation::{Ending, Evaluation, Verdict};
-use super::instance::Instance;
-use super::report::{refused, succeeded};
-use super::request::{Reply, Request};
-use super::{Engine, Error, Report};
-use crate::store::{Record, StoreError};
+use super::call::MOST_RACES;
+use super::evaluation::{Ending, Evaluation, QueryResults, Verdict};
+use super::instance::{Body, Instance};
+use super::keys::key_record;
+use super::projects::scope;
+use super::request::{Dialogue, Reply, Request};
+use super::results::{Earlier, Submission, receipt_record};
+use super::{Engine, Error, NoAnswer, Outcome, Report};
+use crate::digest::digest;
+use crate::format::record_for_a_day;
+use crate::store::{Filter, Record, Rows, StoreError};
 
 impl Engine {
-    pub(super) async fn start(self: &Arc<Self>, request: &Request<'_>) -> Result<Reply, Error> {
-        let Some(version) = request.machine.and_then(|name| self.versions.current(name)) else {
-            let members = refused(RefusalCode::UnknownCall, "no such machine is being served");
-            return Ok(Reply::Done(Report::without_instance(None, members)));
-        };
-        let machine = &*version.machine;
-        let receipt = receipt_name(version, request);
-        for _ in 0..MOST_ATTEMPTS {
-            if let Some(first) = self.receipt(receipt.as_deref()).await? {
-                return Ok(Reply::Done(first));
+    /// The one instance that `start`'s caller has at a gate, which outlives restarts. The error is `start`'s refusal.
+    pub async fn lasting_instance(
+        self: &Arc<Self>,
+        start: &Request,
+    ) -> Result<Result<String, Outcome>, Error> {
+        let (machine, owner) = (start.machine.as_deref().unwrap_or_default(), &start.caller.name);
+        let name = lasting_instance_name(&self.scope_of(machine), owner);
+        loop {
+            if let Some(id) = self.store.record(&name).await? {
+                return Ok(Ok(id));
             }
+            // An instance from before the machine stood behind a gate counts too, so that its limits go on.
+            let (id, is_new) = match self.latest_open_instance(machine, owner).await? {
+                Some(id) => (id, false),
+                None => match self.start(start, &Dialogue::default()).await? {
+                    Reply::Done(Report { instance: Some(id), .. }) => (id, true),
+                    Reply::Done(report) => return Ok(Err(report.outcome)),
+                    Reply::Ask(_) => return Ok(Err(NoAnswer::Unreachable.refusal(""))),
+                },
+            };
+            let record = Record { instance: Some(id.clone()), ..Record::permanent(name.clone(), id.clone()) };
+            if !self.store.keep(record).await?
+                && is_new
+                && self.store.record(&name).await? != Some(id.clone())
+            {
+                // Another replica was quicker. A key would have given both the same instance.
+                self.store.remove(&id, 1).await?;
+            }
+        }
+    }
+
+    pub(super) async fn start(
+        self: &Arc<Self>,
+        request: &Request,
+        dialogue: &Dialogue,
+    ) -> Result<Reply, Error> {
+        let name = request.machine.as_deref().unwrap_or_default();
+        let Some(venue) = dialogue.stored_at.clone().or_else(|| self.venue_for(name)) else {
+            let outcome = Outcome::refused(RefusalCode::UnknownCall, "no such machine is being served");
+            return Ok(Reply::Done(Report::without_instance(None, outcome)));
+        };
+        let (version, scope) = (self.version_to_start(name, &venue).await?, scope(name, &venue.project));
+        let machine = &*version.machine;
+        let refused = |outcome| Report::without_instance(Some(machine), outcome);
+        for _ in 0..MOST_RACES {
+            let mut submission = Submission::new(self, &version, &scope, request, dialogue);
+            match self.earlier_result(&mut submission, None).await? {
+                Earlier::Result(report) => return Ok(Reply::Done(*report)),
+                Earlier::UsedAnswer => return Ok(Reply::Done(refused(NoAnswer::Replayed.refusal("")))),
+                Earlier::BeingDelivered(_) => continue,
+                Earlier::Nothing => {}
+            }
+            let (now, mut results) = (self.now_under(venue.fixed_time), QueryResults::new());
             let evaluation = Evaluation {
                 engine: self,
-                version,
+                version: &version,
                 instance: None,
-                request,
-                is_fresh: true,
-                now: self.now(),
-                unbound: OnceLock::new(),
-                rejection: OnceLock::new(),
+                submission: &submission,
+                venue: &venue,
+                now,
             };
-            let (entry, members, configuration) = match evaluation.run().await? {
-                Verdict::Ended(Ending { entry, members, decision: Some((_, Outcome::Ok(commit))) }) => {
-                    (entry, members, commit.configuration)
+            let (entry, outcome, configuration) = match self
+                .run_queries(&evaluation, evaluation.run(&results), &mut results)
+                .await?
+            {
+                Verdict::Ended(Ending { entry, outcome, decision: Some((_, eval::Outcome::Ok(commit))) }) => {
+                    (entry, outcome, commit.configuration)
                 }
-                Verdict::Ended(Ending { entry, members, .. }) => {
-                    let (outcome, code) = (entry.text("outcome"), entry.text("code"));
-                    tracing::info!(caller = request.caller.name, outcome, code, "not started");
-                    self.oversight.note_entry(machine, &entry, None);
-                    return Ok(Reply::Done(Report::without_instance(Some(machine), members)));
+                Verdict::Ended(ending) => {
+                    let (outcome, code) = ending.outcome.names();
+                    // With no instance, there is no journal to hold the host's words.
+                    let host_error = ending.entry.text("host_error");
+                    tracing::info!(caller = request.caller.name, outcome, code, host_error, "not started");
+                    self.count(machine, &ending.entry);
+                    let is_answered = dialogue.asked.is_some() && ending.is_lasting(&submission);
+                    let report = refused(ending.outcome);
+                    self.keep_without_commit(&submission, &report, is_answered).await?;
+                    return Ok(Reply::Done(report));
                 }
-                Verdict::Ask(question) => return Ok(Reply::Ask(question)),
-                // INVARIANT: `start` has no `run`, and no instance to refresh.
-                Verdict::Perform(_) | Verdict::Refresh => break,
+                Verdict::Ask(needed) => return Ok(Reply::Ask(needed)),
+                // INVARIANT: `start` has no `run`, and its queries have been answered.
+                Verdict::Perform(_) | Verdict::Query(..) => break,
             };
-            let order = self.versions.key_order(&machine.name);
-            let key = order.and_then(|order| key_record(machine, &configuration, order));
+            let key = key_record(&scope, &version, &configuration);
             if let Some(name) = &key
                 && let Some(holder) = self.store.record(name).await?
             {
-                return self.resume(&holder, request, receipt).await.map(Reply::Done);
+                return self.resume(&holder, &submission).await.map(Reply::Done);
             }
             let _room = match self.room_for(&request.caller.name).await? {
                 Ok(room) => room,
-                Err(members) => {
-                    self.oversight.note(machine, request.call, "refused", RefusalCode::Busy.as_str());
-                    return Ok(Reply::Done(Report::without_instance(Some(machine), members)));
+                Err(outcome) => {
+                    self.count(machine, &evaluation.turn_away(outcome.clone()).entry);
+                    return Ok(Reply::Done(refused(outcome)));
                 }
             };
-            let mut instance = Instance::new(version.clone(), &request.caller.name, configuration);
-            instance.holds_key = key.is_some();
-            let report = Report::about(&instance, members, request.caller.sees_hidden());
-            let key = key.map(|name| Record::permanent(name, String::from(&*instance.id)));
-            let records =
-                key.into_iter().chain(receipt.clone().map(|name| receipt_record(name, &instance, &report)));
-            let records = records.collect();
-            let change = self.change(instance, entry.with("version", version.id.as_str()), records)?;
+            let mut instance =
+                Instance::new(version.clone(), &venue.project, &request.caller.name, configuration);
+            (instance.holds_key, instance.fixed_time) = (key.is_some(), venue.fixed_time);
+            let report = Report::about(&instance, outcome, request.caller.sees_hidden(machine));
+            let (mut writes, _) = submission.keep_result(self, &report, true).await?;
+            writes.new.extend(key.map(|name| Record::permanent(name, String::from(&*instance.id))));
+            // There is no instance for two answers to one question to race on, so they race on this name.
+            if let Some((asked, call_id)) = dialogue.asked.as_ref().zip(submission.call_id.as_ref()) {
+                writes.new.push(record_for_a_day(
+                    format!("used/{call_id}/{}", asked.generation),
+                    None,
+                    asked,
+                )?);
+            }
+            let change = self.change(instance, entry.with("version", version.id.as_str()), writes)?;
             if self.commit(&change).await? {
-                if let Ok(mut slot) = self.slots.of(&change.instance.id).try_lock() {
-                    *slot = Some(change.instance);
-                }
+                self.slots.remember(change.instance);
                 return Ok(Reply::Done(report));
             }
         }
-        let members = refused(RefusalCode::Busy, "the instance could not be made; call again shortly");
-        Ok(Reply::Done(Report::without_instance(Some(machine), members)))
+        Ok(Reply::Done(refused(Outcome::refused(
+            RefusalCode::Busy,
+            "the instance could not be made; call again shortly",
+        ))))
     }
 
-    async fn resume(
-        self: &Arc<Self>,
-        id: &str,
-        request: &Request<'_>,
-        receipt: Option<String>,
-    ) -> Result<Report, Error> {
+    async fn resume(self: &Arc<Self>, id: &str, submission: &Submission<'_>) -> Result<Report, Error> {
         let missing = || StoreError::Damaged(format!("a key belongs to instance `{id}`, which is missing"));
-        let instance = self.load(id).await?.ok_or_else(missing)?;
+        let (instance, request) = (self.load(id).await?.ok_or_else(missing)?, submission.request);
         if *instance.owner != request.caller.name {
-            let members = refused(RefusalCode::Conflict, "another caller has the instance for this key");
-            return Ok(Report::without_instance(Some(instance.machine()), members));
+            let outcome =
+                Outcome::refused(RefusalCode::Conflict, "another caller has the instance for this key");
+            return Ok(Report::without_instance(Some(instance.machine()), outcome));
         }
-        let mut members = succeeded();
-        members.push(("reply".to_owned(), Json::Null));
-        let report = self.status_of(instance.clone(), request.caller, members).await?.with("existing", true);
-        let Some(name) = receipt else { return Ok(report) };
-        self.store.keep(receipt_record(name.clone(), &instance, &report)).await?;
-        Ok(self.receipt(Some(&name)).await?.unwrap_or(report))
+        if !self.may_touch(&instance) {
+            return Ok(Self::on_real_time(&instance, request));
+        }
+        let outcome = Outcome::Ok { reply: Some(Json::Null), failed: None };
+        let report = self.status_with(&request.caller, id, outcome).await?.with("existing", true);
+        self.keep_without_commit(submission, &report, submission.dialogue.asked.is_some()).await?;
+        let Some(name) = &submission.receipt else { return Ok(report) };
+        self.store.keep(receipt_record(name.clone(), &report)).await?;
+        Ok(self.receipt(Some(name)).await?.unwrap_or(report))
     }
+
+    /// Stores the question or the result of a `start` that made no instance.
+    async fn keep_without_commit(
+        &self,
+        submission: &Submission<'_>,
+        report: &Report,
+        is_answered: bool,
+    ) -> Result<(), Error> {
+        let (writes, _) = submission.keep_result(self, report, is_answered).await?;
+        for record in
+            writes.replacing.iter().chain(submission.question_to_store(report).map(|(_, record)| record))
+        {
+            self.store.put(record.clone()).await?;
+            self.events.announce(&record.name);
+        }
+        Ok(())
+    }
+
+    async fn latest_open_instance(&self, machine: &str, owner: &str) -> Result<Option<String>, Error> {
+        let filter =
+            Filter { machine: Some(machine), owner: Some(owner), only_open: true, ..Filter::default() };
+        let (mut rows, mut latest) = (Rows::new(&*self.store, filter), None);
+        while let Some(row) = rows.next().await? {
+            let body = Body::of(&row)?;
+            if self.covers(machine, body.project()) && body.fixed_time.is_some() == self.fixed_time.is_some()
+            {
+                latest = latest.max(Some((body.configuration.now, row.id)));
+            }
+        }
+        Ok(latest.map(|(_, id)| id))
+    }
+}
+
+pub(crate) fn lasting_instance_name(scope: &str, owner: &str) -> String {
+    format!("gate/{}", digest([scope, owner]))
 }

@@ -6,19 +6,21 @@ use serde::{Deserialize, Serialize};
 use vsm_core::eval::{Outcome, RefusalCode};
 use vsm_core::model::{Target, TransitionId};
 
-use super::instance::Instance;
+use super::instance::{Instance, PendingEffect};
 
 const FIRST_POSTPONEMENT: i64 = 2_000;
 const LONGEST_POSTPONEMENT: i64 = 600_000;
 
 /// The timers that have been tried since the state was entered, by name.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Timers(BTreeMap<String, Tried>);
+pub(crate) struct Timers(BTreeMap<String, Tried>);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Tried {
     Spent,
+    /// The machine said no, so the instance stays where the timer was meant to take it from.
+    Refused,
     /// The host could not be reached, so the machine has not had its say.
     Postponed {
         until: i64,
@@ -29,6 +31,19 @@ enum Tried {
 impl Timers {
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn refused(&self) -> Vec<String> {
+        self.0
+            .iter()
+            .filter(|(_, tried)| matches!(tried, Tried::Refused))
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+
+    /// For when the clock is put back.
+    pub fn forget_postponements(&mut self) {
+        self.0.retain(|_, tried| !matches!(tried, Tried::Postponed { .. }));
     }
 
     pub fn renamed(&self, rename: impl Fn(&str) -> String) -> Self {
@@ -47,15 +62,25 @@ impl Instance {
             match self.timers.0.get(&timer.name) {
                 None => Some((id, due)),
                 Some(Tried::Postponed { until, .. }) => Some((id, due.max(*until))),
-                Some(Tried::Spent) => None,
+                Some(Tried::Spent | Tried::Refused) => None,
             }
         });
         deadlines.min_by_key(|&(_, time)| time)
     }
 
     pub(super) fn due_timer(&self, now: i64) -> Option<TransitionId> {
-        let next = self.next_timer().filter(|_| self.effect.is_none());
-        next.filter(|&(_, time)| time <= now.max(self.configuration.now)).map(|(id, _)| id)
+        self.next_timer().filter(|&(_, time)| time <= now.max(self.configuration.now)).map(|(id, _)| id)
+    }
+
+    /// Whether no pending effect holds the timer up, its own from an earlier firing included.
+    pub(super) fn may_fire(&self, timer: TransitionId, now: i64) -> bool {
+        let is_its_own = |effect: &PendingEffect| effect.transition(self.machine()) == Some(timer);
+        !self.effects.iter().any(is_its_own) && self.admit(timer, now).is_ok()
+    }
+
+    pub(super) fn is_refused_timer(&self, call: &str) -> bool {
+        let timer = self.machine().transition_named(call).map(|id| &self.machine()[id].name);
+        timer.is_some_and(|name| matches!(self.timers.0.get(name), Some(Tried::Refused)))
     }
 
     /// Takes in how an admitted call of `transition` ended.
@@ -70,7 +95,8 @@ impl Instance {
                     };
                     Tried::Postponed { until: now.max(self.configuration.now).saturating_add(by), by }
                 }
-                _ => Tried::Spent,
+                (Outcome::Ok(_), _) => Tried::Spent,
+                _ => Tried::Refused,
             };
             self.timers.0.insert(called.name.clone(), tried);
         }

@@ -3,13 +3,15 @@
 mod secrets;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use vsm_core::json::ReadOptions;
 use vsm_core::{Json, Machine, Type};
+
+use crate::digest::short_digest;
 
 /// Answers the queries and performs the effects of one or more machines.
 pub trait Host: Send + Sync {
@@ -86,16 +88,28 @@ pub struct Cause {
     pub quote: Option<String>,
 }
 
-/// The text of a `vsm.toml`, with no variable expanded.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct ConfigSource {
-    /// Absolute, since the paths in the text are relative to it.
-    pub path: PathBuf,
-    pub text: String,
+/// A host, and the `vsm.toml` that it was made from unless it is written in Rust.
+#[derive(Clone)]
+pub struct BoundHost {
+    pub host: Arc<dyn Host>,
+    pub file: Option<BindingsFile>,
 }
 
-/// Makes the host that a `vsm.toml` gives a machine. If it is lenient, what cannot be bound is never sent.
-pub type Bind = fn(&ConfigSource, &Machine, bool) -> Result<Arc<dyn Host>, String>;
+/// All that a store knows of a `vsm.toml`. The text is left out, since any part of it may be a credential.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct BindingsFile {
+    pub path: PathBuf,
+    pub text_digest: String,
+}
+
+/// Reads a `vsm.toml` and makes a machine's host from it. What cannot be bound is never sent.
+pub type Bind = fn(&Path, &Machine) -> Result<BoundHost, String>;
+
+impl BindingsFile {
+    pub fn new(path: &Path, text: &str) -> Self {
+        Self { path: path.to_string_lossy().into_owned().into(), text_digest: short_digest([text]) }
+    }
+}
 
 impl Cause {
     pub fn quoting(summary: impl Into<String>, quote: impl Into<String>) -> Self {

@@ -8,10 +8,11 @@ use vsm_core::result::outcome_members;
 use vsm_core::script::Step;
 use vsm_core::{Json, Machine};
 
-use crate::engine::instance::{FORMAT, Snapshot};
-use crate::engine::journal::{Event, link};
+use crate::engine::instance::Snapshot;
+use crate::engine::journal::{EntryKind, link};
 use crate::engine::versions::Version;
 use crate::engine::{Engine, Error};
+use crate::format::FORMAT;
 use crate::store::{JournalLine, StoreError};
 
 #[derive(Clone, Debug)]
@@ -50,7 +51,7 @@ struct Rerun {
 impl Engine {
     /// One page of an instance's journal, from the sequence number `from`; empty at its end.
     pub async fn log(&self, id: &str, from: i64) -> Result<Vec<LogEntry>, Error> {
-        let is_handle = crate::engine::instance::is_handle(id);
+        let is_handle = crate::engine::is_handle(id);
         if !is_handle || self.store.load(id).await?.is_none() {
             return Err(Error::UnknownInstance(vsm_core::show::visible(id)));
         }
@@ -110,7 +111,7 @@ impl Engine {
 impl LogEntry {
     /// Whether the evaluator decided it, so that a script can play it.
     pub fn is_step(&self) -> bool {
-        is(&self.entry, Event::Step)
+        EntryKind::Step.is_of(&self.entry)
     }
 
     /// Whether it sets the configuration outright.
@@ -121,7 +122,7 @@ impl LogEntry {
 
 impl Rerun {
     fn follow_chain(&mut self, id: &str, line: &JournalLine, entry: Option<&Json>) {
-        let pruning = entry.filter(|entry| self.sequence == 0 && is(entry, Event::Pruning));
+        let pruning = entry.filter(|entry| self.sequence == 0 && EntryKind::Pruning.is_of(entry));
         let previous = pruning.and_then(|entry| text(entry, "previous")).unwrap_or(&self.replay.head);
         let is_linked = link(previous, id, line.sequence, &line.entry) == line.hash;
         let is_next = line.sequence == self.sequence + 1 || pruning.is_some();
@@ -145,7 +146,7 @@ impl Rerun {
             }
         }
         let Some(version) = self.version.clone() else { return Ok(Ok(())) };
-        Ok(if is(entry, Event::Step) {
+        Ok(if EntryKind::Step.is_of(entry) {
             self.step(&version, entry)
         } else if is_checkpoint(entry) {
             self.restore(&version, entry)
@@ -197,7 +198,7 @@ impl Rerun {
 fn read_entry(line: &JournalLine) -> Result<Json, String> {
     let entry = Json::parse(&line.entry).map_err(|error| format!("it is not JSON: {error}"))?;
     match entry.get("format") {
-        Some(format) if *format == Json::number(FORMAT) => Ok(entry),
+        Some(format) if (1..=FORMAT).any(|known| *format == Json::number(known)) => Ok(entry),
         _ => Err("it is in a format that this vsm does not know".to_owned()),
     }
 }
@@ -207,9 +208,5 @@ fn text<'j>(entry: &'j Json, name: &str) -> Option<&'j str> {
 }
 
 fn is_checkpoint(entry: &Json) -> bool {
-    is(entry, Event::Migration) || is(entry, Event::Pruning)
-}
-
-fn is(entry: &Json, event: Event) -> bool {
-    text(entry, "event") == Some(event.as_str())
+    EntryKind::Migration.is_of(entry) || EntryKind::Pruning.is_of(entry)
 }

@@ -24,6 +24,7 @@ struct Contents {
     /// How many unfinished instances each owner has, if any.
     open: HashMap<String, u64>,
     records: HashMap<String, Record>,
+    writes: u64,
 }
 
 impl MemoryStore {
@@ -33,6 +34,12 @@ impl MemoryStore {
 
     fn contents(&self) -> MutexGuard<'_, Contents> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn contents_to_write(&self) -> MutexGuard<'_, Contents> {
+        let mut contents = self.contents();
+        contents.writes += 1;
+        contents
     }
 }
 
@@ -67,7 +74,7 @@ impl Store for MemoryStore {
     }
 
     async fn commit(&self, commit: &Arc<Commit>) -> Result<bool, StoreError> {
-        let (mut contents, row) = (self.contents(), &commit.row);
+        let (mut contents, row) = (self.contents_to_write(), &commit.row);
         if commit.records.iter().any(|record| contents.records.contains_key(&record.name)) {
             return Ok(false);
         }
@@ -91,7 +98,8 @@ impl Store for MemoryStore {
             contents.forget_records_of(&row.id);
         }
         contents.journal.push(&row.id, line);
-        contents.records.extend(commit.records.iter().map(|record| (record.name.clone(), record.clone())));
+        let records = commit.records.iter().chain(&commit.replacements);
+        contents.records.extend(records.map(|record| (record.name.clone(), record.clone())));
         Ok(true)
     }
 
@@ -121,7 +129,7 @@ impl Store for MemoryStore {
     }
 
     async fn remove(&self, id: &str, sequence: i64) -> Result<bool, StoreError> {
-        let mut contents = self.contents();
+        let mut contents = self.contents_to_write();
         let Some(row) = contents.instances.get(id).filter(|row| row.sequence == sequence).cloned() else {
             return Ok(false);
         };
@@ -138,7 +146,7 @@ impl Store for MemoryStore {
     }
 
     async fn keep(&self, record: Record) -> Result<bool, StoreError> {
-        let mut contents = self.contents();
+        let mut contents = self.contents_to_write();
         let is_new = !contents.records.contains_key(&record.name);
         if is_new {
             contents.records.insert(record.name.clone(), record);
@@ -147,12 +155,26 @@ impl Store for MemoryStore {
     }
 
     async fn put(&self, record: Record) -> Result<(), StoreError> {
-        self.contents().records.insert(record.name.clone(), record);
+        self.contents_to_write().records.insert(record.name.clone(), record);
         Ok(())
     }
 
+    async fn swap(&self, name: &str, expected: &str, new: Option<Record>) -> Result<bool, StoreError> {
+        let records = &mut self.contents_to_write().records;
+        let is_expected = records.get(name).is_some_and(|record| record.body == expected);
+        if is_expected {
+            records.remove(name);
+            records.extend(new.map(|record| (record.name.clone(), record)));
+        }
+        Ok(is_expected)
+    }
+
+    async fn change_marker(&self) -> Result<String, StoreError> {
+        Ok(self.contents().writes.to_string())
+    }
+
     async fn forget(&self, name: &str) -> Result<bool, StoreError> {
-        Ok(self.contents().records.remove(name).is_some())
+        Ok(self.contents_to_write().records.remove(name).is_some())
     }
 
     async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {

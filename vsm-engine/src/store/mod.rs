@@ -16,9 +16,9 @@ pub use address::{IfMissing, StoreAddress};
 use async_trait::async_trait;
 pub use memory::MemoryStore;
 
-/// The version of the tables. A store with a later one is refused.
+/// The version of the store. One with a later version is refused, and one with an earlier version is upgraded.
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-const SCHEMA_VERSION: i32 = 1;
+const SCHEMA_VERSION: i32 = 2;
 
 /// Every write is durable by the time that it returns, and every read sees all writes that have returned.
 #[async_trait]
@@ -51,14 +51,30 @@ pub trait Store: Send + Sync {
     /// Writes a record, in place of any that has its name.
     async fn put(&self, record: Record) -> Result<(), StoreError>;
 
+    /// Replaces or deletes a record if its body is still `expected`, and says whether it did.
+    async fn swap(&self, name: &str, expected: &str, new: Option<Record>) -> Result<bool, StoreError>;
+
     /// Deletes a record, and says whether this call was the one that did.
     async fn forget(&self, name: &str) -> Result<bool, StoreError>;
 
-    /// The name and body of each record whose name is `prefix` and then ASCII letters or digits.
+    /// The name and body of each record whose name is `prefix` and then an ASCII letter or digit.
     async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError>;
 
     /// Deletes the records that expired before `now`.
     async fn expire(&self, now: i64) -> Result<(), StoreError>;
+
+    /// A value that is different after any process has written. It is cheap enough to ask for often.
+    async fn change_marker(&self) -> Result<String, StoreError>;
+
+    /// Whether an earlier release wrote the store, and its upgrade has not been finished.
+    async fn needs_upgrade(&self) -> Result<bool, StoreError> {
+        Ok(false)
+    }
+
+    /// Erases deleted records from the disk, and marks the store so that earlier releases refuse it.
+    async fn finish_upgrade(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
 
     /// Makes it known that this process is alive, for as long as it is, and gives the number that it is
     /// known by. The number never changes.
@@ -93,7 +109,10 @@ pub struct Commit {
     pub row: Row,
     pub entry: String,
     pub hash: String,
+    /// Records whose names must be free.
     pub records: Vec<Record>,
+    /// Records that take the place of any with the same name.
+    pub replacements: Vec<Record>,
     /// Whether to delete the earlier journal entries, and the records that belong to the instance.
     pub forgets_history: bool,
 }
@@ -147,6 +166,31 @@ pub enum StoreError {
     Missing(String),
 }
 
+/// Goes through the rows that a filter describes, a page at a time, so that a large store takes no more memory than
+/// a small one.
+pub struct Rows<'r> {
+    store: &'r dyn Store,
+    filter: Filter<'r>,
+    page: std::vec::IntoIter<Row>,
+    /// `None` once the last page has been read.
+    after: Option<String>,
+}
+
+impl<'r> Rows<'r> {
+    pub fn new(store: &'r dyn Store, filter: Filter<'r>) -> Self {
+        Self { store, filter, page: Vec::new().into_iter(), after: Some(filter.after.to_owned()) }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Row>, StoreError> {
+        if let Some(after) = self.after.as_deref().filter(|_| self.page.as_slice().is_empty()) {
+            let page = self.store.list(&Filter { after, ..self.filter }).await?;
+            self.after = page.get(PAGE_SIZE - 1).map(|last| last.id.clone());
+            self.page = page.into_iter();
+        }
+        Ok(self.page.next())
+    }
+}
+
 impl Record {
     /// A record that is never deleted.
     pub fn permanent(name: String, body: String) -> Self {
@@ -157,8 +201,8 @@ impl Record {
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 fn check_schema_version(found: i32) -> Result<(), StoreError> {
     match found {
-        SCHEMA_VERSION => Ok(()),
-        ..SCHEMA_VERSION => Err(StoreError::Damaged(format!("no vsm writes format {found}"))),
+        1..=SCHEMA_VERSION => Ok(()),
+        ..1 => Err(StoreError::Damaged(format!("no vsm writes format {found}"))),
         _ => Err(StoreError::Newer { found, supported: SCHEMA_VERSION }),
     }
 }

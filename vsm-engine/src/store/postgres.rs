@@ -57,6 +57,11 @@ const COMMIT: &str = "
     ), kept AS (
         INSERT INTO vsm_records SELECT record.*
         FROM changed, unnest($10::text[], $11::text[], $12::bigint[], $13::text[]) AS record
+    ), replaced AS (
+        INSERT INTO vsm_records SELECT record.*
+        FROM changed, unnest($15::text[], $16::text[], $17::bigint[], $18::text[]) AS record
+        ON CONFLICT (name) DO UPDATE
+        SET instance = excluded.instance, expires_at = excluded.expires_at, body = excluded.body
     ), forgotten_entries AS (
         DELETE FROM vsm_journal WHERE $14::boolean AND instance = $1 AND EXISTS (TABLE changed)
     ), forgotten_records AS (
@@ -138,15 +143,13 @@ impl Store for PostgresStore {
     }
 
     async fn commit(&self, commit: &Arc<Commit>) -> Result<bool, StoreError> {
-        let Commit { row, entry, hash, records, forgets_history } = &**commit;
-        let names: Vec<_> = records.iter().map(|record| &record.name).collect();
-        let instances: Vec<_> = records.iter().map(|record| &record.instance).collect();
-        let expiries: Vec<_> = records.iter().map(|record| record.expires_at).collect();
-        let bodies: Vec<_> = records.iter().map(|record| &record.body).collect();
+        let Commit { row, entry, hash, records, replacements, forgets_history } = &**commit;
+        let (kept, replaced) = (record_columns(records), record_columns(replacements));
         #[rustfmt::skip]
         let arguments: Arguments<'_> = &[
             &row.id, &row.machine, &row.owner, &row.is_finished, &row.sequence, &row.wake_at, &row.body,
-            hash, entry, &names, &instances, &expiries, &bodies, forgets_history,
+            hash, entry, &kept.0, &kept.1, &kept.2, &kept.3, forgets_history,
+            &replaced.0, &replaced.1, &replaced.2, &replaced.3,
         ];
         self.write(COMMIT, arguments).await
     }
@@ -204,6 +207,33 @@ impl Store for PostgresStore {
         self.write(replace, &[&record.name, &record.instance, &record.expires_at, &record.body])
             .await
             .map(drop)
+    }
+
+    async fn swap(&self, name: &str, expected: &str, new: Option<Record>) -> Result<bool, StoreError> {
+        let Some(new) = new else {
+            let delete = "DELETE FROM vsm_records WHERE name = $1 AND body = $2 RETURNING 1";
+            return self.write(delete, &[&name, &expected]).await;
+        };
+        let update = "UPDATE vsm_records SET instance = $3, expires_at = $4, body = $5
+            WHERE name = $1 AND body = $2 RETURNING 1";
+        self.write(update, &[&name, &expected, &new.instance, &new.expires_at, &new.body]).await
+    }
+
+    async fn change_marker(&self) -> Result<String, StoreError> {
+        let rows = self.read("SELECT txid_current_snapshot()::text", &[]).await?;
+        rows.first().map_or(Ok(String::new()), |row| column(row, 0))
+    }
+
+    async fn needs_upgrade(&self) -> Result<bool, StoreError> {
+        Ok(self.read("SELECT FROM vsm_format WHERE version = $1", &[&SCHEMA_VERSION]).await?.is_empty())
+    }
+
+    async fn finish_upgrade(&self) -> Result<(), StoreError> {
+        // Rewriting the table leaves its deleted rows behind. It takes as long as the table is large.
+        let client = connection(&self.pool).await.map_err(StoreError::Unavailable)?;
+        let erased = client.batch_execute("VACUUM FULL vsm_records").await;
+        erased.map_err(|error| StoreError::Unavailable(describe(&error)))?;
+        self.write("UPDATE vsm_format SET version = $1", &[&SCHEMA_VERSION]).await.map(drop)
     }
 
     async fn forget(&self, name: &str) -> Result<bool, StoreError> {
@@ -291,6 +321,13 @@ async fn schema_version(
     let version = transaction.query_one("SELECT coalesce(max(version), 0) FROM vsm_format", &[]).await?;
     transaction.commit().await?;
     version.try_get(0)
+}
+
+/// The names, instances, expiries and bodies.
+type RecordColumns<'r> = (Vec<&'r String>, Vec<&'r Option<String>>, Vec<Option<i64>>, Vec<&'r String>);
+
+fn record_columns(records: &[Record]) -> RecordColumns<'_> {
+    records.iter().map(|record| (&record.name, &record.instance, record.expires_at, &record.body)).collect()
 }
 
 fn no_answer() -> String {

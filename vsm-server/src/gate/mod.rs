@@ -6,13 +6,12 @@
 mod arguments;
 mod instances;
 pub(crate) mod narrowing;
-mod queue;
 mod result;
 mod tools;
 
 use std::sync::Arc;
 
-pub use instances::Sharing;
+pub use instances::Audience;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
     ServerCapabilities, ServerConfig, Tool,
@@ -23,20 +22,21 @@ use vsm_core::model::TransitionId;
 use vsm_core::show::excerpt;
 use vsm_core::{Json, Machine};
 
-use self::instances::{Instances, NoInstance};
-use self::queue::Queued;
+use self::instances::{Session, instance_of};
 pub use self::tools::Tools;
-use crate::mcp::catalogue::confirms;
 use crate::mcp::{CatalogueError, Conducted, Settings};
 pub use crate::pins::PinError;
-use vsm_engine::driver::{Interview, Sealer, Step, Turn};
-use vsm_engine::engine::{self, Acting, Caller, Dialogue, Engine, Request};
+use crate::sealer::Sealer;
+use crate::wire;
+use vsm_engine::engine::{self, Acting, Caller, Engine, Request};
+use vsm_engine::host::OriginalCall;
 
 pub struct Gate {
     engine: Arc<Engine>,
     machine: Arc<Machine>,
     tools: Tools,
-    instances: Instances,
+    /// `None` if each caller has their own.
+    instance: Option<String>,
     sealer: Sealer,
     settings: Settings,
 }
@@ -46,6 +46,7 @@ pub struct Gate {
 pub struct GateServer {
     gate: Arc<Gate>,
     caller: Caller,
+    session: Arc<Session>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -71,31 +72,26 @@ pub enum GateError {
          help: serve it with `--http`, to a token of its owner"
     )]
     AnothersInstance { id: String, owner: String, caller: String },
-    #[error(
-        "the instance `{id}` runs another version of `{machine}`, and so would not keep these rules\n\
-         help: move it to this version with `vsm migrate`, or begin afresh with another `--store`"
-    )]
-    OtherVersion { id: String, machine: String },
 }
 
 impl Gate {
     /// Starts or finds the instance at once where it can, so that a mistake shows before anything is served.
     pub async fn open(
         engine: Arc<Engine>,
-        sharing: Sharing,
+        audience: Audience,
         settings: Settings,
     ) -> Result<Arc<Self>, GateError> {
         let machines: Vec<_> = engine.machines().cloned().collect();
         let [machine] = <[_; 1]>::try_from(machines).map_err(|all| GateError::NotOneMachine(all.len()))?;
         let tools = Tools::load(&machine)?;
         let sealer = settings.sealer(&engine)?;
-        let instances = Instances::open(&engine, &machine, sharing).await?;
-        Ok(Arc::new(Self { engine, machine, tools, instances, sealer, settings }))
+        let instance = audience.only_instance(&engine, &machine).await?;
+        Ok(Arc::new(Self { engine, machine, tools, instance, sealer, settings }))
     }
 
     /// `None` if each caller has their own.
     pub fn instance(&self) -> Option<&str> {
-        self.instances.only()
+        self.instance.as_deref()
     }
 
     pub fn list(&self, caller: &Caller) -> Vec<Tool> {
@@ -104,74 +100,66 @@ impl Gate {
     }
 
     pub fn server(self: &Arc<Self>, caller: &Caller) -> GateServer {
-        GateServer { gate: self.clone(), caller: caller.clone() }
+        GateServer { gate: self.clone(), caller: caller.clone(), session: Arc::default() }
     }
+}
 
+impl GateServer {
     async fn call(
         &self,
-        caller: &Caller,
         (id, acting): (TransitionId, Acting<'_>),
         params: CallToolRequestParams,
         context: &RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let transition = &self.machine[id];
-        let session = match self.instances.of(&self.engine, &self.machine, caller).await {
-            Ok(session) => session,
-            Err(NoInstance::Refused(reason)) => return Ok(result::failure(reason).into()),
-            Err(NoInstance::Failed(error)) => return Ok(result::of_error(&error).into()),
-        };
-        let sent = crate::wire::arguments(&params, context);
-        let original =
-            Some(vsm_engine::host::OriginalCall { tool: params.name.to_string(), arguments: sent.clone() });
-        let arguments = match self.tools.arguments(&self.machine, (id, acting), &sent) {
+        let (Gate { engine, machine, tools, sealer, settings, .. }, caller) = (&*self.gate, &self.caller);
+        let (transition, sent) = (&machine[id], wire::arguments(&params, context));
+        let arguments = match tools.arguments(machine, (id, acting), &sent) {
             Ok(arguments) => arguments,
             Err(problem) => return Ok(result::bad_input(problem).into()),
         };
+        let instance = match self.instance(context).await {
+            Ok(instance) => instance,
+            Err(GateError::Engine(error)) => return Ok(result::of_error(&error).into()),
+            Err(GateError::CannotStart { reason, .. }) => return Ok(result::failure(reason).into()),
+            Err(error) => return Ok(result::failure(error.to_string()).into()),
+        };
         let request = Request {
-            caller,
-            machine: Some(&self.machine.name),
-            instance: Some(&session.instance),
-            call: &transition.json_name,
-            arguments: &arguments,
-            revision: None,
-            guards_effects: false,
-            request_id: None,
-            dialogue: &Dialogue { original, ..Dialogue::default() },
+            machine: Some(machine.name.clone()),
+            arguments,
+            asks_arguments: transition.takes_secret(),
+            original: Some(OriginalCall { tool: params.name.to_string(), arguments: sent.clone() }),
+            ..Request::on(caller.clone(), &instance, &transition.json_name)
         };
-        let step = Step::new(&self.engine, request, self.settings.manner(context));
-        let is_new = params.request_state.is_none();
-        let mut queued = Queued {
-            engine: &self.engine,
-            session: &session,
-            step: if transition.takes_secret() { step.asking_arguments() } else { step },
-            cancelled: &context.ct,
-            may_be_answered: acting == Acting::ForPerson || confirms(transition),
-        };
-        let first = if is_new { queued.advance().await.map(Some) } else { Ok(None) };
-        let ask = |first| {
+        let binding = || {
             let roles = caller.roles.join(" ");
-            let call = ["gate", &caller.name, &roles, &session.instance, request.call, &sent.canonical()];
-            let mut exchange =
-                self.settings.exchange(&params, context, &self.sealer, Json::array(call).to_string());
-            // Most calls ask nothing, so this large future is kept out of theirs.
-            Box::pin(async move { exchange.conduct_from(first, &mut queued).await })
+            Json::array(["gate", &caller.name, &roles, &instance, &transition.json_name, &sent.canonical()])
+                .to_string()
         };
-        let conducted = match first {
-            Ok(Some(Turn::Done(report))) => Conducted::Done(report),
-            Ok(Some(Turn::Ask(question))) => ask(Some(question)).await?,
-            Ok(None) => ask(None).await?,
-            Err(error) => Conducted::Failed(error),
-        };
-        Ok(match conducted {
-            Conducted::Done(report) => {
-                if report.text("code") == Some("unknown_instance") {
-                    self.instances.forget(caller);
+        Ok(match settings.conduct((engine, sealer), request, (&params, context), binding).await? {
+            Conducted::Done(mut report) => {
+                if let Some(delivery) = report.take_delivery().filter(|_| !wire::is_abandoned(context)) {
+                    let written = wire::written(context);
+                    tokio::spawn(async move { written.await.then(|| delivery.confirm()) });
                 }
-                result::of_report(report, transition, &session.instance).into()
+                result::of_report(report, transition).into()
             }
             Conducted::Later(round) => CallToolResponse::InputRequired(round),
             Conducted::Failed(error) => result::of_error(&error).into(),
         })
+    }
+
+    async fn instance(&self, context: &RequestContext<RoleServer>) -> Result<String, GateError> {
+        if let Some(only) = &self.gate.instance {
+            return Ok(only.clone());
+        }
+        let has_session = context.protocol_version().is_none_or(|version| version.has_initialize());
+        Box::pin(instance_of(
+            &self.gate.engine,
+            &self.gate.machine,
+            &self.caller,
+            has_session.then_some(&*self.session),
+        ))
+        .await
     }
 }
 
@@ -200,6 +188,6 @@ impl ServerHandler for GateServer {
         let found = self.gate.tools.find(&self.gate.machine, &self.caller, &params.name);
         let unknown =
             || ErrorData::invalid_params(format!("there is no tool `{}`", excerpt(&params.name)), None);
-        Box::pin(self.gate.call(&self.caller, found.ok_or_else(unknown)?, params, &context)).await
+        Box::pin(self.call(found.ok_or_else(unknown)?, params, &context)).await
     }
 }

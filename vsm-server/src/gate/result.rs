@@ -5,36 +5,30 @@ use vsm_core::Json;
 use vsm_core::model::Transition;
 
 use vsm_bindings::mcp::whole;
-use vsm_engine::engine::{Error, Report};
-use vsm_engine::store::StoreError;
+use vsm_core::eval::RefusalCode;
+use vsm_engine::engine::{Error, NoAnswer, Outcome, Refused, Report};
 
-pub(super) fn of_report(mut report: Report, transition: &Transition, instance: &str) -> CallToolResult {
-    match (report.rejection.take(), report.text("code")) {
-        (Some(words), Some("effect_failed" | "host_error")) => return failure(words),
-        _ if !report.is_ok() => return refusal(&report, instance),
-        _ => {}
-    }
-    match (report.get("reply").unwrap_or(&Json::Null), report.text("failed"), &transition.reply) {
-        // A `catch` that says nothing must not pass for success.
-        (Json::Null, Some(error), _) => failure(error.to_owned()),
+pub(super) fn of_report(report: Report, transition: &Transition) -> CallToolResult {
+    let (reply, failed) = match report.outcome {
+        Outcome::Ok { reply, failed } => (reply.unwrap_or_default(), failed),
+        Outcome::Refused(Refused { host_error: Some(error), .. }) => return failure(error),
+        _ => return refusal(&report),
+    };
+    match (reply, failed, &transition.reply) {
+        // A `catch` that says nothing, or passes the error on, must not pass for success.
+        (Json::Null, Some(error), _) => failure(error),
+        (Json::String(reply), Some(error), _) if reply == error => failure(error),
         (Json::Null, None, None) => success("ok"),
-        (Json::String(reply), ..) => success(reply),
+        (Json::String(reply), ..) => success(&reply),
         (reply, _, ty) => {
             let is_whole = ty.as_ref().is_some_and(whole::is_whole_result);
-            is_whole.then(|| whole::from_json(reply)).flatten().unwrap_or_else(|| of_value(reply))
+            is_whole.then(|| whole::from_json(&reply)).flatten().unwrap_or_else(|| of_value(&reply))
         }
     }
 }
 
-/// Not a refusal, which would promise that nothing has changed. The details are for the operator.
 pub(super) fn of_error(error: &Error) -> CallToolResult {
-    tracing::error!(%error, "a call failed");
-    failure(match error {
-        Error::Store(StoreError::Unconfirmed(_)) | Error::OutcomeNotStored { .. } => {
-            "the call may or may not have taken effect; find out before you repeat it".to_owned()
-        }
-        _ => "the server is unavailable, so the call was not made; try again later".to_owned(),
-    })
+    failure(error.for_caller().message.to_owned())
 }
 
 pub(super) fn failure(message: String) -> CallToolResult {
@@ -43,31 +37,25 @@ pub(super) fn failure(message: String) -> CallToolResult {
 
 /// For arguments that are refused before the engine sees them.
 pub(super) fn bad_input(problem: String) -> CallToolResult {
-    let mut result = failure(problem);
-    result.meta = Some(MetaObject(JsonObject::from_iter([("vsm/code".to_owned(), "bad_input".into())])));
-    result
+    with_code(failure(problem), RefusalCode::BadInput.as_str())
+}
+
+fn refusal(report: &Report) -> CallToolResult {
+    let message = match (report.code(), report.person()) {
+        // The engine's own words speak of an argument that the agent never had.
+        (Some(RefusalCode::UnknownInstance), _) => "this caller has no instance here",
+        (_, Some(NoAnswer::Replayed)) => {
+            "this repeats a call that may have taken effect; find out before you make it again"
+        }
+        _ => report.outcome.message(),
+    };
+    let (outcome, code) = report.outcome.names();
+    let lines: Vec<_> = [message].into_iter().chain(report.help.as_deref()).collect();
+    with_code(failure(lines.join("\n")), code.unwrap_or(outcome))
 }
 
 /// The code is for programs, and tells the gate's refusals from the errors of the server behind it.
-fn refusal(report: &Report, instance: &str) -> CallToolResult {
-    let code = report.text("code").or(report.text("outcome"));
-    let message = match code {
-        // The engine's own words speak of an argument that the agent never had.
-        Some("unknown_instance") => Some("this caller has no instance here"),
-        // With no state in the result, "nothing has changed" would pass for the fate of the first copy.
-        _ if report.text("person") == Some("replayed") => {
-            Some("this repeats a call that may have taken effect; find out before you make it again")
-        }
-        _ => report.text("message"),
-    };
-    let way_out = (code == Some("in_doubt")).then(|| {
-        format!(
-            "Tell the person to find out whether it happened, and then to run `vsm resolve {instance} --ok RESULT` \
-             or `vsm resolve {instance} --err WHY`, with this server's `--store` if it has one."
-        )
-    });
-    let help = way_out.as_deref().or(report.text("help"));
-    let mut result = failure(message.into_iter().chain(help).collect::<Vec<_>>().join("\n"));
+fn with_code(mut result: CallToolResult, code: &str) -> CallToolResult {
     result.meta = Some(MetaObject(JsonObject::from_iter([("vsm/code".to_owned(), code.into())])));
     result
 }

@@ -8,19 +8,16 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use vsm_core::eval::RefusalCode;
 use vsm_core::form::{Input, is_within};
-use vsm_core::result::Members;
 use vsm_core::show::{alternatives, visible};
 use vsm_core::{Json, Machine};
 
-use vsm_engine::driver::{Answer, CALL, Drive, Interview, Kind, Manner, Progress, Question, Subject, Turn};
-use vsm_engine::engine::digest::digest;
-use vsm_engine::engine::instance::{FORMAT, from_stored, to_stored};
-use vsm_engine::engine::report::{refused, succeeded};
-use vsm_engine::engine::{Acting, Caller, Engine, Error, Report, wall_clock};
-use vsm_engine::store::Record;
-
-/// How long the answers to half a step are kept, in milliseconds.
-const LIFETIME: i64 = 24 * 3_600_000;
+use vsm_engine::digest::digest;
+use vsm_engine::driver::{
+    Answer, CALL, Drive, DriveReport, DriveStatus, Interview, InterviewState, Kind, PromptOptions, Question,
+    Subject, TakenStep, Turn,
+};
+use vsm_engine::engine::{Acting, Caller, Engine, Error, Outcome};
+use vsm_engine::format::{read_record, record_for_a_day};
 
 /// A drive that asks only the person's questions, and ends at the first of the agent's that is unanswered.
 pub(super) struct AgentDrive<'d> {
@@ -36,15 +33,16 @@ pub(super) struct AgentDrive<'d> {
     /// Whether this request begins a call, and is not a later round of one.
     is_new: bool,
     /// Why the answer was refused. The agent gets that with its next question.
-    refusal: Option<Members>,
+    refusal: Option<Outcome>,
+    /// The transition that refused it, if one did.
+    refused_call: Option<String>,
 }
 
 /// Where a caller's last call left the drive of one instance, or of one `start`.
 #[derive(Default, Serialize, Deserialize)]
 struct Bookmark {
-    format: i32,
     asks_person: bool,
-    progress: Progress,
+    state: InterviewState,
     /// A digest of the answer that led to the last step, if that ran an effect. Clients resend.
     effective_answer: Option<String>,
 }
@@ -54,19 +52,20 @@ impl<'d> AgentDrive<'d> {
         engine: &'d Arc<Engine>,
         caller: &'d Caller,
         subject: Subject<'d>,
-        manner: Manner,
+        options: PromptOptions,
     ) -> Self {
         Self {
             engine,
             caller,
             subject,
-            asks_person: manner.asks_person,
-            drive: Drive::new(engine, caller, subject, manner),
+            asks_person: options.asks_person,
+            drive: Drive::new(engine, caller, subject, options),
             given: None,
             answer: None,
             revision: None,
             is_new: true,
             refusal: None,
+            refused_call: None,
         }
     }
 
@@ -84,7 +83,7 @@ impl<'d> AgentDrive<'d> {
             },
         };
         let bookmark = self.bookmark(&self.name(None)).await?.unwrap_or_default();
-        let meant = self.revision.or(bookmark.progress.revision());
+        let meant = self.revision.or(bookmark.state.revision());
         let problem = match (current, self.given) {
             (Some(current), Some(_)) if meant.is_some_and(|meant| meant != current) => Some(format!(
                 "the instance has moved on to revision {current}, so the answer was not used; answer the question \
@@ -100,10 +99,10 @@ impl<'d> AgentDrive<'d> {
             _ => None,
         };
         if let Some(problem) = problem {
-            (self.refusal, self.answer) = (Some(refused(RefusalCode::Conflict, problem)), None);
+            (self.refusal, self.answer) = (Some(Outcome::refused(RefusalCode::Conflict, problem)), None);
         }
-        if bookmark.asks_person == self.asks_person && bookmark.progress.revision() == current {
-            *self.drive.progress() = bookmark.progress;
+        if bookmark.asks_person == self.asks_person && bookmark.state.revision() == current {
+            *self.drive.state() = bookmark.state;
         }
         Ok(())
     }
@@ -114,7 +113,7 @@ impl<'d> AgentDrive<'d> {
             return Ok(false);
         };
         let mut members = members_of(answer, question);
-        let asked = self.drive.progress().call().map(str::to_owned);
+        let asked = self.drive.state().call().map(str::to_owned);
         let parameters_of = |call: Option<&str>| {
             let id = call.and_then(|call| machine.transition_named(call));
             let own = id.filter(|&id| matches!(self.caller.acting(&machine, id), Some(Acting::As(_))));
@@ -140,7 +139,7 @@ impl<'d> AgentDrive<'d> {
             let known = alternatives(parameters.iter().map(|name| format!("`{name}`")));
             let known = if known.is_empty() { "none".to_owned() } else { known };
             let message = format!("answer.{}: unknown field, expected {known}", visible(name));
-            self.refusal = Some(refused(RefusalCode::BadInput, message));
+            self.refusal = Some(Outcome::refused(RefusalCode::BadInput, message));
             return Ok(false);
         }
         match (&question.kind, call) {
@@ -151,14 +150,14 @@ impl<'d> AgentDrive<'d> {
             }
             (_, Some(call)) if Some(&call) != asked.as_ref() => {
                 // The agent has thought better of the step that it was being asked about.
-                self.drive.progress().start_over();
+                self.drive.state().start_over();
                 let again = self.drive.advance().await?;
                 if matches!(again, Turn::Ask(Question { kind: Kind::Select, is_for_agent: true, .. })) {
                     members.insert(0, (CALL.to_owned(), call.into()));
                     self.answer = Some(Json::Object(members));
                 } else {
                     let message = format!("answer.call: expected `{}`", asked.unwrap_or_default());
-                    self.refusal = Some(refused(RefusalCode::BadInput, message));
+                    self.refusal = Some(Outcome::refused(RefusalCode::BadInput, message));
                 }
             }
             (_, _) if named.is_some() && members.is_empty() => return Ok(false),
@@ -167,9 +166,10 @@ impl<'d> AgentDrive<'d> {
         Ok(true)
     }
 
-    async fn put(&mut self, question: &Question) -> Result<Report, Error> {
+    async fn put(&mut self, question: &Question) -> Result<DriveReport, Error> {
         let wrong = question.form.problems().filter(|_| self.given.is_some());
-        let members = self.refusal.take().or(wrong.map(|problems| refused(RefusalCode::BadInput, problems)));
+        let outcome =
+            self.refusal.take().or(wrong.map(|problems| Outcome::refused(RefusalCode::BadInput, problems)));
         let mut form = question.form.clone();
         for field in &mut form.fields {
             let Input::One(choices) = &field.input else { continue };
@@ -184,79 +184,62 @@ impl<'d> AgentDrive<'d> {
             ("choices", Json::Array(offered(question))),
             ("schema", form.schema()),
         ];
-        asked.extend(self.drive.progress().call().map(|call| (CALL, call.into())));
-        Ok(self
-            .drive
-            .report(members.unwrap_or_else(succeeded), "asking")
-            .await?
-            .with("question", Json::object(asked)))
+        asked.extend(self.drive.state().call().map(|call| (CALL, call.into())));
+        let asking = self.drive.report(outcome.unwrap_or(Outcome::STATUS), DriveStatus::Asking).await?;
+        Ok(DriveReport { report: asking.report.with("question", Json::object(asked)), ..asking })
     }
 
-    async fn set_aside(&mut self, report: &Report) -> Result<(), Error> {
+    async fn set_aside(&mut self, DriveReport { steps, status, .. }: &DriveReport) -> Result<(), Error> {
         let (old_name, name) = (self.name(None), self.name(self.drive.instance()));
         let old = self.bookmark(&old_name).await?;
-        let steps = report.get("steps").and_then(Json::as_array).unwrap_or_default();
-        let effective_answer = match (steps, self.given) {
+        let effective_answer = match (&steps[..], self.given) {
             ([], _) => old.as_ref().and_then(|old| old.effective_answer.clone()),
             (_, None) => None,
             (_, Some(given)) => {
-                let runs_effect = |machine: &Machine, step: &Json| {
-                    let id =
-                        step.get(CALL).and_then(Json::as_str).and_then(|call| machine.transition_named(call));
-                    id.is_some_and(|id| machine[id].runs_effect())
+                let runs_effect = |machine: &Machine, step: &TakenStep| {
+                    machine.transition_named(&step.call).is_some_and(|id| machine[id].runs_effect())
                 };
                 let has_run =
                     self.machine().await?.is_some_and(|it| steps.iter().any(|step| runs_effect(&it, step)));
                 has_run.then(|| fingerprint(given))
             }
         };
-        let is_open = matches!(report.text("status"), Some("asking" | "paused"));
-        let is_kept = is_open || (effective_answer.is_some() && report.text("status") != Some("ended"));
+        let is_open = matches!(status, DriveStatus::Asking | DriveStatus::Paused);
+        let is_kept = is_open || (effective_answer.is_some() && *status != DriveStatus::Ended);
         if old.is_some() && (!is_kept || old_name != name) {
             self.engine.store.forget(&old_name).await?;
         }
         if !is_kept {
             return Ok(());
         }
-        let progress = if is_open { self.drive.progress().set_aside() } else { Progress::default() };
-        let body = to_stored(&Bookmark {
-            format: FORMAT,
-            asks_person: self.asks_person,
-            progress,
-            effective_answer,
-        })?;
-        let (instance, expires_at) =
-            (self.drive.instance().map(str::to_owned), Some(wall_clock() + LIFETIME));
-        Ok(self.engine.store.put(Record { name, body, instance, expires_at }).await?)
+        let state = if is_open { self.drive.state().set_aside() } else { InterviewState::default() };
+        let bookmark = Bookmark { asks_person: self.asks_person, state, effective_answer };
+        Ok(self.engine.store.put(record_for_a_day(name, self.drive.instance(), &bookmark)?).await?)
     }
 
     async fn bookmark(&self, name: &str) -> Result<Option<Bookmark>, Error> {
-        Ok(self.engine.store.record(name).await?.map(|body| from_stored(name, &body)).transpose()?)
+        Ok(read_record(&*self.engine.store, name).await?)
     }
 
     /// The name of the bookmark for `instance`, or else for what the call named.
     fn name(&self, instance: Option<&str>) -> String {
-        let (Subject::Instance(named) | Subject::Machine(named)) = self.subject;
-        format!(
-            "drive/{}",
-            digest([&self.caller.name, &self.caller.roles.join(" "), instance.unwrap_or(named)])
-        )
+        let subject = instance.map_or_else(|| self.engine.scope_of(self.subject.name()), str::to_owned);
+        format!("drive/{}", digest([&*self.caller.name, &self.caller.roles.join(" "), &subject]))
     }
 
     /// The version that the instance runs.
     async fn machine(&self) -> Result<Option<Arc<Machine>>, Error> {
-        let (Subject::Instance(named) | Subject::Machine(named)) = self.subject;
         Ok(match self.drive.instance() {
             Some(id) => self.engine.load(id).await?.map(|instance| instance.version.machine.clone()),
-            None => self.engine.machine_named(named).cloned(),
+            None => self.engine.machine_named(self.subject.name()).cloned(),
         })
     }
 }
 
 impl Interview for AgentDrive<'_> {
-    type Output = Report;
+    type Output = DriveReport;
 
-    async fn advance(&mut self) -> Result<Turn<Report>, Error> {
+    async fn advance(&mut self) -> Result<Turn<DriveReport>, Error> {
         if std::mem::take(&mut self.is_new) {
             self.take_up().await?;
         }
@@ -273,27 +256,24 @@ impl Interview for AgentDrive<'_> {
                     self.answer = None;
                     return Ok(Turn::Ask(question));
                 }
-                (_, Some(refusal)) => break self.drive.report(refusal, "refused").await?,
-                (Turn::Done(report), None) if self.given.is_some() && is_mistaken(&report) => {
-                    let kept = ["outcome", "code", "message", CALL].into_iter();
-                    let kept = kept.filter_map(|name| Some((name.to_owned(), report.get(name)?.clone())));
-                    (self.refusal, self.answer) = (Some(kept.collect()), None);
+                (_, Some(refusal)) => break self.drive.report(refusal, DriveStatus::Refused).await?,
+                (Turn::Done(stopped), None)
+                    if self.given.is_some() && stopped.report.outcome.is_about_arguments() =>
+                {
+                    (self.refusal, self.refused_call, self.answer) =
+                        (Some(stopped.report.outcome), stopped.call, None);
                 }
                 (Turn::Done(report), None) => break report,
             }
         };
+        let report = DriveReport { call: self.refused_call.take().or(report.call), ..report };
         self.set_aside(&report).await?;
         Ok(Turn::Done(report))
     }
 
-    fn progress(&mut self) -> &mut Progress {
-        self.drive.progress()
+    fn state(&mut self) -> &mut InterviewState {
+        self.drive.state()
     }
-}
-
-/// Whether another answer might do better.
-fn is_mistaken(report: &Report) -> bool {
-    matches!(report.text("code"), Some("guard" | "bad_input")) && report.text("person").is_none()
 }
 
 /// Models also send an object as text, and the answer to a single field bare.

@@ -256,16 +256,10 @@ fn description(machine: &Machine, id: TransitionId, acting: Acting<'_>, styles: 
     }
     if acting == Acting::ForPerson {
         lines.push("This step is the person's: calling it asks them.".to_owned());
-    } else if confirms(transition) {
+    } else if transition.confirms() {
         lines.push("The person may be asked to confirm.".to_owned());
     }
     lines.join("\n")
-}
-
-pub(crate) fn confirms(transition: &Transition) -> bool {
-    let mut found = false;
-    Stmt::walk(&transition.body, &mut |stmt| found |= matches!(stmt.kind, StmtKind::Confirm(_)));
-    found
 }
 
 /// The wording for agents, if it does not depend on an instance.

@@ -8,7 +8,8 @@ use super::agent::AgentDrive;
 use super::catalogue::{Route, into_object};
 use super::envelope::revision_schema;
 use super::{Conducted, ToolCall, Tools};
-use vsm_engine::driver::{Manner, Subject};
+use vsm_engine::driver::{DriveReport, PromptOptions, Subject};
+use vsm_engine::engine::NoAnswer;
 
 pub(super) fn tool(machines: &[&str]) -> Tool {
     let text = |description: &str| json!({"type": "string", "description": description});
@@ -64,20 +65,21 @@ impl Tools {
             Ok(read) => read,
             Err(problem) => return Ok(self.bad_input(call, Route::Drive, problem).await),
         };
-        let manner = self.settings.manner(call.context);
-        let manner = Manner { asks_person, style: style.map(str::to_owned).or(manner.style), ..manner };
+        let options = self.settings.prompt_options(call.context);
+        let options =
+            PromptOptions { asks_person, style: style.map(str::to_owned).or(options.style), ..options };
         let answer = envelope.arguments.get("answer").filter(|it| !it.is_null() && it.as_str() != Some(""));
         let is_new = call.params.request_state.is_none();
-        let mut driving = AgentDrive::new(&self.engine, caller, subject, manner).answering(
+        let mut driving = AgentDrive::new(&self.engine, caller, subject, options).answering(
             answer,
             envelope.revision,
             is_new,
         );
         let mut exchange = self.exchange(call);
         let conducted = exchange.conduct(&mut driving).await?;
-        if let Conducted::Done(report) = &conducted
+        if let Conducted::Done(DriveReport { report, .. }) = &conducted
             && exchange.has_opened_link()
-            && report.text("person") == Some("unfinished")
+            && report.person() == Some(NoAnswer::Unfinished)
         {
             self.opened_links.note(&caller.name, report);
         }

@@ -18,8 +18,10 @@ use vsm_core::Json;
 
 use super::links::{Completion, url_elicitation};
 use super::{forms, respond};
-use vsm_engine::driver::{Answer, Interview, Kind, Progress, Question, Sealer, Turn, Unsealed};
-use vsm_engine::engine::{Error, Report, Silence, wall_clock};
+use crate::sealer::{Sealer, Unsealed};
+use vsm_engine::driver::{Answer, Interview, InterviewState, Kind, Question, Turn};
+use vsm_engine::engine::{Error, NoAnswer, Report};
+use vsm_engine::wall_clock;
 
 const BETWEEN_PROGRESS_NOTES: Duration = Duration::from_secs(5);
 /// Clients give up on a call after ten rounds.
@@ -34,11 +36,11 @@ pub struct Exchange {
     /// What a modern client has come back with, until it is unsealed.
     returned: Option<(String, InputResponses)>,
     /// For the next interview: where it was, with the answer heard.
-    resumed: Option<Result<Progress, Error>>,
+    resumed: Option<Result<InterviewState, Error>>,
     notes: Vec<Json>,
     questions: u32,
     may_elicit: bool,
-    staleness: Option<Silence>,
+    staleness: Option<NoAnswer>,
     /// The links that a legacy client is yet to hear the end of.
     completions: Vec<Completion>,
 }
@@ -56,7 +58,7 @@ struct Round {
     /// The name of the one request in `inputRequests`.
     key: String,
     questions: u32,
-    progress: Progress,
+    state: InterviewState,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     notes: Vec<Json>,
 }
@@ -97,7 +99,7 @@ impl Exchange {
     }
 
     /// Whether the `requestState` had expired or been used, so that its notes must not be acted on.
-    pub fn staleness(&self) -> Option<Silence> {
+    pub fn staleness(&self) -> Option<NoAnswer> {
         self.staleness
     }
 
@@ -114,10 +116,10 @@ impl Exchange {
     /// Takes in what a modern client has come back with, if it has. It does so once.
     pub async fn resume(&mut self) -> Result<(), ErrorData> {
         let Some((sealed, responses)) = self.returned.take() else { return Ok(()) };
-        let (mut round, silence): (Round, _) = match self.sealer.unseal(&sealed, &self.binding).await {
+        let (mut round, no_answer): (Round, _) = match self.sealer.unseal(&sealed, &self.binding).await {
             Ok(Unsealed::Fresh(round)) => (round, None),
-            Ok(Unsealed::Expired(round)) => (round, Some(Silence::Unanswered)),
-            Ok(Unsealed::Replayed(round)) => (round, Some(Silence::Replayed)),
+            Ok(Unsealed::Expired(round)) => (round, Some(NoAnswer::Unanswered)),
+            Ok(Unsealed::Replayed(round)) => (round, Some(NoAnswer::Replayed)),
             Ok(Unsealed::Forged) => {
                 let message =
                     "the `requestState` was not issued for this call; make the call again without it";
@@ -128,18 +130,18 @@ impl Exchange {
                 return Ok(());
             }
         };
-        self.staleness = silence;
+        self.staleness = no_answer;
         let result = responses.get(&round.key).map(ElicitResult::deserialize).transpose();
-        match (silence, result) {
+        match (no_answer, result) {
             (_, Err(error)) => {
                 return Err(ErrorData::invalid_params(format!("inputResponses: {error}"), None));
             }
-            (Some(silence), _) => round.progress.fall_silent(silence),
-            (None, Ok(Some(result))) => round.progress.hear(answer_of(result)),
+            (Some(no_answer), _) => round.state.give_up(no_answer),
+            (None, Ok(Some(result))) => round.state.hear(answer_of(result)),
             // The interview asks again.
             (None, Ok(None)) => {}
         }
-        (self.notes, self.questions, self.resumed) = (round.notes, round.questions, Some(Ok(round.progress)));
+        (self.notes, self.questions, self.resumed) = (round.notes, round.questions, Some(Ok(round.state)));
         Ok(())
     }
 
@@ -158,7 +160,7 @@ impl Exchange {
     ) -> Result<Conducted<I::Output>, ErrorData> {
         self.resume().await?;
         match self.resumed.take() {
-            Some(Ok(progress)) => *interview.progress() = progress,
+            Some(Ok(state)) => *interview.state() = state,
             Some(Err(error)) => return Ok(Conducted::Failed(error)),
             None => {}
         }
@@ -206,7 +208,7 @@ impl Exchange {
             match self.elicitation(&question, &version) {
                 None => interview.hear(Answer::Unreachable),
                 Some(_) if self.questions > if is_legacy { MOST_PUSHES } else { MOST_ROUNDS } => {
-                    interview.progress().fall_silent(Silence::Paused);
+                    interview.state().give_up(NoAnswer::Paused);
                 }
                 Some(request) if is_legacy => {
                     let answer = self.push(request, &version).await.map_or(Answer::Silence, answer_of);
@@ -216,7 +218,7 @@ impl Exchange {
                     interview.hear(answer);
                 }
                 Some(request) => {
-                    return Conducted::Later(self.round(&question, request, interview.progress()));
+                    return Conducted::Later(self.round(&question, request, interview.state()));
                 }
             }
         }
@@ -265,7 +267,7 @@ impl Exchange {
         &self,
         question: &Question,
         params: ElicitRequestParams,
-        progress: &Progress,
+        state: &InterviewState,
     ) -> InputRequiredResult {
         let key = match question.kind {
             Kind::Select => "call",
@@ -273,8 +275,8 @@ impl Exchange {
             Kind::Affirm => "confirm",
             _ => "link",
         };
-        let (notes, progress) = (self.notes.clone(), progress.clone());
-        let round = Round { key: key.to_owned(), questions: self.questions, progress, notes };
+        let (notes, state) = (self.notes.clone(), state.clone());
+        let round = Round { key: key.to_owned(), questions: self.questions, state, notes };
         let request = (key.to_owned(), InputRequest::Elicitation(ElicitRequest::new(params)));
         InputRequiredResult::new(Some([request].into()), Some(self.sealer.seal(&round, &self.binding)))
     }
@@ -285,10 +287,10 @@ impl Exchange {
     }
 }
 
-impl Conducted<Report> {
+impl<Output: Into<Report>> Conducted<Output> {
     pub fn into_response(self) -> CallToolResponse {
         match self {
-            Self::Done(report) => respond(Ok(report)),
+            Self::Done(report) => respond(Ok(report.into())),
             Self::Later(round) => CallToolResponse::InputRequired(round),
             Self::Failed(error) => respond(Err(error)),
         }

@@ -11,13 +11,14 @@ use rmcp::model::{
 use rmcp::{ErrorData, Peer, RoleServer};
 use serde_json::json;
 use tokio::time::Instant;
+use vsm_core::eval::RefusalCode;
 use vsm_core::form::Surveyor;
 use vsm_core::model::{Target, TransitionId};
 
 use super::{ToolCall, Tools, respond};
 use vsm_engine::driver::{Kind, Question, Watch, link_of};
-use vsm_engine::engine::versions::lock;
 use vsm_engine::engine::{Error, Report};
+use vsm_engine::lock;
 
 const URL_ELICITATION_REQUIRED: ErrorCode = ErrorCode(-32042);
 /// After this, a client that has heard nothing has to look for itself.
@@ -54,7 +55,9 @@ impl Completion {
     }
 
     pub(super) async fn announce_if_over(&self) {
-        if !self.is_announced.load(Ordering::Relaxed) && self.watch.is_over().await.unwrap_or(false) {
+        if !self.is_announced.load(Ordering::Relaxed)
+            && self.watch.wait(Duration::ZERO).await.unwrap_or(false)
+        {
             self.announce().await;
         }
     }
@@ -62,7 +65,7 @@ impl Completion {
     async fn watch(self) {
         let began = Instant::now();
         while began.elapsed() < LONGEST_WATCH
-            && !(self.peer.is_transport_closed() || self.watch.engine.is_closing())
+            && !(self.peer.is_transport_closed() || self.watch.is_closing())
             && !self.is_announced.load(Ordering::Relaxed)
         {
             match self.watch.wait(BETWEEN_LOOKS_AT_THE_CLIENT).await {
@@ -87,14 +90,14 @@ impl OpenedLinks {
     pub(super) fn note(&self, caller: &str, report: &Report) {
         let mut all = lock(&self.0);
         all.retain(|_, (_, opened_at)| opened_at.elapsed() < LONGEST_WATCH);
-        if let Some((id, revision)) = report.text("instance").zip(report.revision()) {
+        if let Some((id, revision)) = report.instance.as_deref().zip(report.revision) {
             all.insert((caller.to_owned(), id.to_owned()), (revision, Instant::now()));
         }
     }
 
     fn is_open(&self, caller: &str, report: &Report) -> bool {
-        let key = (caller.to_owned(), report.text("instance").unwrap_or_default().to_owned());
-        lock(&self.0).get(&key).is_some_and(|(revision, _)| Some(*revision) == report.revision())
+        let key = (caller.to_owned(), report.instance.clone().unwrap_or_default());
+        lock(&self.0).get(&key).is_some_and(|(revision, _)| Some(*revision) == report.revision)
     }
 }
 
@@ -108,7 +111,7 @@ impl Tools {
         report: Report,
     ) -> Result<CallToolResponse, ErrorData> {
         let modes = call.context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
-        let is_due = report.text("code") == Some("wrong_state")
+        let is_due = report.code() == Some(RefusalCode::WrongState)
             && call.context.protocol_version() == Some(ProtocolVersion::V_2025_11_25)
             && modes.is_some_and(|modes| modes.supports_url())
             && self.opened_links.is_open(&call.caller.name, &report);
@@ -122,7 +125,7 @@ impl Tools {
 
     /// The link of a `#[url]` step that leads from where the instance is to a source of `transition`.
     async fn link_towards(&self, transition: &str, report: &Report) -> Result<Option<Question>, Error> {
-        let Some(instance) = self.engine.load(report.text("instance").unwrap_or_default()).await? else {
+        let Some(instance) = self.engine.load(report.instance.as_deref().unwrap_or_default()).await? else {
             return Ok(None);
         };
         let (machine, configuration) = (instance.machine(), &instance.configuration);
@@ -130,12 +133,11 @@ impl Tools {
         let leads_there = |id: &TransitionId| {
             sources.iter().any(|&state| machine[*id].targets.contains(&Target::State(state)))
         };
-        let mut steps = instance.view(false).next().into_iter().filter(leads_there);
+        let mut steps = instance.next().into_iter().filter(leads_there);
         let surveyor =
             Surveyor { machine, configuration: Some(configuration), styles: &["human"], takes_nested: false };
         Ok(steps.find_map(|id| {
-            let watched = Some((instance.id.to_string(), instance.revision));
-            let watch = Watch { engine: self.engine.clone(), instance: watched, record: None };
+            let watch = Watch::for_step(&self.engine, &instance);
             Some(Question::link(surveyor.invitation(id), link_of(machine, configuration, id)?, watch))
         }))
     }

@@ -31,10 +31,10 @@ use vsm_core::show::visible;
 use self::catalogue::{Catalogue, Route};
 use self::envelope::Envelope;
 use self::links::OpenedLinks;
-use vsm_engine::driver::{Interview, Manner, Sealer, Step, TIME_TO_ANSWER, Turn};
-use vsm_engine::engine::report::refused;
-use vsm_engine::engine::{Caller, Dialogue, Engine, Error, Report, Request};
-use vsm_engine::store::StoreError;
+use crate::sealer::{Sealer, TIME_TO_ANSWER};
+use crate::wire;
+use vsm_engine::driver::{CallInterview, Interview, PromptOptions, Turn};
+use vsm_engine::engine::{Caller, Engine, Error, Outcome, PublicError, Report, Request};
 
 /// How long a call waits for a link to be finished, if progress keeps the client's time-out away.
 const PATIENCE_WITH_PROGRESS: Duration = Duration::from_secs(45);
@@ -96,15 +96,48 @@ impl Settings {
         Ok(Sealer::new(engine).lasting(self.time_to_answer.unwrap_or(TIME_TO_ANSWER)))
     }
 
-    pub(crate) fn manner(&self, context: &RequestContext<RoleServer>) -> Manner {
-        let manner = Manner { style: self.style.clone(), pages: self.pages.clone(), ..Manner::default() };
+    pub(crate) fn prompt_options(&self, context: &RequestContext<RoleServer>) -> PromptOptions {
+        let options = PromptOptions {
+            style: self.style.clone(),
+            pages: self.pages.clone(),
+            ..PromptOptions::default()
+        };
         match context.meta.get_progress_token() {
-            Some(_) => Manner { patience: PATIENCE_WITH_PROGRESS, ..manner },
-            None => manner,
+            Some(_) => PromptOptions { patience: PATIENCE_WITH_PROGRESS, ..options },
+            None => options,
         }
     }
 
-    pub(crate) fn exchange(
+    /// Takes a call to its result, or to a question that a modern client is to come back from. `binding` is as in
+    /// [`Exchange::new`].
+    pub(crate) async fn conduct(
+        &self,
+        (engine, sealer): (&Arc<Engine>, &Sealer),
+        request: Request,
+        (params, context): (&CallToolRequestParams, &RequestContext<RoleServer>),
+        binding: impl FnOnce() -> String,
+    ) -> Result<Conducted<Report>, ErrorData> {
+        let (mut call, mut first) = (CallInterview::new(engine, request, self.prompt_options(context)), None);
+        if params.request_state.is_none() {
+            let turn = tokio::select! {
+                biased;
+                turn = call.advance() => turn,
+                () = wire::abandoned(context) => return Err(ErrorData::internal_error("the call was cancelled", None)),
+            };
+            match turn {
+                Ok(Turn::Ask(question)) => first = Some(question),
+                Ok(Turn::Done(report)) => return Ok(Conducted::Done(report)),
+                Err(error) => return Ok(Conducted::Failed(error)),
+            }
+        }
+        // Most calls ask nothing, so this large future is kept out of theirs.
+        Box::pin(async {
+            self.exchange(params, context, sealer, binding()).conduct_from(first, &mut call).await
+        })
+        .await
+    }
+
+    fn exchange(
         &self,
         params: &CallToolRequestParams,
         context: &RequestContext<RoleServer>,
@@ -150,7 +183,7 @@ impl Tools {
             ErrorData::invalid_params(message, None)
         };
         let route = self.catalogue.route(&params.name, caller).ok_or_else(|| unknown_tool(&params.name))?;
-        let exact = crate::wire::arguments(&params, context);
+        let exact = wire::arguments(&params, context);
         let (envelope, problems) =
             Envelope::open(params.arguments.take().unwrap_or_default(), &exact, &route);
         let call = ToolCall { caller, params: &params, envelope: &envelope, context };
@@ -182,32 +215,25 @@ impl Tools {
         name: &str,
         has_secret: bool,
     ) -> Result<CallToolResponse, ErrorData> {
+        let ToolCall { caller, params, envelope, context } = call;
         let request = Request {
-            caller: call.caller,
-            machine: Some(&machine.name),
-            instance: call.envelope.instance.as_deref(),
-            call: name,
-            arguments: &call.envelope.arguments,
-            revision: call.envelope.revision,
-            guards_effects: true,
-            request_id: call.envelope.request_id.as_deref(),
-            dialogue: &Dialogue::default(),
+            instance: envelope.instance.clone(),
+            call: name.to_owned(),
+            arguments: envelope.arguments.clone(),
+            asks_arguments: has_secret,
+            revision: envelope.revision,
+            needs_revision: true,
+            request_id: envelope.request_id.clone(),
+            ..Request::start(caller.clone(), &machine.name)
         };
-        let step = Step::new(&self.engine, request, self.settings.manner(call.context));
-        let mut step = if has_secret { step.asking_arguments() } else { step };
-        let mut first = None;
-        if call.params.request_state.is_none() {
-            match step.advance().await {
-                Ok(Turn::Ask(question)) => first = Some(question),
-                Ok(Turn::Done(report)) if report.is_ok() => return Ok(respond(Ok(report))),
-                Ok(Turn::Done(report)) => {
-                    return Box::pin(self.refuse_or_require_link(call, name, report)).await;
-                }
-                Err(error) => return Ok(respond(Err(error))),
+        let binding = || envelope.binding(caller, &params.name);
+        match self.settings.conduct((&self.engine, &self.sealer), request, (params, context), binding).await?
+        {
+            Conducted::Done(report) if !report.is_ok() => {
+                Box::pin(self.refuse_or_require_link(call, name, report)).await
             }
+            conducted => Ok(conducted.into_response()),
         }
-        Box::pin(async { Ok(self.exchange(call).conduct_from(first, &mut step).await?.into_response()) })
-            .await
     }
 
     /// The machine of this name, in any letter case and with any word separators.
@@ -221,13 +247,13 @@ impl Tools {
     }
 
     async fn bad_input(&self, call: ToolCall<'_>, route: Route<'_>, problem: String) -> CallToolResponse {
-        let members = refused(RefusalCode::BadInput, problem);
+        let outcome = Outcome::refused(RefusalCode::BadInput, problem);
         respond(match (&call.envelope.instance, route) {
-            (Some(id), _) => self.engine.status_after(call.caller, id, members).await,
+            (Some(id), _) => self.engine.status_with(call.caller, id, outcome).await,
             (None, Route::Step { machine, .. } | Route::Retired { machine, .. }) => {
-                Ok(Report::without_instance(Some(machine), members))
+                Ok(Report::without_instance(Some(machine), outcome))
             }
-            (None, _) => Ok(Report::without_instance(None, members)),
+            (None, _) => Ok(Report::without_instance(None, outcome)),
         })
     }
 
@@ -249,23 +275,7 @@ pub fn respond(report: Result<Report, Error>) -> CallToolResponse {
         Ok(report) => return CallToolResult::structured_error(report.into_json().into_serde()).into(),
         Err(error) => error,
     };
-    tracing::error!(%error, "a call failed");
-    // Not a refusal, which would promise that nothing has changed. The details are for the operator.
-    let (code, message) = match error {
-        Error::Store(StoreError::Unconfirmed(_)) => (
-            "unconfirmed",
-            "the store failed, and the step may or may not have been taken; check the status before calling again"
-                .to_owned(),
-        ),
-        Error::OutcomeNotStored { effect, .. } => (
-            "unconfirmed",
-            format!("`{effect}` was sent, but its outcome is not stored yet; do not repeat it, and check the status later"),
-        ),
-        Error::Store(StoreError::Unavailable(_)) => {
-            ("unavailable", "the store is unavailable, so the step was not taken; call again later".to_owned())
-        }
-        _ => ("unavailable", "the stored instance cannot be used; an operator must read the server's log".to_owned()),
-    };
+    let PublicError { code, message } = error.for_caller();
     CallToolResult::structured_error(json!({"outcome": "error", "code": code, "message": message})).into()
 }
 

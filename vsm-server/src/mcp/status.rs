@@ -11,8 +11,7 @@ use super::Tools;
 use super::catalogue::into_object;
 use super::envelope::{Envelope, instance_schema};
 use vsm_engine::driver::{Pending, PendingKind};
-use vsm_engine::engine::instance::{Instance, Sender};
-use vsm_engine::engine::{Caller, Error, Report};
+use vsm_engine::engine::{Caller, Error, Instance, Report};
 
 /// Of the calls that are blocked only by the state, no more than this are listed.
 const MOST_OF_OTHER_STATES: usize = 30;
@@ -35,7 +34,7 @@ impl Tools {
             let report = self.engine.status(caller, id).await?;
             let found = if report.is_ok() { self.engine.load(id).await? } else { None };
             let Some(instance) = found else { return Ok(report) };
-            if report.revision() != Some(instance.revision) {
+            if report.revision != Some(instance.revision) {
                 continue;
             }
             let person = Caller::new(&caller.name, ["user"]);
@@ -71,15 +70,8 @@ fn blocked(instance: &Instance) -> Vec<Json> {
         let call = machine[id].json_name.as_str().into();
         Json::object([("call", call), ("code", code.as_str().into()), ("message", message.into())])
     };
-    let here = machine.transitions_from(configuration.state).filter_map(|id| match &instance.effect {
-        Some(effect) => {
-            let code = if matches!(effect.sender, Sender::InDoubt(_)) {
-                RefusalCode::InDoubt
-            } else {
-                RefusalCode::Busy
-            };
-            Some(entry(id, code, format!("the outcome of `{}` is not known yet", effect.name)))
-        }
+    let here = machine.transitions_from(configuration.state).filter_map(|id| match instance.held_by(id) {
+        Some((code, effect)) => Some(entry(id, code, format!("the outcome of `{effect}` is not known yet"))),
         None => Some(entry(id, RefusalCode::Guard, obstacle(machine, configuration, id)?)),
     });
     let is_elsewhere =

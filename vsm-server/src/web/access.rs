@@ -17,8 +17,8 @@ use vsm_core::script::DEFAULT_CALLER;
 use super::guard::only;
 use super::jwt::Rejection;
 use super::{MCP_PATH, Problem, Site};
+use vsm_engine::digest::digest;
 use vsm_engine::engine::Caller;
-use vsm_engine::engine::digest::digest;
 
 const REQUESTS_BETWEEN_SWEEPS: u32 = 4096;
 

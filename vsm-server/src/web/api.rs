@@ -11,8 +11,9 @@ use vsm_core::Json;
 use super::access::has_role;
 use super::guard::only;
 use super::{Problem, Site};
-use vsm_engine::driver::{Answer, Interview, Manner, Pending, Step, Turn};
-use vsm_engine::engine::{self, Caller, Dialogue, Report};
+use vsm_core::eval::RefusalCode;
+use vsm_engine::driver::{CallInterview, Pending, PromptOptions};
+use vsm_engine::engine::{self, Caller, Report};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
@@ -36,25 +37,15 @@ pub(super) async fn fire(
     let arguments = read_arguments(&site.read_body(body, usize::MAX).await?)?;
     let (revision, request_id) = (read_revision(&parts)?, only(&parts.headers, IDEMPOTENCY_KEY)?);
     let request = engine::Request {
-        caller: &caller,
-        machine: None,
-        instance: Some(&instance),
-        call: &call,
-        arguments: &arguments,
+        arguments,
         revision,
-        guards_effects: request_id.is_none(),
-        request_id,
-        dialogue: &Dialogue::default(),
+        needs_revision: request_id.is_none(),
+        request_id: request_id.map(str::to_owned),
+        ..engine::Request::on(caller, instance, call)
     };
     // A program cannot agree to a `confirm`. The question is stored for a person.
-    let manner = Manner { pages: Some(site.url.clone()), ..Manner::default() };
-    let mut step = Step::new(&site.engine, request, manner);
-    loop {
-        match step.advance().await? {
-            Turn::Done(report) => return Ok(respond(report)),
-            Turn::Ask(_) => step.hear(Answer::Unreachable),
-        }
-    }
+    let options = PromptOptions { pages: Some(site.url.clone()), ..PromptOptions::default() };
+    Ok(respond(CallInterview::new(&site.engine, request, options).unattended().await?))
 }
 
 /// What waits for the caller's roles. A provider's callback finds its instance here, by the `url`.
@@ -90,15 +81,16 @@ fn read_revision(request: &Parts) -> Result<Option<i64>, Problem> {
 }
 
 fn respond(report: Report) -> Response {
-    let (is_ok, result) = (report.is_ok(), report.into_json());
-    let status = match result.get("code").and_then(Json::as_str) {
-        _ if is_ok => StatusCode::OK,
-        Some("unknown_instance" | "unknown_call") => StatusCode::NOT_FOUND,
-        Some("wrong_role") => StatusCode::FORBIDDEN,
-        Some("bad_input") => StatusCode::BAD_REQUEST,
+    let status = match report.code() {
+        _ if report.is_ok() => StatusCode::OK,
+        Some(RefusalCode::UnknownInstance | RefusalCode::UnknownCall) => StatusCode::NOT_FOUND,
+        Some(RefusalCode::WrongRole) => StatusCode::FORBIDDEN,
+        Some(RefusalCode::BadInput) => StatusCode::BAD_REQUEST,
         // Senders of webhooks try again after these.
-        Some("busy" | "host_error") => StatusCode::SERVICE_UNAVAILABLE,
+        Some(RefusalCode::Busy | RefusalCode::HostError | RefusalCode::NeedsMigration) => {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
         _ => StatusCode::CONFLICT,
     };
-    (status, [(header::CONTENT_TYPE, "application/json")], result.to_string()).into_response()
+    (status, [(header::CONTENT_TYPE, "application/json")], report.into_json().to_string()).into_response()
 }

@@ -19,7 +19,7 @@ use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, Stream
 use super::access::has_role;
 use super::{Problem, Site};
 use vsm_engine::engine::Caller;
-use vsm_engine::engine::versions::lock;
+use vsm_engine::lock;
 
 /// For each caller. Clients often leave without ending theirs, so the one least lately used makes way.
 const MOST_SESSIONS: usize = 256;

@@ -24,20 +24,9 @@ impl Problem {
     }
 }
 
-/// The details are for the operator.
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        tracing::error!(%error, "a request failed");
-        let message = match error {
-            Error::Store(StoreError::Unconfirmed(_)) | Error::OutcomeNotStored { .. } => {
-                "the store failed, and the step may or may not have been taken; look at the instance before repeating it"
-            }
-            Error::Store(StoreError::Unavailable(_)) => {
-                "the store is unavailable, so nothing has changed; try again later"
-            }
-            _ => "the stored instance cannot be used; an operator must read the server's log",
-        };
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error.for_caller().message)
     }
 }
 

@@ -7,8 +7,8 @@ use url::Url;
 
 use super::guard::is_loopback;
 use super::jwt::Issuer;
+use vsm_engine::digest::digest;
 use vsm_engine::engine::Caller;
-use vsm_engine::engine::digest::digest;
 
 /// The default has no credentials, and so is good only for loopback.
 pub struct Settings {

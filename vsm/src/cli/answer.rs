@@ -1,4 +1,4 @@
-//! `vsm answer`: settle what `vsm pending` lists.
+//! `vsm answer`: answer what `vsm pending` lists.
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -10,12 +10,14 @@ use vsm_core::Json;
 use vsm_core::form::Choice;
 use vsm_core::script::DEFAULT_CALLER;
 use vsm_core::show::{alternatives, visible};
-use vsm_engine::driver::{Answer, Channel, Kind, Manner, Pending, Question, Settle, Step, conduct};
-use vsm_engine::engine::{Caller, Dialogue, Engine, Report, Request};
+use vsm_engine::driver::{
+    Answer, AnswerInterview, CallInterview, Channel, Kind, Pending, PromptOptions, Question, conduct,
+};
+use vsm_engine::engine::{Caller, Engine, NoAnswer, Report, Request};
 
 use super::Failure;
 use super::logging::LogFlags;
-use super::stored::{StoreFlag, exit_code, print_report, read_arguments};
+use super::stored::{Overrides, StoreFlag, exit_code, print_report, read_arguments};
 use super::terminal::{Terminal, prompts, show_message};
 
 /// Answer a waiting question, or take a waiting step; in the terminal, unless flags give the answer
@@ -76,39 +78,34 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         failure: None,
     };
     let person = Caller::operator(&arguments.caller, arguments.role.clone());
-    arguments.store.operate_with(arguments.config.clone(), None, async |engine| {
+    let overrides = Overrides { config: arguments.config.clone(), ..Overrides::default() };
+    arguments.store.operate_with(overrides, async |engine| {
         let pending = arguments.pick(engine.pending_on(&person, &arguments.id).await?, has_answers)?;
         flags.check_against(&pending)?;
-        let report = settle(engine, &person, &pending, &mut flags).await?;
+        let report = answer(engine, &person, &pending, &mut flags).await?;
         flags.failure.map_or(Ok(()), Err)?;
-        let is_settled = report.is_ok() || report.text("person") == Some("declined");
+        let is_answered = report.is_ok() || report.person() == Some(NoAnswer::Declined);
         print_report(report);
-        Ok(exit_code(is_settled))
+        Ok(exit_code(is_answered))
     })
 }
 
-async fn settle(
+async fn answer(
     engine: &Arc<Engine>,
     person: &Caller,
     pending: &Pending,
     channel: &mut Flags,
 ) -> Result<Report, Failure> {
-    let manner = Manner { takes_secrets: true, ..Manner::default() };
+    let options = PromptOptions { takes_secrets: true, ..PromptOptions::default() };
     if pending.is_question() {
-        return Ok(conduct(&mut Settle::new(engine, person, &pending.id, manner), channel).await?);
+        return Ok(conduct(&mut AnswerInterview::new(engine, person, &pending.id, options), channel).await?);
     }
     let request = Request {
-        caller: person,
-        machine: None,
-        instance: Some(&pending.id),
-        call: &pending.call,
-        arguments: &Json::Null,
         revision: pending.revision,
-        guards_effects: true,
-        request_id: None,
-        dialogue: &Dialogue::default(),
+        asks_arguments: true,
+        ..Request::on(person.clone(), &pending.id, &pending.call)
     };
-    Ok(conduct(&mut Step::new(engine, request, manner).asking_arguments(), channel).await?)
+    Ok(conduct(&mut CallInterview::new(engine, request, options), channel).await?)
 }
 
 impl Arguments {
@@ -126,6 +123,7 @@ impl Arguments {
             None if all.iter().any(Pending::is_question) => all.retain(Pending::is_question),
             None => {}
         }
+        let key = |it: &Pending| if it.is_question() { it.id.clone() } else { it.call.clone() };
         let is_meant = |only: &Pending| only.is_question() || has_answers || self.call.is_some();
         let position = match &all[..] {
             [only] if is_meant(only) => Some(0),
@@ -135,16 +133,19 @@ impl Arguments {
                     first.machine,
                     first.state.as_deref().unwrap_or_default()
                 ));
-                let choices: Vec<_> =
-                    all.iter().map(|it| Choice::new(it.call.as_str().into(), &it.prompt)).collect();
+                let choices: Vec<_> = all.iter().map(|it| Choice::new(key(it).into(), &it.prompt)).collect();
                 prompts::one("Your step", &choices, None)
-                    .and_then(|call| all.iter().position(|it| it.call == call))
+                    .and_then(|chosen| all.iter().position(|it| key(it) == chosen))
             }
             _ => None,
         };
         position.map(|position| all.swap_remove(position)).ok_or_else(|| {
-            Failure::new(format!("no waiting step of `{id}` was chosen"))
-                .help(format!("pass `--call` with {calls}"))
+            Failure::new(format!("no waiting step of `{id}` was chosen")).help(
+                match all.iter().filter(|it| it.is_question()).count() {
+                    0 | 1 => format!("pass `--call` with {calls}"),
+                    _ => "several questions are waiting; name one by its id, from `vsm pending`".to_owned(),
+                },
+            )
         })
     }
 }

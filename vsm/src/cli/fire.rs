@@ -4,15 +4,14 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use async_trait::async_trait;
 use vsm_core::script::DEFAULT_CALLER;
-use vsm_engine::engine::{Caller, Dialogue, Reply, Request, Silence, Topic};
+use vsm_engine::driver::{Answer, CallInterview, Channel, Kind, PromptOptions, Question, conduct};
+use vsm_engine::engine::{Caller, Request};
 
 use super::logging::LogFlags;
-use super::stored::{StoreFlag, exit_code, parse_clock, print_report, read_arguments};
+use super::stored::{Overrides, StoreFlag, exit_code, parse_clock, print_report, read_arguments};
 use super::{Failure, output};
-
-/// A query whose answer keeps changing would otherwise be asked about for ever.
-const MOST_QUESTIONS: u32 = 3;
 
 /// Take an operator's or approver's step on a stored instance
 #[derive(clap::Args)]
@@ -50,59 +49,53 @@ pub struct Arguments {
     log: LogFlags,
 }
 
+/// The operator, who is asked only to confirm.
+struct Operator {
+    has_agreed: bool,
+}
+
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     arguments.log.install();
-    let given = arguments.args.as_deref().map(read_arguments).transpose()?.unwrap_or_default();
-    let caller = Caller::operator(&arguments.caller, arguments.role.clone());
-    arguments.store.operate_with(arguments.config.clone(), arguments.clock, async |engine| {
-        let (mut dialogue, mut questions) = (Dialogue::default(), 0);
-        loop {
-            let request = Request {
-                caller: &caller,
-                machine: None,
-                instance: Some(&arguments.instance),
-                call: &arguments.transition,
-                arguments: &given,
-                revision: arguments.revision,
-                guards_effects: false,
-                request_id: arguments.request_id.as_deref(),
-                dialogue: &dialogue,
-            };
-            let question = match engine.call(&request).await? {
-                Reply::Ask(question) => question,
-                Reply::Done(report) => {
-                    let is_ok = report.is_ok();
-                    print_report(report);
-                    return Ok(exit_code(is_ok));
-                }
-            };
-            dialogue = question.dialogue;
-            questions += 1;
-            let answer = match &question.topic {
-                Topic::Consent { texts } if questions <= MOST_QUESTIONS => confirm(texts, arguments.yes),
-                _ => Err(Silence::Unusable),
-            };
-            if let Err(silence) = answer {
-                dialogue.withhold_consent(Some(silence));
-            }
-        }
+    let request = Request {
+        arguments: arguments.args.as_deref().map(read_arguments).transpose()?.unwrap_or_default(),
+        revision: arguments.revision,
+        request_id: arguments.request_id,
+        ..Request::on(
+            Caller::operator(arguments.caller, arguments.role),
+            arguments.instance,
+            arguments.transition,
+        )
+    };
+    let overrides = Overrides { config: arguments.config, fixed_time: arguments.clock, project: None };
+    arguments.store.operate_with(overrides, async |engine| {
+        let mut call = CallInterview::new(engine, request, PromptOptions::default());
+        let report = conduct(&mut call, &mut Operator { has_agreed: arguments.yes }).await?;
+        let status = exit_code(report.is_ok());
+        print_report(report);
+        Ok(status)
     })
 }
 
-fn confirm(texts: &[String], is_agreed: bool) -> Result<(), Silence> {
-    let text = texts.join("\n");
-    if is_agreed {
-        output::eprint(format_args!("{text} yes\n"));
-        return Ok(());
-    }
-    if !io::stdin().is_terminal() {
-        output::eprint("help: there is no terminal to ask on; pass `--yes` to agree\n");
-        return Err(Silence::Unreachable);
-    }
-    output::eprint(format_args!("{text} [y/N] "));
-    match io::stdin().lines().next() {
-        Some(Ok(line)) if matches!(line.trim().to_lowercase().as_str(), "y" | "yes") => Ok(()),
-        Some(Ok(_)) => Err(Silence::Declined),
-        _ => Err(Silence::Cancelled),
+#[async_trait]
+impl Channel for Operator {
+    async fn ask(&mut self, question: &Question) -> Answer {
+        let text = &question.form.message;
+        if question.kind != Kind::Affirm {
+            return Answer::Unreachable;
+        }
+        if self.has_agreed {
+            output::eprint(format_args!("{text} yes\n"));
+            return Answer::yes();
+        }
+        if !io::stdin().is_terminal() {
+            output::eprint("help: there is no terminal to ask on; pass `--yes` to agree\n");
+            return Answer::Unreachable;
+        }
+        output::eprint(format_args!("{text} [y/N] "));
+        match io::stdin().lines().next() {
+            Some(Ok(line)) if matches!(line.trim().to_lowercase().as_str(), "y" | "yes") => Answer::yes(),
+            Some(Ok(_)) => Answer::Decline,
+            _ => Answer::Cancel,
+        }
     }
 }

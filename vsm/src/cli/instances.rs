@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 use vsm_core::Json;
 use vsm_core::time::format_time;
-use vsm_engine::engine::{Engine, Summary};
+use vsm_engine::engine::Engine;
+use vsm_engine::operations::{EffectStatus, Summary};
 
 use super::stored::{StoreFlag, exit_code, print_table};
 use super::{Failure, output};
@@ -22,6 +23,9 @@ pub struct Arguments {
     /// Only those that wait for `vsm resolve`
     #[arg(long)]
     in_doubt: bool,
+    /// Only those that wait for `vsm migrate`, or have a timer that was refused
+    #[arg(long)]
+    stranded: bool,
     /// One JSON object a line, with each instance's data
     #[arg(long)]
     json: bool,
@@ -33,9 +37,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     arguments.store.operate(async |engine| {
         let mut rows = Vec::new();
         let is_complete = for_each(engine, arguments.machine.as_deref(), async |summary| {
-            let is_in_doubt = summary.effect.as_ref().is_some_and(|effect| effect.doubt.is_some());
+            let is_in_doubt = summary.effects.iter().any(|effect| effect.doubt.is_some());
+            let is_stranded = summary.needs_migration || !summary.refused_timers.is_empty();
             let is_in_state = arguments.state.as_ref().is_none_or(|state| *state == summary.state);
-            match (is_in_state && (is_in_doubt || !arguments.in_doubt), arguments.json) {
+            let is_wanted =
+                is_in_state && (is_in_doubt || !arguments.in_doubt) && (is_stranded || !arguments.stranded);
+            match (is_wanted, arguments.json) {
                 (true, true) => output::print_exactly(format_args!("{}\n", to_json(summary))),
                 (true, false) => rows.push((summary.stepped_at, to_row(summary))),
                 (false, _) => {}
@@ -46,7 +53,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         if !arguments.json {
             rows.sort();
             let heading =
-                ["INSTANCE", "MACHINE", "VERSION", "STATE", "REVISION", "OWNER", "LAST STEP", "EFFECT"];
+                ["INSTANCE", "MACHINE", "VERSION", "STATE", "REVISION", "OWNER", "LAST STEP", "NOTES"];
             print_table(heading, rows.into_iter().map(|(_, row)| row).collect());
         }
         Ok(exit_code(is_complete))
@@ -74,30 +81,35 @@ pub async fn for_each(
 }
 
 fn to_row(summary: Summary) -> [String; 8] {
-    let effect = summary.effect.map(|effect| {
+    let effects = summary.effects.into_iter().map(|effect| {
         let call = format!("{} {}, key {}", effect.name, effect.arguments, effect.idempotency_key);
         effect
             .doubt
             .map_or_else(|| format!("under way: {call}"), |reason| format!("in doubt: {call}: {reason}"))
     });
+    let timers = summary.refused_timers.iter().map(|timer| format!("the timer {timer} was refused"));
+    let migration = summary.needs_migration.then(|| "needs `vsm migrate`".to_owned());
+    let notes: Vec<_> = effects.chain(timers).chain(migration).collect();
     let Summary { id, machine, state, owner, .. } = summary;
     let (version, revision) = (summary.version.chars().take(8).collect(), summary.revision.to_string());
     let time = format_time((summary.stepped_at / 1000 * 1000).into());
-    [id, machine, version, state, revision, owner, time, effect.unwrap_or_default()]
+    [id, machine, version, state, revision, owner, time, notes.join("; ")]
 }
 
 fn to_json(summary: Summary) -> Json {
-    let effect = summary.effect.map(|effect| {
+    let describe = |effect: EffectStatus| {
         Json::object([
             ("name", effect.name.into()),
             ("args", effect.arguments),
             ("key", effect.idempotency_key.into()),
             ("in_doubt", effect.doubt.into()),
         ])
-    });
+    };
+    let effects: Vec<_> = summary.effects.into_iter().map(describe).collect();
     Json::object([
         ("instance", summary.id.into()),
         ("machine", summary.machine.into()),
+        ("project", summary.project.into()),
         ("version", summary.version.into()),
         ("state", summary.state.into()),
         ("final", summary.is_finished.into()),
@@ -105,6 +117,9 @@ fn to_json(summary: Summary) -> Json {
         ("owner", summary.owner.into()),
         ("last_step", format_time(summary.stepped_at.into()).into()),
         ("data", summary.data),
-        ("effect", effect.into()),
+        ("effect", effects.first().cloned().into()),
+        ("effects", Json::Array(effects)),
+        ("refused_timers", Json::array(summary.refused_timers)),
+        ("needs_migration", summary.needs_migration.into()),
     ])
 }

@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use vsm_bindings::config::Config;
 use vsm_core::Json;
-use vsm_core::eval::Configuration;
 use vsm_core::show::visible;
-use vsm_engine::operations::{Mapping, Migrated};
+use vsm_engine::engine::{Mapping, Migrated};
 use vsm_prove::Verdict;
 
 use super::check::{ProofFlags, prove};
 use super::instances::for_each;
-use super::stored::{StoreFlag, exit_code};
+use super::stored::{Overrides, StoreFlag, exit_code, parse_assignment};
 use super::{Failure, load, output};
+use vsm::admission;
 
 /// Move instances to a new version of their machine, where its proof covers them
 #[derive(clap::Args)]
@@ -29,7 +29,7 @@ pub struct Arguments {
     #[arg(long, value_name = "OLD=NEW", value_parser = parse_rename)]
     rename: Vec<(String, String)>,
     /// The value of a new variable or field
-    #[arg(long, value_name = "NAME=JSON", value_parser = parse_default)]
+    #[arg(long, value_name = "NAME=JSON", value_parser = parse_assignment)]
     default: Vec<(String, Json)>,
     /// A variable, field or prop that the new version no longer has
     #[arg(long, value_name = "NAME")]
@@ -39,7 +39,10 @@ pub struct Arguments {
     dry_run: bool,
     #[command(flatten)]
     store: StoreFlag,
-    /// The bindings that `vsm fire` will use for them [default: the vsm.toml beside the machine]
+    /// The `--project` that the machine is served with
+    #[arg(long, value_name = "NAME")]
+    project: Option<String>,
+    /// The `--config` that the machine is served with [default: the vsm.toml beside it]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
@@ -49,8 +52,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let machine = Arc::new(load::machine(&arguments.file)?);
     let bindings = Config::find(arguments.config.as_deref(), &arguments.file)?;
-    let mut proof = prove(&machine, arguments.proof.options().with_invariant())?;
-    if proof.verdict() != Verdict::Proved {
+    if prove(&machine, arguments.proof.options())?.verdict() != Verdict::Proved {
         return Err(Failure::new(format!(
             "`{}` is not proved, so no instance can be shown to be safe in it",
             machine.name
@@ -63,13 +65,15 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         drops: arguments.drop.into_iter().collect(),
     };
     let verb = if arguments.dry_run { "would move" } else { "moved" };
-    arguments.store.operate(async |engine| {
-        let mut admits = |configuration: &Configuration| proof.admits(configuration);
-        let mut migration =
-            engine.migration(machine.clone(), &bindings, &mapping, &mut admits, arguments.dry_run).await?;
+    let overrides = Overrides { project: arguments.project, ..Overrides::default() };
+    arguments.store.operate_with(overrides, async |engine| {
+        let admission = admission::by_proof(machine.clone(), arguments.proof.options());
+        let migration = engine
+            .migration(machine.clone(), &bindings.file(), (mapping, admission), arguments.dry_run)
+            .await?;
         let (mut moved, mut left, mut current) = (0_u64, 0_u64, 0_u64);
         let mut migrate = async |id: &str| {
-            match migration.apply(id).await? {
+            match engine.migrate(&migration, id).await? {
                 Migrated::Moved(state) => {
                     output::print_exactly(format_args!("{id}: {verb}, in {state}\n"));
                     moved += 1;
@@ -86,7 +90,10 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
             migrate(id).await?;
         }
         let is_complete = !arguments.instances.is_empty()
-            || for_each(engine, Some(&machine.name), async |summary| migrate(&summary.id).await).await?;
+            || for_each(engine, Some(&machine.name), async |summary| {
+                if summary.project == migration.project() { migrate(&summary.id).await } else { Ok(()) }
+            })
+            .await?;
         output::eprint(format_args!("{moved} {verb}, {left} left, {current} on this version already\n"));
         Ok(exit_code(is_complete && left == 0))
     })
@@ -95,10 +102,4 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 fn parse_rename(text: &str) -> Result<(String, String), &'static str> {
     let names = text.split_once('=').filter(|(old, new)| !old.is_empty() && !new.is_empty());
     names.map(|(old, new)| (old.to_owned(), new.to_owned())).ok_or("expected `OLD=NEW`")
-}
-
-/// What is not JSON is text, so that a variant needs no quotes.
-fn parse_default(text: &str) -> Result<(String, Json), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("expected `NAME=JSON`")?;
-    Ok((name.to_owned(), Json::parse(value).unwrap_or_else(|_| value.into())))
 }

@@ -27,6 +27,7 @@ mod progress;
 mod prune;
 mod replay;
 mod resolve;
+mod rewind;
 mod run;
 mod serve;
 mod simulate;
@@ -79,6 +80,7 @@ enum Command {
     Replay(replay::Arguments),
     Prune(prune::Arguments),
     Migrate(migrate::Arguments),
+    Rewind(rewind::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -108,6 +110,7 @@ pub fn main() -> ExitCode {
         Command::Replay(arguments) => replay::run(arguments),
         Command::Prune(arguments) => prune::run(arguments),
         Command::Migrate(arguments) => migrate::run(arguments),
+        Command::Rewind(arguments) => rewind::run(arguments),
         Command::Completions(arguments) => completions::run(arguments),
     };
     let status = result.unwrap_or_else(Failure::report);

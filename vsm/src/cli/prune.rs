@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use vsm_core::time::parse_duration;
-use vsm_engine::engine::wall_clock;
+use vsm_engine::wall_clock;
 
 use super::instances::for_each;
 use super::stored::{StoreFlag, exit_code};

@@ -19,6 +19,9 @@ pub struct Arguments {
     /// It did not happen, for this reason
     #[arg(long, value_name = "TEXT", conflicts_with = "ok", allow_hyphen_values = true)]
     err: Option<String>,
+    /// The effect's key, from `vsm instances`, if the instance has several in doubt
+    #[arg(long)]
+    key: Option<String>,
     /// Settle it although the server that is sending it is still alive
     #[arg(long)]
     force: bool,
@@ -35,7 +38,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         Some(result) => Ok(parse_json("--ok", &result)?),
         None => Err(arguments.err.unwrap_or_default()),
     };
-    let resolution = Resolution { outcome, operator: arguments.caller, is_forced: arguments.force };
+    let resolution =
+        Resolution { key: arguments.key, outcome, operator: arguments.caller, is_forced: arguments.force };
     arguments.store.operate(async |engine| {
         print_report(engine.resolve(&arguments.instance, &resolution).await?);
         Ok(ExitCode::SUCCESS)

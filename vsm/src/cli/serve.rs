@@ -4,7 +4,7 @@ mod announcement;
 mod signals;
 mod web;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,11 +13,11 @@ use rmcp::service::ServerInitializeError;
 use rmcp::{ServerHandler, ServiceExt};
 use tokio_util::sync::CancellationToken;
 use vsm_bindings::config::{Config, ConfigSource};
-use vsm_core::Machine;
 use vsm_core::script::DEFAULT_CALLER;
-use vsm_engine::engine::{Caller, Deployment, Engine, Options, Tending};
+use vsm_engine::engine::{Caller, Deployment, Engine, Options};
+use vsm_engine::host::BoundHost;
 use vsm_engine::store::IfMissing;
-use vsm_server::gate::{Gate, Sharing};
+use vsm_server::gate::{Audience, Gate};
 use vsm_server::mcp::{Server, Settings, Tools};
 use vsm_server::wire::Stdio;
 
@@ -25,9 +25,9 @@ use self::announcement::announce;
 use self::signals::{Signals, until_stopped};
 use self::web::Web;
 use super::Failure;
-use super::check::{ProofFlags, proved_machines, seconds};
+use super::check::{ProofFlags, Proved, proved_machines, seconds};
 use super::logging::LogFlags;
-use super::stored::{StoreFlag, block_on, parse_clock, with_help};
+use super::stored::{StoreFlag, block_on, engine_options, parse_clock, with_help};
 
 /// Prove machines, then serve them over MCP: on standard input and output, or over HTTP
 #[derive(clap::Args)]
@@ -45,7 +45,7 @@ pub struct Arguments {
     /// Stand in for an existing server: one machine, with bare tool names, arguments and results
     #[arg(long)]
     gate: bool,
-    /// The stored instance behind the gate [default: a new one, or over HTTP one for each caller]
+    /// The stored instance behind the gate [default: one for each caller, kept across restarts]
     #[arg(long, value_name = "ID", requires = "gate")]
     instance: Option<String>,
     /// Beside stdio, serve the pages on which people answer [default: a free port, if a machine takes a `Secret`]
@@ -62,6 +62,12 @@ pub struct Arguments {
     answer_within: Option<Duration>,
     #[command(flatten)]
     store: StoreFlag,
+    /// Whose instances these are, where several projects share a store [default: on the default store, the folder's]
+    #[arg(long, value_name = "NAME")]
+    project: Option<String>,
+    /// Let instances go on under the version of their machine that they began with, limits and all
+    #[arg(long)]
+    keep_old_versions: bool,
     /// The bindings of queries and effects, and the settings of HTTP [default: the vsm.toml beside each machine]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -81,24 +87,23 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     arguments.log.install();
     let proved = proved_machines(&arguments.paths, arguments.allow_unproved, &arguments.proof)?;
     let verdicts = proved.iter().map(|it| (it.machine.name.clone(), it.verdicts.clone())).collect();
-    let machines = proved.into_iter().map(|it| it.machine).collect();
+    let configs = proved.iter().map(|it| Config::find(arguments.config.as_deref(), it.file()));
+    let configs = configs.collect::<Result<Vec<_>, _>>()?;
     block_on(async {
-        let deployments = deploy(machines, arguments.config.as_deref())?;
-        let socket = web::listen(arguments.http.as_deref(), arguments.inbox.as_deref(), &deployments).await?;
-        let config_path =
-            deployments.first().and_then(|first| Some(first.bindings.as_ref()?.path.display().to_string()));
+        let deployments = deploy(&proved, &configs, &arguments.proof)?;
+        let socket =
+            web::listen(arguments.http.as_deref(), arguments.inbox.as_deref(), &deployments, &configs)
+                .await?;
         let address = arguments.store.address()?;
-        let store = address.open(IfMissing::Create).await?;
-        let compile = vsm_dsl::recompile;
-        let options = Options {
-            store,
-            bind: vsm_bindings::config::bind_source,
-            compile,
+        let engine = vsm_engine::open(Options {
             deployments,
-            bindings: None,
             fixed_time: arguments.clock,
-        };
-        let engine = Engine::open(options).await?;
+            project: arguments.project.clone(),
+            is_default_store: arguments.store.store.is_none(),
+            keeps_old_versions: arguments.keep_old_versions,
+            ..engine_options(address.open(IfMissing::Create).await?)
+        })
+        .await?;
         let web = socket.map(|socket| socket.open(&engine));
         let settings = Settings {
             pages: web.as_ref().map(|web| web.site.url().to_owned()),
@@ -110,60 +115,45 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         };
         let signals =
             Signals::listen().map_err(|error| Failure::new(format!("cannot handle signals: {error}")))?;
-        let (agent, is_default_store) = (Caller::agent(DEFAULT_CALLER), arguments.store.store.is_none());
-        let begin = |tools, instance: Option<&str>| {
+        let agent = Caller::agent(DEFAULT_CALLER);
+        let begin = async |tools, instance: Option<&str>| {
+            engine.serve_in_background().await?;
             announce(&arguments, &engine, (tools, instance), &address, web.as_ref());
-            engine.tend(if is_default_store { Tending::ServedFromTheSameFile } else { Tending::All });
+            Ok::<_, Failure>(())
         };
         if arguments.gate {
-            let gate = Gate::open(engine.clone(), arguments.sharing(config_path), settings).await;
+            let only_caller = arguments.http.is_none().then(|| agent.clone());
+            let audience = Audience { only_caller, instance: arguments.instance.clone() };
+            let gate = Gate::open(engine.clone(), audience, settings).await;
             let gate = gate.map_err(|error| with_help(&error))?;
-            begin(gate.list(&agent).len(), gate.instance());
+            begin(gate.list(&agent).len(), gate.instance()).await?;
             return serve(move |caller| gate.server(caller), web, &engine, signals).await;
         }
         let tools = Arc::new(Tools::with(engine.clone(), settings).map_err(|error| with_help(&error))?);
-        begin(tools.list(&agent).len(), None);
+        begin(tools.list(&agent).len(), None).await?;
         let handler = move |caller: &Caller| Server { tools: tools.clone(), caller: caller.clone() };
         serve(handler, web, &engine, signals).await
     })
 }
 
-impl Arguments {
-    fn sharing(&self, config_path: Option<String>) -> Sharing {
-        let only_caller = self.http.is_none().then(|| Caller::agent(DEFAULT_CALLER));
-        match (self.instance.clone(), only_caller) {
-            (Some(id), caller) => Sharing::Stored { id, caller },
-            (None, Some(caller)) => Sharing::New(caller),
-            // Unrelated projects share the default store, and their machines may have one name.
-            (None, None) => Sharing::EachCaller {
-                scope: config_path.filter(|_| self.store.store.is_none()).unwrap_or_default(),
-            },
-        }
-    }
-}
-
 /// Machines with one `vsm.toml` share their bindings, and so any server that those start.
-fn deploy(machines: Vec<Machine>, config: Option<&Path>) -> Result<Vec<Deployment>, Failure> {
-    let mut sources = Vec::new();
-    for machine in &machines {
-        let file = machine.sources.files.first().map_or("", |file| &file.path);
-        sources.push(Config::find(config, Path::new(file))?);
-    }
-    let machines: Vec<_> = machines.into_iter().map(Arc::new).zip(sources).collect();
+fn deploy(
+    machines: &[Proved],
+    configs: &[ConfigSource],
+    flags: &ProofFlags,
+) -> Result<Vec<Deployment>, Failure> {
     let mut deployments: Vec<Deployment> = Vec::new();
-    for (machine, source) in &machines {
-        let is_same_file = |other: &ConfigSource| other.path == source.path;
-        let host = match deployments.iter().find(|other| other.bindings.as_ref().is_some_and(is_same_file)) {
-            Some(other) => other.host.clone(),
+    for (proved, config) in machines.iter().zip(configs) {
+        let host = match deployments.iter().zip(configs).find(|(_, other)| other.path == config.path) {
+            Some((other, _)) => other.host.clone(),
             None => {
-                let sharing = machines.iter().filter(|(_, other)| is_same_file(other));
-                Arc::new(
-                    Config::parse(source)?
-                        .bind(&sharing.map(|(machine, _)| &**machine).collect::<Vec<_>>())?,
-                )
+                let sharing = machines.iter().zip(configs).filter(|(_, other)| other.path == config.path);
+                let bindings =
+                    Config::parse(config)?.bind(&sharing.map(|(it, _)| &*it.machine).collect::<Vec<_>>())?;
+                BoundHost { host: Arc::new(bindings), file: Some(config.file()) }
             }
         };
-        deployments.push(Deployment { machine: machine.clone(), host, bindings: Some(source.clone()) });
+        deployments.push(proved.deploy(host, flags));
     }
     Ok(deployments)
 }

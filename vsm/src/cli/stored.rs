@@ -10,7 +10,7 @@ use vsm_core::Json;
 use vsm_core::show::visible;
 use vsm_core::time::{LAST_NOW, parse_time};
 use vsm_engine::engine::{self, Engine, Options, Report};
-use vsm_engine::store::{IfMissing, StoreAddress, StoreError};
+use vsm_engine::store::{IfMissing, Store, StoreAddress, StoreError};
 
 use super::{Failure, output};
 
@@ -19,6 +19,14 @@ pub struct StoreFlag {
     /// `memory`, `sqlite:PATH` or `postgres://…` [default: a SQLite file in your data folder]
     #[arg(long, value_name = "URL", env = "VSM_STORE", hide_env_values = true)]
     pub store: Option<StoreAddress>,
+}
+
+/// What an operator gives in place of what an instance was served with.
+#[derive(Default)]
+pub struct Overrides {
+    pub config: Option<PathBuf>,
+    pub fixed_time: Option<i64>,
+    pub project: Option<String>,
 }
 
 impl StoreFlag {
@@ -35,33 +43,31 @@ impl StoreFlag {
         &self,
         command: impl AsyncFnOnce(&Arc<Engine>) -> Result<ExitCode, Failure>,
     ) -> Result<ExitCode, Failure> {
-        self.operate_with(None, None, command)
+        self.operate_with(Overrides::default(), command)
     }
 
     pub fn operate_with(
         &self,
-        config: Option<PathBuf>,
-        fixed_time: Option<i64>,
+        Overrides { config, fixed_time, project }: Overrides,
         command: impl AsyncFnOnce(&Arc<Engine>) -> Result<ExitCode, Failure>,
     ) -> Result<ExitCode, Failure> {
-        let bindings = config.map(|path| Config::find(Some(&path), &path)).transpose()?;
+        let bindings =
+            config.map(|path| Config::find(Some(&path), &path)).transpose()?.map(|source| source.path);
         block_on(async {
             let store = self.address()?.open(IfMissing::Fail).await?;
-            let compile = vsm_dsl::recompile;
-            let options = Options {
-                store,
-                bind: vsm_bindings::config::bind_source,
-                compile,
-                deployments: Vec::new(),
-                bindings,
-                fixed_time,
-            };
-            let engine = Engine::open(options).await?;
+            let is_default_store = self.store.is_none();
+            let options =
+                Options { bindings, fixed_time, project, is_default_store, ..engine_options(store) };
+            let engine = vsm_engine::open(options).await?;
             let ended = command(&engine).await;
             engine.close().await;
             ended
         })
     }
+}
+
+pub fn engine_options(store: Arc<dyn Store>) -> Options {
+    Options::new(store, vsm_dsl::recompile, vsm_bindings::config::bind_file)
 }
 
 /// One thread is enough, since the store and the hosts do their waiting elsewhere, and it saves every call
@@ -87,6 +93,12 @@ pub fn parse_json(flag: &str, text: &str) -> Result<Json, Failure> {
         Failure::new(format!("`{flag}` is not JSON: {error}"))
             .help(r#"text needs quotes of its own, as in '"R-17"'"#)
     })
+}
+
+/// `NAME=JSON`. What is not JSON is text, so that a variant needs no quotes.
+pub fn parse_assignment(text: &str) -> Result<(String, Json), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected `NAME=JSON`")?;
+    Ok((name.to_owned(), Json::parse(value).unwrap_or_else(|_| value.into())))
 }
 
 /// The value of `--args`, where `-` stands for standard input.

@@ -10,11 +10,13 @@ use vsm_core::Value;
 use vsm_core::model::{Prompt, Template, TemplatePart};
 use vsm_core::show::visible;
 use vsm_core::types::Field;
-use vsm_engine::driver::{self, Drive, Interview, Manner, Settle, Step, Subject, Survey};
-use vsm_engine::engine::{Dialogue, Silence};
+use vsm_engine::driver::{
+    self, AnswerInterview, CallInterview, Drive, Interview, PromptOptions, Subject, Survey,
+};
+use vsm_engine::engine::{self, NoAnswer, Request};
 use vsm_server::mcp::Conducted;
 
-use super::channel::Channel;
+use super::channel::{Channel, Driven};
 use super::conversation::{Ending, Line};
 use super::{Call, Caller, ChoiceSet, Report, Toolbox, failure};
 use crate::elicit::Model;
@@ -27,7 +29,7 @@ use crate::{Elicit, Error, ErrorKind, Json};
 /// an error of the kind [`Declined`](ErrorKind::Declined) or [`Unanswered`](ErrorKind::Unanswered).
 pub struct Ask<'c> {
     way: Way<'c>,
-    manner: Manner,
+    options: PromptOptions,
 }
 
 enum Way<'c> {
@@ -38,12 +40,15 @@ enum Way<'c> {
 impl<'c> Ask<'c> {
     /// Asks over a channel of your own. `caller` is the one that steps are taken for.
     pub fn over(channel: &'c mut dyn Channel, caller: Caller) -> Self {
-        Self { way: Way::Channel(channel, caller), manner: Manner::default() }
+        Self { way: Way::Channel(channel, caller), options: PromptOptions::default() }
     }
 
     /// Like [`over`](Self::over), for a channel that may be asked for a `Secret`: it neither shows nor keeps one.
     pub fn over_private(channel: &'c mut dyn Channel, caller: Caller) -> Self {
-        Self { manner: Manner { takes_secrets: true, ..Manner::default() }, ..Self::over(channel, caller) }
+        Self {
+            options: PromptOptions { takes_secrets: true, ..PromptOptions::default() },
+            ..Self::over(channel, caller)
+        }
     }
 
     pub(super) fn on(line: Line, toolbox: Option<&Toolbox>) -> Self {
@@ -51,13 +56,13 @@ impl<'c> Ask<'c> {
         let style = toolbox.and_then(|toolbox| toolbox.0.style.clone());
         Self {
             way: Way::Tool(Box::new(line)),
-            manner: Manner { asks_person: true, style, ..Manner::default() },
+            options: PromptOptions { asks_person: true, style, ..PromptOptions::default() },
         }
     }
 
     /// Prefers the prompts of this style from now on.
     pub fn style(&mut self, style: impl Into<String>) -> &mut Self {
-        self.manner.style = Some(style.into());
+        self.options.style = Some(style.into());
         self
     }
 
@@ -80,14 +85,14 @@ impl<'c> Ask<'c> {
         let label: String = self.survey("choice", Some(&choices.prompt), Some(choices.labels()?)).await?;
         match choices.take(&label) {
             Some(chosen) => Ok(chosen),
-            None => Err(unanswered(Silence::Unusable)),
+            None => Err(unanswered(NoAnswer::Unusable)),
         }
     }
 
     /// Succeeds only if the person says yes to this very text.
     pub async fn confirm(&mut self, text: &str) -> Result<(), Error> {
         let is_agreed = self.survey("confirm", Some(text), None).await?;
-        if is_agreed { Ok(()) } else { Err(unanswered(Silence::Declined)) }
+        if is_agreed { Ok(()) } else { Err(unanswered(NoAnswer::Declined)) }
     }
 
     /// Runs `work` in the first round that gets here, and gives later rounds its result, which the client can
@@ -113,12 +118,8 @@ impl<'c> Ask<'c> {
     /// Takes one step, with the forms and confirmations that it needs. A refusal is a report, not an error.
     /// Within a tool, it is not taken again when a later question makes the body run again.
     pub async fn call(&mut self, toolbox: &Toolbox, call: Call) -> Result<Report, Error> {
-        let (caller, dialogue) = (self.caller(toolbox)?, Dialogue::default());
-        let step = Step::new(
-            toolbox.engine()?,
-            call.request(&caller, &dialogue),
-            toolbox.styled(self.manner.clone()),
-        );
+        let request = Request { caller: self.caller(toolbox)?.0, ..call.0.clone() };
+        let step = CallInterview::new(toolbox.engine()?, request, toolbox.styled(self.options.clone()));
         self.report(toolbox, &format!("call {}", call.identity()), step).await
     }
 
@@ -136,13 +137,18 @@ impl<'c> Ask<'c> {
     /// Puts a stored question, by the id that [`Toolbox::pending`] gives, and takes its step.
     pub async fn answer(&mut self, toolbox: &Toolbox, question: &str) -> Result<Report, Error> {
         let caller = self.caller(toolbox)?;
-        let settle = Settle::new(toolbox.engine()?, &caller.0, question, toolbox.styled(self.manner.clone()));
-        self.report(toolbox, &format!("answer {question}"), settle).await
+        let answer = AnswerInterview::new(
+            toolbox.engine()?,
+            &caller.0,
+            question,
+            toolbox.styled(self.options.clone()),
+        );
+        self.report(toolbox, &format!("answer {question}"), answer).await
     }
 
     async fn drive_subject(&mut self, toolbox: &Toolbox, subject: Subject<'_>) -> Result<Report, Error> {
         let caller = self.caller(toolbox)?;
-        let drive = Drive::new(toolbox.engine()?, &caller.0, subject, toolbox.styled(self.manner.clone()));
+        let drive = Drive::new(toolbox.engine()?, &caller.0, subject, toolbox.styled(self.options.clone()));
         self.report(toolbox, &format!("drive {subject:?}"), drive).await
     }
 
@@ -157,11 +163,11 @@ impl<'c> Ask<'c> {
         &mut self,
         toolbox: &Toolbox,
         topic: &str,
-        interview: impl Interview<Output = Report>,
+        interview: impl Interview<Output: Into<engine::Report>>,
     ) -> Result<Report, Error> {
         // An answer is for one toolbox and one caller, even in a conversation that knows neither.
         let topic = format!("{:?} {topic}", (&toolbox.0.prefix, self.caller(toolbox)?.name()));
-        self.conduct(&topic, true, interview, |report| Ok(report.into_json())).await.map(Report::from_json)
+        self.conduct(&topic, true, interview, |report| Ok(Report::of(report).0)).await.map(Report)
     }
 
     async fn survey<T: Elicit>(
@@ -183,7 +189,7 @@ impl<'c> Ask<'c> {
             Err(problem) => Err(format!("{}: {}", problem.path.trim_start_matches('.'), problem.message)),
             Ok(_) => Ok(()),
         };
-        let mut survey = Survey::new(&model.machine, &field, self.manner.clone()).check(&check);
+        let mut survey = Survey::new(&model.machine, &field, self.options.clone()).check(&check);
         if let Some(labels) = labels {
             survey = survey.choices(labels.into_iter().map(|label| (Value::text(&*label), label)).collect());
         }
@@ -204,7 +210,7 @@ impl<'c> Ask<'c> {
         let line = match &mut self.way {
             Way::Tool(line) => line,
             Way::Channel(channel, _) => {
-                return Box::pin(driver::conduct(&mut interview, &mut **channel))
+                return Box::pin(driver::conduct(&mut interview, &mut Driven(&mut **channel)))
                     .await
                     .map_err(failure)
                     .and_then(written);
@@ -233,15 +239,15 @@ impl fmt::Debug for Ask<'_> {
     }
 }
 
-fn unanswered(silence: Silence) -> Error {
-    let (kind, message) = match silence {
-        Silence::Declined => (ErrorKind::Declined, "the person said no"),
-        Silence::Cancelled => (ErrorKind::Declined, "the person dismissed the question"),
-        Silence::Unusable => (ErrorKind::Declined, "no usable answer came from the person"),
-        Silence::Unreachable => {
+fn unanswered(no_answer: NoAnswer) -> Error {
+    let (kind, message) = match no_answer {
+        NoAnswer::Declined => (ErrorKind::Declined, "the person said no"),
+        NoAnswer::Cancelled => (ErrorKind::Declined, "the person dismissed the question"),
+        NoAnswer::Unusable => (ErrorKind::Declined, "no usable answer came from the person"),
+        NoAnswer::Unreachable => {
             (ErrorKind::Unanswered, "a person must answer, and this client cannot ask them")
         }
-        Silence::Paused => (ErrorKind::Unanswered, "there were more questions than fit in one call"),
+        NoAnswer::Paused => (ErrorKind::Unanswered, "there were more questions than fit in one call"),
         _ => (ErrorKind::Unanswered, "the person did not answer in time"),
     };
     Error::new(kind, message)

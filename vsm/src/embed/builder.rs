@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use rmcp::RoleServer;
 use rmcp::service::RequestContext;
-use vsm_engine::engine::{Deployment, Engine, Options, Tending};
-use vsm_engine::host;
+use vsm_engine::engine::{Deployment, Options};
+use vsm_engine::host::{self, BoundHost};
 use vsm_engine::store::{IfMissing, Store, StoreAddress};
 use vsm_prove::Verdict;
 use vsm_server::mcp::{Settings, Tools};
@@ -17,7 +17,7 @@ use super::toolbox::{Identify, Parts};
 use super::type_tools::{self, Exposed};
 use super::{Caller, Host, Toolbox, failure};
 use crate::elicit::Declarations;
-use crate::{Bound, Elicit, Error, ErrorKind, Machine};
+use crate::{Bound, Elicit, Error, ErrorKind, Machine, admission};
 
 /// Makes a [`Toolbox`].
 #[derive(Default)]
@@ -29,6 +29,8 @@ pub struct Builder {
     settings: Settings,
     identify: Option<Box<Identify>>,
     allows_unproved: bool,
+    project: Option<String>,
+    keeps_old_versions: bool,
 }
 
 struct Hosted {
@@ -93,7 +95,18 @@ impl Builder {
         Self { allows_unproved: true, ..self }
     }
 
-    /// Proves the machines, opens `memory`, `sqlite:PATH` or `postgres://…`, and begins to fire timers.
+    /// Keeps these machines' instances and keys apart from those of other programs that share the store.
+    pub fn project(self, name: impl Into<String>) -> Self {
+        Self { project: Some(name.into()), ..self }
+    }
+
+    /// Lets stored instances go on under the version of their machine that they began with, limits and all.
+    pub fn keep_old_versions(self) -> Self {
+        Self { keeps_old_versions: true, ..self }
+    }
+
+    /// Proves the machines, opens `memory`, `sqlite:PATH` or `postgres://…`, and begins to fire timers. Instances of
+    /// an edited machine move to it if they fit its proof, and otherwise run no effect until they are migrated.
     pub async fn open(self, store: &str) -> Result<Toolbox, Error> {
         let address: StoreAddress = store
             .parse()
@@ -127,24 +140,27 @@ impl Builder {
     }
 
     async fn assemble(self, store: Arc<dyn Store>) -> Result<Toolbox, Error> {
-        let Self { machines, types, declarations, mut settings, identify, .. } = self;
+        let Self {
+            machines, types, declarations, mut settings, identify, project, keeps_old_versions, ..
+        } = self;
         let type_tools = type_tools::of(types, &settings.prefix)?;
         if !type_tools.is_empty() {
             settings.types.push(declarations.compile()?);
         }
         let has_machines = !machines.is_empty();
-        let deploy =
-            |Hosted { machine, host, .. }| Deployment { machine: machine.model, host, bindings: None };
-        let deployments = machines.into_iter().map(deploy).collect();
-        let options = Options {
-            store,
-            bind: vsm_bindings::config::bind_source,
-            compile: vsm_dsl::recompile,
-            deployments,
-            bindings: None,
-            fixed_time: None,
+        let deploy = |Hosted { machine: Machine { model: machine, .. }, host, .. }| {
+            let admission = match settings.verdicts.contains_key(&machine.name) {
+                true => admission::by_proof(machine.clone(), proof_options()),
+                false => admission::by_invariants(machine.clone()),
+            };
+            Deployment { machine, host: BoundHost { host, file: None }, admission }
         };
-        let engine = Engine::open(options).await.map_err(failure)?;
+        let deployments = machines.into_iter().map(deploy).collect();
+        let options = Options::new(store, vsm_dsl::recompile, vsm_bindings::config::bind_file);
+        let engine = vsm_engine::open(Options { deployments, project, keeps_old_versions, ..options })
+            .await
+            .map_err(failure)?;
+        engine.rollouts().filter(|rollout| rollout.is_news()).for_each(|rollout| tracing::warn!("{rollout}"));
         let (prefix, style) = (settings.prefix.clone(), settings.style.clone());
         let tools =
             Tools::with(engine.clone(), settings).map_err(|error| Error::new(ErrorKind::Setup, error))?;
@@ -154,7 +170,7 @@ impl Builder {
         }
         // An engine without machines is an operator's, and would look after all that the store holds.
         if has_machines {
-            engine.tend(Tending::All);
+            engine.serve_in_background().await.map_err(failure)?;
         }
         Ok(Toolbox(Arc::new(Parts { engine, tools, type_tools, identify, prefix, style, has_machines })))
     }
@@ -167,11 +183,16 @@ impl fmt::Debug for Builder {
     }
 }
 
-/// Whether it is proved. The limit is on work, so a busy computer or a debug build gives the same verdict.
+/// The limit is on work, so a busy computer or a debug build gives the same verdict.
+fn proof_options() -> vsm_prove::Options {
+    vsm_prove::Options::with_work(vsm_prove::Options::USUAL_WORK)
+}
+
+/// Whether it is proved.
 async fn prove(machine: &Machine, allows_unproved: bool) -> Result<bool, Error> {
     let model = machine.model.clone();
     let proving = tokio::task::spawn_blocking(move || {
-        let mut options = vsm_prove::Options::with_work(vsm_prove::Options::USUAL_WORK);
+        let mut options = proof_options();
         options.warns = false;
         let report =
             vsm_prove::prove(&model, &options).map_err(|error| Error::new(ErrorKind::Unproved, error))?;

@@ -1,7 +1,7 @@
 //! A call that the program makes, and who it is made for.
 
 use vsm_core::script::DEFAULT_CALLER;
-use vsm_engine::engine::{self, Dialogue, Request};
+use vsm_engine::engine::{self, Request};
 
 use super::Report;
 use crate::Json;
@@ -16,13 +16,10 @@ impl Caller {
         Self(engine::Caller::agent(name))
     }
 
-    /// A caller with any of `agent`, `user`, `host` and the machine's own roles. One with a role other than
-    /// `agent` and `user` reaches everyone's instances.
+    /// A caller with any of `agent`, `user`, `host` and the machine's own roles. One with `host`, or with a role
+    /// that the machine declares, reaches everyone's instances.
     pub fn new(name: impl Into<String>, roles: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self(engine::Caller {
-            roles: roles.into_iter().map(Into::into).collect(),
-            ..engine::Caller::agent(name)
-        })
+        Self(engine::Caller::new(name, roles))
     }
 
     /// What `caller()` gives.
@@ -38,64 +35,45 @@ impl Caller {
 /// One step to take.
 #[derive(Clone)]
 #[must_use]
-pub struct Call {
-    machine: Option<String>,
-    instance: Option<String>,
-    transition: String,
-    arguments: Json,
-    revision: Option<i64>,
-    request_id: Option<String>,
-}
+pub struct Call(pub(super) Request);
 
 impl Call {
     /// The `start` of the machine of this name.
     pub fn start(machine: impl Into<String>) -> Self {
-        Self { machine: Some(machine.into()), instance: None, ..Self::on("", "start") }
+        Self(Request::start(Caller::local().0, machine))
     }
 
     /// A transition of an instance, as it now stands.
     pub fn on(instance: impl Into<String>, transition: impl Into<String>) -> Self {
-        let (instance, transition) = (Some(instance.into()), transition.into());
-        Self { machine: None, instance, transition, arguments: Json::Null, revision: None, request_id: None }
+        Self(Request::on(Caller::local().0, instance, transition))
     }
 
     /// A transition of the instance that `report` is about. It is refused if the instance has moved on since.
     pub fn after(report: &Report, transition: impl Into<String>) -> Self {
-        Self { revision: report.revision(), ..Self::on(report.instance().unwrap_or_default(), transition) }
+        Self(Request {
+            revision: report.revision(),
+            ..Self::on(report.instance().unwrap_or_default(), transition).0
+        })
     }
 
     /// An object with a member for each parameter.
     pub fn arguments(self, arguments: impl Into<Json>) -> Self {
-        Self { arguments: arguments.into(), ..self }
+        Self(Request { arguments: arguments.into(), ..self.0 })
     }
 
     /// Refuses the call with `conflict` unless the instance is at this revision.
     pub fn revision(self, revision: i64) -> Self {
-        Self { revision: Some(revision), ..self }
+        Self(Request { revision: Some(revision), ..self.0 })
     }
 
     /// The same caller repeating the call with this id gets the first result again, and nothing runs twice.
     pub fn request_id(self, id: impl Into<String>) -> Self {
-        Self { request_id: Some(id.into()), ..self }
-    }
-
-    pub(super) fn request<'r>(&'r self, caller: &'r Caller, dialogue: &'r Dialogue) -> Request<'r> {
-        Request {
-            caller: &caller.0,
-            machine: self.machine.as_deref(),
-            instance: self.instance.as_deref(),
-            call: &self.transition,
-            arguments: &self.arguments,
-            revision: self.revision,
-            guards_effects: false,
-            request_id: self.request_id.as_deref(),
-            dialogue,
-        }
+        Self(Request { request_id: Some(id.into()), ..self.0 })
     }
 
     /// What two rounds of a tool must agree on for this to be the same call.
     pub(super) fn identity(&self) -> String {
-        format!("{:?}", (&self.machine, &self.instance, &self.transition, self.arguments.canonical()))
+        format!("{:?}", (&self.0.machine, &self.0.instance, &self.0.call, self.0.arguments.canonical()))
     }
 }
 
@@ -103,6 +81,6 @@ impl Call {
 impl std::fmt::Debug for Call {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let mut fields = f.debug_struct("Call");
-        fields.field("instance", &self.instance).field("transition", &self.transition).finish_non_exhaustive()
+        fields.field("instance", &self.0.instance).field("transition", &self.0.call).finish_non_exhaustive()
     }
 }

@@ -9,10 +9,11 @@ use rmcp::model::{CallToolRequestParams, CallToolResponse, InputResponses, JsonO
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::sync::{OnceCell, oneshot};
-use vsm_engine::driver::Sealer;
-use vsm_engine::engine::{Silence, wall_clock};
+use vsm_engine::engine::NoAnswer;
 use vsm_engine::store::{MemoryStore, Store};
+use vsm_engine::wall_clock;
 use vsm_server::mcp::Exchange;
+use vsm_server::sealer::Sealer;
 
 use super::failures::{failed, in_doubt};
 use super::notes::{Found, Notes};
@@ -108,7 +109,7 @@ impl Conversation {
         let notes = Notes::new(std::mem::take(exchange.notes()));
         // The earlier answers came with it, and may hold a consent that has been acted on.
         match exchange.staleness() {
-            Some(Silence::Replayed) => {
+            Some(NoAnswer::Replayed) => {
                 return in_doubt("these answers have been used, so the call may have gone through", &notes);
             }
             Some(_) => {

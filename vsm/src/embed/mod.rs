@@ -22,11 +22,13 @@
 mod ask;
 mod builder;
 mod call;
+pub mod channel;
 mod choices;
 mod conversation;
 mod failures;
 mod host;
 mod notes;
+mod report;
 mod toolbox;
 mod type_tools;
 
@@ -36,30 +38,20 @@ pub use call::{Call, Caller};
 pub use choices::ChoiceSet;
 pub use conversation::Conversation;
 pub use host::{Host, HostCall};
+pub use report::Report;
 pub use toolbox::Toolbox;
 pub use vsm_engine::driver::{Pending, PendingKind};
 use vsm_engine::engine;
-pub use vsm_engine::engine::Report;
-use vsm_engine::store::StoreError;
 
 use crate::{Error, ErrorKind};
 
-/// What it takes to put questions some other way than over MCP: in a chat, a form, or to a model.
-pub mod channel {
-    pub use async_trait::async_trait;
-    pub use vsm_core::form::{Choice, Form, FormField, Input};
-    pub use vsm_engine::driver::{Answer, Channel, Kind, Question};
-}
-
 /// Not a `From`, which would put the engine's type into the public interface.
 fn failure(error: engine::Error) -> Error {
-    let kind = match error {
-        engine::Error::Store(StoreError::Unconfirmed(_)) | engine::Error::OutcomeNotStored { .. } => {
-            ErrorKind::Unconfirmed
-        }
-        engine::Error::UnknownInstance(_) | engine::Error::Impossible(_) => ErrorKind::BadInput,
-        engine::Error::SameName(_) | engine::Error::TimerUnbound { .. } => ErrorKind::Setup,
-        engine::Error::Store(_) | engine::Error::Uncompilable { .. } => ErrorKind::Store,
+    let kind = match error.kind() {
+        engine::ErrorKind::Unconfirmed => ErrorKind::Unconfirmed,
+        engine::ErrorKind::BadInput => ErrorKind::BadInput,
+        engine::ErrorKind::Setup => ErrorKind::Setup,
+        engine::ErrorKind::Unavailable | engine::ErrorKind::Damaged => ErrorKind::Store,
     };
     Error::new(kind, error)
 }

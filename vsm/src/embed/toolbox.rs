@@ -8,13 +8,12 @@ use rmcp::model::{CallToolRequestParams, CallToolResponse, Tool};
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer};
 use vsm_core::show::visible;
-use vsm_engine::driver::Manner;
-use vsm_engine::engine::{Engine, Resolution};
+use vsm_engine::driver::{CallInterview, PromptOptions};
+use vsm_engine::engine::{Engine, Request, Resolution};
 use vsm_server::mcp::Tools;
 
-use super::channel::{Answer, Channel, Question, async_trait};
 use super::type_tools::TypeTool;
-use super::{Ask, Builder, Call, Caller, Conversation, Pending, Report, failure};
+use super::{Builder, Call, Caller, Conversation, Pending, Report, failure};
 use crate::{Error, ErrorKind, Json};
 
 pub(super) type Identify = dyn Fn(&RequestContext<RoleServer>) -> Option<Caller> + Send + Sync;
@@ -33,9 +32,6 @@ pub(super) struct Parts {
     pub style: Option<String>,
     pub has_machines: bool,
 }
-
-/// The channel of a call that has nobody to ask.
-struct Nobody;
 
 impl Toolbox {
     /// Begins a toolbox with nothing in it.
@@ -97,14 +93,17 @@ impl Toolbox {
     /// Takes one step, with nobody to ask. A refusal is a report, not an error.
     ///
     /// A step that needs the person is refused with `awaiting_person`, and its question is stored for
-    /// [`Ask::answer`].
+    /// [`Ask::answer`](super::Ask::answer).
     pub async fn call(&self, caller: &Caller, call: Call) -> Result<Report, Error> {
-        Ask::over(&mut Nobody, caller.clone()).call(self, call).await
+        let (request, options) =
+            (Request { caller: caller.0.clone(), ..call.0 }, self.styled(PromptOptions::default()));
+        let step = CallInterview::new(self.engine()?, request, options);
+        Box::pin(step.unattended()).await.map(Report::of).map_err(failure)
     }
 
     /// An instance's state and data, and the calls that can come next.
     pub async fn status(&self, caller: &Caller, instance: &str) -> Result<Report, Error> {
-        self.engine()?.status(&caller.0, instance).await.map_err(failure)
+        self.engine()?.status(&caller.0, instance).await.map(Report::of).map_err(failure)
     }
 
     /// The stored questions and the steps that wait for `caller`.
@@ -120,8 +119,25 @@ impl Toolbox {
         instance: &str,
         outcome: Result<Json, String>,
     ) -> Result<Report, Error> {
-        let resolution = Resolution { outcome, operator: operator.to_owned(), is_forced: false };
-        self.engine()?.resolve(instance, &resolution).await.map_err(failure)
+        self.resolve_effect(operator, instance, None, outcome).await
+    }
+
+    /// Like [`resolve`](Self::resolve), for an instance with several effects in doubt. `key` is the idempotency key
+    /// of the one that is meant.
+    pub async fn resolve_effect(
+        &self,
+        operator: &str,
+        instance: &str,
+        key: Option<&str>,
+        outcome: Result<Json, String>,
+    ) -> Result<Report, Error> {
+        let resolution = Resolution {
+            key: key.map(str::to_owned),
+            outcome,
+            operator: operator.to_owned(),
+            is_forced: false,
+        };
+        self.engine()?.resolve(instance, &resolution).await.map(Report::of).map_err(failure)
     }
 
     /// Begins no more effects or timers, and waits for those under way. Call it before the program ends, or an
@@ -141,8 +157,8 @@ impl Toolbox {
         caller.ok_or_else(|| Error::new(ErrorKind::BadInput, "the caller is not known to this server"))
     }
 
-    pub(super) fn styled(&self, manner: Manner) -> Manner {
-        Manner { style: manner.style.or_else(|| self.0.style.clone()), ..manner }
+    pub(super) fn styled(&self, options: PromptOptions) -> PromptOptions {
+        PromptOptions { style: options.style.or_else(|| self.0.style.clone()), ..options }
     }
 
     fn tools_for(&self, caller: &Caller) -> Vec<Tool> {
@@ -160,12 +176,5 @@ impl fmt::Debug for Toolbox {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let machines: Vec<_> = self.0.engine.machines().map(|machine| &machine.name).collect();
         f.debug_struct("Toolbox").field("machines", &machines).finish_non_exhaustive()
-    }
-}
-
-#[async_trait]
-impl Channel for Nobody {
-    async fn ask(&mut self, _question: &Question) -> Answer {
-        Answer::Unreachable
     }
 }

@@ -12,7 +12,9 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
 
 use self::runners::Runners;
 use self::writer::Writer;
-use super::{Commit, Filter, IfMissing, JournalLine, PAGE_SIZE, Record, Row, Store, StoreError};
+use super::{
+    Commit, Filter, IfMissing, JournalLine, PAGE_SIZE, Record, Row, SCHEMA_VERSION, Store, StoreError,
+};
 
 pub(super) struct SqliteStore {
     /// Apart from the writer's connection, so that reading never waits for a disk sync.
@@ -126,13 +128,40 @@ impl Store for SqliteStore {
     }
 
     async fn put(&self, record: Record) -> Result<(), StoreError> {
-        let put = move |db: &Connection| {
-            let mut replace = db.prepare_cached("REPLACE INTO records VALUES (?, ?, ?, ?)")?;
-            replace
-                .execute(params![record.name, record.instance, record.expires_at, record.body])
-                .map(|_| true)
+        self.writer.write(move |db| replace_record(db, &record)).await.map(drop)
+    }
+
+    async fn swap(&self, name: &str, expected: &str, new: Option<Record>) -> Result<bool, StoreError> {
+        let (name, expected) = (name.to_owned(), expected.to_owned());
+        let swap = move |db: &Connection| {
+            let mut delete = db.prepare_cached("DELETE FROM records WHERE name = ? AND body = ?")?;
+            match (delete.execute([&name, &expected])? == 1, &new) {
+                (true, Some(record)) => insert_record(db, record),
+                (is_deleted, _) => Ok(is_deleted),
+            }
         };
-        self.writer.write(put).await.map(drop)
+        self.writer.write(swap).await
+    }
+
+    async fn change_marker(&self) -> Result<String, StoreError> {
+        let marker =
+            self.read(|db| db.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0)));
+        marker.await.map(|marker: i64| marker.to_string())
+    }
+
+    async fn needs_upgrade(&self) -> Result<bool, StoreError> {
+        let version: i32 = self.read(|db| db.query_row("PRAGMA user_version", [], |row| row.get(0))).await?;
+        Ok(version < SCHEMA_VERSION)
+    }
+
+    async fn finish_upgrade(&self) -> Result<(), StoreError> {
+        // `secure_delete` has zeroed the pages, but the file and its log still hold their earlier copies.
+        let erase = "PRAGMA wal_checkpoint(TRUNCATE)";
+        if self.read(move |db| db.query_row(erase, [], |row| row.get::<_, bool>(0))).await? {
+            return Err(StoreError::Unavailable("another program keeps it from being upgraded".to_owned()));
+        }
+        let mark = |db: &Connection| db.pragma_update(None, "user_version", SCHEMA_VERSION).map(|()| true);
+        self.writer.write(mark).await.map(drop)
     }
 
     async fn forget(&self, name: &str) -> Result<bool, StoreError> {
@@ -196,6 +225,9 @@ fn apply(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
     for record in &commit.records {
         insert_record(db, record)?;
     }
+    for record in &commit.replacements {
+        replace_record(db, record)?;
+    }
     Ok(true)
 }
 
@@ -212,6 +244,11 @@ fn record_body(db: &Connection, name: &str) -> rusqlite::Result<Option<String>> 
 fn insert_record(db: &Connection, record: &Record) -> rusqlite::Result<bool> {
     let mut insert = db.prepare_cached("INSERT INTO records VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING")?;
     Ok(insert.execute(params![record.name, record.instance, record.expires_at, record.body])? == 1)
+}
+
+fn replace_record(db: &Connection, record: &Record) -> rusqlite::Result<bool> {
+    let mut replace = db.prepare_cached("REPLACE INTO records VALUES (?, ?, ?, ?)")?;
+    replace.execute(params![record.name, record.instance, record.expires_at, record.body]).map(|_| true)
 }
 
 fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {

@@ -9,24 +9,26 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use maud::{Markup, html};
 use vsm_core::Json;
+use vsm_core::eval::RefusalCode;
 use vsm_core::form::{Input, key_of};
 
 use super::layout::{Page, Tone, notice, sentence, text, token, way_back};
 use super::{Visit, fields, instance};
+use crate::sealer::{Sealer, Unsealed};
 use crate::web::{Problem, Site};
 use vsm_engine::driver::{
-    Answer, Interview, Kind, Manner, Progress, Question, Sealer, Settle, Step, Turn, Unsealed,
+    Answer, AnswerInterview, CallInterview, Interview, InterviewState, Kind, PromptOptions, Question, Turn,
 };
-use vsm_engine::engine::versions::lock;
-use vsm_engine::engine::{Dialogue, Report, Request};
+use vsm_engine::engine::{NoAnswer, Outcome, Report, Request};
+use vsm_engine::lock;
 
 const SECRETS_KEPT_FOR: Duration = Duration::from_secs(15 * 60);
 const MOST_UNFINISHED: usize = 1024;
 
-/// The progress of answers that have a secret and need another round, by the sealed text that lacks it.
+/// The state of answers that have a secret and need another round, by the sealed text that lacks it.
 /// On another server, or after a restart, the person is asked for the secret again.
 #[derive(Default)]
-pub(in crate::web) struct Unfinished(Mutex<HashMap<String, (Instant, Progress)>>);
+pub(in crate::web) struct Unfinished(Mutex<HashMap<String, (Instant, InterviewState)>>);
 
 /// What is being answered: a stored question, or a transition of an instance.
 struct Round<'r> {
@@ -43,7 +45,12 @@ pub(super) async fn show(
 ) -> Result<Page, Page> {
     let round = Round::open(&site, &visit, &id).await?;
     if round.is_stored() {
-        return round.conduct(Settle::new(&site.engine, &visit.session.person, &id, manner())).await;
+        if site.engine.pending_on(&visit.session.person, &id).await?.is_empty() {
+            return Err(round.missing());
+        }
+        return round
+            .conduct(AnswerInterview::new(&site.engine, &visit.session.person, &id, options()))
+            .await;
     }
     round.overview(html! {}).await?.ok_or_else(|| round.missing())
 }
@@ -55,7 +62,7 @@ pub(super) async fn answer(
 ) -> Result<Page, Page> {
     let (round, person) = (Round::open(&site, &visit, &id).await?, &visit.session.person);
     if round.is_stored() {
-        return round.conduct(Settle::new(&site.engine, person, &id, manner())).await;
+        return round.conduct(AnswerInterview::new(&site.engine, person, &id, options())).await;
     }
     let revision = visit.submitted.get("revision").and_then(|number| number.parse().ok());
     let (Some(call), Some(_)) = (visit.submitted.get("call"), revision) else {
@@ -63,31 +70,20 @@ pub(super) async fn answer(
             Problem::new(StatusCode::BAD_REQUEST, "that form is incomplete; open the page again").into()
         );
     };
-    let request = Request {
-        caller: person,
-        machine: None,
-        instance: Some(&id),
-        call,
-        arguments: &Json::Null,
-        revision,
-        guards_effects: true,
-        request_id: None,
-        dialogue: &Dialogue::default(),
-    };
-    round.conduct(Step::new(&site.engine, request, manner()).asking_arguments()).await
+    let request = Request { revision, asks_arguments: true, ..Request::on(person.clone(), &id, call) };
+    round.conduct(CallInterview::new(&site.engine, request, options())).await
 }
 
-fn manner() -> Manner {
-    Manner { takes_secrets: true, ..Manner::default() }
+fn options() -> PromptOptions {
+    PromptOptions { takes_secrets: true, ..PromptOptions::default() }
 }
 
 impl<'r> Round<'r> {
     async fn open(site: &'r Site, visit: &'r Visit, id: &'r str) -> Result<Self, Page> {
         let mut round = Self { site, visit, id, instance: Some(id.to_owned()) };
         if round.is_stored() {
-            let pending = site.engine.pending_on(&visit.session.person, id).await?;
-            round.instance =
-                pending.into_iter().find(|it| it.id == id).ok_or_else(|| round.missing())?.instance;
+            let question = AnswerInterview::new(&site.engine, &visit.session.person, id, options());
+            round.instance = question.subject().await?.ok_or_else(|| round.missing())?;
         }
         Ok(round)
     }
@@ -101,11 +97,9 @@ impl<'r> Round<'r> {
             (Sealer::new(&self.site.engine), &self.visit.submitted, self.binding());
         let mut has_secrets = false;
         if let Some(sealed) = submitted.get("round") {
-            let (progress, had_secrets) = match sealer.unseal(sealed, &binding).await? {
-                Unsealed::Fresh(kept) => kept,
-                Unsealed::Replayed(_) => {
-                    return self.conclude(Tone::Bad, "That form has been sent already.", false).await;
-                }
+            let (state, had_secrets) = match sealer.unseal(sealed, &binding).await? {
+                // A second click drops the first request, wherever it has got to. The engine uses an answer once.
+                Unsealed::Fresh(kept) | Unsealed::Replayed(kept) => kept,
                 _ => {
                     return self
                         .conclude(Tone::Bad, "That form has expired, so nothing has changed.", false)
@@ -113,7 +107,7 @@ impl<'r> Round<'r> {
                 }
             };
             has_secrets = had_secrets;
-            *interview.progress() = self.site.unfinished.take(sealed).unwrap_or(progress);
+            *interview.state() = self.site.unfinished.take(sealed).unwrap_or(state);
             let is_declined = submitted.get("decline").is_some();
             interview.hear(if is_declined { Answer::Decline } else { Answer::Accept(submitted.answers()) });
         }
@@ -122,9 +116,9 @@ impl<'r> Round<'r> {
             Turn::Ask(question) => question,
         };
         let asks_secrets = question.form.fields.iter().any(|field| matches!(field.input, Input::Secret));
-        let sealed = sealer.seal(&(&*interview.progress(), has_secrets || asks_secrets), &binding);
+        let sealed = sealer.seal(&(&*interview.state(), has_secrets || asks_secrets), &binding);
         if has_secrets {
-            self.site.unfinished.keep(sealed.clone(), interview.progress().clone());
+            self.site.unfinished.keep(sealed.clone(), interview.state().clone());
         }
         let form = self.form(&question, &sealed);
         let page = match &self.instance {
@@ -170,23 +164,29 @@ impl<'r> Round<'r> {
     }
 
     async fn report(&self, report: Report) -> Result<Page, Page> {
-        let (is_ok, result) = (report.is_ok(), report.into_json());
-        let said = |name| result.get(name).filter(|member| !member.is_null()).map(key_of);
-        let (tone, mut message) = match (said("failed"), said("reply"), said("person").as_deref()) {
-            (Some(failure), ..) if is_ok => (Tone::Bad, format!("It was tried, and failed: {failure}")),
-            (_, Some(reply), _) if is_ok => (Tone::Good, format!("Done: {reply}")),
-            _ if is_ok => (Tone::Good, "Done.".to_owned()),
-            (.., Some("declined")) => (Tone::Plain, "You said no, and nothing has changed.".to_owned()),
-            _ if said("code").as_deref() == Some("conflict") && said("instance").is_some() => (
+        let is_ok = report.is_ok();
+        let (tone, mut message) = match (&report.outcome, report.person()) {
+            (Outcome::Ok { failed: Some(failure), .. }, _) => {
+                (Tone::Bad, format!("It was tried, and failed: {failure}"))
+            }
+            (Outcome::Ok { reply: Some(reply), .. }, _) if !reply.is_null() => {
+                (Tone::Good, format!("Done: {}", key_of(reply)))
+            }
+            (Outcome::Ok { .. }, _) => (Tone::Good, "Done.".to_owned()),
+            (_, Some(NoAnswer::Declined)) => {
+                (Tone::Plain, "You said no, and nothing has changed.".to_owned())
+            }
+            (_, Some(NoAnswer::Replayed)) => (Tone::Bad, "That form has been sent already.".to_owned()),
+            _ if report.code() == Some(RefusalCode::Conflict) && report.instance.is_some() => (
                 Tone::Bad,
                 "Things have moved on since you opened the page, so nothing was done. Look again.".to_owned(),
             ),
-            _ => (Tone::Bad, said("message").unwrap_or_default()),
+            (outcome, _) => (Tone::Bad, outcome.message().to_owned()),
         };
         if is_ok && self.is_stored() {
             message += "\nYou can go back to your agent.";
         }
-        let round = Round { instance: self.instance.clone().or(said("instance")), ..*self };
+        let round = Round { instance: self.instance.clone().or(report.instance), ..*self };
         round
             .conclude(
                 tone,
@@ -226,15 +226,15 @@ impl<'r> Round<'r> {
 }
 
 impl Unfinished {
-    fn keep(&self, sealed: String, progress: Progress) {
+    fn keep(&self, sealed: String, state: InterviewState) {
         let mut kept = lock(&self.0);
         kept.retain(|_, (since, _)| since.elapsed() < SECRETS_KEPT_FOR);
         if kept.len() < MOST_UNFINISHED {
-            kept.insert(sealed, (Instant::now(), progress));
+            kept.insert(sealed, (Instant::now(), state));
         }
     }
 
-    fn take(&self, sealed: &str) -> Option<Progress> {
-        lock(&self.0).remove(sealed).map(|(_, progress)| progress)
+    fn take(&self, sealed: &str) -> Option<InterviewState> {
+        lock(&self.0).remove(sealed).map(|(_, state)| state)
     }
 }

@@ -26,42 +26,38 @@ pub(super) async fn page(
     let status = site.engine.status(&session.person, id).await?;
     let found = if status.is_ok() { site.engine.load(id).await? } else { None };
     let Some(instance) = found else { return Ok(None) };
-    let (status, machine) = (status.into_json(), &instance.machine().name);
-    let member = |name| status.get(name).filter(|member| !member.members().is_empty());
+    let (machine, sees_hidden) = (&instance.machine().name, session.person.sees_hidden(instance.machine()));
     let journal = site.engine.log(id, (instance.sequence + 1 - PAGE_SIZE as i64).max(1)).await?;
     let steps = journal.iter().rev().map(|line| &line.entry).filter(|entry| word(entry, "event") == "step");
     let steps: Vec<_> = steps.take(MOST_STEPS_SHOWN).collect();
     let is_whole = steps.last().is_some_and(|oldest| word(oldest, "call") == "start");
     let content = html! {
-        .row { h1 { (machine) } span.state { (word(&status, "state")) } }
+        .row { h1 { (machine) } span.state { (status.state.as_deref().unwrap_or_default()) } }
         p.faint.about { "Started by " (visible(&instance.owner)) " · " code { (id) } }
-        @for obstacle in ["in_doubt", "busy"].map(|name| word(&status, name)) {
-            @if !obstacle.is_empty() { (notice(Tone::Bad, &sentence(obstacle))) }
-        }
+        @if let Some(obstruction) = &status.obstruction { (notice(Tone::Bad, &sentence(&obstruction.message))) }
         (top)
-        @if let Some(data) = member("data") { h2 { "Data" } .card.data { (value(data)) } }
-        @if let Some(facts) = member("established") {
+        @if !status.data.members().is_empty() { h2 { "Data" } .card.data { (value(&status.data)) } }
+        @if !status.established.members().is_empty() {
             h2 { "Established" }
             .card.data {
                 dl {
-                    @for (name, held) in facts.members() {
+                    @for (name, held) in status.established.members() {
                         div { dt { (name) } dd { @if held.members().is_empty() { "yes" } @else { (value(held)) } } }
                     }
                 }
             }
         }
         h2 { "History" }
-        ol.card.history { @for entry in steps { (step(entry, &session.person)) } }
+        ol.card.history { @for entry in steps { (step(entry, &session.person, sees_hidden)) } }
         @if !is_whole { p.faint { "Earlier steps are not shown." } }
     };
     Ok(Some(Page::new(machine, Some(session), content)))
 }
 
-fn step(entry: &Json, viewer: &Caller) -> Markup {
+fn step(entry: &Json, viewer: &Caller, sees_hidden: bool) -> Markup {
     // What the host or another role passed in may have become hidden data.
     let is_theirs = word(entry, "caller") == viewer.name && matches!(word(entry, "role"), "agent" | "user");
-    let arguments =
-        entry.get("args").filter(|args| !args.members().is_empty() && (is_theirs || viewer.sees_hidden()));
+    let arguments = entry.get("args").filter(|args| !args.members().is_empty() && (is_theirs || sees_hidden));
     html! {
         li {
             .row {

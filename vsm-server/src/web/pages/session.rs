@@ -9,9 +9,10 @@ use uuid::Uuid;
 use super::INBOX;
 use crate::web::access::{Credential, bearer, has_role};
 use crate::web::{Problem, Site};
-use vsm_engine::engine::digest::digest;
-use vsm_engine::engine::{Caller, wall_clock};
+use vsm_engine::digest::digest;
+use vsm_engine::engine::Caller;
 use vsm_engine::store::Record;
+use vsm_engine::wall_clock;
 
 /// In milliseconds.
 const LIFETIME: i64 = 12 * 3_600_000;

@@ -13,10 +13,10 @@ use super::fields::Submitted;
 use super::layout::{Page, Tone, notice, sentence};
 use super::session::Session;
 use super::{INBOX, Visit};
+use crate::sealer::{Sealer, Unsealed};
 use crate::web::access::{Account, Credential};
 use crate::web::{Problem, Site};
-use vsm_engine::driver::{Sealer, Unsealed};
-use vsm_engine::engine::instance::is_handle;
+use vsm_engine::engine::is_handle;
 use vsm_engine::engine::{Caller, Engine};
 
 const PURPOSE: &str = "sign-in";

@@ -5,7 +5,7 @@ mod save;
 mod text;
 mod verifiers;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -13,8 +13,11 @@ use std::time::Duration;
 
 pub use json::steps as steps_json;
 pub use text::breach_text;
+use vsm::admission;
 use vsm_core::{Json, Machine};
 use vsm_dsl::{Code, Diagnostic};
+use vsm_engine::engine::Deployment;
+use vsm_engine::host::BoundHost;
 use vsm_prove::solver::Outside;
 use vsm_prove::{Mutation, Options, Progress, Report, Verdict};
 
@@ -155,9 +158,23 @@ fn check(arguments: &Arguments, interrupt: Arc<AtomicBool>) -> Result<ExitCode, 
 
 /// A machine that is fit to be run.
 pub struct Proved {
-    pub machine: Machine,
+    pub machine: Arc<Machine>,
     /// On each of its properties, in their order.
     pub verdicts: Vec<&'static str>,
+}
+
+impl Proved {
+    pub fn file(&self) -> &Path {
+        Path::new(self.machine.sources.files.first().map_or("", |file| &file.path))
+    }
+
+    pub fn deploy(&self, host: BoundHost, flags: &ProofFlags) -> Deployment {
+        let admission = match self.verdicts.iter().all(|verdict| *verdict == Verdict::Proved.as_str()) {
+            true => admission::by_proof(self.machine.clone(), flags.options()),
+            false => admission::by_invariants(self.machine.clone()),
+        };
+        Deployment { machine: self.machine.clone(), host, admission }
+    }
 }
 
 /// Loads and proves machines in order to run them, and shows what was proved on standard error.
@@ -187,7 +204,7 @@ pub fn proved_machines(
             _ => {
                 let properties = checked.report.iter().flat_map(|report| &report.properties);
                 let verdicts = properties.map(|property| property.finding.verdict().as_str()).collect();
-                machines.push(Ok(Proved { machine: source.machine()?.clone(), verdicts }));
+                machines.push(Ok(Proved { machine: Arc::new(source.machine()?.clone()), verdicts }));
             }
         }
     }

@@ -73,8 +73,18 @@ fn to_row(LogEntry { sequence, entry, .. }: &LogEntry) -> [String; 8] {
     let first_of = |names: &[&str]| {
         names.iter().find_map(|name| entry.get(name)?.as_str()).unwrap_or_default().to_owned()
     };
-    let labelled =
-        ["args", "effect", "effect_args", "key", "answer", "reply", "failed", "resolved_by", "version"];
+    let labelled = [
+        "args",
+        "effect",
+        "effect_args",
+        "key",
+        "answer",
+        "reply",
+        "failed",
+        "host_error",
+        "resolved_by",
+        "version",
+    ];
     let labelled = labelled.iter().filter_map(|name| Some(format!("{name} {}", entry.get(name)?)));
     let explanation = Some(first_of(&["message", "reason"])).filter(|text| !text.is_empty());
     [

@@ -9,18 +9,21 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use vsm_bindings::config::{Config, ConfigSource};
+use vsm_bindings::config::Config;
+use vsm_core::Machine;
+use vsm_core::eval::RefusalCode;
 use vsm_core::script::{DEFAULT_CALLER, Step};
-use vsm_core::{Json, Machine};
-use vsm_engine::driver::{Drive, Manner, Subject, conduct};
-use vsm_engine::engine::{Caller, Deployment, Engine, Options, Report};
+use vsm_engine::driver::{Drive, DriveReport, DriveStatus, PromptOptions, Subject, conduct};
+use vsm_engine::engine::{Caller, Deployment, Engine, NoAnswer, Options, Outcome};
+use vsm_engine::host::BoundHost;
 use vsm_engine::store::{IfMissing, MemoryStore, Store, StoreAddress};
 
 use self::rehearsal::Rehearsal;
 use super::check::{ProofFlags, proved_machines};
-use super::stored::{block_on, exit_code, parse_clock};
+use super::stored::{block_on, engine_options, exit_code, parse_clock};
 use super::terminal::{Terminal, show_problem};
 use super::{Failure, load, output};
+use vsm::admission;
 
 /// Drive one instance in the terminal, in every role; or run a script of steps
 #[derive(clap::Args)]
@@ -65,11 +68,11 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     }
     block_on(async {
         let deployment = arguments.deploy(machine)?;
-        let manner = Manner {
+        let options = PromptOptions {
             style: arguments.style.clone(),
             takes_secrets: true,
-            skips_time: deployment.bindings.is_none(),
-            ..Manner::default()
+            skips_time: deployment.host.file.is_none(),
+            ..PromptOptions::default()
         };
         // Opened first, so that nobody answers a whole run and then finds that it cannot be saved.
         let record = arguments.record.as_deref().map(Record::open).transpose()?;
@@ -79,17 +82,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
             StoreAddress::Memory if record.is_some() => Arc::new(MemoryStore::with_journal_limit(usize::MAX)),
             address => address.open(IfMissing::Create).await?,
         };
-        let options = Options {
-            store,
-            bind: vsm_bindings::config::bind_source,
-            compile: vsm_dsl::recompile,
-            deployments: vec![deployment],
-            bindings: None,
-            fixed_time: arguments.clock,
-        };
-        let engine = Engine::open(options).await?;
+        let setup =
+            Options { deployments: vec![deployment], fixed_time: arguments.clock, ..engine_options(store) };
+        let engine = vsm_engine::open(setup).await?;
+        engine.rollouts().filter(|it| it.is_news()).for_each(|it| output::eprint(format_args!("{it}.\n")));
         let mut instance = None;
-        let last = drive(&engine, &name, manner, &mut instance).await;
+        let last = drive(&engine, &name, options, &mut instance).await;
         engine.close().await;
         if let Some((record, instance)) = record.zip(instance.as_deref()) {
             record.write(&engine, instance).await?;
@@ -106,15 +104,16 @@ impl Arguments {
         let machine = Arc::new(machine);
         if self.rehearse || !is_for_real {
             output::eprint(format_args!("Rehearsing {}: nothing is proved, stored or sent.\n", machine.name));
-            return Ok(Deployment { host: Arc::new(Rehearsal(machine.clone())), machine, bindings: None });
+            let host = BoundHost { host: Arc::new(Rehearsal(machine.clone())), file: None };
+            return Ok(Deployment { host, admission: admission::by_invariants(machine.clone()), machine });
         }
         let way_out = |failure: Failure| failure.help("`--rehearse` runs it without a proof or a real host");
         let paths = std::slice::from_ref(&self.file);
         let proved = proved_machines(paths, self.allow_unproved, &self.proof).map_err(way_out)?.pop();
-        let machine = proved.map_or(machine, |proved| Arc::new(proved.machine));
-        let host = Config::parse(&source)?.bind(&[&machine]).map_err(|error| way_out(error.into()))?;
+        let proved = proved.ok_or_else(|| Failure::new("the file has no machine"))?;
+        let host = Config::parse(&source)?.bind(&[&proved.machine]).map_err(|error| way_out(error.into()))?;
         output::eprint(format_args!("Effects are real: they are bound by `{}`.\n", source.path.display()));
-        Ok(Deployment { machine, host: Arc::new(host), bindings: Some(source) })
+        Ok(proved.deploy(BoundHost { host: Arc::new(host), file: Some(source.file()) }, &self.proof))
     }
 }
 
@@ -122,42 +121,45 @@ impl Arguments {
 async fn drive(
     engine: &Arc<Engine>,
     machine: &str,
-    manner: Manner,
+    options: PromptOptions,
     instance: &mut Option<String>,
-) -> Result<Report, Failure> {
+) -> Result<DriveReport, Failure> {
     let caller = Caller::operator(DEFAULT_CALLER, None);
     loop {
         let (known, mut terminal) = (instance.clone(), Terminal::default());
         let subject = known.as_deref().map_or(Subject::Machine(machine), Subject::Instance);
-        let mut drive = Drive::new(engine, &caller, subject, manner.clone());
+        let mut drive = Drive::new(engine, &caller, subject, options.clone());
         let report = conduct(&mut drive, &mut terminal).await;
         *instance = drive.instance().map(str::to_owned);
-        let report = report?;
-        if report.is_ok() || report.text("person") == Some("cancelled") {
-            return Ok(report);
+        let last = report?;
+        let outcome = &last.report.outcome;
+        if last.report.is_ok() || outcome.person() == Some(NoAnswer::Cancelled) {
+            return Ok(last);
         }
-        show_problem(report.text("message").unwrap_or_default());
-        let is_stuck = report.text("outcome") == Some("fault") || report.text("code") == Some("in_doubt");
-        let is_refused_start = instance.is_none() && report.text("code") == Some("declined");
+        show_problem(outcome.message());
+        let is_stuck =
+            matches!(outcome, Outcome::Fault { .. }) || outcome.code() == Some(RefusalCode::InDoubt);
+        let is_refused_start = instance.is_none() && outcome.code() == Some(RefusalCode::Declined);
         if is_stuck || is_refused_start || terminal.questions == 0 {
-            return Ok(report);
+            return Ok(last);
         }
     }
 }
 
-fn conclude(last: &Report, is_stored: bool) -> ExitCode {
-    let awaited = last.get("waiting_for").and_then(Json::as_array).unwrap_or_default();
-    let awaited: Vec<_> = awaited.iter().filter_map(Json::as_str).collect();
-    let summary = match (last.text("state"), last.text("status")) {
+fn conclude(DriveReport { report, status, waiting_for, .. }: &DriveReport, is_stored: bool) -> ExitCode {
+    let awaited = waiting_for.as_deref().unwrap_or_default();
+    let summary = match (&report.state, status) {
         (None, _) => "Nothing was started.".to_owned(),
-        (Some(state), Some("ended")) => format!("Ended in {state}."),
-        (Some(state), Some("waiting")) if awaited.is_empty() => format!("No step can be taken in {state}."),
-        (Some(state), Some("waiting")) => format!("In {state}, waiting for: {}.", awaited.join(", ")),
+        (Some(state), DriveStatus::Ended) => format!("Ended in {state}."),
+        (Some(state), DriveStatus::Waiting) if awaited.is_empty() => {
+            format!("No step can be taken in {state}.")
+        }
+        (Some(state), DriveStatus::Waiting) => format!("In {state}, waiting for: {}.", awaited.join(", ")),
         (Some(state), _) => format!("Stopped in {state}."),
     };
-    let instance = last.text("instance").filter(|_| is_stored).map(|id| format!(" The instance is {id}."));
+    let instance = report.instance.as_ref().filter(|_| is_stored).map(|id| format!(" The instance is {id}."));
     output::print(format_args!("{summary}{}\n", instance.unwrap_or_default()));
-    exit_code(last.is_ok() || last.text("person") == Some("cancelled"))
+    exit_code(report.is_ok() || report.person() == Some(NoAnswer::Cancelled))
 }
 
 struct Record<'r> {

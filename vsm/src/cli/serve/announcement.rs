@@ -25,6 +25,12 @@ pub fn announce(
         output::print_exactly(format_args!("{}\n", site.local_mcp_url()));
     }
     let url = site.map(|site| site.mcp_url());
+    for rollout in engine.rollouts().filter(|rollout| rollout.is_news()) {
+        match arguments.log.is_json() {
+            true => tracing::warn!(rollout.machine, rollout.moved, rollout.left, "{rollout}"),
+            false => output::eprint(format_args!("{rollout}.\n")),
+        }
+    }
     if arguments.log.is_json() {
         let inbox = web.map(|web| web.site.inbox_url());
         return tracing::info!(machines, tools, instance, url, inbox, store = %address, "serving");
@@ -77,6 +83,7 @@ impl Arguments {
             ("--config", config),
             ("--clock", clock),
             ("--instance", self.instance.clone()),
+            ("--project", self.project.clone()),
             ("--inbox", self.inbox.clone()),
             ("--style", self.style.clone()),
             ("--answer-within", answer_within),
@@ -85,6 +92,7 @@ impl Arguments {
             words.extend(value.into_iter().flat_map(|value| [flag.to_owned(), value]));
         }
         words.extend(self.gate.then(|| "--gate".to_owned()));
+        words.extend(self.keep_old_versions.then(|| "--keep-old-versions".to_owned()));
         words.extend(self.allow_unproved.then(|| "--allow-unproved".to_owned()));
         words.extend(self.no_elicitation.then(|| "--no-elicitation".to_owned()));
         words

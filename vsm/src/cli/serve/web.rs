@@ -32,9 +32,10 @@ pub async fn listen(
     http: Option<&str>,
     inbox: Option<&str>,
     deployments: &[Deployment],
+    configs: &[ConfigSource],
 ) -> Result<Option<Socket>, Failure> {
     let (address, settings) = match http.or(inbox) {
-        Some(address) => (address, settings(deployments)?),
+        Some(address) => (address, settings(configs)?),
         // `[http]` is about some other address than this one, so it is not read.
         None if deployments.iter().flat_map(|it| &it.machine.transitions).any(Transition::takes_secret) => {
             ("127.0.0.1:0", Settings::default())
@@ -76,9 +77,9 @@ impl Web {
 }
 
 /// Machines from several folders may each have a `vsm.toml`, but a server has one set of settings.
-fn settings(deployments: &[Deployment]) -> Result<Settings, Failure> {
+fn settings(configs: &[ConfigSource]) -> Result<Settings, Failure> {
     let mut found: Option<(&ConfigSource, Settings)> = None;
-    for source in deployments.iter().filter_map(|deployment| deployment.bindings.as_ref()) {
+    for source in configs {
         if found.as_ref().is_some_and(|(first, _)| first.path == source.path) {
             continue;
         }

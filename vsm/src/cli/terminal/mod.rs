@@ -7,7 +7,7 @@ use vsm_core::Json;
 use vsm_core::form::{Choice, Form, FormField, Input, key_of};
 use vsm_core::show::visible;
 use vsm_engine::driver::{Answer, Channel, Kind, Question};
-use vsm_engine::engine::Report;
+use vsm_engine::engine::{Outcome, Report};
 
 use super::output::{self, BAD, FAINT, GOOD, STRONG};
 
@@ -26,17 +26,13 @@ impl Channel for Terminal {
         answer.ok().flatten().unwrap_or(Answer::Cancel)
     }
 
-    fn taken(&mut self, report: &Report) {
-        let text = |name| visible(report.text(name).unwrap_or_default());
-        output::print(format_args!(
-            "{GOOD}✓{GOOD:#} {} → {STRONG}{}{STRONG:#}\n",
-            text("call"),
-            text("state")
-        ));
-        let said = ["reply", "failed"].into_iter().filter_map(|name| Some((name, report.get(name)?)));
-        let data = report.get("data").map(Json::members).unwrap_or_default();
-        let data = data.iter().map(|(name, value)| (name.as_str(), value));
-        for (name, value) in said.filter(|(_, value)| !value.is_null()).chain(data) {
+    fn taken(&mut self, call: &str, report: Report) {
+        let state = visible(&report.state.unwrap_or_default());
+        output::print(format_args!("{GOOD}✓{GOOD:#} {} → {STRONG}{state}{STRONG:#}\n", visible(call)));
+        let Outcome::Ok { reply, failed } = report.outcome else { return };
+        let said = [("reply", reply.unwrap_or_default()), ("failed", failed.into())];
+        let data = report.data.members().iter().map(|(name, value)| (name.as_str(), value.clone()));
+        for (name, value) in said.into_iter().filter(|(_, value)| !value.is_null()).chain(data) {
             output::print(format_args!("  {FAINT}{name}{FAINT:#} {}\n", visible(&value.to_string())));
         }
     }

@@ -8,7 +8,7 @@ use vsm_core::eval::Configuration;
 use vsm_core::types::Field;
 use vsm_core::{Json, Machine, Type, Value};
 
-use crate::engine::instance::Snapshot;
+use super::instance::Snapshot;
 
 /// How the names of the old version relate to the new. Each name is as declared: that of a state, variable,
 /// field, variant, prop or timer. `Owner.name` narrows it to one state, struct, enum, variant or prop.
@@ -125,7 +125,7 @@ impl Mapping {
     }
 
     /// `value` as the JSON that the type `to` would spell it with. Whether it fits is for the reader to say.
-    fn value(&self, value: &Value, from: &Type, to: &Type) -> Result<Json, String> {
+    pub(super) fn value(&self, value: &Value, from: &Type, to: &Type) -> Result<Json, String> {
         Ok(match (value, from.base(), to.base()) {
             (Value::Option(Some(held)), Type::Option(item), _) => self.value(held, item, to)?,
             (_, _, Type::Option(item)) => self.value(value, from, item)?,

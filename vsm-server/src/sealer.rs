@@ -1,4 +1,4 @@
-//! Lets progress travel through a client, which can read it but neither change it nor use it twice.
+//! Lets an interview travel through a client, which can read it but neither change it nor use it twice.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,16 +8,17 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::engine::digest::digest;
-use crate::engine::{Engine, Error, sealing_key, wall_clock};
-use crate::store::{Record, Store};
+use vsm_engine::digest::digest;
+use vsm_engine::engine::{Engine, Error, sealing_key};
+use vsm_engine::store::{Record, Store};
+use vsm_engine::wall_clock;
 
 /// How long a person has to answer.
 pub const TIME_TO_ANSWER: Duration = Duration::from_secs(15 * 60);
 /// Replicas' clocks may differ, so a ticket is remembered for this much longer than it is good.
 const CLOCK_SKEW: i64 = 3_600_000;
 /// Part of every binding, so that what another release sealed in another shape is refused.
-const FORMAT: &str = "2";
+const FORMAT: &str = "3";
 
 /// Its key and its record of used tickets are in the store, so restarts and replicas share them.
 #[derive(Clone)]

@@ -6,7 +6,8 @@ use vsm_core::form::{Draft, Form, FormField, Input};
 
 use super::question::{CALL, CONFIRM};
 use super::{Answer, Kind, Question};
-use crate::engine::{Consent, Report, Silence};
+use crate::engine::request::{Asked, Consent, Venue};
+use crate::engine::{NoAnswer, Report};
 
 /// How often one step's values may be answered wrongly.
 pub(super) const MOST_WRONG_ANSWERS: u32 = 3;
@@ -14,21 +15,34 @@ const MOST_BLANKS: u32 = 2;
 
 /// The driver believes it, so whoever lets it leave the process must seal it. Written down, it holds no
 /// secret.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Progress {
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct InterviewState {
     /// The instance that a drive is on.
-    pub instance: Option<String>,
+    pub(super) instance: Option<String>,
     /// What a drive has done so far, for its result.
-    pub(super) steps: Vec<Json>,
-    pub(super) step: StepProgress,
+    pub(super) steps: Vec<TakenStep>,
+    pub(super) step: CallState,
     is_plain: bool,
     #[serde(skip)]
-    pub(super) unreported: Vec<Report>,
+    pub(super) unreported: Vec<(String, Report)>,
+}
+
+/// One of the `steps` in a drive's result.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct TakenStep {
+    pub call: String,
+    pub state: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answered_elsewhere: Option<bool>,
 }
 
 /// The part that is forgotten when a step ends.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct StepProgress {
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct CallState {
     awaited: Option<Awaited>,
     /// The revision that the questions are about.
     pub revision: Option<i64>,
@@ -46,15 +60,28 @@ pub(super) struct StepProgress {
     pub agreed: Option<Consent>,
     /// How many confirmations have been asked for.
     pub confirmations: u32,
-    /// The machine, from when the engine first has a question about the call.
-    pub machine: Option<String>,
+    /// Both are set when the engine first has a question for the person.
+    pub subject: Option<CallSubject>,
+    pub asked: Option<Asked>,
+    /// What the agent has filled in, once it is complete.
+    pub arguments: Option<Json>,
     pub is_link_open: bool,
     pub has_heard: bool,
     blanks: u32,
     /// Choices of a transition that was not on offer.
     pub wrong_choices: u32,
     #[serde(skip)]
-    pub silence: Option<Silence>,
+    pub no_answer: Option<NoAnswer>,
+}
+
+/// What is needed to store a question about a call.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct CallSubject {
+    pub call_id: String,
+    pub machine: String,
+    pub venue: Venue,
+    /// `false` if the call came with a secret.
+    pub may_be_stored: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -65,14 +92,14 @@ enum Awaited {
     Link,
 }
 
-impl Progress {
+impl InterviewState {
     pub fn hear(&mut self, answer: Answer) {
         let content = match answer {
             Answer::Accept(content) => content,
-            Answer::Decline => return self.fall_silent(Silence::Declined),
-            Answer::Cancel => return self.fall_silent(Silence::Cancelled),
-            Answer::Silence => return self.fall_silent(Silence::Unanswered),
-            Answer::Unreachable => return self.fall_silent(Silence::Unreachable),
+            Answer::Decline => return self.give_up(NoAnswer::Declined),
+            Answer::Cancel => return self.give_up(NoAnswer::Cancelled),
+            Answer::Silence => return self.give_up(NoAnswer::Unanswered),
+            Answer::Unreachable => return self.give_up(NoAnswer::Unreachable),
         };
         let step = &mut self.step;
         step.has_heard = true;
@@ -80,7 +107,7 @@ impl Progress {
             (None, _) => return,
             (Some(Awaited::Link), _) => step.is_link_open = true,
             (Some(Awaited::Consent), Some(true)) => step.agreed = step.offered.take(),
-            (Some(Awaited::Consent), Some(false)) => return self.fall_silent(Silence::Declined),
+            (Some(Awaited::Consent), Some(false)) => return self.give_up(NoAnswer::Declined),
             (Some(Awaited::Consent), None) => return self.hear_blank(),
             (Some(Awaited::Choice { calls, is_for_agent }), _) => match content.get(CALL) {
                 None if !is_for_agent => return self.hear_blank(),
@@ -89,7 +116,7 @@ impl Progress {
             (Some(Awaited::Values { .. }), _) if step.is_agents => step.draft.hear_ahead(&content),
             (Some(Awaited::Values { asks_to_confirm }), is_confirmed) => {
                 match (step.draft.is_untouched_by(&content), is_confirmed.filter(|_| asks_to_confirm)) {
-                    (_, Some(false)) => return self.fall_silent(Silence::Declined),
+                    (_, Some(false)) => return self.give_up(NoAnswer::Declined),
                     (true, None) => return self.hear_blank(),
                     _ => step.draft.hear(&content),
                 }
@@ -99,9 +126,9 @@ impl Progress {
     }
 
     /// Ends the asking. The interview then finishes without a yes, for this reason.
-    pub fn fall_silent(&mut self, silence: Silence) {
+    pub fn give_up(&mut self, no_answer: NoAnswer) {
         let step = &mut self.step;
-        (step.silence, step.agreed, step.awaited, step.has_heard) = (Some(silence), None, None, true);
+        (step.no_answer, step.agreed, step.awaited, step.has_heard) = (Some(no_answer), None, None, true);
     }
 
     /// The revision that the open question is about.
@@ -116,14 +143,13 @@ impl Progress {
 
     /// Fit to be taken up by a later call, which must get its own consent.
     pub fn set_aside(&self) -> Self {
-        let step =
-            StepProgress { agreed: None, is_link_open: false, blanks: 0, silence: None, ..self.step.clone() };
+        let step = CallState { call: self.step.call.clone(), ..self.step.set_aside() };
         Self { step, steps: Vec::new(), unreported: Vec::new(), ..self.clone() }
     }
 
     /// Drops the transition that was being asked about.
     pub fn start_over(&mut self) {
-        self.step = StepProgress::default();
+        self.step = CallState::default();
     }
 
     /// Notes that `question` is being asked.
@@ -153,12 +179,27 @@ impl Progress {
         self.is_plain = true;
         self.step.blanks += 1;
         if self.step.blanks >= MOST_BLANKS {
-            self.fall_silent(Silence::Unusable);
+            self.give_up(NoAnswer::Unusable);
         }
     }
 }
 
-impl StepProgress {
+impl CallState {
+    /// Fit to be stored, and taken up by whoever answers.
+    pub(super) fn set_aside(&self) -> Self {
+        let (agreed, no_answer, call) = (None, None, None);
+        Self {
+            agreed,
+            no_answer,
+            call,
+            is_link_open: false,
+            has_heard: false,
+            blanks: 0,
+            confirmations: 0,
+            ..self.clone()
+        }
+    }
+
     fn choose(&mut self, calls: &[String], given: Option<&str>, is_for_agent: bool) {
         self.call = calls.iter().find(|call| Some(call.as_str()) == given.map(str::trim)).cloned();
         self.is_persons_choice = self.call.is_some() && !is_for_agent;

@@ -1,0 +1,280 @@
+//! One call, with the forms and confirmations that it needs. Every step from outside the engine is taken here.
+
+use std::sync::Arc;
+
+use vsm_core::Json;
+use vsm_core::eval::{self, Answers, RefusalCode};
+use vsm_core::form::{Need, Surveyor};
+
+use super::state::{CallSubject, MOST_WRONG_ANSWERS};
+use super::stored::StoredQuestion;
+use super::{Answer, Interview, InterviewState, Kind, PromptOptions, Question, Turn, Watch};
+use crate::engine::projects::scope;
+use crate::engine::request::{Dialogue, NeededInput, Reply, Topic, Unanswered, Venue};
+use crate::engine::{Engine, Error, NoAnswer, Outcome, Refused, Report, Request};
+
+/// A query whose answer keeps changing would otherwise be asked about for ever.
+const MOST_CONFIRMATIONS: u32 = 4;
+
+/// Gives the call's result. If the person cannot be asked, the question is stored for them, and making the
+/// same call again gives the result once they have answered.
+pub struct CallInterview {
+    engine: Arc<Engine>,
+    request: Request,
+    options: PromptOptions,
+    state: InterviewState,
+}
+
+/// A call on borrowed state, which is how drives and stored questions make theirs.
+pub(super) struct CallRound<'r> {
+    pub engine: &'r Arc<Engine>,
+    pub request: &'r Request,
+    pub options: &'r PromptOptions,
+    /// Where the question was stored, if that is what is being answered.
+    pub stored_at: Option<&'r Venue>,
+    pub state: &'r mut InterviewState,
+}
+
+/// What comes of one of the engine's replies.
+enum Next {
+    Turn(Turn<Report>),
+    /// Submit the call again, with these arguments from the form.
+    Submit(Option<Json>),
+}
+
+impl CallInterview {
+    pub fn new(engine: &Arc<Engine>, request: Request, options: PromptOptions) -> Self {
+        Self { engine: engine.clone(), request, options, state: InterviewState::default() }
+    }
+
+    /// Takes the step with nobody to ask.
+    pub async fn unattended(mut self) -> Result<Report, Error> {
+        loop {
+            match self.advance().await? {
+                Turn::Done(report) => return Ok(report),
+                Turn::Ask(_) => self.hear(Answer::Unreachable),
+            }
+        }
+    }
+}
+
+impl Interview for CallInterview {
+    type Output = Report;
+
+    async fn advance(&mut self) -> Result<Turn<Report>, Error> {
+        let Self { engine, request, options, state } = self;
+        CallRound { engine, request, options, stored_at: None, state }.advance().await
+    }
+
+    fn state(&mut self) -> &mut InterviewState {
+        &mut self.state
+    }
+}
+
+impl CallRound<'_> {
+    pub(super) async fn advance(&mut self) -> Result<Turn<Report>, Error> {
+        if std::mem::take(&mut self.state.step.is_link_open)
+            && self.state.step.no_answer.is_none()
+            && let Some(watch) = self.watch()
+            && !Box::pin(watch.wait(self.options.patience)).await?
+        {
+            self.state.give_up(NoAnswer::Unfinished);
+        }
+        let mut arguments = None;
+        loop {
+            // Once the agent has filled in a drive's form, the call is the same as one that came with its arguments.
+            let filled_in = self.state.step.arguments.clone();
+            let filled_in = filled_in.map(|arguments| Request {
+                arguments,
+                asks_arguments: false,
+                ..self.request.clone()
+            });
+            let request = filled_in.as_ref().unwrap_or(self.request);
+            let dialogue = self.dialogue(request, arguments)?;
+            // Most calls ask nothing, so the large futures are kept out of this one.
+            let next = match self.engine.submit(request, &dialogue).await? {
+                Reply::Done(report) => self.conclude(report, dialogue),
+                Reply::Ask(needed) => Box::pin(self.put(request, *needed)).await?,
+            };
+            match next {
+                Next::Turn(turn) => return Ok(turn),
+                Next::Submit(given) => arguments = given,
+            }
+        }
+    }
+
+    fn dialogue(&self, request: &Request, arguments: Option<Json>) -> Result<Dialogue, Error> {
+        let step = &self.state.step;
+        let ending = |reason: NoAnswer| {
+            let question =
+                self.question(request, reason == NoAnswer::Paused).filter(|_| reason.leaves_question_open());
+            let question = question.map(|it| it.to_record().map(|record| (it.id, record))).transpose()?;
+            Ok::<_, Error>(Unanswered { reason, prompt: step.prompt.clone(), question })
+        };
+        Ok(Dialogue {
+            revision: step.revision.filter(|_| step.call.is_some()),
+            asked: step.asked.clone(),
+            arguments,
+            consent: step.agreed.clone(),
+            ending: step.no_answer.map(ending).transpose()?,
+            is_persons_choice: step.is_persons_choice,
+            style: self.options.style.clone(),
+            stored_at: self.stored_at.cloned(),
+        })
+    }
+
+    async fn put(&mut self, request: &Request, needed: NeededInput) -> Result<Next, Error> {
+        let (machine, step) = (&needed.version.machine, &mut self.state.step);
+        step.revision = step.revision.or(needed.revision);
+        let is_for_person = !step.is_agents || matches!(needed.topic, Topic::Consent { .. });
+        if is_for_person && step.subject.is_none() {
+            let call_id =
+                self.engine.call_id(&needed.version, &scope(&machine.name, &needed.venue.project), request);
+            let begun = StoredQuestion::of_call(self.engine, &call_id).await?;
+            let begun = begun.filter(|it| it.is_paused && it.state.asked.as_ref() == Some(&needed.asked));
+            if let Some(begun) = begun.filter(|_| step.asked.is_none() && !request.asks_arguments) {
+                step.draft = begun.state.draft;
+            }
+            let (machine, may_be_stored) = (machine.name.clone(), !request.has_secret(machine));
+            step.subject = Some(CallSubject { call_id, machine, venue: needed.venue.clone(), may_be_stored });
+            step.asked.get_or_insert_with(|| needed.asked.clone());
+        }
+        match &needed.topic {
+            Topic::Consent { .. } if step.confirmations >= MOST_CONFIRMATIONS => {
+                self.state.give_up(NoAnswer::Unusable);
+                Ok(Next::Submit(None))
+            }
+            Topic::Consent { texts, consent } => {
+                step.confirmations += 1;
+                (step.offered, step.agreed) = (Some(consent.clone()), None);
+                Ok(self.ask(Question::affirm(texts.join("\n"))))
+            }
+            Topic::Arguments { problem } => {
+                if let Some(problem) = problem {
+                    step.draft.reopen(problem.clone());
+                }
+                self.survey(&needed).await
+            }
+        }
+    }
+
+    async fn survey(&mut self, needed: &NeededInput) -> Result<Next, Error> {
+        let (machine, configuration) = (&*needed.version.machine, needed.configuration.as_ref());
+        let (id, is_for_agent) = (needed.call.transition, self.state.step.is_agents);
+        // Nobody is asked about a call that is refused whatever they say.
+        if let Some(reason) = configuration.and_then(|it| eval::obstacle(machine, it, id)) {
+            return self.refuse(needed, Outcome::refused(RefusalCode::Guard, reason)).await;
+        }
+        let styles = self.options.styles(is_for_agent);
+        let surveyor = Surveyor { machine, configuration, styles: &styles, takes_nested: is_for_agent };
+        if machine[id].takes_secret() && !self.options.takes_secrets {
+            return self.send_to_page(needed, surveyor.invitation(id)).await;
+        }
+        let mut answers = Answers::default();
+        loop {
+            let step = &mut self.state.step;
+            let refusal = match surveyor.arguments(&needed.call, &answers, &mut step.draft) {
+                Ok(arguments) if is_for_agent && !machine[id].takes_secret() => {
+                    step.arguments = Some(arguments);
+                    return Ok(Next::Submit(None));
+                }
+                Ok(arguments) => return Ok(Next::Submit(Some(arguments))),
+                Err(Need::Query(query, arguments)) => {
+                    match self.engine.query_for_form(needed, self.request, (query, &arguments)).await? {
+                        Ok(answer) => {
+                            answers.queries.insert((query, arguments), answer);
+                            continue;
+                        }
+                        Err(refusal) => refusal,
+                    }
+                }
+                Err(Need::Impossible(reason)) => Outcome::refused(RefusalCode::Guard, reason),
+                Err(Need::Form(form)) if step.draft.wrong_answers() >= MOST_WRONG_ANSWERS => {
+                    let problems = form.problems().unwrap_or_default();
+                    Outcome::Refused(Refused {
+                        code: RefusalCode::BadInput,
+                        message: format!(
+                            "{MOST_WRONG_ANSWERS} answers were wrong, so nothing has changed: {problems}"
+                        ),
+                        person: (!is_for_agent).then_some(NoAnswer::Unusable),
+                        host_error: None,
+                    })
+                }
+                Err(Need::Form(mut form)) => {
+                    step.offered = None;
+                    // Whoever stands in for the host is told where the person would have gone.
+                    let link = machine[id].url.as_ref().zip(configuration);
+                    if let Some(url) = link.and_then(|(url, it)| eval::address(machine, it, url)) {
+                        form.message = format!("{}\n{url}", form.message);
+                    }
+                    return Ok(self.ask(Question { is_for_agent, ..Question::new(Kind::Survey, form) }));
+                }
+            };
+            return self.refuse(needed, refusal).await;
+        }
+    }
+
+    /// A secret goes from the person to vsm's own page, and through no client.
+    async fn send_to_page(&mut self, needed: &NeededInput, invitation: String) -> Result<Next, Error> {
+        let step = &mut self.state.step;
+        step.prompt = Some(invitation.clone());
+        if std::mem::take(&mut step.is_agents) {
+            return Box::pin(self.put(self.request, needed.clone())).await;
+        }
+        let question = self.question(self.request, false);
+        let Some(((question, url), watch)) =
+            question.and_then(|it| self.page(&it.id).map(|url| (it, url))).zip(self.watch())
+        else {
+            self.state.give_up(NoAnswer::Unreachable);
+            return Ok(Next::Submit(None));
+        };
+        self.engine.store.put(question.to_record()?).await?;
+        Ok(self.ask(Question::link(invitation, url, watch)))
+    }
+
+    fn conclude(&mut self, report: Report, dialogue: Dialogue) -> Next {
+        let step = &mut self.state.step;
+        if dialogue.arguments.is_some() && report.outcome.is_about_arguments() {
+            step.draft.reopen(report.outcome.message().to_owned());
+            step.agreed = None;
+            if step.draft.wrong_answers() < MOST_WRONG_ANSWERS {
+                return Next::Submit(None);
+            }
+        }
+        let stored = dialogue.ending.filter(|ending| report.person() == Some(ending.reason));
+        let Some((id, _)) = stored.and_then(|ending| ending.question) else {
+            return Next::Turn(Turn::Done(report));
+        };
+        let url = self.page(&id);
+        let place = url.as_ref().map(|url| format!("at {url}, or ")).unwrap_or_default();
+        let help = format!("The person can answer {place}with `vsm answer {id}`. Then make this call again.");
+        let report = report.with("pending", id).with_help(help);
+        Next::Turn(Turn::Done(if url.is_some() { report.with("url", url) } else { report }))
+    }
+
+    async fn refuse(&self, needed: &NeededInput, outcome: Outcome) -> Result<Next, Error> {
+        Ok(Next::Turn(Turn::Done(match &self.request.instance {
+            Some(id) => self.engine.status_with(&self.request.caller, id, outcome).await?,
+            None => Report::without_instance(Some(&needed.version.machine), outcome),
+        })))
+    }
+
+    /// The open question as it would be stored.
+    fn question(&self, request: &Request, is_paused: bool) -> Option<StoredQuestion> {
+        self.state.step.subject.as_ref().filter(|subject| subject.may_be_stored)?;
+        StoredQuestion::new(request, self.state.step.set_aside(), is_paused)
+    }
+
+    fn ask(&mut self, question: Question) -> Next {
+        Next::Turn(Turn::Ask(self.state.put(question)))
+    }
+
+    fn page(&self, question: &str) -> Option<String> {
+        self.options.pages.as_ref().map(|base| format!("{}/inbox/{question}", base.trim_end_matches('/')))
+    }
+
+    fn watch(&self) -> Option<Watch> {
+        let (subject, asked) = self.state.step.subject.as_ref().zip(self.state.step.asked.as_ref())?;
+        Some(Watch::for_result(self.engine, &subject.call_id, asked.generation))
+    }
+}

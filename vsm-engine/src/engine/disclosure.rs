@@ -1,0 +1,132 @@
+//! When a caller may read a host's error.
+//!
+//! An error can hold whatever an answer can. If the step would have noted the read in its data, or would have
+//! shown only a part of the answer, then quoting the error would go round the machine's rules.
+
+use vsm_core::eval::RefusalCode;
+use vsm_core::footprint::Footprint;
+use vsm_core::model::{Expr, ExprKind, LocalId, Stmt, StmtKind, TransitionId};
+use vsm_core::show::visible;
+use vsm_core::{Machine, Type};
+
+use super::hosting::{FailureKind, HostFailure, result_type};
+use super::report::{Outcome, Refused};
+use super::versions::Version;
+
+/// A failure of the query or effect `name` in a step, as one caller is told it.
+pub(super) struct Disclosure<'d> {
+    name: &'d str,
+    failure: &'d HostFailure,
+    is_quoted: bool,
+}
+
+impl<'d> Disclosure<'d> {
+    pub fn new(
+        version: &Version,
+        step: TransitionId,
+        name: &'d str,
+        failure: &'d HostFailure,
+        shows_hidden: bool,
+    ) -> Self {
+        let is_passed_on = || {
+            failure.kind != FailureKind::Misfit
+                && !version.footprint(step).changes_data()
+                && passes_whole(&version.machine, step, name)
+        };
+        Self { name, failure, is_quoted: shows_hidden || is_passed_on() }
+    }
+
+    /// The cause, with the host's words if the caller may read them.
+    pub fn cause(&self) -> String {
+        match self.withheld() {
+            Some(_) => {
+                format!("{}; an operator can read its words in the journal", visible(&self.failure.summary))
+            }
+            None => visible(&self.failure.in_full()),
+        }
+    }
+
+    /// The host's words, if the journal is the only place for them.
+    pub fn withheld(&self) -> Option<&str> {
+        self.failure.quote.as_deref().filter(|_| !self.is_quoted)
+    }
+
+    /// For a query, or an effect that did not happen.
+    pub fn refusal(&self, is_effect: bool) -> Outcome {
+        let (name, is_hosts_own) =
+            (self.name, matches!(self.failure.kind, FailureKind::Rejected | FailureKind::Failed));
+        let host_error = self.failure.quote.clone().filter(|_| self.is_quoted && is_hosts_own);
+        let cause = host_error.as_deref().map_or_else(|| self.cause(), visible);
+        let (code, message) = match (is_effect, is_hosts_own) {
+            (true, true) if host_error.is_some() => (RefusalCode::EffectFailed, cause),
+            (true, true) => (RefusalCode::EffectFailed, format!("`{name}` failed: {cause}")),
+            (true, false) => (RefusalCode::HostError, format!("`{name}` could not be sent: {cause}")),
+            (false, _) => (RefusalCode::HostError, format!("`{name}` failed: {cause}")),
+        };
+        Outcome::Refused(Refused { code, message, person: None, host_error })
+    }
+}
+
+/// Whether every answer that `name` gives in the step goes straight into its reply, with nothing left out.
+fn passes_whole(machine: &Machine, step: TransitionId, name: &str) -> bool {
+    let Some(ty) = result_type(machine, name) else { return true };
+    let mut statements = Vec::new();
+    Stmt::walk(&machine[step].body, &mut |stmt| statements.push(stmt));
+    let is_called = |expr: &Expr| {
+        Footprint::of_expression(machine, expr).queries.iter().any(|&id| machine[id].name == name)
+    };
+    let is_call = |expr: &Expr| {
+        matches!(&unconverted(expr).kind, ExprKind::Query(_, arguments) if !arguments.iter().any(is_called))
+            && is_called(expr)
+    };
+    let mut is_passed = false;
+    for (position, stmt) in statements.iter().enumerate() {
+        let replies = |local: LocalId| {
+            statements[position..].iter().any(|later| {
+                matches!(&later.kind, StmtKind::Reply(expr) if matches!(unconverted(expr).kind, ExprKind::Local(id) if id == local))
+            }) && only_replies_with(&statements, local)
+        };
+        match &stmt.kind {
+            StmtKind::Reply(expr) if is_call(expr) => {}
+            StmtKind::Let(local, expr) if is_call(expr) && replies(*local) => {}
+            StmtKind::Run { effect, result, .. }
+                if machine[*effect].name == name && result.is_some_and(replies) => {}
+            StmtKind::Run { effect, .. } if machine[*effect].name == name => return false,
+            // A later guard might have refused to show the answer.
+            StmtKind::Require { .. } | StmtKind::LetElse { .. } | StmtKind::Confirm(_) if is_passed => {
+                return false;
+            }
+            _ if stmt.expressions().into_iter().any(is_called) => return false,
+            _ => continue,
+        }
+        is_passed = true;
+    }
+    is_passed && !leaves_out_members(ty)
+}
+
+/// Whether `local` is read nowhere but in `reply` statements.
+pub(super) fn only_replies_with(statements: &[&Stmt], local: LocalId) -> bool {
+    let mut is_read = false;
+    for stmt in statements.iter().filter(|stmt| !matches!(stmt.kind, StmtKind::Reply(_))) {
+        for expr in stmt.expressions() {
+            expr.walk(&mut |expr| is_read |= matches!(expr.kind, ExprKind::Local(id) if id == local));
+        }
+    }
+    !is_read
+}
+
+fn unconverted(expr: &Expr) -> &Expr {
+    match &expr.kind {
+        ExprKind::Fit(inner) | ExprKind::Widen(inner) | ExprKind::Some(inner) => unconverted(inner),
+        _ => expr,
+    }
+}
+
+/// A struct takes only the members that it declares.
+fn leaves_out_members(ty: &Type) -> bool {
+    match ty.base() {
+        Type::Struct(_) => !ty.is_tool_result(),
+        Type::Enum(declared) => declared.has_fields(),
+        other => other.item().is_some_and(leaves_out_members),
+    }
+}

@@ -1,0 +1,266 @@
+//! Passing a query or effect through the store, to the live server that owns the bindings.
+//!
+//! An effect is handed over by committing its intent as *queued*. From then on it does not matter what becomes of
+//! the process that took the call. Whatever may hold a secret is encrypted to a key that only the server has.
+
+use std::sync::Arc;
+
+use crypto_box::aead::OsRng;
+use crypto_box::{PublicKey, SecretKey};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+use vsm_core::json::ReadOptions;
+use vsm_core::{Json, Value};
+
+use super::call::BETWEEN_LOOKS_AT_A_SENDER;
+use super::commit::Writes;
+use super::completion::EffectOutcome;
+use super::hosting::{FailureKind, HostCall, HostFailure, read_answer, write_answer};
+use super::instance::{Instance, PendingEffect, Sender};
+use super::journal::Entry;
+use super::projects::scope;
+use super::results::read_report;
+use super::slots::Slot;
+use super::versions::Version;
+use super::{Engine, Error, Report};
+use crate::digest::short_digest;
+use crate::format::{from_stored, read_record, record_for_a_day, to_stored};
+use crate::store::{Record, StoreError};
+
+/// This process as a server.
+pub(super) struct Identity {
+    id: i64,
+    key: SecretKey,
+}
+
+/// A process that serves a machine, as it is known in the store.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Server {
+    /// The number that tells whether it is alive.
+    pub id: i64,
+    pub version: String,
+    scope: String,
+    has_fixed_time: bool,
+    public_key: [u8; 32],
+}
+
+#[derive(Serialize, Deserialize)]
+struct Mail {
+    job: Job,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Job {
+    /// This instance has a queued effect.
+    Effect {
+        instance: String,
+    },
+    Query {
+        id: String,
+        version: String,
+        sealed: Vec<u8>,
+    },
+}
+
+/// A query's outcome, or the report on an effect's step.
+#[derive(Serialize, Deserialize)]
+struct Reply {
+    outcome: EffectOutcome,
+}
+
+impl Engine {
+    pub(super) fn server_id(&self) -> Option<i64> {
+        self.identity.get().map(|identity| identity.id)
+    }
+
+    /// Lets other processes find this one.
+    pub(super) async fn register(&self) -> Result<(), Error> {
+        let id = self.runner().await?;
+        let identity = self.identity.get_or_init(|| Identity { id, key: SecretKey::generate(&mut OsRng) });
+        for deployed in &self.deployed {
+            let scope = scope(&deployed.version.machine.name, &deployed.project);
+            let name = server_name(&scope, id);
+            for (other, body) in self.store.records(&servers_prefix(&scope)).await? {
+                if !self.store.is_running(from_stored::<Server>(&other, &body)?.id).await? {
+                    self.store.forget(&other).await?;
+                }
+            }
+            let (version, public_key) = (deployed.version.id.clone(), identity.key.public_key().to_bytes());
+            let server = Server { id, version, scope, has_fixed_time: self.fixed_time.is_some(), public_key };
+            self.store.put(Record::permanent(name, to_stored(&server)?)).await?;
+        }
+        Ok(())
+    }
+
+    /// A program may close its engine and live on.
+    pub(super) async fn unregister(&self) -> Result<(), Error> {
+        for (deployed, id) in self.deployed.iter().zip(self.server_id().into_iter().cycle()) {
+            self.store
+                .forget(&server_name(&scope(&deployed.version.machine.name, &deployed.project), id))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// The live servers of a machine whose clock is of the same kind as `fixed_time`.
+    pub(super) async fn servers(&self, scope: &str, fixed_time: Option<i64>) -> Result<Vec<Server>, Error> {
+        let mut live = Vec::new();
+        for (name, body) in self.store.records(&servers_prefix(scope)).await? {
+            let server: Server = from_stored(&name, &body)?;
+            if server.has_fixed_time == fixed_time.is_some() && self.store.is_running(server.id).await? {
+                live.push(server);
+            }
+        }
+        Ok(live)
+    }
+
+    pub(super) async fn is_serving(&self, scope: &str, id: i64) -> Result<bool, Error> {
+        Ok(self.store.record(&server_name(scope, id)).await?.is_some() && self.store.is_running(id).await?)
+    }
+
+    /// Commits the intent and waits for the server's report. `None` if the intent lost a race.
+    pub(super) async fn hand_over(
+        self: &Arc<Self>,
+        slot: Slot,
+        mut instance: Instance,
+        mut effect: PendingEffect,
+        intent: Entry,
+        (server, call): (&Server, &HostCall),
+    ) -> Result<Option<Report>, Error> {
+        let sealed = effect.has_secrets.then(|| server.seal(call)).transpose()?;
+        (effect.sender, effect.is_handed_over) = (Sender::Queued { server: server.id, sealed }, true);
+        let (id, key, name) = (instance.id.clone(), effect.key.clone(), effect.name.clone());
+        instance.effects.push(effect);
+        let new = vec![server.mail(Job::Effect { instance: id.to_string() })?];
+        if !self.commit(&self.change(instance, intent, Writes { new, ..Writes::default() })?).await? {
+            return Ok(None);
+        }
+        drop(slot);
+        let report = async {
+            loop {
+                // If the server has died, this settles the effect, and so writes the reply.
+                let instance = self.load_known(&id).await?;
+                let pending = instance.effects.iter().find(|effect| effect.key == key);
+                if let Some(effect) = pending
+                    && self.recovery(&instance, effect).await?.is_some()
+                {
+                    Box::pin(self.attend_to(&id)).await?;
+                }
+                if let Some(Ok(report)) = self.wait_for_reply(&key).await? {
+                    return read_report(report);
+                }
+                match pending {
+                    Some(effect) if self.doubt(effect).await?.is_some() => {
+                        let refusal = self.obstruction(&instance, effect, effect.shows_hidden).await?;
+                        return Ok(Report::about(&instance, refusal.into(), effect.shows_hidden));
+                    }
+                    Some(_) if !self.is_closing() => {}
+                    _ => return Err(Error::Impossible("its server has not reported on it".to_owned())),
+                }
+            }
+        };
+        report
+            .await
+            .map(Some)
+            .map_err(|error: Error| Error::OutcomeNotStored { effect: name, cause: error.to_string() })
+    }
+
+    pub(super) async fn query_through(
+        &self,
+        server: &Server,
+        version: &Version,
+        call: &HostCall,
+    ) -> Result<Result<Option<Value>, HostFailure>, Error> {
+        let id = Uuid::new_v4().to_string();
+        let job = Job::Query { id: id.clone(), version: version.id.clone(), sealed: server.seal(call)? };
+        self.store.put(server.mail(job)?).await?;
+        while !self.is_closing() && self.is_serving(&server.scope, server.id).await? {
+            let Some(outcome) = self.wait_for_reply(&id).await? else { continue };
+            let read = |answer| read_answer(&version.machine, &call.name, &answer, ReadOptions::default());
+            let misfit = |_| HostFailure::new(FailureKind::Misfit, "its answer does not fit its type");
+            return Ok(outcome.and_then(|answer| read(answer).map_err(misfit)));
+        }
+        Ok(Err(HostFailure::new(FailureKind::NotSent, "its server has stopped")))
+    }
+
+    /// `None` if there is none yet.
+    async fn wait_for_reply(&self, id: &str) -> Result<Option<EffectOutcome>, Error> {
+        let name = reply_name(id);
+        let has_come = || async { Ok(self.store.record(&name).await?.is_some()) };
+        if !self.events.wait_until(&name, BETWEEN_LOOKS_AT_A_SENDER, has_come).await? {
+            return Ok(None);
+        }
+        let reply: Option<Reply> = read_record(&*self.store, &name).await?;
+        // It expires in any case.
+        self.store.forget(&name).await.ok();
+        Ok(reply.map(|reply| reply.outcome))
+    }
+
+    /// Takes up all that has been handed over to this server.
+    pub(super) async fn read_mail(self: &Arc<Self>) -> Result<(), Error> {
+        let Some(id) = self.server_id() else { return Ok(()) };
+        for (name, body) in self.store.records(&format!("mail/{id}/")).await? {
+            self.store.forget(&name).await?;
+            let (engine, Mail { job }) = (self.clone(), from_stored(&name, &body)?);
+            self.tasks.spawn(async move {
+                let done = match job {
+                    Job::Effect { instance } => engine.attend_to(&instance).await,
+                    Job::Query { id, version, sealed } => engine.answer_query(&id, &version, &sealed).await,
+                };
+                if let Err(error) = done {
+                    tracing::warn!(%error, "cannot do what another process handed over");
+                }
+            });
+        }
+        Ok(())
+    }
+
+    async fn answer_query(&self, id: &str, version: &str, sealed: &[u8]) -> Result<(), Error> {
+        let answer = async {
+            let not_sent = |cause: String| HostFailure::new(FailureKind::NotSent, cause);
+            let version = self.versions.get(version).await.map_err(|error| not_sent(error.to_string()))?;
+            let call = Arc::new(self.unseal(sealed).ok_or_else(|| not_sent("it is unreadable".to_owned()))?);
+            let host = self.own_host(&version, "", &call).await.map_err(|error| error.to_string());
+            let value = call.attempt(&host.flatten().map_err(not_sent)?, &version.machine).await?;
+            Ok(write_answer(&version.machine, &call.name, value.as_ref()))
+        };
+        let reply = record_for_a_day(reply_name(id), None, &Reply { outcome: answer.await })?;
+        Ok(self.persist(|| self.store.put(reply.clone())).await?)
+    }
+
+    pub(super) fn unseal(&self, sealed: &[u8]) -> Option<HostCall> {
+        serde_json::from_slice(&self.identity.get()?.key.unseal(sealed).ok()?).ok()
+    }
+}
+
+impl Server {
+    fn seal(&self, call: &HostCall) -> Result<Vec<u8>, Error> {
+        let plain = serde_json::to_vec(call).ok();
+        let sealed =
+            plain.and_then(|plain| PublicKey::from_bytes(self.public_key).seal(&mut OsRng, &plain).ok());
+        sealed.ok_or_else(|| StoreError::Damaged("a server's key is unusable".to_owned()).into())
+    }
+
+    fn mail(&self, job: Job) -> Result<Record, StoreError> {
+        record_for_a_day(format!("mail/{}/{}", self.id, Uuid::new_v4()), None, &Mail { job })
+    }
+}
+
+/// Tells the process that handed over the effect with this `key` what came of it.
+pub(super) fn reply_record(key: &str, report: &Report) -> Result<Record, StoreError> {
+    let stored: Json = report.to_stored();
+    record_for_a_day(reply_name(key), None, &Reply { outcome: Ok(stored) })
+}
+
+fn reply_name(id: &str) -> String {
+    format!("reply/{id}")
+}
+
+fn servers_prefix(scope: &str) -> String {
+    format!("server/{}/", short_digest([scope]))
+}
+
+fn server_name(scope: &str, id: i64) -> String {
+    format!("{}{id}", servers_prefix(scope))
+}

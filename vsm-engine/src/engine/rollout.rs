@@ -1,0 +1,350 @@
+//! Putting an edited machine in force.
+//!
+//! The store orders a project's versions by when each was put in force. Instances only ever move to a later one, so
+//! replicas of two versions never move one back and forth. An instance that is left behind runs no effect.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use serde::{Deserialize, Serialize};
+use tokio::task::JoinSet;
+
+use super::commit::Change;
+use super::instance::Instance;
+use super::keys::{carried_key, key_record};
+use super::migration::Migration;
+use super::projects::scope;
+use super::request::Venue;
+use super::versions::Version;
+use super::{Deployed, Engine, Error, ErrorKind, Mapping};
+use crate::digest::short_digest;
+use crate::format::{from_stored, to_stored};
+use crate::store::{Filter, PAGE_SIZE, Record, Rows};
+
+/// What became of a machine's unfinished instances of earlier versions.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RolloutSummary {
+    pub machine: String,
+    pub moved: u64,
+    pub left: u64,
+    /// Whether those that are left go on under their old rules, as the operator asked.
+    pub keeps_old_versions: bool,
+    /// Whether this version has been replaced by one that is still being served, so that it runs no effect yet.
+    pub is_waiting: bool,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Rollout {
+    /// The earliest first. A version that is missing is earlier than all of these.
+    order: Vec<String>,
+    /// The version that is in force. Later ones are those that `vsm migrate` has moved instances to.
+    current: String,
+    keeps_old_versions: bool,
+    /// Whether no instance was left on an earlier version, so that a restart need not look.
+    is_complete: bool,
+}
+
+/// A rollout, with what is needed to replace it unless another process does so first.
+struct Stored {
+    name: String,
+    body: Option<String>,
+    rollout: Rollout,
+}
+
+impl RolloutSummary {
+    /// Whether the machine has been edited in a way that touches any instance.
+    pub fn is_news(&self) -> bool {
+        self.is_waiting || self.moved + self.left > 0
+    }
+}
+
+impl fmt::Display for RolloutSummary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { machine, moved, left, .. } = self;
+        if self.is_waiting {
+            return write!(
+                f,
+                "{machine}: a later version is being served on this store, so this one runs no effect until that stops"
+            );
+        }
+        write!(f, "{machine}: instances of earlier versions: {moved} moved to this one, {left} left")?;
+        match (left, self.keeps_old_versions) {
+            (0, _) => Ok(()),
+            (_, true) => write!(f, " under their old rules"),
+            (_, false) => write!(f, ", which run no effect until `vsm migrate` moves them"),
+        }
+    }
+}
+
+impl Rollout {
+    fn is_earlier(&self, version: &str, than: &str) -> bool {
+        let position = |wanted: &str| self.order.iter().position(|id| id == wanted);
+        position(version) < position(than)
+    }
+
+    pub fn is_outdated(&self, version: &str) -> bool {
+        !self.keeps_old_versions && self.is_earlier(version, &self.current)
+    }
+
+    fn put_last(&mut self, version: &str) {
+        self.order.retain(|id| id != version);
+        self.order.push(version.to_owned());
+    }
+}
+
+impl Engine {
+    /// Why the instance may run no effect, if it may not.
+    pub(super) async fn why_outdated(&self, instance: &Instance) -> Result<Option<String>, Error> {
+        let name = &instance.machine().name;
+        if self.deployed(name).is_some_and(|deployed| deployed.is_waiting.load(Ordering::Relaxed)) {
+            return Ok(Some(format!(
+                "this server's version of `{name}` has been replaced by one that is still being served; \
+                 stop the servers of the version that is not wanted"
+            )));
+        }
+        let rollout = self.rollout_for(instance).await?;
+        Ok(rollout.is_outdated(&instance.version.id).then(|| {
+            format!(
+                "`{name}` has been edited, and this instance has not been moved to the new rules; an operator can \
+                 see why, and move it, with `vsm migrate FILE {}`",
+                instance.id
+            )
+        }))
+    }
+
+    /// A server that has been overtaken starts instances of the version that is in force.
+    pub(super) async fn version_to_start(&self, machine: &str, venue: &Venue) -> Result<Arc<Version>, Error> {
+        let Stored { rollout, .. } = self.rollout(machine, &venue.project, venue.fixed_time).await?;
+        self.versions
+            .get(if rollout.is_outdated(&venue.version) { &rollout.current } else { &venue.version })
+            .await
+    }
+
+    /// For an instance that could not be moved when the server started, or that was made since.
+    pub(super) async fn move_to_served_version(&self, instance: &Instance) -> Result<Option<Change>, Error> {
+        let deployed = self.deployed(&instance.machine().name);
+        let Some(deployed) = deployed.filter(|_| instance.effects.is_empty() && !instance.is_finished())
+        else {
+            return Ok(None);
+        };
+        let rollout = self.rollout_for(instance).await?;
+        if rollout.current != deployed.version.id || !rollout.is_outdated(&instance.version.id) {
+            return Ok(None);
+        }
+        Ok(self.plan_move(&deployed.migration(), instance.clone()).await?.ok())
+    }
+
+    /// Lets `vsm migrate` move instances to a version that no server has put in force yet.
+    pub(super) async fn announce_version(&self, version: &Version, project: &str) -> Result<(), Error> {
+        for fixed_time in [None, Some(0)] {
+            loop {
+                let stored = self.rollout(&version.machine.name, project, fixed_time).await?;
+                let mut next = stored.rollout.clone();
+                if next.current != version.id {
+                    next.put_last(&version.id);
+                }
+                if self.replace_rollout(&stored, &next).await? {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts a deployed version in force, and moves the instances that fit it.
+    pub(super) async fn roll_out(self: &Arc<Self>, deployed: &Deployed) -> Result<RolloutSummary, Error> {
+        let (machine, own) = (&deployed.version.machine.name, &deployed.version.id);
+        let keeps_old_versions = self.keeps_old_versions;
+        let mut summary =
+            RolloutSummary { machine: machine.clone(), keeps_old_versions, ..RolloutSummary::default() };
+        let next = loop {
+            let stored = self.rollout(machine, &deployed.project, self.fixed_time).await?;
+            let before = &stored.rollout;
+            // This is a rollback, or an old replica that has restarted. It is the first once the others have gone.
+            if before.order.contains(own) && before.is_earlier(own, &before.current) {
+                let servers = self.servers(&scope(machine, &deployed.project), self.fixed_time).await?;
+                summary.is_waiting = servers.iter().any(|server| server.version == before.current);
+            }
+            deployed.is_waiting.store(summary.is_waiting && !before.keeps_old_versions, Ordering::Relaxed);
+            let mut next = Rollout { current: own.clone(), keeps_old_versions, ..before.clone() };
+            if summary.is_waiting || (next == *before && next.is_complete) {
+                return Ok(summary);
+            }
+            if before.current != *own {
+                next.put_last(own);
+                next.is_complete = false;
+                self.carry_keys(deployed, &next).await?;
+            }
+            if self.replace_rollout(&stored, &next).await? {
+                break next;
+            }
+        };
+        self.move_all(deployed, &next, &mut summary).await?;
+        let stored = self.rollout(machine, &deployed.project, self.fixed_time).await?;
+        if summary.left == 0 && stored.rollout == next {
+            self.replace_rollout(&stored, &Rollout { is_complete: true, ..next }).await?;
+        }
+        Ok(summary)
+    }
+
+    /// Puts in force each version that was waiting for the servers of another to stop.
+    pub(super) async fn resume_rollouts(self: &Arc<Self>) -> Result<(), Error> {
+        for deployed in self.deployed.iter().filter(|deployed| deployed.is_waiting.load(Ordering::Relaxed)) {
+            match self.roll_out(deployed).await {
+                Ok(RolloutSummary { machine, moved, left, is_waiting: false, .. }) => {
+                    tracing::warn!(machine, moved, left, "this version is in force again");
+                }
+                Ok(_) => {}
+                Err(error) => {
+                    deployed.is_waiting.store(true, Ordering::Relaxed);
+                    return Err(error);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes every instance hold the key that it has in the new version, so that `start` cannot make a second.
+    async fn carry_keys(&self, deployed: &Deployed, next: &Rollout) -> Result<(), Error> {
+        let (version, mut claims) = (&deployed.version, HashMap::new());
+        let scope = scope(&version.machine.name, &deployed.project);
+        let mut rows =
+            Rows::new(&*self.store, Filter { machine: Some(&version.machine.name), ..Filter::default() });
+        while let Some(instance) = self.next_earlier(&mut rows, next).await? {
+            let old_key = key_record(&scope, &instance.version, &instance.configuration);
+            let problem = match carried_key(&scope, &instance, version, &Mapping::default()) {
+                Ok(new_key) if new_key.is_none() || new_key == old_key => continue,
+                Ok(new_key) => {
+                    let name = new_key.unwrap_or_default();
+                    let taken = self.store.record(&name).await?;
+                    match taken
+                        .unwrap_or_else(|| claims.entry(name).or_insert(instance.id.to_string()).clone())
+                    {
+                        holder if *holder == *instance.id => continue,
+                        holder => format!("it would have the same key as `{holder}`"),
+                    }
+                }
+                Err(problem) => problem,
+            };
+            // Without a key, anyone could begin afresh before as well.
+            if old_key.is_some() && self.store.record(&key_carried_name(&instance, version)).await?.is_none()
+            {
+                return Err(Error::Setup(format!(
+                    "the edit to the key of `{}` would let the limits of `{}` begin afresh: {problem}\n\
+                     help: move the instances with `vsm migrate FILE` first, or pass `--project NAME` to leave them behind",
+                    version.machine.name, instance.id
+                )));
+            }
+        }
+        for (name, holder) in claims {
+            self.store.keep(Record::permanent(name, holder)).await?;
+        }
+        Ok(())
+    }
+
+    async fn move_all(
+        self: &Arc<Self>,
+        deployed: &Deployed,
+        next: &Rollout,
+        summary: &mut RolloutSummary,
+    ) -> Result<(), Error> {
+        let filter =
+            Filter { machine: Some(&deployed.version.machine.name), only_open: true, ..Filter::default() };
+        let (mut rows, migration) = (Rows::new(&*self.store, filter), Arc::new(deployed.migration()));
+        // Many at once, so that their commits share a disk sync.
+        let mut moves = JoinSet::new();
+        loop {
+            match self.next_earlier(&mut rows, next).await? {
+                Some(_) if self.keeps_old_versions => summary.left += 1,
+                Some(instance) => {
+                    let (engine, migration) = (self.clone(), migration.clone());
+                    moves.spawn(async move { engine.migrate(&migration, &instance.id).await });
+                }
+                None if moves.is_empty() => return Ok(()),
+                None => summary.count(moves.join_next().await.and_then(Result::ok).transpose()?),
+            }
+            if moves.len() >= PAGE_SIZE {
+                summary.count(moves.join_next().await.and_then(Result::ok).transpose()?);
+            }
+        }
+    }
+
+    /// The next instance that this server may move to the version that `rollout` puts in force.
+    async fn next_earlier(&self, rows: &mut Rows<'_>, rollout: &Rollout) -> Result<Option<Instance>, Error> {
+        while let Some(row) = rows.next().await? {
+            match self.read(row).await {
+                Ok(Some(it))
+                    if self.may_touch(&it) && rollout.is_earlier(&it.version.id, &rollout.current) =>
+                {
+                    return Ok(Some(it));
+                }
+                Err(error) if error.kind() == ErrorKind::Damaged => {
+                    tracing::warn!(%error, "an instance cannot be moved")
+                }
+                found => drop(found?),
+            }
+        }
+        Ok(None)
+    }
+
+    async fn rollout_for(&self, instance: &Instance) -> Result<Rollout, Error> {
+        let fixed_time = if self.is_operators() { instance.fixed_time } else { self.fixed_time };
+        self.rollout_of(&instance.machine().name, &instance.project, fixed_time).await
+    }
+
+    pub(crate) async fn rollout_of(
+        &self,
+        machine: &str,
+        project: &str,
+        fixed_time: Option<i64>,
+    ) -> Result<Rollout, Error> {
+        Ok(self.rollout(machine, project, fixed_time).await?.rollout)
+    }
+
+    /// A trial under a fixed clock has a rollout of its own, so that it puts nothing in force for real instances.
+    async fn rollout(&self, machine: &str, project: &str, fixed_time: Option<i64>) -> Result<Stored, Error> {
+        let clock = if fixed_time.is_some() { "fixed" } else { "real" };
+        let name = format!("rollout/{}", short_digest([machine, project, clock]));
+        let body = self.store.record(&name).await?;
+        let rollout = body.as_ref().map(|body| from_stored(&name, body)).transpose()?.unwrap_or_default();
+        Ok(Stored { name, body, rollout })
+    }
+
+    async fn replace_rollout(&self, stored: &Stored, next: &Rollout) -> Result<bool, Error> {
+        let record = Record::permanent(stored.name.clone(), to_stored(next)?);
+        Ok(match &stored.body {
+            _ if *next == stored.rollout => true,
+            Some(body) => self.store.swap(&stored.name, body, Some(record)).await?,
+            None => self.store.keep(record).await?,
+        })
+    }
+}
+
+impl Deployed {
+    fn migration(&self) -> Migration {
+        Migration::new(
+            self.version.clone(),
+            self.project.clone(),
+            Mapping::default(),
+            self.admission.clone(),
+            false,
+        )
+    }
+}
+
+impl RolloutSummary {
+    fn count(&mut self, migrated: Option<super::Migrated>) {
+        match migrated {
+            Some(super::Migrated::Moved(_) | super::Migrated::AlreadyThere) => self.moved += 1,
+            _ => self.left += 1,
+        }
+    }
+}
+
+/// Says that an operator has told which key an instance has among `version`'s key variables.
+pub(super) fn key_carried_name(instance: &Instance, version: &Version) -> String {
+    let keys = version.machine.variables.iter().filter(|variable| variable.is_key);
+    format!("key-carried/{}/{}", instance.id, short_digest(keys.map(|key| key.field.name.as_str())))
+}

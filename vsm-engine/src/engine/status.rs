@@ -1,0 +1,112 @@
+//! Where an instance stands, and what is holding it up.
+
+use std::sync::Arc;
+
+use vsm_core::eval::{Refusal, RefusalCode};
+use vsm_core::show::visible;
+
+use super::effects::SENDER_DIED;
+use super::instance::{Instance, PendingEffect, Sender};
+use super::{Caller, Engine, Error, Outcome, Report};
+
+impl Engine {
+    /// Where an instance stands, once its due timers have fired.
+    pub async fn status(self: &Arc<Self>, caller: &Caller, id: &str) -> Result<Report, Error> {
+        self.status_with(caller, id, Outcome::STATUS).await
+    }
+
+    /// The status, with an outcome that was decided without a step.
+    pub async fn status_with(
+        self: &Arc<Self>,
+        caller: &Caller,
+        id: &str,
+        outcome: Outcome,
+    ) -> Result<Report, Error> {
+        Ok(match self.look_closely(caller, id).await? {
+            Some((instance, blocked_timer)) => {
+                let shows_hidden = caller.sees_hidden(instance.machine());
+                let mut report = Report::about(&instance, outcome, shows_hidden);
+                report.obstruction = match instance.effects.iter().min_by_key(|effect| !effect.is_in_doubt())
+                {
+                    Some(effect) => Some(self.obstruction(&instance, effect, shows_hidden).await?),
+                    None => blocked_timer,
+                };
+                report.with("machine", instance.machine().name.as_str())
+            }
+            None => Report::unknown_instance(None, id),
+        })
+    }
+
+    /// The instance once its due timers have fired, if the caller may reach it.
+    pub async fn look(self: &Arc<Self>, caller: &Caller, id: &str) -> Result<Option<Instance>, Error> {
+        Ok(self.look_closely(caller, id).await?.map(|(instance, _)| instance))
+    }
+
+    /// Also says why a timer that is due has not fired.
+    async fn look_closely(
+        self: &Arc<Self>,
+        caller: &Caller,
+        id: &str,
+    ) -> Result<Option<(Instance, Option<Refusal>)>, Error> {
+        let found = self.load(id).await?.filter(|found| caller.may_reach(found.machine(), &found.owner));
+        let Some(instance) = found else { return Ok(None) };
+        if self.next_work(&instance).await?.is_none() {
+            return Ok(Some((instance, None)));
+        }
+        let blocked_timer = match self.attend_to(id).await {
+            Err(error @ Error::TimerBlocked { .. }) => {
+                Some(Refusal::new(RefusalCode::Busy, error.to_string()))
+            }
+            attended => attended.map(|()| None)?,
+        };
+        Ok(self.load(id).await?.map(|instance| (instance, blocked_timer)))
+    }
+
+    /// The refusal for a call that `effect` holds up.
+    pub(super) async fn obstruction(
+        &self,
+        instance: &Instance,
+        effect: &PendingEffect,
+        shows_hidden: bool,
+    ) -> Result<Refusal, Error> {
+        Ok(match self.doubt(effect).await? {
+            // Its sender may have died since the instance was attended to. Recovery decides whether that is a doubt.
+            Some(reason) if effect.is_in_doubt() || self.recovery(instance, effect).await?.is_none() => {
+                in_doubt(instance, effect, shows_hidden.then(|| visible(&reason)))
+            }
+            _ => {
+                let message = format!(
+                    "`{}` is under way for an earlier call; call again once it has ended",
+                    effect.name
+                );
+                Refusal::new(RefusalCode::Busy, message)
+            }
+        })
+    }
+
+    /// Why the effect's outcome is unknown; `None` while a live process has it in hand.
+    pub(crate) async fn doubt(&self, effect: &PendingEffect) -> Result<Option<String>, Error> {
+        Ok(match &effect.sender {
+            Sender::Queued { .. } => None,
+            Sender::Runner(runner) => {
+                (!self.store.is_running(*runner).await?).then(|| SENDER_DIED.to_owned())
+            }
+            Sender::InDoubt(reason) => Some(reason.clone()),
+        })
+    }
+}
+
+pub(super) fn in_doubt(instance: &Instance, effect: &PendingEffect, reason: Option<String>) -> Refusal {
+    let (name, id) = (&effect.name, &instance.id);
+    let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+    let mut message = format!(
+        "the outcome of `{name}` is in doubt{reason}; do not try to repeat it. Calls that depend on it are refused \
+         until an operator finds out whether it happened, and runs `vsm resolve {id} --ok RESULT` or \
+         `vsm resolve {id} --err WHY`."
+    );
+    if effect.sent_with.is_some() {
+        message += " To have fewer doubts, its binding can say which errors mean that nothing happened, with \
+            `rejected = \"all\"` or a list of patterns, or count an unknown outcome as done, with `unknown = \"done\"`.";
+    }
+    Refusal::new(RefusalCode::InDoubt, message)
+}
