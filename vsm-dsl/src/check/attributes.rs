@@ -38,11 +38,12 @@ pub struct Attributes<'a> {
     pub tag: Option<&'a Text>,
     pub is_hidden: bool,
     pub is_key: bool,
+    pub per_session: Option<Span>,
     pub allowed: Vec<String>,
 }
 
 /// Each attribute's name, how it is written, where it goes in words, and where it goes.
-pub const KNOWN: [(&str, &str, &str, &[Subject]); 8] = {
+pub const KNOWN: [(&str, &str, &str, &[Subject]); 9] = {
     use Subject::*;
     [
         (
@@ -53,6 +54,7 @@ pub const KNOWN: [(&str, &str, &str, &[Subject]); 8] = {
         ),
         ("hidden", "`#[hidden]`", "a variable or a state's field", &[Variable, StateField]),
         ("key", "`#[key]`", "a variable", &[Variable]),
+        ("per_session", "`#[per_session]`", "a machine", &[Machine]),
         (
             "rename",
             r#"`#[rename("name")]`"#,
@@ -120,6 +122,7 @@ impl<'a> Checker<'a> {
         match (attribute.name.text.as_str(), attribute.arguments.as_slice()) {
             ("hidden", []) => found.is_hidden = true,
             ("key", []) => found.is_key = true,
+            ("per_session", []) => found.per_session = Some(attribute.span),
             ("prompt", [Argument::Template(text)]) => found.prompts.push((None, text)),
             ("prompt", [Argument::Template(text), Argument::Setting(key, style)]) if key.text == "style" => {
                 found.prompts.push((Some(style), text));

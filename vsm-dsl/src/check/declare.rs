@@ -89,7 +89,9 @@ impl<'a> Checker<'a> {
                     error.with_secondary(earlier, "the first is here").with_help("remove one of them"),
                 );
             } else if let ItemKind::Machine(name) = &item.kind {
-                self.machine.allowed = self.attributes(&item.notes, Subject::Machine).allowed;
+                let attributes = self.attributes(&item.notes, Subject::Machine);
+                (self.machine.allowed, self.per_session) = (attributes.allowed, attributes.per_session);
+                self.machine.is_per_session = self.per_session.is_some();
                 (self.machine.name, self.machine.span) = (name.text.clone(), name.span);
                 self.machine.doc = item.notes.doc.clone();
             }

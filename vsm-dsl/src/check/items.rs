@@ -11,7 +11,7 @@ use vsm_core::{Span, Type, Value, eval};
 use super::Checker;
 use super::attributes::Subject;
 use super::facts::Site;
-use crate::diagnostic::Code;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::syntax::ast::{self, ItemKind};
 
 impl<'a> Checker<'a> {
@@ -110,6 +110,13 @@ impl<'a> Checker<'a> {
     pub(super) fn variable_item(&mut self, item: &'a ast::Item) -> Option<Variable> {
         let ItemKind::Var(written) = &item.kind else { return None };
         let attributes = self.attributes(&item.notes, Subject::Variable);
+        if let Some(attribute) = self.per_session.filter(|_| attributes.is_key) {
+            let message = "a `#[per_session]` machine cannot have a `#[key]`";
+            let error = Diagnostic::new(Code::InvalidAttribute, attribute, message)
+                .with_secondary(written.name.span, "this is a key")
+                .with_help("a key finds the same instance in every conversation; remove one of the two");
+            self.report(error);
+        }
         let field = self.field(written, Subject::Variable)?;
         let field = Field { doc: item.notes.doc.clone(), is_hidden: attributes.is_hidden, ..field };
         Some(Variable { field, is_key: attributes.is_key })

@@ -76,6 +76,8 @@ struct Checker<'a> {
     machine: Machine,
     diagnostics: Vec<Diagnostic>,
     scope: Scope<'a>,
+    /// Where the machine has `#[per_session]`.
+    per_session: Option<Span>,
 
     types: Definitions<'a, Type>,
     constants: Definitions<'a, ConstantId>,

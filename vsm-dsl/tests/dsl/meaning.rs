@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{CALL_T, machine_with, play};
+use crate::{CALL_T, compile, machine_with, play};
 
 pub const PRELUDE: &str = r#"
 enum Cabin { Basic, Business, First }
@@ -199,4 +199,16 @@ fn structs_read_as_prose_and_no_text_passes_for_another_value() {
         let step = json!({"call": "t", "args": {"x": value}}).to_string();
         assert_eq!(play(&machine, &[&step])["message"], expected);
     }
+}
+
+#[test]
+fn a_machine_is_per_session_only_if_it_says_so_and_has_no_key() {
+    let plain = machine_with("");
+    let marked = format!("#[per_session]{plain}");
+    assert!(!compile(&plain).machine.unwrap().is_per_session);
+    assert!(compile(&marked).machine.unwrap().is_per_session);
+    assert!(vsm_dsl::format(&marked).unwrap().starts_with("#[per_session]\nmachine M;\n"));
+    let keyed = compile(&format!("{marked}#[key] var id: Bool = true;"));
+    assert!(keyed.machine.is_none());
+    insta::assert_snapshot!(crate::rendered(&keyed));
 }

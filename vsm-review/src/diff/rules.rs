@@ -28,6 +28,12 @@ pub fn judge(
                 old.name
             ),
         ),
+        "machine" if old.is_per_session != new.is_per_session => match new.is_per_session {
+            true => {
+                judgement.note(Shift::Looser, "Each conversation now starts afresh, and so does every limit.")
+            }
+            false => judgement.note(Shift::Stricter, "A caller now keeps one instance across conversations."),
+        },
         "transition" => {
             let [before, after] =
                 versions.map(|machine| machine.transition_ids().find(|&id| machine[id].name == name));

@@ -12,6 +12,7 @@ mod generator;
 mod random_formula;
 #[path = "../../../vsm-prove/tests/prove/differential/values.rs"]
 mod values;
+mod verdicts;
 #[expect(dead_code, reason = "the prover's tests use the rest")]
 #[path = "../../../vsm-prove/tests/prove/differential/world.rs"]
 mod world;
