@@ -3,11 +3,12 @@
 //! A footprint covers every path through the step, so two steps whose footprints do not conflict give the same
 //! result in either order.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
+use crate::Type;
 use crate::model::{
-    Clause, EffectId, Expr, ExprKind, FieldId, FunctionId, Machine, PropId, QueryId, Root, StateId, Stmt,
-    StmtKind, Target, Transition, TransitionId, VariableId,
+    Clause, EffectId, Expr, ExprKind, FieldId, FunctionId, LocalId, Machine, PropId, QueryId, Root, StateId,
+    Stmt, StmtKind, Target, Transition, TransitionId, VariableId,
 };
 
 /// A part of an instance.
@@ -27,6 +28,9 @@ pub struct Footprint {
     pub reads_clock: bool,
     pub queries: BTreeSet<QueryId>,
     pub effects: BTreeSet<EffectId>,
+    pub locals: BTreeSet<LocalId>,
+    /// Whether a condition or a `match` is among what it evaluates.
+    pub tests_condition: bool,
     /// The functions whose bodies have been taken in.
     functions: BTreeSet<FunctionId>,
 }
@@ -73,9 +77,14 @@ impl Footprint {
                 ExprKind::Established(id, _) => drop(self.reads.insert(Part::Prop(*id))),
                 ExprKind::At(_) => drop(self.reads.insert(Part::State)),
                 ExprKind::Query(id, _) => drop(self.queries.insert(*id)),
+                ExprKind::Local(id) => drop(self.locals.insert(*id)),
                 ExprKind::Now => self.reads_clock = true,
                 ExprKind::Call(id, _) if self.functions.insert(*id) => pending.push(&machine[*id].body),
                 _ => {}
+            });
+            root.walk(&mut |expr| {
+                self.tests_condition |=
+                    matches!(expr.ty.base(), Type::Bool) || matches!(expr.kind, ExprKind::Match(..));
             });
         }
     }
@@ -132,4 +141,74 @@ fn stays(machine: &Machine, transition: &Transition, state: StateId, fields: &[E
     transition.sources == [state]
         && kept.all(|(given, field)| matches!(given.kind, ExprKind::Field(id) if id == field.id))
         && machine.transitions_from(state).all(|id| machine[id].after.is_none())
+}
+
+impl Part {
+    /// Whether it is `#[hidden]`. A field that several states share is hidden if any of them hides it.
+    pub fn is_hidden(self, machine: &Machine) -> bool {
+        match self {
+            Self::Variable(id) => machine[id].field.is_hidden,
+            Self::Field(id) => {
+                let mut fields = machine.states.iter().flat_map(|state| &state.fields);
+                fields.any(|shared| shared.id == id && shared.field.is_hidden)
+            }
+            Self::State | Self::Prop(_) => false,
+        }
+    }
+
+    /// `None` for a local, which is no part of an instance.
+    pub fn of_root(root: Root) -> Option<Self> {
+        match root {
+            Root::Variable(id) => Some(Self::Variable(id)),
+            Root::Field(id) => Some(Self::Field(id)),
+            Root::Local(_) => None,
+        }
+    }
+}
+
+impl Footprint {
+    pub fn reads_hidden(&self, machine: &Machine) -> bool {
+        self.reads.iter().any(|part| part.is_hidden(machine))
+    }
+
+    fn include_reads(&mut self, other: &Self) {
+        self.reads.extend(&other.reads);
+        self.queries.extend(&other.queries);
+        self.reads_clock |= other.reads_clock;
+        self.tests_condition |= other.tests_condition;
+    }
+}
+
+/// Follows values through a body. After `let copy = pin;`, whatever reads `copy` reads `pin` too.
+#[derive(Default)]
+pub struct DataFlow {
+    /// For each thing that has been assigned so far, what went into its value.
+    inputs: HashMap<Root, Footprint>,
+}
+
+impl DataFlow {
+    /// What the expressions read at this point of the body, directly or through earlier assignments.
+    pub fn reads<'e>(&self, machine: &Machine, expressions: impl IntoIterator<Item = &'e Expr>) -> Footprint {
+        let mut footprint = Footprint::default();
+        expressions.into_iter().for_each(|expr| footprint.read(machine, expr));
+        let data = footprint.reads.iter().filter_map(|part| match *part {
+            Part::Variable(id) => Some(Root::Variable(id)),
+            Part::Field(id) => Some(Root::Field(id)),
+            Part::State | Part::Prop(_) => None,
+        });
+        let roots: Vec<_> = data.chain(footprint.locals.iter().copied().map(Root::Local)).collect();
+        for inputs in roots.iter().filter_map(|root| self.inputs.get(root)) {
+            footprint.include_reads(inputs);
+        }
+        footprint
+    }
+
+    /// Notes that everything assigned in `stmt`, or in a block within it, depends on `inputs`.
+    pub fn assign(&mut self, stmt: &Stmt, inputs: &Footprint) {
+        Stmt::walk(std::slice::from_ref(stmt), &mut |inner| {
+            for root in inner.assigned() {
+                self.inputs.entry(root).or_default().include_reads(inputs);
+            }
+        });
+    }
 }

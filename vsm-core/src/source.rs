@@ -59,6 +59,10 @@ impl Span {
     pub fn through(self, last: Span) -> Span {
         Span { end: last.end, ..self }
     }
+
+    pub fn contains(self, inner: Span) -> bool {
+        self.file == inner.file && self.start <= inner.start && inner.end <= self.end
+    }
 }
 
 /// The length of the comment that begins `text`, if it is closed. Such comments nest.

@@ -11,7 +11,7 @@ use vsm_core::{Json, Machine, Span};
 use crate::diagram::{declared_types, parts_of};
 use crate::run::Run;
 use crate::subject::{Problem, Subject};
-use crate::wording::source::quote;
+use crate::wording::quoting::quote;
 use crate::wording::{self, Detail};
 
 /// Raised when a member changes its meaning or goes away.

@@ -184,6 +184,21 @@ pub enum Pattern {
     Struct(Vec<(usize, Pattern)>),
 }
 
+impl Pattern {
+    /// The locals that it binds.
+    pub fn locals(&self) -> Vec<LocalId> {
+        match self {
+            Self::Bind(local) => vec![*local],
+            Self::Or(alternatives) => alternatives.iter().flat_map(Self::locals).collect(),
+            Self::Some(inner) => inner.locals(),
+            Self::Variant(_, fields) | Self::Struct(fields) => {
+                fields.iter().flat_map(|(_, inner)| inner.locals()).collect()
+            }
+            Self::Any | Self::Literal(_) | Self::Range(..) => Vec::new(),
+        }
+    }
+}
+
 impl Expr {
     /// The direct operands, in the order of evaluation.
     pub fn operands(&self) -> Vec<&Expr> {

@@ -6,6 +6,9 @@
 mod expr;
 mod ids;
 mod stmt;
+mod syntax;
+
+use std::sync::Arc;
 
 pub use expr::{Arithmetic, Arm, Comparison, Expr, ExprKind, Fold, Logic, Method, Pattern};
 pub use ids::{
@@ -13,6 +16,7 @@ pub use ids::{
     TransitionId, VariableId,
 };
 pub use stmt::{Access, Catch, Change, Place, Root, Stmt, StmtKind, Template, TemplatePart};
+pub use syntax::{Item, Reference, Syntax, Token, TokenKind};
 
 use crate::source::{Sources, Span};
 use crate::types::{Field, Type};
@@ -30,6 +34,7 @@ pub struct Machine {
     /// `#[per_session]`: a gate starts an instance for each conversation, and not one for each caller.
     pub is_per_session: bool,
     pub sources: Sources,
+    pub syntax: Arc<Syntax>,
     /// For each of the sources, its tokens and doc comments, without layout, other comments or tests. Two
     /// machines with the same essence are the same version.
     pub essence: Vec<String>,

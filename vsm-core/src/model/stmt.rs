@@ -146,6 +146,21 @@ impl Stmt {
             StmtKind::Revoke(_) => Vec::new(),
         }
     }
+
+    /// What this statement itself binds or changes, without what the blocks within it do.
+    pub fn assigned(&self) -> Vec<Root> {
+        let locals = match &self.kind {
+            StmtKind::Change(place, _) => return vec![place.root],
+            StmtKind::Let(local, _) | StmtKind::For(local, ..) => vec![*local],
+            StmtKind::LetElse { pattern, .. } => pattern.locals(),
+            StmtKind::Match(_, arms) => arms.iter().flat_map(|arm| arm.pattern.locals()).collect(),
+            StmtKind::Run { result, catch, .. } => {
+                result.iter().copied().chain(catch.as_ref().map(|catch| catch.error)).collect()
+            }
+            _ => Vec::new(),
+        };
+        locals.into_iter().map(Root::Local).collect()
+    }
 }
 
 impl Place {

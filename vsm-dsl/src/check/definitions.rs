@@ -87,8 +87,9 @@ impl<'a> Checker<'a> {
         used_at: Span,
         check: fn(&mut Self, &'a Item) -> Option<T>,
     ) -> Option<T> {
-        let &(name, item, ref progress) = &table(self).entries[position];
-        match progress {
+        let (name, item, _) = table(self).entries[position];
+        self.refer(used_at, name.span);
+        match &table(self).entries[position].2 {
             Progress::Done(done) => return done.clone(),
             Progress::UnderWay => return self.recursion(name, used_at),
             Progress::Waiting => {}

@@ -1,8 +1,9 @@
 //! What an expression reads and costs, through every function that it calls, and what each site allows of that.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
-use vsm_core::model::{Arithmetic, Expr, ExprKind, FieldId, Pattern, VariableId};
+use vsm_core::footprint::{Footprint, Part};
+use vsm_core::model::{Arithmetic, Expr, ExprKind};
 use vsm_core::types::{Field, Refinement};
 use vsm_core::{Span, Type};
 
@@ -38,8 +39,6 @@ pub struct Facts {
     /// Anything that is not constant.
     changing: Option<Span>,
     fault: Option<Span>,
-    variables: BTreeMap<VariableId, Span>,
-    fields: BTreeMap<FieldId, Span>,
     cost: Cost,
 }
 
@@ -116,8 +115,6 @@ impl Checker<'_> {
         note(&mut facts.fault, can_fault(expr));
         let mut cost = Cost::default();
         match &expr.kind {
-            ExprKind::Variable(id) => _ = facts.variables.entry(*id).or_insert(here),
-            ExprKind::Field(id) => _ = facts.fields.entry(*id).or_insert(here),
             ExprKind::Fit(_) | ExprKind::Struct(_) => cost = self.measure(&expr.ty).checking,
             ExprKind::Call(id, _) => {
                 let called = &self.function_facts[id.index()];
@@ -125,7 +122,6 @@ impl Checker<'_> {
                 note(&mut facts.step, called.step.is_some());
                 note(&mut facts.changing, called.changing.is_some());
                 note(&mut facts.fault, called.fault.is_some());
-                called.variables.keys().for_each(|id| _ = facts.variables.entry(*id).or_insert(here));
                 cost = Cost { depth: called.cost.depth + 1, rounds: called.cost.rounds.max(1) };
             }
             ExprKind::Fold { collection, body, .. } => {
@@ -187,42 +183,60 @@ impl Checker<'_> {
         if let (Some(span), Site::Body | Site::Shown) = (facts.query, site) {
             self.before_run(span, "a query");
         }
-        for (&id, &span) in &facts.variables {
-            let Some(variable) = self.variable(id.index(), span) else { continue };
-            if self.scope.flow.unassigned.remove(&id) {
-                let message = format!("`{}` may be read here before it is assigned", variable.field.name);
-                self.complain(
-                    Code::Unassigned,
-                    span,
-                    message,
-                    "assign it earlier in `start`, or give it a value where it is declared",
-                );
-            }
-            if variable.field.is_hidden {
-                self.warn_of_hidden(&variable.field.name, span, site);
-            }
-        }
-        for (id, &span) in &facts.fields {
-            if let Some((name, _)) =
-                self.scope.fields.iter().find(|(_, field)| field.is_hidden && field.id == *id)
-            {
-                self.warn_of_hidden(&name.clone(), span, site);
+        let is_shown = matches!(site, Site::Prompt | Site::Choices | Site::HeaderMessage | Site::Shown);
+        if facts.changing.is_some() && (is_shown || !self.scope.flow.unassigned.is_empty()) {
+            for part in Footprint::of_expression(&self.machine, &expr).reads {
+                self.check_read(&expr, part, is_shown);
             }
         }
         Some(expr)
     }
 
-    fn warn_of_hidden(&mut self, name: &str, span: Span, site: Site) {
-        if matches!(site, Site::Prompt | Site::Choices | Site::HeaderMessage | Site::Shown) {
-            let warning = Diagnostic::new(
-                Code::RevealsHidden,
-                span,
-                format!("this can reveal `{name}`, which is hidden"),
+    /// Reports a read of a variable that has no value yet, and a read of hidden data where the caller sees it.
+    fn check_read(&mut self, expr: &Expr, part: Part, is_shown: bool) -> Option<()> {
+        let (name, is_hidden, is_unassigned) = match part {
+            Part::Variable(id) => {
+                let field = self.variable(id.index(), expr.span)?.field;
+                (field.name, field.is_hidden, self.scope.flow.unassigned.remove(&id))
+            }
+            Part::Field(id) => {
+                let (name, field) = self.scope.fields.iter().find(|(_, field)| field.id == id)?;
+                (name.clone(), field.is_hidden, false)
+            }
+            Part::State | Part::Prop(_) => return None,
+        };
+        if is_unassigned {
+            self.complain(
+                Code::Unassigned,
+                self.first_read(expr, part),
+                format!("`{name}` may be read here before it is assigned"),
+                "assign it earlier in `start`, or give it a value where it is declared",
             );
+        }
+        if is_hidden && is_shown {
+            let message = format!("this can reveal `{name}`, which is hidden");
+            let warning = Diagnostic::new(Code::RevealsHidden, self.first_read(expr, part), message);
             self.warn(
                 warning.with_help("leave it out, or say that it is meant with `#[allow(reveals_hidden)]`"),
             );
         }
+        Some(())
+    }
+
+    /// The first name or call in `expr` that reads `part`.
+    fn first_read(&self, expr: &Expr, part: Part) -> Span {
+        let mut found = None;
+        expr.walk(&mut |inner| {
+            let reader = match inner.kind {
+                ExprKind::Variable(_) | ExprKind::Field(_) => inner,
+                ExprKind::Call(id, _) => &self.machine[id].body,
+                _ => return,
+            };
+            if found.is_none() && Footprint::of_expression(&self.machine, reader).reads.contains(&part) {
+                found = Some(inner.span);
+            }
+        });
+        found.unwrap_or(expr.span)
     }
 
     pub(super) fn warn(&mut self, warning: Diagnostic) {
@@ -343,22 +357,11 @@ fn can_fault(expr: &Expr) -> bool {
 
 /// The first read of a local that the expression does not bind itself.
 fn free_local(expr: &Expr) -> Option<Span> {
-    fn bound_by(pattern: &Pattern, bound: &mut HashSet<vsm_core::model::LocalId>) {
-        match pattern {
-            Pattern::Bind(local) => _ = bound.insert(*local),
-            Pattern::Or(alternatives) => alternatives.iter().for_each(|inner| bound_by(inner, bound)),
-            Pattern::Some(inner) => bound_by(inner, bound),
-            Pattern::Variant(_, fields) | Pattern::Struct(fields) => {
-                fields.iter().for_each(|(_, inner)| bound_by(inner, bound))
-            }
-            Pattern::Any | Pattern::Literal(_) | Pattern::Range(..) => {}
-        }
-    }
     let (mut bound, mut free) = (HashSet::new(), None);
     expr.walk(&mut |expr| match &expr.kind {
         ExprKind::Fold { item, .. } => _ = bound.insert(*item),
         ExprKind::Block(lets, _) => bound.extend(lets.iter().map(|(local, _)| *local)),
-        ExprKind::Match(_, arms) => arms.iter().for_each(|arm| bound_by(&arm.pattern, &mut bound)),
+        ExprKind::Match(_, arms) => bound.extend(arms.iter().flat_map(|arm| arm.pattern.locals())),
         ExprKind::Local(local) if !bound.contains(local) => free = free.or(Some(expr.span)),
         _ => {}
     });

@@ -283,8 +283,11 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn state_id(&mut self, name: &ast::Name) -> Option<StateId> {
-        if let Some((id, _)) = self.states.get(name.text.as_str()).filter(|_| !self.scope.is_in_library) {
-            return Some(*id);
+        if let Some(&(id, declared)) =
+            self.states.get(name.text.as_str()).filter(|_| !self.scope.is_in_library)
+        {
+            self.refer(name.span, declared);
+            return Some(id);
         }
         let help = if self.scope.is_in_library {
             "a library sees no states".to_owned()
@@ -298,7 +301,10 @@ impl<'a> Checker<'a> {
     pub(super) fn enter_named_states(&mut self, names: &[ast::Name]) -> Option<Vec<StateId>> {
         let states = match names {
             [only] if only.text == "any" => {
-                Some(self.machine.state_ids().filter(|&id| !self.machine[id].is_final).collect())
+                let states: Vec<_> =
+                    self.machine.state_ids().filter(|&id| !self.machine[id].is_final).collect();
+                states.iter().for_each(|&id| self.refer(only.span, self.machine[id].span));
+                Some(states)
             }
             _ => self.distinct(names).and_then(|()| {
                 self.each(names, |checker, name| match name.text.as_str() {

@@ -20,6 +20,7 @@ mod methods;
 mod names;
 mod operators;
 mod patterns;
+mod references;
 mod scope;
 mod statements;
 mod structs;
@@ -61,6 +62,7 @@ pub fn check(
     if checker.machine.name.is_empty() || diagnostics.iter().any(Diagnostic::is_error) {
         return None;
     }
+    checker.machine.syntax = checker.syntax(files).into();
     diagnostics.extend(graph::diagnostics(&checker.machine));
     if !items.iter().any(|item| matches!(item.kind, ast::ItemKind::Test(_) | ast::ItemKind::Setup(_))) {
         return Some((checker.machine, None));
@@ -88,6 +90,8 @@ struct Checker<'a> {
     effects: Definitions<'a, EffectId>,
     /// The definitions being checked, each waiting on the next.
     pending: Vec<&'a ast::Name>,
+    /// Each place that refers to an item, with the place of that item's name.
+    references: Vec<(Span, Span)>,
 
     states: Namespace<'a, StateId>,
     roles: HashMap<&'a str, RoleId>,

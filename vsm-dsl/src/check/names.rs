@@ -192,7 +192,10 @@ impl<'a> Checker<'a> {
             self.enums_with_variant.get(text).map(Vec::as_slice),
         ) {
             (Some(qualifier), ..) => self.named_type(qualifier)?,
-            (None, Some(found), _) => return Some(found),
+            (None, Some(found), _) => {
+                self.refer(name.span, found.0.span);
+                return Some(found);
+            }
             (None, None, Some([only])) => {
                 self.named_type(&ast::Name { text: only.text.clone(), span: name.span })?
             }

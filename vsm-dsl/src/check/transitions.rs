@@ -53,6 +53,10 @@ impl<'a> Checker<'a> {
         self.scope.header =
             Some(Header { is_start, is_timer, targets: targets.clone(), roles: roles.clone() });
         if is_start {
+            // It gives each variable its first value, even those that it does not name.
+            for (_, declared) in self.variables.places() {
+                self.refer(written.name.span, declared);
+            }
             let is_unset = |checker: &mut Self, (position, span)| {
                 checker.variable(position, span).is_some_and(|it| it.field.default.is_none())
             };

@@ -1,6 +1,7 @@
 //! The syntax tree of one file. Nothing in it is resolved, and every node knows its place in the text.
 
 use vsm_core::Span;
+use vsm_core::model::Token;
 
 /// One file, as written.
 #[derive(Debug, Default)]
@@ -8,6 +9,7 @@ pub struct File {
     pub items: Vec<Item>,
     /// This file's part of `Machine::essence`.
     pub essence: String,
+    pub tokens: Vec<Token>,
 }
 
 #[derive(Debug)]
@@ -16,6 +18,8 @@ pub struct Item {
     pub kind: ItemKind,
     /// From the keyword to the end, without the notes.
     pub span: Span,
+    /// With the notes.
+    pub whole: Span,
 }
 
 /// What stands before an item, field, variant or parameter.

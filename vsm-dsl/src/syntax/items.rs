@@ -3,24 +3,29 @@
 use super::Rule;
 use super::ast::*;
 use super::node::{Builder, Node};
-use super::tree::Tree;
+use super::tree::{Tree, docs_within};
 
 impl Builder<'_> {
     pub fn file(&mut self, node: &Node) -> File {
         let items = node.all(Rule::item).filter_map(|item| self.item(&item)).collect();
-        File { items, essence: Tree::new(node, self.docs).essence(self.docs) }
+        let (tree, mut tokens) = (Tree::new(node, self.docs), Vec::new());
+        tree.list_tokens(&self.origin, &mut tokens);
+        File { items, essence: tree.essence(self.docs), tokens }
     }
 
     fn item(&mut self, item: &Node) -> Option<Item> {
         let node = &item.children().last()?;
         let notes = self.notes(item, node)?;
+        let docs = docs_within(self.docs, item.surroundings().0.trim_end().len()..item.range().start);
+        let start = docs.first().map_or(item.range().start, |line| line.offset);
+        let (span, whole) = (self.span(node), self.origin.span(start..item.range().end));
         if node.rule() == Rule::use_item {
             let path = self.text(&node.child(Rule::string)?)?;
-            return Some(Item { notes, kind: ItemKind::Use(path), span: self.span(node) });
+            return Some(Item { notes, kind: ItemKind::Use(path), span, whole });
         }
         if node.rule() == Rule::test_item {
             let kind = if node.has(Rule::kw_setup) { ItemKind::Setup } else { ItemKind::Test };
-            return Some(Item { notes, kind: kind(self.test(node)?), span: self.span(node) });
+            return Some(Item { notes, kind: kind(self.test(node)?), span, whole });
         }
         let name = self.word(&node.child(Rule::name).or_else(|| node.child(Rule::kw_start))?);
         let kind = match node.rule() {
@@ -74,7 +79,7 @@ impl Builder<'_> {
             Rule::reachable_item => ItemKind::Reachable(self.claim(node, name)?),
             _ => return None,
         };
-        Some(Item { notes, kind, span: self.span(node) })
+        Some(Item { notes, kind, span, whole })
     }
 
     /// The attributes of `node`, and the doc comments between the token before it and `subject`.

@@ -14,6 +14,7 @@ pub mod tree;
 
 use pest::Parser as _;
 use vsm_core::Span;
+use vsm_core::model::{Token, TokenKind};
 
 use crate::diagnostic::{Code, Diagnostic};
 pub use comments::Scanned;
@@ -32,7 +33,7 @@ pub fn parse(file: u32, text: &str) -> Parsed {
     let origin = Origin { file, offsets: None };
     let failed =
         |diagnostic| Parsed { file: ast::File::default(), diagnostics: vec![diagnostic], is_complete: false };
-    let Scanned { code, docs, .. } = match comments::blank_out(text, &origin) {
+    let Scanned { code, comments, docs } = match comments::blank_out(text, &origin) {
         Ok(blanked) => blanked,
         Err(diagnostic) => return failed(*diagnostic),
     };
@@ -46,7 +47,13 @@ pub fn parse(file: u32, text: &str) -> Parsed {
     }
     let mut builder = Builder::new(origin, &docs);
     builder.skips_broken_parts = !found.is_harmless;
-    let file = builder.file(&root);
+    let mut file = builder.file(&root);
+    file.tokens.extend(comments.into_iter().map(|range| {
+        let is_doc = !tree::docs_within(&docs, range.clone()).is_empty();
+        let kind = if is_doc { TokenKind::DocComment } else { TokenKind::Comment };
+        Token { kind, span: builder.origin.span(range) }
+    }));
+    file.tokens.sort_by_key(|token| token.span);
     let is_complete = found.is_harmless && builder.diagnostics.is_empty();
     let mut diagnostics = found.diagnostics;
     if found.is_harmless {

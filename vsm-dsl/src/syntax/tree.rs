@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use vsm_core::model::{Token, TokenKind};
+
 use super::Rule;
 use super::comments::DocLine;
-use super::node::Node;
+use super::node::{Node, Origin};
 
 /// A rule with its parts, or one token.
 pub struct Tree<'text> {
@@ -90,6 +92,17 @@ impl<'text> Tree<'text> {
             }
         }
         essence
+    }
+
+    pub fn list_tokens(&self, origin: &Origin<'_>, tokens: &mut Vec<Token>) {
+        if self.children.is_empty() {
+            let kind = if self.rule == Some(Rule::string) { TokenKind::String } else { TokenKind::Code };
+            tokens.push(Token { kind, span: origin.span(self.range.clone()) });
+        }
+        self.children.iter().for_each(|child| child.list_tokens(origin, tokens));
+        if let (Some(Rule::arm), Some(body)) = (self.rule, self.children.last()) {
+            tokens.push(Token { kind: TokenKind::Code, span: origin.span(body.range.end..body.range.end) });
+        }
     }
 
     /// Adds each token after `done`, the end of the one before, and each doc comment on the way.

@@ -30,8 +30,15 @@ const FILLERS: &[&str] = &[
 /// All of the model but its places in the text. A guard without a message quotes its source, so the layout
 /// of text is left out too; the essence has every literal exactly.
 fn model(machine: &Machine) -> (String, Vec<String>) {
-    let whole =
-        format!("{:?}", Machine { sources: Default::default(), essence: Vec::new(), ..machine.clone() });
+    let whole = format!(
+        "{:?}",
+        Machine {
+            sources: Default::default(),
+            syntax: Default::default(),
+            essence: Vec::new(),
+            ..machine.clone()
+        }
+    );
     let without_places = whole.split("Span { file").map(|part| part.split_once('}').map_or(part, |it| it.1));
     let mut model: String = without_places.collect();
     model.retain(|c| !matches!(c, ' ' | ','));

@@ -176,7 +176,14 @@ fn coverage_needs_every_target_and_both_sides_of_a_guard() {
 #[test]
 fn tests_leave_the_machine_as_it_is() {
     let of = |text: &str| {
-        format!("{:?}", vsm_core::Machine { sources: Default::default(), ..compile(text).machine.unwrap() })
+        format!(
+            "{:?}",
+            vsm_core::Machine {
+                sources: Default::default(),
+                syntax: Default::default(),
+                ..compile(text).machine.unwrap()
+            }
+        )
     };
     assert_eq!(of(SHOP), of(&format!("{SHOP}test \"t\" {{ let x = [1].all(|n| n > 0); assert x; }}")));
 }

@@ -8,7 +8,7 @@ use super::{Actor, Diagram, Edge, Mark, Node, Shape, id_of};
 use crate::arrows::{Arrow, Origin, arrow_of, arrows};
 use crate::run::Run;
 use crate::subject::{Problem, Subject};
-use crate::wording::source::{key, quote};
+use crate::wording::quoting::{key, quote};
 use crate::wording::{self, Detail, Line, Tone, counted};
 
 /// A longer list of problems or steps is cut short.

@@ -4,7 +4,7 @@ use vsm_core::types::Field;
 use vsm_core::{Machine, Type};
 
 use super::{Actor, Diagram, Edge, Node, Shape, id_of};
-use crate::wording::source::{key, quote};
+use crate::wording::quoting::{key, quote};
 use crate::wording::{self, Detail, Line, Tone};
 
 /// A box: a declared type, or a part of the machine that holds or takes data.

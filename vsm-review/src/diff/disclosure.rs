@@ -1,14 +1,15 @@
 //! Whether the new version may show data that the old one hid. Replies are compared by the solver.
 
+use vsm_core::footprint::{DataFlow, Part};
 use vsm_core::model::{Expr, Prompt, StmtKind, Target, Transition};
 use vsm_core::types::Field;
 use vsm_core::{Machine, Type};
 
-use super::flow::{Passage, Source, Sources, is_hidden, passages, sources};
+use super::flow::{Passage, Source, Sources, passages};
 use super::items::Versions;
 use super::parts::{has_new_parts, pair_types, paired};
 use super::{Judgement, Shift};
-use crate::wording::source::key;
+use crate::wording::quoting::key;
 
 pub fn judge(
     versions: &Versions<'_>,
@@ -51,7 +52,7 @@ pub fn judge(
     }
 
     let transition = new.transitions.iter().find(|each| item == ("transition", &each.name));
-    if sources(new, offered(new, item, transition)).contains(&Source::Hidden) {
+    if DataFlow::default().reads(new, offered(new, item, transition)).reads_hidden(new) {
         judgement.note(Shift::Unknown, "A prompt, address or choice in it may show hidden data.");
     }
     if transition.is_some_and(|transition| may_tell_more(versions, [old, new], transition)) {
@@ -82,7 +83,7 @@ fn may_tell_more(versions: &Versions<'_>, [old, new]: [&Machine; 2], transition:
 /// Whether it writes hidden data.
 fn hides(machine: &Machine, passage: &Passage<'_>) -> bool {
     passage.has(|kind| match kind {
-        StmtKind::Change(place, _) => is_hidden(machine, place.root),
+        StmtKind::Change(place, _) => Part::of_root(place.root).is_some_and(|part| part.is_hidden(machine)),
         StmtKind::Goto(Target::State(state), _) => {
             machine[*state].fields.iter().any(|each| each.field.is_hidden)
         }

@@ -11,7 +11,8 @@ use vsm_prove::budget::Budget;
 use super::comparison::{Answer, Comparison, Effort, OUT_OF_TIME, Question};
 use super::items::Versions;
 use super::joint::{Joint, Scope};
-use super::{Change, Edit, Judgement, Limits, Shift, disclosure, probe, retries, rules, timers};
+use super::{Change, Edit, Judgement, Limits, Shift, assertions, disclosure, probe, retries, rules, timers};
+use crate::wording::quoting::key_of;
 
 /// What allows things comes before what it is made of.
 const ORDER: [&str; 13] = [
@@ -50,10 +51,8 @@ pub fn changes(old: &Machine, new: &Machine, limits: Limits) -> Vec<Change> {
     let deadline = limits.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let clock = deadline.into_iter().fold(Budget::unlimited(), Budget::with_deadline);
     let versions = Versions::new(old, new);
-    let has_new_claims = versions.new.items.iter().any(|(key, item)| {
-        matches!(item.keyword, "invariant" | "reachable")
-            && (versions.edited.contains(key) || !versions.is_settled(item.text))
-    });
+    let mut claims = new.syntax.items.iter().filter(|item| matches!(item.kind, "invariant" | "reachable"));
+    let has_new_claims = claims.any(|item| !versions.is_unchanged(&key_of(item)));
     let effort = Effort { clock, work: limits.work };
     let mut judge = Judge { old, new, effort, has_new_claims, comparisons: [None, None] };
     let keys = versions.old.items.keys().chain(versions.new.items.keys());
@@ -112,8 +111,7 @@ impl<'m> Judge<'m> {
         if let Some(id) = after {
             let counterpart = old.transition_named(&new[id].json_name);
             let gains = self.ask(Version::New, id, Question::Gains);
-            if matches!(gains, Answer::InNoRun)
-                && counterpart.is_some_and(|id| !rules::assertions(old, id).is_empty())
+            if matches!(gains, Answer::InNoRun) && counterpart.is_some_and(|id| assertions::has_any(&old[id]))
             {
                 judgement.note(Shift::Unknown, "An `assert` in it may claim less than it did.");
             }

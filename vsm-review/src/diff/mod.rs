@@ -4,6 +4,7 @@
 //! same effects. The proof is by induction on runs: from the same data, each step that the new version takes is one
 //! that the old one takes, and leaves the same data again. Anything short of a checked proof of that is `unknown`.
 
+mod assertions;
 mod binding;
 mod cells;
 mod comparison;

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use vsm_core::Machine;
 use vsm_core::model::{Stmt, StmtKind, Transition, TransitionId};
+use vsm_core::{Machine, Span};
 
 use super::flow::{Passage, Source, Sources, changes, passages};
-use super::items::{Versions, essence};
+use super::items::Versions;
 use super::{Judgement, Shift};
+use crate::wording::quoting::key;
 
 /// For a transition that may refuse what it used to commit.
 pub fn judge(
@@ -37,18 +38,14 @@ pub fn judge(
     let chose_the_way = decisive(&was[..was.iter().position(is_run).unwrap_or(was.len())]);
     for source in &guarded(&is) | &was_decisive {
         // An answer that no longer fits its type refuses the call as a guard would.
-        let (name, is_settled) = match source {
-            Source::Query(name) => (format!("`{name}`"), versions.is_settled(name)),
+        let (name, is_unchanged) = match source {
+            Source::Query(name) => (format!("`{name}`"), versions.is_unchanged(&key("query", name))),
             Source::Hidden => ("hidden data".to_owned(), true),
             Source::Clock => continue,
         };
         let guards = is.iter().rposition(|each| each.can_refuse && each.sources.contains(&source));
-        let texts = leading_to(new, &is[..guards.map_or(0, |last| last + 1)], source);
-        let [old_tokens, new_tokens] = [&leading_to(old, &was, source), &texts]
-            .map(|texts| texts.iter().map(|text| essence(text)).collect::<Vec<_>>());
-        let is_as_before = is_settled
-            && old_tokens.starts_with(&new_tokens)
-            && texts.iter().all(|text| versions.is_settled(text));
+        let guarding = leading_to(&is[..guards.map_or(0, |last| last + 1)], source);
+        let is_as_before = is_unchanged && versions.is_prefix(&leading_to(&was, source), &guarding);
         // Where the old version already refused on it, only a branch that may miss the effect marks a failure.
         let was_recorded = if was_guarded.contains(&source) {
             chose_the_way.contains(&source)
@@ -89,13 +86,13 @@ fn guarded<'m>(passages: &[Passage<'m>]) -> Sources<'m> {
     passages.iter().filter(|each| each.can_refuse).flat_map(|each| &each.sources).copied().collect()
 }
 
-/// The text of each, but for the `require`s that tell nothing of `source`.
-fn leading_to<'m>(machine: &'m Machine, passages: &[Passage<'m>], source: Source<'m>) -> Vec<&'m str> {
+/// The place of each, but for the `require`s that tell nothing of `source`.
+fn leading_to<'m>(passages: &[Passage<'m>], source: Source<'m>) -> Vec<Span> {
     let kept = passages.iter().filter(|each| {
         each.sources.contains(&source)
             || !each.statements.first().is_some_and(|stmt| matches!(stmt.kind, StmtKind::Require { .. }))
     });
-    kept.map(|each| machine.sources.text(each.span)).collect()
+    kept.map(|each| each.span).collect()
 }
 
 /// `afterwards` says the same of what follows the block.

@@ -1,17 +1,15 @@
 //! What can be told from the declarations alone, and what no single step shows.
 
-use std::collections::BTreeSet;
-
-use vsm_core::model::{Clause, Effect, Stmt, StmtKind, Transition, TransitionId};
+use vsm_core::model::{Clause, Effect, TemplatePart, Transition, TransitionId};
 use vsm_core::types::Field;
 use vsm_core::{Machine, Type};
 
 use super::convert::left_out;
-use super::items::{Version, Versions, essence};
+use super::items::Versions;
 use super::joint::fields;
 use super::parts::{all_fields, has_new_parts, paired};
-use super::{Judgement, Shift, timers};
-use crate::wording::{either, source, who};
+use super::{Judgement, Shift, assertions, timers};
+use crate::wording::{either, quoting, who};
 
 pub fn judge(
     texts: &Versions<'_>,
@@ -100,37 +98,31 @@ fn transition(
         let parts = before.into_iter().flat_map(|before| all_fields(&before.ty, &after.ty));
         parts.for_each(|(before, after)| default(before, after, judgement));
     }
-    let [was, is] = [address(&texts.old, before), address(&texts.new, after)];
-    // It may read the fields of its sources without naming their types.
-    let mut states = after.sources.iter().filter(|&&state| !new[state].fields.is_empty());
-    let rests_on_edit =
-        |text| !texts.is_settled(text) || states.any(|&state| !texts.is_settled(&new[state].name));
-    if was != is || is.is_some_and(rests_on_edit) {
+    if !has_same_address(texts, new, [before, after]) {
         judgement.note(Shift::Unknown, "It may send the person to another address.");
     }
     if after.takes_secret() {
         judgement.note(Shift::Unknown, "It takes a secret, which may now reach the host in another way.");
     }
-    if !assertions(old, ids[0]).is_subset(&assertions(new, ids[1])) {
+    if !assertions::are_kept(texts, (old, before), (new, after)) {
         judgement.note(Shift::Unknown, "An `assert` in it may claim less than it did.");
     }
 }
 
-/// The text in its `#[url]`, as written.
-fn address<'m>(version: &Version<'m>, transition: &Transition) -> Option<&'m str> {
-    let tokens = essence(version.items.get(&source::key("transition", &transition.name))?.text);
-    let mut rest = tokens.into_iter().skip_while(|token| *token != "url");
-    rest.find(|token| token.contains('"')).filter(|_| transition.url.is_some())
-}
-
-pub fn assertions(machine: &Machine, id: TransitionId) -> BTreeSet<Vec<&str>> {
-    let mut found = BTreeSet::new();
-    Stmt::walk(&machine[id].body, &mut |stmt| {
-        if let StmtKind::Assert(obligation) = &stmt.kind {
-            found.insert(essence(machine.sources.text(obligation.condition.span)));
-        }
-    });
-    found
+fn has_same_address(texts: &Versions<'_>, new: &Machine, [before, after]: [&Transition; 2]) -> bool {
+    let (Some(was), Some(is)) = (&before.url, &after.url) else {
+        return before.url.is_some() == after.url.is_some();
+    };
+    let is_alike = |parts: (&TemplatePart, &TemplatePart)| match parts {
+        (TemplatePart::Text(was), TemplatePart::Text(is)) => was == is,
+        (TemplatePart::Value(was), TemplatePart::Value(is)) => texts.are_alike(was.span, is.span),
+        _ => false,
+    };
+    // It may read the fields of its sources without naming their types.
+    let mut states = after.sources.iter().map(|&state| &new[state]).filter(|state| !state.fields.is_empty());
+    was.parts.len() == is.parts.len()
+        && was.parts.iter().zip(&is.parts).all(is_alike)
+        && states.all(|state| texts.is_unchanged(&quoting::key("state", &state.name)))
 }
 
 fn effect(versions: [&Machine; 2], effects: [&Effect; 2], judgement: &mut Judgement) {

@@ -1,7 +1,7 @@
 //! A server fires each timer once, as soon as it is due and before any call. No single step shows what follows from that.
 
 use vsm_core::Machine;
-use vsm_core::model::TransitionId;
+use vsm_core::model::{Target, TransitionId};
 
 use super::flow::{Source, passages};
 use super::rules::listed;
@@ -25,10 +25,36 @@ pub fn order(old: &Machine, new: &Machine, name: &str, judgement: &mut Judgement
 
 /// For the new version of a timer whose delay has grown.
 pub fn delayed(machine: &Machine, id: TransitionId, judgement: &mut Judgement) {
-    let passages = passages(machine, &machine[id]);
-    if passages.iter().flat_map(|each| &each.sources).any(|source| *source != Source::Hidden) {
+    let reads_world = |timer: TransitionId| {
+        let passages = passages(machine, &machine[timer]);
+        passages.iter().flat_map(|each| &each.sources).any(|source| *source != Source::Hidden)
+    };
+    if reads_world(id) {
         judgement
             .note(Shift::Unknown, "It reads the clock or a query later, and so may act where it did not.");
+    }
+    // A timer counts from the entry into its state, so each one that follows this one is delayed too.
+    let (mut seen, mut pending) = (vec![id], vec![id]);
+    while let Some(timer) = pending.pop() {
+        for target in &machine[timer].targets {
+            let Target::State(state) = *target else { continue };
+            let has_rival = machine.transitions_from(state).count() > 1;
+            for next in
+                machine.transitions_from(state).filter(|&next| machine[next].after.is_some() && next != id)
+            {
+                if has_rival || reads_world(next) {
+                    let (next, state) = (&machine[next].name, &machine[state].name);
+                    let note = format!(
+                        "It delays `{next}` too, so steps in `{state}` are possible later than before."
+                    );
+                    judgement.note(Shift::Unknown, note);
+                }
+                if !seen.contains(&next) {
+                    seen.push(next);
+                    pending.push(next);
+                }
+            }
+        }
     }
 }
 

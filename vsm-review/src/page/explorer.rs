@@ -7,7 +7,7 @@ use crate::arrows::{Arrow, arrow_of, arrows};
 use crate::run::{Run, RunStep};
 use crate::subject::Subject;
 use crate::wording::Detail;
-use crate::wording::source::key;
+use crate::wording::quoting::key;
 
 /// Of a longer run, the page has only the end.
 const MOST_STEPS: usize = 500;

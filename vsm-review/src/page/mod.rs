@@ -12,7 +12,7 @@ use vsm_core::{Json, Machine, Span};
 
 use crate::diagram;
 use crate::subject::Subject;
-use crate::wording::source::{Kind, key, quote, tokens};
+use crate::wording::quoting::{is_in_name, key, quote};
 use crate::wording::{self, Detail, Line, counted};
 
 const STYLE: &str = include_str!("page.css");
@@ -199,25 +199,20 @@ fn condition(machine: &Machine, span: Span) -> Markup {
 
 /// A condition in which functions and queries lead to their declarations, since it means little without them.
 fn linked(machine: &Machine, text: &str) -> Markup {
-    let all: Vec<_> = tokens(text).collect();
-    let keyword = |index: usize| {
-        let name = all[index].text;
+    let mut end = 0;
+    let parts = text.split_inclusive(|c| !is_in_name(c)).map(|part| {
+        let before = &text[..end];
+        end += part.len();
         // An effect may share a query's name, and a method a function's.
-        let is_other = text[..all[index].start].ends_with('.') || &text[..all[index].start] == "runs ";
-        match all[index].kind == Kind::Word && all.get(index + 1)?.text == "(" && !is_other {
-            true if machine.functions.iter().any(|each| each.name == name) => Some("fn"),
-            true if machine.queries.iter().any(|each| each.name == name) => Some("query"),
-            _ => None,
+        let called = part.strip_suffix('(').filter(|_| !before.ends_with('.') && before != "runs ");
+        let link = |keyword, name| html! { a href={"#" (key(keyword, name))} { (name) } "(" };
+        match called {
+            Some(name) if machine.functions.iter().any(|each| each.name == name) => link("fn", name),
+            Some(name) if machine.queries.iter().any(|each| each.name == name) => link("query", name),
+            _ => html! { (part) },
         }
-    };
-    html! {
-        @for (index, token) in all.iter().enumerate() {
-            @match keyword(index) {
-                Some(keyword) => a href={"#" (key(keyword, token.text))} { (token.text) },
-                None => (token.text),
-            }
-        }
-    }
+    });
+    html! { @for part in parts { (part) } }
 }
 
 fn outline(machine: &Machine, lines: &[Line]) -> Markup {

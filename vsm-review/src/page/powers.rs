@@ -10,7 +10,7 @@ use vsm_prove::Finding;
 use super::{aside, condition, link, linked, outline, signs};
 use crate::json::gather;
 use crate::subject::{Problem, Subject};
-use crate::wording::source::{quote, remark};
+use crate::wording::quoting::{quote, remark};
 use crate::wording::{self, Detail, Line, Tone, either};
 
 impl Subject<'_> {

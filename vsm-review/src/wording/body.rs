@@ -10,7 +10,7 @@ use vsm_core::model::{
 use vsm_core::show::literal;
 
 use super::pattern::pattern;
-use super::source::{is_followed_by, names, quote};
+use super::quoting::{is_followed_by, names, quote};
 use super::{Detail, Line, Tone, template};
 
 struct Outline<'m> {

@@ -2,10 +2,10 @@
 
 mod body;
 mod pattern;
-pub mod source;
+pub mod quoting;
 
 pub use body::body;
-use source::quote;
+use quoting::quote;
 use vsm_core::Machine;
 use vsm_core::model::{Predicate, PredicateKind, Template, TemplatePart, Transition};
 use vsm_core::show::{alternatives, visible};

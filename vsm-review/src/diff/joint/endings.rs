@@ -91,17 +91,18 @@ impl Builder<'_, '_> {
         self.terms().all(conditions)
     }
 
-    /// The person is still asked each question that the other version asks, in the same words.
+    /// The person is still asked each question that the other version asks, in the same words. Where it asks
+    /// any, nothing is added either, since another text can change how the person reads the first.
     fn asks_as_much(
         &mut self,
         transitions: (&Transition, &Transition),
         own: &[Shown],
         other: &[Shown],
     ) -> Formula {
-        let mut conditions = Vec::new();
+        let (mut conditions, mut twins) = (Vec::new(), vec![Vec::new(); own.len()]);
         for also in other {
             let mut matches = Vec::new();
-            for shown in own {
+            for (shown, twins) in own.iter().zip(&mut twins) {
                 let (text, other_text) = (question(transitions.0, shown), question(transitions.1, also));
                 let mut values = shown.values.iter().zip(&also.values);
                 let mut is_same = vec![shown.is_reached, (text.len() == other_text.len()).into()];
@@ -120,10 +121,18 @@ impl Builder<'_, '_> {
                         _ => is_same.push(Formula::FALSE),
                     }
                 }
-                matches.push(self.terms().all(is_same));
+                let is_same = self.terms().all(is_same);
+                matches.push(is_same);
+                twins.push(self.terms().and(also.is_reached, is_same));
             }
             let is_matched = self.terms().any(matches);
             conditions.push(self.terms().implies(also.is_reached, is_matched));
+        }
+        let other_asks = self.terms().any(other.iter().map(|also| also.is_reached));
+        for (shown, twins) in own.iter().zip(twins) {
+            let (both_ask, has_twin) =
+                (self.terms().and(other_asks, shown.is_reached), self.terms().any(twins));
+            conditions.push(self.terms().implies(both_ask, has_twin));
         }
         self.terms().all(conditions)
     }

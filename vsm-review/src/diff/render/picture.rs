@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::diagram::{Diagram, Edge, Mark, Node};
 use crate::diff::{Change, Diff, Edit, Shift};
 use crate::subject::Subject;
-use crate::wording::source::key;
+use crate::wording::quoting::key;
 use crate::wording::{Detail, Line, Tone};
 
 impl Diff<'_> {

@@ -1,14 +1,13 @@
 //! Transitions, effects and properties, with their rules quoted from the source.
 
-use std::collections::HashSet;
-
 use serde_json::{Value, json};
+use vsm_core::footprint::DataFlow;
 use vsm_core::model::{
-    Clause, Effect, Expr, ExprKind, LocalId, Query, Root, Stmt, StmtKind, Target, Template, TemplatePart,
-    Transition, TransitionId, VariableId,
+    Clause, Effect, Expr, ExprKind, Query, Stmt, StmtKind, Target, Template, TemplatePart, Transition,
+    TransitionId,
 };
 use vsm_core::time::format_duration;
-use vsm_core::{Machine, Span, show};
+use vsm_core::{Machine, show};
 
 use super::{merged, types};
 
@@ -17,8 +16,7 @@ const WITHHELD: &str = "(depends on hidden data)";
 /// Quotes what reads no hidden data, and gathers the constants and functions that the quotes name.
 struct Quoter<'m> {
     machine: &'m Machine,
-    /// What is hidden, and the locals that have been computed from it.
-    hidden: HashSet<Root>,
+    flow: DataFlow,
     definitions: Vec<String>,
 }
 
@@ -104,14 +102,7 @@ struct Rules {
 
 impl<'m> Quoter<'m> {
     fn new(machine: &'m Machine) -> Self {
-        let variables = machine.variables.iter().enumerate().filter(|(_, it)| it.field.is_hidden);
-        let variables = variables.map(|(index, _)| Root::Variable(VariableId::new(index)));
-        let fields = machine.states.iter().flat_map(|state| &state.fields).filter(|it| it.field.is_hidden);
-        Self {
-            machine,
-            hidden: variables.chain(fields.map(|it| Root::Field(it.id))).collect(),
-            definitions: Vec::new(),
-        }
+        Self { machine, flow: DataFlow::default(), definitions: Vec::new() }
     }
 
     /// `within` has the conditions under which the block is reached.
@@ -119,10 +110,9 @@ impl<'m> Quoter<'m> {
         let when = |rule: Value| merged(rule, json!({"when": within}));
         let nested = |condition: String| [within, &[condition]].concat();
         for stmt in block {
-            let is_hidden = stmt.expressions().into_iter().any(|expr| self.is_hidden(expr));
-            if is_hidden {
-                self.hide_locals_of(stmt);
-            }
+            let inputs = self.flow.reads(self.machine, stmt.expressions());
+            let is_hidden = inputs.reads_hidden(self.machine);
+            self.flow.assign(stmt, &inputs);
             match &stmt.kind {
                 StmtKind::Let(local, value) if !is_hidden => {
                     rules.lets.push(format!("{} = {}", self.machine[*local].name, self.quote(value)));
@@ -158,20 +148,6 @@ impl<'m> Quoter<'m> {
                 _ => {}
             }
         }
-    }
-
-    /// Whatever a statement that reads hidden data binds or changes may carry that data on.
-    fn hide_locals_of(&mut self, stmt: &Stmt) {
-        let is_within = |span: Span| {
-            span.file == stmt.span.file && (stmt.span.start..stmt.span.end).contains(&span.start)
-        };
-        let bound = self.machine.locals.iter().enumerate().filter(|(_, local)| is_within(local.span));
-        self.hidden.extend(bound.map(|(index, _)| Root::Local(LocalId::new(index))));
-        Stmt::walk(std::slice::from_ref(stmt), &mut |inner| {
-            if let StmtKind::Change(place, _) = &inner.kind {
-                self.hidden.extend(matches!(place.root, Root::Local(_)).then_some(place.root));
-            }
-        });
     }
 
     fn effect(&mut self, effect: &Effect) -> Value {
@@ -238,16 +214,6 @@ impl<'m> Quoter<'m> {
     }
 
     fn is_hidden(&self, expr: &Expr) -> bool {
-        let (mut pending, mut called, mut found) = (vec![expr], HashSet::new(), false);
-        while let Some(expr) = pending.pop() {
-            expr.walk(&mut |part| match part.kind {
-                ExprKind::Variable(id) => found |= self.hidden.contains(&Root::Variable(id)),
-                ExprKind::Field(id) => found |= self.hidden.contains(&Root::Field(id)),
-                ExprKind::Local(id) => found |= self.hidden.contains(&Root::Local(id)),
-                ExprKind::Call(id, _) if called.insert(id) => pending.push(&self.machine[id].body),
-                _ => {}
-            });
-        }
-        found
+        self.flow.reads(self.machine, [expr]).reads_hidden(self.machine)
     }
 }
