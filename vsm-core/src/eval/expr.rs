@@ -1,7 +1,7 @@
 //! Expressions and patterns.
 
-use super::Question;
 use super::evaluator::{Eval, Evaluator, Stop, Unknown};
+use super::{Question, Refusal, RefusalCode};
 use crate::model::{
     Arithmetic, Arm, Comparison, Expr, ExprKind, FunctionId, LocalId, Logic, Pattern, PropId, QueryId, Root,
 };
@@ -210,11 +210,24 @@ impl Evaluator<'_> {
     }
 
     fn query(&mut self, query: QueryId, arguments: &[Expr]) -> Eval<Value> {
-        let asked = (query, self.values(arguments)?);
-        match self.answers()?.queries.get(&asked) {
-            Some(answer) => Ok(answer.clone()),
-            None => Err(Box::new(Stop::Ask(Question::Query(query, asked.1)))),
+        let mut asked = (query, self.values(arguments)?);
+        let answers = &self.answers()?.queries;
+        if let Some(answer) = answers.get(&asked) {
+            return Ok(answer.clone());
         }
+        // The host is asked once, whether the query is used with a `catch`, without one, or both ways.
+        if let Some(other) = self.machine[query].error_of.or_else(|| self.machine.error_query(query)) {
+            asked.0 = other;
+            match answers.get(&asked) {
+                Some(_) if self.machine[query].catches() => return Ok(Value::NONE),
+                Some(Value::Option(Some(_))) => {
+                    let message = format!("`{}` failed", self.machine[query].name);
+                    return Err(Stop::refused(Refusal::new(RefusalCode::HostError, message)));
+                }
+                _ => {}
+            }
+        }
+        Err(Box::new(Stop::Ask(Question::Query(query, asked.1))))
     }
 
     fn established(&mut self, prop: PropId, arguments: Option<&[Expr]>) -> Eval<Value> {

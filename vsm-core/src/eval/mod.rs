@@ -30,7 +30,7 @@ pub(crate) use outlook::narrowed;
 pub use outlook::obstacle;
 
 use crate::model::{EffectId, Expr, Machine, QueryId, StateId};
-use crate::types::Type;
+use crate::types::{TextType, Type};
 use crate::value::{Items, Value};
 
 /// Everything that an instance is, between steps.
@@ -68,13 +68,11 @@ pub enum EffectOutcome {
 /// What a step needs before it can go on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Question {
+    /// Ask the host [`Machine::declared_query`], and give what it says to [`Answers::record_query`].
     Query(QueryId, Vec<Value>),
     /// Nothing else stands between this step and its effect, or its commit if it has none. If the person
     /// does not agree to all of `texts`, the call ends with [`Refusal::declined`].
-    Confirm {
-        texts: Vec<String>,
-        effect: Option<(EffectId, Vec<Value>)>,
-    },
+    Confirm { texts: Vec<String>, effect: Option<(EffectId, Vec<Value>)> },
     /// No other question follows this one.
     Effect(EffectId, Vec<Value>),
 }
@@ -132,6 +130,50 @@ pub(crate) fn broken_refinement(machine: &Machine, value: &Value, ty: &Type) -> 
 /// Whether a predicate's `condition`, which does not use `old`, is true of `configuration`.
 pub fn holds(machine: &Machine, configuration: &Configuration, condition: &Expr) -> bool {
     Evaluator::between_steps(machine, configuration).truth(condition).unwrap_or(false)
+}
+
+impl Answers {
+    /// Records what the host said to [`Question::Query`]: a value of the declared query's type, or an error.
+    /// If no `catch` takes the error, it is given back, and the call is to be refused.
+    pub fn record_query(
+        &mut self,
+        machine: &Machine,
+        id: QueryId,
+        arguments: Vec<Value>,
+        answer: Result<Value, String>,
+    ) -> Result<(), String> {
+        let (id, value) = match answer {
+            Ok(value) => (machine.declared_query(id), value),
+            Err(error) if machine[id].catches() => {
+                // The proofs take the error to be a `Text`.
+                let error: String = error.chars().take(TextType::ANY.max).collect();
+                (id, Value::option(Some(Value::text(error))))
+            }
+            Err(error) => return Err(error),
+        };
+        self.queries.insert((id, arguments), value);
+        Ok(())
+    }
+}
+
+/// What the host said, if the evaluator has `answer` for the query `id`: a value of the declared query, or an error.
+/// It is `None` for the answer that only tells a `catch` that there was no error.
+pub fn host_answer<'v>(
+    machine: &Machine,
+    id: QueryId,
+    answer: &'v Value,
+) -> Option<Result<&'v Value, &'v str>> {
+    match answer {
+        _ if !machine[id].catches() => Some(Ok(answer)),
+        Value::Option(Some(error)) => {
+            if let Value::Text(error) = &**error {
+                Some(Err(error))
+            } else {
+                None
+            }
+        }
+        _ => None,
+    }
 }
 
 impl Configuration {

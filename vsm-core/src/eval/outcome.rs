@@ -17,7 +17,7 @@ pub struct Commit {
     pub configuration: Configuration,
     /// Of the transition's reply type.
     pub reply: Option<Value>,
-    /// The host's rejection, if the step went through `catch`.
+    /// The host's rejection if the step went through an effect's `catch`, or the error that a query's `catch` passed on.
     pub failed: Option<String>,
 }
 

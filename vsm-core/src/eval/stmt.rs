@@ -3,7 +3,7 @@
 use super::evaluator::{Eval, Evaluator, Stop};
 use super::{EffectOutcome, Question, Refusal, RefusalCode};
 use crate::model::{
-    Catch, Clause, Effect, EffectId, Expr, LocalId, PropId, Stmt, StmtKind, Target, Template,
+    Catch, Clause, Effect, EffectId, Expr, LocalId, PropId, Root, Stmt, StmtKind, Target, Template,
 };
 use crate::show::visible;
 use crate::types::TextType;
@@ -65,6 +65,10 @@ impl Evaluator<'_> {
                 self.confirmations.push(text);
             }
             StmtKind::Reply(expr) => self.reply = Some(self.value(expr)?),
+            StmtKind::PassOn(error) => {
+                let Value::Text(error) = self.read(Root::Local(*error))? else { return Err(Stop::unknown()) };
+                self.failed = Some(error.to_string());
+            }
             StmtKind::Assert(obligation) => self.oblige(obligation)?,
             _ => return Err(Stop::unknown()),
         }

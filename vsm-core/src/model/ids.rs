@@ -40,11 +40,20 @@ ids! {
     LocalId => locals: Local,
     PropId => props: Prop,
     PropertyId => properties: Property,
-    QueryId => queries: Query,
+    QueryId,
     RoleId => roles: Role,
     StateId => states: State,
     TransitionId => transitions: Transition,
     VariableId => variables: Variable,
+}
+
+/// The ids of [`Machine::query_errors`] follow those of [`Machine::queries`].
+impl Index<QueryId> for Machine {
+    type Output = Query;
+
+    fn index(&self, id: QueryId) -> &Query {
+        self.queries.get(id.index()).unwrap_or_else(|| &self.query_errors[id.index() - self.queries.len()])
+    }
 }
 
 impl RoleId {

@@ -47,7 +47,10 @@ pub struct Machine {
     pub states: Vec<State>,
     pub props: Vec<Prop>,
     pub functions: Vec<Function>,
+    /// The declared ones.
     pub queries: Vec<Query>,
+    /// One more query for each that is used with a `catch`. See [`Query::error_of`].
+    pub query_errors: Vec<Query>,
     pub effects: Vec<Effect>,
     /// `start` comes first.
     pub transitions: Vec<Transition>,
@@ -127,6 +130,10 @@ pub struct Query {
     pub span: Span,
     pub parameters: Vec<Field>,
     pub result: Type,
+    /// Set if this asks whether that declared query fails. It then has the same name and parameters, and its result
+    /// is an `Option<Text>` that holds the error. The compiler turns `let r = q(x) catch error { … };` into a `match`
+    /// on this query, followed by a plain `let r = q(x);`. One answer from the host serves both.
+    pub error_of: Option<QueryId>,
 }
 
 #[derive(Clone, Debug)]
@@ -280,6 +287,23 @@ impl Machine {
         self.roles.iter().position(|role| role.name == name).map(RoleId::new)
     }
 
+    /// The query that the host is asked for `id`. It differs from `id` only where a `catch` asks.
+    pub fn declared_query(&self, id: QueryId) -> QueryId {
+        self[id].error_of.unwrap_or(id)
+    }
+
+    /// The query that gives the error of `declared`, if any use of that has a `catch`.
+    pub fn error_query(&self, declared: QueryId) -> Option<QueryId> {
+        let position = self.query_errors.iter().position(|query| query.error_of == Some(declared))?;
+        Some(QueryId::new(self.queries.len() + position))
+    }
+
+    /// The declared query whose error `stmt` catches, if it is the `match` that stands for a query's `catch`.
+    pub fn caught_query(&self, stmt: &Stmt) -> Option<QueryId> {
+        let StmtKind::Match(Expr { kind: ExprKind::Query(id, _), .. }, _) = &stmt.kind else { return None };
+        self[*id].error_of
+    }
+
     pub fn role_names(&self, roles: &[RoleId]) -> Vec<&str> {
         roles.iter().map(|&role| self[role].name.as_str()).collect()
     }
@@ -321,6 +345,13 @@ impl Machine {
     /// The transitions that have `state` among their sources.
     pub fn transitions_from(&self, state: StateId) -> impl Iterator<Item = TransitionId> {
         self.transition_ids().filter(move |&id| self[id].sources.contains(&state))
+    }
+}
+
+impl Query {
+    /// Whether the step goes on to a `catch` if the host gives an error.
+    pub fn catches(&self) -> bool {
+        self.error_of.is_some()
     }
 }
 

@@ -41,6 +41,8 @@ pub enum StmtKind {
         catch: Option<Catch>,
     },
     Reply(Expr),
+    /// Passes a query's caught error on to the caller, as the result's `failed`. It changes no data.
+    PassOn(LocalId),
     Assert(Obligation),
     /// A named state gets all its fields, converted, in the order declared.
     Goto(Target, Vec<Expr>),
@@ -143,7 +145,7 @@ impl Stmt {
                 all.iter().collect()
             }
             StmtKind::Confirm(text) => text.values().collect(),
-            StmtKind::Revoke(_) => Vec::new(),
+            StmtKind::Revoke(_) | StmtKind::PassOn(_) => Vec::new(),
         }
     }
 

@@ -118,8 +118,7 @@ impl Step {
             match eval::step(machine, from, &call, &answers) {
                 Ok(outcome) => return Ok(outcome),
                 Err(Question::Query(query, arguments)) => {
-                    let answer = self.answer_query(machine, query, &arguments)?;
-                    answers.queries.insert((query, arguments), answer);
+                    self.answer_query(machine, query, arguments, &mut answers)?
                 }
                 Err(Question::Confirm { texts, .. }) if self.confirm => answers.agreed = texts,
                 Err(Question::Confirm { texts, .. }) => return Err(Refusal::declined(&texts)),
@@ -130,15 +129,29 @@ impl Step {
         }
     }
 
-    fn answer_query(&self, machine: &Machine, id: QueryId, arguments: &[Value]) -> Result<Value, Refusal> {
-        let query = &machine[id];
-        let failure = |message: String| Refusal::new(RefusalCode::HostError, message);
-        match self.entry(machine, &query.name, &query.parameters.iter().collect::<Vec<_>>(), arguments)? {
+    /// Adds this step's answer to a query to `answers`, or gives the refusal that ends the call.
+    pub fn answer_query(
+        &self,
+        machine: &Machine,
+        id: QueryId,
+        arguments: Vec<Value>,
+        answers: &mut Answers,
+    ) -> Result<(), Refusal> {
+        let query = &machine[machine.declared_query(id)];
+        let answer = match self.entry(
+            machine,
+            &query.name,
+            &query.parameters.iter().collect::<Vec<_>>(),
+            &arguments,
+        )? {
             Ok(answer) => host_reader(machine)
                 .value(&query.name, answer, &query.result)
-                .map_err(|problems| failure(problems.to_string())),
-            Err(error) => Err(failure(format!("`{}` failed: {}", query.name, visible(error)))),
-        }
+                .map_err(|problems| problems.to_string()),
+            Err(error) if machine[id].catches() => Err(error.clone()),
+            Err(error) => Err(format!("`{}` failed: {}", query.name, visible(error))),
+        };
+        let recorded = answers.record_query(machine, id, arguments, answer);
+        recorded.map_err(|message| Refusal::new(RefusalCode::HostError, message))
     }
 
     fn answer_effect(

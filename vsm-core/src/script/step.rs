@@ -1,8 +1,8 @@
 //! A call with its answers: the one form shared by scripts, traces and journals.
 
-use crate::eval::{Answers, Call, EffectOutcome};
+use crate::eval::{Answers, Call, EffectOutcome, host_answer};
 use crate::json::{Json, JsonError, Secrets, fields_to_json};
-use crate::model::{EffectId, Machine};
+use crate::model::{EffectId, Machine, QueryId};
 use crate::time::{TimeError, format_time, parse_time};
 use crate::value::Value;
 
@@ -71,10 +71,13 @@ impl Step {
         secrets: Secrets,
     ) -> Self {
         let transition = &machine[call.transition];
-        let queries = answers.queries.iter().map(|((id, arguments), answer)| HostEntry {
-            name: machine[*id].name.clone(),
-            args: Some(fields_to_json(&machine[*id].parameters, arguments, secrets)),
-            answer: Ok(answer.to_json(&machine[*id].result)),
+        let queries = answers.queries.iter().filter_map(|((id, arguments), answer)| {
+            HostEntry::of_query(
+                machine,
+                *id,
+                fields_to_json(&machine[*id].parameters, arguments, secrets),
+                answer,
+            )
         });
         let effect = effect.zip(answers.effect.as_ref()).map(|((id, arguments), outcome)| HostEntry {
             name: machine[id].name.clone(),
@@ -116,6 +119,14 @@ impl Step {
 }
 
 impl HostEntry {
+    /// The entry that gives the evaluator this answer to a query. See [`host_answer`] for when there is none.
+    pub fn of_query(machine: &Machine, id: QueryId, args: Json, answer: &Value) -> Option<Self> {
+        let query = &machine[id];
+        let answer =
+            host_answer(machine, id, answer)?.map(|it| it.to_json(&query.result)).map_err(str::to_owned);
+        Some(Self { name: query.name.clone(), args: Some(args), answer })
+    }
+
     fn from_json(json: &Json) -> Result<Self, StepError> {
         let answer = match (json.get("ok"), text(json, "err")?) {
             (Some(answer), None) => Ok(answer.clone()),

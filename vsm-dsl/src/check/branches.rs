@@ -219,7 +219,9 @@ impl<'a> Checker<'a> {
 
     fn pure_let(&mut self, statement: &'a ast::Statement) -> Option<(Bound, Expr)> {
         match &statement.kind {
-            StatementKind::Let(written) if !written.mutable && written.otherwise.is_none() => {
+            StatementKind::Let(written)
+                if !written.mutable && written.otherwise.is_none() && written.catch.is_none() =>
+            {
                 return self.let_binding(written, |checker, hint| checker.expr(&written.value, hint));
             }
             StatementKind::Let(written) => drop(self.pattern(&written.pattern, None)),

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use vsm_core::model::{Catch, Expr, LocalId, PropId, RoleId, Stmt, StmtKind, Target, VariableId};
-use vsm_core::types::{Field, TextType};
-use vsm_core::{Span, Type};
+use vsm_core::Span;
+use vsm_core::model::{Expr, LocalId, PropId, RoleId, Stmt, StmtKind, Target, VariableId};
+use vsm_core::types::Field;
 
 use super::Checker;
 use super::branches::{Fork, fold_ladder, is_flat};
@@ -51,7 +51,7 @@ impl Flow {
 
 impl<'a> Checker<'a> {
     /// Checks one side of a fork, leaves the flow as it was before, and gives the flow at that side's end.
-    fn side<T>(&mut self, depth: usize, check: impl FnOnce(&mut Self) -> T) -> (T, Flow) {
+    pub(super) fn side<T>(&mut self, depth: usize, check: impl FnOnce(&mut Self) -> T) -> (T, Flow) {
         let before = self.scope.flow.clone();
         self.scope.flow.depth += depth;
         let checked = self.in_inner_scope(check);
@@ -203,7 +203,7 @@ impl<'a> Checker<'a> {
             self.admit_all(arguments)
         });
         self.scope.flow.run = Some(span);
-        let catch = run.catch.as_ref().and_then(|(error, body)| self.catch(error, body));
+        let catch = run.catch.as_ref().and_then(|(error, body)| self.catch(error, body, false));
         let mut result = None;
         if keeps_result {
             let Some(ty) = self.machine[effect?].result.clone() else {
@@ -213,17 +213,6 @@ impl<'a> Checker<'a> {
             result = Some(self.new_local(&name.text, span, ty));
         }
         Some((StmtKind::Run { effect: effect?, arguments: arguments?, result, catch }, result))
-    }
-
-    fn catch(&mut self, error: &'a ast::Name, body: &'a ast::Block) -> Option<Catch> {
-        self.capitalisation(error, "a local", false);
-        let ((local, body), flow) = self
-            .side(2, |checker| (checker.bind(error, Some(Type::Text(TextType::ANY))), checker.block(body)));
-        if !flow.has_ended {
-            let help = "the rest of the body is for an effect that succeeded; end `catch` with `goto self;` or another target";
-            self.complain(Code::MissingGoto, error.span, "a path through this `catch` has no `goto`", help);
-        }
-        Some(Catch { error: local?, body })
     }
 
     pub(super) fn admit_all(&mut self, values: Vec<Expr>) -> Option<Vec<Expr>> {

@@ -146,7 +146,7 @@ impl<'a> Checker<'a> {
         let (parameters, result) =
             (self.fields(&written.parameters, Subject::HostParameter), self.storable_type(&written.result));
         let (name, doc, span) = (written.name.text.clone(), item.notes.doc.clone(), written.name.span);
-        Some(Query { name, doc, span, parameters: parameters?, result: result? })
+        Some(Query { name, doc, span, parameters: parameters?, result: result?, error_of: None })
     }
 
     /// Checks the parameters in order, bringing each into sight for those after it.

@@ -7,6 +7,7 @@ mod arithmetic;
 mod attributes;
 mod branches;
 mod calls;
+mod catches;
 mod convert;
 mod declare;
 mod definitions;

@@ -52,7 +52,14 @@ impl<'a> Checker<'a> {
             StatementKind::Establish(call) => self.establish(call),
             StatementKind::Revoke(name) => Some(StmtKind::Revoke(self.prop_named(name)?.0)),
             StatementKind::Confirm(text) => self.confirm(text, span),
-            StatementKind::Reply(value) => self.reply(value),
+            StatementKind::Reply(value) => match self.query_error_named(value) {
+                // Whether the error is the reply as well depends on the other replies, and is decided after them.
+                Some(error) => {
+                    block.push(Stmt { kind: StmtKind::PassOn(error), span });
+                    self.expr(value, None).map(StmtKind::Reply)
+                }
+                None => self.reply(value),
+            },
             StatementKind::Assert(condition) => {
                 let condition = self.condition(condition, Site::Body)?;
                 Some(StmtKind::Assert(self.obligation(PropertyKind::Assert, condition)))
@@ -107,6 +114,11 @@ impl<'a> Checker<'a> {
         // The message is checked first, since the pattern's names have no values when it is shown.
         let message = written.otherwise.as_ref().map(|message| self.template(message, Site::Shown));
         let binding = self.let_binding(written, |checker, hint| {
+            if let Some((error, body)) = &written.catch {
+                let value = checker.expr(&written.value, hint)?;
+                block.push(Stmt { kind: checker.query_catch(&value, error, body)?, span });
+                return Some(value);
+            }
             let Written::Run(run) = &written.value.kind else { return checker.expr(&written.value, hint) };
             let (kind, result) = checker.run(run, true)?;
             block.push(Stmt { kind, span });

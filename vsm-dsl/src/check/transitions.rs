@@ -8,6 +8,7 @@ use vsm_core::types::NumberType;
 
 use super::Checker;
 use super::attributes::Subject;
+use super::catches::ERROR;
 use super::convert::{holding, join, widened};
 use super::facts::Site;
 use super::flow::Header;
@@ -199,6 +200,12 @@ impl<'a> Checker<'a> {
             body.extend(checker.implicit_goto(written));
             body
         });
+        let mut passes_on = false;
+        Stmt::walk(&body, &mut |stmt| passes_on |= matches!(stmt.kind, StmtKind::PassOn(_)));
+        // An error that is passed on is also the reply, unless the other replies are not text.
+        if passes_on && let Ok(ty) = join(self.scope.reply.as_ref().unwrap_or(&Type::Never), &ERROR) {
+            self.scope.reply = Some(ty);
+        }
         if let Some(ty) = self.scope.reply.clone() {
             self.widen_replies(&mut body, &ty);
         }
@@ -206,7 +213,14 @@ impl<'a> Checker<'a> {
     }
 
     /// The type of a transition's replies is known only once all of them have been seen.
-    fn widen_replies(&mut self, block: &mut [Stmt], ty: &Type) {
+    fn widen_replies(&mut self, block: &mut Vec<Stmt>, ty: &Type) {
+        if !ERROR.fits_in(ty) {
+            // This drops the `Reply` that follows each `PassOn`.
+            block.dedup_by(|next, stmt| {
+                matches!((&stmt.kind, &next.kind), (StmtKind::PassOn(_), StmtKind::Reply(_)))
+                    && stmt.span == next.span
+            });
+        }
         for statement in block {
             match &mut statement.kind {
                 StmtKind::Reply(reply) => {

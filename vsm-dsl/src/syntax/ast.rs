@@ -278,6 +278,8 @@ pub struct Let {
     pub ty: Option<Type>,
     pub value: Expr,
     pub otherwise: Option<Template>,
+    /// That of a query. A `run` holds its own.
+    pub catch: Option<(Name, Block)>,
 }
 
 #[derive(Debug)]

@@ -196,15 +196,7 @@ impl Builder<'_> {
             Rule::match_expression => {
                 ExprKind::Match(Box::new(self.condition_in(node)?), self.each(node, Rule::arm, Self::arm)?)
             }
-            Rule::run => {
-                let catch = |builder: &mut Self, catch: &Node| {
-                    Some((builder.name_in(catch)?, builder.block_in(catch)?))
-                };
-                ExprKind::Run(Box::new(Run {
-                    call: self.call(node)?,
-                    catch: self.optional(node, Rule::catch, catch)?,
-                }))
-            }
+            Rule::run => ExprKind::Run(Box::new(Run { call: self.call(node)?, catch: self.catch_in(node)? })),
             Rule::expression => return self.expression(node),
             _ => return None,
         };

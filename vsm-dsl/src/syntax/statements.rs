@@ -23,6 +23,7 @@ impl Builder<'_> {
                 ty: self.optional(node, Rule::written_type, Self::written_type)?,
                 value: self.expression_in(node)?,
                 otherwise: self.optional(node, Rule::string, Self::template)?,
+                catch: self.catch_in(node)?,
             })),
             Rule::for_statement => StatementKind::For {
                 pattern: Box::new(self.pattern_in(node)?),
@@ -43,6 +44,12 @@ impl Builder<'_> {
             rule => StatementKind::Expr { expr: self.primary(node)?, has_semicolon: rule == Rule::run },
         };
         Some(Statement { kind, span: self.span(statement) })
+    }
+
+    pub fn catch_in(&mut self, node: &Node) -> Option<Option<(Name, Block)>> {
+        self.optional(node, Rule::catch, |builder, catch| {
+            Some((builder.name_in(catch)?, builder.block_in(catch)?))
+        })
     }
 
     pub fn loop_source(&mut self, node: &Node) -> Option<Expr> {

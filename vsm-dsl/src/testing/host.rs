@@ -78,18 +78,24 @@ impl Host {
                 Err(Question::Query(id, arguments)) => (HostCall::Query(id), arguments),
                 Err(Question::Effect(id, arguments)) => (HostCall::Effect(id), arguments),
             };
-            let asked = Asking::exactly(host_call, &arguments);
+            let declared = match host_call {
+                HostCall::Query(id) => HostCall::Query(machine.declared_query(id)),
+                HostCall::Effect(_) => host_call,
+            };
+            let asked = Asking::exactly(declared, &arguments);
             let name = host_call.name(machine);
             let host_error = |message: String| Played::refused(Refusal::new(RefusalCode::HostError, message));
-            match (host_call, self.answer(machine, &asked)) {
-                (HostCall::Effect(_), Some(answer)) => {
+            let answer = self.answer(machine, &asked);
+            match (host_call, answer.clone().and_then(Result::transpose), answer) {
+                (HostCall::Effect(_), _, Some(answer)) => {
                     answers.effect = Some(answer.map_or_else(EffectOutcome::Rejected, EffectOutcome::Done));
                     effect = Some(asked);
                 }
-                (HostCall::Query(id), Some(Ok(Some(value)))) => {
-                    _ = answers.queries.insert((id, arguments), value)
+                (HostCall::Query(id), Some(answer), _) => {
+                    if let Err(error) = answers.record_query(machine, id, arguments, answer) {
+                        return host_error(format!("`{name}` failed: {}", visible(&error)));
+                    }
                 }
-                (_, Some(Err(error))) => return host_error(format!("`{name}` failed: {}", visible(&error))),
                 _ => {
                     return Played {
                         unanswered: Some(asked),

@@ -52,7 +52,10 @@ fn write_test<'s>(
         }
         for ((id, arguments), value) in &answers.queries {
             let asked = Asking::exactly(HostCall::Query(*id), arguments).show(machine);
-            lines.push(format!("answer {asked} = {}", literal(value, &machine[*id].result)));
+            lines.extend(eval::host_answer(machine, *id, value).map(|answer| match answer {
+                Ok(value) => format!("answer {asked} = {}", literal(value, &machine[*id].result)),
+                Err(error) => format!("reject {asked} {}", quoted(error)),
+            }));
         }
         let before_effect = Answers { effect: None, ..answers.clone() };
         if let Err(Question::Effect(id, _)) =

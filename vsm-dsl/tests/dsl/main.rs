@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod cases;
+mod catching;
 mod docs;
 mod formatting;
 mod input;

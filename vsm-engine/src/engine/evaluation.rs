@@ -25,6 +25,12 @@ use crate::host::Answer;
 /// Unreadable arguments that are longer than this, in bytes, are left out of the journal.
 const LONGEST_UNREADABLE_ARGUMENTS: usize = 256;
 
+/// What came of a query. Only an error of one that was sent can reach a `catch`.
+enum Queried {
+    Sent(Result<Value, String>),
+    NotSent(String),
+}
+
 pub(super) struct Evaluation<'e> {
     pub engine: &'e Engine,
     pub version: &'e Arc<Version>,
@@ -191,12 +197,13 @@ impl Evaluation<'_> {
                     Err(eval::Question::Query(..)) if !self.is_fresh => return Ok(Pause::Refresh),
                     Err(eval::Question::Query(id, arguments)) => (id, arguments),
                 };
-            match self.query(&progress.vault, id, &arguments).await? {
-                Ok(answer) => progress.answers.queries.insert((id, arguments), answer),
-                Err(cause) => {
-                    return Ok(Pause::Ended(Outcome::Refused(Refusal::new(RefusalCode::HostError, cause))));
-                }
+            let recorded = match self.query(&progress.vault, id, &arguments).await? {
+                Queried::Sent(answer) => progress.answers.record_query(self.machine(), id, arguments, answer),
+                Queried::NotSent(cause) => Err(cause),
             };
+            if let Err(cause) = recorded {
+                return Ok(Pause::Ended(Outcome::Refused(Refusal::new(RefusalCode::HostError, cause))));
+            }
         }
     }
 
@@ -282,27 +289,26 @@ impl Evaluation<'_> {
         Surveyor { machine, configuration, styles: &styles, takes_nested: false }.invitation(id)
     }
 
-    async fn query(
-        &self,
-        vault: &Vault,
-        id: QueryId,
-        arguments: &[Value],
-    ) -> Result<Result<Value, String>, Error> {
-        let query = &self.machine()[id];
+    async fn query(&self, vault: &Vault, id: QueryId, arguments: &[Value]) -> Result<Queried, Error> {
+        let query = &self.machine()[self.machine().declared_query(id)];
         let arguments = vault.reveal(&query.parameters, arguments);
-        let failed = |cause: &str| Err(format!("`{}` failed: {}", query.name, visible(cause)));
+        let failed = |cause: &str| format!("`{}` failed: {}", query.name, visible(cause));
         let call = match self.host_call(&query.name, arguments, Some(&query.result)).await? {
             Ok(call) => Arc::new(call),
-            Err(cause) => return Ok(failed(&cause)),
+            Err(cause) => return Ok(Queried::NotSent(failed(&cause))),
         };
-        Ok(match call.attempt().await {
+        let catches = self.machine()[id].catches();
+        Ok(Queried::Sent(match call.attempt().await {
             Answer::Value(answer) => call.read(&answer, &query.result),
+            Answer::NotSent(cause) => return Ok(Queried::NotSent(failed(&cause.to_string()))),
+            Answer::Rejected(cause) | Answer::Failed(cause) if catches => Err(cause),
+            Answer::Unknown(cause) if catches => Err(cause.to_string()),
             Answer::Rejected(cause) | Answer::Failed(cause) if self.is_calling(&query.name) => {
-                failed(self.rejection.get_or_init(|| cause))
+                Err(failed(self.rejection.get_or_init(|| cause)))
             }
-            Answer::Rejected(cause) | Answer::Failed(cause) => failed(&cause),
-            Answer::NotSent(cause) | Answer::Unknown(cause) => failed(&cause.to_string()),
-        })
+            Answer::Rejected(cause) | Answer::Failed(cause) => Err(failed(&cause)),
+            Answer::Unknown(cause) => Err(failed(&cause.to_string())),
+        }))
     }
 
     async fn intend(
@@ -446,7 +452,10 @@ impl Engine {
             unbound: OnceLock::new(),
             rejection: OnceLock::new(),
         };
-        evaluation.query(&Vault::default(), id, arguments).await
+        Ok(match evaluation.query(&Vault::default(), id, arguments).await? {
+            Queried::Sent(answer) => answer,
+            Queried::NotSent(cause) => Err(cause),
+        })
     }
 }
 

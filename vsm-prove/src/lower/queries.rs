@@ -31,16 +31,33 @@ impl Lowering<'_> {
         }
         self.budget.spend(self.inputs.queries.len() as u64);
         let is_fresh = known.is_none();
-        let otherwise =
-            known.unwrap_or_else(|| self.input(&format!("{}()", declared.name), &declared.result));
+        let name = format!("{}(){}", declared.name, if declared.catches() { ".error" } else { "" });
+        let otherwise = known.unwrap_or_else(|| self.input(&name, &declared.result));
         let fresh = is_fresh.then(|| otherwise.clone());
         cases.push((Formula::TRUE, otherwise));
         let answer = Symbolic::first_of(&mut self.terms, &cases);
         let input =
             QueryInput { query, arguments, answer: answer.clone(), fresh, is_asked: self.path, is_repeat };
+        let is_contradictory = self.has_answer_and_error(&input);
         self.inputs.queries.push(input);
+        self.assume(!is_contradictory);
         self.assume_valid(&answer, &declared.result);
         answer
+    }
+
+    /// One question cannot have an answer where it is used without a `catch`, and an error where it has one.
+    fn has_answer_and_error(&mut self, input: &QueryInput) -> Formula {
+        let error_of = self.machine[input.query].error_of;
+        let Some(other) = error_of.or_else(|| self.machine.error_query(input.query)) else {
+            return Formula::FALSE;
+        };
+        let mut ways = Vec::new();
+        for earlier in self.inputs.queries.iter().filter(|earlier| earlier.query == other) {
+            let error = if error_of.is_some() { &input.answer } else { &earlier.answer };
+            let is_same = earlier.arguments.equals(&mut self.terms, &input.arguments);
+            ways.push(self.terms.all([earlier.is_asked, is_same, error.truth()]));
+        }
+        self.terms.any(ways)
     }
 }
 

@@ -54,6 +54,7 @@ impl Lowering<'_> {
                 let values = Symbolic::record(self.values(arguments));
                 self.write(Cell::Prop(*prop), Symbolic::some(values));
             }
+            StmtKind::PassOn(_) => {}
             StmtKind::Revoke(prop) => self.write(Cell::Prop(*prop), Symbolic::none()),
             // Declining only ever ends a run, so the person is taken to agree.
             StmtKind::Confirm(_) => {

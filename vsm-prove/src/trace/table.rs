@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use unicode_width::UnicodeWidthStr;
-use vsm_core::eval::{Configuration, EffectOutcome, Outcome};
+use vsm_core::eval::{Configuration, EffectOutcome, Outcome, host_answer};
 use vsm_core::model::RoleId;
 use vsm_core::time::format_time;
 use vsm_core::types::Field;
@@ -71,12 +71,11 @@ fn call(machine: &Machine, TraceStep { step, call, answers, .. }: &TraceStep) ->
     notes.extend(step.caller.as_ref().map(|caller| format!("caller() is \"{}\"", show::visible(caller))));
     for ((id, asked), answer) in &answers.queries {
         let query = &machine[*id];
-        notes.push(format!(
-            "{}{} is {}",
-            query.name,
-            arguments(&query.parameters, asked),
-            show::literal(answer, &query.result)
-        ));
+        let question = format!("{}{}", query.name, arguments(&query.parameters, asked));
+        notes.extend(host_answer(machine, *id, answer).map(|answer| match answer {
+            Ok(value) => format!("{question} is {}", show::literal(value, &query.result)),
+            Err(error) => format!("{question} fails with \"{}\"", show::visible(error)),
+        }));
     }
     if let Some((entry, outcome)) = step.host.last().zip(answers.effect.as_ref()) {
         notes.push(match (outcome, &entry.answer) {

@@ -1,9 +1,9 @@
 //! Whether the new version may show data that the old one hid. Replies are compared by the solver.
 
 use vsm_core::footprint::{DataFlow, Part};
-use vsm_core::model::{Expr, Prompt, StmtKind, Target, Transition};
+use vsm_core::model::{Expr, Prompt, Stmt, StmtKind, Target, Transition};
 use vsm_core::types::Field;
-use vsm_core::{Machine, Type};
+use vsm_core::{Machine, Span, Type};
 
 use super::flow::{Passage, Source, Sources, passages};
 use super::items::Versions;
@@ -32,6 +32,10 @@ pub fn judge(
             Some(before) if !has_new_parts(&before.ty, &field.ty) => {}
             _ => added.push(&field.name),
         }
+    }
+    let [passed_on, passes_on] = [old, new].map(|machine| catches_that_pass_on(machine, item));
+    if !passes_on.iter().all(|&new| passed_on.iter().any(|&old| versions.are_alike(old, new))) {
+        judgement.note(Shift::Unknown, "It may pass a host's error on where it did not.");
     }
     if !is_hiding {
         return;
@@ -78,6 +82,21 @@ fn may_tell_more(versions: &Versions<'_>, [old, new]: [&Machine; 2], transition:
     let uses = uses.filter(|each| !each.sources.is_disjoint(&hidden) || (hides_arguments && each.has(asks)));
     let end = uses.map(|each| each.span.end).max();
     end.is_some_and(|end| !versions.begins_alike(&key("transition", &transition.name), end))
+}
+
+/// The places of the `catch`es in an item that pass a query's error on to the caller.
+fn catches_that_pass_on(machine: &Machine, item: (&str, &str)) -> Vec<Span> {
+    let mut found = Vec::new();
+    for transition in machine.transitions.iter().filter(|each| item == ("transition", &each.name)) {
+        Stmt::walk(&transition.body, &mut |stmt| {
+            if machine.caught_query(stmt).is_some() {
+                Stmt::walk(std::slice::from_ref(stmt), &mut |inner| {
+                    found.extend(matches!(inner.kind, StmtKind::PassOn(_)).then_some(stmt.span));
+                });
+            }
+        });
+    }
+    found
 }
 
 /// Whether it writes hidden data.

@@ -1,7 +1,7 @@
 //! Has the evaluator play the solver's example on both versions. Only what it confirms is shown.
 
 use vsm_core::eval::{self, Answers, Configuration, Outcome, Question as Asked, Request};
-use vsm_core::json::{ReadOptions, Reader, Secrets, fields_to_json};
+use vsm_core::json::{Secrets, fields_to_json};
 use vsm_core::result::View;
 use vsm_core::script::{DEFAULT_CALLER, Step};
 use vsm_core::{Json, Machine};
@@ -136,13 +136,10 @@ impl Side<'_> {
                 Asked::Query(id, arguments) => {
                     let query = &machine[id];
                     let args = Some(fields_to_json(&query.parameters, &arguments, Secrets::Expose));
-                    let entry =
-                        step.host.iter().find(|entry| entry.name == query.name && entry.args == args)?;
-                    let reader = Reader::for_host(machine, ReadOptions::default());
-                    let Ok(answer) = reader.value("", entry.answer.as_ref().ok()?, &query.result) else {
+                    step.host.iter().find(|entry| entry.name == query.name && entry.args == args)?;
+                    if step.answer_query(machine, id, arguments, &mut answers).is_err() {
                         break;
-                    };
-                    answers.queries.insert((id, arguments), answer);
+                    }
                 }
                 Asked::Confirm { texts, .. } if step.confirm => answers.agreed = texts,
                 Asked::Confirm { texts, .. } => return Some((texts, None)),

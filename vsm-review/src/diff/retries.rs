@@ -30,6 +30,19 @@ pub fn judge(
         return;
     }
     let (was, is) = (passages(old, before), passages(new, after));
+    for (last, passage) in was.iter().enumerate() {
+        for query in
+            passage.statements.iter().filter_map(|stmt| old.caught_query(stmt)).map(|id| &old[id].name)
+        {
+            let source = Source::Query(query);
+            let (catching, now) = (leading_to(&was[..=last], source), leading_to(&is, source));
+            if !now.get(..catching.len()).is_some_and(|now| versions.is_prefix(&catching, now)) {
+                let note =
+                    format!("A failure of `{query}` may no longer be caught, and would then change nothing.");
+                judgement.note(Shift::Unknown, note);
+            }
+        }
+    }
     let only_records = ends_without_effect(&before.body, false) && was.iter().any(|each| each.has(changes));
     let (was_decisive, was_guarded) = (decisive(&was), guarded(&was));
     let is_run = |each: &Passage<'_>| {

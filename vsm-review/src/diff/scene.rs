@@ -128,10 +128,12 @@ impl Reading<'_> {
         for asked in &inputs.queries {
             if self.decoder.truth(&mut self.model, asked.is_asked) {
                 let query = &machine[asked.query];
-                let args = Some(self.record(&asked.arguments, &query.parameters)?);
-                let answer = Ok(self.value(&asked.answer, &query.result)?.to_json(&query.result));
-                if entries.iter().all(|known| known.name != query.name || known.args != args) {
-                    entries.push(HostEntry { name: query.name.clone(), args, answer });
+                let args = self.record(&asked.arguments, &query.parameters)?;
+                let answer = self.value(&asked.answer, &query.result)?;
+                if let Some(entry) = HostEntry::of_query(machine, asked.query, args, &answer)
+                    && entries.iter().all(|known| known.name != entry.name || known.args != entry.args)
+                {
+                    entries.push(entry);
                 }
             }
         }

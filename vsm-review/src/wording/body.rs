@@ -123,6 +123,13 @@ impl<'m> Outline<'m> {
                     goes_on,
                 );
             }
+            StmtKind::Match(subject, arms) if machine.caught_query(stmt).is_some() => {
+                let each = arms.iter().zip(["fails", "succeeds"]).map(|(arm, verb)| Branch {
+                    condition: format!("{} {verb}", quoted(subject)),
+                    block: &arm.body,
+                });
+                self.branches(each.collect(), goes_on);
+            }
             StmtKind::Match(subject, arms) => self.branches(self.arms(subject, arms), goes_on),
             StmtKind::For(local, collection, body) => {
                 let heading = format!("for each {} in {}:", machine[*local].name, quoted(collection));
@@ -146,6 +153,7 @@ impl<'m> Outline<'m> {
                     self.say(format!("replies {written}"));
                 }
             }
+            StmtKind::PassOn(_) => self.say("passes the host's error on".to_owned()),
             StmtKind::Assert(claim) if self.detail == Detail::Full => {
                 self.say(format!("asserts {}", quoted(&claim.condition)));
             }

@@ -83,3 +83,20 @@ fn a_new_item_can_change_what_an_old_name_means() {
     let shadowed = "state A; fn min(a: 0..=9, b: 0..=9) -> 0..=9 { 0 }";
     assert_verdicts(source, &[("state A;", shadowed, "looser", "stricter")]);
 }
+
+#[test]
+fn a_catch_on_a_query_is_compared() {
+    let source = "machine M; query stock() -> 0..=8; var seen: Bool = false; state A; start -> A;
+        transition t(n: 0..=5): A { require n < 5; let left = stock() catch e { seen = true; goto self; }; reply left; }";
+    assert_verdicts(
+        source,
+        &[
+            (" catch e { seen = true; goto self; }", "", "unknown", "looser"),
+            ("let left", "let early = stock(); let left", "unknown", "looser"),
+            ("seen = true;", "", "unknown", "unknown"),
+            ("seen = true;", "seen = true; reply e;", "unknown", "same"),
+            ("n < 5", "n < 4", "stricter", "looser"),
+            ("n < 5", "n <= 4", "same", "same"),
+        ],
+    );
+}

@@ -62,6 +62,16 @@ impl Translator<'_> {
         let values = Flat::Record(self.values(arguments));
         let values = self.share("argument", &values);
         let spelling = self.construct_fields(&Code::truth(true), &values, &self.machine[query].parameters);
+        // Without a `catch`, an error refuses the call.
+        if let Some(error_query) = self.machine.error_query(query) {
+            let error = self.answer(error_query, spelling.clone());
+            let fails = self.open(&error).truth();
+            self.require_here(&fails.not());
+        }
+        self.answer(query, spelling)
+    }
+
+    fn answer(&mut self, query: QueryId, spelling: Vec<Code>) -> Flat {
         let is_fixed = spelling.iter().all(|argument| !argument.is_mutable);
         let known = (self.frame.questions.iter())
             .find(|each| is_fixed && each.is_settled && (each.query, &each.spelling) == (query, &spelling));
@@ -85,8 +95,9 @@ impl Translator<'_> {
     /// function, so it does not matter whether the evaluator would have asked that earlier question.
     fn new_question(&mut self, query: QueryId, spelling: Vec<Code>) -> Flat {
         let declared = &self.machine[query];
-        let input = self
-            .new_input(Origin::Answer(query), &declared.name, &declared.result, |this| this.is_silent(query));
+        let name = format!("{}{}", declared.name, if declared.catches() { "_error" } else { "" });
+        let input =
+            self.new_input(Origin::Answer(query), &name, &declared.result, |this| this.is_silent(query));
         if !self.frame.remembered.contains(&query) {
             let question =
                 Question { query, spelling, answer: input.clone(), memory: None, is_settled: true };
@@ -95,7 +106,7 @@ impl Translator<'_> {
         }
 
         // An answer changes only before anything reads it, so it does not count as mutable.
-        let name = self.hoist(&format!("{}_answer", declared.name), input.code());
+        let name = self.hoist(&format!("{name}_answer"), input.code());
         let answer = Flat::at(&declared.result, |range| Code::new(Kind::Local(name), range));
         let places = declared.parameters.iter().map(|parameter| {
             let unused = self.construct(&Flat::Absent, &parameter.ty);

@@ -69,6 +69,7 @@ impl Translator<'_> {
                 self.run(*effect, arguments, *result, catch.as_ref());
             }
             StmtKind::Reply(expr) => drop(self.value(expr)),
+            StmtKind::PassOn(_) => {}
             StmtKind::Assert(obligation) => self.oblige(obligation),
             StmtKind::Goto(target, fields) => self.goto(*target, fields),
         }

@@ -253,14 +253,34 @@ impl<Arguments: Ord, Answer> Memo<Arguments, Answer> {
         arguments: Arguments,
         ask: fn(Arguments) -> Q,
     ) -> Result<&Answer, Stop<Q>> {
-        let first = self.first.as_ref().filter(|(asked, _)| *asked == arguments);
-        match first.map(|(_, answer)| answer).or_else(|| self.others.get(&arguments)) {
+        match self.find(&arguments) {
             Some(Ok(answer)) => Ok(answer),
             Some(Err(error)) => {
                 Err(Stop::host_error(format!("`{name}` failed: {}", visible(&error.to_string()))))
             }
             None => Err(Stop::Ask(ask(arguments))),
         }
+    }
+
+    /// What a `catch` gets: the host's error, or the reason why `read` refuses the answer.
+    pub fn error<Q>(
+        &self,
+        arguments: Arguments,
+        read: impl FnOnce(Arguments) -> Result<Answer, Stop<Q>>,
+    ) -> Result<Option<Arc<str>>, Stop<Q>> {
+        if let Some(Err(error)) = self.find(&arguments) {
+            return Ok(Some(Stop::<Q>::caught(&error.to_string())));
+        }
+        match read(arguments) {
+            Ok(_) => Ok(None),
+            Err(Stop::Refused(refusal)) => Ok(Some(Stop::<Q>::caught(&refusal.message()))),
+            Err(stop) => Err(stop),
+        }
+    }
+
+    fn find(&self, arguments: &Arguments) -> Option<&Result<Answer, QueryError>> {
+        let first = self.first.as_ref().filter(|(asked, _)| asked == arguments);
+        first.map(|(_, answer)| answer).or_else(|| self.others.get(arguments))
     }
 }
 

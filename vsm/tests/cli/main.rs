@@ -3,6 +3,7 @@
 
 mod authoring;
 mod cases;
+mod catching;
 mod check;
 mod desk;
 mod diff;

@@ -212,30 +212,40 @@ impl Writer<'_> {
 
     pub(super) fn call_query(&mut self, id: QueryId, arguments: &[Expr]) -> Code {
         let query = &self.machine[id];
-        let result = self.repr(&query.result);
-        let Routine { path, needs } = self.once(Purpose::Query(id), |this| {
-            let (name, memo) = (&query.name, &this.names.queries[id.index()]);
-            let (question, answer) =
-                (&this.names.query_variants[id.index()], Code::reference(quote!(outcome), result.clone()));
+        let Routine { path, needs } = self.query(id);
+        let arguments = tuple(self.owned_arguments(&query.parameters, arguments));
+        self.scope.needs.include(&needs);
+        Code::call(quote!(#path(step, #arguments)?), self.repr(&query.result))
+    }
+
+    fn query(&mut self, id: QueryId) -> Routine {
+        self.once(Purpose::Query(id), |this| {
+            let (query, declared) = (&this.machine[id], this.machine.declared_query(id));
+            let (name, memo) = (&query.name, &this.names.queries[declared.index()]);
+            let (question, result) = (&this.names.query_variants[declared.index()], this.repr(&query.result));
             let types = tuple(query.parameters.iter().map(|field| this.repr(&field.ty)));
-            let checks = this.validation(&answer, &query.result, |reason| {
-                let message = format!("the answer of `{name}` {reason}");
-                quote!(EarlyExit::host_error(#message))
-            });
-            let answer = answer.owned();
-            let rest = quote!((step: &InFlight, arguments: #types) -> Result<#result, EarlyExit> {
-                let outcome = step.answers.#memo.get(#name, arguments, HostQuestion::#question)?;
-                #checks
-                Ok(#answer)
-            });
+            let body = if query.catches() {
+                let ask = this.query(declared).path;
+                quote!(step.answers.#memo.error(arguments, |arguments| #ask(step, arguments)))
+            } else {
+                let answer = Code::reference(quote!(outcome), result.clone());
+                let checks = this.validation(&answer, &query.result, |reason| {
+                    let message = format!("the answer of `{name}` {reason}");
+                    quote!(EarlyExit::host_error(#message))
+                });
+                let answer = answer.owned();
+                quote! {
+                    let outcome = step.answers.#memo.get(#name, arguments, HostQuestion::#question)?;
+                    #checks
+                    Ok(#answer)
+                }
+            };
+            let rest = quote!((step: &InFlight, arguments: #types) -> Result<#result, EarlyExit> { #body });
             Routine {
                 path: this.define("queries", name, rest),
                 needs: Needs { step: true, asks: true, ..Needs::default() },
             }
-        });
-        let arguments = tuple(self.owned_arguments(&query.parameters, arguments));
-        self.scope.needs.include(&needs);
-        Code::call(quote!(#path(step, #arguments)?), result)
+        })
     }
 
     /// The call gives the effect's result, or the host's reason for rejecting it.

@@ -61,6 +61,8 @@ impl Writer<'_> {
                 let value = self.value_as(value, &reply.repr);
                 if reply.is_certain { quote!(reply = #value;) } else { quote!(reply = Some(#value);) }
             }
+            // The caller of a typed step is the host's own program, which has seen the error.
+            StmtKind::PassOn(_) => quote!(),
             StmtKind::Assert(obligation) => self.oblige(obligation),
             StmtKind::Goto(target, fields) => {
                 let exit = self.exit(*target, fields);

@@ -104,7 +104,7 @@ fn check_block(block: &mut [Stmt]) {
             }
             StmtKind::Establish(_, all) | StmtKind::Goto(_, all) => all.iter_mut().for_each(check),
             StmtKind::Confirm(text) => holes(text).for_each(check),
-            StmtKind::Revoke(_) => {}
+            StmtKind::Revoke(_) | StmtKind::PassOn(_) => {}
         }
     }
 }

@@ -37,7 +37,7 @@ impl Builder<'_, '_> {
         for also in &other.queries {
             let mut conditions = vec![also.is_asked];
             for asked in &own.queries {
-                let is_same = self.is_same_query(asked, also, &also.arguments);
+                let is_same = self.asks_host_the_same(asked, also, &also.arguments);
                 conditions.push(!self.terms().and(asked.is_asked, is_same));
             }
             ways.push(self.terms().all(conditions));
@@ -53,7 +53,9 @@ impl Builder<'_, '_> {
             let Some(place) = &also.fresh else { continue };
             let arguments = substituted(&mut self.system.terms, &also.arguments, &mut self.substitution);
             let twin = own.queries.iter().find(|asked| {
-                asked.fresh.is_some() && self.is_same_query(asked, also, &arguments) == Formula::TRUE
+                asked.fresh.is_some()
+                    && machine[asked.query].catches() == guest[also.query].catches()
+                    && self.asks_host_the_same(asked, also, &arguments) == Formula::TRUE
             });
             if let Some((asked, answer)) = twin.and_then(|asked| Some((asked, asked.fresh.as_ref()?))) {
                 self.merge((answer, &machine[asked.query].result), (place, &guest[also.query].result));
@@ -110,12 +112,22 @@ impl Builder<'_, '_> {
         let (machine, guest) = (self.system.machine, self.guest.machine);
         for also in &other.queries {
             for asked in &own.queries {
-                let is_same = self.is_same_query(asked, also, &also.arguments);
+                let is_same = self.asks_host_the_same(asked, also, &also.arguments);
                 let applies = self.terms().all([asked.is_asked, also.is_asked, is_same]);
-                if applies != Formula::FALSE {
-                    let (from, to) = (&machine[asked.query].result, &guest[also.query].result);
-                    let converted = self.converter(Origin::Host).value(&asked.answer, from, to);
-                    self.link(applies, converted, &also.answer);
+                let (from, to) = (&machine[asked.query], &guest[also.query]);
+                match (from.catches(), to.catches()) {
+                    _ if applies == Formula::FALSE => {}
+                    // An error that the system catches refuses the other version's call.
+                    (true, false) => {
+                        self.is_admitted.push(!self.system.terms.and(applies, asked.answer.truth()))
+                    }
+                    // The system got an answer, so there is no error for the other version to catch.
+                    (false, true) => self.assumed.push(!self.system.terms.and(applies, also.answer.truth())),
+                    _ => {
+                        let converted =
+                            self.converter(Origin::Host).value(&asked.answer, &from.result, &to.result);
+                        self.link(applies, converted, &also.answer);
+                    }
                 }
             }
         }
@@ -145,7 +157,13 @@ impl Builder<'_, '_> {
         self.is_admitted.push(terms.implies(condition, fits));
     }
 
-    fn is_same_query(&mut self, asked: &QueryInput, also: &QueryInput, its_arguments: &Symbolic) -> Formula {
+    /// Either of them may have a `catch`.
+    fn asks_host_the_same(
+        &mut self,
+        asked: &QueryInput,
+        also: &QueryInput,
+        its_arguments: &Symbolic,
+    ) -> Formula {
         let (from, to) = (&self.system.machine[asked.query], &self.guest.machine[also.query]);
         if from.name != to.name {
             return Formula::FALSE;
