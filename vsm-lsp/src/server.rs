@@ -1,4 +1,4 @@
-//! The life of a connection: its phases, and which message leads to what.
+//! Handles one connection, from `initialize` to `exit`, and dispatches its messages.
 
 use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};

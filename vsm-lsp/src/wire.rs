@@ -1,4 +1,4 @@
-//! Reads messages. `lsp-server`'s own reader gives up at the first bad one, and believes any length.
+//! Reads messages. The reader in `lsp-server` is not used, as it stops at the first bad one and trusts any length.
 
 use std::io::{self, BufRead, Read, Write};
 

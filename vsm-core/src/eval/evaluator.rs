@@ -1,4 +1,4 @@
-//! The working state of one evaluation, and the outline of a step.
+//! The evaluator's working state, and the order in which a step's parts run.
 
 use std::borrow::Cow;
 use std::cell::RefCell;

@@ -10,11 +10,11 @@ mod evaluator;
 mod explain;
 mod expr;
 mod fit;
-mod foresight;
+mod lookahead;
 mod observe;
 mod outcome;
-mod outlook;
 mod place;
+mod prompts;
 mod stmt;
 
 use std::cell::RefCell;
@@ -22,12 +22,12 @@ use std::collections::BTreeMap;
 
 pub use call::{Call, Request};
 use evaluator::{Evaluator, Stop};
-pub(crate) use foresight::choices;
-pub use foresight::{address, styled, wording};
+pub(crate) use lookahead::narrowed;
+pub use lookahead::obstacle;
 pub use observe::{Objection, Observer, Trail, step_with_trail};
 pub use outcome::{Breach, Commit, Fault, Outcome, Refusal, RefusalCode};
-pub(crate) use outlook::narrowed;
-pub use outlook::obstacle;
+pub(crate) use prompts::choices;
+pub use prompts::{address, styled, wording};
 
 use crate::model::{EffectId, Expr, Machine, QueryId, StateId};
 use crate::types::{TextType, Type};

@@ -1,4 +1,4 @@
-//! What a test may see: the way that a step took, and the value of an expression between steps.
+//! Support for `vsm test`: records the path that a step took, and evaluates expressions between steps.
 
 use std::cell::RefCell;
 

@@ -1,4 +1,4 @@
-//! How types meet: joining two, widening decimals, and converting a value to the type that awaits it.
+//! Conversions between types: the common type of two values, widening decimals, and fitting a value to a type.
 
 use std::sync::Arc;
 

@@ -12,10 +12,10 @@ use crate::syntax::ast::{Item, Name};
 
 pub struct Definitions<'a, T> {
     positions: HashMap<&'a str, usize>,
-    entries: Vec<(&'a Name, &'a Item, Progress<T>)>,
+    entries: Vec<(&'a Name, &'a Item, CheckStatus<T>)>,
 }
 
-enum Progress<T> {
+enum CheckStatus<T> {
     Waiting,
     UnderWay,
     Done(Option<T>),
@@ -30,7 +30,7 @@ impl<T> Default for Definitions<'_, T> {
 impl<'a, T> Definitions<'a, T> {
     pub fn declare(&mut self, name: &'a Name, item: &'a Item) {
         self.positions.insert(&name.text, self.entries.len());
-        self.entries.push((name, item, Progress::Waiting));
+        self.entries.push((name, item, CheckStatus::Waiting));
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
@@ -90,21 +90,21 @@ impl<'a> Checker<'a> {
         let (name, item, _) = table(self).entries[position];
         self.refer(used_at, name.span);
         match &table(self).entries[position].2 {
-            Progress::Done(done) => return done.clone(),
-            Progress::UnderWay => return self.recursion(name, used_at),
-            Progress::Waiting => {}
+            CheckStatus::Done(done) => return done.clone(),
+            CheckStatus::UnderWay => return self.recursion(name, used_at),
+            CheckStatus::Waiting => {}
         }
         if self.pending.len() >= MAX_PENDING_DEFINITIONS {
             let message = format!("more than {MAX_PENDING_DEFINITIONS} definitions wait on one another here");
             return self.fail(Code::TooDeep, used_at, message, "define each one before those that use it");
         }
-        table(self).entries[position].2 = Progress::UnderWay;
+        table(self).entries[position].2 = CheckStatus::UnderWay;
         self.pending.push(name);
         let done = stacker::maybe_grow(crate::STACK_BYTES / 2, crate::STACK_BYTES, || {
             self.in_fresh_scope(name, |checker| check(checker, item))
         });
         self.pending.pop();
-        table(self).entries[position].2 = Progress::Done(done.clone());
+        table(self).entries[position].2 = CheckStatus::Done(done.clone());
         done
     }
 

@@ -1,4 +1,4 @@
-//! Whether some patterns cover a type, by Maranget's matrix method, with an example of what they miss.
+//! Checks that patterns cover every value of a type, and finds an example if not. It uses Maranget's matrix method.
 
 use vsm_core::model::Pattern;
 use vsm_core::types::Field;

@@ -1,4 +1,6 @@
-//! What an expression reads and costs, through every function that it calls, and what each site allows of that.
+//! Checks that an expression is allowed where it stands. A prompt may not ask a query, for example.
+//!
+//! The checks look into every function that the expression calls, and also limit the cost of evaluating it.
 
 use std::collections::HashSet;
 

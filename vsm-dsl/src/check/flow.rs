@@ -1,4 +1,4 @@
-//! The paths through a body: what is known on each, and the statements that fork, end or commit them.
+//! Checks control flow in a body: `if`, `match`, `for`, `run` and `goto`, and what is known on each path.
 
 use std::collections::BTreeSet;
 

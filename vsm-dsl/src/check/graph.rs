@@ -1,4 +1,4 @@
-//! Words for the defects of the state graph.
+//! Turns defects of the state graph, such as an unreachable state, into diagnostics.
 
 use vsm_core::Machine;
 use vsm_core::graph::{Defect, StateGraph};

@@ -1,4 +1,4 @@
-//! What is in sight at one point of one item.
+//! The names that are in scope while one item is checked.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,4 @@
-//! What the checker knows that an outline needs.
+//! Gives the editor's outline the types and built-in names that the checker knows.
 
 use std::collections::HashMap;
 

@@ -13,7 +13,7 @@ use super::scope::Bindings;
 use crate::diagnostic::{Code, listed};
 use crate::syntax::ast::{self, ItemKind, Name};
 use crate::syntax::tests as written;
-use crate::testing::{Call, Expectation, HostCall, HostPattern, Step, StepKind, Test};
+use crate::testing::{Call, Expectation, HostCall, HostPattern, Test, TestAction, TestActionKind};
 
 /// The refusals that a call can meet without a server.
 pub const REFUSALS: [RefusalCode; 9] = {
@@ -23,7 +23,7 @@ pub const REFUSALS: [RefusalCode; 9] = {
 
 impl<'a> Checker<'a> {
     /// The steps of the `setup`, and the tests.
-    pub(super) fn tests(&mut self, items: &[&'a ast::Item]) -> (Vec<Step>, Vec<Test>) {
+    pub(super) fn tests(&mut self, items: &[&'a ast::Item]) -> (Vec<TestAction>, Vec<Test>) {
         let setup = items.iter().find_map(|item| match &item.kind {
             ItemKind::Setup(setup) => Some(setup),
             _ => None,
@@ -46,8 +46,8 @@ impl<'a> Checker<'a> {
     }
 
     /// It takes no step and leaves the clock alone, so a saved counterexample means the same after it.
-    fn setup(&mut self, setup: &'a written::Test) -> (Vec<Step>, Bindings<'a>) {
-        use written::StepKind::{Answer, Let, Reject};
+    fn setup(&mut self, setup: &'a written::Test) -> (Vec<TestAction>, Bindings<'a>) {
+        use written::TestStatementKind::{Answer, Let, Reject};
         for step in setup.steps.iter().filter(|step| !matches!(step.kind, Let(..) | Answer(..) | Reject(..)))
         {
             let help = "`setup` has `let`, `answer` and `reject`; move this into the tests";
@@ -59,16 +59,19 @@ impl<'a> Checker<'a> {
         })
     }
 
-    fn steps(&mut self, steps: &'a [written::Step]) -> Vec<Step> {
-        steps.iter().filter_map(|step| Some(Step { kind: self.step(&step.kind)?, span: step.span })).collect()
+    fn steps(&mut self, steps: &'a [written::TestStatement]) -> Vec<TestAction> {
+        steps
+            .iter()
+            .filter_map(|step| Some(TestAction { kind: self.step(&step.kind)?, span: step.span }))
+            .collect()
     }
 
-    fn step(&mut self, step: &'a written::StepKind) -> Option<StepKind> {
+    fn step(&mut self, step: &'a written::TestStatementKind) -> Option<TestActionKind> {
         Some(match step {
-            written::StepKind::Call(call, reply) => {
-                StepKind::Call(Box::new(self.test_call(call, reply.as_ref())?))
+            written::TestStatementKind::Call(call, reply) => {
+                TestActionKind::Call(Box::new(self.test_call(call, reply.as_ref())?))
             }
-            written::StepKind::Let(name, ty, value) => {
+            written::TestStatementKind::Let(name, ty, value) => {
                 self.capitalisation(name, "a local", false);
                 let ty = ty.as_ref().map(|ty| self.storable_type(ty));
                 let value = match &ty {
@@ -76,25 +79,31 @@ impl<'a> Checker<'a> {
                     None => self.expr(value, None).and_then(|value| self.admit(value, Site::Test)),
                 };
                 let local = self.bind(name, value.as_ref().map(|it| ty.flatten().unwrap_or(it.ty.clone())));
-                StepKind::Let(local?, value?)
+                TestActionKind::Let(local?, value?)
             }
-            written::StepKind::Assert(condition) => StepKind::Assert(self.condition(condition, Site::Test)?),
-            written::StepKind::For(pattern, collection, body) => self.test_loop(pattern, collection, body)?,
-            written::StepKind::Answer(invocation, value) => self.answer(invocation, value.as_ref())?,
-            written::StepKind::Reject(invocation, reason) => {
-                StepKind::Answer(self.host_pattern(invocation)?, Err(reason.value.clone()))
+            written::TestStatementKind::Assert(condition) => {
+                TestActionKind::Assert(self.condition(condition, Site::Test)?)
             }
-            written::StepKind::Wait(delay, arrival) => {
+            written::TestStatementKind::For(pattern, collection, body) => {
+                self.test_loop(pattern, collection, body)?
+            }
+            written::TestStatementKind::Answer(invocation, value) => {
+                self.answer(invocation, value.as_ref())?
+            }
+            written::TestStatementKind::Reject(invocation, reason) => {
+                TestActionKind::Answer(self.host_pattern(invocation)?, Err(reason.value.clone()))
+            }
+            written::TestStatementKind::Wait(delay, arrival) => {
                 let delay = self.test_value(delay, &Type::Number(NumberType::DURATION));
                 let mut timers = self.machine.transitions.iter().filter(|it| it.after.is_some());
                 if timers.any(|timer| timer.sources.iter().any(|state| self.scope.states.contains(state))) {
                     self.may_be_in(self.machine.state_ids().collect());
                 }
                 let arrival = self.arrival(arrival.as_ref());
-                StepKind::Wait(delay?, arrival?)
+                TestActionKind::Wait(delay?, arrival?)
             }
-            written::StepKind::Clock(time) => {
-                StepKind::Clock(self.test_value(time, &Type::Number(NumberType::NOW))?)
+            written::TestStatementKind::Clock(time) => {
+                TestActionKind::Clock(self.test_value(time, &Type::Number(NumberType::NOW))?)
             }
         })
     }
@@ -142,8 +151,8 @@ impl<'a> Checker<'a> {
         &mut self,
         pattern: &'a ast::Pattern,
         collection: &'a ast::Expr,
-        body: &'a [written::Step],
-    ) -> Option<StepKind> {
+        body: &'a [written::TestStatement],
+    ) -> Option<TestActionKind> {
         let (collection, item) = self.collection(collection, None).unzip();
         let collection = collection.and_then(|collection| self.admit(collection, Site::Test));
         let rounds = collection.as_ref().and_then(|collection| {
@@ -157,7 +166,7 @@ impl<'a> Checker<'a> {
             self.in_inner_scope(|checker| (checker.bind_item(pattern, item), checker.steps(body)));
         self.may_be_in(self.machine.state_ids().collect());
         self.scope.flow.rounds = outer;
-        Some(StepKind::For(item?, collection?, body))
+        Some(TestActionKind::For(item?, collection?, body))
     }
 
     fn test_call(&mut self, call: &'a written::Call, reply: Option<&'a Name>) -> Option<Call> {
@@ -356,7 +365,7 @@ impl<'a> Checker<'a> {
         &mut self,
         invocation: &'a written::Invocation,
         value: Option<&'a ast::Expr>,
-    ) -> Option<StepKind> {
+    ) -> Option<TestActionKind> {
         let (pattern, name) = (self.host_pattern(invocation)?, &invocation.name);
         let value = match (pattern.call.result(&self.machine).cloned(), value) {
             (Some(ty), Some(value)) => Some(self.test_value(value, &ty)?),
@@ -370,6 +379,6 @@ impl<'a> Checker<'a> {
                 return self.fail(Code::TypeMismatch, value.span, message, "leave out the `= value`");
             }
         };
-        Some(StepKind::Answer(pattern, Ok(value)))
+        Some(TestActionKind::Answer(pattern, Ok(value)))
     }
 }

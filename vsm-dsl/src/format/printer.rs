@@ -1,7 +1,7 @@
 //! Turns a stream of layout instructions into lines, in the manner of Oppen's printer.
 //!
-//! A space or line end is only owed until the next text comes. So they never double or trail, and a comment
-//! can still join the end of the line before.
+//! Spaces and line ends are held back until the next text is written. That way none is doubled or left at the end
+//! of a line, and a comment can still be added to the line before.
 
 const WIDTH: usize = 100;
 const INDENT: &str = "    ";

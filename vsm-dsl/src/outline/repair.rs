@@ -1,4 +1,4 @@
-//! Gets a tree from a half-typed text, and sees into its messages.
+//! Repairs a half-typed text so that it parses, and parses the expressions inside its messages.
 
 use crate::files::with_plain_line_ends;
 use crate::syntax::tree::Tree;

@@ -10,22 +10,22 @@ use super::node::{Builder, Node};
 pub struct Test {
     /// Its text, at the place of the string.
     pub name: Name,
-    pub steps: Vec<Step>,
+    pub steps: Vec<TestStatement>,
 }
 
 #[derive(Debug)]
-pub struct Step {
-    pub kind: StepKind,
+pub struct TestStatement {
+    pub kind: TestStatementKind,
     pub span: Span,
 }
 
 #[derive(Debug)]
-pub enum StepKind {
+pub enum TestStatementKind {
     /// With the name that takes the reply.
     Call(Box<Call>, Option<Name>),
     Let(Name, Option<Type>, Expr),
     Assert(Expr),
-    For(Box<Pattern>, Expr, Vec<Step>),
+    For(Box<Pattern>, Expr, Vec<TestStatement>),
     Answer(Invocation, Option<Expr>),
     Reject(Invocation, Text),
     /// With the state that it must end in.
@@ -68,38 +68,38 @@ impl Builder<'_> {
         Some(Test { name, steps: self.steps_in(node)? })
     }
 
-    fn steps_in(&mut self, node: &Node) -> Option<Vec<Step>> {
+    fn steps_in(&mut self, node: &Node) -> Option<Vec<TestStatement>> {
         self.each(&node.child(Rule::test_block)?, Rule::test_step, Self::step)
     }
 
-    fn step(&mut self, step: &Node) -> Option<Step> {
+    fn step(&mut self, step: &Node) -> Option<TestStatement> {
         let node = &step.children().next()?;
         let kind = match (node.rule(), node.child(Rule::test_call)) {
-            (Rule::test_call, _) => StepKind::Call(self.test_call(node)?, None),
-            (_, Some(call)) => StepKind::Call(self.test_call(&call)?, Some(self.name_in(node)?)),
-            (Rule::test_let, None) => StepKind::Let(
+            (Rule::test_call, _) => TestStatementKind::Call(self.test_call(node)?, None),
+            (_, Some(call)) => TestStatementKind::Call(self.test_call(&call)?, Some(self.name_in(node)?)),
+            (Rule::test_let, None) => TestStatementKind::Let(
                 self.name_in(node)?,
                 self.optional(node, Rule::written_type, Self::written_type)?,
                 self.expression_in(node)?,
             ),
-            (Rule::test_for, _) => StepKind::For(
+            (Rule::test_for, _) => TestStatementKind::For(
                 Box::new(self.pattern_in(node)?),
                 self.loop_source(&node.child(Rule::loop_source)?)?,
                 self.steps_in(node)?,
             ),
             (Rule::answer_step, _) => {
-                StepKind::Answer(self.invocation(node)?, self.optional_expression_in(node)?)
+                TestStatementKind::Answer(self.invocation(node)?, self.optional_expression_in(node)?)
             }
             (Rule::reject_step, _) => {
-                StepKind::Reject(self.invocation(node)?, self.text(&node.child(Rule::string)?)?)
+                TestStatementKind::Reject(self.invocation(node)?, self.text(&node.child(Rule::string)?)?)
             }
             (Rule::wait_step, _) => {
-                StepKind::Wait(self.expression_in(node)?, self.names_in(node, Rule::arrival).pop())
+                TestStatementKind::Wait(self.expression_in(node)?, self.names_in(node, Rule::arrival).pop())
             }
-            (Rule::clock_step, _) => StepKind::Clock(self.expression_in(node)?),
-            _ => StepKind::Assert(self.expression_in(node)?),
+            (Rule::clock_step, _) => TestStatementKind::Clock(self.expression_in(node)?),
+            _ => TestStatementKind::Assert(self.expression_in(node)?),
         };
-        Some(Step { kind, span: self.span(step) })
+        Some(TestStatement { kind, span: self.span(step) })
     }
 
     fn test_call(&mut self, node: &Node) -> Option<Box<Call>> {

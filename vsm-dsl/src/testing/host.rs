@@ -10,7 +10,7 @@ use super::{HostCall, write};
 
 /// A query or effect with its arguments, of which `None` fits any.
 #[derive(Clone, PartialEq)]
-pub struct Asking {
+pub struct HostRequest {
     pub call: HostCall,
     pub arguments: Vec<Option<Value>>,
 }
@@ -19,17 +19,17 @@ pub type Answer = Result<Option<Value>, String>;
 
 /// The latest answer that fits is the one given.
 #[derive(Default)]
-pub struct Host(Vec<(Asking, Answer)>);
+pub struct Host(Vec<(HostRequest, Answer)>);
 
 pub struct Played {
     pub outcome: Outcome,
     pub trail: Trail,
-    pub effect: Option<Asking>,
+    pub effect: Option<HostRequest>,
     /// What the host was asked and had no answer to, which ended the call.
-    pub unanswered: Option<Asking>,
+    pub unanswered: Option<HostRequest>,
 }
 
-impl Asking {
+impl HostRequest {
     pub fn exactly(call: HostCall, arguments: &[Value]) -> Self {
         Self { call, arguments: arguments.iter().cloned().map(Some).collect() }
     }
@@ -54,14 +54,15 @@ impl Played {
 }
 
 impl Host {
-    pub fn learn(&mut self, asking: Asking, answer: Answer) {
-        self.0.retain(|(earlier, _)| *earlier != asking);
-        self.0.push((asking, answer));
+    pub fn learn(&mut self, request: HostRequest, answer: Answer) {
+        self.0.retain(|(earlier, _)| *earlier != request);
+        self.0.push((request, answer));
     }
 
     /// An effect without a result succeeds unless the test says otherwise.
-    fn answer(&self, machine: &Machine, asked: &Asking) -> Option<Answer> {
-        let known = self.0.iter().rfind(|(asking, _)| asking.covers(asked)).map(|(_, answer)| answer.clone());
+    fn answer(&self, machine: &Machine, asked: &HostRequest) -> Option<Answer> {
+        let known =
+            self.0.iter().rfind(|(request, _)| request.covers(asked)).map(|(_, answer)| answer.clone());
         known.or_else(|| asked.call.result(machine).is_none().then_some(Ok(None)))
     }
 
@@ -82,7 +83,7 @@ impl Host {
                 HostCall::Query(id) => HostCall::Query(machine.declared_query(id)),
                 HostCall::Effect(_) => host_call,
             };
-            let asked = Asking::exactly(declared, &arguments);
+            let asked = HostRequest::exactly(declared, &arguments);
             let name = host_call.name(machine);
             let host_error = |message: String| Played::refused(Refusal::new(RefusalCode::HostError, message));
             let answer = self.answer(machine, &asked);

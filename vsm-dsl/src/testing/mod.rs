@@ -19,7 +19,7 @@ pub struct Suite {
     /// The file's machine, with the locals of the tests added.
     pub(crate) machine: Machine,
     /// What every test begins with.
-    pub(crate) setup: Vec<Step>,
+    pub(crate) setup: Vec<TestAction>,
     pub tests: Vec<Test>,
 }
 
@@ -28,7 +28,7 @@ pub struct Test {
     pub name: String,
     /// The name.
     pub span: Span,
-    pub(crate) steps: Vec<Step>,
+    pub(crate) steps: Vec<TestAction>,
 }
 
 impl Suite {
@@ -39,17 +39,17 @@ impl Suite {
 }
 
 #[derive(Debug)]
-pub(crate) struct Step {
-    pub kind: StepKind,
+pub(crate) struct TestAction {
+    pub kind: TestActionKind,
     pub span: Span,
 }
 
 #[derive(Debug)]
-pub(crate) enum StepKind {
+pub(crate) enum TestActionKind {
     Call(Box<Call>),
     Let(LocalId, Expr),
     Assert(Expr),
-    For(LocalId, Expr, Vec<Step>),
+    For(LocalId, Expr, Vec<TestAction>),
     /// The host's result, if it declares one, or its rejection.
     Answer(HostPattern, Result<Option<Expr>, String>),
     Wait(Expr, Option<StateId>),

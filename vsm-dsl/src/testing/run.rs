@@ -8,8 +8,10 @@ use vsm_core::script::DEFAULT_CALLER;
 use vsm_core::time::{LAST_NOW, format_time};
 use vsm_core::{Json, Machine, Span, Value, show};
 
-use super::host::{Asking, Host, Played};
-use super::{Call, Coverage, Expectation, HostCall, HostPattern, Step, StepKind, Suite, Test, write};
+use super::host::{Host, HostRequest, Played};
+use super::{
+    Call, Coverage, Expectation, HostCall, HostPattern, Suite, Test, TestAction, TestActionKind, write,
+};
 use crate::diagnostic::{Code, Diagnostic};
 
 /// Timers that set one another off could keep a long `wait` busy for hours.
@@ -70,18 +72,18 @@ fn objected(expr: &Expr, objection: Objection) -> Box<Failure> {
 }
 
 impl Run<'_> {
-    fn steps(&mut self, steps: &[Step]) -> Checked<()> {
+    fn steps(&mut self, steps: &[TestAction]) -> Checked<()> {
         steps.iter().try_for_each(|step| self.step(step))
     }
 
-    fn step(&mut self, step: &Step) -> Checked<()> {
+    fn step(&mut self, step: &TestAction) -> Checked<()> {
         match &step.kind {
-            StepKind::Call(call) => self.call(call, step.span)?,
-            StepKind::Let(local, value) => self.locals.push((*local, self.value(value)?)),
-            StepKind::Assert(condition) => {
+            TestActionKind::Call(call) => self.call(call, step.span)?,
+            TestActionKind::Let(local, value) => self.locals.push((*local, self.value(value)?)),
+            TestActionKind::Assert(condition) => {
                 self.observer().insist(condition).map_err(|it| objected(condition, it))?
             }
-            StepKind::For(local, collection, body) => {
+            TestActionKind::For(local, collection, body) => {
                 let depth = self.locals.len();
                 for item in self.value(collection)?.parts() {
                     self.locals.push((*local, item.clone()));
@@ -89,19 +91,19 @@ impl Run<'_> {
                     self.locals.truncate(depth);
                 }
             }
-            StepKind::Answer(pattern, answer) => {
+            TestActionKind::Answer(pattern, answer) => {
                 let answer = match answer {
                     Ok(value) => Ok(self.optional_value(value)?),
                     Err(reason) => Err(reason.clone()),
                 };
-                self.host.learn(self.asking(pattern)?, answer);
+                self.host.learn(self.request(pattern)?, answer);
             }
-            StepKind::Wait(delay, state) => {
+            TestActionKind::Wait(delay, state) => {
                 let until = self.time(delay, self.now)?;
                 self.wait(until, step.span)?;
                 self.expect_state(*state, step.span)?;
             }
-            StepKind::Clock(time) => self.now = self.time(time, 0)?,
+            TestActionKind::Clock(time) => self.now = self.time(time, 0)?,
         }
         Ok(())
     }
@@ -127,9 +129,9 @@ impl Run<'_> {
         expr.as_ref().map(|expr| self.value(expr)).transpose()
     }
 
-    fn asking(&self, pattern: &HostPattern) -> Checked<Asking> {
+    fn request(&self, pattern: &HostPattern) -> Checked<HostRequest> {
         let arguments = pattern.arguments.iter().map(|argument| self.optional_value(argument));
-        Ok(Asking { call: pattern.call, arguments: arguments.collect::<Checked<_>>()? })
+        Ok(HostRequest { call: pattern.call, arguments: arguments.collect::<Checked<_>>()? })
     }
 
     /// The time that is `expr` milliseconds after `origin`, if the clock can move there.
@@ -177,7 +179,7 @@ impl Run<'_> {
     fn call(&mut self, call: &Call, span: Span) -> Checked<()> {
         // The expected arguments are those of before the call, which may change what they read.
         let wanted = match &call.expectation {
-            Expectation::Success { effect: Some(pattern), .. } => Some(self.asking(pattern)?),
+            Expectation::Success { effect: Some(pattern), .. } => Some(self.request(pattern)?),
             _ => None,
         };
         let played = self.play(call)?;
@@ -284,7 +286,7 @@ impl Run<'_> {
             (Outcome::Refused(refusal), _) => refusal,
         };
         // An effect is asked for only once its contract has held, which is all that `try` wants to know.
-        let is_at_effect = matches!(played.unanswered, Some(Asking { call: HostCall::Effect(_), .. }));
+        let is_at_effect = matches!(played.unanswered, Some(HostRequest { call: HostCall::Effect(_), .. }));
         if !(is_at_effect && matches!(call.expectation, Expectation::NoFault)) {
             self.expect_answers(played, span)?;
         }

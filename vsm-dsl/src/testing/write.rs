@@ -8,7 +8,7 @@ use vsm_core::types::{Field, Unit};
 use vsm_core::{Json, Machine, Type, Value, show};
 
 use super::HostCall;
-use super::host::Asking;
+use super::host::HostRequest;
 
 /// A call, and all that was answered during it.
 pub type RecordedStep<'s> = (&'s Call, &'s Answers);
@@ -51,7 +51,7 @@ fn write_test<'s>(
             lines.push(format!("clock {}", quoted(&format_time(now.into()))));
         }
         for ((id, arguments), value) in &answers.queries {
-            let asked = Asking::exactly(HostCall::Query(*id), arguments).show(machine);
+            let asked = HostRequest::exactly(HostCall::Query(*id), arguments).show(machine);
             lines.extend(eval::host_answer(machine, *id, value).map(|answer| match answer {
                 Ok(value) => format!("answer {asked} = {}", literal(value, &machine[*id].result)),
                 Err(error) => format!("reject {asked} {}", quoted(error)),

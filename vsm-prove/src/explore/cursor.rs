@@ -32,7 +32,7 @@ pub enum Finding<'a> {
     Goal(usize),
 }
 
-pub enum Progress {
+pub enum CursorStatus {
     Finished,
     Paused,
     /// The visitor broke off at this move. The cursor is of no more use.
@@ -53,7 +53,7 @@ impl Cursor {
         row: &[u64],
         work_limit: u64,
         mut visit: impl FnMut(Finding<'_>) -> ControlFlow<()>,
-    ) -> Progress {
+    ) -> CursorStatus {
         if !self.is_paused() {
             self.make_room(program, row);
             self.has_moved = false;
@@ -105,7 +105,7 @@ impl Cursor {
                         (self.loops[*of].0, at) = (value, *body);
                         if work > work_limit {
                             (self.at, self.work) = (at, work);
-                            return Progress::Paused;
+                            return CursorStatus::Paused;
                         }
                     }
                 }
@@ -127,7 +127,7 @@ impl Cursor {
             }
         }
         (self.at, self.work) = (0, work);
-        Progress::Finished
+        CursorStatus::Finished
     }
 
     #[inline]
@@ -143,10 +143,10 @@ impl Cursor {
         grow(&mut self.successor, row.len());
     }
 
-    fn found(&self, program: &Program, call: &Call) -> Progress {
+    fn found(&self, program: &Program, call: &Call) -> CursorStatus {
         let mut inputs = Assignment::new();
         call.loops.iter().for_each(|&index| inputs.set(program.loops[index].input, self.loops[index].0));
-        Progress::Found(Move { edge: call.edge, inputs })
+        CursorStatus::Found(Move { edge: call.edge, inputs })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::{ControlFlow, Range};
 use std::sync::Mutex;
 
-use super::cursor::{Cursor, Finding, Progress};
+use super::cursor::{Cursor, CursorStatus, Finding};
 use super::steps::Steps;
 use super::visited::{Visited, are_equal};
 
@@ -69,7 +69,7 @@ impl Round<'_> {
                 ControlFlow::Continue(())
             };
             let program = self.steps.fastest(self.steps.packing.place(row));
-            let Progress::Finished = cursor.run(program, row, last_limit, visit) else { return };
+            let CursorStatus::Finished = cursor.run(program, row, last_limit, visit) else { return };
             stuck.extend((!cursor.has_moved).then_some(index));
             rows.start += 1;
         }

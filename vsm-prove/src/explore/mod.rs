@@ -20,7 +20,7 @@ mod visited;
 
 use std::ops::{ControlFlow, Range};
 
-use cursor::{Cursor, Finding, Progress};
+use cursor::{Cursor, CursorStatus, Finding};
 use diagram::Diagrams;
 pub use finiteness::NotFinite;
 use lane::{LANE_WORK, Lane, Round};
@@ -288,7 +288,7 @@ impl Explorer {
             if finding == wanted { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
         match Cursor::default().run(self.steps.general(self.steps.packing.place(row)), row, u64::MAX, visit) {
-            Progress::Found(found) => found,
+            CursorStatus::Found(found) => found,
             // Saying that there is no path would be taken for a proof.
             _ => unreachable!("a state's general program makes every move that its specialised one does"),
         }

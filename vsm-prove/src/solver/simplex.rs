@@ -62,7 +62,7 @@ struct Bound {
     reason: Option<Lit>,
 }
 
-pub(super) enum Progress {
+pub(super) enum PivotResult {
     Feasible,
     Pivoted,
     Infeasible(Conflict),
@@ -119,7 +119,7 @@ impl Simplex {
     }
 
     /// Repairs one column that is out of bounds, if there is one and it can be repaired.
-    pub fn step(&mut self) -> Progress {
+    pub fn step(&mut self) -> PivotResult {
         while let Some(&Reverse(id)) = self.suspects.peek() {
             let Some((row, side, target)) = self.columns[id].violation() else {
                 self.suspects.pop();
@@ -129,14 +129,14 @@ impl Simplex {
             self.work += row.entries.len();
             let Some(entering) = self.entering_column(row, side) else {
                 self.pivots_since_settled = 0;
-                return Progress::Infeasible(self.explain(id, row, side));
+                return PivotResult::Infeasible(self.explain(id, row, side));
             };
             self.pivots_since_settled += 1;
             self.pivot(id, entering, target.clone());
-            return Progress::Pivoted;
+            return PivotResult::Pivoted;
         }
         self.pivots_since_settled = 0;
-        Progress::Feasible
+        PivotResult::Feasible
     }
 
     fn entering_column(&self, row: &Row, violated: Side) -> Option<ColumnId> {

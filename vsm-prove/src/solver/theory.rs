@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use batsat::{Callbacks, ClauseKind, Lit, Theory, TheoryArg};
 use vsm_logic::Int;
 
-use super::simplex::{ColumnId, Conflict, Progress, Side, Simplex};
+use super::simplex::{ColumnId, Conflict, PivotResult, Side, Simplex};
 use crate::budget::Budget;
 
 /// About this many tableau entries can be updated in one unit of work.
@@ -91,9 +91,9 @@ impl Search<'_> {
                 return Ok(());
             }
             match self.arithmetic.simplex.step() {
-                Progress::Feasible => return Ok(()),
-                Progress::Pivoted => {}
-                Progress::Infeasible(conflict) => return Err(conflict),
+                PivotResult::Feasible => return Ok(()),
+                PivotResult::Pivoted => {}
+                PivotResult::Infeasible(conflict) => return Err(conflict),
             }
         }
     }

@@ -15,7 +15,7 @@ use vsm_prove::trace::Trace;
 use vsm_prove::{Reach, reach};
 
 use super::cells::has_own_data;
-use super::joint::{Joint, Luck, Scope};
+use super::joint::{Environment, Joint, Scope};
 use super::replay::Example;
 use super::runs::{end_of, hurried, steps_of};
 
@@ -26,7 +26,7 @@ pub struct Comparison<'m> {
     pub system: System<'m>,
     pub guest: Guest<'m>,
     pub scope: Scope,
-    pub luck: Luck,
+    pub environment: Environment,
     effort: Effort,
     refuted: HashSet<Formula>,
 }
@@ -75,8 +75,8 @@ impl<'m> Comparison<'m> {
             let variable = system.terms.boolean(name);
             system.terms.truth(variable)
         });
-        let luck = Luck { agrees, is_rejected };
-        Some(Self { system, guest, scope, luck, effort: effort.clone(), refuted: HashSet::new() })
+        let environment = Environment { agrees, is_rejected };
+        Some(Self { system, guest, scope, environment, effort: effort.clone(), refuted: HashSet::new() })
     }
 
     /// About any of these transitions of the system.
@@ -190,7 +190,7 @@ impl<'m> Comparison<'m> {
             edge,
             other,
             role,
-            joint: Joint::new(&mut self.system, guest, edges, self.scope, self.luck),
+            joint: Joint::new(&mut self.system, guest, edges, self.scope, self.environment),
         })
     }
 

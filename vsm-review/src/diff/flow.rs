@@ -1,4 +1,4 @@
-//! Which parts of a transition may depend on what its caller does not know.
+//! Finds the parts of a transition that depend on hidden data, a query or the clock.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! Puts to the solver and the rules the questions that each changed item raises.
+//! Goes through the changed items, and has the rules and the solver judge each one.
 
 use std::collections::BTreeSet;
 use std::time::Instant;

@@ -1,4 +1,4 @@
-//! Machines that exercise one contract or property alone, so that it can be compared as a transition is.
+//! Builds small machines that test one contract or property alone, so that it can be compared like a transition.
 //!
 //! A proved machine never breaks its properties, so its own runs would not show that one has been weakened.
 

@@ -47,14 +47,14 @@ pub struct Place {
 
 #[derive(PartialEq)]
 pub struct Ending {
-    pub result: Fate,
+    pub result: StepResult,
     /// What the person is asked.
     pub questions: Vec<String>,
     pub effect: Option<(String, Json)>,
 }
 
 #[derive(PartialEq)]
-pub enum Fate {
+pub enum StepResult {
     Committed { place: Place, reply: Json },
     Refused { code: &'static str, message: String },
     Fault { message: String },
@@ -79,7 +79,7 @@ impl Scene<'_> {
         let mut from = self.own.from.as_ref().map(|from| Place::of(self.own.machine, from));
         let other = match (&mut from, &self.other.from) {
             (Some(place), None) => {
-                let result = Fate::Refused {
+                let result = StepResult::Refused {
                     code: "wrong_state",
                     message: format!("there is no state `{}`", place.state),
                 };
@@ -111,12 +111,12 @@ impl Side<'_> {
             Outcome::Ok(commit) => {
                 let ty = machine[machine.transition_named(&self.step.call)?].reply.as_ref();
                 let reply = commit.reply.zip(ty).map(|(reply, ty)| reply.to_json(ty)).into();
-                Fate::Committed { place: Place::of(machine, &commit.configuration), reply }
+                StepResult::Committed { place: Place::of(machine, &commit.configuration), reply }
             }
             Outcome::Refused(refusal) => {
-                Fate::Refused { code: refusal.code.as_str(), message: refusal.message }
+                StepResult::Refused { code: refusal.code.as_str(), message: refusal.message }
             }
-            Outcome::Fault(fault) => Fate::Fault { message: fault.message(machine) },
+            Outcome::Fault(fault) => StepResult::Fault { message: fault.message(machine) },
         };
         Some(Ending { result, questions, effect })
     }
@@ -158,18 +158,18 @@ impl Side<'_> {
 
 impl Ending {
     fn state(&self) -> Option<&str> {
-        if let Fate::Committed { place, .. } = &self.result { Some(&place.state) } else { None }
+        if let StepResult::Committed { place, .. } = &self.result { Some(&place.state) } else { None }
     }
 
     fn gains_on(&self, other: &Self, scope: Scope) -> bool {
         let runs_new_effect = self.effect.is_some() && self.effect != other.effect;
         match (&self.result, &other.result) {
-            (Fate::Refused { .. }, _) => false,
-            (Fate::Committed { .. }, Fate::Fault { .. }) => true,
+            (StepResult::Refused { .. }, _) => false,
+            (StepResult::Committed { .. }, StepResult::Fault { .. }) => true,
             _ if scope == Scope::Claim => false,
-            (Fate::Committed { .. }, _) => runs_new_effect || self.state() != other.state(),
-            (Fate::Fault { .. }, Fate::Refused { .. }) if scope == Scope::Calls => true,
-            (Fate::Fault { .. }, _) => runs_new_effect,
+            (StepResult::Committed { .. }, _) => runs_new_effect || self.state() != other.state(),
+            (StepResult::Fault { .. }, StepResult::Refused { .. }) if scope == Scope::Calls => true,
+            (StepResult::Fault { .. }, _) => runs_new_effect,
         }
     }
 }

@@ -1,4 +1,7 @@
-//! A refusal changes nothing, so one that takes the place of a recorded failure lets the caller try again.
+//! Finds edits that give a caller free retries.
+//!
+//! A refused call changes nothing. If the old version recorded a failed attempt and the new one refuses it, the
+//! attempt is no longer counted, although the edit looks stricter.
 
 use std::collections::BTreeSet;
 

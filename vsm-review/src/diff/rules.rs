@@ -1,4 +1,4 @@
-//! What can be told from the declarations alone, and what no single step shows.
+//! Judges the edits that need no solver, such as a new role, a dropped key or another default.
 
 use vsm_core::model::{Clause, Effect, TemplatePart, Transition, TransitionId};
 use vsm_core::types::Field;

@@ -54,7 +54,7 @@ impl<'m> Comparison<'m> {
             None => None,
         };
         let now = reading.time(&Symbolic::Number(inputs.now?))?;
-        let is_rejected = reading.decoder.truth(&mut reading.model, self.luck.is_rejected);
+        let is_rejected = reading.decoder.truth(&mut reading.model, self.environment.is_rejected);
         let mut step = Step {
             call: transition.json_name.clone(),
             args: reading
@@ -62,7 +62,7 @@ impl<'m> Comparison<'m> {
             role: Some(machine[case.role].name.clone()),
             caller,
             now: Some(now).filter(|&now| now != from.as_ref().map_or(0, |from| from.now)),
-            confirm: reading.decoder.truth(&mut reading.model, self.luck.agrees)
+            confirm: reading.decoder.truth(&mut reading.model, self.environment.agrees)
                 || inputs.confirms.len() + other_inputs.confirms.len() == 0,
             host: reading.host(machine, inputs, is_rejected)?,
         };

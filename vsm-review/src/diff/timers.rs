@@ -1,4 +1,7 @@
-//! A server fires each timer once, as soon as it is due and before any call. No single step shows what follows from that.
+//! Judges edits to timers.
+//!
+//! A server fires each timer once, as soon as it is due, and before any call. So a timer that fires later or less
+//! often leaves more time for other calls, which a comparison of single steps does not show.
 
 use vsm_core::Machine;
 use vsm_core::model::{Target, TransitionId};

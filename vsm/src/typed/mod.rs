@@ -31,7 +31,7 @@ pub mod support {
     pub use super::scalars::{LongDuration, LongTime, Never};
     pub use super::secrets::HostError;
     pub use super::source::{Declared, View, Viewed, deserialize, parse, schema, serialize, source};
-    pub use super::step::{Key, Memo, Step, Stop};
+    pub use super::step::{Key, Memo, StepContext, Stop};
     pub use crate::{__declared as declared, __viewed as viewed};
     pub use vsm_core::{Type, Value};
 }

@@ -17,7 +17,7 @@ use super::bounds::Site;
 use super::{EffectError, InDoubt, Invalid, QueryError, Refusal, RefusalKind, Refused, StepError, Time};
 
 /// What the world has said so far in one step. `Answers` has a [`Memo`] for each query.
-pub struct Step<Answers, Done> {
+pub struct StepContext<Answers, Done> {
     pub answers: Answers,
     pub effect: Option<Result<Done, EffectError>>,
     pub is_agreed: Option<bool>,
@@ -46,7 +46,7 @@ pub struct Memo<Arguments, Answer> {
 #[derive(Debug, Default)]
 pub struct Key(pub(super) OnceLock<String>);
 
-impl<Answers: Default, Done> Default for Step<Answers, Done> {
+impl<Answers: Default, Done> Default for StepContext<Answers, Done> {
     #[inline]
     fn default() -> Self {
         let (answers, confirmations, key) = Default::default();
@@ -54,7 +54,7 @@ impl<Answers: Default, Done> Default for Step<Answers, Done> {
     }
 }
 
-impl<Answers, Done> Step<Answers, Done> {
+impl<Answers, Done> StepContext<Answers, Done> {
     #[inline]
     #[must_use]
     pub fn at(mut self, time: Time) -> Self {

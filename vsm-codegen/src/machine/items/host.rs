@@ -171,7 +171,7 @@ fn types(operations: &[Operation<'_>]) -> TokenStream {
 
         enum HostQuestion { #(#variants(#tuples)),* }
 
-        type InFlight = rt::Step<QueryAnswers, EffectResult>;
+        type InFlight = rt::StepContext<QueryAnswers, EffectResult>;
         type EarlyExit = rt::Stop<HostQuestion>;
     }
 }

@@ -1,4 +1,4 @@
-//! What a step does in each version: its effect, its target, the data that it leaves and what it says.
+//! Compares how a step ends in both versions: its effect, target, data, confirmations and reply.
 
 use vsm_core::Machine;
 use vsm_core::model::{Stmt, StmtKind, TemplatePart, Transition};

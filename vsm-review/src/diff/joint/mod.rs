@@ -1,7 +1,7 @@
-//! One call, made to both versions from the same data, in a world that gives both the same answers.
+//! Builds the formulas that compare one call in both versions, from the same data and with the same answers.
 //!
-//! The version in question is the system, and the other is its guest. The guest's data and arguments are replaced
-//! by the system's. Whatever the system has no counterpart of may be anything.
+//! The version being judged is the `system`, and the other is the `guest`. The guest's data and arguments are
+//! replaced by the system's. Anything that only the guest has may take any value.
 
 mod endings;
 mod world;
@@ -29,7 +29,7 @@ pub enum Scope {
 
 /// What the lowering leaves out, as it takes the person to agree and an effect without `catch` to succeed.
 #[derive(Clone, Copy)]
-pub struct Luck {
+pub struct Environment {
     pub agrees: Formula,
     pub is_rejected: Formula,
 }
@@ -53,7 +53,7 @@ pub struct Joint {
 struct Builder<'b, 'm> {
     system: &'b mut System<'m>,
     guest: &'b Guest<'m>,
-    luck: Luck,
+    environment: Environment,
     substitution: Substitution,
     /// Both hold the same data, and are told the same.
     assumed: Vec<Formula>,
@@ -68,11 +68,11 @@ impl Joint {
         guest: &Guest<'m>,
         (own, other): (&Edge, Option<&Edge>),
         scope: Scope,
-        luck: Luck,
+        environment: Environment,
     ) -> Self {
         let assumed = own.source.map_or_else(Vec::new, |state| system.locations[state.index()].given.clone());
         let substitution = Substitution::new();
-        Builder { system, guest, luck, substitution, assumed, is_admitted: Vec::new() }
+        Builder { system, guest, environment, substitution, assumed, is_admitted: Vec::new() }
             .build(own, other, scope)
     }
 }
@@ -114,7 +114,7 @@ impl Builder<'_, '_> {
             let given = other.source.map_or(&[][..], |state| &guest.locations[state.index()].given);
             plausible.extend(given.iter().map(|&fact| self.others(fact)));
         }
-        let (Luck { agrees, is_rejected }, terms) = (self.luck, &mut self.system.terms);
+        let (Environment { agrees, is_rejected }, terms) = (self.environment, &mut self.system.terms);
         let assumed = terms.all(self.assumed.into_iter().chain([is_let_through]));
         let plausible = terms.all(plausible);
         Joint {

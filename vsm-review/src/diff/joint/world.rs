@@ -1,4 +1,4 @@
-//! The host and the person, who answer both versions alike.
+//! Makes the host and the person give both versions the same answers.
 
 use vsm_core::Type;
 use vsm_logic::Formula;
@@ -11,14 +11,14 @@ use crate::diff::convert::{Converted, Origin};
 impl Builder<'_, '_> {
     /// The step is not refused for want of agreement, or for a rejection that it does not catch.
     pub(super) fn is_let_through(&mut self, inputs: &Inputs) -> Formula {
-        let (terms, luck) = (&mut self.system.terms, self.luck);
+        let (terms, environment) = (&mut self.system.terms, self.environment);
         let mut conditions: Vec<_> =
-            inputs.confirms.iter().map(|shown| terms.implies(shown.is_reached, luck.agrees)).collect();
+            inputs.confirms.iter().map(|shown| terms.implies(shown.is_reached, environment.agrees)).collect();
         for ran in &inputs.effects {
             if ran.is_rejected == Formula::FALSE {
-                conditions.push(terms.implies(ran.is_run, !luck.is_rejected));
+                conditions.push(terms.implies(ran.is_run, !environment.is_rejected));
             } else {
-                self.assumed.push(terms.iff(ran.is_rejected, luck.is_rejected));
+                self.assumed.push(terms.iff(ran.is_rejected, environment.is_rejected));
             }
         }
         terms.all(conditions)
@@ -136,7 +136,7 @@ impl Builder<'_, '_> {
         {
             let are_run = self.terms().and(ran.is_run, also.is_run);
             self.link(are_run, (ran.error.clone(), Formula::TRUE), &also.error);
-            let succeed = self.system.terms.and(are_run, !self.luck.is_rejected);
+            let succeed = self.system.terms.and(are_run, !self.environment.is_rejected);
             match (&machine[ran.effect].result, &guest[also.effect].result) {
                 (Some(from), Some(to)) => {
                     let converted = self.converter(Origin::Host).value(&ran.result, from, to);

@@ -7,7 +7,7 @@ use vsm_core::time::format_time;
 
 use super::Purpose;
 use crate::diff::joint::Scope;
-use crate::diff::replay::{Ending, Example, Fate, Place};
+use crate::diff::replay::{Ending, Example, Place, StepResult};
 
 /// A longer run is shown by its two ends, and a longer line by its start. The JSON has all of both.
 const MOST_STEPS: usize = 12;
@@ -51,22 +51,24 @@ impl Example {
         let mut parts = Vec::new();
         if *questions != other.questions
             && self.scope == Scope::Calls
-            && !matches!(other.result, Fate::Refused { .. })
+            && !matches!(other.result, StepResult::Refused { .. })
         {
             parts.extend(questions.iter().map(|text| format!("asks {}", Json::from(text.as_str()))));
         }
         parts.extend(effect.iter().map(|(name, args)| format!("runs {name}({})", members(args.members()))));
         match result {
-            Fate::Refused { code, message } if message.is_empty() => parts.push(format!("refused ({code})")),
-            Fate::Refused { code, message } => parts.push(format!("refused ({code}): {message}")),
-            Fate::Fault { message } => parts.push(format!("fault: {message}")),
-            Fate::Committed { place, reply } => {
+            StepResult::Refused { code, message } if message.is_empty() => {
+                parts.push(format!("refused ({code})"))
+            }
+            StepResult::Refused { code, message } => parts.push(format!("refused ({code}): {message}")),
+            StepResult::Fault { message } => parts.push(format!("fault: {message}")),
+            StepResult::Committed { place, reply } => {
                 parts.push(if self.scope == Scope::Calls {
                     format!("goes to {}", place.state)
                 } else {
                     "passes".to_owned()
                 });
-                if let Fate::Committed { place: there, reply: other_reply } = &other.result
+                if let StepResult::Committed { place: there, reply: other_reply } = &other.result
                     && there.state == place.state
                 {
                     let shared = facts(there);

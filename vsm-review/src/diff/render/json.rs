@@ -5,7 +5,7 @@ use vsm_core::script::Step;
 
 use super::Purpose;
 use crate::diff::joint::Scope;
-use crate::diff::replay::{Ending, Example, Fate, Place};
+use crate::diff::replay::{Ending, Example, Place, StepResult};
 use crate::diff::{Change, Diff, Edit};
 
 impl Diff<'_> {
@@ -79,17 +79,19 @@ fn place(place: &Place) -> Vec<(&'static str, Json)> {
 
 fn ending(ending: &Ending) -> Json {
     let mut members = match &ending.result {
-        Fate::Committed { place: end, reply } => {
+        StepResult::Committed { place: end, reply } => {
             [vec![("outcome", "ok".into())], place(end), vec![("reply", reply.clone())]].concat()
         }
-        Fate::Refused { code, message } => {
+        StepResult::Refused { code, message } => {
             vec![
                 ("outcome", "refused".into()),
                 ("code", (*code).into()),
                 ("message", message.as_str().into()),
             ]
         }
-        Fate::Fault { message } => vec![("outcome", "fault".into()), ("message", message.as_str().into())],
+        StepResult::Fault { message } => {
+            vec![("outcome", "fault".into()), ("message", message.as_str().into())]
+        }
     };
     let effect = ending
         .effect

@@ -1,7 +1,7 @@
-//! Looks ahead: does the current data already rule a transition out?
+//! Finds out before a call whether the current data already rules the transition out.
 //!
-//! The body is run without its arguments, the host, the clock or hidden data. Whatever depends on those is
-//! skipped, so a call is only ever ruled out if every such call would be refused.
+//! The body is run without its arguments, the host, the clock or hidden data. Any statement that needs one of
+//! those is skipped. A transition is therefore ruled out only if every call of it would be refused.
 
 use std::collections::BTreeMap;
 
@@ -22,8 +22,9 @@ pub fn obstacle(
     configuration: &Configuration,
     transition: TransitionId,
 ) -> Option<String> {
-    let outlook = Outlook { machine, configuration: Some(configuration), transition: &machine[transition] };
-    outlook.try_arguments(&outlook.transition.parameters, &mut Vec::new(), MAX_COMBINATIONS)
+    let lookahead =
+        Lookahead { machine, configuration: Some(configuration), transition: &machine[transition] };
+    lookahead.try_arguments(&lookahead.transition.parameters, &mut Vec::new(), MAX_COMBINATIONS)
 }
 
 /// What the guards leave of each number among the parameters that are not `bound`.
@@ -33,7 +34,7 @@ pub(crate) fn narrowed(
     transition: &Transition,
     bound: &[(LocalId, Value)],
 ) -> BTreeMap<LocalId, (i128, i128)> {
-    let mut preview = Preview::new(Outlook { machine, configuration, transition }.evaluator(bound));
+    let mut preview = Preview::new(Lookahead { machine, configuration, transition }.evaluator(bound));
     preview.block(&transition.body).ok();
     let Preview { mut bounds, passed, .. } = preview;
     for (parameter, argument) in passed {
@@ -44,14 +45,14 @@ pub(crate) fn narrowed(
     bounds
 }
 
-struct Outlook<'a> {
+struct Lookahead<'a> {
     machine: &'a Machine,
     /// `None` for `start`.
     configuration: Option<&'a Configuration>,
     transition: &'a Transition,
 }
 
-impl<'a> Outlook<'a> {
+impl<'a> Lookahead<'a> {
     fn try_arguments(
         &self,
         rest: &[Parameter],
@@ -108,7 +109,7 @@ struct Preview<'a> {
 }
 
 /// `Err` ends the pass: with the reason if the call is ruled out, and without if it may go through.
-type Progress = Result<(), Option<String>>;
+type PassResult = Result<(), Option<String>>;
 
 /// `factor * unknown + offset`.
 #[derive(Clone, Copy)]
@@ -123,11 +124,11 @@ impl<'a> Preview<'a> {
         Self { evaluator, bounds: BTreeMap::new(), passed: Vec::new() }
     }
 
-    fn block(&mut self, block: &[Stmt]) -> Progress {
+    fn block(&mut self, block: &[Stmt]) -> PassResult {
         block.iter().try_for_each(|stmt| self.stmt(stmt))
     }
 
-    fn stmt(&mut self, stmt: &Stmt) -> Progress {
+    fn stmt(&mut self, stmt: &Stmt) -> PassResult {
         match &stmt.kind {
             StmtKind::Require { condition, message } => return self.require(condition, message),
             StmtKind::Run { effect, arguments, .. } => {
@@ -149,20 +150,20 @@ impl<'a> Preview<'a> {
     }
 
     /// Forgets all that `stmt` might change.
-    fn skip(&mut self, stmt: &Stmt) -> Progress {
-        let mut progress = Ok(());
+    fn skip(&mut self, stmt: &Stmt) -> PassResult {
+        let mut result = Ok(());
         Stmt::walk(std::slice::from_ref(stmt), &mut |inner| match &inner.kind {
             StmtKind::Change(place, _) => self.evaluator.unknown.push(Unknown::Root(place.root)),
             StmtKind::Establish(prop, _) | StmtKind::Revoke(prop) => {
                 self.evaluator.unknown.push(Unknown::Prop(*prop))
             }
-            StmtKind::Goto(..) | StmtKind::Run { .. } => progress = Err(None),
+            StmtKind::Goto(..) | StmtKind::Run { .. } => result = Err(None),
             _ => {}
         });
-        progress
+        result
     }
 
-    fn contract(&mut self, effect: EffectId, arguments: &[Expr]) -> Progress {
+    fn contract(&mut self, effect: EffectId, arguments: &[Expr]) -> PassResult {
         let effect = &self.evaluator.machine[effect];
         for (parameter, argument) in effect.parameters.iter().zip(arguments) {
             if let Ok(value) = self.evaluator.value(argument) {
@@ -180,7 +181,7 @@ impl<'a> Preview<'a> {
         })
     }
 
-    fn require(&mut self, condition: &Expr, message: &Template) -> Progress {
+    fn require(&mut self, condition: &Expr, message: &Template) -> PassResult {
         for conjunct in condition.conjuncts() {
             if !self.evaluator.truth(conjunct).unwrap_or_else(|_| self.narrow(conjunct).unwrap_or(true)) {
                 let quoted =

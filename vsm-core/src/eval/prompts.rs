@@ -1,4 +1,4 @@
-//! What can be told about a call before all its arguments are known: choices, wording and addresses.
+//! Evaluates what a question shows before the call is made: a parameter's choices, a prompt, or a `#[url]`.
 
 use super::evaluator::{Evaluator, Stop};
 use super::{Answers, Call, Configuration, Question};
