@@ -10,11 +10,11 @@ mod evaluator;
 mod explain;
 mod expr;
 mod fit;
-mod foresight;
+mod lookahead;
 mod observe;
 mod outcome;
-mod outlook;
 mod place;
+mod prompts;
 mod stmt;
 
 use std::cell::RefCell;
@@ -22,15 +22,15 @@ use std::collections::BTreeMap;
 
 pub use call::{Call, Request};
 use evaluator::{Evaluator, Stop};
-pub(crate) use foresight::choices;
-pub use foresight::{address, styled, wording};
+pub(crate) use lookahead::narrowed;
+pub use lookahead::obstacle;
 pub use observe::{Objection, Observer, Trail, step_with_trail};
 pub use outcome::{Breach, Commit, Fault, Outcome, Refusal, RefusalCode};
-pub(crate) use outlook::narrowed;
-pub use outlook::obstacle;
+pub(crate) use prompts::choices;
+pub use prompts::{address, styled, wording};
 
 use crate::model::{EffectId, Expr, Machine, PredicateKind, QueryId, StateId};
-use crate::types::Type;
+use crate::types::{TextType, Type};
 use crate::value::{Items, Value};
 
 /// Everything that an instance is, between steps.
@@ -68,13 +68,11 @@ pub enum EffectOutcome {
 /// What a step needs before it can go on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Question {
+    /// Ask the host [`Machine::declared_query`], and give what it says to [`Answers::record_query`].
     Query(QueryId, Vec<Value>),
     /// Nothing else stands between this step and its effect, or its commit if it has none. If the person
     /// does not agree to all of `texts`, the call ends with [`Refusal::declined`].
-    Confirm {
-        texts: Vec<String>,
-        effect: Option<(EffectId, Vec<Value>)>,
-    },
+    Confirm { texts: Vec<String>, effect: Option<(EffectId, Vec<Value>)> },
     /// No other question follows this one.
     Effect(EffectId, Vec<Value>),
 }
@@ -140,6 +138,50 @@ pub fn check_invariants(machine: &Machine, configuration: &Configuration) -> Res
     let broken = invariants
         .find(|each| each.applies_in(configuration.state) && !holds(machine, configuration, &each.condition));
     broken.map_or(Ok(()), |broken| Err(format!("it breaks the invariant `{}`", broken.name)))
+}
+
+impl Answers {
+    /// Records what the host said to [`Question::Query`]: a value of the declared query's type, or an error.
+    /// If no `catch` takes the error, it is given back, and the call is to be refused.
+    pub fn record_query(
+        &mut self,
+        machine: &Machine,
+        id: QueryId,
+        arguments: Vec<Value>,
+        answer: Result<Value, String>,
+    ) -> Result<(), String> {
+        let (id, value) = match answer {
+            Ok(value) => (machine.declared_query(id), value),
+            Err(error) if machine[id].catches() => {
+                // The proofs take the error to be a `Text`.
+                let error: String = error.chars().take(TextType::ANY.max).collect();
+                (id, Value::option(Some(Value::text(error))))
+            }
+            Err(error) => return Err(error),
+        };
+        self.queries.insert((id, arguments), value);
+        Ok(())
+    }
+}
+
+/// What the host said, if the evaluator has `answer` for the query `id`: a value of the declared query, or an error.
+/// It is `None` for the answer that only tells a `catch` that there was no error.
+pub fn host_answer<'v>(
+    machine: &Machine,
+    id: QueryId,
+    answer: &'v Value,
+) -> Option<Result<&'v Value, &'v str>> {
+    match answer {
+        _ if !machine[id].catches() => Some(Ok(answer)),
+        Value::Option(Some(error)) => {
+            if let Value::Text(error) = &**error {
+                Some(Err(error))
+            } else {
+                None
+            }
+        }
+        _ => None,
+    }
 }
 
 impl Configuration {

@@ -6,6 +6,9 @@
 mod expr;
 mod ids;
 mod stmt;
+mod syntax;
+
+use std::sync::Arc;
 
 pub use expr::{Arithmetic, Arm, Comparison, Expr, ExprKind, Fold, Logic, Method, Pattern};
 pub use ids::{
@@ -13,6 +16,7 @@ pub use ids::{
     TransitionId, VariableId,
 };
 pub use stmt::{Access, Catch, Change, Place, Root, Stmt, StmtKind, Template, TemplatePart};
+pub use syntax::{Item, Reference, Syntax, Token, TokenKind};
 
 use crate::source::{Sources, Span};
 use crate::types::{Field, Type};
@@ -30,6 +34,7 @@ pub struct Machine {
     /// `#[per_session]`: a gate starts an instance for each conversation, and not one for each caller.
     pub is_per_session: bool,
     pub sources: Sources,
+    pub syntax: Arc<Syntax>,
     /// For each of the sources, its tokens and doc comments, without layout, other comments or tests. Two
     /// machines with the same essence are the same version.
     pub essence: Vec<String>,
@@ -42,7 +47,10 @@ pub struct Machine {
     pub states: Vec<State>,
     pub props: Vec<Prop>,
     pub functions: Vec<Function>,
+    /// The declared ones.
     pub queries: Vec<Query>,
+    /// One more query for each that is used with a `catch`. See [`Query::error_of`].
+    pub query_errors: Vec<Query>,
     pub effects: Vec<Effect>,
     /// `start` comes first.
     pub transitions: Vec<Transition>,
@@ -122,6 +130,10 @@ pub struct Query {
     pub span: Span,
     pub parameters: Vec<Field>,
     pub result: Type,
+    /// Set if this asks whether that declared query fails. It then has the same name and parameters, and its result
+    /// is an `Option<Text>` that holds the error. The compiler turns `let r = q(x) catch error { … };` into a `match`
+    /// on this query, followed by a plain `let r = q(x);`. One answer from the host serves both.
+    pub error_of: Option<QueryId>,
 }
 
 #[derive(Clone, Debug)]
@@ -275,6 +287,23 @@ impl Machine {
         self.roles.iter().position(|role| role.name == name).map(RoleId::new)
     }
 
+    /// The query that the host is asked for `id`. It differs from `id` only where a `catch` asks.
+    pub fn declared_query(&self, id: QueryId) -> QueryId {
+        self[id].error_of.unwrap_or(id)
+    }
+
+    /// The query that gives the error of `declared`, if any use of that has a `catch`.
+    pub fn error_query(&self, declared: QueryId) -> Option<QueryId> {
+        let position = self.query_errors.iter().position(|query| query.error_of == Some(declared))?;
+        Some(QueryId::new(self.queries.len() + position))
+    }
+
+    /// The declared query whose error `stmt` catches, if it is the `match` that stands for a query's `catch`.
+    pub fn caught_query(&self, stmt: &Stmt) -> Option<QueryId> {
+        let StmtKind::Match(Expr { kind: ExprKind::Query(id, _), .. }, _) = &stmt.kind else { return None };
+        self[*id].error_of
+    }
+
     pub fn role_names(&self, roles: &[RoleId]) -> Vec<&str> {
         roles.iter().map(|&role| self[role].name.as_str()).collect()
     }
@@ -316,6 +345,13 @@ impl Machine {
     /// The transitions that have `state` among their sources.
     pub fn transitions_from(&self, state: StateId) -> impl Iterator<Item = TransitionId> {
         self.transition_ids().filter(move |&id| self[id].sources.contains(&state))
+    }
+}
+
+impl Query {
+    /// Whether the step goes on to a `catch` if the host gives an error.
+    pub fn catches(&self) -> bool {
+        self.error_of.is_some()
     }
 }
 

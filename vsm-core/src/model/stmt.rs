@@ -41,6 +41,8 @@ pub enum StmtKind {
         catch: Option<Catch>,
     },
     Reply(Expr),
+    /// Passes a query's caught error on to the caller, as the result's `failed`. It changes no data.
+    PassOn(LocalId),
     Assert(Obligation),
     /// A named state gets all its fields, converted, in the order declared.
     Goto(Target, Vec<Expr>),
@@ -143,8 +145,23 @@ impl Stmt {
                 all.iter().collect()
             }
             StmtKind::Confirm(text) => text.values().collect(),
-            StmtKind::Revoke(_) => Vec::new(),
+            StmtKind::Revoke(_) | StmtKind::PassOn(_) => Vec::new(),
         }
+    }
+
+    /// What this statement itself binds or changes, without what the blocks within it do.
+    pub fn assigned(&self) -> Vec<Root> {
+        let locals = match &self.kind {
+            StmtKind::Change(place, _) => return vec![place.root],
+            StmtKind::Let(local, _) | StmtKind::For(local, ..) => vec![*local],
+            StmtKind::LetElse { pattern, .. } => pattern.locals(),
+            StmtKind::Match(_, arms) => arms.iter().flat_map(|arm| arm.pattern.locals()).collect(),
+            StmtKind::Run { result, catch, .. } => {
+                result.iter().copied().chain(catch.as_ref().map(|catch| catch.error)).collect()
+            }
+            _ => Vec::new(),
+        };
+        locals.into_iter().map(Root::Local).collect()
     }
 }
 

@@ -11,7 +11,7 @@ use vsm_core::{Span, Type, Value, eval};
 use super::Checker;
 use super::attributes::Subject;
 use super::facts::Site;
-use crate::diagnostic::Code;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::syntax::ast::{self, ItemKind};
 
 impl<'a> Checker<'a> {
@@ -111,6 +111,13 @@ impl<'a> Checker<'a> {
     pub(super) fn variable_item(&mut self, item: &'a ast::Item) -> Option<Variable> {
         let ItemKind::Var(written) = &item.kind else { return None };
         let attributes = self.attributes(&item.notes, Subject::Variable);
+        if let Some(attribute) = self.per_session.filter(|_| attributes.is_key) {
+            let message = "a `#[per_session]` machine cannot have a `#[key]`";
+            let error = Diagnostic::new(Code::InvalidAttribute, attribute, message)
+                .with_secondary(written.name.span, "this is a key")
+                .with_help("a key finds the same instance in every conversation; remove one of the two");
+            self.report(error);
+        }
         let field = self.field(written, Subject::Variable)?;
         let field = Field { doc: item.notes.doc.clone(), is_hidden: attributes.is_hidden, ..field };
         Some(Variable { field, is_key: attributes.is_key })
@@ -140,7 +147,7 @@ impl<'a> Checker<'a> {
         let (parameters, result) =
             (self.fields(&written.parameters, Subject::HostParameter), self.storable_type(&written.result));
         let (name, doc, span) = (written.name.text.clone(), item.notes.doc.clone(), written.name.span);
-        Some(Query { name, doc, span, parameters: parameters?, result: result? })
+        Some(Query { name, doc, span, parameters: parameters?, result: result?, error_of: None })
     }
 
     /// Checks the parameters in order, bringing each into sight for those after it.
@@ -277,8 +284,11 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn state_id(&mut self, name: &ast::Name) -> Option<StateId> {
-        if let Some((id, _)) = self.states.get(name.text.as_str()).filter(|_| !self.scope.is_in_library) {
-            return Some(*id);
+        if let Some(&(id, declared)) =
+            self.states.get(name.text.as_str()).filter(|_| !self.scope.is_in_library)
+        {
+            self.refer(name.span, declared);
+            return Some(id);
         }
         let help = if self.scope.is_in_library {
             "a library sees no states".to_owned()
@@ -292,7 +302,10 @@ impl<'a> Checker<'a> {
     pub(super) fn enter_named_states(&mut self, names: &[ast::Name]) -> Option<Vec<StateId>> {
         let states = match names {
             [only] if only.text == "any" => {
-                Some(self.machine.state_ids().filter(|&id| !self.machine[id].is_final).collect())
+                let states: Vec<_> =
+                    self.machine.state_ids().filter(|&id| !self.machine[id].is_final).collect();
+                states.iter().for_each(|&id| self.refer(only.span, self.machine[id].span));
+                Some(states)
             }
             _ => self.distinct(names).and_then(|()| {
                 self.each(names, |checker, name| match name.text.as_str() {

@@ -7,6 +7,7 @@ mod arithmetic;
 mod attributes;
 mod branches;
 mod calls;
+mod catches;
 mod convert;
 mod declare;
 mod definitions;
@@ -20,6 +21,7 @@ mod methods;
 mod names;
 mod operators;
 mod patterns;
+mod references;
 mod scope;
 mod statements;
 mod structs;
@@ -61,6 +63,7 @@ pub fn check(
     if checker.machine.name.is_empty() || diagnostics.iter().any(Diagnostic::is_error) {
         return None;
     }
+    checker.machine.syntax = checker.syntax(files).into();
     diagnostics.extend(graph::diagnostics(&checker.machine));
     if !items.iter().any(|item| matches!(item.kind, ast::ItemKind::Test(_) | ast::ItemKind::Setup(_))) {
         return Some((checker.machine, None));
@@ -76,6 +79,8 @@ struct Checker<'a> {
     machine: Machine,
     diagnostics: Vec<Diagnostic>,
     scope: Scope<'a>,
+    /// Where the machine has `#[per_session]`.
+    per_session: Option<Span>,
 
     types: Definitions<'a, Type>,
     constants: Definitions<'a, ConstantId>,
@@ -86,6 +91,8 @@ struct Checker<'a> {
     effects: Definitions<'a, EffectId>,
     /// The definitions being checked, each waiting on the next.
     pending: Vec<&'a ast::Name>,
+    /// Each place that refers to an item, with the place of that item's name.
+    references: Vec<(Span, Span)>,
 
     states: Namespace<'a, StateId>,
     roles: HashMap<&'a str, RoleId>,

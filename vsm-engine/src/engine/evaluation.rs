@@ -12,7 +12,7 @@ use vsm_core::types::Field;
 use vsm_core::{Json, Machine, Value};
 
 use super::disclosure::Disclosure;
-use super::hosting::{HostCall, HostFailure, Vault, check_depth};
+use super::hosting::{FailureKind, HostCall, HostFailure, Vault, check_depth};
 use super::instance::Instance;
 use super::journal::{Entry, EntryKind};
 use super::report::{NoAnswer, Outcome};
@@ -221,15 +221,17 @@ impl Evaluation<'_> {
     fn advance(&self, read: &mut ReadCall, results: &QueryResults) -> Early<Pause> {
         let machine = self.machine();
         loop {
-            let asked = match eval::step(machine, self.configuration(), &read.call, &read.answers) {
+            let (id, arguments) = match eval::step(machine, self.configuration(), &read.call, &read.answers) {
                 Ok(outcome) => return Ok(Pause::Ended(outcome)),
                 Err(eval::Question::Confirm { texts, effect }) => return Ok(Pause::Confirm(texts, effect)),
                 Err(eval::Question::Effect(id, arguments)) => return Ok(Pause::Effect(id, arguments)),
                 Err(eval::Question::Query(id, arguments)) => (id, arguments),
             };
+            let asked = (machine.declared_query(id), arguments);
             let query = &machine[asked.0];
-            match results.get(&asked) {
-                Some(Ok(answer)) => read.answers.queries.insert(asked, answer.clone()),
+            let answer = match results.get(&asked) {
+                Some(Ok(answer)) => Ok(answer.clone()),
+                Some(Err(failure)) if machine[id].catches() && failure.kind != FailureKind::NotSent => Err(failure.for_catch()),
                 Some(Err(failure)) => {
                     let step = Step::record(machine, &read.call, &read.answers, None, Secrets::Expose);
                     let ending = self.fail((read.call.transition, &step), &query.name, failure, false);
@@ -240,6 +242,8 @@ impl Evaluation<'_> {
                     return Err(Box::new(Verdict::Query(asked.0, asked.1, Box::new(call))));
                 }
             };
+            // INVARIANT: an error gets here only if a `catch` takes it.
+            read.answers.record_query(machine, id, asked.1, answer).ok();
         }
     }
 

@@ -143,6 +143,12 @@ impl HostFailure {
         Self { kind, summary, quote }
     }
 
+    /// The `error` of a query's `catch`.
+    pub fn for_catch(&self) -> String {
+        let is_hosts_own = matches!(self.kind, FailureKind::Rejected | FailureKind::Failed);
+        self.quote.clone().filter(|_| is_hosts_own).unwrap_or_else(|| self.in_full())
+    }
+
     /// With the host's words, so it is for an operator.
     pub fn in_full(&self) -> String {
         Cause { summary: self.summary.clone(), quote: self.quote.clone() }.to_string()

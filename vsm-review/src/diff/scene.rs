@@ -54,7 +54,7 @@ impl<'m> Comparison<'m> {
             None => None,
         };
         let now = reading.time(&Symbolic::Number(inputs.now?))?;
-        let is_rejected = reading.decoder.truth(&mut reading.model, self.luck.is_rejected);
+        let is_rejected = reading.decoder.truth(&mut reading.model, self.environment.is_rejected);
         let mut step = Step {
             call: transition.json_name.clone(),
             args: reading
@@ -62,7 +62,7 @@ impl<'m> Comparison<'m> {
             role: Some(machine[case.role].name.clone()),
             caller,
             now: Some(now).filter(|&now| now != from.as_ref().map_or(0, |from| from.now)),
-            confirm: reading.decoder.truth(&mut reading.model, self.luck.agrees)
+            confirm: reading.decoder.truth(&mut reading.model, self.environment.agrees)
                 || inputs.confirms.len() + other_inputs.confirms.len() == 0,
             host: reading.host(machine, inputs, is_rejected)?,
         };
@@ -128,10 +128,12 @@ impl Reading<'_> {
         for asked in &inputs.queries {
             if self.decoder.truth(&mut self.model, asked.is_asked) {
                 let query = &machine[asked.query];
-                let args = Some(self.record(&asked.arguments, &query.parameters)?);
-                let answer = Ok(self.value(&asked.answer, &query.result)?.to_json(&query.result));
-                if entries.iter().all(|known| known.name != query.name || known.args != args) {
-                    entries.push(HostEntry { name: query.name.clone(), args, answer });
+                let args = self.record(&asked.arguments, &query.parameters)?;
+                let answer = self.value(&asked.answer, &query.result)?;
+                if let Some(entry) = HostEntry::of_query(machine, asked.query, args, &answer)
+                    && entries.iter().all(|known| known.name != entry.name || known.args != entry.args)
+                {
+                    entries.push(entry);
                 }
             }
         }

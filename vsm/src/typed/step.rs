@@ -17,7 +17,7 @@ use super::bounds::Site;
 use super::{EffectError, InDoubt, Invalid, QueryError, Refusal, RefusalKind, Refused, StepError, Time};
 
 /// What the world has said so far in one step. `Answers` has a [`Memo`] for each query.
-pub struct Step<Answers, Done> {
+pub struct StepContext<Answers, Done> {
     pub answers: Answers,
     pub effect: Option<Result<Done, EffectError>>,
     pub is_agreed: Option<bool>,
@@ -46,7 +46,7 @@ pub struct Memo<Arguments, Answer> {
 #[derive(Debug, Default)]
 pub struct Key(pub(super) OnceLock<String>);
 
-impl<Answers: Default, Done> Default for Step<Answers, Done> {
+impl<Answers: Default, Done> Default for StepContext<Answers, Done> {
     #[inline]
     fn default() -> Self {
         let (answers, confirmations, key) = Default::default();
@@ -54,7 +54,7 @@ impl<Answers: Default, Done> Default for Step<Answers, Done> {
     }
 }
 
-impl<Answers, Done> Step<Answers, Done> {
+impl<Answers, Done> StepContext<Answers, Done> {
     #[inline]
     #[must_use]
     pub fn at(mut self, time: Time) -> Self {
@@ -253,14 +253,34 @@ impl<Arguments: Ord, Answer> Memo<Arguments, Answer> {
         arguments: Arguments,
         ask: fn(Arguments) -> Q,
     ) -> Result<&Answer, Stop<Q>> {
-        let first = self.first.as_ref().filter(|(asked, _)| *asked == arguments);
-        match first.map(|(_, answer)| answer).or_else(|| self.others.get(&arguments)) {
+        match self.find(&arguments) {
             Some(Ok(answer)) => Ok(answer),
             Some(Err(error)) => {
                 Err(Stop::host_error(format!("`{name}` failed: {}", visible(&error.to_string()))))
             }
             None => Err(Stop::Ask(ask(arguments))),
         }
+    }
+
+    /// What a `catch` gets: the host's error, or the reason why `read` refuses the answer.
+    pub fn error<Q>(
+        &self,
+        arguments: Arguments,
+        read: impl FnOnce(Arguments) -> Result<Answer, Stop<Q>>,
+    ) -> Result<Option<Arc<str>>, Stop<Q>> {
+        if let Some(Err(error)) = self.find(&arguments) {
+            return Ok(Some(Stop::<Q>::caught(&error.to_string())));
+        }
+        match read(arguments) {
+            Ok(_) => Ok(None),
+            Err(Stop::Refused(refusal)) => Ok(Some(Stop::<Q>::caught(&refusal.message()))),
+            Err(stop) => Err(stop),
+        }
+    }
+
+    fn find(&self, arguments: &Arguments) -> Option<&Result<Answer, QueryError>> {
+        let first = self.first.as_ref().filter(|(asked, _)| asked == arguments);
+        first.map(|(_, answer)| answer).or_else(|| self.others.get(arguments))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The host and the person, who answer both versions alike.
+//! Makes the host and the person give both versions the same answers.
 
 use vsm_core::Type;
 use vsm_logic::Formula;
@@ -11,14 +11,14 @@ use crate::diff::convert::{Converted, Origin};
 impl Builder<'_, '_> {
     /// The step is not refused for want of agreement, or for a rejection that it does not catch.
     pub(super) fn is_let_through(&mut self, inputs: &Inputs) -> Formula {
-        let (terms, luck) = (&mut self.system.terms, self.luck);
+        let (terms, environment) = (&mut self.system.terms, self.environment);
         let mut conditions: Vec<_> =
-            inputs.confirms.iter().map(|shown| terms.implies(shown.is_reached, luck.agrees)).collect();
+            inputs.confirms.iter().map(|shown| terms.implies(shown.is_reached, environment.agrees)).collect();
         for ran in &inputs.effects {
             if ran.is_rejected == Formula::FALSE {
-                conditions.push(terms.implies(ran.is_run, !luck.is_rejected));
+                conditions.push(terms.implies(ran.is_run, !environment.is_rejected));
             } else {
-                self.assumed.push(terms.iff(ran.is_rejected, luck.is_rejected));
+                self.assumed.push(terms.iff(ran.is_rejected, environment.is_rejected));
             }
         }
         terms.all(conditions)
@@ -37,7 +37,7 @@ impl Builder<'_, '_> {
         for also in &other.queries {
             let mut conditions = vec![also.is_asked];
             for asked in &own.queries {
-                let is_same = self.is_same_query(asked, also, &also.arguments);
+                let is_same = self.asks_host_the_same(asked, also, &also.arguments);
                 conditions.push(!self.terms().and(asked.is_asked, is_same));
             }
             ways.push(self.terms().all(conditions));
@@ -53,7 +53,9 @@ impl Builder<'_, '_> {
             let Some(place) = &also.fresh else { continue };
             let arguments = substituted(&mut self.system.terms, &also.arguments, &mut self.substitution);
             let twin = own.queries.iter().find(|asked| {
-                asked.fresh.is_some() && self.is_same_query(asked, also, &arguments) == Formula::TRUE
+                asked.fresh.is_some()
+                    && machine[asked.query].catches() == guest[also.query].catches()
+                    && self.asks_host_the_same(asked, also, &arguments) == Formula::TRUE
             });
             if let Some((asked, answer)) = twin.and_then(|asked| Some((asked, asked.fresh.as_ref()?))) {
                 self.merge((answer, &machine[asked.query].result), (place, &guest[also.query].result));
@@ -110,12 +112,22 @@ impl Builder<'_, '_> {
         let (machine, guest) = (self.system.machine, self.guest.machine);
         for also in &other.queries {
             for asked in &own.queries {
-                let is_same = self.is_same_query(asked, also, &also.arguments);
+                let is_same = self.asks_host_the_same(asked, also, &also.arguments);
                 let applies = self.terms().all([asked.is_asked, also.is_asked, is_same]);
-                if applies != Formula::FALSE {
-                    let (from, to) = (&machine[asked.query].result, &guest[also.query].result);
-                    let converted = self.converter(Origin::Host).value(&asked.answer, from, to);
-                    self.link(applies, converted, &also.answer);
+                let (from, to) = (&machine[asked.query], &guest[also.query]);
+                match (from.catches(), to.catches()) {
+                    _ if applies == Formula::FALSE => {}
+                    // An error that the system catches refuses the other version's call.
+                    (true, false) => {
+                        self.is_admitted.push(!self.system.terms.and(applies, asked.answer.truth()))
+                    }
+                    // The system got an answer, so there is no error for the other version to catch.
+                    (false, true) => self.assumed.push(!self.system.terms.and(applies, also.answer.truth())),
+                    _ => {
+                        let converted =
+                            self.converter(Origin::Host).value(&asked.answer, &from.result, &to.result);
+                        self.link(applies, converted, &also.answer);
+                    }
                 }
             }
         }
@@ -124,7 +136,7 @@ impl Builder<'_, '_> {
         {
             let are_run = self.terms().and(ran.is_run, also.is_run);
             self.link(are_run, (ran.error.clone(), Formula::TRUE), &also.error);
-            let succeed = self.system.terms.and(are_run, !self.luck.is_rejected);
+            let succeed = self.system.terms.and(are_run, !self.environment.is_rejected);
             match (&machine[ran.effect].result, &guest[also.effect].result) {
                 (Some(from), Some(to)) => {
                     let converted = self.converter(Origin::Host).value(&ran.result, from, to);
@@ -145,7 +157,13 @@ impl Builder<'_, '_> {
         self.is_admitted.push(terms.implies(condition, fits));
     }
 
-    fn is_same_query(&mut self, asked: &QueryInput, also: &QueryInput, its_arguments: &Symbolic) -> Formula {
+    /// Either of them may have a `catch`.
+    fn asks_host_the_same(
+        &mut self,
+        asked: &QueryInput,
+        also: &QueryInput,
+        its_arguments: &Symbolic,
+    ) -> Formula {
         let (from, to) = (&self.system.machine[asked.query], &self.guest.machine[also.query]);
         if from.name != to.name {
             return Formula::FALSE;
