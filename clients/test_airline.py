@@ -270,7 +270,7 @@ async def test_what_the_customer_declines_does_not_happen(era: str) -> None:
         assert (await client.call_tool(*cancel("INSURE"))).is_error
         assert await answer(client, read("INSURE")) == before
     [question] = person.questions
-    assert "Cancel INSURE" in question.message and "health or weather" in question.message
+    assert 'Cancel "INSURE"' in question.message and "health or weather" in question.message
 
 
 @pytest.mark.anyio

@@ -66,7 +66,7 @@ pub fn ready<T>(future: impl Future<Output = T>) -> T {
 }
 
 pub fn shown(value: &dyn Encode) -> String {
-    value.show()
+    value.outline().literal()
 }
 
 impl<'p> Play<'p> {

@@ -51,7 +51,7 @@ export interface Served {
   url: string;
   origin: string;
   log(): string;
-  /** Unlike `fetch`, it sends any `Host` and `Origin`. */
+  /** Unlike `fetch`, it sends any `Host` and `Origin`. It adds the secret of `url`, if that has one. */
   send(path: string, outgoing?: Outgoing): Promise<Incoming>;
   /** Gives the exit status. */
   stop(): Promise<number | null>;
@@ -77,12 +77,12 @@ export async function serve(workspace: Workspace, config: string, ...args: strin
   });
   const [url] = await Promise.race([once(createInterface(child.stdout), "line"), closed]);
   assert.equal(typeof url, "string", log);
-  const { origin } = new URL(url);
+  const { origin, search } = new URL(url);
   return {
     url,
     origin,
     log: () => log,
-    send: (path, outgoing = {}) => send(origin + path, outgoing),
+    send: (path, outgoing = {}) => send(origin + path + search, outgoing),
     stop: async () => {
       child.kill("SIGTERM");
       await closed;

@@ -3,6 +3,7 @@
 mod conditions;
 mod options;
 mod record;
+mod serde;
 
 use heck::ToUpperCamelCase;
 use proc_macro2::TokenStream;
@@ -98,7 +99,7 @@ fn newtype(options: Options, inner: &Type) -> Result<Parts> {
 }
 
 fn structure(options: Options, fields: &Fields) -> Result<Parts> {
-    let record = Record::read(fields, options.rename_all.as_ref())?;
+    let record = Record::read(fields, &options)?;
     let condition = match &options.condition {
         Some(condition) => {
             conditions::of_struct(condition, &record)?;
@@ -132,7 +133,7 @@ fn enumeration(options: Options, data: &DataEnum, ident: &syn::Ident) -> Result<
             encodings.push(quote!(Self::#ident { .. } => __vsm::Json::from(#json_name)));
             continue;
         }
-        let record = Record::read(&variant.fields, None)?;
+        let record = Record::read(&variant.fields, &own)?;
         if let Some(field) = record.asked().find(|field| field.json_name == tag) {
             let message =
                 format!("`{tag}` names the variant in JSON; rename the field, or give the enum a `tag`");

@@ -8,6 +8,8 @@ use syn::spanned::Spanned;
 use syn::{Attribute, Error, Expr, ExprLit, Ident, Lit, LitStr, Meta, RangeLimits, Result, Token, UnOp};
 use vsm_core::types::{Decimal, TextPattern};
 
+use super::serde::{SerdeOptions, standard_default};
+
 /// What the attributes stand before.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Place {
@@ -30,6 +32,7 @@ pub struct Options {
     pub tag: Option<LitStr>,
     /// The value of a field that nobody is asked for.
     pub skip: Option<TokenStream>,
+    pub serde: SerdeOptions,
     pub default: Option<Expr>,
     pub condition: Option<LitStr>,
     /// Each predicate, and the rule that it stands for.
@@ -43,13 +46,24 @@ pub struct Options {
 impl Place {
     fn keys(self) -> &'static [&'static str] {
         match self {
-            Self::Struct => &["where", "check", "rename", "rename_all"],
-            Self::Newtype => &["range", "length", "matching", "format", "each", "where", "check", "rename"],
-            Self::Enum => &["check", "rename", "rename_all", "tag"],
-            Self::Variant => &["rename", "skip"],
+            Self::Struct => &["where", "check", "rename", "rename_all", "ignore_serde"],
+            Self::Newtype => {
+                &["range", "length", "matching", "format", "each", "where", "check", "rename", "ignore_serde"]
+            }
+            Self::Enum => &["check", "rename", "rename_all", "tag", "ignore_serde"],
+            Self::Variant => &["rename", "skip", "ignore_serde"],
             Self::Field => &[
-                "range", "length", "matching", "format", "each", "where", "check", "default", "rename",
+                "range",
+                "length",
+                "matching",
+                "format",
+                "each",
+                "where",
+                "check",
+                "default",
+                "rename",
                 "skip",
+                "ignore_serde",
             ],
             Self::Item => &["range", "length", "matching", "format", "each", "where"],
         }
@@ -62,6 +76,8 @@ impl Options {
         for attribute in attributes {
             if attribute.path().is_ident("elicit") {
                 attribute.parse_nested_meta(|meta| options.read_key(&meta, place))?;
+            } else if attribute.path().is_ident("serde") {
+                options.serde.read(attribute)?;
             } else if attribute.path().is_ident("prompt") {
                 let (style, text) = attribute.parse_args_with(prompt)?;
                 if options.prompts.iter().any(|(earlier, _)| *earlier == style) {
@@ -76,7 +92,30 @@ impl Options {
                 options.doc.push(line.strip_prefix(' ').unwrap_or(&line).to_owned());
             }
         }
+        options.follow_serde(place)?;
         Ok(options)
+    }
+
+    /// What serde keeps input away from is skipped here too, or else is an error.
+    fn follow_serde(&mut self, place: Place) -> Result<()> {
+        match (self.serde.skip, &self.serde.unfollowed) {
+            (Some(span), _) if place == Place::Newtype => Err(Error::new(
+                span,
+                "a newtype's only field cannot be skipped; skip the field that holds it",
+            )),
+            (Some(span), _) => {
+                self.skip.get_or_insert(self.serde.default.clone().unwrap_or_else(|| standard_default(span)));
+                Ok(())
+            }
+            (None, Some((key, span))) if self.skip.is_none() && !self.has("ignore_serde") => {
+                let message = format!(
+                    "vsm does not follow serde's `{key}`, so what it holds back would get through; state its \
+                     rules in `#[elicit(…)]`, and add `ignore_serde` there"
+                );
+                Err(Error::new(*span, message))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn read_key(&mut self, meta: &ParseNestedMeta<'_>, place: Place) -> Result<()> {
@@ -105,7 +144,8 @@ impl Options {
             "skip" if place == Place::Field && meta.input.peek(Token![=]) => {
                 self.skip = Some(meta.value()?.parse::<Expr>()?.into_token_stream());
             }
-            "skip" => self.skip = Some(quote_spanned!(span=> ::core::default::Default::default())),
+            "skip" => self.skip = Some(standard_default(span)),
+            "ignore_serde" => {}
             "check" => self.checks.push(check(meta.input).map_err(|_| {
                 meta.error(r#"write `check(is_valid, "The rule in words.")`, where `is_valid` is a `fn(&T) -> bool`"#)
             })?),

@@ -31,9 +31,19 @@ pub struct Field<'f> {
 }
 
 impl<'f> Record<'f> {
-    pub fn read(fields: &'f Fields, case: Option<&LitStr>) -> Result<Self> {
+    /// `whole` is the options of the struct or variant.
+    pub fn read(fields: &'f Fields, whole: &Options) -> Result<Self> {
+        let case = whole.rename_all.as_ref();
         let read = |(index, (field, member)): (usize, (&'f syn::Field, Member))| {
-            let options = Options::read(&field.attrs, Place::Field)?;
+            let mut options = Options::read(&field.attrs, Place::Field)?;
+            // As in serde, a skipped field with no default of its own takes its value from the struct's.
+            if let Some(default) = &whole.serde.default
+                && options.serde.skip.is_some()
+                && options.serde.default.is_none()
+                && !options.has("skip")
+            {
+                options.skip = Some(quote!({ let __whole: Self = #default; __whole.#member }));
+            }
             conditions::of_value(&options, &field.ty)?;
             let written = match &field.ident {
                 Some(ident) => ident.unraw().to_string(),

@@ -10,7 +10,7 @@ use crate::model::{
     EffectId, Expr, LocalId, Machine, Obligation, Parameter, PredicateKind, PropId, PropertyId, Root,
     StateId, Target, Template, TemplatePart,
 };
-use crate::show;
+use crate::show::{self, Outline};
 use crate::value::{Items, Value};
 
 pub(super) struct Evaluator<'a> {
@@ -235,12 +235,28 @@ impl<'a> Evaluator<'a> {
         Ok(values)
     }
 
+    /// The text of a refusal.
     pub fn render(&mut self, template: &Template) -> Eval<String> {
+        self.fill(template, |_, value| value.in_prose())
+    }
+
+    /// The text of a confirmation or a prompt.
+    pub fn render_question(&mut self, template: &Template) -> Eval<String> {
+        let machine = self.machine;
+        self.fill(template, |expr, value| match show::is_authors_text(machine, expr) {
+            true => value.in_prose(),
+            false => value.in_question(),
+        })
+    }
+
+    fn fill(&mut self, template: &Template, write: impl Fn(&Expr, Outline) -> String) -> Eval<String> {
         let mut rendered = String::new();
         for part in &template.parts {
             match part {
                 TemplatePart::Text(text) => rendered.push_str(text),
-                TemplatePart::Value(expr) => rendered.push_str(&show::in_prose(&self.value(expr)?, &expr.ty)),
+                TemplatePart::Value(expr) => {
+                    rendered += &write(expr, Outline::of(&self.value(expr)?, &expr.ty))
+                }
             }
         }
         Ok(rendered)

@@ -40,7 +40,7 @@ pub fn wording(
 ) -> Option<String> {
     let mut evaluator = Evaluator::outside_steps(machine, configuration);
     evaluator.locals = bound.to_vec();
-    evaluator.render(template).ok()
+    evaluator.render_question(template).ok()
 }
 
 /// An address with its values percent-encoded, so that none can add a segment, a parameter or a host.

@@ -61,7 +61,7 @@ impl Evaluator<'_> {
             }
             StmtKind::Revoke(prop) => self.set_prop(*prop, None),
             StmtKind::Confirm(template) => {
-                let text = self.render(template)?;
+                let text = self.render_question(template)?;
                 self.confirmations.push(text);
             }
             StmtKind::Reply(expr) => self.reply = Some(self.value(expr)?),

@@ -3,12 +3,16 @@
 use crate::eval::{Answers, Call, EffectOutcome};
 use crate::json::{Json, JsonError, Secrets, fields_to_json};
 use crate::model::{EffectId, Machine};
+use crate::show::{alternatives, excerpt};
 use crate::time::{TimeError, format_time, parse_time};
 use crate::value::Value;
 
 pub const DEFAULT_CALLER: &str = "local";
 
-/// One line of a script. Members that are not named here are ignored, so a journal entry is one too.
+const STEP_MEMBERS: &[&str] = &["call", "args", "role", "caller", "now", "confirm", "host"];
+const ENTRY_MEMBERS: &[&str] = &["name", "args", "ok", "err"];
+
+/// One line of a script. A journal entry is one too, whatever else it holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
     pub call: String,
@@ -41,6 +45,8 @@ pub enum StepError {
     Time(#[from] TimeError),
     #[error("each `host` entry needs a `name`, and either `ok` or `err`")]
     HostEntry,
+    #[error("{place} has no member `{name}`; {}", suggestion(.name, .known))]
+    UnknownMember { place: &'static str, name: String, known: &'static [&'static str] },
 }
 
 impl Step {
@@ -51,6 +57,12 @@ impl Step {
     pub fn from_json(json: &Json) -> Result<Self, StepError> {
         let confirm = |json: &Json| if let Json::Bool(truth) = json { Some(*truth) } else { None };
         let host = member(json, "host", "an array", Json::as_array)?.unwrap_or_default();
+        let is_journal_entry = json.get("format").is_some() && json.get("event").is_some();
+        if !is_journal_entry {
+            // A misspelt `confirm` would otherwise be a yes.
+            check_members(json, "a step", STEP_MEMBERS)?;
+            host.iter().try_for_each(|entry| check_members(entry, "a `host` entry", ENTRY_MEMBERS))?;
+        }
         Ok(Self {
             call: text(json, "call")?.ok_or(StepError::NoCall)?,
             args: json.get("args").cloned().unwrap_or_default(),
@@ -136,6 +148,21 @@ impl HostEntry {
     }
 }
 
+fn check_members(json: &Json, place: &'static str, known: &'static [&'static str]) -> Result<(), StepError> {
+    match json.members().iter().find(|(name, _)| !known.contains(&name.as_str())) {
+        Some((name, _)) => Err(StepError::UnknownMember { place, name: excerpt(name), known }),
+        None => Ok(()),
+    }
+}
+
+fn suggestion(name: &str, known: &[&str]) -> String {
+    let scored = known.iter().map(|known| (strsim::jaro_winkler(&name.to_lowercase(), known), known));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((likeness, nearest)) if likeness > 0.75 => format!("did you mean `{nearest}`?"),
+        _ => format!("expected {}", alternatives(known.iter().map(|known| format!("`{known}`")))),
+    }
+}
+
 fn text(json: &Json, name: &'static str) -> Result<Option<String>, StepError> {
     Ok(member(json, name, "a string", Json::as_str)?.map(str::to_owned))
 }
@@ -148,4 +175,40 @@ fn member<'j, T>(
 ) -> Result<Option<T>, StepError> {
     let given = json.get(member).filter(|value| !value.is_null());
     given.map(|value| read(value).ok_or(StepError::WrongKind { member, expected })).transpose()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_member_is_an_error_that_names_the_right_one() {
+        for (members, message) in [
+            (r#""confirmed": false"#, "a step has no member `confirmed`; did you mean `confirm`?"),
+            (r#""arguments": {}"#, "a step has no member `arguments`; did you mean `args`?"),
+            (
+                r#""event": "step""#,
+                "a step has no member `event`; expected `call`, `args`, `role`, `caller`, `now`, `confirm` or `host`",
+            ),
+            (
+                r#""host": [{"name": "f", "ok": 1, "arg": {}}]"#,
+                "a `host` entry has no member `arg`; did you mean `args`?",
+            ),
+            (
+                r#""host": [{"name": "f", "error": "no"}]"#,
+                "a `host` entry has no member `error`; did you mean `err`?",
+            ),
+        ] {
+            assert_eq!(
+                Step::parse(&format!(r#"{{"call": "pay", {members}}}"#)).unwrap_err().to_string(),
+                message
+            );
+        }
+    }
+
+    #[test]
+    fn a_journal_entry_may_hold_anything_more() {
+        let entry = r#"{"format": 1, "event": "step", "call": "pay", "confirm": false, "later": 1}"#;
+        assert!(!Step::parse(entry).unwrap().confirm);
+    }
 }

@@ -292,7 +292,7 @@ impl Run<'_> {
             Expectation::Refusal { code: Some(code), .. } if *code != refusal.code => {
                 format!(" as `{}`, not `{}`", refusal.code.as_str(), code.as_str())
             }
-            Expectation::Refusal { message: Some(part), .. } if !refusal.message.contains(part) => {
+            Expectation::Refusal { message: Some(part), .. } if !says(&refusal.message, part) => {
                 format!(" with a message that lacks \"{}\"", show::visible(part))
             }
             Expectation::Success { .. } => String::new(),
@@ -328,4 +328,9 @@ impl Run<'_> {
     fn state_name(&self) -> &str {
         self.configuration().map_or("", |configuration| &self.machine[configuration.state].name)
     }
+}
+
+/// A test may leave out the quotes that a confirmation puts round its values.
+fn says(message: &str, part: &str) -> bool {
+    message.contains(part) || message.replace('"', "").contains(part)
 }

@@ -81,10 +81,10 @@ impl HostCall {
             };
             let limit = call.policy().timeout;
             let answer = timeout(limit.saturating_add(GRACE), call.host.call(&request)).await;
-            answer.unwrap_or_else(|_| Answer::unknown(format!("no answer in {limit:?}")))
+            let answer = answer.unwrap_or_else(|_| Answer::unknown(format!("no answer in {limit:?}")));
+            answer.without_secrets(&request, &call.machine, call.policy().read_options)
         });
-        let answer = attempt.await.unwrap_or_else(|_| Answer::unknown("the host panicked".to_owned()));
-        answer.without_secrets(&self.secrets)
+        attempt.await.unwrap_or_else(|_| Answer::unknown("the host panicked".to_owned()))
     }
 
     pub(super) fn policy(&self) -> Policy {

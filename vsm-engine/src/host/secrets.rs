@@ -1,24 +1,35 @@
 //! Keeps a secret argument out of journals and replies when a host echoes it.
 
-use vsm_core::masking;
+use vsm_core::json::{ReadOptions, Reader};
+use vsm_core::masking::Masker;
+use vsm_core::{Json, Machine, Type};
 
-use super::{Answer, Cause};
+use super::{Answer, Cause, Request};
 
 const MAX_MESSAGE_CHARS: usize = 2000;
 
 impl Answer {
-    /// Masks each of `secrets` wherever the host repeated it, then shortens a long message. In the other
-    /// order, the cut could leave half a secret behind.
-    pub fn without_secrets(self, secrets: &[String]) -> Self {
-        let secrets = || secrets.iter().map(String::as_str);
-        let clean = |message| shortened(masking::in_message(message, secrets()));
+    /// Masks the request's secrets wherever the host repeated them. A value that fits its declared type is
+    /// masked within that type, so that the step can still be committed.
+    pub fn without_secrets(self, request: &Request<'_>, machine: &Machine, options: ReadOptions) -> Self {
+        let parameter = |secret: &str| {
+            let found = request.arguments.members().iter().find(|(_, value)| value.as_str() == Some(secret));
+            found.map_or("", |(name, _)| name.as_str())
+        };
+        let masker = Masker::new(request.secrets.iter().map(|secret| (parameter(secret), secret.as_str())));
+        let within = |json: &Json, ty: &Type| {
+            let value = Reader::for_host(machine, options).value(request.name, json, ty).ok()?;
+            Some(masker.value(machine, &value, ty)?.to_json(ty))
+        };
+        // In the other order, the cut could leave half a secret behind.
+        let clean = |message: String| shortened(masker.message(&message));
         let clean_cause =
             |cause: Cause| Cause { summary: clean(cause.summary), quote: cause.quote.map(clean) };
         match self {
-            Self::Value(mut value) => {
-                masking::in_value(&mut value, secrets());
-                Self::Value(value)
-            }
+            Self::Value(_) if request.secrets.is_empty() => self,
+            Self::Value(json) => Self::Value(
+                request.result.and_then(|ty| within(&json, ty)).unwrap_or_else(|| masker.json(&json)),
+            ),
             Self::Rejected(message) => Self::Rejected(clean(message)),
             Self::Failed(message) => Self::Failed(clean(message)),
             Self::NotSent(cause) => Self::NotSent(clean_cause(cause)),
@@ -39,12 +50,27 @@ fn shortened(message: String) -> String {
 
 #[cfg(test)]
 mod tests {
-    use vsm_core::Json;
+    use vsm_core::masking;
 
     use super::*;
 
+    fn masked(answer: Answer, secrets: &[&str]) -> Answer {
+        let secrets: Vec<_> = secrets.iter().map(|&secret| secret.to_owned()).collect();
+        let request = Request {
+            machine: "Shop",
+            name: "pay",
+            arguments: &Json::Null,
+            secrets: &secrets,
+            result: None,
+            idempotency_key: None,
+            session: "",
+            original: None,
+        };
+        answer.without_secrets(&request, &Machine::default(), ReadOptions::default())
+    }
+
     fn shown(message: &str, secret: &str) -> String {
-        match Answer::Rejected(message.to_owned()).without_secrets(&[secret.to_owned()]) {
+        match masked(Answer::Rejected(message.to_owned()), &[secret]) {
             Answer::Rejected(message) => message,
             other => panic!("{other:?}"),
         }
@@ -68,14 +94,14 @@ mod tests {
     fn a_value_that_repeats_a_secret_is_masked() {
         let answer = Answer::Value(Json::parse(r#"{"id":"a1","echo":["with hunter22"]}"#).unwrap());
         let expected = Json::parse(r#"{"id":"a1","echo":["with [secret]"]}"#).unwrap();
-        assert_eq!(answer.without_secrets(&["hunter22".into(), "a".into()]), Answer::Value(expected));
+        assert_eq!(masked(answer, &["hunter22", "a"]), Answer::Value(expected));
     }
 
     #[test]
     fn a_short_secret_is_masked_where_it_stands_alone() {
         let answer = Answer::Value("pin=2468, order 124680, 2468".into());
         let expected = Answer::Value("pin=[secret], order 124680, [secret]".into());
-        assert_eq!(answer.without_secrets(&["2468".into()]), expected);
+        assert_eq!(masked(answer, &["2468"]), expected);
     }
 
     #[test]

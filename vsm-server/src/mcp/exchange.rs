@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use vsm_core::Json;
 
 use super::links::{Completion, url_elicitation};
-use super::{forms, respond};
+use super::{forms, respond, sessions};
 use vsm_engine::driver::{Answer, Interview, Kind, Progress, Question, Sealer, Turn, Unsealed};
 use vsm_engine::engine::{Error, Report, Silence, wall_clock};
 
@@ -223,11 +223,13 @@ impl Exchange {
     }
 
     /// `None` if the client has not declared the mode that the question needs. rmcp would send it anyway.
+    /// Also `None` if it would be pushed into a session in which another caller could answer.
     fn elicitation(&self, question: &Question, version: &ProtocolVersion) -> Option<ElicitRequestParams> {
         let modes = self.context.client_capabilities()?.elicitation.filter(|_| self.may_elicit)?;
         let is_rich = *version >= ProtocolVersion::V_2025_11_25;
         match question.kind {
             _ if question.is_for_agent || *version < ProtocolVersion::V_2025_06_18 => None,
+            _ if version.has_initialize() && !sessions::is_private(&self.context.extensions) => None,
             Kind::Link { .. } => url_elicitation(question).filter(|_| is_rich && modes.supports_url()),
             _ => forms::elicitation(question, is_rich).filter(|_| !is_rich || modes.supports_form()),
         }

@@ -8,6 +8,7 @@ mod envelope;
 mod exchange;
 mod forms;
 mod links;
+mod sessions;
 mod status;
 
 use std::collections::HashMap;
@@ -23,6 +24,7 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::json;
+pub use sessions::{PrivateSession, PrivateSessions};
 use vsm_core::Machine;
 use vsm_core::eval::RefusalCode;
 use vsm_core::model::TransitionId;

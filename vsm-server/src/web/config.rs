@@ -33,6 +33,7 @@ impl Settings {
                 .unwrap_or(default.requests_per_minute),
             max_open_instances: http.max_open_instances.map_or(default.max_open_instances, u64::from),
             auth: config.auth.as_ref().map(|stanza| auth(config, stanza, &mistakes)),
+            needs_url_secret: default.needs_url_secret,
         };
         mistakes.into_result(&config.source)?;
         Ok(Some(settings))

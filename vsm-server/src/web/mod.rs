@@ -18,10 +18,10 @@ mod settings;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
-use axum::Router;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{any, get, post};
+use axum::{Extension, Router};
 pub use listener::Listener;
 pub use pages::sign_in_code;
 use rmcp::ServerHandler;
@@ -33,9 +33,12 @@ use self::endpoint::Endpoint;
 use self::metrics::Metrics;
 use self::pages::{INBOX, Unfinished};
 use self::problem::Problem;
+use crate::mcp::PrivateSession;
+use vsm_engine::engine::digest::digest;
 use vsm_engine::engine::{Caller, Engine};
 
 const MCP_PATH: &str = "/mcp";
+const SECRET_PARAMETER: &str = "secret";
 
 /// What the routes share.
 pub struct Site {
@@ -43,6 +46,8 @@ pub struct Site {
     settings: Settings,
     address: SocketAddr,
     url: String,
+    /// Keeps out the computer's other users where there is no `[auth]`. It lasts as long as the store.
+    url_secret: Option<String>,
     limiter: Limiter,
     metrics: Metrics,
     unfinished: Unfinished,
@@ -78,7 +83,18 @@ impl Site {
             tracing::warn!(role, "`[auth]` gives a role that no served machine has");
         }
         let (limiter, metrics) = (Limiter::new(settings.requests_per_minute), Metrics::default());
-        Arc::new(Self { engine, settings, address, url, limiter, metrics, unfinished: Unfinished::default() })
+        let url_secret = (settings.auth.is_none() && settings.needs_url_secret)
+            .then(|| format!("{:.32}", keyed(&engine, ["url secret"])));
+        Arc::new(Self {
+            engine,
+            settings,
+            address,
+            url,
+            url_secret,
+            limiter,
+            metrics,
+            unfinished: Unfinished::default(),
+        })
     }
 
     /// Where others reach it, without a final slash.
@@ -86,6 +102,7 @@ impl Site {
         &self.url
     }
 
+    /// Without the secret, so it may be logged.
     pub fn mcp_url(&self) -> String {
         format!("{}{MCP_PATH}", self.url)
     }
@@ -94,9 +111,14 @@ impl Site {
         format!("{}{INBOX}", self.url)
     }
 
-    /// The URL of MCP on this computer, whatever `url` says.
+    /// The URL of MCP on this computer, whatever `url` says. It holds the secret.
     pub fn local_mcp_url(&self) -> String {
-        format!("http://{}{MCP_PATH}", reachable(self.address))
+        format!("http://{}{MCP_PATH}{}", reachable(self.address), self.secret_query())
+    }
+
+    /// What a client must add to a URL. It is empty if there is no secret.
+    pub fn secret_query(&self) -> String {
+        self.url_secret.as_ref().map(|secret| format!("?{SECRET_PARAMETER}={secret}")).unwrap_or_default()
     }
 
     pub fn has_auth(&self) -> bool {
@@ -113,6 +135,8 @@ impl Site {
         let endpoint = Arc::new(Endpoint::new(self.clone(), handler));
         let mcp = Router::new()
             .route(MCP_PATH, any(async move |request| endpoint.handle(request).await))
+            // The endpoint gives each caller a transport of their own.
+            .layer(Extension(PrivateSession))
             .route("/.well-known/oauth-protected-resource", get(access::metadata))
             .route("/.well-known/oauth-protected-resource/mcp", get(access::metadata));
         self.beside(mcp, "nothing is here; MCP is at `/mcp`, and the inbox at `/inbox`")
@@ -137,6 +161,11 @@ impl Site {
             .route("/healthz", get(metrics::health))
             .with_state(self.clone())
     }
+}
+
+/// A digest that only the holder of the store can work out.
+fn keyed<'p>(engine: &Engine, parts: impl IntoIterator<Item = &'p str>) -> String {
+    digest([&*String::from_utf8_lossy(engine.sealing_key()), &digest(parts)])
 }
 
 /// No client can connect to "every address".

@@ -20,6 +20,8 @@ pub struct Settings {
     pub(crate) requests_per_minute: NonZeroU32,
     pub(crate) max_open_instances: u64,
     pub(crate) auth: Option<Auth>,
+    /// Whether, without `[auth]`, a request needs the secret that is in the printed address.
+    pub needs_url_secret: bool,
 }
 
 #[derive(Default)]
@@ -39,6 +41,7 @@ impl Default for Settings {
             requests_per_minute: NonZeroU32::new(30_000).unwrap_or(NonZeroU32::MAX),
             max_open_instances: 10_000,
             auth: None,
+            needs_url_secret: true,
         }
     }
 }

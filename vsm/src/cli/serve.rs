@@ -41,6 +41,9 @@ pub struct Arguments {
     /// Serve streamable HTTP, and print its URL; beyond loopback this needs `[auth]` in vsm.toml
     #[arg(long, value_name = "ADDRESS")]
     http: Option<String>,
+    /// Without `[auth]`, put no secret in the URL, and so let in every user of this computer
+    #[arg(long)]
+    no_url_secret: bool,
     /// Stand in for an existing server: one machine, with bare tool names, arguments and results
     #[arg(long)]
     gate: bool,
@@ -83,7 +86,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     arguments.log.install();
     block_on(async {
         let deployments = deploy(machines, arguments.config.as_deref())?;
-        let socket = web::listen(arguments.http.as_deref(), arguments.inbox.as_deref(), &deployments).await?;
+        let socket = web::listen(&arguments, &deployments).await?;
         let config_path =
             deployments.first().and_then(|first| Some(first.bindings.as_ref()?.path.display().to_string()));
         let address = arguments.store.address()?;

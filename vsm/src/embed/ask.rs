@@ -90,8 +90,8 @@ impl<'c> Ask<'c> {
         if is_agreed { Ok(()) } else { Err(unanswered(Silence::Declined)) }
     }
 
-    /// Runs `work` in the first round that gets here, and gives later rounds its result, which the client can
-    /// read. It suits whatever decides the questions and could change, and whatever must not be done twice.
+    /// Runs `work` in the first round that gets here, and gives later rounds its result.
+    /// It suits whatever decides the questions and could change, and whatever must not be done twice.
     pub async fn once<T: Serialize + DeserializeOwned>(
         &mut self,
         work: impl Future<Output = Result<T, Error>>,
@@ -213,7 +213,7 @@ impl<'c> Ask<'c> {
         if let Some(outcome) = line.recall(topic, is_step).await {
             return outcome;
         }
-        *line.exchange.notes() = line.notes.all();
+        *line.exchange.notes() = line.notes.carried();
         let outcome = match Box::pin(line.exchange.conduct(&mut interview)).await {
             Ok(Conducted::Done(output)) => written(output),
             Ok(Conducted::Failed(error)) => Err(failure(error)),

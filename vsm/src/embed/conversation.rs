@@ -12,7 +12,7 @@ use tokio::sync::{OnceCell, oneshot};
 use vsm_engine::driver::Sealer;
 use vsm_engine::engine::{Silence, wall_clock};
 use vsm_engine::store::{MemoryStore, Store};
-use vsm_server::mcp::Exchange;
+use vsm_server::mcp::{Exchange, PrivateSession};
 
 use super::failures::{failed, in_doubt};
 use super::notes::{Found, Notes};
@@ -96,8 +96,8 @@ impl Conversation {
         self,
         body: impl FnOnce(Ask<'static>) -> Body,
     ) -> Result<CallToolResponse, ErrorData> {
-        let mut exchange = match self.exchange().await {
-            Ok(exchange) => exchange,
+        let (mut exchange, store) = match self.exchange().await {
+            Ok(opened) => opened,
             Err(error) => return error.into_call_tool_result(),
         };
         exchange.resume().await?;
@@ -105,7 +105,16 @@ impl Conversation {
         if let Some(error) = exchange.take_failure() {
             return failure(error).into_call_tool_result();
         }
-        let notes = Notes::new(std::mem::take(exchange.notes()));
+        let notes = match Notes::load(&std::mem::take(exchange.notes()), &*store).await {
+            Ok(Some(notes)) => notes,
+            Ok(None) => {
+                return in_doubt("these answers have expired, and earlier steps stand", &Notes::default());
+            }
+            Err(error) => {
+                tracing::error!(%error, "a call's notes cannot be read");
+                return in_doubt("the store failed, and earlier steps stand", &Notes::default());
+            }
+        };
         // The earlier answers came with it, and may hold a consent that has been acted on.
         match exchange.staleness() {
             Some(Silence::Replayed) => {
@@ -121,6 +130,9 @@ impl Conversation {
         let ended = tokio::select! {
             biased;
             Ok(ending) = interrupted => match ending {
+                Ending::Response(response @ Ok(CallToolResponse::InputRequired(_))) => {
+                    return notes.save(&*store).await.map_or_else(|error| failed(error, &notes), |()| response);
+                }
                 Ending::Response(response) => return response,
                 Ending::Failure(error) => Err(error),
             },
@@ -133,15 +145,31 @@ impl Conversation {
         }
     }
 
-    async fn exchange(&self) -> Result<Exchange, Error> {
-        let (sealer, caller) = match &self.toolbox {
-            Some(toolbox) => (Sealer::new(&toolbox.0.engine), Some(toolbox.caller(&self.context)?.0.name)),
-            None => (sealer_of_this_process().await?, None),
+    async fn exchange(&self) -> Result<(Exchange, Arc<dyn Store>), Error> {
+        let ((store, sealer), caller) = match &self.toolbox {
+            Some(toolbox) => {
+                let engine = &toolbox.0.engine;
+                ((engine.store.clone(), Sealer::new(engine)), Some(toolbox.caller(&self.context)?.0.name))
+            }
+            None => (store_of_this_process().await?, None),
         };
         let arguments = Json::from(serde_json::Value::from(self.arguments.clone().unwrap_or_default()));
         let binding = Json::array([caller.into(), self.tool.as_str().into(), arguments]).canonical();
         let (state, responses) = (self.request_state.as_deref(), self.input_responses.as_ref());
-        Ok(Exchange::new(&self.context, state, responses, &sealer, binding))
+        let context = self.toolbox.as_ref().map(|toolbox| toolbox.vouch_for(&self.context));
+        let context = context.as_ref().unwrap_or(&self.context);
+        Ok((Exchange::new(context, state, responses, &sealer, binding), store))
+    }
+}
+
+impl Toolbox {
+    /// Without `identify` there is only one caller, so every session is private.
+    pub(super) fn vouch_for(&self, context: &RequestContext<RoleServer>) -> RequestContext<RoleServer> {
+        let mut context = context.clone();
+        if self.0.identify.is_none() {
+            context.extensions.insert(PrivateSession);
+        }
+        context
     }
 }
 
@@ -173,14 +201,14 @@ impl fmt::Debug for Conversation {
     }
 }
 
-async fn sealer_of_this_process() -> Result<Sealer, Error> {
+async fn store_of_this_process() -> Result<(Arc<dyn Store>, Sealer), Error> {
     static SHARED: OnceCell<(Arc<MemoryStore>, Sealer)> = OnceCell::const_new();
     let open = async || {
         let store = Arc::new(MemoryStore::default());
         Sealer::open(store.clone()).await.map(|sealer| (store, sealer))
     };
     let (store, sealer) = SHARED.get_or_try_init(open).await.map_err(failure)?;
-    // Nothing else clears away the tickets of old rounds.
+    // Nothing else clears away the tickets and notes of old rounds.
     store.expire(wall_clock()).await.map_err(|error| failure(error.into()))?;
-    Ok(sealer.clone())
+    Ok((store.clone(), sealer.clone()))
 }

@@ -11,7 +11,7 @@ use crate::{Error, ErrorKind};
 /// A result with `isError`, in the shape of the machines' own.
 impl IntoCallToolResult for Error {
     fn into_call_tool_result(self) -> Response {
-        failed(self, &Notes::new(Vec::new()))
+        failed(self, &Notes::default())
     }
 }
 

@@ -41,6 +41,7 @@ pub use vsm_engine::driver::{Pending, PendingKind};
 use vsm_engine::engine;
 pub use vsm_engine::engine::Report;
 use vsm_engine::store::StoreError;
+pub use vsm_server::mcp::PrivateSessions;
 
 use crate::{Error, ErrorKind};
 

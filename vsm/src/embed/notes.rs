@@ -1,10 +1,20 @@
-//! What a tool's call has asked and done so far. A modern client carries it from round to round, and can read it.
+//! What a tool's call has asked and done so far.
+//!
+//! Between rounds the notes stay in the store, since they may hold what the client must not read. A modern client
+//! carries only the name of their record.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use vsm_engine::engine::wall_clock;
+use vsm_engine::store::{Record, Store};
+
+use super::failure;
+use crate::typed::support::Key;
 use crate::{Error, ErrorKind, Json};
 
 const STEP: &str = "step ";
+/// In milliseconds. It is longer than answers are good for, so that a late one is told which steps were taken.
+const KEPT_FOR: i64 = 2 * 3_600_000;
 const NOTED_KINDS: [(&str, ErrorKind); 5] = [
     ("declined", ErrorKind::Declined),
     ("unanswered", ErrorKind::Unanswered),
@@ -14,10 +24,13 @@ const NOTED_KINDS: [(&str, ErrorKind); 5] = [
 ];
 
 /// Shared by the body's `Ask` and the conversation, which outlives it.
-#[derive(Clone)]
-pub(super) struct Notes(Arc<Mutex<Pages>>);
+#[derive(Clone, Default)]
+pub(super) struct Notes(Arc<Mutex<Contents>>);
 
-struct Pages {
+#[derive(Default)]
+struct Contents {
+    /// The name under which this round saves them.
+    name: Key,
     /// Each is a topic, and then its outcome if it has ended.
     all: Vec<Json>,
     /// How many of them this round has come to.
@@ -34,29 +47,46 @@ pub(super) enum Found {
 }
 
 impl Notes {
-    pub fn new(all: Vec<Json>) -> Self {
-        Self(Arc::new(Mutex::new(Pages { all, reached: 0 })))
+    /// The notes that an earlier round saved, given what the client carried. `None` if they have expired.
+    pub async fn load(carried: &[Json], store: &dyn Store) -> Result<Option<Self>, Error> {
+        let Some(name) = carried.first() else { return Ok(Some(Self::default())) };
+        let body =
+            store.record(name.as_str().unwrap_or_default()).await.map_err(|error| failure(error.into()))?;
+        let Some(Json::Array(all)) = body.and_then(|body| Json::parse(&body).ok()) else { return Ok(None) };
+        Ok(Some(Self(Arc::new(Mutex::new(Contents { all, ..Contents::default() })))))
     }
 
-    pub fn all(&self) -> Vec<Json> {
-        self.pages().all.clone()
+    pub async fn save(&self, store: &dyn Store) -> Result<(), Error> {
+        let body = Json::Array(self.contents().all.clone()).to_string();
+        let expires_at = Some(wall_clock() + KEPT_FOR);
+        let record = Record { expires_at, ..Record::permanent(self.record_name(), body) };
+        store.put(record).await.map_err(|error| failure(error.into()))
+    }
+
+    /// What the client carries to the next round.
+    pub fn carried(&self) -> Vec<Json> {
+        vec![self.record_name().into()]
+    }
+
+    fn record_name(&self) -> String {
+        format!("notes/{}", self.contents().name.get())
     }
 
     pub fn open(&self, digest: &str, is_step: bool) -> Found {
-        let (mut pages, topic) =
-            (self.pages(), Json::from(format!("{}{digest}", if is_step { STEP } else { "" })));
-        pages.reached += 1;
-        match pages.all.get(pages.reached - 1).and_then(Json::as_array) {
+        let (mut contents, topic) =
+            (self.contents(), Json::from(format!("{}{digest}", if is_step { STEP } else { "" })));
+        contents.reached += 1;
+        match contents.all.get(contents.reached - 1).and_then(Json::as_array) {
             Some([noted, ..]) if *noted != topic => Found::Changed,
             Some([_, outcome]) => Found::Ended(read(outcome)),
             // The body dropped it and went on, so it may have been done, and the answer is a later question's.
-            Some(_) if pages.reached < pages.all.len() => Found::Ended(Err(Error::new(
+            Some(_) if contents.reached < contents.all.len() => Found::Ended(Err(Error::new(
                 ErrorKind::Unconfirmed,
                 "an earlier round did not wait for this",
             ))),
             Some(_) => Found::Open,
             None => {
-                pages.all.push(Json::array([topic]));
+                contents.all.push(Json::array([topic]));
                 Found::Open
             }
         }
@@ -64,22 +94,22 @@ impl Notes {
 
     /// Ends the topic that is open.
     pub fn close(&self, outcome: &Result<Json, Error>) {
-        if let Some(Json::Array(note)) = self.pages().all.last_mut() {
+        if let Some(Json::Array(note)) = self.contents().all.last_mut() {
             note.push(written(outcome));
         }
     }
 
     pub fn are_all_reached(&self) -> bool {
-        let pages = self.pages();
-        pages.reached >= pages.all.len()
+        let contents = self.contents();
+        contents.reached >= contents.all.len()
     }
 
     /// The instances that are known to have been called, or `None` if no step was begun.
     pub fn stepped(&self) -> Option<Vec<String>> {
-        let pages = self.pages();
+        let contents = self.contents();
         let is_step =
             |note: &&[Json]| note.first().and_then(Json::as_str).is_some_and(|it| it.starts_with(STEP));
-        let steps: Vec<_> = pages.all.iter().filter_map(Json::as_array).filter(is_step).collect();
+        let steps: Vec<_> = contents.all.iter().filter_map(Json::as_array).filter(is_step).collect();
         let instance = |note: &&[Json]| Some(read(note.get(1)?).ok()?.get("instance")?.as_str()?.to_owned());
         let mut instances: Vec<_> = steps.iter().filter_map(instance).collect();
         instances.sort();
@@ -87,7 +117,7 @@ impl Notes {
         (!steps.is_empty()).then_some(instances)
     }
 
-    fn pages(&self) -> MutexGuard<'_, Pages> {
+    fn contents(&self) -> MutexGuard<'_, Contents> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -97,8 +127,6 @@ fn written(outcome: &Result<Json, Error>) -> Json {
         // As text, so that no number loses a digit on its way.
         Ok(value) => ("ok", value.to_string().into()),
         Err(error) => match NOTED_KINDS.iter().find(|(_, kind)| *kind == error.kind()) {
-            // What the store said is not for the client to read.
-            Some((name, ErrorKind::Unconfirmed)) => (*name, "the store did not confirm a write".into()),
             Some((name, _)) => (*name, error.to_string().into()),
             None => ("store", "the store failed".into()),
         },

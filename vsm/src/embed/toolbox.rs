@@ -82,7 +82,9 @@ impl Toolbox {
             self.caller(context).map_err(|error| ErrorData::invalid_request(error.to_string(), None))?;
         match self.0.type_tools.iter().find(|it| it.tool.name == params.name) {
             Some(tool) => tool.call(Conversation::new(&params, context).with(self), params.arguments).await,
-            None if self.offers(&params.name) => self.0.tools.call(&caller.0, params, context).await,
+            None if self.offers(&params.name) => {
+                self.0.tools.call(&caller.0, params, &self.vouch_for(context)).await
+            }
             None => {
                 Err(ErrorData::invalid_params(format!("there is no tool `{}`", visible(&params.name)), None))
             }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use vsm_core::types::{Field, TextType};
+use vsm_core::show::Outline;
+use vsm_core::types::Field;
 use vsm_core::value::Secret;
-use vsm_core::{Json, Type, Value, show, time};
+use vsm_core::{Json, Type, Value, time};
 
 use super::scalars::{LongDuration, LongTime, Never};
 use super::{Decimal, Duration, Time};
@@ -14,18 +15,8 @@ pub trait Encode {
     /// `None` if it does not have the shape of `ty`, as when a map lacks a key.
     fn encode(&self, ty: &Type) -> Option<Value>;
 
-    /// As an author would write it.
-    fn show(&self) -> String;
-
-    /// In the middle of a sentence.
-    fn in_prose(&self) -> String {
-        self.fields_in_prose().map_or_else(|| self.show(), |fields| format!("({fields})"))
-    }
-
-    /// Only a struct with fields has these.
-    fn fields_in_prose(&self) -> Option<String> {
-        None
-    }
+    /// The value with its names, to be written as text.
+    fn outline(&self) -> Outline;
 }
 
 pub trait Decode: Sized {
@@ -80,17 +71,8 @@ pub fn position(value: &Value) -> Option<usize> {
     if let Value::Variant(position, _) = value { Some(*position) } else { None }
 }
 
-pub fn show_record(name: &str, fields: &[(&str, &dyn Encode)]) -> String {
-    let shown: Vec<_> = fields.iter().map(|(name, part)| format!("{name}: {}", part.show())).collect();
-    if shown.is_empty() { name.to_owned() } else { format!("{name} {{ {} }}", shown.join(", ")) }
-}
-
-pub fn fields_in_prose(fields: &[(&str, &dyn Encode)]) -> Option<String> {
-    show::fields_in_prose(fields.iter().map(|(name, part)| (*name, part.show(), part.in_prose())))
-}
-
-fn show_list(items: impl Iterator<Item = String>) -> String {
-    format!("[{}]", items.collect::<Vec<_>>().join(", "))
+pub fn outlines(fields: &[(&str, &dyn Encode)]) -> Vec<(String, Outline)> {
+    fields.iter().map(|&(name, part)| (name.to_owned(), part.outline())).collect()
 }
 
 fn encode_items<'a, T: Encode + 'a>(items: impl IntoIterator<Item = &'a T>, ty: &Type) -> Option<Value> {
@@ -110,9 +92,9 @@ macro_rules! numbers {
                 ty.as_number().map(|_| Value::Number($count.into()))
             }
 
-            fn show(&self) -> String {
+            fn outline(&self) -> Outline {
                 let $this = *self;
-                $shown
+                Outline::Plain($shown)
             }
         }
 
@@ -143,8 +125,8 @@ impl Encode for () {
         Some(Value::NONE)
     }
 
-    fn show(&self) -> String {
-        String::new()
+    fn outline(&self) -> Outline {
+        Outline::Plain(String::new())
     }
 }
 
@@ -159,7 +141,7 @@ impl Encode for Never {
         self.into_any()
     }
 
-    fn show(&self) -> String {
+    fn outline(&self) -> Outline {
         self.into_any()
     }
 }
@@ -169,8 +151,8 @@ impl Encode for bool {
         matches!(ty.base(), Type::Bool).then_some(Value::Bool(*self))
     }
 
-    fn show(&self) -> String {
-        self.to_string()
+    fn outline(&self) -> Outline {
+        Outline::Plain(self.to_string())
     }
 }
 
@@ -185,12 +167,8 @@ impl Encode for Arc<str> {
         matches!(ty.base(), Type::Text(_)).then(|| Value::Text(self.clone()))
     }
 
-    fn show(&self) -> String {
-        show::literal(&Value::Text(self.clone()), &Type::Text(TextType::ANY))
-    }
-
-    fn in_prose(&self) -> String {
-        show::visible(self)
+    fn outline(&self) -> Outline {
+        Outline::Text(self.clone())
     }
 }
 
@@ -205,8 +183,8 @@ impl Encode for Json {
         Some(Value::Json(Arc::new(self.clone())))
     }
 
-    fn show(&self) -> String {
-        show::visible(&self.to_string())
+    fn outline(&self) -> Outline {
+        Outline::Json(Arc::new(self.clone()))
     }
 }
 
@@ -221,8 +199,8 @@ impl Encode for Secret {
         Some(Value::Secret(self.clone()))
     }
 
-    fn show(&self) -> String {
-        "(Secret)".to_owned()
+    fn outline(&self) -> Outline {
+        Outline::Plain("(Secret)".to_owned())
     }
 }
 
@@ -241,12 +219,9 @@ impl<T: Encode> Encode for Option<T> {
         }
     }
 
-    fn show(&self) -> String {
-        self.as_ref().map_or_else(|| "None".to_owned(), |held| format!("Some({})", held.show()))
-    }
-
-    fn in_prose(&self) -> String {
-        self.as_ref().map_or_else(|| self.show(), T::in_prose)
+    fn outline(&self) -> Outline {
+        self.as_ref()
+            .map_or_else(|| Outline::Plain("None".to_owned()), |held| Outline::Some(Box::new(held.outline())))
     }
 }
 
@@ -265,12 +240,8 @@ impl<T: Encode> Encode for Vec<T> {
         encode_items(self, ty)
     }
 
-    fn show(&self) -> String {
-        show_list(self.iter().map(T::show))
-    }
-
-    fn in_prose(&self) -> String {
-        show::structs_in_prose(self.iter().map(T::fields_in_prose)).unwrap_or_else(|| self.show())
+    fn outline(&self) -> Outline {
+        Outline::List(self.iter().map(T::outline).collect())
     }
 }
 
@@ -285,8 +256,8 @@ impl<K: Encode> Encode for BTreeSet<K> {
         encode_items(self, ty)
     }
 
-    fn show(&self) -> String {
-        show_list(self.iter().map(K::show))
+    fn outline(&self) -> Outline {
+        Outline::List(self.iter().map(K::outline).collect())
     }
 }
 
@@ -303,8 +274,8 @@ impl<K: Encode, V: Encode> Encode for BTreeMap<K, V> {
         encode_items(self.values(), ty).filter(|_| has_every_key)
     }
 
-    fn show(&self) -> String {
-        show_list(self.iter().map(|(key, value)| format!("{}: {}", key.show(), value.show())))
+    fn outline(&self) -> Outline {
+        Outline::Map(self.iter().map(|(key, value)| (key.outline(), value.outline())).collect())
     }
 }
 

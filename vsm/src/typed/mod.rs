@@ -25,13 +25,12 @@ pub mod support {
     pub use super::bounds::{
         Format, Site, any, ensure, entry, entry_mut, invalid, item, item_mut, length, nonzero, within,
     };
-    pub use super::encoding::{
-        Decode, Encode, Parts, fields_in_prose, parts, position, record, show_record, variant,
-    };
+    pub use super::encoding::{Decode, Encode, Parts, outlines, parts, position, record, variant};
     pub use super::scalars::{LongDuration, LongTime, Never};
-    pub use super::secrets::HostError;
+    pub use super::secrets::without_secrets;
     pub use super::source::{Declared, View, Viewed, deserialize, parse, schema, serialize, source};
     pub use super::step::{Key, Memo, Step, Stop};
     pub use crate::{__declared as declared, __viewed as viewed};
+    pub use vsm_core::show::Outline;
     pub use vsm_core::{Type, Value};
 }

@@ -257,13 +257,13 @@ macro_rules! __declared {
 
             impl ::std::fmt::Debug for $ty {
                 fn fmt(&self, f: &mut ::std::fmt::Formatter<'_>) -> ::std::fmt::Result {
-                    f.write_str(&rt::Encode::show(self))
+                    f.write_str(&rt::Encode::outline(self).literal())
                 }
             }
 
             impl ::std::fmt::Display for $ty {
                 fn fmt(&self, f: &mut ::std::fmt::Formatter<'_>) -> ::std::fmt::Result {
-                    f.pad(&rt::Encode::in_prose(self))
+                    f.pad(&rt::Encode::outline(self).in_prose())
                 }
             }
         };

@@ -1,6 +1,9 @@
-//! What `vsm serve --http` refuses to start with. `clients/node` tests the running server.
+//! What `vsm serve --http` refuses to start with, and whom it lets in without `[auth]`. `clients/` tests the rest.
 
-use std::net::TcpListener;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
 
 use crate::support::{read, vsm_in};
 
@@ -83,4 +86,88 @@ fn the_manuals_settings_are_well_formed() {
     assert!(config.contains("[auth.jwt]"));
     let errors = refusal("127.0.0.1:65536", &[("vsm.toml", &config)]);
     assert!(errors.contains("cannot listen"), "{errors}");
+}
+
+struct Served {
+    child: Child,
+    address: String,
+    /// What follows `/mcp` in the printed URL.
+    query: String,
+}
+
+impl Served {
+    fn start(folder: &Path, flags: &str) -> Self {
+        std::fs::write(folder.join("door.vsm"), MACHINE).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_vsm"));
+        command.args(["serve", "door.vsm", "--http", "0"]).args(flags.split(' ')).current_dir(folder);
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let url = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let (address, query) = url.strip_prefix("http://").unwrap().split_once("/mcp").unwrap();
+        Self { child, address: address.to_owned(), query: query.to_owned() }
+    }
+
+    /// The status of an `initialize` at `/mcp`, and of a `GET` at any other path.
+    fn status(&self, target: &str, header: &str) -> u16 {
+        let initialize = r#"{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params":
+            {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}}"#;
+        let (method, body) = if target.starts_with("/mcp") { ("POST", initialize) } else { ("GET", "") };
+        let request = format!(
+            "{method} {target} HTTP/1.0\r\nHost: localhost\r\n{header}Content-Type: application/json\r\n\
+             Accept: application/json, text/event-stream\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        );
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        stream.write_all(request.as_bytes()).unwrap();
+        BufReader::new(stream).lines().next().unwrap().unwrap()[9..12].parse().unwrap()
+    }
+
+    fn into_log(mut self) -> String {
+        let mut log = String::new();
+        self.child.kill().unwrap();
+        self.child.stderr.take().unwrap().read_to_string(&mut log).unwrap();
+        log
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+    }
+}
+
+#[test]
+fn without_auth_only_the_printed_address_gets_in_and_no_log_holds_a_way_in() {
+    let folder = tempfile::tempdir().unwrap();
+    let other = Served::start(folder.path(), "--store sqlite:other.db");
+    let queries = ["text", "json"].map(|format| {
+        let flags = format!("--store sqlite:store.db --log-level debug --log-format {format}");
+        let served = Served::start(folder.path(), &flags);
+        let query = served.query.clone();
+        let secret = query.strip_prefix("?secret=").unwrap();
+        for path in ["/mcp", "/metrics"] {
+            assert_eq!(served.status(&format!("{path}{query}"), ""), 200);
+            assert_eq!(served.status(path, &format!("Authorization: Bearer {secret}\r\n")), 200);
+            for wrong in ["", "?secret=", &query[..query.len() - 1], &other.query] {
+                assert_eq!(served.status(&format!("{path}{wrong}"), ""), 403, "{path}{wrong}");
+            }
+        }
+        assert_eq!(served.status("/healthz", ""), 200);
+        // It is the agent's, so it signs nobody in.
+        assert_eq!(
+            served.status(&format!("/inbox{query}"), &format!("Authorization: Bearer {secret}\r\n")),
+            401
+        );
+        let log = served.into_log();
+        assert!(log.contains("`vsm login`") && !log.contains(secret) && !log.contains("code="), "{log}");
+        query
+    });
+    assert_eq!(queries[0], queries[1]);
+}
+
+#[test]
+fn the_secret_can_be_left_out() {
+    let folder = tempfile::tempdir().unwrap();
+    let served = Served::start(folder.path(), "--store sqlite:store.db --no-url-secret");
+    assert_eq!((served.query.as_str(), served.status("/mcp", "")), ("", 200));
 }

@@ -236,3 +236,53 @@ fn money_is_exact_as_a_decimal_and_loses_only_its_noise_as_a_float() {
     assert_eq!(elicit::to_json(&bill).unwrap(), json!({"exact": 499.99, "float": 3.3, "unbounded": -0.0001}));
     assert!(read("500.01").is_err() && elicit::to_json(&Bill { float: 3.301, ..bill }).is_err());
 }
+
+#[derive(Elicit, serde::Deserialize, Debug, PartialEq)]
+#[serde(default, bound(deserialize = ""))]
+struct Account {
+    #[serde(deserialize_with = "serde::Deserialize::deserialize")]
+    #[elicit(ignore_serde)]
+    plan: Plan,
+    #[serde(skip)]
+    is_locked: bool,
+    #[serde(rename = "credit", skip_deserializing, default = "welcome_credit")]
+    credit: u8,
+    #[serde(skip_deserializing)]
+    #[serde(default)]
+    strikes: u8,
+}
+
+#[derive(Elicit, serde::Deserialize, Debug, PartialEq)]
+enum Plan {
+    Free {
+        #[serde(skip)]
+        quota: u8,
+    },
+    #[serde(skip_deserializing)]
+    Staff,
+}
+
+impl Default for Account {
+    fn default() -> Self {
+        Self { plan: Plan::Staff, is_locked: true, credit: 1, strikes: 1 }
+    }
+}
+
+fn welcome_credit() -> u8 {
+    5
+}
+
+#[test]
+fn what_serde_skips_cannot_be_set_and_gets_the_value_that_serde_gives() {
+    let by_serde: Account = serde_json::from_value(json!({"plan": {"Free": {}}})).unwrap();
+    assert_eq!(elicit::from_json::<Account>(json!({"plan": "Free"})).unwrap(), by_serde);
+    for input in [
+        json!({"plan": "Free", "is_locked": false}),
+        json!({"plan": "Free", "credit": 99}),
+        json!({"plan": "Free", "strikes": 0}),
+        json!({"plan": {"kind": "Free", "quota": 99}}),
+        json!({"plan": "Staff"}),
+    ] {
+        assert!(elicit::from_json::<Account>(input.clone()).is_err(), "{input}");
+    }
+}

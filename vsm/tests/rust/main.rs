@@ -8,6 +8,9 @@ mod generators;
 mod hosts;
 #[rustfmt::skip]
 mod journal;
+mod questions;
 mod rounds;
+mod secrets;
+mod sessions;
 mod tools;
 mod typestate;

@@ -63,6 +63,11 @@ impl Server {
                 ask.confirm(&format!("Round {round}?")).await?;
             }
             "forgetful" if round == 0 => ask.confirm("Really?").await?,
+            "discreet" => {
+                let long = ask.once(async { Ok("private ".repeat(1000)) }).await?;
+                ask.confirm("Go on?").await?;
+                assert_eq!(long.len(), 8000);
+            }
             "steady" => {
                 let count = async { Ok(self.counts.onces.fetch_add(1, Ordering::Relaxed) + 2) };
                 for number in 0..ask.once(count).await? {
@@ -162,6 +167,14 @@ async fn what_is_done_once_decides_every_round() {
     let second = client.round("steady", Some(first)).await.unwrap_err();
     assert_eq!(client.round("steady", Some(second)).await.unwrap()["outcome"], "ok");
     assert_eq!(counts.onces.load(Ordering::Relaxed), 1);
+}
+
+#[tokio::test]
+async fn the_client_does_not_carry_what_is_done_once() {
+    let client = Client::of("owner", &Arc::default()).await;
+    let question = client.round("discreet", None).await.unwrap_err();
+    assert!(question.request_state.as_ref().unwrap().len() < 2000);
+    assert_eq!(client.round("discreet", Some(question)).await.unwrap()["outcome"], "ok");
 }
 
 #[tokio::test]

@@ -40,7 +40,7 @@ impl refund::Host for Shop {
     }
 
     fn confirm(&self, texts: &[String]) -> bool {
-        assert_eq!(texts, ["Refund 70.00 for order 80?"]);
+        assert_eq!(texts, [r#"Refund 70.00 for order "80"?"#]);
         !self.declines
     }
 

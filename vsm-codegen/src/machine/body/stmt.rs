@@ -5,6 +5,7 @@ use quote::quote;
 use vsm_core::model::{
     Catch, EffectId, Expr, LocalId, Obligation, PropId, Stmt, StmtKind, Target, Template, TemplatePart,
 };
+use vsm_core::show::is_authors_text;
 
 use super::{Datum, Writer};
 use crate::machine::code::{Code, initialiser, tuple};
@@ -50,7 +51,7 @@ impl Writer<'_> {
             StmtKind::Revoke(prop) => self.set_prop(*prop, quote!(None)),
             StmtKind::Confirm(text) => {
                 (self.scope.needs.step, self.scope.needs.asks) = (true, true);
-                let text = self.render(text);
+                let text = self.render(text, true);
                 quote!(step.confirm(#text);)
             }
             StmtKind::Run { effect, arguments, result, catch } => {
@@ -79,7 +80,7 @@ impl Writer<'_> {
     }
 
     fn refuse(&mut self, message: &Template) -> TokenStream {
-        let message = self.render(message);
+        let message = self.render(message, false);
         quote!(return Err(EarlyExit::guard(#message));)
     }
 
@@ -98,7 +99,7 @@ impl Writer<'_> {
     }
 
     /// A string literal, or a `format!`.
-    fn render(&mut self, template: &Template) -> TokenStream {
+    fn render(&mut self, template: &Template, is_question: bool) -> TokenStream {
         let (mut plain, mut format, mut values) = (String::new(), String::new(), Vec::new());
         for part in &template.parts {
             match part {
@@ -108,15 +109,14 @@ impl Writer<'_> {
                 }
                 TemplatePart::Value(expr) => {
                     format.push_str("{}");
-                    values.push(self.comparable(expr, &self.repr(&expr.ty)).borrowed());
+                    let value = self.comparable(expr, &self.repr(&expr.ty)).borrowed();
+                    let is_quoted = is_question && !is_authors_text(self.machine, expr);
+                    let style = if is_quoted { quote!(in_question) } else { quote!(in_prose) };
+                    values.push(quote!(rt::Encode::outline(#value).#style()));
                 }
             }
         }
-        if values.is_empty() {
-            quote!(#plain)
-        } else {
-            quote!(::std::format!(#format #(, rt::Encode::in_prose(#values))*))
-        }
+        if values.is_empty() { quote!(#plain) } else { quote!(::std::format!(#format #(, #values)*)) }
     }
 
     /// A loop runs over a copy, since its body may change the collection.

@@ -178,30 +178,36 @@ fn types(operations: &[Operation<'_>]) -> TokenStream {
 
 fn driver(operations: &[Operation<'_>], is_async: bool) -> TokenStream {
     let wait = is_async.then(|| quote!(.await));
-    let arms = operations.iter().map(|Operation { method, variant, parameters, is_effect, .. }| {
-        let names: Vec<_> = parameters.iter().map(|(field, _)| names::local(&field.name)).collect();
-        let copies =
-            names.iter().zip(parameters).map(|(name, (_, repr))| Code::place(name, repr.clone()).owned());
-        let arguments = tuple(&names);
-        let (call, store) = match is_effect {
-            true => (
-                quote!(host.#method(Permit::new(&step.key), #(#names),*)),
-                quote!(step.effect = Some(outcome.map(EffectResult::#variant))),
-            ),
-            false => {
-                (quote!(host.#method(#(#copies),*)), quote!(step.answers.#method.insert(#arguments, outcome)))
-            }
-        };
-        let secrets = names.iter().zip(parameters).filter(|(_, (_, repr))| *repr == Repr::Secret);
-        let outcome = match &secrets.map(|(name, _)| name).collect::<Vec<_>>()[..] {
-            [] => quote!(let outcome = #call #wait;),
-            secrets => quote! {
-                let secrets = [#(#secrets.clone()),*];
-                let outcome = #call #wait.map_err(|error| rt::HostError::without(error, &secrets));
-            },
-        };
-        quote!(EarlyExit::Ask(HostQuestion::#variant(#arguments)) => { #outcome #store; })
-    });
+    let arms =
+        operations.iter().map(|Operation { spelling, method, variant, parameters, is_effect, .. }| {
+            let names: Vec<_> = parameters.iter().map(|(field, _)| names::local(&field.name)).collect();
+            let copies =
+                names.iter().zip(parameters).map(|(name, (_, repr))| Code::place(name, repr.clone()).owned());
+            let arguments = tuple(&names);
+            let (call, store) = match is_effect {
+                true => (
+                    quote!(host.#method(Permit::new(&step.key), #(#names),*)),
+                    quote!(step.effect = Some(outcome.map(EffectResult::#variant))),
+                ),
+                false => (
+                    quote!(host.#method(#(#copies),*)),
+                    quote!(step.answers.#method.insert(#arguments, outcome)),
+                ),
+            };
+            let secrets = names.iter().zip(parameters).filter(|(_, (_, repr))| *repr == Repr::Secret);
+            let secrets = secrets.map(|(name, (field, _))| {
+                let parameter = &field.name;
+                quote!((#parameter, #name.clone()))
+            });
+            let outcome = match &secrets.collect::<Vec<_>>()[..] {
+                [] => quote!(let outcome = #call #wait;),
+                secrets => quote! {
+                    let secrets = [#(#secrets),*];
+                    let outcome = rt::without_secrets(#call #wait, &SOURCE, #spelling, &secrets);
+                },
+            };
+            quote!(EarlyExit::Ask(HostQuestion::#variant(#arguments)) => { #outcome #store; })
+        });
     let head = if is_async { quote!(async fn drive_async) } else { quote!(fn drive) };
     let bound = if is_async { quote!(AsyncHost) } else { quote!(Host) };
     quote! {

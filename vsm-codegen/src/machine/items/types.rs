@@ -15,12 +15,10 @@ use crate::machine::{docs, names};
 /// What sets one kind of declared type apart.
 struct Declaration {
     items: TokenStream,
-    /// The bodies of `Encode::encode`, `Encode::show` and `Decode::decode`.
+    /// The bodies of `Encode::encode`, `Encode::outline` and `Decode::decode`.
     encode: TokenStream,
-    show: TokenStream,
+    outline: TokenStream,
     decode: TokenStream,
-    /// The methods of `Encode` for prose, where its defaults will not do.
-    in_prose: TokenStream,
 }
 
 pub fn all(writer: &mut Writer<'_>) -> TokenStream {
@@ -35,7 +33,7 @@ fn declared(writer: &mut Writer<'_>, ty: &Type) -> TokenStream {
     let (name, repr) = (writer.names.of_type(spelling), writer.repr(ty));
     let copy = repr.is_copy().then(|| quote!(Copy,));
     let derive = quote!(#[derive(Clone, #copy PartialEq, Eq, Hash, PartialOrd, Ord)]);
-    let Declaration { items, encode, show, decode, in_prose } = match ty {
+    let Declaration { items, encode, outline, decode } = match ty {
         Type::Alias(alias) if is_newtype(alias) => newtype(writer, ty, alias, &name, &derive),
         Type::Struct(declared) => record(writer, ty, declared, &name, &derive),
         Type::Enum(declared) => choice(writer, ty, declared, &name, &derive),
@@ -50,8 +48,7 @@ fn declared(writer: &mut Writer<'_>, ty: &Type) -> TokenStream {
 
         impl rt::Encode for #name {
             fn encode(&self, ty: &rt::Type) -> Option<rt::Value> { #encode }
-            fn show(&self) -> String { #show }
-            #in_prose
+            fn outline(&self) -> rt::Outline { #outline }
         }
 
         impl rt::Decode for #name {
@@ -112,11 +109,7 @@ fn newtype(
     Declaration {
         items,
         encode: quote!(rt::Encode::encode(#held, ty)),
-        show: quote!(rt::Encode::show(#held)),
-        in_prose: quote! {
-            fn in_prose(&self) -> String { rt::Encode::in_prose(#held) }
-            fn fields_in_prose(&self) -> Option<String> { rt::Encode::fields_in_prose(#held) }
-        },
+        outline: quote!(rt::Encode::outline(#held)),
         decode: quote!(Self::new(<#plain as rt::Decode>::decode(value, ty)?).ok()),
     }
 }
@@ -192,9 +185,8 @@ fn record(
     Declaration {
         items,
         encode: quote!(rt::record(ty, &[#(&self.#members),*])),
-        show: quote!(rt::show_record(#spelling, #named)),
+        outline: quote!(rt::Outline::Struct(#spelling.to_owned(), rt::outlines(#named))),
         decode: quote!(#parts rt::Parts::of(value, ty)?; #built),
-        in_prose: quote!(fn fields_in_prose(&self) -> Option<String> { rt::fields_in_prose(#named) }),
     }
 }
 
@@ -206,7 +198,8 @@ fn choice(
     name: &Ident,
     derive: &TokenStream,
 ) -> Declaration {
-    let [mut variants, mut checks, mut encode, mut show, mut decode]: [TokenStream; 5] = Default::default();
+    let [mut variants, mut checks, mut encode, mut outline, mut decode]: [TokenStream; 5] =
+        Default::default();
     for (position, variant) in declared.variants.iter().enumerate() {
         let (fields, spelling, position) = (&variant.fields, &variant.name, index(position));
         let braced = |inner: TokenStream| if fields.is_empty() { quote!() } else { quote!({ #inner }) };
@@ -221,9 +214,8 @@ fn choice(
         variants.extend(quote!(#about #own #declaration,));
         let (spellings, positions) = (fields.iter().map(|field| &field.name), (0..fields.len()).map(index));
         encode.extend(quote!(Self::#own #pattern => rt::variant(ty, #position, &[#(#locals),*]),));
-        show.extend(
-            quote!(Self::#own #pattern => rt::show_record(#spelling, &[#((#spellings, #locals)),*]),),
-        );
+        let named = quote!(rt::outlines(&[#((#spellings, #locals)),*]));
+        outline.extend(quote!(Self::#own #pattern => rt::Outline::Variant(#spelling.to_owned(), #named),));
         let values = braced(quote!(#(#members: parts.get(#positions)?),*));
         decode.extend(quote!(#position => Self::#own #values,));
         let own_checks =
@@ -245,12 +237,11 @@ fn choice(
     Declaration {
         items: quote!(#about #derive pub enum #name { #variants } #check),
         encode: quote!(match self { #encode }),
-        show: quote!(match self { #show }),
+        outline: quote!(match self { #outline }),
         decode: quote! {
             #parts rt::Parts::of(value, ty)?;
             Some(match rt::position(value)? { #decode _ => return None })
         },
-        in_prose: quote!(),
     }
 }
 

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::INBOX;
 use crate::web::access::{Credential, bearer, has_role};
-use crate::web::{Problem, Site};
+use crate::web::{Problem, Site, keyed};
 use vsm_engine::engine::digest::digest;
 use vsm_engine::engine::{Caller, wall_clock};
 use vsm_engine::store::Record;
@@ -86,7 +86,7 @@ impl Session {
     }
 
     fn new(site: &Site, person: Caller, id: Option<String>) -> Self {
-        let form_token = keyed(site, ["form", &person.name, id.as_deref().unwrap_or_default()]);
+        let form_token = keyed(&site.engine, ["form", &person.name, id.as_deref().unwrap_or_default()]);
         Self { person, id, form_token }
     }
 }
@@ -125,11 +125,7 @@ fn set_cookie(site: &Site, value: &str, seconds: i64) -> String {
 
 /// Cookies know no ports, so servers on one host with different stores must not share a name.
 fn cookie_name(site: &Site) -> String {
-    format!("vsm_{:.8}", keyed(site, ["cookie"]))
-}
-
-fn keyed<'p>(site: &Site, parts: impl IntoIterator<Item = &'p str>) -> String {
-    digest([&*String::from_utf8_lossy(site.engine.sealing_key()), &digest(parts)])
+    format!("vsm_{:.8}", keyed(&site.engine, ["cookie"]))
 }
 
 fn codec(site: &Site) -> Option<RequestStateCodec> {

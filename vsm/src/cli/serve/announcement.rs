@@ -1,5 +1,6 @@
 //! What `vsm serve` says once it is ready, with the lines for a client's settings.
 
+use std::io::{IsTerminal, stderr};
 use std::path::{self, Path};
 
 use vsm_core::Json;
@@ -25,21 +26,24 @@ pub fn announce(
         output::print_exactly(format_args!("{}\n", site.local_mcp_url()));
     }
     let url = site.map(|site| site.mcp_url());
+    let sign_in = web.map(|web| web.invite(engine, matches!(address, StoreAddress::Memory)));
     if arguments.log.is_json() {
         let inbox = web.map(|web| web.site.inbox_url());
-        return tracing::info!(machines, tools, instance, url, inbox, store = %address, "serving");
+        return tracing::info!(machines, tools, instance, url, inbox, sign_in, store = %address, "serving");
     }
-    if let Some(web) = web {
-        web.invite(engine, matches!(address, StoreAddress::Memory));
+    if let Some(line) = sign_in {
+        output::eprint(format_args!("{line}\n"));
     }
     let (place, settings) = match (&url, site) {
         (Some(url), Some(site)) => {
             let header =
                 if site.has_auth() { ",\n  \"headers\": {\"Authorization\": \"Bearer TOKEN\"}" } else { "" };
-            (
-                format!("at {url}"),
-                format!("\"type\": \"http\",\n  \"url\": {}{header}", Json::from(url.as_str())),
-            )
+            let whole = match site.secret_query() {
+                query if query.is_empty() || stderr().is_terminal() => format!("{url}{query}"),
+                // Standard error may be a log, which other people read.
+                _ => "THE FIRST LINE OF STANDARD OUTPUT".to_owned(),
+            };
+            (format!("at {url}"), format!("\"type\": \"http\",\n  \"url\": {}{header}", Json::from(whole)))
         }
         _ => {
             let program =
@@ -87,6 +91,7 @@ impl Arguments {
         words.extend(self.gate.then(|| "--gate".to_owned()));
         words.extend(self.allow_unproved.then(|| "--allow-unproved".to_owned()));
         words.extend(self.no_elicitation.then(|| "--no-elicitation".to_owned()));
+        words.extend(self.no_url_secret.then(|| "--no-url-secret".to_owned()));
         words
     }
 }

@@ -1,5 +1,7 @@
 //! The socket of `vsm serve`, and the settings that go with it.
 
+use std::fs::File;
+use std::io::{IsTerminal, Write, stderr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,10 +11,12 @@ use vsm_core::script::DEFAULT_CALLER;
 use vsm_engine::engine::{Caller, Deployment, Engine};
 use vsm_server::web::{Listener, Settings, Site, sign_in_code};
 
+use super::Arguments;
+use crate::cli::Failure;
 use crate::cli::stored::with_help;
-use crate::cli::{Failure, output};
 
 const INVITATION_GOOD_FOR: Duration = Duration::from_secs(12 * 3600);
+const CONTROLLING_TERMINAL: &str = if cfg!(windows) { "CONOUT$" } else { "/dev/tty" };
 
 /// It is opened before the store, so that an address that cannot be served leaves nothing behind.
 pub struct Socket {
@@ -28,12 +32,9 @@ pub struct Web {
     pub has_mcp: bool,
 }
 
-pub async fn listen(
-    http: Option<&str>,
-    inbox: Option<&str>,
-    deployments: &[Deployment],
-) -> Result<Option<Socket>, Failure> {
-    let (address, settings) = match http.or(inbox) {
+pub async fn listen(arguments: &Arguments, deployments: &[Deployment]) -> Result<Option<Socket>, Failure> {
+    let http = arguments.http.as_deref();
+    let (address, mut settings) = match http.or(arguments.inbox.as_deref()) {
         Some(address) => (address, settings(deployments)?),
         // `[http]` is about some other address than this one, so it is not read.
         None if deployments.iter().flat_map(|it| &it.machine.transitions).any(Transition::takes_secret) => {
@@ -41,6 +42,7 @@ pub async fn listen(
         }
         None => return Ok(None),
     };
+    settings.needs_url_secret = !arguments.no_url_secret;
     let listener = Listener::bind(address, &settings).await.map_err(|error| with_help(&error))?;
     Ok(Some(Socket { listener, settings, has_mcp: http.is_some() }))
 }
@@ -53,14 +55,27 @@ impl Socket {
 }
 
 impl Web {
-    /// Says how a person gets in. Over stdio the log goes to the agent's client, so it has a code only
-    /// where `vsm login` cannot reach the store.
-    pub fn invite(&self, engine: &Engine, is_in_memory: bool) {
-        let inbox = self.site.inbox_url();
-        if self.site.has_auth() || !(self.has_mcp || is_in_memory) {
-            let credential = if self.site.has_auth() { "their own token" } else { "a code from `vsm login`" };
-            return output::eprint(format_args!("People answer at {inbox} with {credential}.\n"));
-        }
+    /// Says how a person gets in. A link signs in whoever reads it, and an agent may read a pipe or a log, so a link
+    /// goes only to a terminal. The result is a line for the log.
+    pub fn invite(&self, engine: &Engine, is_in_memory: bool) -> String {
+        let credential = if self.site.has_auth() {
+            "their own token"
+        } else if !(is_in_memory || (self.has_mcp && stderr().is_terminal())) {
+            "a code from `vsm login`"
+        } else if self.show_link(engine).is_ok() {
+            "the link that was written to the terminal"
+        } else {
+            "a sign-in link, which needs a terminal; start the server from one, or use a store that `vsm login` \
+             can reach, such as `--store sqlite:vsm.db`"
+        };
+        format!("People answer at {} with {credential}.", self.site.inbox_url())
+    }
+
+    fn show_link(&self, engine: &Engine) -> std::io::Result<()> {
+        let mut terminal: Box<dyn Write> = match stderr().is_terminal() {
+            true => Box::new(stderr()),
+            false => Box::new(File::options().write(true).open(CONTROLLING_TERMINAL)?),
+        };
         let mut roles = vec!["user"];
         for role in engine.machines().flat_map(|machine| &machine.roles).map(|role| role.name.as_str()) {
             roles.extend(
@@ -68,10 +83,12 @@ impl Web {
             );
         }
         let code = sign_in_code(engine, &Caller::new(DEFAULT_CALLER, roles), INVITATION_GOOD_FOR);
-        output::eprint(format_args!(
+        writeln!(
+            terminal,
             "To answer in a browser, open this link, which works once. Do not give it to an agent.\n\
-             {inbox}/sign-in?code={code}\n"
-        ));
+             {}/sign-in?code={code}",
+            self.site.inbox_url()
+        )
     }
 }
 

@@ -18,4 +18,10 @@ struct Unaskable {
     file: std::fs::File, //~ is not a type that vsm can check or ask for
 }
 
+#[derive(Elicit)]
+struct Converted {
+    #[serde(deserialize_with = "never")] //~ does not follow serde's `deserialize_with`
+    is_admin: bool,
+}
+
 fn main() {}
