@@ -14,7 +14,11 @@ from support.workspace import PATIENCE, VSM
 
 DOOR = "machine Door; state Shut; final state Open; start -> Shut; transition open: Shut -> Open by user;"
 # Runs a command with the terminal on standard input as its controlling terminal.
-ATTACH = "import fcntl, os, sys, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0); os.execv(sys.argv[1], sys.argv[1:])"
+ATTACH = """
+import fcntl, os, sys, termios
+fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 
 def serve(workspace, store, *launcher, **streams):

@@ -51,7 +51,7 @@ export interface Served {
   url: string;
   origin: string;
   log(): string;
-  /** Unlike `fetch`, it sends any `Host` and `Origin`. It adds the secret of `url`, if that has one. */
+  /** Unlike `fetch`, it sends any `Host` and `Origin`. `/mcp` stands for `url`, which may hold a secret. */
   send(path: string, outgoing?: Outgoing): Promise<Incoming>;
   /** Gives the exit status. */
   stop(): Promise<number | null>;
@@ -77,12 +77,12 @@ export async function serve(workspace: Workspace, config: string, ...args: strin
   });
   const [url] = await Promise.race([once(createInterface(child.stdout), "line"), closed]);
   assert.equal(typeof url, "string", log);
-  const { origin, search } = new URL(url);
+  const { origin } = new URL(url);
   return {
     url,
     origin,
     log: () => log,
-    send: (path, outgoing = {}) => send(origin + path + search, outgoing),
+    send: (path, outgoing = {}) => send(path === "/mcp" ? url : origin + path, outgoing),
     stop: async () => {
       child.kill("SIGTERM");
       await closed;

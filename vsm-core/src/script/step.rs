@@ -158,7 +158,7 @@ fn check_members(json: &Json, place: &'static str, known: &'static [&'static str
 fn suggestion(name: &str, known: &[&str]) -> String {
     let scored = known.iter().map(|known| (strsim::jaro_winkler(&name.to_lowercase(), known), known));
     match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((likeness, nearest)) if likeness > 0.75 => format!("did you mean `{nearest}`?"),
+        Some((likeness, nearest)) if likeness > 0.65 => format!("did you mean `{nearest}`?"),
         _ => format!("expected {}", alternatives(known.iter().map(|known| format!("`{known}`")))),
     }
 }

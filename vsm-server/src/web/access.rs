@@ -16,7 +16,7 @@ use vsm_core::script::DEFAULT_CALLER;
 
 use super::guard::only;
 use super::jwt::Rejection;
-use super::{MCP_PATH, Problem, SECRET_PARAMETER, Site};
+use super::{MCP_PATH, Problem, Site};
 use vsm_engine::engine::Caller;
 use vsm_engine::engine::digest::digest;
 
@@ -58,18 +58,15 @@ impl Site {
         found
     }
 
-    /// The secret may be in the URL or, for a client that keeps no query, be the bearer token.
+    /// The secret may end the path or be the bearer token.
     fn admit_local(&self, request: &Parts, token: Option<&str>) -> Result<Caller, Problem> {
-        let pairs =
-            request.uri.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
-        let mut given =
-            pairs.filter(|(name, _)| *name == SECRET_PARAMETER).map(|(_, value)| value).take(1).chain(token);
+        let mut given = request.uri.path().strip_prefix("/mcp/").into_iter().chain(token);
         // Digests are compared, so that the time taken says nothing of the secret.
         if self.url_secret.as_deref().is_none_or(|secret| given.any(|it| digest([it]) == digest([secret]))) {
             return Ok(Caller::agent(DEFAULT_CALLER));
         }
         // Not 401, which would send an MCP client to look for an authorization server.
-        let message = "the secret is missing or wrong; use the whole address that `vsm serve` printed, with its `?secret=`";
+        let message = "the secret is missing or wrong; use the whole address that `vsm serve` printed";
         Err(Problem::new(StatusCode::FORBIDDEN, message))
     }
 

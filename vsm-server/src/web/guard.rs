@@ -70,7 +70,7 @@ impl Site {
             return Ok(None);
         }
         let path = request.uri().path();
-        let is_for_clients = path == MCP_PATH || path.starts_with("/.well-known/");
+        let is_for_clients = path.starts_with(MCP_PATH) || path.starts_with("/.well-known/");
         if is_for_clients && self.settings.allowed_origins.iter().any(|allowed| allowed == origin) {
             return Ok(request.headers().get(header::ORIGIN).cloned());
         }

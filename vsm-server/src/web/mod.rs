@@ -38,7 +38,6 @@ use vsm_engine::engine::digest::digest;
 use vsm_engine::engine::{Caller, Engine};
 
 const MCP_PATH: &str = "/mcp";
-const SECRET_PARAMETER: &str = "secret";
 
 /// What the routes share.
 pub struct Site {
@@ -113,12 +112,12 @@ impl Site {
 
     /// The URL of MCP on this computer, whatever `url` says. It holds the secret.
     pub fn local_mcp_url(&self) -> String {
-        format!("http://{}{MCP_PATH}{}", reachable(self.address), self.secret_query())
+        format!("http://{}{MCP_PATH}{}", reachable(self.address), self.secret_segment())
     }
 
-    /// What a client must add to a URL. It is empty if there is no secret.
-    pub fn secret_query(&self) -> String {
-        self.url_secret.as_ref().map(|secret| format!("?{SECRET_PARAMETER}={secret}")).unwrap_or_default()
+    /// What a client must add to the URL of MCP, if anything. It is in the path, since some clients drop a query.
+    pub fn secret_segment(&self) -> String {
+        self.url_secret.as_ref().map(|secret| format!("/{secret}")).unwrap_or_default()
     }
 
     pub fn has_auth(&self) -> bool {
@@ -133,10 +132,14 @@ impl Site {
     ) -> Router {
         self.engine.limit_open_instances(self.settings.max_open_instances);
         let endpoint = Arc::new(Endpoint::new(self.clone(), handler));
-        let mcp = Router::new()
-            .route(MCP_PATH, any(async move |request| endpoint.handle(request).await))
-            // The endpoint gives each caller a transport of their own.
-            .layer(Extension(PrivateSession))
+        // The endpoint gives each caller a transport of their own.
+        let handle =
+            any(async move |request| endpoint.handle(request).await).layer(Extension(PrivateSession));
+        let mut mcp = Router::new().route(MCP_PATH, handle.clone());
+        if self.url_secret.is_some() {
+            mcp = mcp.route("/mcp/{secret}", handle);
+        }
+        let mcp = mcp
             .route("/.well-known/oauth-protected-resource", get(access::metadata))
             .route("/.well-known/oauth-protected-resource/mcp", get(access::metadata));
         self.beside(mcp, "nothing is here; MCP is at `/mcp`, and the inbox at `/inbox`")

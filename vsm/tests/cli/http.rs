@@ -92,7 +92,7 @@ struct Served {
     child: Child,
     address: String,
     /// What follows `/mcp` in the printed URL.
-    query: String,
+    suffix: String,
 }
 
 impl Served {
@@ -102,8 +102,8 @@ impl Served {
         command.args(["serve", "door.vsm", "--http", "0"]).args(flags.split(' ')).current_dir(folder);
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let url = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        let (address, query) = url.strip_prefix("http://").unwrap().split_once("/mcp").unwrap();
-        Self { child, address: address.to_owned(), query: query.to_owned() }
+        let (address, suffix) = url.strip_prefix("http://").unwrap().split_once("/mcp").unwrap();
+        Self { child, address: address.to_owned(), suffix: suffix.to_owned() }
     }
 
     /// The status of an `initialize` at `/mcp`, and of a `GET` at any other path.
@@ -140,34 +140,30 @@ impl Drop for Served {
 fn without_auth_only_the_printed_address_gets_in_and_no_log_holds_a_way_in() {
     let folder = tempfile::tempdir().unwrap();
     let other = Served::start(folder.path(), "--store sqlite:other.db");
-    let queries = ["text", "json"].map(|format| {
+    let suffixes = ["text", "json"].map(|format| {
         let flags = format!("--store sqlite:store.db --log-level debug --log-format {format}");
         let served = Served::start(folder.path(), &flags);
-        let query = served.query.clone();
-        let secret = query.strip_prefix("?secret=").unwrap();
-        for path in ["/mcp", "/metrics"] {
-            assert_eq!(served.status(&format!("{path}{query}"), ""), 200);
-            assert_eq!(served.status(path, &format!("Authorization: Bearer {secret}\r\n")), 200);
-            for wrong in ["", "?secret=", &query[..query.len() - 1], &other.query] {
-                assert_eq!(served.status(&format!("{path}{wrong}"), ""), 403, "{path}{wrong}");
-            }
+        let suffix = served.suffix.clone();
+        let secret = suffix.strip_prefix('/').unwrap();
+        assert_eq!(served.status(&format!("/mcp{suffix}"), ""), 200);
+        for wrong in ["", &suffix[..suffix.len() - 1], &other.suffix] {
+            assert_eq!(served.status(&format!("/mcp{wrong}"), ""), 403, "{wrong}");
         }
+        let bearer = format!("Authorization: Bearer {secret}\r\n");
+        assert_eq!((served.status("/metrics", ""), served.status("/metrics", &bearer)), (403, 200));
         assert_eq!(served.status("/healthz", ""), 200);
         // It is the agent's, so it signs nobody in.
-        assert_eq!(
-            served.status(&format!("/inbox{query}"), &format!("Authorization: Bearer {secret}\r\n")),
-            401
-        );
+        assert_eq!(served.status("/inbox", &bearer), 401);
         let log = served.into_log();
         assert!(log.contains("`vsm login`") && !log.contains(secret) && !log.contains("code="), "{log}");
-        query
+        suffix
     });
-    assert_eq!(queries[0], queries[1]);
+    assert_eq!(suffixes[0], suffixes[1]);
 }
 
 #[test]
 fn the_secret_can_be_left_out() {
     let folder = tempfile::tempdir().unwrap();
     let served = Served::start(folder.path(), "--store sqlite:store.db --no-url-secret");
-    assert_eq!((served.query.as_str(), served.status("/mcp", "")), ("", 200));
+    assert_eq!((served.suffix.as_str(), served.status("/mcp", "")), ("", 200));
 }

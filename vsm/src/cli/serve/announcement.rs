@@ -38,8 +38,8 @@ pub fn announce(
         (Some(url), Some(site)) => {
             let header =
                 if site.has_auth() { ",\n  \"headers\": {\"Authorization\": \"Bearer TOKEN\"}" } else { "" };
-            let whole = match site.secret_query() {
-                query if query.is_empty() || stderr().is_terminal() => format!("{url}{query}"),
+            let whole = match site.secret_segment() {
+                segment if segment.is_empty() || stderr().is_terminal() => format!("{url}{segment}"),
                 // Standard error may be a log, which other people read.
                 _ => "THE FIRST LINE OF STANDARD OUTPUT".to_owned(),
             };
