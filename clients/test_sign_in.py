@@ -2,15 +2,15 @@
 
 import os
 import pty
-import re
 import subprocess
 import sys
+from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 import httpx2
 import pytest
 
-from support.workspace import PATIENCE, VSM
+from support.workspace import PATIENCE, VSM, Workspace
 
 DOOR = "machine Door; state Shut; final state Open; start -> Shut; transition open: Shut -> Open by user;"
 # Runs a command with the terminal on standard input as its controlling terminal.
@@ -21,7 +21,9 @@ os.execv(sys.argv[1], sys.argv[1:])
 """
 
 
-def serve(workspace, store, *launcher, **streams):
+def serve(
+    workspace: Workspace, store: str, *launcher: str, stderr: int, stdin: int | None = None
+) -> subprocess.Popen[str]:
     (workspace.folder / "door.vsm").write_text(DOOR)
     return subprocess.Popen(
         [*launcher, VSM, "serve", "door.vsm", "--http", "0", "--store", store],
@@ -30,21 +32,22 @@ def serve(workspace, store, *launcher, **streams):
         stdout=subprocess.DEVNULL,
         text=True,
         start_new_session=True,
-        **streams,
+        stdin=stdin,
+        stderr=stderr,
     )
 
 
-def until(lines, pattern):
+def until(lines: Iterable[str] | None, part: str) -> str:
     text = ""
-    for line in lines:
+    for line in lines or []:
         text += line
-        if re.search(pattern, line):
+        if part in line:
             return text
     raise AssertionError(text)
 
 
 @pytest.mark.parametrize("is_log_piped", [False, True])
-def test_the_link_reaches_the_terminal_and_signs_in(workspace, is_log_piped):
+def test_the_link_reaches_the_terminal_and_signs_in(workspace: Workspace, is_log_piped: bool) -> None:
     screen, terminal = pty.openpty()
     store, log = ("memory", subprocess.PIPE) if is_log_piped else ("sqlite:door.db", terminal)
     with (
@@ -62,7 +65,7 @@ def test_the_link_reaches_the_terminal_and_signs_in(workspace, is_log_piped):
             server.kill()
 
 
-def test_without_a_terminal_the_log_says_how_to_get_in(workspace):
+def test_without_a_terminal_the_log_says_how_to_get_in(workspace: Workspace) -> None:
     with serve(workspace, "memory", stderr=subprocess.PIPE) as server:
         try:
             log = until(server.stderr, "mcpServers")
