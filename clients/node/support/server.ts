@@ -51,7 +51,7 @@ export interface Served {
   url: string;
   origin: string;
   log(): string;
-  /** Unlike `fetch`, it sends any `Host` and `Origin`. */
+  /** Unlike `fetch`, it sends any `Host` and `Origin`. `/mcp` stands for `url`, which may hold a secret. */
   send(path: string, outgoing?: Outgoing): Promise<Incoming>;
   /** Gives the exit status. */
   stop(): Promise<number | null>;
@@ -82,7 +82,7 @@ export async function serve(workspace: Workspace, config: string, ...args: strin
     url,
     origin,
     log: () => log,
-    send: (path, outgoing = {}) => send(origin + path, outgoing),
+    send: (path, outgoing = {}) => send(path === "/mcp" ? url : origin + path, outgoing),
     stop: async () => {
       child.kill("SIGTERM");
       await closed;

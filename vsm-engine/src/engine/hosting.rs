@@ -65,21 +65,21 @@ impl Vault {
         Self(secrets.collect())
     }
 
-    /// The arguments as the host gets them, and the secrets among them.
+    /// The arguments as the host gets them, and all the step's secrets, since it may echo one from an earlier query.
     pub fn reveal<'f>(
         &self,
         fields: impl IntoIterator<Item = &'f Field>,
         arguments: &[Value],
     ) -> (Json, Vec<String>) {
-        let (mut arguments, mut secrets) = (arguments.to_vec(), Vec::new());
+        let mut arguments = arguments.to_vec();
         for argument in &mut arguments {
             if let Value::Secret(held) = argument
                 && let Some((_, secret)) = self.0.iter().find(|(stand_in, _)| stand_in == held)
             {
-                secrets.push(secret.expose().to_owned());
                 *held = secret.clone();
             }
         }
+        let secrets = self.0.iter().map(|(_, secret)| secret.expose().to_owned()).collect();
         (fields_to_json(fields, &arguments, Secrets::Expose), secrets)
     }
 }
@@ -97,22 +97,12 @@ impl HostCall {
         let (call, host, model) = (self.clone(), bound.host.clone(), machine.clone());
         let attempt = tokio::spawn(async move {
             let check = call.type_check(&model, read_options);
-            let request = Request {
-                machine: &model.name,
-                name: &call.name,
-                arguments: &call.arguments,
-                secrets: &call.secrets,
-                result: result_type(&model, &call.name),
-                check: Some(&check),
-                idempotency_key: call.idempotency_key.as_deref(),
-                session: &call.session,
-                original: call.original.as_ref(),
-            };
+            let request = Request { check: Some(&check), ..call.request(&model) };
             let answer = timeout(limit.saturating_add(GRACE), host.call(&request)).await;
             answer.unwrap_or_else(|_| Answer::unknown(format!("no answer in {limit:?}")))
         });
         let answer = attempt.await.unwrap_or_else(|_| Answer::unknown("the host panicked"));
-        let (kind, cause) = match answer.without_secrets(&self.secrets) {
+        let (kind, cause) = match answer.without_secrets(&self.request(machine), machine, read_options) {
             Answer::Value(answer) => match read_answer(machine, &self.name, &answer, read_options) {
                 Ok(value) => return Ok(value),
                 Err(problems) => (FailureKind::Misfit, misfit(machine, &problems)),
@@ -125,10 +115,24 @@ impl HostCall {
         Err(HostFailure::new(kind, cause))
     }
 
+    fn request<'r>(&'r self, machine: &'r Machine) -> Request<'r> {
+        Request {
+            machine: &machine.name,
+            name: &self.name,
+            arguments: &self.arguments,
+            secrets: &self.secrets,
+            result: result_type(machine, &self.name),
+            check: None,
+            idempotency_key: self.idempotency_key.as_deref(),
+            session: &self.session,
+            original: self.original.as_ref(),
+        }
+    }
+
     /// Masks and reads an answer just as will be done once the host has given it.
     fn type_check(self: &Arc<Self>, machine: &Arc<Machine>, options: ReadOptions) -> TypeCheck {
         let (call, machine) = (self.clone(), machine.clone());
-        Arc::new(move |answer| match Answer::Value(answer.clone()).without_secrets(&call.secrets) {
+        Arc::new(move |answer| match Answer::Value(answer.clone()).without_secrets(&call.request(&machine), &machine, options) {
             Answer::Value(masked) => read_answer(&machine, &call.name, &masked, options)
                 .map(drop)
                 .map_err(|problems| problems.to_string()),

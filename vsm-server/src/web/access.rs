@@ -50,12 +50,24 @@ impl Site {
     /// The caller of a request that is not a page's. Without `[auth]`, that is the local agent.
     pub(super) async fn admit(&self, request: &Parts) -> Result<Caller, Problem> {
         let found = match bearer(request)? {
-            _ if !self.has_auth() => Ok(Caller::agent(DEFAULT_CALLER)),
+            token if !self.has_auth() => self.admit_local(request, token),
             Some(token) => self.identify(token).await.map(|credential| credential.caller),
             None => Err(self.challenge(StatusCode::UNAUTHORIZED, None, "send `Authorization: Bearer TOKEN`")),
         };
         self.limiter.charge(found.as_ref().map_or_else(|_| Account::stranger(request), Account::of))?;
         found
+    }
+
+    /// The secret may end the path or be the bearer token.
+    fn admit_local(&self, request: &Parts, token: Option<&str>) -> Result<Caller, Problem> {
+        let mut given = request.uri.path().strip_prefix("/mcp/").into_iter().chain(token);
+        // Digests are compared, so that the time taken says nothing of the secret.
+        if self.url_secret.as_deref().is_none_or(|secret| given.any(|it| digest([it]) == digest([secret]))) {
+            return Ok(Caller::agent(DEFAULT_CALLER));
+        }
+        // Not 401, which would send an MCP client to look for an authorization server.
+        let message = "the secret is missing or wrong; use the whole address that `vsm serve` printed";
+        Err(Problem::new(StatusCode::FORBIDDEN, message))
     }
 
     pub(super) async fn identify(&self, token: &str) -> Result<Credential, Problem> {

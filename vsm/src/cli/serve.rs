@@ -42,6 +42,9 @@ pub struct Arguments {
     /// Serve streamable HTTP, and print its URL; beyond loopback this needs `[auth]` in vsm.toml
     #[arg(long, value_name = "ADDRESS")]
     http: Option<String>,
+    /// Without `[auth]`, put no secret in the URL, and so let in every user of this computer
+    #[arg(long)]
+    no_url_secret: bool,
     /// Stand in for an existing server: one machine, with bare tool names, arguments and results
     #[arg(long)]
     gate: bool,
@@ -91,9 +94,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let configs = configs.collect::<Result<Vec<_>, _>>()?;
     block_on(async {
         let deployments = deploy(&proved, &configs, &arguments.proof)?;
-        let socket =
-            web::listen(arguments.http.as_deref(), arguments.inbox.as_deref(), &deployments, &configs)
-                .await?;
+        let socket = web::listen(&arguments, &deployments, &configs).await?;
         let address = arguments.store.address()?;
         let engine = vsm_engine::open(Options {
             deployments,

@@ -42,6 +42,7 @@ pub use report::Report;
 pub use toolbox::Toolbox;
 pub use vsm_engine::driver::{Pending, PendingKind};
 use vsm_engine::engine;
+pub use vsm_server::mcp::PrivateSessions;
 
 use crate::{Error, ErrorKind};
 
