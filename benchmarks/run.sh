@@ -3,7 +3,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-[ -d clients/node_modules/xstate ] || npm ci --prefix clients --ignore-scripts --no-audit --no-fund >&2
+[ -d tests/clients/node_modules/xstate ] || npm ci --prefix tests/clients --ignore-scripts --no-audit --no-fund >&2
 cargo build --release --package vsm --package benchmarks --package steps --features benchmarks/stateright
 [ "$#" -gt 0 ] || set -- all
 exec "${CARGO_TARGET_DIR:-target}/release/benchmarks" "$@"

@@ -1,4 +1,4 @@
-/* cases/protocols/two_phase.vsm with N = 8. One process with one control point and indivisible steps has
+/* tests/cases/protocols/two_phase.vsm with N = 8. One process with one control point and indivisible steps has
    exactly the machine's configurations as its states. */
 
 #define WORKING   0

@@ -15,7 +15,7 @@ pub fn two_phase(context: &Context, participants: usize) -> Result<PathBuf> {
 
 /// A copy of a case with another `N`.
 pub fn resized(context: &Context, folder: &str, name: &str, size: usize) -> Result<PathBuf> {
-    let text = std::fs::read_to_string(context.root.join(format!("cases/{folder}/{name}.vsm")))?;
+    let text = std::fs::read_to_string(context.root.join(format!("tests/cases/{folder}/{name}.vsm")))?;
     let declaration = text.lines().find(|line| line.starts_with("const N = ")).context("no `N`")?;
     write(context, &format!("{name}_{size}"), &text.replace(declaration, &format!("const N = {size};")))
 }

@@ -13,13 +13,13 @@ mod process;
 mod prover;
 #[cfg(feature = "stateright")]
 mod stateright_model;
-mod table;
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context as _, Result};
+use benchmarks::table;
 use clap::{Parser, Subcommand};
 use tempfile::TempDir;
 

@@ -29,7 +29,7 @@ pub fn beside_checkers(context: &Context, checkers: &Checkers) -> Result<Vec<Com
 }
 
 pub fn beside_spacer(context: &Context, timeout: u64) -> Result<Vec<Comparison>> {
-    let order = ("Prove order", context.root.join("cases/arithmetic/order.vsm"));
+    let order = ("Prove order", context.root.join("tests/cases/arithmetic/order.vsm"));
     let ledger = ("Prove ledger, N = 8", machines::resized(context, "arithmetic", "ledger", 8)?);
     let row = |(work, machine): (&str, std::path::PathBuf)| {
         let own = check(context, &machine)?;
@@ -46,7 +46,10 @@ pub fn beside_spacer(context: &Context, timeout: u64) -> Result<Vec<Comparison>>
 /// z3 only checks the obligations, which vsm has already worked out and exported.
 pub fn airline(context: &Context) -> Result<Comparison> {
     let own = check(context, &context.root.join("machines/airline"))?;
-    let script = context.root.join("proofs/generated/airline/airline.smt2");
+    let mut export = Command::new(&context.vsm);
+    export.args(["gen", "smt"]).arg(context.root.join("machines/airline/airline.vsm"));
+    output_of(export.arg("--out").arg(context.scratch.path()))?;
+    let script = context.scratch.path().join("airline.smt2");
     let peer = measure(Command::new("z3").arg(script), context.repeat)?;
     ensure!(peer.output.lines().all(|answer| answer == "unsat"), "z3 did not agree:\n{}", peer.output);
     let (compared, result) =

@@ -1,4 +1,4 @@
-//! cases/protocols/two_phase.vsm with N = 8 as a Stateright model. Its states are small and never allocate.
+//! tests/cases/protocols/two_phase.vsm with N = 8 as a Stateright model. Its states are small and never allocate.
 
 use stateright::{Checker, Model, Property};
 

@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex};
 
+use test_random::{Profile, compile, generate, seeds};
 use vsm_core::Machine;
 use vsm_prove::lower::Cell;
 use vsm_prove::{Finding, Options, Verdict};
 use vsm_verifiers::{Export, Verifier};
-
-use crate::generator::{Profile, generate};
 
 pub struct Proof {
     /// The file, from the root of the repository, or a random machine's profile and seed.
@@ -28,32 +27,44 @@ pub struct Proof {
 pub static PROOFS: LazyLock<Vec<Proof>> = LazyLock::new(|| {
     std::fs::remove_dir_all(scratch().join("outputs")).ok();
     let mut machines = Vec::new();
-    for path in ["machines", "cases", "agreement/machines", "proofs/checks/machines"].map(files).concat() {
+    for path in
+        ["machines", "tests/cases", "tests/agreement/machines", "proofs/checks/machines"].map(files).concat()
+    {
         let path = path.to_str().unwrap().replace('\\', "/");
-        if path.ends_with(".vsm") && !path.starts_with("cases/invalid") {
+        if path.ends_with(".vsm") && !path.starts_with("tests/cases/invalid") {
             match vsm_codegen::load(root(), Path::new(&path)) {
                 Ok(loaded) => machines.push((path, loaded.machine)),
                 Err(error) => assert!(error.to_string().contains("` is a library"), "{error}"),
             }
         }
     }
-    let first = setting("VSM_FIRST_SEED", 0);
-    for seed in first..first + setting("VSM_MACHINES", 10) {
+    for seed in seeds(10) {
         for profile in [Profile::Finite, Profile::Wide] {
             machines.push((format!("random/{profile:?}_{seed}"), compile(&generate(seed, profile))));
         }
     }
-    in_parallel(&machines, |(path, machine)| Proof::of(path, machine))
+    in_parallel(&machines, |(path, machine)| Proof::of(path, machine, &scratch().join("outputs")))
 });
 
+/// No harness is expected to pass or to fail for a machine that has no verdict.
+#[test]
+fn only_a_few_random_machines_have_no_verdict() {
+    let unknown = PROOFS.iter().filter(|proof| proof.verdict == Verdict::Unknown);
+    let unknown: Vec<_> = unknown.map(|proof| &proof.path).collect();
+    println!("{} of {} machines are unknown: {unknown:?}", unknown.len(), PROOFS.len());
+    assert!(unknown.iter().all(|path| path.starts_with("random/Wide")), "{unknown:?}");
+    assert!(100 * unknown.len() <= 2 * PROOFS.len(), "{unknown:?}");
+}
+
 impl Proof {
-    fn of(path: &str, machine: &Machine) -> Self {
+    /// Writes the outputs to the machine's own folder in `outputs`.
+    pub fn of(path: &str, machine: &Machine, outputs: &Path) -> Self {
         let work = if path.starts_with("random") { 1_000_000 } else { Options::USUAL_WORK };
         let mut options = Options::with_work(work).with_invariant();
         options.warns = false;
         let mut report = vsm_prove::prove(machine, &options).unwrap();
         let export = vsm_verifiers::export(&mut report).unwrap_or_else(|error| panic!("{path}: {error}"));
-        let folder = scratch().join("outputs").join(path.trim_end_matches(".vsm"));
+        let folder = outputs.join(path.trim_end_matches(".vsm"));
         for verifier in Verifier::ALL {
             export.write(verifier, &folder.join(verifier.name())).unwrap();
         }
@@ -106,10 +117,6 @@ pub fn unique(extension: &str) -> PathBuf {
     scratch().join(format!("outputs/{}.{extension}", COUNT.fetch_add(1, Ordering::Relaxed)))
 }
 
-pub fn compile(source: &str) -> Machine {
-    vsm_dsl::compile("random.vsm", source, &mut |_| Err("there are no libraries".to_owned())).machine.unwrap()
-}
-
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
@@ -117,10 +124,6 @@ pub fn root() -> &'static Path {
 /// Kept between runs, for the builds in it.
 pub fn scratch() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("proofs")
-}
-
-pub fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
 /// All the files under `path`, in order. A relative path goes from the root of the repository.

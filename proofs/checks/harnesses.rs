@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::process::Command;
 
+use test_random::setting;
+use test_random::world::{Taken, World};
 use vsm_core::eval::{self, Answers, EffectOutcome, Fault, Outcome, Question, RefusalCode};
 use vsm_core::{Type, Value};
 use vsm_prove::budget::Budget;
@@ -15,10 +17,9 @@ use vsm_prove::trace::Trace;
 use vsm_prove::{Finding, Verdict};
 use vsm_verifiers::{Obligation, Origin, Subject, Verifier};
 
-use crate::corpus::{PROOFS, Proof, in_parallel, scratch, setting};
+use crate::corpus::{PROOFS, Proof, in_parallel, scratch};
 use crate::rig::{RIG, succeed};
 use crate::tape::{Encoder, Scalar, effect_done};
-use crate::world::{Taken, World};
 
 /// The model does not say which answer goes to which input, so every way is tried, up to this many.
 const MOST_WAYS: usize = 64;
@@ -49,10 +50,12 @@ fn models_and_harnesses_agree_with_the_evaluator() {
     for name in ["covered", "passed", "failed", "excluded", "states sampled"] {
         assert!(total.get(name).is_some_and(|count| *count >= 100), "too few `{name}`: {total:?}");
     }
+    assert!(100 * total["exits undecided"] <= total["exits"], "{total:?}");
 }
 
 fn check(proof: &Proof) -> Tally {
-    let (trials, path, mut tally) = (trials(proof), &proof.path, Tally::new());
+    let (path, mut tally) = (&proof.path, Tally::new());
+    let trials = trials(proof, &mut tally);
     let mut input = String::new();
     for trial in &trials {
         for tape in &trial.tapes {
@@ -145,7 +148,7 @@ fn program(proof: &Proof) -> Command {
     Command::new(folder.join("main"))
 }
 
-fn trials(proof: &Proof) -> Vec<Trial> {
+fn trials(proof: &Proof, tally: &mut Tally) -> Vec<Trial> {
     let (machine, mut encoder) = (&proof.machine, Encoder::new(proof));
     let mut world = World::new(machine, 1);
     let mut reachable: Vec<_> = world.wander(200).into_iter().map(|(_, taken)| taken).collect();
@@ -159,7 +162,8 @@ fn trials(proof: &Proof) -> Vec<Trial> {
     }));
     let mut arbitrary: Vec<_> =
         (0..100).filter_map(|_| world.configuration().and_then(|from| world.step(Some(&from)))).collect();
-    arbitrary.extend(through_every_exit(&mut system));
+    *tally.entry("exits").or_default() += system.edges.iter().map(|edge| edge.exits.len()).sum::<usize>();
+    arbitrary.extend(through_every_exit(&mut system, tally.entry("exits undecided").or_default()));
 
     let mut all = Vec::new();
     for (is_arbitrary, steps) in [(false, reachable), (true, arbitrary)] {
@@ -192,13 +196,14 @@ fn trials(proof: &Proof) -> Vec<Trial> {
 }
 
 /// Has the solver pick a configuration and inputs for each `goto`, however many guards are before it.
-fn through_every_exit(system: &mut System<'_>) -> Vec<Taken> {
+fn through_every_exit(system: &mut System<'_>, undecided: &mut usize) -> Vec<Taken> {
     let exits = system.edges.iter().enumerate();
     let exits: Vec<_> =
         exits.flat_map(|(id, edge)| edge.exits.iter().map(move |exit| (id, exit.commits))).collect();
     let each = exits.into_iter().filter_map(|(edge, commits)| {
         let (conditions, mut solver) = ([system.given(edge), &[commits]].concat(), Solver::new());
         let answer = solver.check(&mut system.terms, &conditions, &Budget::new(1_000_000));
+        *undecided += usize::from(answer == Answer::Unknown);
         let trace = (answer == Answer::Sat)
             .then(|| Trace::of_step(system, &system.edges[edge], &solver.assignment()));
         trace.flatten().map(|trace| Taken::last_of(&trace))

@@ -6,22 +6,8 @@
 mod committed;
 mod contracts;
 mod corpus;
-#[path = "../../vsm-prove/tests/prove/differential/generator/mod.rs"]
-#[allow(dead_code, reason = "it is shared with the prover's tests")]
-mod generator;
 mod harnesses;
-#[path = "../../vsm-prove/tests/support/random_formula.rs"]
-#[allow(dead_code, reason = "it is shared with the prover's tests")]
-mod random_formula;
 mod rig;
 mod solvers;
 mod specifications;
 mod tape;
-#[path = "../../vsm-prove/tests/prove/differential/values.rs"]
-#[allow(dead_code, reason = "it is shared with the prover's tests")]
-mod values;
-#[path = "../../vsm-prove/tests/prove/differential/world.rs"]
-#[allow(dead_code, reason = "it is shared with the prover's tests")]
-mod world;
-
-use corpus::compile;

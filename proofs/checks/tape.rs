@@ -1,5 +1,7 @@
 //! The evaluator's values, as the scalars of the flat model in the order of its fields.
 
+use test_random::Random;
+use test_random::world::Taken;
 use vsm_core::eval::{self, Answers, Configuration, EffectOutcome, Question};
 use vsm_core::model::{EffectId, FieldId};
 use vsm_core::types::{Field, TextType};
@@ -8,8 +10,6 @@ use vsm_prove::lower::{ANY_IDENTITY, Cell, Identities};
 use vsm_verifiers::Origin;
 
 use crate::corpus::Proof;
-use crate::random_formula::Random;
-use crate::world::Taken;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Scalar {

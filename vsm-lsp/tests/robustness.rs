@@ -1,4 +1,4 @@
-//! No text, position or frame ends the server or makes it panic. `clients/node/lsp.test.ts` tests the features.
+//! No text, position or frame ends the server or makes it panic. `tests/clients/node/lsp.test.ts` tests the features.
 
 #![expect(clippy::unwrap_used, reason = "the helpers of tests may panic too")]
 

@@ -3,13 +3,12 @@
 //! It is a program of its own because it counts allocations, which would slow the other benchmarks' peers.
 
 mod contenders;
-#[path = "../../src/table.rs"]
-mod table;
 
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context as _, Result, ensure};
+use benchmarks::table;
 
 const ROUNDS: usize = 9;
 const NATIVE_STEPS: usize = 64_000_000;
@@ -88,7 +87,7 @@ fn checked_rate(steps: usize, count: i64, seconds: f64) -> Result<f64> {
 }
 
 fn xstate() -> Result<f64> {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../clients/node/peers/toggle.ts");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/clients/node/peers/toggle.ts");
     let mut node = Command::new("node");
     let run = node.arg(script).arg(XSTATE_STEPS.to_string()).env("NODE_ENV", "production").output();
     let run = run.context("cannot run `node`; XState needs 22.18 or later")?;

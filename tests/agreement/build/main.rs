@@ -1,36 +1,25 @@
 //! Generates every example, every case and some random machines, each with a harness that calls it by number.
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "it is part of a test")]
 
-#[path = "../../vsm-prove/tests/prove/differential/generator/mod.rs"]
-#[allow(dead_code, reason = "it is shared with the prover's tests")]
-mod generator;
 mod harness;
-#[path = "../../vsm-prove/tests/support/random_formula.rs"]
-#[allow(dead_code, reason = "it is shared with the prover's tests")]
-mod random_formula;
-#[path = "../../vsm-prove/tests/prove/differential/values.rs"]
-#[allow(dead_code, reason = "it is shared with the prover's tests")]
-mod values;
-#[path = "../../vsm-prove/tests/prove/differential/world.rs"]
-#[allow(dead_code, reason = "it is shared with the prover's tests")]
-mod world;
 
 use std::path::{Path, PathBuf};
 
-use generator::Profile;
 use quote::{format_ident, quote};
+use test_random::{Profile, compile, generate, seeds};
 use vsm_core::Machine;
 
 fn main() {
     let mut machines = Vec::new();
-    for folder in ["../machines", "../cases", "machines"] {
+    for folder in ["../../machines", "../cases", "machines"] {
         println!("cargo::rerun-if-changed={folder}");
         machines.extend(files(Path::new(folder)).iter().filter_map(|file| load(file)));
     }
-    let (first, count) = (setting("VSM_FIRST_SEED", 0), setting("VSM_MACHINES", 6));
-    for seed in first..first + count {
+    println!("cargo::rerun-if-env-changed=VSM_FIRST_SEED");
+    println!("cargo::rerun-if-env-changed=VSM_MACHINES");
+    for seed in seeds(6) {
         for profile in [Profile::Finite, Profile::Wide] {
-            let mut machine = compile(&generator::generate(seed, profile));
+            let mut machine = compile(&generate(seed, profile));
             machine.sources.files[0].path = format!("{profile:?}_{seed}.vsm");
             machines.push(machine);
         }
@@ -60,15 +49,6 @@ fn load(file: &Path) -> Option<Machine> {
             None
         }
     }
-}
-
-fn compile(source: &str) -> Machine {
-    vsm_dsl::compile("random.vsm", source, &mut |_| Err("there are no libraries".to_owned())).machine.unwrap()
-}
-
-fn setting(name: &str, default: u64) -> u64 {
-    println!("cargo::rerun-if-env-changed={name}");
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
 fn files(path: &Path) -> Vec<PathBuf> {

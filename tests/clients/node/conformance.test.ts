@@ -8,7 +8,7 @@ import { exampleHost, REFUND } from "./support/machines.ts";
 import { serve } from "./support/server.ts";
 import { PATIENCE, ROOT, Workspace } from "./support/workspace.ts";
 
-const SUITE = join(ROOT, "clients/node_modules/@modelcontextprotocol/conformance/dist/index.js");
+const SUITE = join(ROOT, "tests/clients/node_modules/@modelcontextprotocol/conformance/dist/index.js");
 
 // With the checks that fail because they call a tool that only the suite's own example server has.
 const SCENARIOS = {

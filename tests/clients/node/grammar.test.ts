@@ -36,7 +36,7 @@ function tokens(text: string): [string, string][] {
 const isKeyword = (scope: string): boolean => /^(keyword\.(control|other)|storage|\w+\.language)/.test(scope);
 const keywords = (text: string): string[] =>
   tokens(text).flatMap(([token, scope]) => (isKeyword(scope) ? [token] : []));
-const EXAMPLES = globSync(["machines/**/*.vsm", "cases/**/*.vsm"], { cwd: ROOT }).map(read);
+const EXAMPLES = globSync(["machines/**/*.vsm", "tests/cases/**/*.vsm"], { cwd: ROOT }).map(read);
 
 test("in the example machines, only punctuation is left plain, and each item begins with a keyword", () => {
   assert.ok(EXAMPLES.length > 50);

@@ -48,7 +48,7 @@ test("the example serves its own folder, with the version of the server that is 
   const agent = await gate(workspace, [EXAMPLE]);
   assert.equal(await agent.say("read_text_file", { path: "notes.txt" }), read(EXAMPLE, "files/notes.txt"));
   const server = "@modelcontextprotocol/server-filesystem";
-  const version = JSON.parse(read(ROOT, "clients/package.json")).devDependencies[server];
+  const version = JSON.parse(read(ROOT, "tests/clients/package.json")).devDependencies[server];
   assert.ok(read(EXAMPLE, "vsm.toml").includes(`"${server}@${version}"`));
 });
 

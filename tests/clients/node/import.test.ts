@@ -95,7 +95,7 @@ test("everything", async (t) => {
   assert.match(await gated.say("get-resource-links", { count: 11 }), /^refused: args.count: expected/);
 });
 
-const AWKWARD = [process.execPath, join(ROOT, "clients/node/peers/awkward.ts")];
+const AWKWARD = [process.execPath, join(ROOT, "tests/clients/node/peers/awkward.ts")];
 
 async function awkward(workspace: Workspace) {
   const { status, stderr } = await workspace.run("import", "--out", "gate", "--", ...AWKWARD);

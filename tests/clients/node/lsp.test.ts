@@ -127,7 +127,7 @@ test("what the limit leaves open is unknown, and the prover's warnings are shown
 
   const stuck = await (await start(t)).open(
     "stuck.vsm",
-    readFileSync(join(ROOT, "cases/traps/warn_stuck.vsm"), "utf8"),
+    readFileSync(join(ROOT, "tests/cases/traps/warn_stuck.vsm"), "utf8"),
   );
   await stuck.verdicts();
   assert.deepEqual(await stuck.marks(), ["stuck: Trying"]);

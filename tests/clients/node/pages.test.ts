@@ -12,7 +12,7 @@ import { callsOf, DEPLOY, exampleHost, LINK_ACCOUNT, REFUND, TICKET } from "./su
 import { AUTH, mock, serve, TOKENS } from "./support/server.ts";
 import { eventually, ROOT, Workspace } from "./support/workspace.ts";
 
-const CLAIM = join(ROOT, "clients/fixtures/claim.vsm");
+const CLAIM = join(ROOT, "tests/clients/fixtures/claim.vsm");
 const DESK = { viewport: { width: 1000, height: 700 } };
 
 const browser = await launch({ after });

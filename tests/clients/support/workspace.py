@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 MACHINES = ROOT / "machines"
-FIXTURES = ROOT / "clients" / "fixtures"
+FIXTURES = ROOT / "tests" / "clients" / "fixtures"
 VSM = str(Path(os.environ.get("VSM", ROOT / "target" / "debug" / "vsm")).resolve())
 # Only a hang waits this long.
 PATIENCE = 60

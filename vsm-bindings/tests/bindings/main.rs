@@ -1,7 +1,5 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
 
-#[path = "../support/bound.rs"]
-mod bound;
 #[cfg(unix)]
 mod command;
 mod file;
@@ -12,7 +10,8 @@ mod mcp;
 #[cfg(all(unix, feature = "http", feature = "sqlite"))]
 mod mistakes;
 #[cfg(feature = "sqlite")]
-#[path = "../support/sql_suite.rs"]
-mod sql_suite;
-#[cfg(feature = "sqlite")]
 mod sqlite;
+
+use test_support::bound;
+#[cfg(feature = "sqlite")]
+use test_support::sql_suite;

@@ -1,4 +1,4 @@
-//! A scripted server shows the shapes and failures here; `clients/` binds servers of the official SDK.
+//! A scripted server shows the shapes and failures here; `tests/clients/` binds servers of the official SDK.
 
 use std::fs;
 

@@ -2,8 +2,6 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
 
-#[path = "../support/bound.rs"]
-mod bound;
 mod postgres_binding;
-#[path = "../support/sql_suite.rs"]
-mod sql_suite;
+
+use test_support::{bound, sql_suite};

@@ -1,11 +1,11 @@
-//! Every machine in `cases/`, as it is and in the forms that editors save.
+//! Every machine in `tests/cases/`, as it is and in the forms that editors save.
 
 use std::path::{Path, PathBuf};
 
 use crate::{compile, rendered};
 
 pub fn all() -> Vec<(PathBuf, String)> {
-    let mut folders = vec![Path::new(env!("CARGO_MANIFEST_DIR")).join("../cases")];
+    let mut folders = vec![Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/cases")];
     let mut cases = Vec::new();
     while let Some(folder) = folders.pop() {
         for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {

@@ -3,8 +3,9 @@
 mod effects;
 mod rig;
 mod steps;
-#[path = "../support/store_suite.rs"]
-mod store_suite;
 #[cfg(feature = "sqlite")]
 mod stores;
 mod versions;
+
+#[cfg(feature = "sqlite")]
+use test_support::store_suite;

@@ -3,5 +3,5 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
 
 mod postgres_store;
-#[path = "../support/store_suite.rs"]
-mod store_suite;
+
+use test_support::store_suite;

@@ -2,6 +2,4 @@
 
 #![expect(clippy::unwrap_used, reason = "a test's helpers may panic as the test itself may")]
 
-#[path = "../support/random_formula.rs"]
-mod random_formula;
 mod random_formulas;

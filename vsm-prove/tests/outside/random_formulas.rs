@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use test_random::formula::{Problem, Shape, formula_count};
 use vsm_logic::{Formula, Terms, smtlib};
 use vsm_prove::budget::Budget;
 use vsm_prove::solver::{Answer, Certified, Outside, Solver, certify};
-
-use crate::random_formula::{Problem, Shape, formula_count};
 
 const PROGRAMS: [Outside; 2] = [Outside::Z3, Outside::Cvc5];
 

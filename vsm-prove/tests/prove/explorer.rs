@@ -10,7 +10,7 @@ use vsm_prove::explore::{Explorer, Stop};
 use vsm_prove::lower::lower;
 use vsm_prove::system::{Aim, Move, Path, Point, System, variables_in};
 
-const TWO_PHASE: &str = include_str!("../../../cases/protocols/two_phase.vsm");
+const TWO_PHASE: &str = include_str!("../../../tests/cases/protocols/two_phase.vsm");
 
 #[test]
 fn bounds_on_inputs_lose_no_value() {
@@ -65,8 +65,8 @@ fn numbers_at_and_past_64_bits_are_exact() {
 
 #[test]
 fn stuck_configurations_are_found_by_shortest_paths() {
-    agrees_with_plain_search(include_str!("../../../cases/traps/warn_stuck.vsm"));
-    agrees_with_plain_search(include_str!("../../../cases/protocols/tcommit.vsm"));
+    agrees_with_plain_search(include_str!("../../../tests/cases/traps/warn_stuck.vsm"));
+    agrees_with_plain_search(include_str!("../../../tests/cases/protocols/tcommit.vsm"));
 }
 
 #[test]

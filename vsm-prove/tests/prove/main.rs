@@ -4,6 +4,4 @@
 
 mod differential;
 mod explorer;
-#[path = "../support/random_formula.rs"]
-mod random_formula;
 mod solver;

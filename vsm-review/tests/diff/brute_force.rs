@@ -2,13 +2,12 @@
 
 use std::collections::{HashSet, VecDeque};
 
+use test_random::values::{all_records, all_values};
 use vsm_core::eval::{self, Answers, Configuration, EffectOutcome, Outcome, Question, Request};
 use vsm_core::json::{ReadOptions, Reader, Secrets, fields_to_json};
 use vsm_core::model::TransitionId;
 use vsm_core::result::View;
 use vsm_core::{Json, Machine, Type};
-
-use crate::values::{all_records, all_values};
 
 /// The search gives up after this many steps.
 const MOST_STEPS: usize = 2500;

@@ -1,6 +1,6 @@
 //! One small edit to a machine's text, which may not compile.
 
-use crate::random_formula::Random;
+use test_random::Random;
 
 const SWAPS: [(&str, &str); 11] = [
     (" < ", " <= "),

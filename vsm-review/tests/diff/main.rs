@@ -5,22 +5,11 @@
 
 mod brute_force;
 mod edits;
-#[path = "../../../vsm-prove/tests/prove/differential/generator/mod.rs"]
-mod generator;
-#[expect(dead_code, reason = "the prover's tests use the rest")]
-#[path = "../../../vsm-prove/tests/support/random_formula.rs"]
-mod random_formula;
-#[path = "../../../vsm-prove/tests/prove/differential/values.rs"]
-mod values;
-#[expect(dead_code, reason = "the prover's tests use the rest")]
-#[path = "../../../vsm-prove/tests/prove/differential/world.rs"]
-mod world;
 
 use std::collections::BTreeMap;
 
 use brute_force::search;
-use generator::{Profile, generate};
-use random_formula::Random;
+use test_random::{Profile, Random, compile, generate, seeds};
 use vsm_core::{Json, Machine};
 use vsm_review::{Diff, Limits, Shift};
 
@@ -30,10 +19,8 @@ const LIMITS: Limits = Limits { work: 400_000, timeout: None };
 
 #[test]
 fn verdicts_agree_with_brute_force() {
-    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (first, count) = (setting("VSM_FIRST_SEED", 0), setting("VSM_MACHINES", DEFAULT_MACHINES));
     let (mut tally, mut failures) = (BTreeMap::<_, usize>::new(), Vec::new());
-    for seed in first..first + count {
+    for seed in seeds(DEFAULT_MACHINES) {
         let (source, mut random) = (generate(seed, Profile::Finite), Random(seed));
         let original = compile(&source);
         for _ in 0..EDITS {
@@ -98,8 +85,4 @@ fn valid(source: &str) -> Result<Machine, String> {
         Some(error) => Err(error.render(&compilation.sources, false)),
         None => compilation.machine.ok_or_else(String::new),
     }
-}
-
-fn compile(source: &str) -> Machine {
-    valid(source).unwrap()
 }

@@ -1,4 +1,4 @@
-//! Holds the binary to what the first lines of each machine in `cases/` say, and to each script's results.
+//! Holds the binary to what the first lines of each machine in `tests/cases/` say, and to each script's results.
 
 use std::collections::BTreeSet;
 
@@ -12,14 +12,14 @@ const WORK: &str = "10000000";
 
 #[test]
 fn every_machine_gets_its_verdict() {
-    files("cases", ".vsm").iter().for_each(|path| check(path, &[]));
+    files("tests/cases", ".vsm").iter().for_each(|path| check(path, &[]));
 }
 
 #[test]
 fn the_symbolic_engines_need_no_enumeration() {
     // These two games are what enumeration is for: one takes 32 moves, and the other's proof counts marks.
     let is_game = |path: &String| path.ends_with("hanoi.vsm") || path.ends_with("tictactoe.vsm");
-    let machines = files("cases", ".vsm").into_iter().filter(|path| !is_game(path));
+    let machines = files("tests/cases", ".vsm").into_iter().filter(|path| !is_game(path));
     machines.for_each(|path| check(&path, &["--no-enumeration"]));
 }
 
@@ -84,9 +84,9 @@ fn replay(path: &str, trace: &[Json], property: &Value) {
 
 #[test]
 fn every_script_gives_its_results() {
-    for script in files("cases", ".steps.jsonl") {
+    for script in files("tests/cases", ".steps.jsonl") {
         let name = script.rsplit('/').next().unwrap().replace(".steps.jsonl", ".vsm");
-        let machine = files("cases", &format!("/{name}")).remove(0);
+        let machine = files("tests/cases", &format!("/{name}")).remove(0);
         let (got, wanted) = (
             vsm(&["run", &machine, "--script", &script]).stdout,
             read(&script.replace(".steps.", ".results.")),

@@ -46,8 +46,10 @@ fn each_kind_of_refutation_is_explained() {
     let cases =
         ["range_before_require_breaks", "short_circuit_breaks", "spends_catch_breaks", "timer_late_breaks"];
     let others = ["old_breaks", "reachable_breaks", "pattern_breaks"];
-    let reports =
-        cases.iter().chain(&others).map(|name| shown(&check(&read(&format!("cases/traps/{name}.vsm")), &[])));
+    let reports = cases
+        .iter()
+        .chain(&others)
+        .map(|name| shown(&check(&read(&format!("tests/cases/traps/{name}.vsm")), &[])));
     insta::assert_snapshot!(reports.collect::<Vec<_>>().join("\n\n"));
 }
 
@@ -59,13 +61,13 @@ fn unknown_shows_the_step_and_a_way_on() {
 #[test]
 fn warnings_say_what_is_hollow() {
     let cases = ["warn_stuck_wide", "warn_never_fires_wide", "warn_never_reached_wide", "warn_vacuous_type"];
-    let reports = cases.map(|name| check(&read(&format!("cases/traps/{name}.vsm")), &[]).stderr);
+    let reports = cases.map(|name| check(&read(&format!("tests/cases/traps/{name}.vsm")), &[]).stderr);
     insta::assert_snapshot!(reports.concat());
 }
 
 #[test]
 fn warnings_can_be_denied_or_allowed() {
-    let text = read("cases/traps/warn_never_fires_wide.vsm");
+    let text = read("tests/cases/traps/warn_never_fires_wide.vsm");
     assert_eq!(check(&text, &[]).status, 0);
     assert_eq!(check(&text, &["--deny-warnings"]).status, 1);
     let allowed =
@@ -84,7 +86,7 @@ fn inferred_lemmas_can_be_pasted_into_the_machine() {
     for name in
         ["arithmetic/order", "lemmas/escrow", "lemmas/seats", "protocols/two_phase", "protocols/peterson"]
     {
-        let text = read(&format!("cases/{name}.vsm"));
+        let text = read(&format!("tests/cases/{name}.vsm"));
         let report = check(&text, &["--explain", "--no-enumeration"]).stdout;
         let lemmas: Vec<_> = report.lines().filter(|line| line.starts_with("  invariant lemma_")).collect();
         assert!(!lemmas.is_empty(), "{name}");
@@ -95,7 +97,7 @@ fn inferred_lemmas_can_be_pasted_into_the_machine() {
 
 #[test]
 fn a_counter_is_tied_to_a_set_too_large_to_enumerate() {
-    let text = read("cases/lemmas/seats.vsm").replace("..=10", "..=24").replace("125.00", "300.00");
+    let text = read("tests/cases/lemmas/seats.vsm").replace("..=10", "..=24").replace("125.00", "300.00");
     let report = check(&text, &["--explain", "--no-enumeration"]).stdout;
     assert!(
         report.contains("takings == 12.50 * taken.len()") && report.contains("Seats is proved"),
@@ -105,7 +107,7 @@ fn a_counter_is_tied_to_a_set_too_large_to_enumerate() {
 
 #[test]
 fn a_limit_in_work_gives_the_same_report_every_time() {
-    let text = read("cases/protocols/two_phase.vsm").replace("N = 3", "N = 6");
+    let text = read("tests/cases/protocols/two_phase.vsm").replace("N = 3", "N = 6");
     for work in ["3000", "40000", "400000"] {
         let reports = [(); 3].map(|()| check(&text, &["--json", "--work", work]).stdout);
         assert!(reports.iter().all(|report| *report == reports[0]), "with {work} units");

@@ -8,7 +8,7 @@ use crate::support::{Finished, expectations, files, read, root, vsm, vsm_in};
 #[test]
 fn explore_counts_what_each_case_says() {
     let mut counted = 0;
-    for path in files("cases", ".vsm") {
+    for path in files("tests/cases", ".vsm") {
         for states in expectations(&path, "states") {
             let finished = vsm(&["explore", &path, "--json"]);
             assert_eq!((finished.json()["states"].to_string(), finished.status), (states, 0), "{path}");
@@ -20,7 +20,7 @@ fn explore_counts_what_each_case_says() {
 
 #[test]
 fn explore_reports_counts_and_what_is_never_met() {
-    assert_snapshot!(shown(&vsm(&["explore", "cases/workflows/deploy.vsm"])), @r"
+    assert_snapshot!(shown(&vsm(&["explore", "tests/cases/workflows/deploy.vsm"])), @r"
     Deploy has 168 configurations, all within 10 steps.
        6  Choosing
       60  AwaitingSignOff
@@ -30,7 +30,7 @@ fn explore_reports_counts_and_what_is_never_met() {
     No run breaks a property.
     exit 0
     ");
-    assert_snapshot!(shown(&vsm(&["explore", "cases/traps/reachable_breaks.vsm"])), @r"
+    assert_snapshot!(shown(&vsm(&["explore", "tests/cases/traps/reachable_breaks.vsm"])), @r"
     ReachableBreaks has 5 configurations, all within 5 steps.
       5  Ready
 
@@ -42,13 +42,13 @@ fn explore_reports_counts_and_what_is_never_met() {
 
 #[test]
 fn explore_shows_a_shortest_fault_that_replays() {
-    let path = "cases/protocols/die_hard.vsm";
+    let path = "tests/cases/protocols/die_hard.vsm";
     assert_snapshot!(shown(&vsm(&["explore", path])), @r"
     DieHard has 14 configurations, all within 8 steps.
       14  Fountain
 
     error[refuted]: a run breaks invariant `never_four`
-      --> cases/protocols/die_hard.vsm:13:23
+      --> tests/cases/protocols/die_hard.vsm:13:23
        |
     13 | invariant never_four: large != 4;
        |                       ^^^^^^^^^^
@@ -78,14 +78,15 @@ fn explore_shows_a_shortest_fault_that_replays() {
 
 #[test]
 fn explore_says_the_same_on_any_number_of_threads() {
-    let on =
-        |threads| vsm(&["explore", "cases/workflows/tictactoe.vsm", "--json", "--threads", threads]).json();
+    let on = |threads| {
+        vsm(&["explore", "tests/cases/workflows/tictactoe.vsm", "--json", "--threads", threads]).json()
+    };
     assert_eq!(on("1"), on("5"));
 }
 
 #[test]
 fn explore_stops_at_the_memory_limit() {
-    let arguments = ["explore", "cases/protocols/two_phase.vsm", "--memory-limit", "3kB"];
+    let arguments = ["explore", "tests/cases/protocols/two_phase.vsm", "--memory-limit", "3kB"];
     assert_snapshot!(shown(&vsm(&arguments)), @r"
     TwoPhase has at least 99 configurations.
       48  Collecting
@@ -99,7 +100,7 @@ fn explore_stops_at_the_memory_limit() {
     ");
     let report = vsm(&[&arguments[..], &["--json"]].concat()).json();
     assert_eq!((&report["complete"], &report["stopped"]), (&json!(false), &json!("memory_limit")));
-    assert_eq!(vsm(&["explore", "cases/protocols/two_phase.vsm", "--memory-limit", "500"]).status, 2);
+    assert_eq!(vsm(&["explore", "tests/cases/protocols/two_phase.vsm", "--memory-limit", "500"]).status, 2);
 }
 
 #[test]
@@ -175,7 +176,7 @@ fn simulate_covers_machines_that_cannot_be_enumerated() {
         ["refund", "arithmetic/order", "arithmetic/ledger", "workflows/link_account", "workflows/panel"]
     {
         let finished =
-            vsm(&["simulate", &format!("cases/{name}.vsm"), "--runs", "40", "--steps", "20", "--json"]);
+            vsm(&["simulate", &format!("tests/cases/{name}.vsm"), "--runs", "40", "--steps", "20", "--json"]);
         let report = finished.json();
         assert_eq!((finished.status, &report["faults"]), (0, &json!([])), "{name}");
         for (covered, count) in
@@ -189,7 +190,7 @@ fn simulate_covers_machines_that_cannot_be_enumerated() {
 #[test]
 fn simulate_repeats_itself_for_a_seed() {
     let with = |seed| {
-        vsm(&["simulate", "cases/arithmetic/order.vsm", "--runs", "5", "--json", "--seed", seed]).json()
+        vsm(&["simulate", "tests/cases/arithmetic/order.vsm", "--runs", "5", "--json", "--seed", seed]).json()
     };
     assert_eq!(with("7"), with("7"));
     assert_ne!(with("7")["by_transition"], with("8")["by_transition"]);
@@ -200,7 +201,7 @@ fn simulate_finds_faults_that_replay() {
     for name in
         ["workflows/panel_bug", "protocols/die_hard", "traps/timer_late_breaks", "traps/decimals_break"]
     {
-        let path = format!("cases/{name}.vsm");
+        let path = format!("tests/cases/{name}.vsm");
         let finished = vsm(&["simulate", &path, "--seed", "1", "--runs", "1000", "--json"]);
         assert_eq!(finished.status, 1, "{name}");
         assert!(replayed_length(&path, &finished.json()["faults"][0]) <= 20, "{name}");
@@ -209,7 +210,7 @@ fn simulate_finds_faults_that_replay() {
 
 #[test]
 fn simulate_shows_what_it_missed_and_claims_no_proof() {
-    let arguments = ["simulate", "cases/traps/warn_never_fires.vsm", "--runs", "2", "--steps", "5"];
+    let arguments = ["simulate", "tests/cases/traps/warn_never_fires.vsm", "--runs", "2", "--steps", "5"];
     assert_snapshot!(shown(&vsm(&arguments)), @r"
     WarnNeverFires: 2 runs from seed 0, 10 steps in all.
 

@@ -112,7 +112,8 @@ fn each_shell_gets_every_command() {
 
 #[test]
 fn no_color_is_obeyed() {
-    for arguments in ["check cases/invalid/missing_semicolon.vsm", "explain syntax", "check absent", "--help"]
+    for arguments in
+        ["check tests/cases/invalid/missing_semicolon.vsm", "explain syntax", "check absent", "--help"]
     {
         let is_coloured = |no_color: &str| {
             let finished =

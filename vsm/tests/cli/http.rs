@@ -1,4 +1,4 @@
-//! What `vsm serve --http` refuses to start with. `clients/node` tests the running server.
+//! What `vsm serve --http` refuses to start with. `tests/clients/node` tests the running server.
 
 use std::net::TcpListener;
 

@@ -16,7 +16,7 @@ mod manual;
 mod operating;
 mod restarts;
 mod serving;
-#[path = "../support/mod.rs"]
-mod support;
 mod terminal;
 mod verifiers;
+
+use test_support::cli as support;

@@ -31,7 +31,7 @@ fn body<'s>(source: &'s str, function: &str) -> &'s str {
 
 #[test]
 fn changing_a_guard_changes_the_body_in_all_three() {
-    let machine = read("cases/refund.vsm");
+    let machine = read("tests/cases/refund.vsm");
     let before = generate(&machine);
     let after = generate(&machine.replace("require amount > 0", "require amount > 12.34"));
     for (old, new) in before.iter().zip(&after) {
@@ -66,7 +66,7 @@ fn the_page_shows_real_output() {
 
 #[test]
 fn layout_comments_and_tests_change_nothing() {
-    let machine = read("cases/refund.vsm").replace(" else \"The amount must be more than zero.\"", "");
+    let machine = read("tests/cases/refund.vsm").replace(" else \"The amount must be more than zero.\"", "");
     let respaced = machine.replace("amount > 0", "amount /* none */ >\n0").replace("///", "/// So:");
     let tested = format!("\u{feff}{}\ntest \"nothing\" {{}}\n", respaced.replace('\n', "\r\n\r\n"));
     assert_eq!(generate(&tested), generate(&machine));
@@ -77,7 +77,7 @@ fn graph_errors_stop_generation() {
     let folder = tempfile::tempdir().unwrap();
     let out = folder.path().join("out");
     for (verifier, _) in SOURCES {
-        for case in ["cases/invalid/dead_end.vsm", "cases/invalid/unreachable_state.vsm"] {
+        for case in ["tests/cases/invalid/dead_end.vsm", "tests/cases/invalid/unreachable_state.vsm"] {
             let finished = vsm(&["gen", verifier, case, "--out", out.to_str().unwrap()]);
             assert_eq!((finished.status, out.exists()), (1, false), "{}", finished.stderr);
         }
@@ -87,7 +87,8 @@ fn graph_errors_stop_generation() {
 #[test]
 fn only_generated_files_are_replaced() {
     let folder = tempfile::tempdir().unwrap();
-    let write = || vsm(&["gen", "creusot", "cases/refund.vsm", "--out", folder.path().to_str().unwrap()]);
+    let write =
+        || vsm(&["gen", "creusot", "tests/cases/refund.vsm", "--out", folder.path().to_str().unwrap()]);
     let (settings, source) = (folder.path().join("why3find.json"), folder.path().join("src/lib.rs"));
     assert_eq!(write().status, 0);
     std::fs::write(&settings, "{}").unwrap();
@@ -107,7 +108,11 @@ fn only_generated_files_are_replaced() {
 fn check(folder: &Path, arguments: &[&str]) -> Finished {
     let mut command = Command::new(env!("CARGO_BIN_EXE_vsm"));
     finish(
-        command.args(["check", "cases/refund.vsm"]).args(arguments).env("PATH", folder).current_dir(root()),
+        command
+            .args(["check", "tests/cases/refund.vsm"])
+            .args(arguments)
+            .env("PATH", folder)
+            .current_dir(root()),
         "",
     )
 }

@@ -5,5 +5,5 @@ mod building;
 mod dependent;
 mod misuse;
 mod solvers;
-#[path = "../support/mod.rs"]
-mod support;
+
+use test_support::cli as support;

@@ -8,7 +8,8 @@ const SOLVERS: [&str; 2] = ["z3", "cvc5"];
 
 /// Each valid machine, and whether it is proved.
 fn machines() -> Vec<(String, bool)> {
-    let cases = files("cases", ".vsm").into_iter().map(|path| (expectations(&path, "expect").concat(), path));
+    let cases =
+        files("tests/cases", ".vsm").into_iter().map(|path| (expectations(&path, "expect").concat(), path));
     let valid = cases
         .filter(|(expected, _)| !expected.starts_with("invalid"))
         .map(|(expected, path)| (path, expected == "proved"));
@@ -39,13 +40,13 @@ fn horn_clauses_are_sat_exactly_when_no_run_faults() {
     let expected = [
         ("machines/refund.vsm", "sat"),
         ("machines/deploy.vsm", "sat"),
-        ("cases/arithmetic/order.vsm", "sat"),
-        ("cases/traps/timer_holds.vsm", "sat"),
-        ("cases/traps/rollback_holds.vsm", "sat"),
-        ("cases/traps/start_only_breaks.vsm", "unsat"),
-        ("cases/traps/spends_catch_breaks.vsm", "unsat"),
-        ("cases/workflows/panel_bug.vsm", "unsat"),
-        ("cases/protocols/die_hard.vsm", "unsat"),
+        ("tests/cases/arithmetic/order.vsm", "sat"),
+        ("tests/cases/traps/timer_holds.vsm", "sat"),
+        ("tests/cases/traps/rollback_holds.vsm", "sat"),
+        ("tests/cases/traps/start_only_breaks.vsm", "unsat"),
+        ("tests/cases/traps/spends_catch_breaks.vsm", "unsat"),
+        ("tests/cases/workflows/panel_bug.vsm", "unsat"),
+        ("tests/cases/protocols/die_hard.vsm", "unsat"),
     ];
     for (path, answer) in expected {
         let script = horn_clauses(path, &folder);

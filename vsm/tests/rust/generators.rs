@@ -58,7 +58,7 @@ fn values_meet_rules_that_chance_would_miss() {
 #[test]
 fn every_shipped_machine_can_be_given_arguments() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let folders = ["machines", "cases/workflows", "cases/arithmetic", "cases/lemmas"];
+    let folders = ["machines", "tests/cases/workflows", "tests/cases/arithmetic", "tests/cases/lemmas"];
     let files = folders.into_iter().flat_map(|folder| std::fs::read_dir(root.join(folder)).unwrap());
     let files: Vec<_> = files
         .map(|file| file.unwrap().path())

@@ -1,4 +1,4 @@
-//! A toolbox in an rmcp server, with rmcp's client. `clients/test_examples.py` covers forms in both eras.
+//! A toolbox in an rmcp server, with rmcp's client. `tests/clients/test_examples.py` covers forms in both eras.
 
 use rmcp::handler::server::tool::ToolRouter;
 use rmcp::handler::server::wrapper::Parameters;

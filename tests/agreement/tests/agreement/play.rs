@@ -4,14 +4,13 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
+use test_random::world::Taken;
 use vsm::__private::rt::{Decode, Encode};
 use vsm::{EffectError, QueryError, Refusal, RefusalKind, Refused, Secret, StepError, Time};
 use vsm_core::eval::EffectOutcome;
 use vsm_core::model::{EffectId, QueryId};
 use vsm_core::types::Field;
 use vsm_core::{Machine, Type, Value};
-
-use crate::world::Taken;
 
 pub struct Play<'p> {
     pub machine: &'p Machine,

@@ -4,7 +4,7 @@ import { chmodSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { ROOT, VSM, type Workspace } from "./workspace.ts";
 
-const MODULES = join(ROOT, "clients/node_modules");
+const MODULES = join(ROOT, "tests/clients/node_modules");
 
 export function official(name: string): string[] {
   return [process.execPath, join(MODULES, `@modelcontextprotocol/server-${name}/dist/index.js`)];

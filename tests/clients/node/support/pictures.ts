@@ -8,7 +8,7 @@ import { newPage } from "./browser.ts";
 import { ROOT, type Scope } from "./workspace.ts";
 
 export const HOSTILE = join(ROOT, "vsm/tests/fixtures/review/hostile.vsm");
-export const PANEL_BUG = join(ROOT, "cases/workflows/panel_bug.vsm");
+export const PANEL_BUG = join(ROOT, "tests/cases/workflows/panel_bug.vsm");
 
 /** The machines on which layout is measured. */
 export const SPECIMENS = {

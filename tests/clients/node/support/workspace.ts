@@ -9,7 +9,7 @@ import { dirname, join, resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 
-export const ROOT = resolve(import.meta.dirname, "../../..");
+export const ROOT = resolve(import.meta.dirname, "../../../..");
 export const VSM = resolve(process.env.VSM ?? join(ROOT, "target/debug/vsm"));
 /** In milliseconds. Only a hang waits this long. */
 export const PATIENCE = 120_000;

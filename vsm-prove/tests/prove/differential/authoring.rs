@@ -1,22 +1,24 @@
 //! On random machines, formatting changes nothing, and any run can be saved as a test that repeats it.
 
+use test_random::{Profile, compile, generate, seeds};
 use vsm_dsl::testing::{Coverage, counterexample};
 use vsm_prove::{Finding, Options, prove};
 
-use super::compile;
-use super::generator::{Profile, generate};
+const DEFAULT_MACHINES: u64 = 25;
 
 #[test]
 fn formatted_machines_repeat_their_runs_as_tests() {
-    let count = std::env::var("VSM_MACHINES").map_or(25, |text| text.parse().unwrap());
-    let (mut faults, mut witnesses) = (0, 0);
-    for seed in 0..count {
+    let count = seeds(DEFAULT_MACHINES).count();
+    let (mut properties, mut unknown, mut faults, mut witnesses) = (0, 0, 0, 0);
+    for seed in seeds(DEFAULT_MACHINES) {
         let source = generate(seed, Profile::Wide);
         let (machine, formatted) = (compile(&source), vsm_dsl::format(&source).unwrap());
         assert_eq!(vsm_dsl::format(&formatted).unwrap(), formatted);
         let mut options = Options::with_work(50_000);
         options.warns = false;
         for each in &prove(&machine, &options).unwrap().properties {
+            properties += 1;
+            unknown += usize::from(matches!(each.finding, Finding::Unknown(_)));
             let Some(trace) = each.finding.trace() else { continue };
             let steps = || trace.steps.iter().map(|step| (&step.call, &step.answers));
             let test = counterexample(&machine, each.property, steps(), &formatted).unwrap();
@@ -44,4 +46,6 @@ fn formatted_machines_repeat_their_runs_as_tests() {
         }
     }
     assert!(faults >= count / 4 && witnesses >= count / 4, "{faults} faults and {witnesses} witnesses");
+    println!("{unknown} of {properties} properties are unknown");
+    assert!(count < DEFAULT_MACHINES as usize || 100 * unknown <= properties, "too many are unknown");
 }

@@ -4,19 +4,20 @@
 
 mod authoring;
 mod coverage;
-mod generator;
+mod misses;
 mod reference;
 mod steps;
 mod typing;
-mod values;
 mod verdicts;
-mod world;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 
-use generator::{Profile, generate};
+use misses::Cause;
 use reference::Observations;
+use test_random::world::{Taken, World};
+use test_random::{Profile, compile, generate, seeds};
 use vsm_core::eval::{self, Configuration};
 use vsm_core::json::Reader;
 use vsm_core::model::PredicateKind;
@@ -24,7 +25,6 @@ use vsm_core::{Json, Machine};
 use vsm_prove::budget::Budget;
 use vsm_prove::lower::lower;
 use vsm_prove::system::System;
-use world::{Taken, World};
 
 const DEFAULT_MACHINES: u64 = 100;
 /// Shares mean little among fewer machines than this.
@@ -38,23 +38,56 @@ const SPACING: usize = 25;
 fn finite_machines_agree_with_a_search_by_the_evaluator() {
     let tally = compare_machines(Profile::Finite);
     assert_eq!(tally.of("solver's steps that do not replay"), 0);
-    tally.assert_share("machines searched completely", 70..=100, "machines");
-    tally.assert_share("machines with ten configurations or more", 35..=100, "machines");
-    tally.assert_share("warnings missed", 0..=1, "warnings");
+    for what in ["events undecided", "properties unknown", "properties unknown with enumeration"] {
+        assert_eq!(tally.of(what), 0, "{what}");
+    }
+    tally.assert_share("machines searched completely", 70.0..=100.0, "machines");
+    tally.assert_share("machines with ten configurations or more", 35.0..=100.0, "machines");
+    tally.assert_share("warnings missed", 0.0..=1.0, "warnings");
 }
 
 #[test]
 fn wide_machines_agree_with_random_runs() {
     let tally = compare_machines(Profile::Wide);
-    tally.assert_share("solver's steps that do not replay", 0..=1, "solver's steps");
+    tally.assert_share("solver's steps that do not replay", 0.0..=1.0, "solver's steps");
+    tally.assert_share("solver's steps that need not replay", 0.0..=1.0, "solver's steps");
+    tally.assert_share("events undecided", 0.0..=1.0, "events");
+    tally.assert_share("properties unknown", 0.0..=1.0, "properties");
+    tally.assert_share("properties unknown with enumeration", 0.0..=1.0, "properties");
+}
+
+/// They are files, so that they stay the same when the generator changes. A `// miss:` line names a cause that
+/// the machine must show.
+#[test]
+fn pinned_machines_agree_too() {
+    let mut shown = Vec::new();
+    for (folder, profile) in [("finite", Profile::Finite), ("wide", Profile::Wide)] {
+        let folder =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/prove/differential/pinned").join(folder);
+        for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            let source = std::fs::read_to_string(&path).unwrap();
+            let mut tally = Tally { machine: path.display().to_string(), ..Tally::default() };
+            println!("{}", tally.machine);
+            compare(&compile(&source), 0, profile, &mut tally);
+            let expected: Vec<_> = source.lines().filter_map(|line| line.strip_prefix("// miss: ")).collect();
+            let mut causes = Cause::ALL.map(Cause::name).to_vec();
+            causes.retain(|cause| tally.of(&format!("misses: {cause}")) > 0);
+            assert_eq!(causes, expected, "{}", tally.machine);
+            shown.extend(causes);
+        }
+    }
+    for cause in Cause::ALL {
+        assert!(shown.contains(&cause.name()), "no pinned machine shows {cause:?}");
+    }
 }
 
 #[test]
-fn rare_machines_agree_too() {
-    // A pattern with one short text; conditions that grow as IC3 works back; a map of sets in brackets.
-    for (seed, profile) in [(8297, Profile::Wide), (9525, Profile::Wide), (10279, Profile::Finite)] {
-        compare(&compile(&generate(seed, profile)), seed, profile, &mut Tally::default());
-    }
+#[should_panic(expected = "there are 1.50 misses to 100 machines")]
+fn a_share_is_not_rounded_down() {
+    let mut tally = Tally::default();
+    tally.add("machines", 200);
+    tally.add("misses", 3);
+    tally.assert_share("misses", 0.0..=1.0, "machines");
 }
 
 #[test]
@@ -92,17 +125,17 @@ fn random_values_survive_being_written_as_json() {
 
 /// Goes on after a disagreement, so that a long run reports them all.
 fn compare_machines(profile: Profile) -> Tally {
-    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (first, count) = (setting("VSM_FIRST_SEED", 0), setting("VSM_MACHINES", DEFAULT_MACHINES));
+    let seeds = seeds(DEFAULT_MACHINES);
+    let is_alone = seeds.clone().count() == 1;
     let (mut tally, mut failed) = (Tally::default(), Vec::new());
-    for seed in first..first + count {
+    for seed in seeds {
         tally.machine = format!("{profile:?} machine {seed}");
         let mut source = String::new();
         let result = catch_unwind(AssertUnwindSafe(|| {
             source = generate(seed, profile);
             compare(&compile(&source), seed, profile, &mut tally);
         }));
-        if result.is_err() || count == 1 {
+        if result.is_err() || is_alone {
             eprintln!("// {}\n{source}", tally.machine);
         }
         failed.extend(result.is_err().then_some(seed));
@@ -110,12 +143,12 @@ fn compare_machines(profile: Profile) -> Tally {
     println!("{profile:?} machines: {:#?}", tally.counts);
     assert!(failed.is_empty(), "disagreements at the seeds {failed:?}");
     assert_eq!(tally.of("properties settled by enumeration"), 0, "the engines were to work alone");
-    tally.assert_share("machines proved", 15..=85, "machines");
-    tally.assert_share("machines refuted", 15..=85, "machines");
-    tally.assert_share("machines unknown", 0..=5, "machines");
-    tally.assert_share("properties settled with lemmas", 15..=u64::MAX, "machines");
-    tally.assert_share("properties settled by a longer run", 30..=u64::MAX, "machines");
-    tally.assert_share("steps committed", 30..=95, "steps");
+    tally.assert_share("machines proved", 15.0..=85.0, "machines");
+    tally.assert_share("machines refuted", 15.0..=85.0, "machines");
+    tally.assert_share("machines unknown", 0.0..=5.0, "machines");
+    tally.assert_share("properties settled with lemmas", 15.0..=f64::MAX, "machines");
+    tally.assert_share("properties settled by a longer run", 30.0..=f64::MAX, "machines");
+    tally.assert_share("steps committed", 30.0..=95.0, "steps");
     tally
 }
 
@@ -194,15 +227,6 @@ impl Judge<'_> {
     }
 }
 
-fn compile(source: &str) -> Machine {
-    let compilation =
-        vsm_dsl::compile("random.vsm", source, &mut |_| Err("there are no libraries".to_owned()));
-    if let Some(error) = compilation.diagnostics.iter().find(|diagnostic| diagnostic.is_error()) {
-        panic!("the compiler rejects a machine:\n{}", error.render(&compilation.sources, false));
-    }
-    compilation.machine.unwrap()
-}
-
 /// How often each thing was seen.
 #[derive(Default)]
 struct Tally {
@@ -225,13 +249,20 @@ impl Tally {
         self.count(what);
     }
 
+    /// Counts something that the prover missed, and fails unless it has a known cause.
+    fn miss(&mut self, what: &str, cause: Option<Cause>, detail: &str) {
+        let cause = cause.unwrap_or_else(|| panic!("{}: {what}, for no known cause: {detail}", self.machine));
+        self.note(what, &format!("{}: {detail}", cause.name()));
+        self.count(&format!("misses: {}", cause.name()));
+    }
+
     fn of(&self, what: &str) -> u64 {
         self.counts.get(what).copied().unwrap_or(0)
     }
 
-    fn assert_share(&self, what: &str, percent: std::ops::RangeInclusive<u64>, whole: &str) {
-        let share = 100 * self.of(what) / self.of(whole).max(1);
+    fn assert_share(&self, what: &str, percent: std::ops::RangeInclusive<f64>, whole: &str) {
+        let share = 100.0 * self.of(what) as f64 / self.of(whole).max(1) as f64;
         let is_in_range = self.of("machines") < FEWEST_FOR_SHARES || percent.contains(&share);
-        assert!(is_in_range, "there are {share} {what} to 100 {whole}, outside {percent:?}");
+        assert!(is_in_range, "there are {share:.2} {what} to 100 {whole}, outside {percent:?}");
     }
 }

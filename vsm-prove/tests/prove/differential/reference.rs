@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
+use test_random::values::{all_records, all_values};
+use test_random::world::{Taken, ask, is_observable};
 use vsm_core::Machine;
 use vsm_core::eval::{Answers, Call, Configuration, EffectOutcome, Outcome, Question};
 use vsm_core::model::{StateId, TransitionId};
@@ -9,9 +11,6 @@ use vsm_prove::budget::Budget;
 use vsm_prove::explore::{Explorer, Stop};
 use vsm_prove::system::{Aim, System};
 use vsm_prove::trace::Trace;
-
-use super::values::{all_records, all_values};
-use super::world::{Taken, ask, is_observable};
 
 /// The search gives up after this many steps.
 const MOST_STEPS: usize = 3000;

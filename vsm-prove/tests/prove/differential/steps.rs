@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use test_random::world::{Taken, is_observable};
 use vsm_core::eval::{Configuration, EffectOutcome, Outcome, RefusalCode};
 use vsm_core::types::{Field, TextType};
 use vsm_core::{Type, Value};
@@ -12,8 +13,7 @@ use vsm_prove::solver::{Answer, Solver};
 use vsm_prove::system::{Aim, EdgeId, Move, Scalar, System, variables_in};
 use vsm_prove::trace::Trace;
 
-use super::world::{Taken, is_observable};
-use super::{Tally, could_be_committed};
+use super::{Tally, could_be_committed, misses};
 
 const UNITS_PER_MODEL: u64 = 100_000;
 
@@ -69,18 +69,31 @@ pub fn replay_every_event(system: &mut System<'_>, tally: &mut Tally) -> Vec<Tak
     let mut replayed = Vec::new();
     for (aim, edge, event) in events {
         let (conditions, mut solver) = ([system.given(edge), &[event]].concat(), Solver::new());
-        if solver.check(&mut system.terms, &conditions, &Budget::new(UNITS_PER_MODEL)) != Answer::Sat {
-            continue;
-        }
-        let taken = Trace::of_step(system, &system.edges[edge], &solver.assignment())
-            .map(|trace| Taken::last_of(&trace));
-        tally.count("solver's steps");
-        // A text that is made up may not have the length that the solver chose, and so break an invariant.
-        match taken.filter(|taken| taken.from.iter().all(|from| could_be_committed(system.machine, from))) {
-            Some(taken) if taken.aims(system.machine).contains(&aim) => replayed.push(taken),
-            other => {
-                tally.note("solver's steps that do not replay", &format!("{aim:?} on edge {edge}: {other:?}"))
+        tally.count("events");
+        match solver.check(&mut system.terms, &conditions, &Budget::new(UNITS_PER_MODEL)) {
+            Answer::Sat => tally.count("solver's steps"),
+            Answer::Unsat => continue,
+            Answer::Unknown => {
+                tally.note("events undecided", &format!("{aim:?} on edge {edge}"));
+                continue;
             }
+        }
+        let model = solver.assignment();
+        // Every step is asked for its excuse, so that one which fits too many is noticed.
+        let cause = misses::of_step(system, &system.edges[edge], &model);
+        tally.add("solver's steps that need not replay", cause.is_some().into());
+        let taken = Trace::of_step(system, &system.edges[edge], &model).map(|trace| Taken::last_of(&trace));
+        let begins_well =
+            |taken: &Taken| taken.from.iter().all(|from| could_be_committed(system.machine, from));
+        match taken {
+            Some(taken) if begins_well(&taken) && taken.aims(system.machine).contains(&aim) => {
+                replayed.push(taken)
+            }
+            other => tally.miss(
+                "solver's steps that do not replay",
+                cause,
+                &format!("{aim:?} on edge {edge}: {other:?}"),
+            ),
         }
     }
     replayed

@@ -1,14 +1,13 @@
 //! The compiler's types against the evaluator's values. Proofs lean on them wherever no check was inserted.
 
+use test_random::values::{fits, record_fits};
+use test_random::world::Taken;
 use vsm_core::eval::{self, Outcome};
 use vsm_core::model::{
     Access, Arithmetic, Change, Clause, Expr, ExprKind, Method, Stmt, StmtKind, Template, TemplatePart,
 };
 use vsm_core::types::Unit;
 use vsm_core::{Machine, Type};
-
-use super::values::{fits, record_fits};
-use super::world::Taken;
 
 /// `checked` is the machine [`with_every_type_checked`].
 pub fn assert_well_typed(machine: &Machine, checked: &Machine, taken: &Taken) {

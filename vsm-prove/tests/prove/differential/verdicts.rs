@@ -1,14 +1,14 @@
 //! The prover's verdicts and warnings against what the evaluator has been seen to do.
 
+use test_random::world::{Taken, is_observable};
 use vsm_core::Machine;
 use vsm_core::eval::{self, Configuration};
 use vsm_core::model::PredicateKind;
 use vsm_prove::system::Aim;
-use vsm_prove::{Finding, Method, Options, Report, Verdict, prove};
+use vsm_prove::{Finding, Method, Options, Report, prove};
 
-use super::Tally;
 use super::reference::Observations;
-use super::world::{Taken, is_observable};
+use super::{Tally, misses};
 
 const UNITS_PER_MACHINE: u64 = 1_000_000;
 
@@ -62,9 +62,9 @@ pub fn assert_prover_agrees(
                 }
             }
             Finding::Unknown(_) => {
-                if !enumerates {
-                    tally.note("properties unknown", &format!("{name}, met after {known:?} steps"));
-                }
+                let what =
+                    if enumerates { "properties unknown with enumeration" } else { "properties unknown" };
+                tally.note(what, &format!("{name}, met after {known:?} steps"));
                 continue;
             }
         };
@@ -72,14 +72,16 @@ pub fn assert_prover_agrees(
             tally.count(label);
         }
     }
-    assert_warnings_agree(&report, seen, arbitrary, tally);
+    assert_warnings_agree(&report, &options, seen, arbitrary, tally);
     if !enumerates {
+        tally.add("properties", report.properties.len() as u64);
         tally.count(&format!("machines {}", report.verdict().as_str()));
     }
 }
 
 fn assert_warnings_agree(
     report: &Report<'_>,
+    options: &Options,
     seen: &Observations,
     arbitrary: &[Configuration],
     tally: &mut Tally,
@@ -87,6 +89,8 @@ fn assert_warnings_agree(
     let machine = report.machine;
     let is_warned =
         |code, span| report.warnings.iter().any(|warning| (warning.code, warning.span) == (code, span));
+    // The prover looks for no warnings in a machine that has a fault.
+    let has_fault = report.properties.iter().any(|each| matches!(each.finding, Finding::Broken { .. }));
     let happens = |aim| seen.lengths.contains_key(&aim);
     // Each with whether it is deserved, as far as is known.
     let mut warnings = Vec::new();
@@ -103,8 +107,8 @@ fn assert_warnings_agree(
         match (is_warned(code, span), is_deserved) {
             (true, true) => tally.count("warnings"),
             (true, false) => panic!("{subject} is not deserved"),
-            (false, true) if seen.is_complete && report.verdict() == Verdict::Proved => {
-                tally.note("warnings missed", &subject);
+            (false, true) if seen.is_complete && !has_fault => {
+                tally.miss("warnings missed", misses::of_warning(report, options, code), &subject);
             }
             (false, _) => {}
         }

@@ -1,11 +1,12 @@
 //! Random formulas over small ranges, against trying every assignment.
 
+use test_random::Random;
+use test_random::formula::{Problem, Shape, formula_count};
 use vsm_logic::{Assignment, Axiom, Formula, Node, Step, Substitution, Terms, Variable};
 use vsm_prove::budget::Budget;
 use vsm_prove::solver::{Answer, Solver};
 
 use super::refute;
-use crate::random_formula::{Problem, Random, Shape, formula_count};
 
 pub fn problem(seed: u64) -> Problem {
     Problem::new(seed, Shape { is_wide: false, is_linear: seed.is_multiple_of(3) })

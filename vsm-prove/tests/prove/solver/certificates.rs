@@ -1,11 +1,12 @@
 //! The checker rejects what does not prove the very formula that it is given.
 
+use test_random::Random;
+use test_random::formula::formula_count;
 use vsm_logic::{Axiom, Certificate, CertificateError, Formula, Int, Step, Terms, check};
 
 use super::brute_force::problem;
 use super::refute;
 use super::workloads::ledger_transfer;
-use crate::random_formula::{Random, formula_count};
 
 /// `x < y`, `y < z` and `z < x`, with the shortest certificate that they do not all hold.
 fn cycle() -> (Terms, Formula, [Formula; 3], Certificate) {

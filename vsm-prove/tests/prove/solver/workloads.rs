@@ -277,7 +277,7 @@ fn wide_products_and_variable_divisors_are_monotonic() {
     }
 }
 
-/// `cases/arithmetic/order_batch_deep.vsm`, unrolled with fresh variables until its invariant fails.
+/// `tests/cases/arithmetic/order_batch_deep.vsm`, unrolled with fresh variables until its invariant fails.
 #[test]
 fn a_bug_forty_steps_deep_is_found_without_trying_every_path() {
     let (mut terms, mut solver, budget) = (Terms::new(), Solver::new(), Budget::new(1_000_000));

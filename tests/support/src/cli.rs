@@ -13,7 +13,7 @@ pub struct Finished {
 }
 
 pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
 }
 
 /// Runs `vsm` from the root of the repository.
@@ -22,7 +22,8 @@ pub fn vsm(arguments: &[&str]) -> Finished {
 }
 
 pub fn vsm_in(folder: &Path, arguments: &[&str], input: &str) -> Finished {
-    finish(Command::new(env!("CARGO_BIN_EXE_vsm")).args(arguments).current_dir(folder), input)
+    let binary = std::env::var_os("CARGO_BIN_EXE_vsm").expect("`cargo test` names the binary to vsm's tests");
+    finish(Command::new(binary).args(arguments).current_dir(folder), input)
 }
 
 pub fn finish(command: &mut Command, input: &str) -> Finished {

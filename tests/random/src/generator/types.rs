@@ -5,8 +5,8 @@ use std::sync::Arc;
 use vsm_core::types::{Field, NumberType, TextFormat, TextType, Unit};
 use vsm_core::{Type, Value, show};
 
-use super::super::values::Sampler;
 use super::{Generator, Typed, compile, typed};
+use crate::values::Sampler;
 
 /// Decimals, least count and greatest count.
 const SMALL_NUMBERS: [(u32, i128, i128); 10] = [

@@ -6,7 +6,7 @@ use vsm_core::types::{Field, NumberType, TextType};
 use vsm_core::value::Secret;
 use vsm_core::{Json, Machine, Type, Value, eval};
 
-use crate::random_formula::Random;
+use crate::Random;
 
 /// Every text type that the generator declares allows at least one of these.
 pub const TEXTS: [&str; 20] = [
@@ -190,14 +190,4 @@ pub fn record_fits<'f>(
     let fields: Vec<_> = fields.into_iter().collect();
     values.len() == fields.len()
         && values.iter().zip(fields).all(|(value, field)| fits(machine, value, &field.ty))
-}
-
-impl Random {
-    pub fn chance(&mut self, percent: usize) -> bool {
-        self.below(100) < percent
-    }
-
-    pub fn one_of<T: Clone>(&mut self, choices: &[T]) -> Option<T> {
-        (!choices.is_empty()).then(|| choices[self.below(choices.len())].clone())
-    }
 }

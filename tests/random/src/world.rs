@@ -11,8 +11,8 @@ use vsm_prove::lower::premise;
 use vsm_prove::system::Aim;
 use vsm_prove::trace::Trace;
 
-use super::values::{Sampler, record_fits};
-use crate::random_formula::Random;
+use crate::Random;
+use crate::values::{Sampler, record_fits};
 
 /// One step, with all that entered it.
 #[derive(Clone, Debug)]

@@ -14,9 +14,8 @@ use std::collections::HashSet;
 
 use vsm_core::{Machine, Type};
 
-use super::compile;
-use super::world::World;
-use crate::random_formula::Random;
+use crate::world::World;
+use crate::{Random, compile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {
@@ -59,7 +58,7 @@ struct Generator {
     props: Vec<Prop>,
     states: Vec<State>,
     scope: Scope,
-    step: Step,
+    step: Transition,
 }
 
 /// An expression, with a type that covers its values and has its decimals.
@@ -98,7 +97,7 @@ enum Reach {
 
 /// The transition being written.
 #[derive(Default)]
-struct Step {
+struct Transition {
     sources: Vec<usize>,
     /// `None` is `self`.
     targets: Vec<Option<usize>>,
@@ -152,7 +151,7 @@ impl Generator {
             props: Vec::new(),
             states: Vec::new(),
             scope: Scope::default(),
-            step: Step::default(),
+            step: Transition::default(),
         }
     }
 

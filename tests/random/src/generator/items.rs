@@ -5,7 +5,7 @@ use vsm_core::types::{NumberType, Unit};
 
 use super::statements::{bracketed, indented};
 use super::types::{has_literals, value_count};
-use super::{Callable, Effect, Generator, Prop, Reach, State, Step, Typed, typed};
+use super::{Callable, Effect, Generator, Prop, Reach, State, Transition, Typed, typed};
 
 const ROLES: [&str; 6] = ["agent", "agent", "user", "host", "manager", "agent | manager"];
 /// In the finite profile, how many lists of arguments a transition has at most.
@@ -157,7 +157,7 @@ impl Generator {
         self.scope.places = variables.iter().filter(|variable| !is_key(variable)).cloned().collect();
         self.scope.values.extend(variables.clone());
 
-        self.step = Step { role: "agent".to_owned(), ..Step::default() };
+        self.step = Transition { role: "agent".to_owned(), ..Transition::default() };
         let body = self.scoped(|this| {
             (this.scope.values, this.scope.risk) = ([variables, scope.values].concat(), scope.risk);
             this.scope.reach = Reach::Queries;
@@ -167,7 +167,7 @@ impl Generator {
         let declared: Vec<_> = declared.into_iter().filter(|text| !text.is_empty()).collect();
         let head = format!("start{} -> {}", bracketed(&declared.join(", ")), self.targets());
         self.emit(&format!("{head} {{\n{}\n}}", indented(&body)));
-        self.step = Step::default();
+        self.step = Transition::default();
     }
 
     /// Gives the assignment that `start` owes it, if any.
@@ -226,7 +226,7 @@ impl Generator {
         let is_timer = self.chance(12);
         let role = if is_timer { "host" } else { self.random.pick(&ROLES) };
         let fields = self.shared_fields(&sources);
-        self.step = Step { sources, role: role.to_owned(), is_timer, ..Step::default() };
+        self.step = Transition { sources, role: role.to_owned(), is_timer, ..Transition::default() };
         let (parameters, needs, body) = self.scoped(|this| {
             this.scope.reach = Reach::Queries;
             this.scope.values.extend(fields.clone());
@@ -252,7 +252,7 @@ impl Generator {
             "transition {name}{parameters}: {written} -> {targets} {by}{needs} {{\n{}\n}}",
             indented(&body)
         ));
-        self.step = Step::default();
+        self.step = Transition::default();
     }
 
     pub(super) fn shared_fields(&self, states: &[usize]) -> Vec<Typed> {

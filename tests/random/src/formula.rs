@@ -2,6 +2,8 @@
 
 use vsm_logic::{Assignment, Formula, Int, Term, Terms, Variable};
 
+use crate::Random;
+
 pub struct Problem {
     /// `None` is a Boolean.
     pub ranges: Vec<Option<(i128, i128)>>,
@@ -37,22 +39,6 @@ pub enum Operator {
     And,
     Or,
     Iff,
-}
-
-/// SplitMix64.
-pub struct Random(pub u64);
-
-impl Random {
-    pub fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ (mixed >> 31)) % limit as u64) as usize
-    }
-
-    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len())]
-    }
 }
 
 impl Problem {
@@ -234,5 +220,5 @@ impl Tree {
 
 /// How many formulas to try: `VSM_RANDOM_FORMULAS`, or else the default.
 pub fn formula_count(default: u64) -> u64 {
-    std::env::var("VSM_RANDOM_FORMULAS").map_or(default, |count| count.parse().unwrap())
+    crate::setting("VSM_RANDOM_FORMULAS", default)
 }

@@ -6,8 +6,8 @@
 use vsm_core::eval::{self, Configuration, Outcome};
 use vsm_core::model::{Predicate, PredicateKind};
 
-use super::super::world::{Taken, World};
 use super::{Generator, Reach, compile};
+use crate::world::{Taken, World};
 
 const CANDIDATES: usize = 14;
 const MOST_INVARIANTS: usize = 3;
