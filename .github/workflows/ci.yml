@@ -27,3 +27,10 @@ jobs:
       - run: rustup component add clippy rustfmt
       - run: git config --global --add safe.directory "$PWD"
       - run: ${{ matrix.script }}
+      - name: Keep the examples' exported proofs
+        if: matrix.script == '.ci/run'
+        uses: actions/upload-artifact@v4
+        with:
+          name: proofs
+          path: target/tmp/proofs/outputs/machines
+          if-no-files-found: error
