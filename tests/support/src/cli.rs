@@ -44,6 +44,12 @@ pub fn finish(command: &mut Command, input: &str) -> Finished {
 }
 
 impl Finished {
+    #[track_caller]
+    pub fn says(&self, status: i32, words: &str) {
+        let all = format!("{}{}", self.stdout, self.stderr);
+        assert!(self.status == status && all.contains(words), "status {}: {all}", self.status);
+    }
+
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout)
             .unwrap_or_else(|error| panic!("{error}\n{}{}", self.stdout, self.stderr))

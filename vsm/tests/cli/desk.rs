@@ -158,14 +158,6 @@ impl Desk {
     }
 }
 
-impl Finished {
-    #[track_caller]
-    pub fn says(&self, status: i32, words: &str) {
-        let all = format!("{}{}", self.stdout, self.stderr);
-        assert!(self.status == status && all.contains(words), "status {}: {all}", self.status);
-    }
-}
-
 pub struct Client {
     pub child: Child,
     pub input: Option<ChildStdin>,
