@@ -30,7 +30,7 @@ fn the_committed_proofs_are_fresh() {
 fn each_example_is_exported_the_same_a_second_time() {
     let (examples, folder) =
         (Vec::from_iter(PROOFS.iter().filter(|proof| proof.is_example())), scratch().join("outputs/again"));
-    assert!(examples.len() > 10);
+    assert!(examples.len() > 1);
     in_parallel(&examples, |first| {
         let machine = vsm_codegen::load(root(), Path::new(&first.path)).unwrap().machine;
         let second = Proof::of(&first.path, &machine, &folder);

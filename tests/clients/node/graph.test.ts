@@ -12,7 +12,9 @@ const workspace = new Workspace({ after });
 const graph = (...args) => workspace.output("graph", ...args);
 
 const mermaidPage = await open({ after }, browser, workspace.write("blank.html", "<!doctype html><body>"));
-await mermaidPage.addScriptTag({ path: join(ROOT, "tests/clients/node_modules/mermaid/dist/mermaid.min.js") });
+await mermaidPage.addScriptTag({
+  path: join(ROOT, "tests/clients/node_modules/mermaid/dist/mermaid.min.js"),
+});
 
 /** Each draws a graph, and gives the page that shows it. */
 const RENDERERS = {

@@ -46,6 +46,9 @@ fn verdicts_agree_with_brute_force() {
     };
     assert!(share(["same", "stricter"], "nothing new") >= 75);
     assert!(share(["looser", "both"], "allows more") >= 33);
+    let unknown: usize =
+        tally.iter().filter(|((verdict, _), _)| *verdict == "unknown").map(|(_, count)| count).sum();
+    assert!(2 * unknown <= tally.values().sum(), "most verdicts are unknown");
 }
 
 /// Gives what brute force found.

@@ -25,8 +25,6 @@ include!(concat!(env!("OUT_DIR"), "/all.rs"));
 /// How often each outcome was compared.
 type Tally = BTreeMap<&'static str, usize>;
 
-const TOO_LARGE: &str = "machines too large to simulate";
-
 /// The state enum of a generated module.
 trait Generated: Viewed + Sized {
     const SOURCE: &'static vsm::Source;
@@ -56,7 +54,6 @@ fn generated_code_takes_the_evaluators_steps() {
     for outcome in refusals.into_iter().chain(["ok", "fault", "predicate true", "predicate false"]) {
         assert!(total.get(outcome).is_some_and(|count| *count >= 20), "too few of `{outcome}`: {total:?}");
     }
-    assert!(total.get(TOO_LARGE).is_none_or(|count| *count <= 1), "{total:?}");
 }
 
 fn compare<State: Generated>() -> Tally {
@@ -65,13 +62,7 @@ fn compare<State: Generated>() -> Tally {
     let machine = &vsm_dsl::recompile(&Sources { files: sources.collect() }).unwrap();
     let (mut state, mut tally) = (None::<State>, Tally::new());
     let mut note = |outcome| *tally.entry(outcome).or_default() += 1;
-    let simulated = simulated_runs(machine).unwrap_or_else(|| {
-        note(TOO_LARGE);
-        Vec::new()
-    });
-    // Blind runs meet refusals and faults.
-    let blind = World::new(machine, 1).wander(400).into_iter().map(|(_, taken)| taken);
-    for (turn, taken) in Vec::from_iter(blind.chain(simulated)).iter().enumerate() {
+    for (turn, taken) in runs(machine).iter().enumerate() {
         if taken.from.is_some() && state.is_none() {
             continue;
         }
@@ -130,7 +121,7 @@ fn compare<State: Generated>() -> Tally {
             note(if truth { "predicate true" } else { "predicate false" });
         }
     }
-    assert!(tally.keys().any(|outcome| *outcome != TOO_LARGE), "{} took no step", files[0].0);
+    assert!(!tally.is_empty(), "{} took no step", files[0].0);
     tally
 }
 
@@ -188,9 +179,10 @@ fn judge(
     }
 }
 
-/// The simulator solves the guards, so its runs go deep. `None` if lowering the machine takes too much work.
-fn simulated_runs(machine: &Machine) -> Option<Vec<Taken>> {
-    let (system, mut all) = (vsm_prove::lower::lower(machine, &Budget::new(1_000_000))?, Vec::new());
+/// Blind runs meet refusals and faults. The simulator's solve the guards, and so go deep.
+fn runs(machine: &Machine) -> Vec<Taken> {
+    let mut all: Vec<_> = World::new(machine, 1).wander(400).into_iter().map(|(_, taken)| taken).collect();
+    let system = vsm_prove::lower::lower(machine, &Budget::new(1_000_000)).expect("too large to simulate");
     let (mut simulation, budget) = (Simulation::new(&system, 1), Budget::new(40_000));
     for trace in (0..10).filter_map(|_| simulation.sample(30, &budget)) {
         let mut from = None;
@@ -200,7 +192,7 @@ fn simulated_runs(machine: &Machine) -> Option<Vec<Taken>> {
             all.push(taken);
         }
     }
-    Some(all)
+    all
 }
 
 fn effect_of(machine: &Machine, taken: &Taken) -> Option<(vsm_core::model::EffectId, Vec<vsm_core::Value>)> {
