@@ -4,5 +4,5 @@
 
 mod postgres_liveness;
 mod postgres_store;
-#[path = "../support/store_suite.rs"]
-mod store_suite;
+
+use test_support::store_suite;

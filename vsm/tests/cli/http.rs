@@ -1,4 +1,4 @@
-//! What `vsm serve --http` refuses to start with, and whom it lets in without `[auth]`. `clients/` tests the rest.
+//! What `vsm serve --http` refuses to start with, and whom it lets in without `[auth]`. `tests/clients` tests the rest.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};

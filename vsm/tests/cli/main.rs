@@ -18,9 +18,9 @@ mod manual;
 mod operating;
 mod restarts;
 mod serving;
-#[path = "../support/mod.rs"]
-mod support;
 mod terminal;
 mod verifiers;
 #[cfg(unix)]
 mod wire;
+
+use test_support::cli as support;
