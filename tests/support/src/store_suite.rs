@@ -15,6 +15,7 @@ pub async fn run(first: Arc<dyn Store>, second: Arc<dyn Store>) {
     open_instances_are_found_by_owner(&*first).await;
     forgetting_spares_permanent_records(&*first).await;
     records_are_written_once_and_expire(&*first, &*second).await;
+    a_record_is_swapped_only_from_what_it_holds(&*first, &*second).await;
     let runner = first.runner().await.unwrap();
     assert_eq!(first.runner().await.unwrap(), runner);
     assert!(second.is_running(runner).await.unwrap());
@@ -32,7 +33,8 @@ pub fn commit(id: &str, sequence: i64, edit: impl FnOnce(&mut Commit)) -> Arc<Co
         body: format!("body '{sequence}'"),
     };
     let (entry, hash) = (format!("entry {sequence}"), format!("hash {sequence}"));
-    let mut commit = Commit { row, entry, hash, records: Vec::new(), forgets_history: false };
+    let mut commit =
+        Commit { row, entry, hash, records: Vec::new(), replacements: Vec::new(), forgets_history: false };
     edit(&mut commit);
     Arc::new(commit)
 }
@@ -150,6 +152,19 @@ async fn forgetting_spares_permanent_records(store: &dyn Store) {
         assert_eq!(store.record(&format!("{id} receipt")).await.unwrap(), None);
         assert_eq!(store.record(&format!("{id} key")).await.unwrap().as_deref(), Some(id));
     }
+}
+
+async fn a_record_is_swapped_only_from_what_it_holds(first: &dyn Store, second: &dyn Store) {
+    let marker = second.change_marker().await.unwrap();
+    for (sequence, body, is_written) in [(1, "one", true), (2, "two", true), (2, "lost", false)] {
+        let replacing = commit("s", sequence, |c| c.replacements = vec![record("result", body)]);
+        assert_eq!(first.commit(&replacing).await.unwrap(), is_written);
+    }
+    assert_ne!(second.change_marker().await.unwrap(), marker);
+    assert!(!second.swap("result", "one", None).await.unwrap());
+    assert!(second.swap("result", "two", Some(record("result", "three"))).await.unwrap());
+    assert!(first.swap("result", "three", None).await.unwrap());
+    assert_eq!(second.record("result").await.unwrap(), None);
 }
 
 async fn records_are_written_once_and_expire(first: &dyn Store, second: &dyn Store) {

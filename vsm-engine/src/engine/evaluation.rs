@@ -231,7 +231,9 @@ impl Evaluation<'_> {
             let query = &machine[asked.0];
             let answer = match results.get(&asked) {
                 Some(Ok(answer)) => Ok(answer.clone()),
-                Some(Err(failure)) if machine[id].catches() && failure.kind != FailureKind::NotSent => Err(failure.for_catch()),
+                Some(Err(failure)) if machine[id].catches() && failure.kind != FailureKind::NotSent => {
+                    Err(failure.for_catch())
+                }
                 Some(Err(failure)) => {
                     let step = Step::record(machine, &read.call, &read.answers, None, Secrets::Expose);
                     let ending = self.fail((read.call.transition, &step), &query.name, failure, false);

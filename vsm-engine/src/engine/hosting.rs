@@ -132,11 +132,13 @@ impl HostCall {
     /// Masks and reads an answer just as will be done once the host has given it.
     fn type_check(self: &Arc<Self>, machine: &Arc<Machine>, options: ReadOptions) -> TypeCheck {
         let (call, machine) = (self.clone(), machine.clone());
-        Arc::new(move |answer| match Answer::Value(answer.clone()).without_secrets(&call.request(&machine), &machine, options) {
-            Answer::Value(masked) => read_answer(&machine, &call.name, &masked, options)
-                .map(drop)
-                .map_err(|problems| problems.to_string()),
-            _ => Ok(()),
+        Arc::new(move |answer| {
+            match Answer::Value(answer.clone()).without_secrets(&call.request(&machine), &machine, options) {
+                Answer::Value(masked) => read_answer(&machine, &call.name, &masked, options)
+                    .map(drop)
+                    .map_err(|problems| problems.to_string()),
+                _ => Ok(()),
+            }
         })
     }
 }

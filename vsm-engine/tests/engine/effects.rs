@@ -1,7 +1,6 @@
 //! An effect runs once, or the instance says that nobody knows.
 
 use serde_json::{Value, json};
-use vsm_engine::engine::Tending;
 use vsm_engine::host::Answer::{self, NotSent, Rejected, Unknown};
 
 use crate::rig::{Fault, Replica, TILL, World, pause, value};
@@ -66,7 +65,7 @@ async fn a_host_that_hangs_or_panics_leaves_a_doubt_that_resolve_settles() {
 async fn a_live_sender_is_busy_and_outlives_its_caller() {
     let (world, first, id) = till().await;
     let second = world.serve(TILL).await;
-    second.engine.tend(Tending::All);
+    second.engine.serve_in_background().await.unwrap();
     let (answer, paying) = first.slow_payment(&id).await;
     paying.abort();
     pause(1000).await;
@@ -110,7 +109,7 @@ async fn an_idempotent_effect_is_taken_over_with_its_key() {
         second.host.will([again]);
         let (answer, paying) = first.slow_payment(&id).await;
         first.link.cut();
-        second.engine.tend(Tending::All);
+        second.engine.serve_in_background().await.unwrap();
         pause(1000).await;
         assert_eq!(second.host.keys(), first.host.keys());
 

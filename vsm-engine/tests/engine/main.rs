@@ -1,8 +1,12 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
 
 mod catching;
+mod disclosure;
+mod doubts;
 mod effects;
+mod results;
 mod rig;
+mod rollouts;
 mod steps;
 #[cfg(feature = "sqlite")]
 mod stores;

@@ -11,10 +11,12 @@ use tokio::sync::oneshot;
 use vsm_core::source::SourceFile;
 use vsm_core::{Machine, Sources};
 use vsm_dsl::recompile as compile;
+use vsm_engine::driver::{self, AnswerInterview, CallInterview, Interview, PromptOptions, Turn};
 use vsm_engine::engine::{
-    Caller, Deployment, Dialogue, Engine, Error, Options, Reply, Request, Resolution, Summary,
+    Admission, Caller, Deployment, Engine, Error, Options, Report, Request, Resolution,
 };
-use vsm_engine::host::{self, Answer, Host, PendingAnswer, Policy};
+use vsm_engine::host::{self, Answer, BoundHost, Host, OriginalCall, PendingAnswer, Policy};
+use vsm_engine::operations::Summary;
 use vsm_engine::store::{Commit, Filter, JournalLine, MemoryStore, Record, Row, Store, StoreError};
 
 pub const HOUR: i64 = 3_600_000;
@@ -41,9 +43,16 @@ pub fn machine(text: &str) -> Arc<Machine> {
     Arc::new(compile(&Sources { files: vec![file] }).unwrap_or_else(|errors| panic!("{errors}")))
 }
 
+/// The prover is above this crate, so the written invariants stand for the proof.
+pub fn admission(machine: Arc<Machine>) -> Admission {
+    Arc::new(move |it| Box::pin(std::future::ready(vsm_core::eval::check_invariants(&machine, &it))))
+}
+
 #[derive(Clone, Default)]
 pub struct World {
     pub store: Arc<MemoryStore>,
+    pub keeps_old_versions: bool,
+    pub project: Option<String>,
     alive: Arc<Mutex<HashSet<i64>>>,
     runners: Arc<AtomicI64>,
 }
@@ -61,19 +70,35 @@ impl World {
     }
 
     pub async fn serve_at(&self, text: &str, fixed_time: Option<i64>) -> Replica {
+        self.open(Some(text), fixed_time).await.unwrap()
+    }
+
+    /// A command such as `vsm answer`, which has no host of its own.
+    pub async fn operator(&self) -> Replica {
+        self.open(None, None).await.unwrap()
+    }
+
+    pub async fn open(&self, text: Option<&str>, fixed_time: Option<i64>) -> Result<Replica, Error> {
         let runner = self.runners.fetch_add(1, Ordering::Relaxed);
         let link = Arc::new(Link { world: self.clone(), runner, faults: Mutex::default() });
         let host = Arc::new(ScriptedHost::default());
-        let deployments = vec![Deployment { machine: machine(text), host: host.clone(), bindings: None }];
-        let options = Options {
-            store: link.clone(),
-            compile,
-            bind: |_, _, _| Err("unbound".to_owned()),
-            deployments,
-            bindings: None,
-            fixed_time,
+        let deploy = |machine: Arc<Machine>| Deployment {
+            admission: admission(machine.clone()),
+            machine,
+            host: BoundHost { host: host.clone(), file: None },
         };
-        Replica { engine: Engine::open(options).await.unwrap(), host, link }
+        let options = Options {
+            deployments: text.map(machine).map(deploy).into_iter().collect(),
+            fixed_time,
+            keeps_old_versions: self.keeps_old_versions,
+            project: self.project.clone(),
+            ..Options::new(link.clone(), compile, |_, _| Err("unbound".to_owned()))
+        };
+        Ok(Replica { engine: vsm_engine::open(options).await?, host, link })
+    }
+
+    pub fn keeping_old_versions() -> Self {
+        Self { keeps_old_versions: true, ..Self::default() }
     }
 
     /// All that is stored about an instance.
@@ -83,26 +108,41 @@ impl World {
 }
 
 impl Replica {
-    /// `call` has a step's `call` and `args`, and any of `instance`, `revision`, `request_id`, `caller`, `role`.
-    pub async fn try_call(&self, call: Value, dialogue: &Dialogue) -> Result<Reply, Error> {
-        let mut caller = Caller::agent(call["caller"].as_str().unwrap_or("ann"));
-        caller.roles = vec![call["role"].as_str().unwrap_or("agent").to_owned()];
+    /// `call` has a step's `call` and `args`, and any of `instance`, `revision`, `request_id`, `caller`, `role`, `gated`.
+    pub fn interview(&self, call: &Value) -> CallInterview {
+        let text = |name: &str| call[name].as_str().map(str::to_owned);
+        let caller =
+            Caller::new(text("caller").unwrap_or("ann".into()), [text("role").unwrap_or("agent".into())]);
+        let original = OriginalCall { tool: text("call").unwrap(), arguments: call["args"].clone().into() };
         let request = Request {
-            caller: &caller,
-            machine: self.engine.machines().next().map(|machine| machine.name.as_str()),
-            instance: call["instance"].as_str(),
-            call: call["call"].as_str().unwrap(),
-            arguments: &call["args"].clone().into(),
+            machine: self.engine.machines().next().map(|machine| machine.name.clone()),
+            instance: text("instance"),
+            arguments: original.arguments.clone(),
             revision: call["revision"].as_i64(),
-            guards_effects: false,
-            request_id: call["request_id"].as_str(),
-            dialogue,
+            request_id: text("request_id"),
+            original: (call["gated"] == true).then(|| original.clone()),
+            ..Request::on(caller, "", original.tool)
         };
-        self.engine.call(&request).await
+        CallInterview::new(&self.engine, request, PromptOptions::default())
     }
 
+    /// At a gate, the result counts as delivered.
     pub async fn call(&self, call: Value) -> Value {
-        done(self.try_call(call, &Dialogue::default()).await)
+        let mut report = self.interview(&call).unattended().await;
+        report.iter_mut().filter_map(Report::take_delivery).for_each(|delivery| delivery.confirm());
+        done(report)
+    }
+
+    /// Says yes to a stored question.
+    pub async fn agree(&self, question: &Value) -> Value {
+        let (person, id) = (Caller::operator("pat", None), question["pending"].as_str().unwrap());
+        let mut answering = AnswerInterview::new(&self.engine, &person, id, PromptOptions::default());
+        loop {
+            match answering.advance().await.unwrap() {
+                Turn::Ask(_) => answering.hear(driver::Answer::yes()),
+                Turn::Done(report) => return done(Ok(report)),
+            }
+        }
     }
 
     pub async fn step(&self, id: &str, call: &str, args: Value) -> Value {
@@ -125,12 +165,14 @@ impl Replica {
         is_forced: bool,
     ) -> Result<Value, String> {
         let outcome = outcome.map(Into::into).map_err(str::to_owned);
-        let report =
-            self.engine.resolve(id, &Resolution { outcome, operator: "olga".into(), is_forced }).await;
+        let report = self
+            .engine
+            .resolve(id, &Resolution { key: None, outcome, operator: "olga".into(), is_forced })
+            .await;
         report.map(|report| report.into_json().into_serde()).map_err(|error| error.to_string())
     }
 
-    /// Without the attention that a status would bring.
+    /// Unlike a status, it fires no timer.
     pub async fn summaries(&self) -> Vec<Summary> {
         let (mut instances, mut all) = (self.engine.instances(None), Vec::new());
         while let Some(summary) = instances.next().await.unwrap() {
@@ -152,10 +194,12 @@ impl Replica {
 
     /// Begins a `pay` whose host waits to be told what to answer.
     pub async fn slow_payment(&self, id: &str) -> (oneshot::Sender<Answer>, tokio::task::JoinHandle<Value>) {
-        let (answer, awaited) = oneshot::channel();
-        self.host.answers.lock().unwrap().push_back(awaited);
-        let call = json!({"instance": id, "call": "pay", "args": {"sum": 10}, "request_id": "slow"});
-        let replica = self.clone();
+        self.slow_call(json!({"instance": id, "call": "pay", "args": {"sum": 10}, "request_id": "slow"}))
+            .await
+    }
+
+    pub async fn slow_call(&self, call: Value) -> (oneshot::Sender<Answer>, tokio::task::JoinHandle<Value>) {
+        let (answer, replica) = (self.host.will_wait(), self.clone());
         let paying = tokio::spawn(async move { replica.call(call).await });
         pause(10).await;
         (answer, paying)
@@ -163,10 +207,9 @@ impl Replica {
 }
 
 /// A failure of the store becomes `{"error": …}`.
-pub fn done(reply: Result<Reply, Error>) -> Value {
+pub fn done(reply: Result<Report, Error>) -> Value {
     match reply {
-        Ok(Reply::Done(report)) => report.into_json().into_serde(),
-        Ok(Reply::Ask(_)) => panic!("the person was asked"),
+        Ok(report) => report.into_json().into_serde(),
         Err(error) => json!({"error": error.to_string()}),
     }
 }
@@ -186,6 +229,7 @@ pub struct ScriptedHost {
     /// The arguments and idempotency key of each call.
     pub calls: Mutex<Vec<(String, Option<String>)>>,
     pub is_idempotent: Mutex<bool>,
+    pub counts_unknown_as_done: Mutex<bool>,
 }
 
 impl ScriptedHost {
@@ -195,6 +239,12 @@ impl ScriptedHost {
             sender.send(answer).unwrap();
             self.answers.lock().unwrap().push_back(receiver);
         }
+    }
+
+    pub fn will_wait(&self) -> oneshot::Sender<Answer> {
+        let (answer, awaited) = oneshot::channel();
+        self.answers.lock().unwrap().push_back(awaited);
+        answer
     }
 
     pub fn forget(&self) {
@@ -215,7 +265,11 @@ impl Host for ScriptedHost {
     }
 
     fn policy(&self, _machine: &str, _name: &str) -> Policy {
-        Policy { is_idempotent: *self.is_idempotent.lock().unwrap(), ..Policy::default() }
+        Policy {
+            is_idempotent: *self.is_idempotent.lock().unwrap(),
+            counts_unknown_as_done: *self.counts_unknown_as_done.lock().unwrap(),
+            ..Policy::default()
+        }
     }
 }
 
@@ -302,6 +356,14 @@ impl Store for Link {
 
     async fn forget(&self, name: &str) -> Result<bool, StoreError> {
         self.store()?.forget(name).await
+    }
+
+    async fn swap(&self, name: &str, body: &str, next: Option<Record>) -> Result<bool, StoreError> {
+        self.store()?.swap(name, body, next).await
+    }
+
+    async fn change_marker(&self) -> Result<String, StoreError> {
+        self.store()?.change_marker().await
     }
 
     async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {

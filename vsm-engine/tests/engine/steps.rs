@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
-use vsm_engine::engine::{Dialogue, Reply, Silence, Tending};
+use vsm_engine::driver::{self, Interview, InterviewState, Turn};
 use vsm_engine::host::Answer;
 
 use crate::rig::{HOUR, Replica, TILL, World, done, pause, value};
@@ -121,7 +121,7 @@ async fn a_timer_fires_once_for_each_entry_across_replicas() {
     let later = [world.serve_at(REMINDERS, Some(HOUR)).await, world.serve_at(REMINDERS, Some(HOUR)).await];
     for replica in &later {
         replica.host.will([value(true)]);
-        replica.engine.tend(Tending::All);
+        replica.engine.serve_in_background().await.unwrap();
     }
     pause(2000).await;
     assert_eq!(later[0].summaries().await[0].data.to_string(), r#"{"count":1}"#);
@@ -172,13 +172,24 @@ const QUOTE: &str = r#"
     }
     query start_of_time() -> Time;"#;
 
-async fn order(replica: &Replica, id: &str, price: i32, dialogue: &Dialogue) -> Result<Value, Dialogue> {
+/// The error is the interview once the person has said yes.
+async fn order(
+    replica: &Replica,
+    id: &str,
+    price: i32,
+    state: &InterviewState,
+) -> Result<Value, InterviewState> {
     replica.host.will([value("1970-01-01T00:00:00Z"), value(price), value(json!(null))]);
-    let reply = replica.try_call(json!({"instance": id, "call": "order"}), dialogue).await;
+    let mut call = replica.interview(&json!({"instance": id, "call": "order"}));
+    *call.state() = state.clone();
+    let turn = call.advance().await.unwrap();
     replica.host.forget();
-    match reply {
-        Ok(Reply::Ask(question)) => Err(question.dialogue),
-        ended => Ok(done(ended)),
+    match turn {
+        Turn::Ask(_) => {
+            call.hear(driver::Answer::yes());
+            Err(call.state().clone())
+        }
+        Turn::Done(report) => Ok(done(Ok(report))),
     }
 }
 
@@ -187,18 +198,21 @@ async fn consent_covers_only_what_was_asked() {
     let world = World::default();
     let (replica, soon) = (world.serve(QUOTE).await, world.serve_at(QUOTE, Some(60_000)).await);
     let (id, other) = (replica.start(json!({})).await, replica.start(json!({})).await);
-    let agreed = order(&replica, &id, 5, &Dialogue::default()).await.unwrap_err();
+    let ask = async || order(&replica, &id, 5, &InterviewState::default()).await.unwrap_err();
+    let code =
+        async |replica, price, state| order(replica, &id, price, &state).await.ok().unwrap()["code"].clone();
 
-    assert!(order(&replica, &id, 6, &agreed).await.is_err(), "the effect's arguments changed");
-    assert!(order(&replica, &other, 5, &agreed).await.is_err(), "another instance");
+    assert!(order(&replica, &id, 6, &ask().await).await.is_err(), "the effect's arguments changed");
+    assert!(order(&replica, &other, 5, &ask().await).await.is_err(), "another instance");
     let too_late = world.serve_at(QUOTE, Some(HOUR)).await;
-    assert_eq!(order(&too_late, &id, 5, &agreed).await.unwrap()["code"], "guard");
-    let mut declined = agreed.clone();
-    declined.withhold_consent(Some(Silence::Declined));
-    assert_eq!(order(&replica, &id, 0, &declined).await.unwrap()["code"], "declined");
+    assert_eq!(code(&too_late, 5, ask().await).await, "guard");
+    let mut declined = ask().await;
+    declined.hear(driver::Answer::Decline);
+    assert_eq!(code(&replica, 0, declined).await, "declined");
     assert!(replica.host.keys().is_empty() && too_late.host.keys().is_empty());
 
-    assert_eq!(order(&soon, &id, 5, &agreed).await.unwrap()["outcome"], "ok", "only the time changed");
-    assert_eq!(order(&soon, &id, 5, &agreed).await.unwrap()["code"], "conflict");
+    let agreed = ask().await;
+    assert_eq!(code(&soon, 5, agreed.clone()).await, Value::Null, "only the time changed");
+    assert_eq!(code(&soon, 5, agreed).await, "conflict");
     assert_eq!(soon.history(&id).await, "ok guard declined intent ok conflict");
 }

@@ -60,7 +60,7 @@ async fn a_newer_damaged_or_foreign_file_is_refused_untouched() {
     }
     type Spoil = fn(&Path);
     let cases: [(Spoil, &str); 6] = [
-        (|path| sql(path, "PRAGMA user_version = 2"), "written by a newer vsm"),
+        (|path| sql(path, "PRAGMA user_version = 3"), "written by a newer vsm"),
         (|path| sql(path, "PRAGMA application_id = 0; PRAGMA journal_mode = DELETE"), "something other"),
         (|path| sql(path, "DROP TABLE journal"), "the table `journal` is missing"),
         (|path| fs::write(path, "a shopping list, and no database").unwrap(), "damaged"),

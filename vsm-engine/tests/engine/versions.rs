@@ -3,18 +3,17 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use vsm_core::eval::Configuration;
-use vsm_engine::host::ConfigSource;
-use vsm_engine::operations::{Mapping, Migrated};
+use vsm_engine::engine::{Mapping, Migrated};
+use vsm_engine::host::BindingsFile;
 use vsm_engine::store::{Commit, MemoryStore, Store};
 
-use crate::rig::{Replica, TILL, World, machine};
+use crate::rig::{Replica, TILL, World, admission, machine};
 
 async fn migrate(replica: &Replica, id: &str, text: &str, mapping: &Mapping, is_dry_run: bool) -> Migrated {
-    let bindings = ConfigSource { path: "/nowhere/vsm.toml".into(), text: String::new() };
-    let mut admits = |_: &Configuration| Ok(());
-    let migration = replica.engine.migration(machine(text), &bindings, mapping, &mut admits, is_dry_run);
-    migration.await.unwrap().apply(id).await.unwrap()
+    let (bindings, rules) =
+        (BindingsFile::new("/nowhere/vsm.toml".as_ref(), ""), (mapping.clone(), admission(machine(text))));
+    let migration = replica.engine.migration(machine(text), &bindings, rules, is_dry_run).await.unwrap();
+    replica.engine.migrate(&migration, id).await.unwrap()
 }
 
 fn mapping(renames: &[(&str, &str)], defaults: &[(&str, serde_json::Value)], drops: &[&str]) -> Mapping {
@@ -26,8 +25,8 @@ fn mapping(renames: &[(&str, &str)], defaults: &[(&str, serde_json::Value)], dro
 }
 
 #[tokio::test]
-async fn an_instance_keeps_its_version_and_its_key() {
-    let world = World::default();
+async fn an_instance_that_is_to_keep_its_version_keeps_its_key_too() {
+    let world = World::keeping_old_versions();
     let id = world.serve(TILL).await.start(json!({"id": "a"})).await;
     let stricter = world.serve(&TILL.replace("<= 100", "<= 1").replace("name", "label")).await;
     assert_eq!(stricter.start(json!({"id": "a"})).await, id);
@@ -110,6 +109,7 @@ async fn migration_carries_data_by_name_and_loses_nothing_unasked() {
 
     assert_eq!(migrate(&old, &id, AFTER, &complete, false).await, Migrated::Moved("Held".into()));
     assert_eq!(migrate(&old, &id, AFTER, &complete, false).await, Migrated::AlreadyThere);
+    assert_eq!(old.start(json!({"c": "Plus"})).await, id);
     let new = world.serve(AFTER).await;
     let status = new.status(&id).await;
     let legs = json!([{"price": 7.0, "cabin": "premium", "bags": 1}]);
@@ -120,7 +120,6 @@ async fn migration_carries_data_by_name_and_loses_nothing_unasked() {
     );
     assert_eq!((&status["established"], &status["revision"]), (&json!({"Seen": {"price": 7}}), &json!(2)));
     assert_eq!(new.start(json!({"c": "premium"})).await, id);
-    assert_eq!(old.start(json!({"c": "Plus"})).await, id);
     assert_eq!(new.history(&id).await, "ok migration");
 }
 
@@ -169,8 +168,14 @@ async fn findings_after(alter: impl Fn(&mut Commit)) -> String {
     for line in source.journal(&id, 1).await.unwrap() {
         let mut row = source.load(&id).await.unwrap().unwrap();
         row.sequence = line.sequence;
-        let mut commit =
-            Commit { row, entry: line.entry, hash: line.hash, records: Vec::new(), forgets_history: false };
+        let mut commit = Commit {
+            row,
+            entry: line.entry,
+            hash: line.hash,
+            records: Vec::new(),
+            replacements: Vec::new(),
+            forgets_history: false,
+        };
         alter(&mut commit);
         assert!(copy.store.commit(&Arc::new(commit)).await.unwrap());
     }
@@ -201,7 +206,7 @@ async fn replay_finds_what_has_been_altered() {
 
 #[tokio::test]
 async fn layout_comments_and_tests_make_no_new_version() {
-    let world = World::default();
+    let world = World::keeping_old_versions();
     let id = world.serve(TILL).await.start(json!({"id": "a"})).await;
     let tidied =
         format!("// Tidy.\n{}\ntest \"it starts\" {{ call start(\"a\"); }}", vsm_dsl::format(TILL).unwrap());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde_json::{Value, json};
-use vsm_core::model::{Prompt, Stmt, StmtKind, Target, Template, TemplatePart, Transition, TransitionId};
+use vsm_core::model::{Prompt, Target, Template, TemplatePart, TransitionId};
 use vsm_core::show::alternatives;
 use vsm_core::{Machine, eval, schema};
 

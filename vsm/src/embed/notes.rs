@@ -5,8 +5,8 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use vsm_engine::wall_clock;
 use vsm_engine::store::{Record, Store};
+use vsm_engine::wall_clock;
 
 use super::failure;
 use crate::typed::support::Key;

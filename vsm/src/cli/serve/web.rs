@@ -32,7 +32,11 @@ pub struct Web {
     pub has_mcp: bool,
 }
 
-pub async fn listen(arguments: &Arguments, deployments: &[Deployment], configs: &[ConfigSource]) -> Result<Option<Socket>, Failure> {
+pub async fn listen(
+    arguments: &Arguments,
+    deployments: &[Deployment],
+    configs: &[ConfigSource],
+) -> Result<Option<Socket>, Failure> {
     let http = arguments.http.as_deref();
     let (address, mut settings) = match http.or(arguments.inbox.as_deref()) {
         Some(address) => (address, settings(configs)?),
