@@ -48,8 +48,8 @@ impl Host for HttpHost {
                 Err(reason) => return Answer::not_sent(reason),
             };
             let deadline = Instant::now() + self.limits.timeout;
-            if let Err(reason) = self.retry_after.wait(deadline).await {
-                return Answer::not_sent(reason);
+            if let Err(seconds) = self.retry_after.wait(deadline).await {
+                return Answer::not_sent(format!("the server asked for a pause; try again in {seconds}s"));
             }
             match timeout_at(deadline, self.exchange(url, has_body, request)).await {
                 Ok(Ok(answer)) => answer,

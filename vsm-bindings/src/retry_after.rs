@@ -23,18 +23,18 @@ impl RetryAfter {
         }
     }
 
-    /// Waits until a call may be sent, or says at once how long that would take.
+    /// Waits until a call may be sent, or says at once how many seconds that would take.
     ///
     /// It uses at most half of the time until `deadline`. A call that was sent with no time left for its
     /// answer would be in doubt for nothing.
-    pub async fn wait(&self, deadline: Instant) -> Result<(), String> {
+    pub async fn wait(&self, deadline: Instant) -> Result<(), u128> {
         let latest = deadline - deadline.saturating_duration_since(Instant::now()) / 2;
         // Another call's answer may make the pause longer meanwhile.
         loop {
             let now = Instant::now();
             let Some(end) = self.end().filter(|end| *end > now) else { return Ok(()) };
             if end > latest {
-                return Err(format!("the server asked for a pause; try again in {}s", seconds(end - now)));
+                return Err(seconds(end - now));
             }
             sleep_until(end).await;
         }
@@ -69,7 +69,7 @@ mod tests {
         pause.wait(start + TIMEOUT).await.unwrap();
         assert_eq!(start.elapsed().as_secs(), 10);
         pause.note("20");
-        assert!(pause.wait(Instant::now() + TIMEOUT).await.unwrap_err().ends_with("try again in 20s"));
+        assert_eq!(pause.wait(Instant::now() + TIMEOUT).await, Err(20));
         assert_eq!(start.elapsed().as_secs(), 10);
     }
 

@@ -1,7 +1,5 @@
 //! Why a request to a server got no answer, and what follows from that.
 
-use std::time::Duration;
-
 use rmcp::ServiceError;
 use rmcp::service::ClientInitializeError;
 use rmcp::transport::DynamicTransportError;
@@ -29,8 +27,8 @@ impl Failure {
     }
 
     /// The server's `Retry-After` has this long to go.
-    pub fn paused(left: Duration) -> Self {
-        let seconds = left.as_millis().div_ceil(1000);
+    #[cfg(feature = "http")]
+    pub fn paused(seconds: u128) -> Self {
         Self {
             keeps_session: true,
             ..Self::not_sent(format!("has asked for a pause; try again in {seconds}s"))

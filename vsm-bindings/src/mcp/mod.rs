@@ -65,7 +65,7 @@ impl McpHost {
         // A call that was sent with no time left would end in doubt for nothing.
         let latest_start = deadline - limits.timeout / 4;
 
-        server.wait_out_pause(latest_start).await.map_err(named)?;
+        server.wait_out_pause(deadline).await.map_err(named)?;
         let session =
             timeout_at(latest_start, server.sessions.lease(request.session)).await.map_err(|_| {
                 format!(
@@ -76,7 +76,7 @@ impl McpHost {
         let ready = async {
             let connection = server.connection(&session, request.idempotency_key.is_some(), limits).await?;
             let schema = connection.input_schema(&self.tool).await?;
-            server.wait_out_pause(latest_start).await?;
+            server.wait_out_pause(deadline).await?;
             Ok((connection, schema))
         };
         let (connection, schema) =

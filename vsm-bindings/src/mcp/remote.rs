@@ -5,9 +5,8 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
 
 use futures_util::stream::{self, BoxStream, TryStreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, RETRY_AFTER};
@@ -21,17 +20,14 @@ use rmcp::transport::streamable_http_client::{
 };
 use sse_stream::Sse;
 use tokio::io::AsyncRead;
-use tokio::time::Instant;
 use tokio_util::io::StreamReader;
 
 use super::decode::{Unreadable, decode};
 use super::failure::Failure;
 use super::lines::{Line, LineReader};
-use super::{locked, numbers};
-use crate::Cause;
+use super::numbers;
 use crate::http::{Endpoint, root_cause};
-
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+use crate::{Cause, RetryAfter};
 
 type Headers = HashMap<HeaderName, HeaderValue>;
 type Events = BoxStream<'static, Result<Sse, SseError>>;
@@ -41,8 +37,7 @@ type Outcome<T> = Result<T, StreamableHttpError<Failure>>;
 pub(crate) struct Remote {
     endpoint: Endpoint,
     pub(super) url: Url,
-    /// From the latest `Retry-After`.
-    not_before: Mutex<Instant>,
+    pub(super) retry_after: RetryAfter,
 }
 
 #[derive(Clone)]
@@ -53,12 +48,7 @@ pub(super) struct Client {
 
 impl Remote {
     pub fn new(endpoint: Endpoint, url: Url) -> Arc<Self> {
-        Arc::new(Self { endpoint, url, not_before: Mutex::new(Instant::now()) })
-    }
-
-    /// How much longer the server has asked to be left alone.
-    pub(super) fn pause(&self) -> Duration {
-        locked(&self.not_before).saturating_duration_since(Instant::now())
+        Arc::new(Self { endpoint, url, retry_after: RetryAfter::default() })
     }
 
     fn request(&self, method: Method, session: Option<&str>, headers: Headers) -> RequestBuilder {
@@ -76,14 +66,14 @@ impl Remote {
     }
 
     async fn send(&self, request: RequestBuilder) -> Outcome<Response> {
-        let pause = self.pause();
-        if !pause.is_zero() {
-            return Err(StreamableHttpError::Client(Failure::paused(pause)));
+        if let Some(seconds) = self.retry_after.seconds_left() {
+            return Err(StreamableHttpError::Client(Failure::paused(seconds)));
         }
         let response = request.send().await.map_err(lost)?;
-        if let Some(pause) = retry_after(&response) {
-            let mut not_before = locked(&self.not_before);
-            *not_before = (Instant::now() + pause.min(MAX_RETRY_AFTER)).max(*not_before);
+        if let Some(pause) =
+            header(&response, RETRY_AFTER.as_str()).filter(|_| !response.status().is_success())
+        {
+            self.retry_after.note(pause);
         }
         Ok(response)
     }
@@ -242,12 +232,6 @@ async fn next_event(
             }
         }
     }
-}
-
-fn retry_after(response: &Response) -> Option<Duration> {
-    let value = header(response, RETRY_AFTER.as_str()).filter(|_| !response.status().is_success())?.trim();
-    let until_date = || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
-    value.parse().ok().map(Duration::from_secs).or_else(until_date)
 }
 
 fn is_event_stream(response: &Response) -> bool {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use rmcp::model::Tool;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::connection::{Connection, Transport};
 use super::failure::Failure;
@@ -63,21 +63,14 @@ impl Server {
         }
     }
 
-    /// Waits for the time that the server's `Retry-After` named, unless that is after `latest`.
-    pub(super) async fn wait_out_pause(&self, latest: Instant) -> Result<(), Failure> {
-        loop {
-            let pause = match &self.transport {
-                Transport::Stdio(_) => Duration::ZERO,
-                #[cfg(feature = "http")]
-                Transport::Http(remote) => remote.pause(),
-            };
-            if pause.is_zero() {
-                return Ok(());
+    /// Waits for the time that the server's `Retry-After` named, if that leaves enough before `deadline`.
+    pub(super) async fn wait_out_pause(&self, deadline: Instant) -> Result<(), Failure> {
+        match (&self.transport, deadline) {
+            (Transport::Stdio(_), _) => Ok(()),
+            #[cfg(feature = "http")]
+            (Transport::Http(remote), deadline) => {
+                remote.retry_after.wait(deadline).await.map_err(Failure::paused)
             }
-            if Instant::now() + pause > latest {
-                return Err(Failure::paused(pause));
-            }
-            sleep(pause).await;
         }
     }
 

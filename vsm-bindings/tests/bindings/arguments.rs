@@ -33,6 +33,7 @@ fn sent_to(tool: &str, items: &str, properties: &Value, arguments: &str) -> Stri
     };
     let fields = machine[id].parameters.iter().map(|parameter| &parameter.field);
     let request = Request {
+        check: None,
         machine: "M",
         name: &machine[id].name,
         arguments: &fields_to_json(fields, &values, Secrets::Expose),

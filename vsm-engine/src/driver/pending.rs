@@ -23,6 +23,8 @@ pub struct Pending {
     pub owner: String,
     pub revision: Option<i64>,
     pub call: String,
+    /// What a waiting call came with, in full. A prompt may shorten it, or leave some of it out.
+    pub arguments: Json,
     /// The names of what is still to be filled in.
     pub parameters: Vec<String>,
     /// The roles that may answer.
@@ -69,6 +71,7 @@ impl Pending {
             ("revision", self.revision.map(Json::number).into()),
             ("owner", self.owner.as_str().into()),
             ("call", self.call.as_str().into()),
+            ("args", self.arguments.clone()),
             ("parameters", Json::array(self.parameters.clone())),
             ("by", Json::array(self.by.clone())),
             ("prompt", self.prompt.as_str().into()),
@@ -135,6 +138,7 @@ impl Engine {
                 owner: request.caller.name,
                 revision: instance.map(|instance| instance.revision),
                 call: request.call,
+                arguments: request.original.map_or(request.arguments, |original| original.arguments),
                 by: vec!["user".to_owned()],
                 kind: if is_form { PendingKind::Form } else { PendingKind::Confirmation },
                 prompt: asked.state.prompt.unwrap_or_default(),
@@ -181,6 +185,7 @@ fn steps_of(instance: &Instance, viewer: &Caller, questions: &[Pending]) -> Vec<
         owner: instance.owner.to_string(),
         revision: Some(instance.revision),
         call: machine[id].json_name.clone(),
+        arguments: Json::Null,
         parameters: parameters_of(machine, id),
         by: machine.role_names(&machine[id].roles).into_iter().map(str::to_owned).collect(),
         kind: if machine[id].url.is_some() { PendingKind::Link } else { PendingKind::Step },

@@ -214,7 +214,7 @@ async fn answers_and_cancellations_pass_any_number_of_waiting_calls() {
 mod http {
     use tokio::io::AsyncReadExt;
     use tokio::net::TcpStream;
-    use vsm_engine::engine::{Engine, Options};
+    use vsm_engine::engine::Options;
     use vsm_engine::store::{IfMissing, StoreAddress};
     use vsm_server::web::{Listener, Settings, Site};
 
@@ -228,17 +228,11 @@ mod http {
 
     impl Session {
         async fn open() -> Self {
-            let options = Options {
-                store: StoreAddress::Memory.open(IfMissing::Create).await.unwrap(),
-                bind: vsm_bindings::config::bind_source,
-                compile: vsm_dsl::recompile,
-                deployments: Vec::new(),
-                bindings: None,
-                fixed_time: None,
-            };
+            let store = StoreAddress::Memory.open(IfMissing::Create).await.unwrap();
+            let options = Options::new(store, vsm_dsl::recompile, vsm_bindings::config::bind_file);
             let listener = Listener::bind("127.0.0.1:0", &Settings::default()).await.unwrap();
             let site =
-                Site::new(Engine::open(options).await.unwrap(), Settings::default(), listener.address());
+                Site::new(vsm_engine::open(options).await.unwrap(), Settings::default(), listener.address());
             let (echo, notes) = Notes::new();
             tokio::spawn(listener.serve(site.router(move |_| echo.clone()), Default::default()));
             let mut session =

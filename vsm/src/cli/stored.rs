@@ -73,6 +73,10 @@ pub fn engine_options(store: Arc<dyn Store>) -> Options {
 /// One thread is enough, since the store and the hosts do their waiting elsewhere, and it saves every call
 /// two changes of thread.
 pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    // A host that reads files could otherwise find every token in `/proc/PID/environ`.
+    #[cfg(target_os = "linux")]
+    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)
+        .map_err(|error| Failure::new(format!("cannot hide the environment from hosts: {error}")))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Failure::new(format!("cannot start: {error}")))?;
     let ended = runtime.block_on(work);

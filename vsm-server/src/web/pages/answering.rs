@@ -12,7 +12,7 @@ use vsm_core::Json;
 use vsm_core::eval::RefusalCode;
 use vsm_core::form::{Input, key_of};
 
-use super::layout::{Page, Tone, notice, sentence, text, token, way_back};
+use super::layout::{Page, Tone, notice, sentence, text, token, value, way_back};
 use super::{Visit, fields, instance};
 use crate::sealer::{Sealer, Unsealed};
 use crate::web::{Problem, Site};
@@ -120,7 +120,12 @@ impl<'r> Round<'r> {
         if has_secrets {
             self.site.unfinished.keep(sealed.clone(), interview.state().clone());
         }
-        let form = self.form(&question, &sealed);
+        let waiting = self.site.engine.pending_on(&self.visit.session.person, self.id).await?;
+        let arguments = waiting.iter().find(|it| it.id == self.id && !it.arguments.members().is_empty());
+        let form = html! {
+            (self.form(&question, &sealed))
+            @if let Some(call) = arguments { h2 { "The call in full" } .card.data { (value(&call.arguments)) } }
+        };
         let page = match &self.instance {
             Some(id) => instance::page(self.site, &self.visit.session, id, &form).await?,
             None => None,
@@ -143,7 +148,7 @@ impl<'r> Round<'r> {
                 (token(&self.visit.session))
                 input type="hidden" name="round" value=(sealed);
                 @for name in ["call", "revision"] {
-                    @if let Some(value) = self.visit.submitted.get(name) { input type="hidden" name=(name) value=(value); }
+                    @if let Some(given) = self.visit.submitted.get(name) { input type="hidden" name=(name) value=(given); }
                 }
                 p.prompt { (text(&question.form.message)) }
                 @if let Some(problem) = &question.form.problem { (notice(Tone::Bad, problem)) }
