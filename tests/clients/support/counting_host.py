@@ -1,4 +1,4 @@
-"""The HTTP host behind `fixtures/till.vsm`, which remembers every request that reaches it."""
+"""The HTTP host behind `fixtures/vsm.toml`, which remembers every request that reaches it."""
 
 import json
 import threading
@@ -18,6 +18,8 @@ class CountingHost(ThreadingHTTPServer):
         self.arrivals: dict[str, list[str]] = defaultdict(list)
         # Runs after a request has been counted and before it is answered.
         self.meanwhile: Callable[[], object] = lambda: None
+        # Gives the answer's body, for a token.
+        self.answer: Callable[[str], str] = lambda token: ""
         self._called_off: set[str] = set()
         self._lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -49,8 +51,10 @@ class _Handler(BaseHTTPRequestHandler):
         arguments = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.count(arguments["token"], self.headers["Idempotency-Key"])
         self.server.meanwhile()
-        self.send_response(204)
+        body = self.server.answer(arguments["token"]).encode()
+        self.send_response(200 if body else 204)
         self.end_headers()
+        self.wfile.write(body)
 
     def log_message(self, format: str, *args: Any) -> None:
         pass

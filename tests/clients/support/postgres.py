@@ -36,10 +36,24 @@ class Postgres:
         return (self.folder / "data" / "postmaster.pid").exists()
 
     def _run(self, program: str, *arguments: str) -> None:
-        # Debian keeps these off the PATH.
-        path = max(Path("/usr/lib/postgresql").glob(f"*/bin/{program}"), default=Path(program))
+        path = find_program(program)
         user = NOBODY if os.geteuid() == 0 else None
         subprocess.run([path, *arguments], cwd=self.folder, user=user, stdout=subprocess.DEVNULL, check=True)
+
+
+def find_program(name: str) -> Path:
+    """Debian keeps PostgreSQL's programs off the PATH."""
+    return max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=Path(name))
+
+
+def psql(url: str, statements: str) -> str:
+    command = [str(find_program("psql")), "--no-psqlrc", "-qAt", "-v", "ON_ERROR_STOP=1", url]
+    return subprocess.run(command, input=statements, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def pg_dump(url: str) -> str:
+    command = [str(find_program("pg_dump")), "--inserts", "--no-owner", "--no-privileges", url]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 def free_port() -> int:

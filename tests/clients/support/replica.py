@@ -20,11 +20,24 @@ META = {
 }
 
 
+def read_result(message: Json) -> Json:
+    """A tool's structured result. A gate's bare one is put in the same form."""
+    result = message.get("result", {})
+    if "outcome" in (structured := result.get("structuredContent", {})):
+        return dict(structured)
+    text = "".join(block["text"] for block in result.get("content", []))
+    if code := result.get("_meta", {}).get("vsm/code"):
+        return {"outcome": "refused", "code": code, "message": text}
+    if result and not result.get("isError"):
+        return {"outcome": "ok", "reply": text}
+    return {"outcome": "error", "message": json.dumps(message)}
+
+
 class Replica:
     def __init__(self, workspace: Workspace, machine: Path, *flags: str) -> None:
         with (workspace.folder / "serve.log").open("ab") as log:
             self.process = subprocess.Popen(
-                [VSM, "serve", machine, "--store", workspace.store, *flags],
+                [VSM, "serve", machine, *workspace.store_flags(), *flags],
                 cwd=workspace.folder,
                 env=workspace.environment,
                 stdin=subprocess.PIPE,
@@ -75,8 +88,7 @@ class Replica:
             message = json.loads(line) if line.endswith(b"\n") else {}
             if future := self._waiting.pop(message.get("id", 0), None):
                 self.has_answered.set()
-                structured = message.get("result", {}).get("structuredContent")
-                future.set_result(structured or {"outcome": "error", "message": json.dumps(message)})
+                future.set_result(read_result(message))
         with self._lock:
             self._is_gone = True
             for future in self._waiting.values():

@@ -1,10 +1,12 @@
 """`vsm serve --http`, the official SDK's client on it, and a person who fills in its pages."""
 
+import json
 import subprocess
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from html.parser import HTMLParser
 from pathlib import Path
+from typing import Any
 from urllib.parse import urljoin
 
 import httpx2
@@ -13,13 +15,14 @@ from mcp.client.session import ElicitationFnT
 from mcp.client.streamable_http import streamable_http_client
 
 from support.agent import Agent
-from support.workspace import PATIENCE, VSM, Workspace
+from support.replica import META, read_result
+from support.workspace import PATIENCE, VSM, Json, Workspace
 
 
 @contextmanager
 def listening(workspace: Workspace, *arguments: str | Path) -> Iterator[str]:
     """Gives the URL of MCP on a server that ends with the block."""
-    command = [VSM, "serve", *arguments, "--http", "127.0.0.1:0", "--store", workspace.store]
+    command = [VSM, "serve", *arguments, "--http", "127.0.0.1:0", *workspace.store_flags()]
     with subprocess.Popen(
         command, cwd=workspace.folder, env=workspace.environment, stdout=subprocess.PIPE, text=True
     ) as process:
@@ -34,6 +37,32 @@ def listening(workspace: Workspace, *arguments: str | Path) -> Iterator[str]:
 
 def holding(token: str) -> httpx2.AsyncClient:
     return httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=PATIENCE, trust_env=False)
+
+
+class StatelessClient:
+    """Calls tools as `Replica` does, from any thread, but over HTTP."""
+
+    def __init__(self, url: str, token: str | None = None) -> None:
+        self.url = url
+        self.headers = {
+            "Accept": "application/json, text/event-stream",
+            "MCP-Protocol-Version": "2026-07-28",
+            "Mcp-Method": "tools/call",
+        } | ({"Authorization": f"Bearer {token}"} if token else {})
+
+    def call(self, tool: str, **arguments: Any) -> Json:
+        params = {"name": tool, "arguments": arguments, "_meta": META}
+        response = httpx2.post(
+            self.url,
+            json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params},
+            headers=self.headers | {"Mcp-Name": tool},
+            timeout=PATIENCE,
+            trust_env=False,
+            # The address is plain HTTP, and loading the root certificates would take longer than the call.
+            verify=False,
+        )
+        last_line = response.raise_for_status().text.strip().splitlines()[-1]
+        return read_result(json.loads(last_line.removeprefix("data:")))
 
 
 @asynccontextmanager
@@ -54,10 +83,15 @@ async def fill_in(url: str, credential: str, **answers: str) -> None:
     """Signs in, and sends the page's form."""
     async with httpx2.AsyncClient(timeout=PATIENCE, trust_env=False) as http:
         await http.post(urljoin(url, "sign-in"), data={"credential": credential})
-        form = _HiddenFields()
-        form.feed((await http.get(url)).raise_for_status().text)
+        form = hidden_fields((await http.get(url)).raise_for_status().text)
         values = {f"value.{name}": answer for name, answer in answers.items()}
-        (await http.post(url, data=form.values | values)).raise_for_status()
+        (await http.post(url, data=form | values)).raise_for_status()
+
+
+def hidden_fields(page: str) -> dict[str, str]:
+    parser = _HiddenFields()
+    parser.feed(page)
+    return parser.values
 
 
 class _HiddenFields(HTMLParser):

@@ -29,6 +29,10 @@ class Workspace:
             "VSM_EXAMPLE_DATA": str(folder / "data"),
         }
 
+    def store_flags(self) -> list[str]:
+        """An empty `store` stands for the default one."""
+        return ["--store", self.store] if self.store else []
+
     def write(self, name: str, text: str) -> Path:
         path = self.folder / name
         path.write_text(text, encoding="utf-8")
@@ -48,13 +52,19 @@ class Workspace:
 
     def operate(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         """Runs an operator's command on the store."""
-        return self.run(*arguments, "--store", self.store)
+        return self.run(*arguments, *self.store_flags())
+
+    def listing(self, *command: str) -> list[Json]:
+        """What an operator's command lists."""
+        listed = self.operate(*command, "--json")
+        assert listed.returncode == 0, listed.stderr
+        return [json.loads(line) for line in listed.stdout.splitlines()]
 
     def journal(self, instance: str) -> list[Json]:
         """The instance's journal, which must replay."""
         replay = self.operate("replay", instance)
         assert replay.returncode == 0, replay.stdout + replay.stderr
-        return [json.loads(line) for line in self.operate("log", instance, "--json").stdout.splitlines()]
+        return self.listing("log", instance)
 
     def ledger(self) -> list[tuple[str, str]]:
         """The order and sum of each refund that the example shop has paid."""
