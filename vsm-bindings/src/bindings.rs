@@ -7,6 +7,7 @@ use std::time::Duration;
 use vsm_core::time::format_duration;
 use vsm_core::{Json, Type};
 
+use super::credentials::Credentials;
 use super::mcp::whole;
 use super::rejections::without_code;
 use super::{Answer, Host, PendingAnswer, Policy, Rejections, Request};
@@ -15,6 +16,7 @@ use super::{Answer, Host, PendingAnswer, Policy, Rejections, Request};
 #[derive(Default)]
 pub struct Bindings {
     by_machine: HashMap<String, HashMap<String, Binding>>,
+    pub(crate) credentials: Credentials,
 }
 
 pub(crate) struct Binding {
@@ -55,14 +57,15 @@ impl Host for Bindings {
                 return Answer::not_sent(format!("`{}` has no binding", request.name));
             };
             let answer = binding.host.call(request).await;
-            match binding.error_in(&answer, request).map_or(answer, Answer::Rejected) {
+            let answer = match binding.error_in(&answer, request).map_or(answer, Answer::Rejected) {
                 Answer::Rejected(text) | Answer::Failed(text) if binding.is_absence(&text, request) => {
                     Answer::Value(Json::Null)
                 }
                 Answer::Failed(text) if binding.rejected.covers(&text) => Answer::Rejected(text),
                 Answer::Value(_) if request.result.is_none() => Answer::Value(Json::Null),
                 answer => answer,
-            }
+            };
+            self.credentials.mask(answer)
         })
     }
 

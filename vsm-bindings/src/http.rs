@@ -109,7 +109,7 @@ fn classify(status: StatusCode) -> StatusClass {
     match status.as_u16() {
         200..300 => StatusClass::Success,
         401 | 407 | 413 | 429 => StatusClass::NotSent,
-        408 => StatusClass::Unknown,
+        408 | 499 => StatusClass::Unknown,
         400..=501 => StatusClass::HostError,
         // From 502 on, it is usually a proxy that speaks, and it does not know what the host did.
         _ => StatusClass::Unknown,

@@ -5,6 +5,7 @@
 mod bindings;
 mod command;
 pub mod config;
+mod credentials;
 mod file;
 #[cfg(feature = "http")]
 pub mod http;

@@ -180,7 +180,13 @@ impl Pattern {
         });
         let in_url = crate::show::percent_encoded(secret);
         let in_form = in_url.replace("%20", "+");
-        let mut spellings = vec![in_ascii_json.collect(), in_json.into(), in_url, in_form, secret.into()];
+        let in_html = secret.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let mut spellings =
+            vec![in_ascii_json.collect(), in_json.into(), in_url, in_form, in_html, secret.into()];
+        // A host may tidy what it is given.
+        let (trimmed, packed) = (secret.trim(), secret.replace(' ', ""));
+        let tidied = [trimmed, &packed].map(|it| [it.to_owned(), it.to_lowercase(), it.to_uppercase()]);
+        spellings.extend(tidied.into_iter().flatten().filter(|it| it.chars().count() >= TELLING_LENGTH));
         let number = Some(secret.replace([' ', '-'], "")).filter(|it| Scientific::parse(it).is_some());
         if let Some(digits) = number.as_ref().filter(|digits| digits.len() >= TELLING_LENGTH) {
             // As a card's number is written.

@@ -255,7 +255,8 @@ async fn convert_question(
     let transition = version.machine.transition_named(&request.call);
     let is_own =
         transition.is_some_and(|id| request.caller.acting(&version.machine, id) == Some(Acting::ForPerson));
-    let data = instance.as_ref().filter(|_| is_own).map(|instance| engine.data_digest(instance));
+    let data =
+        instance.as_ref().filter(|_| is_own).map(|instance| engine.data_digest(instance, &request.call));
     let mut state = old.step;
     state.asked = Some(Asked { generation: 0, data });
     state.offered.iter_mut().for_each(|consent| consent.version.clone_from(&version.id));
@@ -268,6 +269,7 @@ async fn convert_question(
         state,
         is_paused: old.is_paused,
         asked_at: old.asked_at,
+        is_answered: false,
     }))
 }
 

@@ -59,6 +59,8 @@ impl Config {
         let unused: Vec<_> = self.hosts.iter().filter(|stanza| !is_used(stanza)).collect();
         let mut connector = Connector::new(self);
         let mut bindings = Bindings::default();
+        let expand = |written: &str| Text::new(written, 0..0).expand().ok();
+        bindings.credentials = crate::credentials::Credentials::in_config(&self.source.text, expand);
         for declared in &declarations {
             let stanza = self.stanza_for(declared, &unused);
             let policy = stanza.as_ref().map(|stanza| stanza.policy).unwrap_or_default();

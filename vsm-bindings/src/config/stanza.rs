@@ -20,8 +20,8 @@ const EXIT_STATUSES: RangeInclusive<i32> = 1..=255;
 const HTTP_STATUSES: RangeInclusive<i32> = 200..=599;
 /// `EX_DATAERR`, which neither a crash nor a shell gives by accident.
 const DEFAULT_REJECTING_EXIT: i32 = 65;
-/// After a 408 or 409, an earlier copy of the request may still be at work. The others mean "not sent".
-const CLIENT_ERRORS_THAT_DO_NOT_REJECT: [i32; 6] = [401, 407, 408, 409, 413, 429];
+/// After a 408, 409 or 499, the request or an earlier copy may still be at work. The others mean "not sent".
+const CLIENT_ERRORS_THAT_DO_NOT_REJECT: [i32; 7] = [401, 407, 408, 409, 413, 429, 499];
 
 #[derive(Debug)]
 pub(super) struct HostStanza {

@@ -51,11 +51,11 @@ fn find_in_rows<'j>(rows: Vec<&'j Json>, keys: &[Template], request: &Request) -
     find_in_rows(kept, later, request)
 }
 
-/// Whether an object is what a key looks things up in, rather than a wrapper or an error report. It is if
-/// it is empty, or if some member leads through the `later` keys to an answer of the declared type.
+/// Whether an object is what a key looks things up in, rather than a wrapper or an error report. It is if its
+/// first members all lead through the `later` keys to an answer of the declared type.
 fn are_entries(members: &[(String, Json)], later: &[Template], request: &Request) -> bool {
-    let mut values = members.iter().map(|(_, value)| value).filter(|value| !value.is_null()).peekable();
-    values.peek().is_none() || values.any(|value| has_shape(value, later, request))
+    let entries = members.iter().filter(|(name, value)| !value.is_null() && !name.starts_with(['$', '_']));
+    entries.take(32).all(|(_, value)| has_shape(value, later, request))
 }
 
 fn has_shape(value: &Json, keys: &[Template], request: &Request) -> bool {

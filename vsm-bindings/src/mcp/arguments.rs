@@ -143,7 +143,7 @@ impl<'s> Speller<'s> {
             }
             // Many tools take an optional parameter only by its absence.
             _ if value.is_null() && !is_needed && !described.is_empty() => {
-                if self.is_same_tool {
+                if self.is_same_tool || matches!(sent, Sent::As(_)) {
                     check_defaults()?;
                 }
                 None

@@ -50,11 +50,14 @@ pub(super) fn decode(line: Line) -> Result<Option<Message>, Unreadable> {
         Line::Whole(bytes) => {
             let text = String::from_utf8_lossy(&bytes);
             let text = text.trim_start_matches('\u{feff}').trim();
-            if !text.starts_with('{') {
-                return Ok(None);
+            // A server may print something without a line end before its message, or put the message in a batch.
+            let Some((before, _)) = text.split_once('{') else { return Ok(None) };
+            let text = text[before.len()..].trim_end_matches(|last| last == ']' && before.ends_with('['));
+            if text == "{" && before.is_empty() {
+                return Err(Unreadable::Malformed("a message must be on one line".to_owned()));
             }
             match parse(&without_lone_surrogates(text)) {
-                Ok(Message::Error(it)) if it.id.is_none() && it.error.code == ErrorCode::PARSE_ERROR => {
+                Ok(Message::Error(it)) if it.id.is_none() => {
                     return Err(Unreadable::Malformed(it.error.message.into_owned()));
                 }
                 Ok(message) => return Ok(Some(message)),
@@ -68,7 +71,9 @@ pub(super) fn decode(line: Line) -> Result<Option<Message>, Unreadable> {
             Ok(serde_json::from_value(json!({"jsonrpc": "2.0", "id": id, "method": "unreadable"})).ok())
         }
         Some(id) if outline.has_outcome || outline.has_version => Ok(Some(problem.answer_to(id))),
-        None if outline.has_outcome && outline.is_cut() => Err(problem),
+        None if (outline.has_outcome || (outline.has_version && !outline.has_method)) && outline.is_cut() => {
+            Err(problem)
+        }
         _ => Ok(None),
     }
 }

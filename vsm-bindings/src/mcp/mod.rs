@@ -82,6 +82,12 @@ impl McpHost {
         let (connection, schema) =
             timeout_at(deadline, ready).await.map_err(|_| limits.too_slow(&who))?.map_err(named)?;
 
+        if schema.is_none() && request.original.is_some_and(|original| original.is_pinned) {
+            return Err(format!(
+                "{who} gave no readable list of tools, so nobody knows which defaults it would apply"
+            )
+            .into());
+        }
         let mut call = CallToolRequestParams::new(self.tool.clone());
         let arguments = arguments::spell(request, &self.machine, &self.tool, schema.as_deref())?;
         call.arguments = Some(numbers::pack_members(&arguments));

@@ -147,9 +147,7 @@ impl StreamableHttpClient for Client {
         if !response.status().is_success() {
             return self.refusal(response, id, session.is_some()).await;
         }
-        let Some(id) = id.filter(|_| response.status() != StatusCode::ACCEPTED) else {
-            return Ok(Posted::Accepted);
-        };
+        let Some(id) = id else { return Ok(Posted::Accepted) };
         let session = header(&response, HEADER_SESSION_ID).map(str::to_owned);
         if is_event_stream(&response) {
             return Ok(Posted::Sse(self.events(response, Some(id)), session));

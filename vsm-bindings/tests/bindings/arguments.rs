@@ -22,7 +22,11 @@ fn sent_to(tool: &str, items: &str, properties: &Value, arguments: &str) -> Stri
         panic!("it did not start")
     };
     let from = Some(&started.configuration);
-    let original = OriginalCall { tool: "edit".to_owned(), arguments: Json::parse(arguments).unwrap() };
+    let original = OriginalCall {
+        is_pinned: false,
+        tool: "edit".to_owned(),
+        arguments: Json::parse(arguments).unwrap(),
+    };
     let mut edit = call("edit", from);
     let fields = machine[edit.transition].parameters.iter().map(|parameter| &parameter.field);
     // Like the gate, this reader passes over members that no field names.

@@ -69,7 +69,10 @@ impl Step {
             role: text(json, "role")?,
             caller: text(json, "caller")?,
             now: text(json, "now")?.map(|now| parse_time(&now, None)).transpose()?,
-            confirm: member(json, "confirm", "true or false", confirm)?.unwrap_or(true),
+            confirm: json
+                .get("confirm")
+                .map_or(Some(true), confirm)
+                .ok_or(StepError::WrongKind { member: "confirm", expected: "true or false" })?,
             host: host.iter().map(HostEntry::from_json).collect::<Result<_, _>>()?,
         })
     }

@@ -38,6 +38,9 @@ pub(super) fn text(text: &str) -> String {
 pub(super) fn json(value: &Json, room: usize) -> String {
     let inner_room = room.saturating_sub(ROOM_FOR_A_LEVEL);
     match value {
+        Json::Object(members) if room == 0 && !members.is_empty() => {
+            format!("{{…({} more left out)}}", members.len())
+        }
         Json::String(string) => text(string),
         Json::Number(number) if number.as_str().len() > TEXT_ROOM => {
             format!("(a number of {} characters)", number.as_str().len())
@@ -48,7 +51,12 @@ pub(super) fn json(value: &Json, room: usize) -> String {
                 let name = text(name);
                 format!("{name}:{}", json(value, inner_room.saturating_sub(name.chars().count())))
             };
-            format!("{{{}}}", joined(members.iter().map(member), ",", room))
+            let mut shown: Vec<_> = members.iter().map(member).collect();
+            // Long members must not keep a short one, such as an amount, from being shown.
+            if shown.iter().map(|member| member.chars().count() + 1).sum::<usize>() > room {
+                shown.sort_by_key(String::len);
+            }
+            format!("{{{}}}", joined(shown.into_iter(), ",", room))
         }
         other => other.to_string(),
     }
@@ -162,6 +170,9 @@ mod tests {
         let shown =
             json(&Json::object([("note", long.as_str().into()), ("sum", Json::number(9))]), LIST_ROOM);
         assert!(shown.ends_with(r#"x","sum":9}"#), "{shown}");
+        let crowded =
+            [("a", Json::from("x".repeat(290))), ("b", "y".repeat(290).into()), ("sum", Json::number(9))];
+        assert!(json(&Json::object(crowded), LIST_ROOM).starts_with(r#"{"sum":9,"#));
         let nest = |wrap: &dyn Fn(Json) -> Json| (0..100).fold(Json::Null, |inner, _| wrap(inner));
         for value in [
             Json::array(vec![true; 5000]),

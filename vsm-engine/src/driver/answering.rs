@@ -73,7 +73,11 @@ impl Interview for AnswerInterview {
                     engine.store.put(renewed.to_record()?).await?;
                 }
             }
-            Turn::Done(_) => tracing::info!(question = self.id, person = self.person.name, "answered"),
+            Turn::Done(_) => {
+                tracing::info!(question = self.id, person = self.person.name, "answered");
+                // It only saves later listings some work, so a failure must not hide the result.
+                question.retire(engine).await.ok();
+            }
             Turn::Ask(_) => {}
         }
         Ok(turn)

@@ -23,6 +23,7 @@ pub struct CallInterview {
     request: Request,
     options: PromptOptions,
     state: InterviewState,
+    is_remote: bool,
 }
 
 /// A call on borrowed state, which is how drives and stored questions make theirs.
@@ -44,7 +45,12 @@ enum Next {
 
 impl CallInterview {
     pub fn new(engine: &Arc<Engine>, request: Request, options: PromptOptions) -> Self {
-        Self { engine: engine.clone(), request, options, state: InterviewState::default() }
+        Self { engine: engine.clone(), request, options, state: InterviewState::default(), is_remote: false }
+    }
+
+    /// For a caller that the result may never reach. Confirm [`Report::take_delivery`] once it has.
+    pub fn for_remote_caller(self) -> Self {
+        Self { is_remote: true, ..self }
     }
 
     /// Takes the step with nobody to ask.
@@ -62,8 +68,12 @@ impl Interview for CallInterview {
     type Output = Report;
 
     async fn advance(&mut self) -> Result<Turn<Report>, Error> {
-        let Self { engine, request, options, state } = self;
-        CallRound { engine, request, options, stored_at: None, state }.advance().await
+        let Self { engine, request, options, state, is_remote } = self;
+        let turn = CallRound { engine, request, options, stored_at: None, state }.advance().await?;
+        Ok(match turn {
+            Turn::Done(report) if !*is_remote => Turn::Done(report.delivered()),
+            turn => turn,
+        })
     }
 
     fn state(&mut self) -> &mut InterviewState {

@@ -177,7 +177,7 @@ impl<'d> Drive<'d> {
         let mut round =
             CallRound { engine, request: &request, options, stored_at: None, state: &mut self.state };
         let report = match round.advance().await? {
-            Turn::Done(report) => report,
+            Turn::Done(report) => report.delivered(),
             Turn::Ask(question) => return Ok(Some(Turn::Ask(question))),
         };
         self.state.start_over();

@@ -112,8 +112,15 @@ impl Engine {
 
     async fn questions(&self, viewer: &Caller, about: Option<&str>) -> Result<Vec<Pending>, Error> {
         let mut all = Vec::new();
-        for (name, body) in self.store.records(QUESTIONS).await? {
-            let Some(asked) = StoredQuestion::read(self, &name, &body)? else { continue };
+        let stored = match about.filter(|id| id.starts_with("q_")) {
+            Some(id) => vec![StoredQuestion::with_id(self, id).await],
+            None => {
+                let records = self.store.records(QUESTIONS).await?;
+                records.iter().map(|(name, body)| StoredQuestion::read(self, name, body)).collect()
+            }
+        };
+        for asked in stored {
+            let Some(asked) = asked?.filter(|it| !it.is_answered) else { continue };
             let is_wanted =
                 about.is_none_or(|id| asked.id == id || asked.request.instance.as_deref() == Some(id));
             if !is_wanted || !asked.is_for(viewer) {

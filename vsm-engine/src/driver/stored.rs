@@ -15,6 +15,8 @@ use crate::store::Record;
 use crate::wall_clock;
 
 pub(crate) const QUESTIONS: &str = "question/";
+/// In milliseconds.
+const KEPT_ONCE_ANSWERED: i64 = 15 * 60_000;
 
 /// A call that is waiting for a person.
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,6 +31,8 @@ pub(crate) struct StoredQuestion {
     /// Whether the person was in the middle of answering, so that the next call should go on from there.
     pub is_paused: bool,
     pub asked_at: i64,
+    /// It is then kept only so that a second answer can be shown what came of the first.
+    pub is_answered: bool,
 }
 
 impl StoredQuestion {
@@ -45,6 +49,7 @@ impl StoredQuestion {
             state,
             is_paused,
             asked_at: wall_clock(),
+            is_answered: false,
         })
     }
 
@@ -73,6 +78,21 @@ impl StoredQuestion {
         Ok(Record { name, body: to_stored(self)?, instance, expires_at })
     }
 
+    /// Lets it expire soon, if its call has a result and has not been asked about again.
+    pub(super) async fn retire(&self, engine: &Engine) -> Result<(), Error> {
+        if self.is_answered || !self.has_result(engine).await? {
+            return Ok(());
+        }
+        let (open, answered) = (self.to_record()?, Self { is_answered: true, ..self.clone() }.to_record()?);
+        let answered = Record { expires_at: Some(wall_clock() + KEPT_ONCE_ANSWERED), ..answered };
+        Ok(engine.store.swap(&open.name, &open.body, Some(answered)).await.map(drop)?)
+    }
+
+    async fn has_result(&self, engine: &Engine) -> Result<bool, Error> {
+        let generation = engine.generation(&self.call_id).await?;
+        Ok(self.state.asked.as_ref().is_none_or(|asked| generation > asked.generation))
+    }
+
     /// An agent can never answer, not even a question of its own.
     pub(super) fn is_for(&self, person: &Caller) -> bool {
         let asker = &self.request.caller;
@@ -95,10 +115,16 @@ impl StoredQuestion {
                     && obstacle(machine, configuration, id).is_none()
             });
             is_possible
-                && asked.data.as_ref().is_none_or(|data| *data == engine.data_digest(instance))
+                && asked
+                    .data
+                    .as_ref()
+                    .is_none_or(|data| *data == engine.data_digest(instance, &self.request.call))
                 && instance.effects.iter().all(|effect| effect.call_id.as_ref() != Some(&self.call_id))
         });
-        Ok(still_applies && engine.generation(&self.call_id).await? <= asked.generation)
+        // One from an earlier release keeps its id, and so its own record, until its call is asked about again.
+        let is_replaced = call_part(&self.id) != Some(&self.call_id)
+            && Self::of_call(engine, &self.call_id).await?.is_some();
+        Ok(still_applies && !is_replaced && !self.has_result(engine).await?)
     }
 }
 

@@ -27,7 +27,6 @@ use crate::store::{Filter, Rows};
 use crate::{lock, wall_clock};
 
 const BETWEEN_SWEEPS: Duration = Duration::from_millis(250);
-const SWEEPS_BETWEEN_ROLLOUTS: u64 = 4;
 const SWEEPS_BETWEEN_EXPIRIES: u64 = 2400;
 const MOST_AT_ONCE: usize = 64;
 /// How long an instance is left alone after attending to it failed.
@@ -229,9 +228,6 @@ impl Sweeper {
 
     async fn sweep(self: &Arc<Self>, count: u64) -> Result<(), Error> {
         let engine = &self.engine;
-        if count.is_multiple_of(SWEEPS_BETWEEN_ROLLOUTS) {
-            engine.resume_rollouts().await?;
-        }
         if count.is_multiple_of(SWEEPS_BETWEEN_EXPIRIES) {
             engine.store.expire(wall_clock()).await?;
         }

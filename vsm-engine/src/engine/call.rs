@@ -56,13 +56,28 @@ impl Engine {
         dialogue: &Dialogue,
     ) -> Result<Reply, Error> {
         let span = step_span(request.machine.as_deref(), &request.call);
+        // A call that waits, or asks its queries, has no intent yet by which a repeat could know of it.
+        let running = self.exclusive_call_id(request, dialogue).map(|call_id| self.slots.begin_call(call_id));
         match &request.instance {
+            Some(id) if matches!(running, Some(None)) => {
+                self.busy(id, request, "the same call is under way; call again once it has ended").await
+            }
             Some(id) => match self.call_on(id, request, dialogue).instrument(span).await {
                 Err(error @ Error::TimerBlocked { .. }) => self.busy(id, request, &error.to_string()).await,
                 reply => reply,
             },
             None => Box::pin(self.start(request, dialogue)).instrument(span).await,
         }
+    }
+
+    /// At a gate, that of a new call which acts and calls the host.
+    fn exclusive_call_id(&self, request: &Request, dialogue: &Dialogue) -> Option<String> {
+        let name = request.machine.as_deref().filter(|_| request.is_gated() && dialogue.asked.is_none())?;
+        let version = &self.deployed(name)?.version;
+        let footprint = version.footprint(version.machine.transition_named(&request.call)?);
+        let is_exclusive =
+            !footprint.effects.is_empty() || (footprint.changes_data() && !footprint.queries.is_empty());
+        is_exclusive.then(|| self.call_id(version, "", request))
     }
 
     async fn call_on(
@@ -302,6 +317,7 @@ impl Engine {
         // Behind a gate, even a read must keep the present rules.
         if request.is_gated()
             && instance.version.is_superseded
+            && !instance.is_finished()
             && let Some(reason) = self.why_outdated(instance).await?
         {
             return Ok(Some(Outcome::refused(RefusalCode::NeedsMigration, reason)));
@@ -309,7 +325,7 @@ impl Engine {
         let (present, call) = (instance.revision, &request.call);
         let message = match &dialogue.asked {
             // Once the person has been asked, their answer outlasts other steps.
-            Some(asked) => asked.data.as_ref().filter(|data| **data != self.data_digest(instance)).map(|_| {
+            Some(asked) => asked.data.as_ref().filter(|data| **data != self.data_digest(instance, call)).map(|_| {
                 format!("the instance has changed since the person was asked about `{}`", visible(call))
             }),
             None => [request.revision, dialogue.revision].into_iter().flatten().find(|it| *it != present).map(|meant| {
@@ -362,11 +378,12 @@ impl Engine {
         writes.replacing.extend(question.map(|(_, record)| record.clone()));
         let entry = ending.entry.with("question", question.map(|(id, _)| id.as_str()));
         let change = self.change(instance, entry, writes)?;
+        // It is made first, so that a call that is dropped during the commit leaves its result owed.
+        report.delivery = sending.map(|record| self.delivery(record));
         if !self.commit(&change).await? {
             return Ok(Attempt::LostRace);
         }
         *slot = Some(change.instance);
-        report.delivery = sending.map(|record| self.delivery(record));
         Ok(Attempt::Done(Reply::Done(report)))
     }
 

@@ -170,7 +170,7 @@ fn log(instance: &Instance, entry: &Entry) {
         EntryKind::Doubt | EntryKind::LateOutcome => log!(error, name),
         EntryKind::Step if outcome == Some("fault") => log!(error, name),
         EntryKind::Step if entry.call.as_deref().is_some_and(|call| instance.is_refused_timer(call)) => {
-            log!(warn, "a timer was refused, and will not fire again; see `vsm instances --stranded`");
+            log!(warn, "a timer was refused; see `vsm instances --stranded`");
         }
         EntryKind::Takeover | EntryKind::UnknownOutcome => log!(warn, name),
         _ => log!(info, name),

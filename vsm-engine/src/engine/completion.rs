@@ -187,7 +187,15 @@ impl Engine {
             Sequel::Played(_, eval::Outcome::Refused(_), Some(failure)) | Sequel::NotSent(failure) => {
                 disclosed(failure, shows_hidden).refusal(true)
             }
-            Sequel::Played(_, played, _) | Sequel::Stuck(played) => {
+            Sequel::Played(_, played, Some(failure)) => {
+                let mut outcome = Outcome::of_step(&version.machine, id, played);
+                if let Outcome::Ok { failed: Some(error), .. } = &mut outcome {
+                    *error =
+                        disclosed(failure, shows_hidden).caught(&version.machine, id, std::mem::take(error));
+                }
+                outcome
+            }
+            Sequel::Played(_, played, None) | Sequel::Stuck(played) => {
                 Outcome::of_step(&version.machine, id, played)
             }
             Sequel::Assumed(.., failure) => {

@@ -4,8 +4,8 @@
 //! at that time, provided that no step in between has touched its footprint. So every proof still holds.
 
 use vsm_core::eval::{self, RefusalCode};
-use vsm_core::footprint::Footprint;
-use vsm_core::model::TransitionId;
+use vsm_core::footprint::{Footprint, Part};
+use vsm_core::model::{Target, TransitionId};
 use vsm_core::script::{HostEntry, Step};
 use vsm_core::time::parse_time;
 use vsm_core::{Json, Machine};
@@ -44,7 +44,16 @@ impl Instance {
         }
         let own = self.version.footprint(id);
         // No call may overtake a due timer that it conflicts with, even if that timer has to wait.
-        let timer = self.due_timer(now).filter(|&timer| own.conflicts_with(self.version.footprint(timer)));
+        let timer = self.due_timer(now).filter(|&timer| {
+            let mut theirs = self.version.footprint(timer).clone();
+            // Entering the same state again only sets its timers back, which nothing but a timer can notice.
+            let state = self.configuration.state;
+            let stays = |target: &Target| [Target::Stay, Target::State(state)].contains(target);
+            if self.machine()[timer].targets.iter().all(stays) && self.machine()[state].fields.is_empty() {
+                theirs.writes.remove(&Part::State);
+            }
+            own.conflicts_with(&theirs)
+        });
         if let Some(effect) =
             [Some(id), timer].into_iter().flatten().find_map(|id| self.conflicting_effect(id))
         {
@@ -73,9 +82,22 @@ impl Instance {
 
     /// Whether the effect's step, taken at `time`, would still run this effect with these arguments.
     fn is_same_at(&self, effect: &PendingEffect, time: i64) -> bool {
-        if self.footprint_of(effect).is_some_and(|footprint| !footprint.reads_clock) {
-            return true;
-        }
+        self.footprint_of(effect).is_some_and(|footprint| !footprint.reads_clock)
+            || self.would_run(effect, time)
+    }
+
+    /// After a change of version: an effect in doubt whose step could no longer be finished as it was begun.
+    pub(super) fn effect_that_differs(&self) -> Option<&PendingEffect> {
+        self.effects.iter().find(|effect| {
+            let is_apart = |other: &PendingEffect| {
+                let both = self.footprint_of(effect).zip(self.footprint_of(other));
+                other.key == effect.key || both.is_some_and(|(own, theirs)| !own.conflicts_with(theirs))
+            };
+            !(self.would_run(effect, self.earliest_time()) && self.effects.iter().all(is_apart))
+        })
+    }
+
+    fn would_run(&self, effect: &PendingEffect, time: i64) -> bool {
         let Some(step) = effect.step_with(Some(Err(String::new()))) else { return false };
         match (Step { now: Some(time), ..step }).play(self.machine(), Some(&self.configuration), time) {
             eval::Outcome::Ok(commit) => commit.failed.is_some(),

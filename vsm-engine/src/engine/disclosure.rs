@@ -31,6 +31,7 @@ impl<'d> Disclosure<'d> {
         let is_passed_on = || {
             failure.kind != FailureKind::Misfit
                 && !version.footprint(step).changes_data()
+                && !version.footprint(step).reads_hidden(&version.machine)
                 && passes_whole(&version.machine, step, name)
         };
         Self { name, failure, is_quoted: shows_hidden || is_passed_on() }
@@ -49,6 +50,21 @@ impl<'d> Disclosure<'d> {
     /// The host's words, if the journal is the only place for them.
     pub fn withheld(&self) -> Option<&str> {
         self.failure.quote.as_deref().filter(|_| !self.is_quoted)
+    }
+
+    /// What a step that went through its effect's `catch` gives as `failed`. A `catch` that replies with the error
+    /// has passed it on.
+    pub fn caught(&self, machine: &Machine, step: TransitionId, error: String) -> String {
+        let mut is_read = false;
+        Stmt::walk(&machine[step].body, &mut |stmt| {
+            let StmtKind::Run { effect, catch: Some(catch), .. } = &stmt.kind else { return };
+            Stmt::walk(&catch.body, &mut |inner| {
+                is_read |= machine[*effect].name == self.name
+                    && matches!(inner.kind, StmtKind::Reply(_))
+                    && reads(inner, catch.error);
+            });
+        });
+        if is_read || self.withheld().is_none() { error } else { self.cause() }
     }
 
     /// For a query, or an effect that did not happen.
@@ -79,21 +95,35 @@ fn passes_whole(machine: &Machine, step: TransitionId, name: &str) -> bool {
         matches!(&unconverted(expr).kind, ExprKind::Query(_, arguments) if !arguments.iter().any(is_called))
             && is_called(expr)
     };
-    let mut is_passed = false;
-    for (position, stmt) in statements.iter().enumerate() {
+    let (mut is_passed, mut is_replied) = (false, false);
+    for stmt in &statements {
         let replies = |local: LocalId| {
-            statements[position..].iter().any(|later| {
-                matches!(&later.kind, StmtKind::Reply(expr) if matches!(unconverted(expr).kind, ExprKind::Local(id) if id == local))
-            }) && only_replies_with(&statements, local)
+            let uses = uses_of(&statements, local);
+            let is_whole =
+                |stmt: &&Stmt| matches!(&stmt.kind, StmtKind::Reply(expr) if as_local(expr).is_some());
+            !uses.is_empty() && uses.iter().all(is_whole)
         };
         match &stmt.kind {
-            StmtKind::Reply(expr) if is_call(expr) => {}
+            StmtKind::Reply(expr) if is_call(expr) => {
+                is_replied = true;
+                continue;
+            }
             StmtKind::Let(local, expr) if is_call(expr) && replies(*local) => {}
             StmtKind::Run { effect, result, .. }
                 if machine[*effect].name == name && result.is_some_and(replies) => {}
             StmtKind::Run { effect, .. } if machine[*effect].name == name => return false,
-            // A later guard might have refused to show the answer.
-            StmtKind::Require { .. } | StmtKind::LetElse { .. } | StmtKind::Confirm(_) if is_passed => {
+            // A later guard or branch might have kept the answer back.
+            StmtKind::Require { .. }
+            | StmtKind::LetElse { .. }
+            | StmtKind::Confirm(_)
+            | StmtKind::If(..)
+            | StmtKind::Match(..)
+            | StmtKind::For(..)
+                if is_passed =>
+            {
+                return false;
+            }
+            StmtKind::Require { .. } | StmtKind::LetElse { .. } | StmtKind::Confirm(_) if is_replied => {
                 return false;
             }
             _ if stmt.expressions().into_iter().any(is_called) => return false,
@@ -101,18 +131,39 @@ fn passes_whole(machine: &Machine, step: TransitionId, name: &str) -> bool {
         }
         is_passed = true;
     }
-    is_passed && !leaves_out_members(ty)
+    (is_passed || is_replied) && !leaves_out_members(ty)
 }
 
 /// Whether `local` is read nowhere but in `reply` statements.
 pub(super) fn only_replies_with(statements: &[&Stmt], local: LocalId) -> bool {
-    let mut is_read = false;
-    for stmt in statements.iter().filter(|stmt| !matches!(stmt.kind, StmtKind::Reply(_))) {
-        for expr in stmt.expressions() {
-            expr.walk(&mut |expr| is_read |= matches!(expr.kind, ExprKind::Local(id) if id == local));
+    uses_of(statements, local).iter().all(|stmt| matches!(stmt.kind, StmtKind::Reply(_)))
+}
+
+/// The statements that read `local`, under any name that a plain `let` gives it.
+fn uses_of<'s>(statements: &[&'s Stmt], local: LocalId) -> Vec<&'s Stmt> {
+    let (mut names, mut uses) = (vec![local], Vec::new());
+    for &stmt in statements {
+        match &stmt.kind {
+            StmtKind::Let(name, value) if as_local(value).is_some_and(|id| names.contains(&id)) => {
+                names.push(*name)
+            }
+            _ if names.iter().any(|&name| reads(stmt, name)) => uses.push(stmt),
+            _ => {}
         }
     }
-    !is_read
+    uses
+}
+
+fn as_local(expr: &Expr) -> Option<LocalId> {
+    if let ExprKind::Local(id) = unconverted(expr).kind { Some(id) } else { None }
+}
+
+fn reads(stmt: &Stmt, local: LocalId) -> bool {
+    let mut is_read = false;
+    for expr in stmt.expressions() {
+        expr.walk(&mut |expr| is_read |= matches!(expr.kind, ExprKind::Local(id) if id == local));
+    }
+    is_read
 }
 
 fn unconverted(expr: &Expr) -> &Expr {

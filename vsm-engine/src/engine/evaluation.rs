@@ -317,7 +317,10 @@ impl Evaluation<'_> {
         let shown = self.instance.filter(|_| is_own && !request.is_gated());
         Verdict::Ask(Box::new(NeededInput {
             topic,
-            asked: Asked { generation, data: shown.map(|instance| self.engine.data_digest(instance)) },
+            asked: Asked {
+                generation,
+                data: shown.map(|instance| self.engine.data_digest(instance, &request.call)),
+            },
             call: call.clone(),
             revision: self.instance.map(|instance| instance.revision),
             configuration: self.configuration().cloned(),

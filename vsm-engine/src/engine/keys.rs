@@ -1,5 +1,7 @@
 //! The record that holds a key. It is stored, so the recipe for its name may never change.
 
+use std::mem::discriminant;
+
 use vsm_core::eval::Configuration;
 use vsm_core::json::Reader;
 use vsm_core::types::{Field, TextFormat, TextType};
@@ -31,22 +33,31 @@ pub(super) fn carried_key(
         machine.variables.iter().all(|it| it.field.name != mapping.new_name(None, &field.name))
     };
     let gone: Vec<_> = key_fields(old).filter(is_gone).collect();
-    let added = key_fields(machine).filter(|key| named(&key.name).is_none()).count();
+    let added: Vec<_> = key_fields(machine).filter(|key| named(&key.name).is_none()).collect();
     if key_fields(machine).next().is_none() {
         return Err("the new version has no key".to_owned());
     }
     let mut values = Vec::new();
     for key in key_fields(machine) {
-        // One key variable gone and one added is a rename. With more, nobody can tell which is which.
-        let renamed = || {
-            held.iter().find(|(field, _)| added == 1 && matches!(gone[..], [only] if only.name == field.name))
+        // One key variable gone and one added is a rename. With more, only their types can tell which is which.
+        let is_alike = |field: &&Field| added.len() == 1 || field.ty.is_same_as(&key.ty);
+        let candidates: Vec<_> = gone.iter().copied().filter(is_alike).collect();
+        let is_clear = |name: &str| {
+            added.iter().copied().filter(is_alike).count() == 1
+                && matches!(candidates[..], [only] if only.name == name)
         };
+        let renamed = || held.iter().find(|(field, _)| is_clear(&field.name));
         let given = match (named(&key.name), mapping.defaults.get(&key.name)) {
             (None, Some(default)) => default.clone(),
             (same, _) => {
                 let unknown = || format!("it has no value for the new key variable `{}`", key.name);
                 let (field, value) = same.or_else(renamed).ok_or_else(unknown)?;
-                mapping.value(value, &field.ty, &key.ty)?
+                let given = mapping.value(value, &field.ty, &key.ty)?;
+                let is_same_kind = discriminant(field.ty.base()) == discriminant(key.ty.base());
+                if !is_same_kind && Reader::for_caller(machine).value("", &given, &key.ty).is_err() {
+                    return Err(format!("its key `{}` is no `{}`", key.name, key.ty));
+                }
+                given
             }
         };
         match Reader::for_caller(machine).value("", &given, &key.ty) {
@@ -72,7 +83,7 @@ fn record_for(scope: &str, version: &Version, values: &[Value]) -> Option<String
         .then(|| format!("key/{scope}/{}", digest(parts.iter().map(|(_, essence)| essence.as_str()))))
 }
 
-fn essence(value: &Value, ty: &Type) -> String {
+pub(super) fn essence(value: &Value, ty: &Type) -> String {
     let record = |fields: &[Field]| {
         let members = fields.iter().zip(value.parts());
         sorted(members.map(|(field, part)| format!("{}:{}", field.name, essence(part, &field.ty))))

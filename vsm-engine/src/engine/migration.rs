@@ -4,13 +4,15 @@ use std::collections::HashMap;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 
-use vsm_core::Machine;
 use vsm_core::eval::Configuration;
+use vsm_core::model::Variable;
+use vsm_core::types::Field;
+use vsm_core::{Machine, Value};
 
 use super::commit::{Change, Writes};
 use super::instance::Instance;
 use super::journal::{Entry, EntryKind};
-use super::keys::{carried_key, key_record};
+use super::keys::{carried_key, essence, key_record};
 use super::projects::scope;
 use super::rollout::key_carried_name;
 use super::translation::{Mapping, translate};
@@ -30,6 +32,8 @@ pub struct Migration {
     project: String,
     mapping: Mapping,
     admission: Admission,
+    /// Whether an operator has asked for it. If not, it comes of serving the version.
+    is_operators: bool,
     is_dry_run: bool,
     /// The keys that a dry run would have claimed so far.
     claimed: Mutex<HashMap<String, String>>,
@@ -45,14 +49,9 @@ pub enum Migrated {
 }
 
 impl Migration {
-    pub(super) fn new(
-        version: Arc<Version>,
-        project: String,
-        mapping: Mapping,
-        admission: Admission,
-        is_dry_run: bool,
-    ) -> Self {
-        Self { version, project, mapping, admission, is_dry_run, claimed: Mutex::default() }
+    pub(super) fn new(version: Arc<Version>, project: String, admission: Admission) -> Self {
+        let (mapping, claimed) = Default::default();
+        Self { version, project, mapping, admission, is_operators: false, is_dry_run: false, claimed }
     }
 
     /// That of the instances which it can move.
@@ -76,7 +75,12 @@ impl Engine {
         if !is_dry_run {
             self.announce_version(&version, &project).await?;
         }
-        Ok(Migration::new(version, project, mapping, admission, is_dry_run))
+        Ok(Migration {
+            mapping,
+            is_operators: true,
+            is_dry_run,
+            ..Migration::new(version, project, admission)
+        })
     }
 
     /// It is safe beside running servers: like any step, it must follow the instance's last commit.
@@ -99,7 +103,7 @@ impl Engine {
                 }
                 Ok(_) => {}
                 Err(reason) => {
-                    if self.is_operators() && !migration.is_dry_run {
+                    if migration.is_operators && !migration.is_dry_run {
                         self.carry_key_alone(migration, &instance).await?;
                     }
                     return Ok(Migrated::Left(reason));
@@ -115,7 +119,7 @@ impl Engine {
         mut instance: Instance,
     ) -> Result<Result<Change, String>, Error> {
         let Migration { version, mapping, .. } = migration;
-        if let Some(effect) = instance.effects.first() {
+        if let Some(effect) = instance.effects.iter().find(|effect| !effect.is_in_doubt()) {
             return Ok(Err(format!("its effect `{}` is not settled", effect.name)));
         }
         let configuration =
@@ -123,6 +127,11 @@ impl Engine {
                 Ok(configuration) => configuration,
                 Err(reason) => return Ok(Err(reason)),
             };
+        if let Some(reason) =
+            changed_beginning(&instance, &version.machine).filter(|_| !migration.is_operators)
+        {
+            return Ok(Err(reason));
+        }
         if let Err(reason) = (migration.admission)(configuration.clone()).await {
             return Ok(Err(reason));
         }
@@ -146,6 +155,12 @@ impl Engine {
         let from = std::mem::replace(&mut instance.version, version.clone());
         instance.timers = instance.timers.renamed(|name| mapping.new_name(None, name).to_owned());
         (instance.configuration, instance.revision) = (configuration, instance.revision + 1);
+        if let Some(effect) = instance.effect_that_differs() {
+            return Ok(Err(format!(
+                "its effect `{}` is in doubt, and would not run alike in the new version",
+                effect.name
+            )));
+        }
         let entry = Entry::checkpoint(EntryKind::Migration, &instance).with("from", from.id.as_str());
         Ok(Ok(self.change(instance, entry, Writes { new, ..Writes::default() })?))
     }
@@ -162,4 +177,17 @@ impl Engine {
         }
         Ok(self.store.put(Record::permanent(key_carried_name(instance, version), id)).await?)
     }
+}
+
+/// A limit may be written as a variable's first value, which no invariant need mention.
+fn changed_beginning(instance: &Instance, new: &Machine) -> Option<String> {
+    let size = |field: &Field, value: &Value| essence(value, &field.ty);
+    let mut held = instance.machine().variables.iter().zip(&instance.configuration.variables);
+    held.find_map(|(Variable { field: old, .. }, value)| {
+        let new = &new.variables.iter().find(|it| it.field.name == old.name)?.field;
+        let (before, after) = (size(old, old.default.as_ref()?), size(new, new.default.as_ref()?));
+        let is_number = matches!(value, Value::Number(_));
+        (is_number && before != after && size(old, value) != after)
+            .then(|| format!("`{}` now begins at another value", old.name))
+    })
 }

@@ -36,7 +36,7 @@ mod translation;
 pub(crate) mod versions;
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use caller::is_client_role;
@@ -56,8 +56,10 @@ use tokio_util::task::TaskTracker;
 pub use translation::Mapping;
 use uuid::Uuid;
 pub use versions::{Compile, Version};
-use vsm_core::Machine;
+use vsm_core::footprint::Part;
+use vsm_core::model::{RoleId, TransitionId, VariableId};
 use vsm_core::show::visible;
+use vsm_core::{Json, Machine};
 
 use self::events::Events;
 use self::instance::Body;
@@ -129,8 +131,6 @@ struct Deployed {
     project: String,
     host: BoundHost,
     admission: Admission,
-    /// Whether this version has been replaced before, by one that a live server is still serving.
-    is_waiting: AtomicBool,
     summary: OnceLock<RolloutSummary>,
 }
 
@@ -185,8 +185,7 @@ impl Engine {
             }
             let version = engine.versions.serve(machine).await?;
             let project = engine.claim_project(&version, host.file.as_ref()).await?;
-            let (is_waiting, summary) = Default::default();
-            engine.deployed.push(Deployed { version, project, host, admission, is_waiting, summary });
+            engine.deployed.push(Deployed { version, project, host, admission, summary: OnceLock::new() });
         }
         let engine = Arc::new(engine);
         for deployed in &engine.deployed {
@@ -268,15 +267,25 @@ impl Engine {
         self.skipped_time.fetch_add(time.saturating_sub(self.now()).max(0), Ordering::Relaxed);
     }
 
-    /// It changes with the instance's data, and not with a step that only reads.
-    pub(crate) fn data_digest(&self, instance: &Instance) -> String {
+    /// What a person decides on in `call`, a step of their own. It has all the data that anyone else can change, and
+    /// all that the step reads.
+    pub(crate) fn data_digest(&self, instance: &Instance, call: &str) -> String {
+        let (version, machine) = (&instance.version, instance.machine());
+        let matters = |part: Part| {
+            machine.transition_ids().filter(|&id| id != TransitionId::START).any(|id| {
+                let (transition, footprint) = (&machine[id], version.footprint(id));
+                (transition.json_name == call && footprint.reads.contains(&part))
+                    || (transition.roles != [RoleId::USER] && footprint.writes.contains(&part))
+            })
+        };
         let snapshot = instance.snapshot();
-        digest([
-            &*self.sealing_key,
-            &snapshot.state,
-            &snapshot.data.to_string(),
-            &snapshot.established.to_string(),
-        ])
+        let is_left_out = |name: &str| {
+            let position = machine.variables.iter().position(|it| it.field.json_name == name);
+            position.is_some_and(|position| !matters(Part::Variable(VariableId::new(position))))
+        };
+        let data =
+            Json::object(snapshot.data.members().iter().filter(|(name, _)| !is_left_out(name)).cloned());
+        digest([&*self.sealing_key, &snapshot.state, &data.to_string(), &snapshot.established.to_string()])
     }
 
     fn deployed(&self, machine: &str) -> Option<&Deployed> {

@@ -18,6 +18,9 @@ use crate::store::{Filter, Record, Rows};
 /// The first project of each machine's name.
 pub(crate) const DEFAULT_PROJECT: &str = "default";
 
+/// How many earlier folders a project is still known by.
+const MOST_FOLDERS: usize = 15;
+
 /// A machine of a project, as it was last served.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Project {
@@ -26,9 +29,13 @@ pub(crate) struct Project {
     pub version: String,
     /// Its folder is the project's. `None` for a host written in Rust.
     pub bindings: Option<BindingsFile>,
-    /// What the file system knows that folder by, whatever it is called.
-    pub folder_id: Option<String>,
-    pub machine_file: Option<PathBuf>,
+    /// What the file system knows its folders by, whatever they are called. The latest is the last.
+    folder_ids: Vec<String>,
+    machine_file: Option<PathBuf>,
+    /// The same as it was named, before any link was followed.
+    named_file: Option<PathBuf>,
+    /// Whether it is used only when it is named, as a trial beside its folder's own project is.
+    needs_naming: bool,
 }
 
 /// The name that keys and other records go by.
@@ -90,68 +97,56 @@ impl Engine {
         let file = version.machine.sources.files.first().filter(|_| bindings.is_some());
         let own = Project {
             machine_file: file.and_then(|file| Path::new(&file.path).canonicalize().ok()),
+            named_file: file.and_then(|file| std::path::absolute(&file.path).ok()),
             ..Project::new(DEFAULT_PROJECT, &version.machine.name, &version.id, bindings.cloned())
         };
-        let namesakes = || known.iter().filter(|other| other.machine == own.machine);
-        let same_folder =
-            namesakes().find(|other| own.folder_id.is_some() && other.folder_id == own.folder_id);
-        let name = match (
-            &self.named_project,
-            same_folder.or_else(|| namesakes().find(|it| it.folder() == own.folder())),
-        ) {
-            (Some(name), _) | (None, Some(Project { name, .. })) => name.clone(),
-            (None, None) if bindings.is_none() => DEFAULT_PROJECT.to_owned(),
-            (None, None) => self.project_for_new_folder(&own, known).await?,
+        let name = match &self.named_project {
+            Some(name) => name.clone(),
+            None if bindings.is_none() => DEFAULT_PROJECT.to_owned(),
+            None => self.project_by_folder(&own, known).await?,
         };
-        Ok(Project { name, ..own })
+        let stored = known.iter().find(|it| it.machine == own.machine && it.name == name);
+        let is_folders_own = known.iter().any(|it| it.name == name && !it.needs_naming);
+        let mut folder_ids = stored.map_or(&[][..], |it| &it.folder_ids).to_vec();
+        folder_ids.retain(|id| !own.folder_ids.contains(id));
+        folder_ids.drain(..folder_ids.len().saturating_sub(MOST_FOLDERS));
+        folder_ids.extend(own.folder_ids.iter().cloned());
+        let needs_naming = self.named_project.is_some() && name != DEFAULT_PROJECT && !is_folders_own;
+        Ok(Project { name, folder_ids, needs_naming, ..own })
     }
 
     /// Refuses to guess, since a wrong guess would reset a limit or mix two projects.
-    async fn project_for_new_folder(&self, own: &Project, known: &[Project]) -> Result<String, Error> {
-        let (machine, folder) = (&own.machine, own.folder().unwrap_or(Path::new("")));
-        let choose = |other: &Project, problem: String| {
-            let help = format!(
-                "pass `--project {}` to go on with those, or `--project NAME` to begin afresh",
-                other.name
-            );
-            Error::Setup(format!("{problem}\nhelp: {help}"))
-        };
-        for other in known.iter().filter(|it| it.machine != *machine && it.machine_file.is_some()) {
-            if other.machine_file == own.machine_file && self.has_instances(other).await? {
-                return Err(Error::Setup(format!(
-                    "this file's machine was called `{0}`, which has instances; as `{machine}` its limits would begin \
-                     afresh, and their timers would never fire\n\
-                     help: call it `{0}` again, or pass `--project NAME` to leave those instances behind",
-                    other.machine
-                )));
+    async fn project_by_folder(&self, own: &Project, known: &[Project]) -> Result<String, Error> {
+        let namesakes = || known.iter().filter(|other| other.machine == own.machine);
+        if let Some(same) = namesakes().find(|other| !other.needs_naming && other.has_folder_of(own)) {
+            return Ok(same.name.clone());
+        }
+        for other in known {
+            if let Some(problem) = other.why_it_may_be(own, self.is_default_store)
+                && self.has_instances(other).await?
+            {
+                let help = match other.machine == own.machine {
+                    true => format!(
+                        "pass `--project {}` to go on with those, or `--project NAME` to begin afresh",
+                        other.name
+                    ),
+                    false => format!(
+                        "call it `{}` again, or pass `--project {}` once to leave those behind",
+                        other.machine, other.name
+                    ),
+                };
+                return Err(Error::Setup(format!("{problem}\nhelp: {help}")));
             }
         }
-        let namesakes: Vec<_> = known.iter().filter(|other| other.machine == *machine).collect();
-        for other in namesakes.iter().filter(|it| self.is_default_store || it.name == DEFAULT_PROJECT) {
-            let Some(place) = other.folder() else { continue };
-            let (is_same_version, has_same_bindings) =
-                (other.version == own.version, other.text() == own.text());
-            let place_name = place.display();
-            match (self.is_default_store, place.exists()) {
-                (true, false) if is_same_version && has_same_bindings => return Ok(other.name.clone()),
-                (true, false) if self.has_instances(other).await? => {
-                    let problem = format!(
-                        "`{machine}` has instances that were served from `{place_name}`, which is gone"
-                    );
-                    return Err(choose(other, problem));
-                }
-                (false, true)
-                    if !is_same_version && !has_same_bindings && self.has_instances(other).await? =>
-                {
-                    let problem =
-                        format!("the store has instances of another `{machine}`, from `{place_name}`");
-                    return Err(choose(other, problem));
-                }
-                _ => {}
-            }
-        }
-        let is_taken = self.is_default_store && namesakes.iter().any(|other| other.name == DEFAULT_PROJECT);
-        Ok(if is_taken { name_for(folder) } else { DEFAULT_PROJECT.to_owned() })
+        let mut namesakes = namesakes().filter(|other| self.is_default_store && !other.needs_naming);
+        let is_taken = namesakes.clone().any(|other| other.name == DEFAULT_PROJECT);
+        let moved =
+            namesakes.find(|other| other.has_place_of(own) || (other.is_gone() && other.is_copy_of(own)));
+        Ok(match (moved, own.folder()) {
+            (Some(moved), _) => moved.name.clone(),
+            (None, Some(folder)) if is_taken => name_for(folder),
+            (None, _) => DEFAULT_PROJECT.to_owned(),
+        })
     }
 
     async fn has_instances(&self, project: &Project) -> Result<bool, Error> {
@@ -168,9 +163,18 @@ impl Engine {
 
 impl Project {
     pub fn new(name: &str, machine: &str, version: &str, bindings: Option<BindingsFile>) -> Self {
-        let folder_id = bindings.as_ref().and_then(|file| folder_id(file.path.parent()?));
+        let folder_ids = Vec::from_iter(bindings.as_ref().and_then(|file| folder_id(file.path.parent()?)));
         let (name, machine, version) = (name.to_owned(), machine.to_owned(), version.to_owned());
-        Self { name, machine, version, bindings, folder_id, machine_file: None }
+        Self {
+            name,
+            machine,
+            version,
+            bindings,
+            folder_ids,
+            machine_file: None,
+            named_file: None,
+            needs_naming: false,
+        }
     }
 
     pub fn folder(&self) -> Option<&Path> {
@@ -179,6 +183,63 @@ impl Project {
 
     pub fn to_record(&self) -> Result<Record, Error> {
         Ok(Record::permanent(record_name(&self.machine, &self.name), to_stored(self)?))
+    }
+
+    /// Why `new`, which no project knows by its folder, may be this one under another name or in another place.
+    fn why_it_may_be(&self, new: &Self, is_default_store: bool) -> Option<String> {
+        let (machine, name, place) = (&self.machine, &self.name, self.folder()?.display());
+        if *machine != new.machine {
+            let file = new.folder()?.join(self.machine_file.as_ref()?.file_name()?);
+            let is_replaced = self.has_folder_of(new) && !file.exists() && self.is_gone();
+            let is_same_file = self.machine_file == new.machine_file
+                || (self.has_folder_of(new) && file.canonicalize().ok() == new.machine_file);
+            return (is_same_file || is_replaced).then(|| {
+                format!(
+                    "this folder's machine was called `{machine}`, which has instances; as `{}` its limits would begin \
+                     afresh, and their timers would never fire",
+                    new.machine
+                )
+            });
+        }
+        if self.needs_naming {
+            return self
+                .has_folder_of(new)
+                .then(|| format!("`{machine}` has instances that were served from here as `{name}`"));
+        }
+        if !is_default_store {
+            let is_another = self.version != new.version
+                && self.text() != new.text()
+                && !self.is_gone()
+                && !self.has_place_of(new);
+            return (is_another && name == DEFAULT_PROJECT)
+                .then(|| format!("the store has instances of another `{machine}`, from `{place}`"));
+        }
+        let is_related = self.is_gone()
+            || self.has_place_of(new)
+            || (self.machine_file.is_some() && self.machine_file == new.machine_file);
+        let is_moved = self.is_copy_of(new) && (self.is_gone() || self.has_place_of(new));
+        (is_related && !is_moved).then(|| format!("`{machine}` has instances that were served from `{place}`, which has since been moved or replaced"))
+    }
+
+    fn has_folder_of(&self, new: &Self) -> bool {
+        match new.folder_ids.last().filter(|_| !self.folder_ids.is_empty()) {
+            Some(id) => self.folder_ids.contains(id),
+            None => self.folder() == new.folder(),
+        }
+    }
+
+    /// Whether `new` is served from the same path, though that may lead to another folder.
+    fn has_place_of(&self, new: &Self) -> bool {
+        self.folder() == new.folder()
+            || (self.named_file.is_some() && self.named_file == new.named_file && self.text() == new.text())
+    }
+
+    fn is_copy_of(&self, new: &Self) -> bool {
+        self.version == new.version && self.text() == new.text()
+    }
+
+    fn is_gone(&self) -> bool {
+        self.machine_file.as_deref().or(self.folder()).is_some_and(|path| !path.exists())
     }
 
     fn text(&self) -> Option<&str> {

@@ -102,9 +102,15 @@ impl Report {
         Self { help: Some(help.into()), ..self }
     }
 
-    /// At a gate: the promise to give this result to the call's next repeat, unless it is confirmed.
+    /// The promise to give this result to the call's next repeat, unless it is confirmed.
     pub fn take_delivery(&mut self) -> Option<Arc<Delivery>> {
         self.delivery.take()
+    }
+
+    /// For a caller who has the result as soon as this process has.
+    pub(crate) fn delivered(mut self) -> Self {
+        self.delivery.take().inspect(|delivery| delivery.confirm());
+        self
     }
 
     pub(crate) fn about(instance: &Instance, outcome: Outcome, shows_hidden: bool) -> Self {

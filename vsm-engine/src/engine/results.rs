@@ -66,7 +66,7 @@ struct LastResult {
     time: i64,
 }
 
-/// A result on its way to a gate's caller. If this is dropped unconfirmed, the call's next repeat gets it.
+/// A result on its way to its caller. If this is dropped unconfirmed, the call's next repeat gets it.
 pub struct Delivery {
     engine: Arc<Engine>,
     sending: Record,
@@ -123,9 +123,9 @@ impl<'s> Submission<'s> {
         let Some(call_id) = self.call_id.clone().filter(|_| self.has_last_result) else { return Ok(None) };
         let status = match (&self.dialogue.stored_at, self.request.is_gated()) {
             (Some(_), _) => DeliveryStatus::Owed,
-            (None, true) => DeliveryStatus::Sending(engine.runner().await?),
-            (None, false) if self.dialogue.asked.is_some() => DeliveryStatus::Delivered,
-            (None, false) => return Ok(None),
+            (None, false) if self.dialogue.asked.is_none() => return Ok(None),
+            (None, false) if !self.has_effect => DeliveryStatus::Delivered,
+            (None, _) => DeliveryStatus::Sending(engine.runner().await?),
         };
         let generation = wall_clock().max(self.generation + 1);
         Ok(Some(ResultPlan { call_id, generation, status, may_ask: self.may_ask }))
@@ -317,11 +317,12 @@ pub(super) fn result_writes(
     Ok((Writes { new, replacing: last.into_iter().collect() }, sending))
 }
 
-/// Whether the caller has yet to learn of `result`. One that names a later revision has seen what came of it.
+/// Whether the caller has yet to learn of `result`.
 fn is_repeat(request: &Request, result: &Report, revision: Option<i64>, has_effect: bool) -> bool {
     let is_latest = revision.is_none() || result.revision == revision;
     match request.revision {
-        _ if request.is_gated() => true,
+        // Knowing that the instance has moved on is not knowing that this effect has run.
+        _ if request.is_gated() || (has_effect && result.code().is_none()) => true,
         Some(named) if result.is_ok() => Some(named) < result.revision,
         Some(named) => is_latest || Some(named) <= result.revision,
         None => is_latest || has_effect,

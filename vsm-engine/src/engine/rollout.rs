@@ -6,7 +6,6 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
@@ -31,8 +30,8 @@ pub struct RolloutSummary {
     pub left: u64,
     /// Whether those that are left go on under their old rules, as the operator asked.
     pub keeps_old_versions: bool,
-    /// Whether this version has been replaced by one that is still being served, so that it runs no effect yet.
-    pub is_waiting: bool,
+    /// Whether this version has been replaced by one that is still being served, so that it runs no effect.
+    pub is_replaced: bool,
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,17 +55,17 @@ struct Stored {
 impl RolloutSummary {
     /// Whether the machine has been edited in a way that touches any instance.
     pub fn is_news(&self) -> bool {
-        self.is_waiting || self.moved + self.left > 0
+        self.is_replaced || self.moved + self.left > 0
     }
 }
 
 impl fmt::Display for RolloutSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { machine, moved, left, .. } = self;
-        if self.is_waiting {
+        if self.is_replaced {
             return write!(
                 f,
-                "{machine}: a later version is being served on this store, so this one runs no effect until that stops"
+                "{machine}: a later version is being served on this store, so this one runs no effect; to roll back, stop those servers and start this one again"
             );
         }
         write!(f, "{machine}: instances of earlier versions: {moved} moved to this one, {left} left")?;
@@ -98,18 +97,25 @@ impl Engine {
     /// Why the instance may run no effect, if it may not.
     pub(super) async fn why_outdated(&self, instance: &Instance) -> Result<Option<String>, Error> {
         let name = &instance.machine().name;
-        if self.deployed(name).is_some_and(|deployed| deployed.is_waiting.load(Ordering::Relaxed)) {
+        let rollout = self.rollout_for(instance).await?;
+        let is_replaced =
+            self.deployed(name).and_then(|it| it.summary.get()).is_some_and(|it| it.is_replaced);
+        if is_replaced && !rollout.keeps_old_versions {
             return Ok(Some(format!(
-                "this server's version of `{name}` has been replaced by one that is still being served; \
-                 stop the servers of the version that is not wanted"
+                "this server's version of `{name}` had been replaced when it started; \
+                 an operator must stop the servers of the other version, and then start this one again"
             )));
         }
-        let rollout = self.rollout_for(instance).await?;
-        Ok(rollout.is_outdated(&instance.version.id).then(|| {
+        let (id, is_outdated) = (&instance.id, rollout.is_outdated(&instance.version.id));
+        Ok(is_outdated.then(|| {
+            let way_out = match instance.effects.is_empty() {
+                true => format!("an operator can see why, and move it, with `vsm migrate FILE {id}`"),
+                false => {
+                    format!("it has an effect that must end first, or be settled with `vsm resolve {id}`")
+                }
+            };
             format!(
-                "`{name}` has been edited, and this instance has not been moved to the new rules; an operator can \
-                 see why, and move it, with `vsm migrate FILE {}`",
-                instance.id
+                "`{name}` has been edited, and this instance has not been moved to the new rules; {way_out}"
             )
         }))
     }
@@ -125,8 +131,7 @@ impl Engine {
     /// For an instance that could not be moved when the server started, or that was made since.
     pub(super) async fn move_to_served_version(&self, instance: &Instance) -> Result<Option<Change>, Error> {
         let deployed = self.deployed(&instance.machine().name);
-        let Some(deployed) = deployed.filter(|_| instance.effects.is_empty() && !instance.is_finished())
-        else {
+        let Some(deployed) = deployed.filter(|_| !instance.is_finished()) else {
             return Ok(None);
         };
         let rollout = self.rollout_for(instance).await?;
@@ -162,17 +167,18 @@ impl Engine {
         let next = loop {
             let stored = self.rollout(machine, &deployed.project, self.fixed_time).await?;
             let before = &stored.rollout;
-            // This is a rollback, or an old replica that has restarted. It is the first once the others have gone.
-            if before.order.contains(own) && before.is_earlier(own, &before.current) {
-                let servers = self.servers(&scope(machine, &deployed.project), self.fixed_time).await?;
-                summary.is_waiting = servers.iter().any(|server| server.version == before.current);
-            }
-            deployed.is_waiting.store(summary.is_waiting && !before.keeps_old_versions, Ordering::Relaxed);
+            let servers = self.servers(&scope(machine, &deployed.project), self.fixed_time).await?;
+            // An earlier version is a rollback only if no server has the present one. Otherwise it is an old replica.
+            summary.is_replaced = before.order.contains(own)
+                && before.is_earlier(own, &before.current)
+                && servers.iter().any(|server| server.version == before.current);
+            // `vsm migrate` has moved instances to a version that nobody has served since.
+            let is_undone = before.order.last() != Some(own) && servers.is_empty();
             let mut next = Rollout { current: own.clone(), keeps_old_versions, ..before.clone() };
-            if summary.is_waiting || (next == *before && next.is_complete) {
+            if summary.is_replaced || (next == *before && next.is_complete && !is_undone) {
                 return Ok(summary);
             }
-            if before.current != *own {
+            if before.current != *own || is_undone {
                 next.put_last(own);
                 next.is_complete = false;
                 self.carry_keys(deployed, &next).await?;
@@ -187,23 +193,6 @@ impl Engine {
             self.replace_rollout(&stored, &Rollout { is_complete: true, ..next }).await?;
         }
         Ok(summary)
-    }
-
-    /// Puts in force each version that was waiting for the servers of another to stop.
-    pub(super) async fn resume_rollouts(self: &Arc<Self>) -> Result<(), Error> {
-        for deployed in self.deployed.iter().filter(|deployed| deployed.is_waiting.load(Ordering::Relaxed)) {
-            match self.roll_out(deployed).await {
-                Ok(RolloutSummary { machine, moved, left, is_waiting: false, .. }) => {
-                    tracing::warn!(machine, moved, left, "this version is in force again");
-                }
-                Ok(_) => {}
-                Err(error) => {
-                    deployed.is_waiting.store(true, Ordering::Relaxed);
-                    return Err(error);
-                }
-            }
-        }
-        Ok(())
     }
 
     /// Makes every instance hold the key that it has in the new version, so that `start` cannot make a second.
@@ -324,13 +313,7 @@ impl Engine {
 
 impl Deployed {
     fn migration(&self) -> Migration {
-        Migration::new(
-            self.version.clone(),
-            self.project.clone(),
-            Mapping::default(),
-            self.admission.clone(),
-            false,
-        )
+        Migration::new(self.version.clone(), self.project.clone(), self.admission.clone())
     }
 }
 

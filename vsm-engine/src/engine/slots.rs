@@ -32,6 +32,11 @@ impl Slots {
         }
     }
 
+    /// `None` if a call with this id is under way in this process. No instance has the same id.
+    pub fn begin_call(&self, call_id: String) -> Option<Slot> {
+        self.of(&call_id).try_lock_owned().ok()
+    }
+
     /// Keeps a copy for the next call, unless a call is under way.
     pub fn remember(&self, instance: Instance) {
         if let Ok(mut slot) = self.of(&instance.id).try_lock() {

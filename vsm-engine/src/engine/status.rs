@@ -70,8 +70,8 @@ impl Engine {
         shows_hidden: bool,
     ) -> Result<Refusal, Error> {
         Ok(match self.doubt(effect).await? {
-            // Its sender may have died since the instance was attended to. Recovery decides whether that is a doubt.
-            Some(reason) if effect.is_in_doubt() || self.recovery(instance, effect).await?.is_none() => {
+            // If its sender has died, a server with its bindings will send an idempotent one again.
+            Some(reason) if effect.is_in_doubt() || !effect.was_idempotent || effect.has_secrets => {
                 in_doubt(instance, effect, shows_hidden.then(|| visible(&reason)))
             }
             _ => {

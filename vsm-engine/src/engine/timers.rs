@@ -33,10 +33,11 @@ impl Timers {
         self.0.is_empty()
     }
 
+    /// By the machine, or for a host's error.
     pub fn refused(&self) -> Vec<String> {
         self.0
             .iter()
-            .filter(|(_, tried)| matches!(tried, Tried::Refused))
+            .filter(|(_, tried)| !matches!(tried, Tried::Spent))
             .map(|(name, _)| name.clone())
             .collect()
     }
@@ -46,8 +47,15 @@ impl Timers {
         self.0.retain(|_, tried| !matches!(tried, Tried::Postponed { .. }));
     }
 
+    /// For a new version, in which a timer that was refused gets another try.
     pub fn renamed(&self, rename: impl Fn(&str) -> String) -> Self {
-        Self(self.0.iter().map(|(name, tried)| (rename(name), *tried)).collect())
+        Self(
+            self.0
+                .iter()
+                .filter(|(_, tried)| matches!(tried, Tried::Spent))
+                .map(|(name, tried)| (rename(name), *tried))
+                .collect(),
+        )
     }
 }
 
@@ -80,7 +88,9 @@ impl Instance {
 
     pub(super) fn is_refused_timer(&self, call: &str) -> bool {
         let timer = self.machine().transition_named(call).map(|id| &self.machine()[id].name);
-        timer.is_some_and(|name| matches!(self.timers.0.get(name), Some(Tried::Refused)))
+        timer.is_some_and(|name| {
+            matches!(self.timers.0.get(name), Some(Tried::Refused | Tried::Postponed { .. }))
+        })
     }
 
     /// Takes in how an admitted call of `transition` ended.

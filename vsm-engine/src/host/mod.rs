@@ -60,6 +60,9 @@ pub type TypeCheck = Arc<dyn Fn(&Json) -> Result<(), String> + Send + Sync>;
 pub struct OriginalCall {
     pub tool: String,
     pub arguments: Json,
+    /// Whether the tool was imported, and so has a schema that may give defaults.
+    #[serde(default)]
+    pub is_pinned: bool,
 }
 
 /// What came of one attempt.

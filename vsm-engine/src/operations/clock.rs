@@ -3,6 +3,7 @@
 //! An instance's time never goes back by itself, since the proofs rest on that. So after a jump its timers and
 //! windows would stand still until the real time caught up.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -40,13 +41,25 @@ impl Engine {
                     effect.name
                 )));
             }
-            let rewind = Rewind { readings: self.readings_after(&instance, present).await?, present };
+            let rewind = Rewind {
+                readings: self.readings_after(&instance, present).await?,
+                present,
+                is_ahead: Cell::new(false),
+            };
             let configuration = &mut instance.configuration;
-            rewind.record(machine.variables.iter().map(|it| &it.field), &mut configuration.variables);
-            rewind.record(
-                machine[configuration.state].fields.iter().map(|it| &it.field),
-                &mut configuration.fields,
-            );
+            let variables = machine.variables.iter().map(|it| &it.field).zip(&mut configuration.variables);
+            let fields =
+                machine[configuration.state].fields.iter().map(|it| &it.field).zip(&mut configuration.fields);
+            for (Field { json_name: name, ty, .. }, value) in variables.chain(fields) {
+                rewind.value(value, ty);
+                if rewind.is_ahead.take() && values.iter().all(|(set, _)| set != name) {
+                    return Err(Error::Impossible(format!(
+                        "`{name}` is {}, which may have been worked out from the wrong time\n\
+                         help: say what it should be with `--set {name}=JSON`",
+                        value.to_json(ty)
+                    )));
+                }
+            }
             for (prop, held) in machine.props.iter().zip(&mut configuration.props) {
                 let Some(items) = held else { continue };
                 let mut parts = items.to_vec();
@@ -93,6 +106,8 @@ impl Engine {
 struct Rewind {
     readings: BTreeSet<i128>,
     present: i64,
+    /// Set by a time that may have been worked out from a wrong reading.
+    is_ahead: Cell<bool>,
 }
 
 impl Rewind {
@@ -106,6 +121,10 @@ impl Rewind {
                 if number.unit == Unit::Time && self.readings.contains(time) =>
             {
                 *time = self.present.into();
+            }
+            (Value::Number(time), Type::Number(number)) if number.unit == Unit::Time => {
+                self.is_ahead
+                    .set(self.is_ahead.get() || self.readings.first().is_some_and(|first| *time > *first));
             }
             (Value::Option(Some(held)), Type::Option(item)) => self.value(Arc::make_mut(held), item),
             (Value::Variant(position, items), Type::Enum(declared)) => {

@@ -24,7 +24,7 @@ pub struct Summary {
     pub data: Json,
     /// Those in doubt first.
     pub effects: Vec<EffectStatus>,
-    /// The timers of its state that the machine refused, and that will not fire again.
+    /// The timers of its state whose last firing was refused.
     pub refused_timers: Vec<String>,
     /// Whether it has been left on an earlier version, and so runs no effect.
     pub needs_migration: bool,

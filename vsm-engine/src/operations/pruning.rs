@@ -2,16 +2,22 @@
 
 use crate::engine::commit::Writes;
 use crate::engine::journal::{Entry, EntryKind};
+use crate::engine::projects::scope;
+use crate::engine::start::lasting_instance_name;
 use crate::engine::{Engine, Error, Instance};
 
 impl Engine {
     /// Deletes an instance that has ended, and says whether there was anything to delete.
     ///
-    /// Of one with a key, only the history goes. The instance stays, since `start` must go on finding it.
+    /// Of one with a key, only the history goes. The instance stays, since `start` must go on finding it. So
+    /// does a gate's, whole.
     pub async fn prune(&self, id: &str, is_dry_run: bool) -> Result<bool, Error> {
         loop {
             let Some(instance) = self.load(id).await? else { return Ok(false) };
-            if !instance.is_finished() || self.is_pruned(&instance).await? {
+            if !instance.is_finished()
+                || self.is_pruned(&instance).await?
+                || self.is_behind_gate(&instance).await?
+            {
                 return Ok(false);
             }
             let is_pruned = if is_dry_run {
@@ -28,19 +34,25 @@ impl Engine {
         }
     }
 
-    /// Deletes an instance that has not ended, if its last step is still the one at `stepped_at`, and says
+    /// Deletes an instance, even a gate's or one that has not ended, if its last step is still the one at `stepped_at`, and says
     /// whether it did. One that has a key, an effect in hand or a machine with timers is kept.
     pub async fn discard(&self, id: &str, stepped_at: i64, is_dry_run: bool) -> Result<bool, Error> {
         let Some(instance) = self.load(id).await? else { return Ok(false) };
         let has_timer = instance.machine().transitions.iter().any(|transition| transition.after.is_some());
         if instance.holds_key
             || !instance.effects.is_empty()
-            || has_timer
+            || (has_timer && !instance.is_finished())
             || instance.configuration.now != stepped_at
         {
             return Ok(false);
         }
         Ok(is_dry_run || self.store.remove(id, instance.sequence).await?)
+    }
+
+    async fn is_behind_gate(&self, instance: &Instance) -> Result<bool, Error> {
+        let name =
+            lasting_instance_name(&scope(&instance.machine().name, &instance.project), &instance.owner);
+        Ok(self.store.record(&name).await?.as_deref() == Some(&*instance.id))
     }
 
     /// Whether its journal is nothing but the entry that pruning leaves.

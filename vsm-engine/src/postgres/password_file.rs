@@ -15,7 +15,7 @@ pub(super) fn read(path: &Path) -> Option<String> {
         );
         return None;
     }
-    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).trim_start_matches('\u{feff}').to_owned())
 }
 
 /// The password on the first line that fits the host, port, database and user.

@@ -231,7 +231,7 @@ impl Store for PostgresStore {
     async fn finish_upgrade(&self) -> Result<(), StoreError> {
         // Rewriting the table leaves its deleted rows behind. It takes as long as the table is large.
         let client = connection(&self.pool).await.map_err(StoreError::Unavailable)?;
-        let erased = client.batch_execute("VACUUM FULL vsm_records").await;
+        let erased = client.batch_execute("VACUUM (FULL, ANALYZE) vsm_records").await;
         erased.map_err(|error| StoreError::Unavailable(describe(&error)))?;
         self.write("UPDATE vsm_format SET version = $1", &[&SCHEMA_VERSION]).await.map(drop)
     }

@@ -5,7 +5,7 @@ use vsm_engine::host::Answer::{Failed, Rejected};
 
 use crate::rig::{World, value};
 
-const MAIL: &str = "
+const MAIL: &str = r#"
     machine Mail;
     role auditor;
     struct Header { subject: Text }
@@ -13,25 +13,36 @@ const MAIL: &str = "
     query header() -> Header;
     query size() -> 0..=9;
     effect send() -> Text;
+    effect store(key: 0..=9);
     #[hidden] var code: 0..=9 = 7;
     var has_read: Bool = false;
     state Open;
     start -> Open;
     transition peek: Open { reply fetch(); }
+    transition relay: Open { let result = run send(); reply result; }
     transition read: Open { let text = fetch(); has_read = true; reply text; }
     transition subject: Open { reply header().subject; }
     transition narrowed: Open { reply header(); }
+    transition branch(all: Bool = false): Open { let text = fetch(); if all { reply text; } else { reply "no"; } }
+    transition file: Open { run store(code); }
+    transition caught: Open { run send() catch error { goto self; }; has_read = true; }
+    transition passed: Open { run send() catch error { reply error; goto self; }; has_read = true; }
     transition measure: Open { reply size(); }
-    transition forward: Open { let receipt = run send(); has_read = true; reply receipt; }";
+    transition forward: Open { let receipt = run send(); has_read = true; reply receipt; }"#;
 
 #[tokio::test(start_paused = true)]
 async fn a_hosts_words_reach_the_agent_only_where_its_answer_would_have_done_so_unnoted() {
     let words = || "the password is tulip".to_owned();
     let cases = [
         ("peek", Failed(words()), true),
+        ("relay", Failed(words()), true),
         ("read", Failed(words()), false),
         ("subject", Failed(words()), false),
         ("narrowed", Rejected(words()), false),
+        ("branch", Failed(words()), false),
+        ("file", Failed(words()), false),
+        ("caught", Rejected(words()), false),
+        ("passed", Rejected(words()), true),
         ("measure", value(words()), false),
         ("forward", Rejected(words()), false),
         ("forward", Failed(words()), false),

@@ -9,14 +9,14 @@ use crate::rig::{Replica, World, pause, value};
 const OFFICE: &str = "
     machine Office;
     query look() -> Text;
-    effect send(sum: 0..=100);
+    effect send(sum: 0..=100) -> Option<Text>;
     effect post(words: Text);
     effect jot(words: Text);
     var sent: 0..=100 = 0;
     var posts: 0..=9 = 0;
     state Open;
     start -> Open;
-    transition pay(sum: 0..=100): Open { require sent + sum <= 100; run send(sum); sent += sum; }
+    transition pay(sum: 0..=100): Open { require sent + sum <= 100; let receipt = run send(sum); sent += sum; reply receipt; }
     transition spend(sum: 0..=100): Open { require sent + sum <= 100; sent += sum; }
     transition mail(words: Text): Open { require posts < 9; run post(words); posts += 1; }
     transition note(words: Text): Open { run jot(words); }
@@ -94,12 +94,28 @@ async fn at_a_gate_a_conflicting_call_waits_and_a_repeat_does_not() {
     let (answer, first) = replica.slow_call(gated(&id, "pay", json!({"sum": 60}))).await;
     let (_, second) = replica.slow_call(gated(&id, "pay", json!({"sum": 50}))).await;
     assert_eq!(replica.call(gated(&id, "pay", json!({"sum": 60}))).await["code"], "busy");
+    assert_eq!(replica.call(gated(&id, "pay", json!({"sum": 50}))).await["code"], "busy");
     pause(5000).await;
     assert!(!second.is_finished());
     answer.send(value(json!(null))).unwrap();
     assert_eq!(first.await.unwrap()["data"]["sent"], 60);
     assert_eq!(second.await.unwrap()["code"], "guard");
     assert_eq!(replica.host.keys().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timer_that_waits_for_a_doubt_holds_up_no_read() {
+    let (world, text) =
+        (World::default(), format!("{OFFICE} transition new_day: Open -> Open after 24h {{ sent = 0; }}"));
+    let today = world.serve(&text).await;
+    let id = today.start(json!({})).await;
+    today.host.will([Unknown("lost".into())]);
+    today.step(&id, "pay", json!({"sum": 60})).await;
+    let tomorrow = world.serve_at(&text, Some(25 * crate::rig::HOUR)).await;
+    tomorrow.host.will([value("seen")]);
+    assert_eq!(tomorrow.step(&id, "read", json!({})).await["reply"], "seen");
+    tomorrow.resolve(&id, Ok(json!(null)), false).await.unwrap();
+    assert_eq!(tomorrow.status(&id).await["data"]["sent"], 0);
 }
 
 /// Calls, outcomes and resolutions in any order. The host's own total never passes the limit, and the journal

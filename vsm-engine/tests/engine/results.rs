@@ -106,3 +106,41 @@ async fn a_result_that_was_never_delivered_goes_to_the_next_repeat_even_after_a_
         assert_eq!(restarted.call(gated(&id, "hold", "Oslo")).await["reply"], ticket);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn outside_a_gate_a_yes_is_delivered_after_a_read_or_a_cancelled_call() {
+    for is_cancelled in [false, true] {
+        let (_, server, id) = agency().await;
+        let book = |revision| json!({"instance": id, "call": "book", "args": {"city": "Oslo"}, "revision": revision});
+        server.host.will([value("T1"), value(3)]);
+        if is_cancelled {
+            let mut form = server.interview(&book(1)).for_remote_caller();
+            form.advance().await.unwrap();
+            form.hear(Answer::yes());
+            assert!(form.unattended().await.unwrap().is_ok());
+        } else {
+            server.agree(&server.call(book(1)).await).await;
+        }
+        assert_eq!(server.step(&id, "quote", json!({})).await["revision"], 3);
+        assert_eq!(server.call(book(3)).await["reply"], "T1");
+        assert_eq!(server.call(book(3)).await["code"], "awaiting_person");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_persons_own_question_lapses_only_when_someone_else_changes_the_data() {
+    let text = "machine Form; var a: Bool = false; var b: Bool = false; var draft: 0..=9 = 0; state Open; start -> Open;
+        transition one: Open by user { a = true; }
+        transition two: Open by user { b = true; }
+        transition edit: Open { draft = 1; }";
+    for (is_edited, expected) in [(false, "ok"), (true, "refused")] {
+        let server = World::default().serve(text).await;
+        let id = server.start(json!({})).await;
+        let (one, two) = (server.step(&id, "one", json!({})).await, server.step(&id, "two", json!({})).await);
+        assert_eq!(server.agree(&one).await["outcome"], "ok");
+        if is_edited {
+            server.step(&id, "edit", json!({})).await;
+        }
+        assert_eq!(server.agree(&two).await["outcome"], expected);
+    }
+}

@@ -113,7 +113,11 @@ impl Replica {
         let text = |name: &str| call[name].as_str().map(str::to_owned);
         let caller =
             Caller::new(text("caller").unwrap_or("ann".into()), [text("role").unwrap_or("agent".into())]);
-        let original = OriginalCall { tool: text("call").unwrap(), arguments: call["args"].clone().into() };
+        let original = OriginalCall {
+            is_pinned: false,
+            tool: text("call").unwrap(),
+            arguments: call["args"].clone().into(),
+        };
         let request = Request {
             machine: self.engine.machines().next().map(|machine| machine.name.clone()),
             instance: text("instance"),
@@ -126,11 +130,8 @@ impl Replica {
         CallInterview::new(&self.engine, request, PromptOptions::default())
     }
 
-    /// At a gate, the result counts as delivered.
     pub async fn call(&self, call: Value) -> Value {
-        let mut report = self.interview(&call).unattended().await;
-        report.iter_mut().filter_map(Report::take_delivery).for_each(|delivery| delivery.confirm());
-        done(report)
+        done(self.interview(&call).unattended().await)
     }
 
     /// Says yes to a stored question.

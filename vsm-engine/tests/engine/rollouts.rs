@@ -33,7 +33,7 @@ async fn a_cut_limit_binds_every_instance_at_once_on_every_replica() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_old_replica_that_restarts_moves_nothing_back_until_the_new_ones_stop() {
+async fn only_a_start_with_no_later_server_is_a_rollback() {
     let world = World::default();
     let id = world.serve(&limited_to(100)).await.start(json!({"id": "a"})).await;
     let new = world.serve(&limited_to(10)).await;
@@ -46,8 +46,44 @@ async fn an_old_replica_that_restarts_moves_nothing_back_until_the_new_ones_stop
 
     new.engine.close().await;
     pause(5000).await;
-    old.host.will([value("R")]);
-    assert_eq!(old.step(&id, "pay", json!({"sum": 40})).await["reply"], "R");
+    assert_eq!(old.step(&id, "pay", json!({"sum": 40})).await["code"], "guard");
+    let rolled_back = world.serve(&limited_to(100)).await;
+    rolled_back.host.will([value("R")]);
+    assert_eq!(rolled_back.step(&id, "pay", json!({"sum": 40})).await["reply"], "R");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_that_is_a_first_value_is_not_carried_past_its_cut() {
+    let (world, budget) =
+        (World::default(), |first| TILL.replace("0..=100 = 0;", &format!("0..=100 = {first};")));
+    let id = world.serve(&budget(0)).await.start(json!({"id": "a"})).await;
+    let cut = world.serve(&budget(90)).await;
+    assert_eq!(cut.step(&id, "pay", json!({"sum": 40})).await["code"], "needs_migration");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_doubt_moves_with_its_instance_if_its_step_still_holds() {
+    for (limit, expected) in [(50, (1, 0)), (10, (0, 1))] {
+        let world = World::default();
+        let old = world.serve(&limited_to(100)).await;
+        let id = old.start(json!({"id": "a"})).await;
+        old.host.will([vsm_engine::host::Answer::unknown("lost")]);
+        old.step(&id, "pay", json!({"sum": 40})).await;
+        let new = world.serve(&limited_to(limit)).await;
+        assert_eq!(counts(&new), expected);
+        assert_eq!(new.resolve(&id, Ok(json!("R")), false).await.unwrap()["data"]["sent"], 40);
+        assert!(new.history(&id).await.ends_with("ok"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn pruning_leaves_a_gates_instance() {
+    let replica = World::default().serve(&TILL.replace("#[key]", "")).await;
+    let start =
+        Request { arguments: json!({"id": "g"}).into(), ..Request::start(Caller::agent("ann"), "Till") };
+    let id = replica.engine.lasting_instance(&start).await.unwrap().unwrap();
+    assert_eq!(replica.step(&id, "close", json!({})).await["state"], "Closed");
+    assert!(!replica.engine.prune(&id, false).await.unwrap());
 }
 
 #[tokio::test(start_paused = true)]
@@ -57,7 +93,11 @@ async fn an_edit_to_the_key_carries_on_or_is_refused() {
     let second_key = TILL
         .replace("var sent", "#[key] var till: 0..=9; var sent")
         .replace("name = id;", "name = id; till = 1;");
-    for edited in [second_key, TILL.replace("#[key]", "")] {
+    for edited in [
+        second_key,
+        TILL.replace("name: Text", "name: 0..=9").replace("id: Text", "id: 0..=9"),
+        TILL.replace("#[key]", ""),
+    ] {
         let refusal = world.open(Some(&edited), Some(0)).await.err().unwrap().to_string();
         assert!(refusal.contains("begin afresh"), "{refusal}");
     }
@@ -89,7 +129,8 @@ const PASS: &str = "
     var used_at: Time;
     state Valid;
     final state Lapsed;
-    start -> Valid { used_at = now(); }
+    var until: Time;
+    start -> Valid { used_at = now(); until = now() + 1h; }
     transition tap: Valid { require now() - used_at >= 0s; used_at = now(); }
     transition lapse: Valid -> Lapsed after 1h;";
 
@@ -110,7 +151,10 @@ async fn an_operator_undoes_a_clock_that_jumped_ahead() {
     let (world, future) = (World::default(), vsm_engine::wall_clock() + 9999 * HOUR);
     let id = world.serve_at(PASS, Some(future)).await.start(json!({})).await;
     let operator = world.operator().await;
-    operator.engine.rewind(&id, &[], admission).await.unwrap();
+    assert!(
+        operator.engine.rewind(&id, &[], admission).await.err().unwrap().to_string().contains("--set until=")
+    );
+    operator.engine.rewind(&id, &[("until".into(), "2026-01-01T00:00:00Z".into())], admission).await.unwrap();
     let real = world.serve_at(PASS, None).await;
     assert_eq!(real.step(&id, "tap", json!({})).await["outcome"], "ok");
     assert!(real.summaries().await[0].stepped_at <= vsm_engine::wall_clock());

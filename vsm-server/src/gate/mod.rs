@@ -127,7 +127,11 @@ impl GateServer {
             machine: Some(machine.name.clone()),
             arguments,
             asks_arguments: transition.takes_secret(),
-            original: Some(OriginalCall { tool: params.name.to_string(), arguments: sent.clone() }),
+            original: Some(OriginalCall {
+                tool: params.name.to_string(),
+                arguments: sent.clone(),
+                is_pinned: tools.pin(id).is_some(),
+            }),
             ..Request::on(caller.clone(), &instance, &transition.json_name)
         };
         let binding = || {
@@ -136,13 +140,7 @@ impl GateServer {
                 .to_string()
         };
         Ok(match settings.conduct((engine, sealer), request, (&params, context), binding).await? {
-            Conducted::Done(mut report) => {
-                if let Some(delivery) = report.take_delivery().filter(|_| !wire::is_abandoned(context)) {
-                    let written = wire::written(context);
-                    tokio::spawn(async move { written.await.then(|| delivery.confirm()) });
-                }
-                result::of_report(report, transition).into()
-            }
+            Conducted::Done(report) => result::of_report(report, machine, transition).into(),
             Conducted::Later(round) => CallToolResponse::InputRequired(round),
             Conducted::Failed(error) => result::of_error(&error).into(),
         })

@@ -1,17 +1,25 @@
 //! A step's result, as the server behind the gate might have given it.
 
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, MetaObject};
-use vsm_core::Json;
+use vsm_core::footprint::Footprint;
 use vsm_core::model::Transition;
+use vsm_core::{Json, Machine, Type};
 
 use vsm_bindings::mcp::whole;
 use vsm_core::eval::RefusalCode;
 use vsm_engine::engine::{Error, NoAnswer, Outcome, Refused, Report};
 
-pub(super) fn of_report(report: Report, transition: &Transition) -> CallToolResult {
+pub(super) fn of_report(report: Report, machine: &Machine, transition: &Transition) -> CallToolResult {
     let (reply, failed) = match report.outcome {
         Outcome::Ok { reply, failed } => (reply.unwrap_or_default(), failed),
         Outcome::Refused(Refused { host_error: Some(error), .. }) => return failure(error),
+        _ if machine.states.iter().any(|it| it.is_final && Some(&it.name) == report.state.as_ref()) => {
+            let name = &machine.name;
+            let help = format!(
+                "An operator can begin afresh with `vsm prune --unfinished --older-than 0s --machine {name}`."
+            );
+            return refusal(&report.with_help(help));
+        }
         _ => return refusal(&report),
     };
     match (reply, failed, &transition.reply) {
@@ -19,12 +27,24 @@ pub(super) fn of_report(report: Report, transition: &Transition) -> CallToolResu
         (Json::Null, Some(error), _) => failure(error),
         (Json::String(reply), Some(error), _) if reply == error => failure(error),
         (Json::Null, None, None) => success("ok"),
+        (Json::Null, None, Some(ty))
+            if !matches!(ty.base(), Type::Option(_) | Type::Json) && catches_query(machine, transition) =>
+        {
+            failure("the call gave no answer".to_owned())
+        }
         (Json::String(reply), ..) => success(&reply),
         (reply, _, ty) => {
             let is_whole = ty.as_ref().is_some_and(whole::is_whole_result);
             is_whole.then(|| whole::from_json(&reply)).flatten().unwrap_or_else(|| of_value(&reply))
         }
     }
+}
+
+fn catches_query(machine: &Machine, transition: &Transition) -> bool {
+    let id = machine.transition_named(&transition.json_name);
+    id.is_some_and(|id| {
+        Footprint::of_transition(machine, id).queries.iter().any(|&query| machine[query].catches())
+    })
 }
 
 pub(super) fn of_error(error: &Error) -> CallToolResult {

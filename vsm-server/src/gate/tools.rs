@@ -26,6 +26,14 @@ impl Tools {
             let (machine, advice) = (machine.name.clone(), whole::upgrade_advice(machine));
             return Err(PinError::OldForm { machine, mark, advice });
         }
+        let is_bare =
+            |it: &Transition| it.doc.is_none() && it.reply.as_ref().is_some_and(whole::is_whole_result);
+        if pins.is_empty() && machine.transitions.iter().any(is_bare) {
+            tracing::warn!(
+                "`{}` has no `.pins.json` beside its files, so its tools lack the server's descriptions",
+                machine.name
+            );
+        }
         Ok(Self { pins: machine.transitions.iter().map(|it| pins::find(&pins, it).cloned()).collect() })
     }
 
@@ -55,7 +63,7 @@ impl Tools {
         }
     }
 
-    fn pin(&self, id: TransitionId) -> Option<&Pin> {
+    pub(super) fn pin(&self, id: TransitionId) -> Option<&Pin> {
         self.pins.get(id.index())?.as_ref()
     }
 

@@ -119,7 +119,8 @@ impl Settings {
         (params, context): (&CallToolRequestParams, &RequestContext<RoleServer>),
         binding: impl FnOnce() -> String,
     ) -> Result<Conducted<Report>, ErrorData> {
-        let (mut call, mut first) = (CallInterview::new(engine, request, self.prompt_options(context)), None);
+        let mut call = CallInterview::new(engine, request, self.prompt_options(context)).for_remote_caller();
+        let mut first = None;
         if params.request_state.is_none() {
             let turn = tokio::select! {
                 biased;
@@ -128,15 +129,17 @@ impl Settings {
             };
             match turn {
                 Ok(Turn::Ask(question)) => first = Some(question),
-                Ok(Turn::Done(report)) => return Ok(Conducted::Done(report)),
+                Ok(Turn::Done(report)) => return Ok(delivering(report, context)),
                 Err(error) => return Ok(Conducted::Failed(error)),
             }
         }
         // Most calls ask nothing, so this large future is kept out of theirs.
-        Box::pin(async {
-            self.exchange(params, context, sealer, binding()).conduct_from(first, &mut call).await
+        let asking =
+            async { self.exchange(params, context, sealer, binding()).conduct_from(first, &mut call).await };
+        Ok(match Box::pin(asking).await? {
+            Conducted::Done(report) => delivering(report, context),
+            conducted => conducted,
         })
-        .await
     }
 
     fn exchange(
@@ -266,6 +269,15 @@ impl Tools {
         let transition = earlier.and_then(|instance| instance.machine().transition_named(call));
         Ok(transition.is_some_and(|id| id != TransitionId::START))
     }
+}
+
+/// Tells the engine once the result has been written out, so that it stops keeping it for a repeat of the call.
+fn delivering(mut report: Report, context: &RequestContext<RoleServer>) -> Conducted<Report> {
+    if let Some(delivery) = report.take_delivery().filter(|_| !wire::is_abandoned(context)) {
+        let written = wire::written(context);
+        tokio::spawn(async move { written.await.then(|| delivery.confirm()) });
+    }
+    Conducted::Done(report)
 }
 
 /// Some clients show the model only the text, and some only the structured content, so both say it all.

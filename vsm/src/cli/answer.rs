@@ -83,6 +83,20 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         let pending = arguments.pick(engine.pending_on(&person, &arguments.id).await?, has_answers)?;
         flags.check_against(&pending)?;
         let report = answer(engine, &person, &pending, &mut flags).await?;
+        if flags.failure.is_some() && arguments.yes && !flags.is_agreed {
+            let open = engine.pending(&person).await?;
+            let is_renewed = |it: &&Pending| {
+                it.id != pending.id
+                    && (&it.instance, &it.call, &it.arguments)
+                        == (&pending.instance, &pending.call, &pending.arguments)
+            };
+            if let Some(renewed) = open.iter().find(is_renewed) {
+                return Err(Failure::new(
+                    "the question has changed since it was listed, so nothing was done",
+                )
+                .help(format!("to agree to it as it now stands, run `vsm answer {} --yes`", renewed.id)));
+            }
+        }
         flags.failure.map_or(Ok(()), Err)?;
         let is_answered = report.is_ok() || report.person() == Some(NoAnswer::Declined);
         print_report(report);

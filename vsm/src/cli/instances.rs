@@ -23,7 +23,7 @@ pub struct Arguments {
     /// Only those that wait for `vsm resolve`
     #[arg(long)]
     in_doubt: bool,
-    /// Only those that wait for `vsm migrate`, or have a timer that was refused
+    /// Only those that wait for `vsm migrate` or `vsm rewind`, or have a timer that was refused
     #[arg(long)]
     stranded: bool,
     /// One JSON object a line, with each instance's data
@@ -38,7 +38,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         let mut rows = Vec::new();
         let is_complete = for_each(engine, arguments.machine.as_deref(), async |summary| {
             let is_in_doubt = summary.effects.iter().any(|effect| effect.doubt.is_some());
-            let is_stranded = summary.needs_migration || !summary.refused_timers.is_empty();
+            let is_stranded =
+                summary.needs_migration || is_ahead(&summary) || !summary.refused_timers.is_empty();
             let is_in_state = arguments.state.as_ref().is_none_or(|state| *state == summary.state);
             let is_wanted =
                 is_in_state && (is_in_doubt || !arguments.in_doubt) && (is_stranded || !arguments.stranded);
@@ -80,7 +81,13 @@ pub async fn for_each(
     Ok(is_complete)
 }
 
+/// Replicas' clocks may differ a little.
+fn is_ahead(summary: &Summary) -> bool {
+    !summary.is_finished && summary.stepped_at > vsm_engine::wall_clock() + 60_000
+}
+
 fn to_row(summary: Summary) -> [String; 8] {
+    let rewind = is_ahead(&summary).then(|| "its time is ahead; see `vsm rewind`".to_owned());
     let effects = summary.effects.into_iter().map(|effect| {
         let call = format!("{} {}, key {}", effect.name, effect.arguments, effect.idempotency_key);
         effect
@@ -89,7 +96,7 @@ fn to_row(summary: Summary) -> [String; 8] {
     });
     let timers = summary.refused_timers.iter().map(|timer| format!("the timer {timer} was refused"));
     let migration = summary.needs_migration.then(|| "needs `vsm migrate`".to_owned());
-    let notes: Vec<_> = effects.chain(timers).chain(migration).collect();
+    let notes: Vec<_> = effects.chain(timers).chain(migration).chain(rewind).collect();
     let Summary { id, machine, state, owner, .. } = summary;
     let (version, revision) = (summary.version.chars().take(8).collect(), summary.revision.to_string());
     let time = format_time((summary.stepped_at / 1000 * 1000).into());

@@ -67,8 +67,8 @@ impl LogFlags {
         IS_INSTALLED.store(true, Ordering::Relaxed);
         let level =
             self.log_level.unwrap_or(if self.is_json() { LevelFilter::INFO } else { LevelFilter::WARN });
-        // At their finer levels, libraries log whole messages and queries, which may hold secrets.
-        let targets = Targets::new().with_target("vsm", level).with_default(level.min(LevelFilter::ERROR));
+        // Libraries log whole messages and hosts' errors, which may hold secrets.
+        let targets = Targets::new().with_target("vsm", level);
         let registry = tracing_subscriber::registry().with(targets);
         let lines = tracing_subscriber::fmt::layer().with_writer(|| Queued).log_internal_errors(false);
         if self.is_json() {

@@ -19,7 +19,7 @@ pub struct Arguments {
     /// Only those of this machine
     #[arg(long, value_name = "NAME")]
     machine: Option<String>,
-    /// Also those that have not ended, such as a gate's, unless they have a key, timers or an unsettled effect
+    /// Also a gate's, and those that have not ended, unless they have a key, timers or an unsettled effect
     #[arg(long, requires = "machine")]
     unfinished: bool,
     /// List them and change nothing
@@ -35,14 +35,10 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     arguments.store.operate(async |engine| {
         let mut count = 0_u64;
         let is_complete = for_each(engine, arguments.machine.as_deref(), async |summary| {
-            let is_pruned = if i128::from(summary.stepped_at) > latest {
-                false
-            } else if summary.is_finished {
-                engine.prune(&summary.id, arguments.dry_run).await?
-            } else {
-                arguments.unfinished
-                    && engine.discard(&summary.id, summary.stepped_at, arguments.dry_run).await?
-            };
+            let (id, is_dry_run) = (&summary.id, arguments.dry_run);
+            let is_pruned = i128::from(summary.stepped_at) <= latest
+                && ((summary.is_finished && engine.prune(id, is_dry_run).await?)
+                    || (arguments.unfinished && engine.discard(id, summary.stepped_at, is_dry_run).await?));
             if is_pruned {
                 output::print_exactly(format_args!("{}: {verb}\n", summary.id));
                 count += 1;

@@ -1,5 +1,6 @@
 //! What the commands that work on a store have in common.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -17,8 +18,31 @@ use super::{Failure, output};
 #[derive(clap::Args)]
 pub struct StoreFlag {
     /// `memory`, `sqlite:PATH` or `postgres://…` [default: a SQLite file in your data folder]
-    #[arg(long, value_name = "URL", env = "VSM_STORE", hide_env_values = true)]
+    #[arg(long, value_name = "URL", env = "VSM_STORE", hide_env_values = true, value_parser = StoreParser)]
     pub store: Option<StoreAddress>,
+}
+
+/// Unlike clap's own, its error leaves out the value, which may hold a password.
+#[derive(Clone)]
+pub struct StoreParser;
+
+impl clap::builder::TypedValueParser for StoreParser {
+    type Value = StoreAddress;
+
+    fn parse_ref(
+        &self,
+        _: &clap::Command,
+        _: Option<&clap::Arg>,
+        value: &OsStr,
+    ) -> Result<StoreAddress, clap::Error> {
+        let address = value.to_str().ok_or("it is not UTF-8").and_then(str::parse);
+        address.map_err(|cause| {
+            clap::Error::raw(
+                clap::error::ErrorKind::InvalidValue,
+                format!("`--store` names no store: {cause}\n"),
+            )
+        })
+    }
 }
 
 /// What an operator gives in place of what an instance was served with.

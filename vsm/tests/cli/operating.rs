@@ -48,11 +48,11 @@ fn a_crash_leaves_a_doubt_that_only_resolve_settles() {
 }
 
 #[test]
-fn fire_uses_the_stored_bindings_and_stores_no_secret() {
+fn fire_uses_the_served_bindings_and_the_store_has_none_of_their_text() {
     let desk = Desk::new();
     let mut client = desk.serve("2025-11-25", false);
     let id = desk.approved(&mut client, "a");
-    desk.remove("vsm.toml");
+    drop(client);
     desk.remove("expense.vsm");
     desk.vsm(&format!("fire {id} pay")).says(1, "awaiting_person");
     desk.vsm(&format!("fire {id} pay --role manager")).says(1, "wrong_role");
@@ -70,7 +70,7 @@ fn fire_uses_the_stored_bindings_and_stores_no_secret() {
     let files =
         fs::read_dir(desk.path("vsm")).unwrap().filter_map(|file| fs::read(file.unwrap().path()).ok());
     let stored = String::from_utf8_lossy(&files.collect::<Vec<_>>().concat()).into_owned();
-    assert!(stored.contains("${BANK_TOKEN}") && !stored.contains(TOKEN) && !stored.contains("open-sesame"));
+    assert!(!stored.contains("${BANK_TOKEN}") && !stored.contains(TOKEN) && !stored.contains("open-sesame"));
 }
 
 #[test]
@@ -112,7 +112,11 @@ fn a_store_written_by_version_0_1_still_works() {
     assert_eq!(start("pruned")["state"], "Closed");
     assert_eq!(start("paid")["data"]["paid"], 12.5);
     let lapsed = start("waiting");
-    assert_eq!((&lapsed["state"], &lapsed["revision"]), (&json!("Open"), &json!(3)));
+    assert_eq!(
+        (&lapsed["state"], &lapsed["revision"]),
+        (&json!("Open"), &json!(4)),
+        "it has lapsed, and moved to this version"
+    );
     let repeat = json!({"instance": lapsed["instance"], "sum": 5, "request_id": "first"});
     assert_eq!(client.call("expense_ask", repeat)["revision"], 2);
     vsm("replay --all").says(0, "ok");

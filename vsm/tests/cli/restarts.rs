@@ -70,7 +70,10 @@ fn a_replica_sends_an_effect_again_and_another_project_does_not() {
         let id = crash(&desk, &format!("m.vsm{store}"));
         let mut other = serve(&desk, &format!("other/m.vsm{store}"));
         if store.is_empty() {
-            assert_eq!(other.call("m_go", json!({"instance": id, "revision": 1}))["code"], "in_doubt");
+            assert_eq!(
+                other.call("m_go", json!({"instance": id, "revision": 1}))["code"],
+                "unknown_instance"
+            );
             let _own = serve(&desk, "other/../m.vsm");
             wait_until(|| desk.ledger().lines().count() == 2);
         } else {
@@ -118,7 +121,7 @@ fn an_answer_outside_its_type_is_not_quoted_beside_hidden_data() {
         let result = client.call(tool, json!({"instance": id, "revision": 1}));
         assert!(result["code"] == code && !result.to_string().contains("TOPSECRET"), "{result}");
     }
-    assert!(fs::read_to_string(desk.path("log")).unwrap().contains("TOPSECRET"));
+    desk.vsm(&format!("log {id}")).says(0, "TOPSECRET");
 }
 
 #[test]

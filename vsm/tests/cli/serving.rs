@@ -123,7 +123,7 @@ fn an_old_instance_keeps_a_transition_that_the_tools_have_lost() {
     let desk = Desk::new();
     let old = desk.serve(MODERN, true).start("a");
     desk.write("expense.vsm", &EXPENSE.replace("transition ask(", "transition request("));
-    let mut client = desk.serve(MODERN, true);
+    let mut client = desk.serve_with("expense.vsm --keep-old-versions", MODERN, true);
     assert_eq!(client.call("expense_request", json!({"instance": old, "sum": 1}))["code"], "unknown_call");
     assert_eq!(client.call("expense_ask", json!({"instance": old, "sum": 1}))["state"], "Asked");
     let call = json!({"name": "expense_ask", "arguments": {"instance": client.start("b"), "sum": 1}});

@@ -132,7 +132,7 @@ async fn either_kind_of_host_answers_and_a_repeated_call_runs_nothing_twice() {
 #[tokio::test]
 async fn a_method_that_fails_or_hangs_refuses_the_step() {
     let toolbox = attributed(&Depot::default()).open("memory").await.unwrap();
-    for (town, words) in [("Atlantis", "no road"), ("Limbo", "50ms")] {
+    for (town, words) in [("Atlantis", "rejected it"), ("Limbo", "50ms")] {
         let refused = quote(&toolbox, town).await;
         assert_eq!(refused.text("code"), Some("host_error"));
         assert!(refused.text("message").unwrap().contains(words), "{refused:?}");
@@ -192,7 +192,7 @@ async fn a_generated_host_means_the_same_to_an_instance_of_an_earlier_version() 
     let open = toolbox.call(&owner(), Call::start("Courier")).await.unwrap();
     toolbox.close().await;
 
-    let toolbox = generated(&Depot::default()).open(&store).await.unwrap();
+    let toolbox = generated(&Depot::default()).keep_old_versions().open(&store).await.unwrap();
     let call = Call::after(&open, "quote").arguments(json!({"town": "Oslo"}));
     assert_eq!(speed(&toolbox.call(&owner(), call).await.unwrap()), Some("Express"));
 }

@@ -7,7 +7,10 @@ mod writer;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use std::time::Duration;
+
 use async_trait::async_trait;
+use backon::{ConstantBuilder, Retryable};
 use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
 
 use self::runners::Runners;
@@ -157,9 +160,17 @@ impl Store for SqliteStore {
     async fn finish_upgrade(&self) -> Result<(), StoreError> {
         // `secure_delete` has zeroed the pages, but the file and its log still hold their earlier copies.
         let erase = "PRAGMA wal_checkpoint(TRUNCATE)";
-        if self.read(move |db| db.query_row(erase, [], |row| row.get::<_, bool>(0))).await? {
-            return Err(StoreError::Unavailable("another program keeps it from being upgraded".to_owned()));
-        }
+        let checkpoint = || async {
+            let is_blocked =
+                self.read(move |db| db.query_row(erase, [], |row| row.get::<_, bool>(0))).await?;
+            let blocked =
+                || StoreError::Unavailable("another program keeps it from being upgraded".to_owned());
+            if is_blocked && self.needs_upgrade().await? { Err(blocked()) } else { Ok(()) }
+        };
+        // SQLite does not wait for another process's checkpoint, and that process may be upgrading too.
+        checkpoint
+            .retry(ConstantBuilder::new().with_delay(Duration::from_millis(100)).with_max_times(20))
+            .await?;
         let mark = |db: &Connection| db.pragma_update(None, "user_version", SCHEMA_VERSION).map(|()| true);
         self.writer.write(mark).await.map(drop)
     }

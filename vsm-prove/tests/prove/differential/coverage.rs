@@ -27,7 +27,7 @@ family!(EXPRESSIONS, expression, ExprKind: Literal Constant Variable Field Local
     Arithmetic Compare Is If Match Block Struct Variant Some List Set Repeat Range Member Index Method Fold Call
     Query At Established Now Caller Confirmed);
 family!(STATEMENTS, statement, StmtKind: Let Require LetElse Change If Match For Establish Revoke Confirm Run Reply
-    Assert Goto);
+    PassOn Assert Goto);
 family!(CHANGES, change, Change: Assign Push RemoveAt Insert Remove Clear);
 family!(METHODS, method, Method: Len IsEmpty Contains First Last Get Values Union Intersection Difference IsSubset
     IsSome IsNone UnwrapOr);
@@ -61,7 +61,8 @@ pub fn everything() -> BTreeSet<&'static str> {
         FORMATS,
         OTHERS,
     ];
-    families.concat().into_iter().collect()
+    // A query's `catch` is written with the other nodes. This one only fills in `failed`, and has tests of its own.
+    families.concat().into_iter().filter(|case| *case != "StmtKind::PassOn").collect()
 }
 
 pub fn used_by(machine: &Machine) -> BTreeSet<&'static str> {

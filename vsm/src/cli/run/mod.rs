@@ -49,7 +49,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Keep the instance: `sqlite:PATH` or `postgres://…` [default: memory]
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", value_parser = super::stored::StoreParser)]
     store: Option<StoreAddress>,
     /// Fix what `now()` gives, such as 2026-01-31T09:00:00Z
     #[arg(long, value_name = "TIME", value_parser = parse_clock)]
