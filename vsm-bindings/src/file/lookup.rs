@@ -24,6 +24,9 @@ pub(super) fn find<'j>(value: &'j Json, keys: &[Template], request: &Request) ->
         Json::Object(entries) => match value.get(&key.fill(request, str::to_owned)) {
             Some(member) => find(member, later, request),
             None if !key.has_arguments() => Err(format!("has no member `{key}`")),
+            None if wraps(entries, &key.fill(request, str::to_owned)) => {
+                Err(format!("has `{key}` one level deeper than it is looked up"))
+            }
             None if are_entries(entries, later, request) => Ok(Found::Nothing),
             None => Err(format!("has no entry of the declared type where `{key}` is looked up")),
         },
@@ -51,11 +54,16 @@ fn find_in_rows<'j>(rows: Vec<&'j Json>, keys: &[Template], request: &Request) -
     find_in_rows(kept, later, request)
 }
 
-/// Whether an object is what a key looks things up in, rather than a wrapper or an error report. It is if its
-/// first members all lead through the `later` keys to an answer of the declared type.
+/// Whether an object is what a key looks things up in, rather than a wrapper or an error report. It is if
+/// it is empty, or if some member leads through the `later` keys to an answer of the declared type.
 fn are_entries(members: &[(String, Json)], later: &[Template], request: &Request) -> bool {
-    let entries = members.iter().filter(|(name, value)| !value.is_null() && !name.starts_with(['$', '_']));
-    entries.take(32).all(|(_, value)| has_shape(value, later, request))
+    let mut values = members.iter().map(|(_, value)| value).filter(|value| !value.is_null()).peekable();
+    values.peek().is_none() || values.any(|value| has_shape(value, later, request))
+}
+
+/// A wrapper has few members, and may have one that looks like an entry, such as a `version`.
+fn wraps(members: &[(String, Json)], name: &str) -> bool {
+    members.iter().take(32).any(|(_, member)| matches!(member, Json::Object(_)) && member.get(name).is_some())
 }
 
 fn has_shape(value: &Json, keys: &[Template], request: &Request) -> bool {

@@ -66,6 +66,7 @@ async fn a_file_of_another_shape_is_never_an_empty_answer() {
         (r#"{"banned": [{"id": "8"}, {"ID": "7"}]}"#, "has a row without `id`"),
         (r#"{"banned": [{"id": ["7"]}]}"#, "has a row whose `id` is of another type"),
         (r#"{"banned": {"error": "timed out", "rows": null}}"#, "has no entry of the declared type"),
+        (r#"{"banned": {"meta": {"why": "export"}, "rows": {"7": {}}}}"#, "has `{id}` one level deeper"),
         (r#"{"banned": {"page": {"rows": [{"id": "7"}]}}}"#, "has no entry of the declared type"),
     ] {
         folder.write("bans.json", contents);

@@ -53,7 +53,8 @@ pub(super) fn carried_key(
                 let unknown = || format!("it has no value for the new key variable `{}`", key.name);
                 let (field, value) = same.or_else(renamed).ok_or_else(unknown)?;
                 let given = mapping.value(value, &field.ty, &key.ty)?;
-                let is_same_kind = discriminant(field.ty.base()) == discriminant(key.ty.base());
+                let is_same_kind = discriminant(field.ty.base()) == discriminant(key.ty.base())
+                    || matches!((field.ty.base(), key.ty.base()), (Type::Number(_), Type::Text(_)));
                 if !is_same_kind && Reader::for_caller(machine).value("", &given, &key.ty).is_err() {
                     return Err(format!("its key `{}` is no `{}`", key.name, key.ty));
                 }

@@ -3,6 +3,7 @@
 //! Instances, keys and limits belong to a project. Whoever names a store means its machines of one name to be
 //! replicas of each other. In the default store, each folder is a project.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -117,11 +118,15 @@ impl Engine {
 
     /// Refuses to guess, since a wrong guess would reset a limit or mix two projects.
     async fn project_by_folder(&self, own: &Project, known: &[Project]) -> Result<String, Error> {
-        let namesakes = || known.iter().filter(|other| other.machine == own.machine);
-        if let Some(same) = namesakes().find(|other| !other.needs_naming && other.has_folder_of(own)) {
+        let is_taken = self.is_default_store
+            && known.iter().any(|it| it.machine == own.machine && it.name == DEFAULT_PROJECT);
+        let known: Vec<_> = known.iter().filter(|other| !other.is_beside(own)).collect();
+        let namesakes = || known.iter().filter(|other| other.machine == own.machine && !other.needs_naming);
+        let in_folder = namesakes().filter(|other| other.has_folder_of(own));
+        if let Some(same) = in_folder.max_by_key(|other| other.bindings_name() == own.bindings_name()) {
             return Ok(same.name.clone());
         }
-        for other in known {
+        for other in &known {
             if let Some(problem) = other.why_it_may_be(own, self.is_default_store)
                 && self.has_instances(other).await?
             {
@@ -138,8 +143,7 @@ impl Engine {
                 return Err(Error::Setup(format!("{problem}\nhelp: {help}")));
             }
         }
-        let mut namesakes = namesakes().filter(|other| self.is_default_store && !other.needs_naming);
-        let is_taken = namesakes.clone().any(|other| other.name == DEFAULT_PROJECT);
+        let mut namesakes = namesakes().filter(|_| self.is_default_store);
         let moved =
             namesakes.find(|other| other.has_place_of(own) || (other.is_gone() && other.is_copy_of(own)));
         Ok(match (moved, own.folder()) {
@@ -219,6 +223,18 @@ impl Project {
             || (self.machine_file.is_some() && self.machine_file == new.machine_file);
         let is_moved = self.is_copy_of(new) && (self.is_gone() || self.has_place_of(new));
         (is_related && !is_moved).then(|| format!("`{machine}` has instances that were served from `{place}`, which has since been moved or replaced"))
+    }
+
+    /// Whether `new` has its folder, and other bindings beside its own, as a sandbox has.
+    fn is_beside(&self, new: &Self) -> bool {
+        let own_file = self.bindings_name().zip(new.folder()).map(|(name, folder)| folder.join(name));
+        self.has_folder_of(new)
+            && self.bindings_name() != new.bindings_name()
+            && own_file.is_some_and(|file| file.exists())
+    }
+
+    fn bindings_name(&self) -> Option<&OsStr> {
+        self.bindings.as_ref()?.path.file_name()
     }
 
     fn has_folder_of(&self, new: &Self) -> bool {

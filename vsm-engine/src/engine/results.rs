@@ -319,7 +319,8 @@ pub(super) fn result_writes(
 
 /// Whether the caller has yet to learn of `result`.
 fn is_repeat(request: &Request, result: &Report, revision: Option<i64>, has_effect: bool) -> bool {
-    let is_latest = revision.is_none() || result.revision == revision;
+    // `revision` may be that of a kept copy, from before the answer.
+    let is_latest = result.revision >= revision;
     match request.revision {
         // Knowing that the instance has moved on is not knowing that this effect has run.
         _ if request.is_gated() || (has_effect && result.code().is_none()) => true,

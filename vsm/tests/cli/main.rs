@@ -16,6 +16,7 @@ mod http;
 mod journal_as_test;
 mod manual;
 mod operating;
+mod projects;
 mod restarts;
 mod serving;
 mod terminal;
