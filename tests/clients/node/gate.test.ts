@@ -146,8 +146,8 @@ test("the instances that past processes left can be pruned, but none with a key 
   const workspace = new Workspace(t);
   const plain = "machine Desk; state A; start -> A; transition wave: A;";
   const keyed = plain.replace("start -> A;", "#[key] var desk: Text; start -> A { desk = caller(); }");
-  for (const text of [plain, keyed, `${plain} transition tick: A after 1000d;`]) {
-    await gate(workspace, [workspace.write("desk.vsm", text)]);
+  for (const [index, text] of [plain, keyed, `${plain} transition tick: A after 1000d;`].entries()) {
+    await gate(workspace, [workspace.write("desk.vsm", text), "--project", `p${index}`]);
   }
   const pruned = async (...flags: string[]) => {
     const listed = await workspace.output("prune", "--machine", "Desk", "--store", workspace.store, ...flags);
@@ -171,7 +171,7 @@ test("calls sent at once take turns, also across replicas, and keep to the limit
     return bare(workspace, { url, token: TOKENS.annsAgent }, { era: "modern" });
   };
   const agents = [await replica(), await replica()];
-  const said = await Promise.all([0, 1, 0, 1, 0, 1].map((index) => agents[index].say("pay", { sum: 1 })));
+  const said = await Promise.all([0, 1, 0, 1, 0, 1].map((index, sum) => agents[index].say("pay", { sum })));
   assert.deepEqual(said.sort(), [...Array(3).fill("R-1"), ...Array(3).fill("refused: It is full.")]);
   assert.equal(host.calls.length, 3);
 });
@@ -214,9 +214,9 @@ test("a client that cannot ask is told how the person can answer", async (t) => 
   assert.equal(host.calls.length, 1);
 });
 
-test("each process has a new instance, unless one is named", async (t) => {
+test("each process of a `#[per_session]` machine has a new instance, unless one is named", async (t) => {
   const workspace = new Workspace(t);
-  const { machine } = await till(workspace);
+  const { machine } = await till(workspace, `#[per_session] ${TILL}`);
   const ordinary = await connect(workspace, "legacy", { args: [machine] });
   const { instance } = await ordinary.call("till_start", { first: 1 });
   const said = [];
@@ -260,7 +260,7 @@ test("over HTTP each caller has one instance, across connections and restarts", 
   assert.equal(await add((await start()).url, TOKENS.annsAgent, "modern"), "3");
 });
 
-test("an instance is not served under rules that have since been edited, until it is migrated", async (t) => {
+test("an instance moves to edited rules, and is not served until it has", async (t) => {
   const workspace = new Workspace(t);
   const { machine, host } = await till(workspace);
   const start = async () => {
@@ -268,10 +268,13 @@ test("an instance is not served under rules that have since been edited, until i
     return bare(workspace, { url, token: TOKENS.annsAgent });
   };
   assert.equal(await (await start()).say("add"), "1");
-  workspace.write("till.vsm", TILL.replace("count < 3", "count < 1"));
+  const stricter = TILL.replace("count < 3", "count < 1");
+  workspace.write("till.vsm", stricter);
+  assert.equal(await (await start()).say("add"), "refused: It is full.");
+  workspace.write("till.vsm", stricter.replaceAll(/\bcount\b/g, "tally"));
   const agent = await start();
-  assert.match(await agent.say("add"), /^refused: .*another version[\s\S]*vsm migrate/);
-  await workspace.output("migrate", machine, "--store", workspace.store);
+  assert.match(await agent.say("add"), /^refused: .*has been edited.*vsm migrate/);
+  await workspace.output("migrate", machine, "--rename", "count=tally", "--store", workspace.store);
   assert.equal(await agent.say("add"), "refused: It is full.");
 });
 

@@ -65,9 +65,11 @@ test("memory", async (t) => {
   await agree("create_relations", { relations: [{ from: "a", to: "b", relationType: "precedes" }] });
   const notes = ["one", "two", "three", "four", "five"];
   const note = (text: string) => ({ observations: [{ entityName: "a", contents: [text] }] });
-  // Sent at once, they take turns in the gate, and so in order.
+  // The server would lose some of these, but they take turns in the gate.
   await Promise.all(notes.map((text) => gated.call("add_observations", note(text))));
-  for (const text of notes) await direct.call("add_observations", note(text));
+  const kept = JSON.parse(await gated.say("open_nodes", { names: ["a"] })).entities[0].observations.slice(1);
+  assert.deepEqual([...kept].sort(), [...notes].sort());
+  for (const text of kept) await direct.call("add_observations", note(text));
   await agree("delete_entities", { entityNames: ["b"] });
   await agree("search_nodes", { query: "small" });
   await agree("read_graph");
@@ -87,11 +89,12 @@ test("everything", async (t) => {
 
 const AWKWARD = [process.execPath, join(ROOT, "tests/clients/node/peers/awkward.ts")];
 
-async function awkward(workspace: Workspace) {
+async function awkward(workspace: Workspace, edit = (machine: string) => machine) {
   const { status, stderr } = await workspace.run("import", "--out", "gate", "--", ...AWKWARD);
   assert.equal(status, 0, stderr);
   await workspace.output("check", "gate", "--deny-warnings");
   await workspace.output("fmt", "--check", "gate");
+  workspace.write("gate/awkward.vsm", edit(readFileSync(join(workspace.folder, "gate/awkward.vsm"), "utf8")));
   return { stderr, gated: await gate(workspace, ["gate"]), direct: await bare(workspace, AWKWARD) };
 }
 
@@ -206,7 +209,7 @@ transition tag(others: Text, #[rename("vsm/others")] rest: Json = None): Open {
   assert.deepEqual(JSON.parse(await gated.say("tag", args)).params.arguments, args);
 });
 
-test("every kind of result and error comes through, and a doubt says how it is settled", async (t) => {
+test("every kind of result and error comes through", async (t) => {
   const workspace = new Workspace(t);
   const { gated, direct } = await awkward(workspace);
   for (const tool of ["look", "do"]) {
@@ -216,8 +219,18 @@ test("every kind of result and error comes through, and a doubt says how it is s
     }
   }
   assert.match(await gated.say("look", { act: "crash" }), /^refused: .*stopped before it answered/);
+  assert.match(await gated.say("do", { act: "crash" }), /^refused: `do` may or may not have happened/);
+  assert.match(await gated.say("do"), /tools\/call/);
+});
+
+test("once a rule counts a tool's calls, an error leaves a doubt that says how it is settled", async (t) => {
+  const workspace = new Workspace(t);
+  const counted = (text: string) =>
+    `${text.replace(/(let result = run do\w*\([^)]*\);)/, "$1 has_done = true;")}\nvar has_done: Bool = false;`;
+  const { gated } = await awkward(workspace, counted);
   assert.match(await gated.say("do", { act: "crash" }), /^refused: .*`do` is in doubt/);
-  assert.match(await gated.say("look"), /^refused: .*in doubt.*vsm resolve/);
+  assert.match(await gated.say("do"), /^refused: .*in doubt.*vsm resolve.*rejected.*unknown = "done"/);
+  assert.match(await gated.say("look"), /tools\/call/);
   const store = ["--store", workspace.store];
   const [instance] = /i_\w+/.exec(await workspace.output("instances", "--in-doubt", ...store)) ?? [""];
   await workspace.output("resolve", instance, "--ok", '{"content": []}', ...store);

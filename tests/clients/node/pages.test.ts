@@ -143,7 +143,8 @@ test("every kind of field is answered, markup stays text, and hidden data stays 
   await server.send(`/instances/${instance}/score`, { token: TOKENS.host, body: { points: 93 } });
   const manager = await signedIn(t, TOKENS.manager, inbox, PHONE);
   const staysText = async () => {
-    assert.ok((await shown(manager)).includes(markup.replace("\u202e", "\\u{202e}")));
+    // A prompt escapes the quotes in a value.
+    assert.ok((await shown(manager)).replaceAll('\\"', '"').includes(markup.replace("\u202e", "\\u{202e}")));
     assert.equal(await manager.locator("img, script").count(), 0);
     assert.ok(await fitsTheScreen(manager));
   };

@@ -158,7 +158,8 @@ impl Store for SqliteStore {
     }
 
     async fn finish_upgrade(&self) -> Result<(), StoreError> {
-        // `secure_delete` has zeroed the pages, but the file and its log still hold their earlier copies.
+        // Deleted text can stay in a page's unused space, and in the earlier copies that the file and its log hold.
+        self.read(|db| db.execute_batch("VACUUM")).await?;
         let erase = "PRAGMA wal_checkpoint(TRUNCATE)";
         let checkpoint = || async {
             let is_blocked =
