@@ -26,5 +26,5 @@ use bindings::{Binding, Limits, closest};
 pub use output::{decode_text, required};
 use rejections::{Rejections, StatusClass, Statuses};
 #[cfg(feature = "http")]
-pub use retry_after::RetryAfter;
+use retry_after::RetryAfter;
 use vsm_engine::host::{Answer, Cause, Host, PendingAnswer, Policy, Request};

@@ -1,16 +1,17 @@
 //! Keeps calls away from a server for as long as its `Retry-After` header asks.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use tokio::time::{Instant, sleep_until};
+use vsm_engine::lock;
 
 /// A longer pause is more likely a mistake, and only a restart could end it.
 const MAX_PAUSE: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The time before which nothing is sent to one server. All calls to that server share it.
 #[derive(Debug, Default)]
-pub struct RetryAfter(Mutex<Option<Instant>>);
+pub(crate) struct RetryAfter(Mutex<Option<Instant>>);
 
 impl RetryAfter {
     /// Takes the header's value, which is a number of seconds or a date. Anything else is ignored.
@@ -18,7 +19,7 @@ impl RetryAfter {
         let header = header.trim();
         let until_date = || httpdate::parse_http_date(header).ok()?.duration_since(SystemTime::now()).ok();
         if let Some(pause) = header.parse().map(Duration::from_secs).ok().or_else(until_date) {
-            let mut end = self.end();
+            let mut end = lock(&self.0);
             *end = (*end).max(Some(Instant::now() + pause.min(MAX_PAUSE)));
         }
     }
@@ -32,7 +33,7 @@ impl RetryAfter {
         // Another call's answer may make the pause longer meanwhile.
         loop {
             let now = Instant::now();
-            let Some(end) = self.end().filter(|end| *end > now) else { return Ok(()) };
+            let Some(end) = lock(&self.0).filter(|end| *end > now) else { return Ok(()) };
             if end > latest {
                 return Err(seconds(end - now));
             }
@@ -42,12 +43,8 @@ impl RetryAfter {
 
     /// How many seconds of the pause are left, if any.
     pub fn seconds_left(&self) -> Option<u128> {
-        let left = (*self.end())?.saturating_duration_since(Instant::now());
+        let left = (*lock(&self.0))?.saturating_duration_since(Instant::now());
         (!left.is_zero()).then(|| seconds(left))
-    }
-
-    fn end(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

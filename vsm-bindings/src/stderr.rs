@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 use std::io::Write;
-use std::sync::{Condvar, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Condvar, Mutex, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use vsm_engine::lock;
 
 const MAX_QUEUED_BYTES: usize = 4 << 20;
 const MAX_LINE_BYTES: u64 = 64 << 10;
@@ -27,7 +28,7 @@ struct Queue {
 pub fn write(text: &[u8]) {
     static START: Once = Once::new();
     START.call_once(|| drop(std::thread::Builder::new().spawn(write_queued)));
-    let mut queue = locked();
+    let mut queue = lock(&QUEUE);
     if queue.bytes > MAX_QUEUED_BYTES {
         queue.dropped += 1;
         return;
@@ -39,7 +40,7 @@ pub fn write(text: &[u8]) {
 
 /// Waits a moment for what is queued to be written, unless nobody is reading.
 pub fn flush() {
-    let queue = locked();
+    let queue = lock(&QUEUE);
     let time_left = MAX_WAIT.saturating_sub(queue.writing_since.map_or(Duration::ZERO, |it| it.elapsed()));
     drop(CHANGED.wait_timeout_while(queue, time_left, |queue| queue.bytes > 0));
 }
@@ -56,14 +57,14 @@ pub(crate) async fn copy(log: Option<impl AsyncRead + Unpin>) {
 
 fn write_queued() {
     loop {
-        let waited = CHANGED.wait_while(locked(), |queue| queue.texts.is_empty());
+        let waited = CHANGED.wait_while(lock(&QUEUE), |queue| queue.texts.is_empty());
         let mut queue = waited.unwrap_or_else(PoisonError::into_inner);
         let text = queue.texts.pop_front().unwrap_or_default();
         queue.writing_since = Some(Instant::now());
         drop(queue);
         // There is nowhere left to report a failure.
         std::io::stderr().write_all(&text).ok();
-        let mut queue = locked();
+        let mut queue = lock(&QUEUE);
         (queue.bytes, queue.writing_since) = (queue.bytes - text.len(), None);
         let dropped = if queue.texts.is_empty() { std::mem::take(&mut queue.dropped) } else { 0 };
         drop(queue);
@@ -72,8 +73,4 @@ fn write_queued() {
             tracing::warn!(lines = dropped, "part of the log was dropped, since standard error was not read");
         }
     }
-}
-
-fn locked() -> MutexGuard<'static, Queue> {
-    QUEUE.lock().unwrap_or_else(PoisonError::into_inner)
 }

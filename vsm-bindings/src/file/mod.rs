@@ -3,12 +3,13 @@
 mod lookup;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use vsm_core::json::JsonError;
 use vsm_core::{Json, Type};
+use vsm_engine::lock;
 
 use super::template::Template;
 use super::{Answer, Cause, Host, Limits, PendingAnswer, Request, decode_text, required};
@@ -96,7 +97,7 @@ impl JsonFile {
     }
 
     fn read_if_changed(&self) -> io::Result<Arc<Json>> {
-        let mut cached = self.cached.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cached = lock(&self.cached);
         let metadata = fs::metadata(&self.path)?;
         let stamp = (metadata.modified()?, metadata.len());
         if let Some((_, contents)) = cached.as_ref().filter(|(known, _)| *known == stamp) {

@@ -14,9 +14,9 @@ use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt
 use rmcp::{Peer, RoleClient, ServiceError};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
+use vsm_engine::lock;
 
 use super::failure::Failure;
-use super::locked;
 use super::stdio::Pipes;
 use crate::process::{Process, Program};
 use crate::{Cause, Limits, closest, stderr};
@@ -126,12 +126,12 @@ impl Connection {
     }
 
     pub fn note_health(&self, has_answered: bool) {
-        *locked(&self.last_answered) = has_answered.then(Instant::now);
+        *lock(&self.last_answered) = has_answered.then(Instant::now);
     }
 
     /// The schema of a tool's arguments; `None` if the server lists no tools.
     pub async fn input_schema(&self, tool: &str) -> Result<Option<Arc<JsonObject>>, Failure> {
-        if let Some(schema) = locked(&self.input_schemas).get(tool) {
+        if let Some(schema) = lock(&self.input_schemas).get(tool) {
             return Ok(schema.clone());
         }
         // Until it answers, it may be hung.
@@ -139,7 +139,7 @@ impl Connection {
         let tools = match self.peer().list_all_tools().await {
             Ok(tools) => tools,
             Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => {
-                locked(&self.input_schemas).insert(tool.to_owned(), None);
+                lock(&self.input_schemas).insert(tool.to_owned(), None);
                 Vec::new()
             }
             // A tool may work although the list has a shape that `rmcp` does not take.
@@ -155,7 +155,7 @@ impl Connection {
         if tools.is_empty() {
             return Ok(None);
         }
-        let mut schemas = locked(&self.input_schemas);
+        let mut schemas = lock(&self.input_schemas);
         schemas.extend(tools.into_iter().map(|tool| (tool.name.into_owned(), Some(tool.input_schema))));
         schemas.get(tool).cloned().ok_or_else(|| {
             let similar = closest(tool, schemas.keys().map(String::as_str));
@@ -165,11 +165,11 @@ impl Connection {
     }
 
     pub async fn is_usable(&self, is_effect: bool, limits: &Limits) -> bool {
-        let has_exited = |child: &Child| !matches!(locked(&child.process).child.try_wait(), Ok(None));
+        let has_exited = |child: &Child| !matches!(lock(&child.process).child.try_wait(), Ok(None));
         if self.peer().is_transport_closed() || self.child.as_ref().is_some_and(has_exited) {
             return false;
         }
-        let is_trusted = locked(&self.last_answered)
+        let is_trusted = lock(&self.last_answered)
             .is_some_and(|then| self.child.is_some() || !is_effect && then.elapsed() < RECENTLY);
         if is_trusted {
             return true;

@@ -8,9 +8,9 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
+use vsm_engine::lock;
 
 use super::connection::Connection;
-use super::locked;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct SessionSettings {
@@ -70,7 +70,7 @@ impl Sessions {
     }
 
     fn try_lease<'s>(self: &'s Arc<Self>, caller: &'s str) -> Option<(Lease<'s>, Option<Session>)> {
-        let (mut table, mut evicted) = (locked(&self.table), None);
+        let (mut table, mut evicted) = (lock(&self.table), None);
         if !table.by_caller.contains_key(caller) {
             // The idle time begins to count with the second caller, so a lone user never loses a session.
             if !table.by_caller.is_empty() && !std::mem::replace(&mut table.is_swept, true) {
@@ -95,14 +95,14 @@ impl Sessions {
     /// Closes the sessions that have not been used for `time`.
     pub async fn close_idle(&self, time: Duration) {
         let is_idle = |_: &String, it: &mut Session| it.leases == 0 && it.last_used.elapsed() >= time;
-        let idle: Vec<_> = locked(&self.table).by_caller.extract_if(is_idle).map(|(_, it)| it).collect();
+        let idle: Vec<_> = lock(&self.table).by_caller.extract_if(is_idle).map(|(_, it)| it).collect();
         close(idle).await;
     }
 }
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        if let Some(session) = locked(&self.sessions.table).by_caller.get_mut(self.caller) {
+        if let Some(session) = lock(&self.sessions.table).by_caller.get_mut(self.caller) {
             session.leases -= 1;
             session.last_used = Instant::now();
         }

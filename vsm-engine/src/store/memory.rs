@@ -4,11 +4,12 @@ mod journal;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 
 use super::{Commit, Filter, JournalLine, PAGE_SIZE, Record, Row, Store, StoreError};
+use crate::lock;
 use journal::Journal;
 
 /// Its journal has a limit in bytes for all instances together, so an instance's entries may begin after 1.
@@ -32,12 +33,8 @@ impl MemoryStore {
         Self(Mutex::new(Contents { journal: Journal::new(max_bytes), ..Contents::default() }))
     }
 
-    fn contents(&self) -> MutexGuard<'_, Contents> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn contents_to_write(&self) -> MutexGuard<'_, Contents> {
-        let mut contents = self.contents();
+        let mut contents = lock(&self.0);
         contents.writes += 1;
         contents
     }
@@ -70,7 +67,7 @@ impl Contents {
 #[async_trait]
 impl Store for MemoryStore {
     async fn load(&self, id: &str) -> Result<Option<Row>, StoreError> {
-        Ok(self.contents().instances.get(id).cloned())
+        Ok(lock(&self.0).instances.get(id).cloned())
     }
 
     async fn commit(&self, commit: &Arc<Commit>) -> Result<bool, StoreError> {
@@ -104,7 +101,7 @@ impl Store for MemoryStore {
     }
 
     async fn list(&self, filter: &Filter<'_>) -> Result<Vec<Row>, StoreError> {
-        let contents = self.contents();
+        let contents = lock(&self.0);
         let page = |rows: &mut dyn Iterator<Item = &Row>| {
             let rows = rows.filter(|row| filter.machine.is_none_or(|machine| machine == row.machine));
             let rows = rows.filter(|row| filter.owner.is_none_or(|owner| owner == row.owner));
@@ -121,11 +118,11 @@ impl Store for MemoryStore {
     }
 
     async fn count_open(&self, owner: &str) -> Result<u64, StoreError> {
-        Ok(self.contents().open.get(owner).copied().unwrap_or(0))
+        Ok(lock(&self.0).open.get(owner).copied().unwrap_or(0))
     }
 
     async fn journal(&self, id: &str, from: i64) -> Result<Vec<JournalLine>, StoreError> {
-        Ok(self.contents().journal.page(id, from))
+        Ok(lock(&self.0).journal.page(id, from))
     }
 
     async fn remove(&self, id: &str, sequence: i64) -> Result<bool, StoreError> {
@@ -142,7 +139,7 @@ impl Store for MemoryStore {
     }
 
     async fn record(&self, name: &str) -> Result<Option<String>, StoreError> {
-        Ok(self.contents().records.get(name).map(|record| record.body.clone()))
+        Ok(lock(&self.0).records.get(name).map(|record| record.body.clone()))
     }
 
     async fn keep(&self, record: Record) -> Result<bool, StoreError> {
@@ -170,7 +167,7 @@ impl Store for MemoryStore {
     }
 
     async fn change_marker(&self) -> Result<String, StoreError> {
-        Ok(self.contents().writes.to_string())
+        Ok(lock(&self.0).writes.to_string())
     }
 
     async fn forget(&self, name: &str) -> Result<bool, StoreError> {
@@ -178,13 +175,13 @@ impl Store for MemoryStore {
     }
 
     async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
-        let contents = self.contents();
+        let contents = lock(&self.0);
         let found = contents.records.values().filter(|record| record.name.starts_with(prefix));
         Ok(found.map(|record| (record.name.clone(), record.body.clone())).collect())
     }
 
     async fn expire(&self, now: i64) -> Result<(), StoreError> {
-        self.contents().records.retain(|_, record| record.expires_at.is_none_or(|time| time >= now));
+        lock(&self.0).records.retain(|_, record| record.expires_at.is_none_or(|time| time >= now));
         Ok(())
     }
 

@@ -5,8 +5,7 @@ mod runners;
 mod writer;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
-
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -18,6 +17,7 @@ use self::writer::Writer;
 use super::{
     Commit, Filter, IfMissing, JournalLine, PAGE_SIZE, Record, Row, SCHEMA_VERSION, Store, StoreError,
 };
+use crate::lock;
 
 pub(super) struct SqliteStore {
     /// Apart from the writer's connection, so that reading never waits for a disk sync.
@@ -50,7 +50,7 @@ impl SqliteStore {
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
         let reader = self.reader.clone();
-        off_thread(move || Ok(query(&reader.lock().unwrap_or_else(PoisonError::into_inner))?)).await
+        off_thread(move || Ok(query(&lock(&reader))?)).await
     }
 }
 

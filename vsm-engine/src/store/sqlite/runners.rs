@@ -4,8 +4,9 @@
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
+use crate::lock;
 use crate::store::{StoreError, new_runner};
 
 pub(super) struct Runners {
@@ -21,13 +22,13 @@ impl Runners {
     }
 
     pub(super) fn register(&self) -> Result<i64, StoreError> {
-        let mut own = self.own.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut own = lock(&self.own);
         let runner = match &*own {
             Some((runner, _)) if self.path(*runner).exists() => return Ok(*runner),
             Some((runner, _)) => *runner,
             None => new_runner(),
         };
-        *own = Some((runner, self.lock(runner).map_err(|error| self.unavailable(&error))?));
+        *own = Some((runner, self.create_locked(runner).map_err(|error| self.unavailable(&error))?));
         self.remove_the_dead().map_err(|error| self.unavailable(&error))?;
         Ok(runner)
     }
@@ -37,7 +38,7 @@ impl Runners {
     }
 
     /// The file gets its name only once it is locked, so that nobody takes it for a dead process's.
-    fn lock(&self, runner: i64) -> io::Result<File> {
+    fn create_locked(&self, runner: i64) -> io::Result<File> {
         fs::create_dir_all(&self.folder)?;
         let unnamed = self.path(runner).with_extension("new");
         let file = File::create(&unnamed)?;
@@ -68,7 +69,7 @@ impl Runners {
 
 impl Drop for Runners {
     fn drop(&mut self) {
-        if let Some((runner, _)) = self.own.get_mut().unwrap_or_else(PoisonError::into_inner).take() {
+        if let Some((runner, _)) = lock(&self.own).take() {
             // A file that stays is removed by the next process.
             fs::remove_file(self.path(runner)).ok();
         }
