@@ -6,14 +6,14 @@ use bytes::BytesMut;
 use deadpool_postgres::{Object, Pool};
 use futures_util::TryStreamExt;
 use tokio::time::{Instant, timeout_at};
-use tokio_postgres::error::{DbError, Severity, SqlState};
+use tokio_postgres::error::{DbError, SqlState};
 use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
 use vsm_core::Json;
+use vsm_engine::postgres::{describe, describe_pool_error, plain_error};
 
 use super::{Rows, Work, database_failed, returns_nothing};
 use crate::template::plain_text;
 use crate::{Answer, Cause};
-use vsm_engine::postgres::{describe, describe_pool_error};
 
 pub(super) const POOL_SIZE: usize = 8;
 /// The classes of SQLSTATE that blame the connection, the set-up or the load, and not the data.
@@ -91,11 +91,6 @@ fn rolled_back(error: tokio_postgres::Error) -> Answer {
     } else {
         database_failed(message)
     }
-}
-
-/// An error that the server reported without ending the session.
-fn plain_error(error: &tokio_postgres::Error) -> Option<&DbError> {
-    error.as_db_error().filter(|error| error.parsed_severity() == Some(Severity::Error))
 }
 
 /// Whether a constraint, a trigger or a function refused the data. `RAISE` can give any SQLSTATE, so it is

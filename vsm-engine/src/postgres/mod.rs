@@ -6,6 +6,7 @@ mod tls;
 
 use deadpool_postgres::{Hook, HookError, Manager, Pool, PoolError};
 use tokio_postgres::Config;
+use tokio_postgres::error::{DbError, Severity};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use settings::Settings;
@@ -54,6 +55,11 @@ pub fn describe(error: &tokio_postgres::Error) -> String {
         (None, Some(cause)) => format!("{error}: {cause}"),
         (None, None) => error.to_string(),
     }
+}
+
+/// An error that the server reported without ending the session.
+pub fn plain_error(error: &tokio_postgres::Error) -> Option<&DbError> {
+    error.as_db_error().filter(|error| error.parsed_severity() == Some(Severity::Error))
 }
 
 /// Why a pool has no connection to give.

@@ -8,14 +8,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 use deadpool_postgres::{Object, Pool};
 use tokio::time::timeout;
-use tokio_postgres::error::{Severity, SqlState};
+use tokio_postgres::Row as PostgresRow;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSql, ToSql};
 
 use super::{
     Commit, Filter, IfMissing, JournalLine, PAGE_SIZE, Record, Row, SCHEMA_VERSION, Store, StoreAddress,
     StoreError, check_schema_version,
 };
-use crate::postgres::{Postgres, describe, describe_pool_error};
+use crate::postgres::{Postgres, describe, describe_pool_error, plain_error};
 use liveness::Liveness;
 
 const CONNECTIONS: usize = 16;
@@ -86,11 +87,6 @@ pub(super) struct PostgresStore {
 
 type Arguments<'a> = &'a [&'a (dyn ToSql + Sync)];
 
-enum Failure {
-    Duplicate,
-    Other(StoreError),
-}
-
 impl PostgresStore {
     pub(super) async fn open(
         url: &str,
@@ -114,32 +110,24 @@ impl PostgresStore {
             Err(error) => return Err(unavailable(describe(&error))),
         }
         drop(client);
-        store.read("SELECT FROM vsm_instances, vsm_journal, vsm_records LIMIT 0", &[]).await?;
+        read(&store.pool, "SELECT FROM vsm_instances, vsm_journal, vsm_records LIMIT 0", &[]).await?;
         Ok(store)
-    }
-
-    async fn read(
-        &self,
-        query: &str,
-        arguments: Arguments<'_>,
-    ) -> Result<Vec<tokio_postgres::Row>, StoreError> {
-        run(&self.pool, query, arguments).await.map_err(Failure::of_a_read)
     }
 
     /// Whether the statement, which returns what it changed, changed anything.
     async fn write(&self, statement: &str, arguments: Arguments<'_>) -> Result<bool, StoreError> {
-        match run(&self.pool, statement, arguments).await {
-            Ok(changed) => Ok(!changed.is_empty()),
-            Err(Failure::Duplicate) => Ok(false),
-            Err(Failure::Other(error)) => Err(error),
-        }
+        Ok(!run(&self.pool, statement, arguments).await?.is_empty())
     }
 }
 
 #[async_trait]
 impl Store for PostgresStore {
     async fn load(&self, id: &str) -> Result<Option<Row>, StoreError> {
-        self.read(&format!("{SELECT_ROWS} WHERE id = $1"), &[&id]).await?.first().map(read_row).transpose()
+        read(&self.pool, &format!("{SELECT_ROWS} WHERE id = $1"), &[&id])
+            .await?
+            .first()
+            .map(read_row)
+            .transpose()
     }
 
     async fn commit(&self, commit: &Arc<Commit>) -> Result<bool, StoreError> {
@@ -164,15 +152,15 @@ impl Store for PostgresStore {
              WHERE id > $2 AND ($3::text IS NULL OR machine = $3) AND {owned} {open}
              ORDER BY id LIMIT {PAGE_SIZE}"
         );
-        let rows =
-            self.read(&query, &[&filter.due_by, &filter.after, &filter.machine, &filter.owner]).await?;
+        let rows = read(&self.pool, &query, &[&filter.due_by, &filter.after, &filter.machine, &filter.owner])
+            .await?;
         rows.iter().map(read_row).collect()
     }
 
     async fn count_open(&self, owner: &str) -> Result<u64, StoreError> {
         let query = "SELECT count(*) FROM vsm_instances WHERE owner = $1 AND NOT is_finished";
         let count: Option<i64> =
-            self.read(query, &[&owner]).await?.first().map(|row| column(row, 0)).transpose()?;
+            read(&self.pool, query, &[&owner]).await?.first().map(|row| column(row, 0)).transpose()?;
         Ok(count.unwrap_or(0).unsigned_abs())
     }
 
@@ -184,7 +172,7 @@ impl Store for PostgresStore {
         let read_line = |line| {
             Ok(JournalLine { sequence: column(line, 0)?, entry: column(line, 1)?, hash: column(line, 2)? })
         };
-        self.read(&query, &[&id, &from]).await?.iter().map(read_line).collect()
+        read(&self.pool, &query, &[&id, &from]).await?.iter().map(read_line).collect()
     }
 
     async fn remove(&self, id: &str, sequence: i64) -> Result<bool, StoreError> {
@@ -192,7 +180,7 @@ impl Store for PostgresStore {
     }
 
     async fn record(&self, name: &str) -> Result<Option<String>, StoreError> {
-        let rows = self.read("SELECT body FROM vsm_records WHERE name = $1", &[&name]).await?;
+        let rows = read(&self.pool, "SELECT body FROM vsm_records WHERE name = $1", &[&name]).await?;
         rows.first().map(|row| column(row, 0)).transpose()
     }
 
@@ -220,12 +208,14 @@ impl Store for PostgresStore {
     }
 
     async fn change_marker(&self) -> Result<String, StoreError> {
-        let rows = self.read("SELECT txid_current_snapshot()::text", &[]).await?;
+        let rows = read(&self.pool, "SELECT txid_current_snapshot()::text", &[]).await?;
         rows.first().map_or(Ok(String::new()), |row| column(row, 0))
     }
 
     async fn needs_upgrade(&self) -> Result<bool, StoreError> {
-        Ok(self.read("SELECT FROM vsm_format WHERE version = $1", &[&SCHEMA_VERSION]).await?.is_empty())
+        Ok(read(&self.pool, "SELECT FROM vsm_format WHERE version = $1", &[&SCHEMA_VERSION])
+            .await?
+            .is_empty())
     }
 
     async fn finish_upgrade(&self) -> Result<(), StoreError> {
@@ -242,7 +232,7 @@ impl Store for PostgresStore {
 
     async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
         let query = "SELECT name, body FROM vsm_records WHERE name >= $1 AND name < $2";
-        let rows = self.read(query, &[&prefix, &format!("{prefix}~")]).await?;
+        let rows = read(&self.pool, query, &[&prefix, &format!("{prefix}~")]).await?;
         rows.iter().map(|row| Ok((column(row, 0)?, column(row, 1)?))).collect()
     }
 
@@ -259,22 +249,17 @@ impl Store for PostgresStore {
     }
 }
 
-impl Failure {
-    fn of_a_read(self) -> StoreError {
-        match self {
-            Self::Other(StoreError::Unconfirmed(cause)) => StoreError::Unavailable(cause),
-            Self::Other(error) => error,
-            Self::Duplicate => StoreError::Damaged("a read broke a uniqueness rule".to_owned()),
-        }
-    }
+/// Runs a statement that is safe to send twice, so it does not matter whether a failed one was applied.
+async fn read(pool: &Pool, query: &str, arguments: Arguments<'_>) -> Result<Vec<PostgresRow>, StoreError> {
+    run(pool, query, arguments).await.map_err(|error| match error {
+        StoreError::Unconfirmed(cause) => StoreError::Unavailable(cause),
+        error => error,
+    })
 }
 
-async fn run(
-    pool: &Pool,
-    query: &str,
-    arguments: Arguments<'_>,
-) -> Result<Vec<tokio_postgres::Row>, Failure> {
-    let client = connection(pool).await.map_err(|cause| Failure::Other(StoreError::Unavailable(cause)))?;
+/// Gives no rows if the statement was rolled back because a record's name is taken.
+async fn run(pool: &Pool, query: &str, arguments: Arguments<'_>) -> Result<Vec<PostgresRow>, StoreError> {
+    let client = connection(pool).await.map_err(StoreError::Unavailable)?;
     let answer = async { client.query(&client.prepare_cached(query).await?, arguments).await };
     let error = match timeout(LONGEST_WAIT, answer).await {
         Ok(Ok(rows)) => return Ok(rows),
@@ -282,19 +267,18 @@ async fn run(
         Err(_) => {
             // The connection may be stuck, so it must not go back to the pool.
             drop(Object::take(client));
-            return Err(Failure::Other(StoreError::Unconfirmed(no_answer())));
+            return Err(StoreError::Unconfirmed(no_answer()));
         }
     };
     // A plain error means that the statement was rolled back. A session that ends says nothing either way.
-    let refusal = error.as_db_error().filter(|refusal| refusal.parsed_severity() == Some(Severity::Error));
-    Err(Failure::Other(match refusal.map(|refusal| (refusal.code(), refusal.table())) {
-        Some((&SqlState::UNIQUE_VIOLATION, Some("vsm_records"))) => return Err(Failure::Duplicate),
+    Err(match plain_error(&error).map(|refusal| (refusal.code(), refusal.table())) {
+        Some((&SqlState::UNIQUE_VIOLATION, Some("vsm_records"))) => return Ok(Vec::new()),
         Some((&SqlState::UNIQUE_VIOLATION | &SqlState::UNDEFINED_TABLE | &SqlState::DATA_CORRUPTED, _)) => {
             StoreError::Damaged(describe(&error))
         }
         Some(_) => StoreError::Unavailable(describe(&error)),
         None => StoreError::Unconfirmed(describe(&error)),
-    }))
+    })
 }
 
 async fn connection(pool: &Pool) -> Result<Object, String> {
@@ -334,7 +318,7 @@ fn no_answer() -> String {
     format!("no answer in {} seconds", LONGEST_WAIT.as_secs())
 }
 
-fn read_row(row: &tokio_postgres::Row) -> Result<Row, StoreError> {
+fn read_row(row: &PostgresRow) -> Result<Row, StoreError> {
     Ok(Row {
         id: column(row, 0)?,
         machine: column(row, 1)?,
@@ -346,6 +330,6 @@ fn read_row(row: &tokio_postgres::Row) -> Result<Row, StoreError> {
     })
 }
 
-fn column<'r, T: FromSql<'r>>(row: &'r tokio_postgres::Row, index: usize) -> Result<T, StoreError> {
+fn column<'r, T: FromSql<'r>>(row: &'r PostgresRow, index: usize) -> Result<T, StoreError> {
     row.try_get(index).map_err(|error| StoreError::Damaged(describe(&error)))
 }

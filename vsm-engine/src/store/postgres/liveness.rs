@@ -12,7 +12,7 @@ use deadpool_postgres::Pool;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Arguments, Failure, column, run};
+use super::{column, read};
 use crate::store::{StoreError, new_runner};
 
 /// In milliseconds: time enough to connect again to a database that stayed up.
@@ -71,7 +71,7 @@ impl Liveness {
              FROM (SELECT) AS one LEFT JOIN vsm_records ON name = $1::text"
         );
         loop {
-            let rows = ask(pool, &query, &[&name]).await?;
+            let rows = read(pool, &query, &[&name]).await?;
             let Some(row) = rows.first() else { return Ok(true) };
             match (column(row, 0)?, column::<Option<i64>>(row, 1)?) {
                 (true, _) => return Ok(true),
@@ -100,7 +100,7 @@ async fn show_life(lifeline: &Pool, runner: i64) -> Result<(), StoreError> {
          WHERE current_setting(name, true) IS NOT NULL
          UNION ALL SELECT pg_advisory_lock_shared($1)::text"
     );
-    ask(lifeline, &statement, &[&runner, &format!("runner/{runner}")]).await.map(drop)
+    read(lifeline, &statement, &[&runner, &format!("runner/{runner}")]).await.map(drop)
 }
 
 async fn keep_showing_life(lifeline: Pool, runner: i64) {
@@ -123,14 +123,5 @@ async fn start_grace(pool: &Pool, first: &str, last: &str) -> Result<(), StoreEr
              + CASE WHEN body = {RUN} THEN {GRACE} ELSE {GRACE_AFTER_RESTART} END
          WHERE name BETWEEN $1 AND $2 AND name NOT IN {LOCKED} AND (expires_at IS NULL OR body <> {RUN})"
     );
-    ask(pool, &statement, &[&first, &last]).await.map(drop)
-}
-
-/// Every statement here can be sent twice, so it does not matter whether one that failed was applied.
-async fn ask(
-    pool: &Pool,
-    query: &str,
-    arguments: Arguments<'_>,
-) -> Result<Vec<tokio_postgres::Row>, StoreError> {
-    run(pool, query, arguments).await.map_err(Failure::of_a_read)
+    read(pool, &statement, &[&first, &last]).await.map(drop)
 }
