@@ -59,7 +59,8 @@ impl Contents {
         self.open.extend((count > 0).then(|| (owner.to_owned(), count)));
     }
 
-    fn forget_records_of(&mut self, id: &str) {
+    fn forget_history(&mut self, id: &str) {
+        self.journal.forget(id);
         self.records.retain(|_, record| record.instance.as_deref() != Some(id));
     }
 }
@@ -72,28 +73,19 @@ impl Store for MemoryStore {
 
     async fn commit(&self, commit: &Arc<Commit>) -> Result<bool, StoreError> {
         let (mut contents, row) = (self.contents_to_write(), &commit.row);
-        if commit.records.iter().any(|record| contents.records.contains_key(&record.name)) {
+        let stored_sequence = contents.instances.get(&row.id).map_or(0, |stored| stored.sequence);
+        let is_taken = commit.records.iter().any(|record| contents.records.contains_key(&record.name));
+        if is_taken || stored_sequence != row.sequence - 1 {
             return Ok(false);
+        }
+        let old = contents.instances.insert(row.id.clone(), row.clone());
+        contents.move_alarm(&row.id, old.as_ref().and_then(|old| old.wake_at), row.wake_at);
+        contents.move_count(&row.owner, old.is_some_and(|old| !old.is_finished), !row.is_finished);
+        if commit.forgets_history {
+            contents.forget_history(&row.id);
         }
         let line =
             JournalLine { sequence: row.sequence, entry: commit.entry.clone(), hash: commit.hash.clone() };
-        let (old_alarm, was_open) = match contents.instances.get_mut(&row.id) {
-            Some(stored) if stored.sequence == row.sequence - 1 => {
-                let old = std::mem::replace(stored, row.clone());
-                (old.wake_at, !old.is_finished)
-            }
-            None if row.sequence == 1 => {
-                contents.instances.insert(row.id.clone(), row.clone());
-                (None, false)
-            }
-            _ => return Ok(false),
-        };
-        contents.move_alarm(&row.id, old_alarm, row.wake_at);
-        contents.move_count(&row.owner, was_open, !row.is_finished);
-        if commit.forgets_history {
-            contents.journal.forget(&row.id);
-            contents.forget_records_of(&row.id);
-        }
         contents.journal.push(&row.id, line);
         let records = commit.records.iter().chain(&commit.replacements);
         contents.records.extend(records.map(|record| (record.name.clone(), record.clone())));
@@ -131,10 +123,9 @@ impl Store for MemoryStore {
             return Ok(false);
         };
         contents.instances.remove(id);
-        contents.journal.forget(id);
         contents.move_alarm(id, row.wake_at, None);
         contents.move_count(&row.owner, !row.is_finished, false);
-        contents.forget_records_of(id);
+        contents.forget_history(id);
         Ok(true)
     }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
+use backon::{BlockingRetryable, ConstantBuilder};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
@@ -124,19 +125,13 @@ fn check_for_damage(connection: &Connection, size: u64) -> Result<(), StoreError
 
 /// Changing the mode skips the busy handler when two processes try it together.
 fn use_write_ahead_log(connection: &Connection) -> Result<(), StoreError> {
-    let mut tries = 0;
-    loop {
-        match connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get::<_, String>(0)) {
-            Ok(mode) if mode == "wal" => return Ok(()),
-            Ok(_) => return Err(StoreError::Unavailable("its file system cannot share a log".to_owned())),
-            Err(error)
-                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && wait_for_lock(tries) =>
-            {
-                tries += 100;
-            }
-            Err(error) => return Err(error.into()),
-        }
+    let switch = || connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get::<_, String>(0));
+    let is_busy = |error: &rusqlite::Error| error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
+    let delays = ConstantBuilder::new().with_delay(Duration::from_millis(1)).with_max_times(100);
+    if switch.retry(delays).sleep(thread::sleep).when(is_busy).call()? != "wal" {
+        return Err(StoreError::Unavailable("its file system cannot share a log".to_owned()));
     }
+    Ok(())
 }
 
 /// Only its owner may read the file, since it holds hidden data and the key that seals consents.
