@@ -10,7 +10,7 @@ use vsm_core::{Json, Type};
 use super::credentials::Credentials;
 use super::mcp::whole;
 use super::rejections::without_code;
-use super::{Answer, Host, PendingAnswer, Policy, Rejections, Request};
+use super::{Answer, Host, PendingAnswer, Policy, Request};
 
 /// A binding for each query and effect of some machines.
 #[derive(Default)]
@@ -22,8 +22,6 @@ pub struct Bindings {
 pub(crate) struct Binding {
     pub host: Box<dyn Host>,
     pub policy: Policy,
-    /// Which of the host's own errors are rejections.
-    pub rejected: Rejections,
     /// A text answer that begins with this is a rejection.
     pub error_prefix: Option<String>,
     /// A query's error that begins with this is the answer `None`.
@@ -61,7 +59,6 @@ impl Host for Bindings {
                 Answer::Rejected(text) | Answer::Failed(text) if binding.is_absence(&text, request) => {
                     Answer::Value(Json::Null)
                 }
-                Answer::Failed(text) if binding.rejected.covers(&text) => Answer::Rejected(text),
                 Answer::Value(_) if request.result.is_none() => Answer::Value(Json::Null),
                 answer => answer,
             };
@@ -85,13 +82,7 @@ impl Host for Bindings {
 impl Binding {
     pub fn broken(reason: &str, policy: Policy) -> Self {
         let policy = Policy { is_broken: true, ..policy };
-        Self {
-            host: Box::new(Broken(reason.to_owned())),
-            policy,
-            rejected: Rejections::default(),
-            error_prefix: None,
-            absent_prefix: None,
-        }
+        Self { host: Box::new(Broken(reason.to_owned())), policy, error_prefix: None, absent_prefix: None }
     }
 
     fn error_in(&self, answer: &Answer, request: &Request) -> Option<String> {

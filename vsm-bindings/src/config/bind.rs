@@ -47,7 +47,7 @@ impl Config {
 
     /// The server of the stanza `[mcp.NAME]`, or what is wrong with it, for a text that is in no file yet.
     pub fn server(&self, name: &str) -> Result<Arc<Server>, String> {
-        let server = Connector::new(self).server(&Text::new(name, 0..0));
+        let server = Connector::default().server(self, &Text::new(name, 0..0));
         server.map_err(|mistake| mistake.message().to_owned())
     }
 
@@ -57,14 +57,14 @@ impl Config {
             declarations.iter().any(|declared| declared.stanza_names().contains(&stanza.name.written))
         };
         let unused: Vec<_> = self.hosts.iter().filter(|stanza| !is_used(stanza)).collect();
-        let mut connector = Connector::new(self);
+        let mut connector = Connector::default();
         let mut bindings = Bindings::default();
         let expand = |written: &str| Text::new(written, 0..0).expand().ok();
         bindings.credentials = crate::credentials::Credentials::in_config(&self.source.text, expand);
         for declared in &declarations {
             let stanza = self.stanza_for(declared, &unused);
             let policy = stanza.as_ref().map(|stanza| stanza.policy).unwrap_or_default();
-            let binding = stanza.and_then(|stanza| connector.connect(stanza, declared));
+            let binding = stanza.and_then(|stanza| connector.connect(self, stanza, declared));
             let binding = binding.unwrap_or_else(|mistake| {
                 let binding = Binding::broken(mistake.message(), policy);
                 mistakes.add(mistake);

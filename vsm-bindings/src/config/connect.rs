@@ -19,11 +19,11 @@ use crate::process::Program;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 use crate::sql::{Database, SqlHost, Statement};
 use crate::template::{Placeholder, Template};
-use crate::{Binding, Host, Limits, Rejections, Statuses};
+use crate::{Binding, Host, Limits, Statuses};
 
-/// Remembers what several bindings share.
-pub(super) struct Connector<'c> {
-    config: &'c Config,
+/// Remembers what several bindings of one `Config` share.
+#[derive(Default)]
+pub(super) struct Connector {
     servers: HashMap<String, Arc<Server>>,
     files: HashMap<String, Arc<JsonFile>>,
     machines: HashMap<String, Arc<Machine>>,
@@ -36,20 +36,7 @@ pub(super) struct Connector<'c> {
 
 type Connected = Result<Box<dyn Host>, Mistake>;
 
-impl<'c> Connector<'c> {
-    pub fn new(config: &'c Config) -> Self {
-        Self {
-            config,
-            servers: HashMap::new(),
-            files: HashMap::new(),
-            machines: HashMap::new(),
-            #[cfg(feature = "http")]
-            pauses: HashMap::new(),
-            #[cfg(any(feature = "sqlite", feature = "postgres"))]
-            databases: HashMap::new(),
-        }
-    }
-
+impl Connector {
     fn machine_for_mcp(&mut self, declared: &Declaration) -> Result<Arc<Machine>, Mistake> {
         let machine = declared.machine;
         if let Some(old) = declared.result.and_then(whole::old_struct) {
@@ -61,11 +48,16 @@ impl<'c> Connector<'c> {
         Ok(self.machines.entry(machine.name.clone()).or_insert_with(|| Arc::new(machine.clone())).clone())
     }
 
-    pub fn connect(&mut self, stanza: &HostStanza, declared: &Declaration) -> Result<Binding, Mistake> {
+    pub fn connect(
+        &mut self,
+        config: &Config,
+        stanza: &HostStanza,
+        declared: &Declaration,
+    ) -> Result<Binding, Mistake> {
         let limits = Limits { timeout: stanza.policy.timeout, max_answer_bytes: stanza.max_answer_bytes };
         let host: Box<dyn Host> = match &stanza.kind {
             Kind::Command(command, statuses) => Box::new(CommandHost {
-                program: program(command, self.config)?,
+                program: program(command, config)?,
                 statuses: statuses.clone(),
                 limits,
             }),
@@ -73,31 +65,26 @@ impl<'c> Connector<'c> {
                 self.http(address, method.as_ref(), statuses, declared, limits)?
             }
             Kind::Sql { statements, database, must_change_rows } => {
-                self.sql(statements, database, *must_change_rows, declared, limits)?
+                self.sql(config, statements, database, *must_change_rows, declared, limits)?
             }
             Kind::Mcp { server, tool, rejected } => {
                 let tool = tool.as_ref().map_or_else(|| Ok(declared.name.to_owned()), Text::expand)?;
                 Box::new(McpHost {
-                    server: self.server(server)?,
+                    server: self.server(config, server)?,
                     tool,
                     machine: self.machine_for_mcp(declared)?,
-                    rejected: rejected.codes.clone(),
+                    rejected: rejected.clone(),
                     limits,
                 })
             }
-            Kind::File { path, keys } => self.file(path, keys.as_deref(), declared, limits)?,
+            Kind::File { path, keys } => self.file(config, path, keys.as_deref(), declared, limits)?,
         };
         let error_prefix = stanza.error_prefix.as_ref().map(prefix).transpose()?;
         let absent_prefix = stanza.absent_prefix.as_ref().map(prefix).transpose()?;
-        let rejected = match &stanza.kind {
-            Kind::Mcp { rejected, .. } => rejected.clone(),
-            _ => Rejections::default(),
-        };
-        Ok(Binding { host, policy: stanza.policy, rejected, error_prefix, absent_prefix })
+        Ok(Binding { host, policy: stanza.policy, error_prefix, absent_prefix })
     }
 
-    pub fn server(&mut self, name: &Text) -> Result<Arc<Server>, Mistake> {
-        let config = self.config;
+    pub fn server(&mut self, config: &Config, name: &Text) -> Result<Arc<Server>, Mistake> {
         shared(&mut self.servers, &name.written, || {
             let stanza = ServerStanza::named(name, &config.servers)?;
             let transport = match &stanza.kind {
@@ -148,6 +135,7 @@ impl<'c> Connector<'c> {
 
     fn file(
         &mut self,
+        config: &Config,
         path: &Text,
         keys: Option<&[Text]>,
         declared: &Declaration,
@@ -161,9 +149,8 @@ impl<'c> Connector<'c> {
             Some(keys) => keys.iter().map(|key| template(key, declared)).collect::<Result<_, _>>()?,
             None => declared.parameters.iter().map(|field| Template::argument(&field.json_name)).collect(),
         };
-        let folder = self.config.folder();
         let file = shared(&mut self.files, &path.written, || {
-            let file = JsonFile::open(&path.written, folder.join(path.expand()?));
+            let file = JsonFile::open(&path.written, config.folder().join(path.expand()?));
             file.map(Arc::new).map_err(|cause| match cause.quote {
                 Some(quote) => path.mistake(cause.summary).help(quote),
                 None => path.mistake(cause.summary),
@@ -175,15 +162,15 @@ impl<'c> Connector<'c> {
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
     fn sql(
         &mut self,
+        config: &Config,
         statements: &[Text],
         url: &Text,
         must_change_rows: bool,
         declared: &Declaration,
         limits: Limits,
     ) -> Connected {
-        let folder = self.config.folder();
         let database = shared(&mut self.databases, &url.written, || {
-            Database::new(&url.expand()?, folder).map_err(|reason| url.mistake(reason))
+            Database::new(&url.expand()?, config.folder()).map_err(|reason| url.mistake(reason))
         })?;
         let statements = statements.iter().map(|text| {
             let statement = Statement::parse(&text.expand()?, database.dialect())
@@ -196,7 +183,7 @@ impl<'c> Connector<'c> {
     }
 
     #[cfg(not(any(feature = "sqlite", feature = "postgres")))]
-    fn sql(&mut self, _: &[Text], url: &Text, _: bool, _: &Declaration, _: Limits) -> Connected {
+    fn sql(&mut self, _: &Config, _: &[Text], url: &Text, _: bool, _: &Declaration, _: Limits) -> Connected {
         Err(url.mistake("this build of vsm has neither the `sqlite` nor the `postgres` feature"))
     }
 }

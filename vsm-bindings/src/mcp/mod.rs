@@ -26,7 +26,7 @@ use vsm_core::Machine;
 
 use self::decode::Unreadable;
 use self::failure::Failure;
-use super::{Answer, Cause, Host, Limits, PendingAnswer, Request};
+use super::{Answer, Cause, Host, Limits, PendingAnswer, Rejections, Request};
 pub(crate) use connection::Transport;
 #[cfg(feature = "http")]
 pub(crate) use remote::Remote;
@@ -40,14 +40,19 @@ pub(crate) struct McpHost {
     pub server: Arc<Server>,
     pub tool: String,
     pub machine: Arc<Machine>,
-    /// The JSON-RPC error codes by which this server says that nothing happened.
-    pub rejected: Vec<i32>,
+    /// The errors by which this server says that nothing happened.
+    pub rejected: Rejections,
     pub limits: Limits,
 }
 
 impl Host for McpHost {
     fn call<'a>(&'a self, request: &'a Request<'a>) -> PendingAnswer<'a> {
-        Box::pin(async move { self.call_tool(request).await.unwrap_or_else(Answer::not_sent) })
+        Box::pin(async move {
+            match self.call_tool(request).await.unwrap_or_else(Answer::not_sent) {
+                Answer::Failed(text) if self.rejected.covers(&text) => Answer::Rejected(text),
+                answer => answer,
+            }
+        })
     }
 
     fn close(&self) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
@@ -105,7 +110,9 @@ impl McpHost {
             Ok(Err(ServiceError::McpError(error))) => match Unreadable::of(&error) {
                 Some(Unreadable::TooLong) => Answer::unknown(limits.too_long()),
                 Some(_) => Answer::Unknown(named(ServiceError::McpError(error).into())),
-                None if self.rejected.contains(&error.code.0) => Answer::Rejected(error.message.into_owned()),
+                None if self.rejected.codes.contains(&error.code.0) => {
+                    Answer::Rejected(error.message.into_owned())
+                }
                 // Some servers give even "invalid params" after the tool has run, for a result that they refuse.
                 None => Answer::Failed(error.message.into_owned()),
             },

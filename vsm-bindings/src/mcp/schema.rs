@@ -32,14 +32,10 @@ pub fn resolve<'s>(mut schema: &'s JsonObject, root: &'s JsonObject) -> Option<(
 
 /// Only within the schema: nothing is ever fetched.
 pub fn follow<'s>(reference: &str, root: &'s JsonObject) -> Option<&'s JsonObject> {
-    let mut steps = reference.strip_prefix("#/").into_iter().flat_map(|path| path.split('/'));
-    let Some(first) = steps.next() else { return (reference == "#").then_some(root) };
-    let name = |step: &str| step.replace("~1", "/").replace("~0", "~");
-    let found = steps.try_fold(root.get(&name(first))?, |within, step| match within {
-        Value::Array(items) => items.get(step.parse::<usize>().ok()?),
-        _ => within.get(name(step)),
-    });
-    found?.as_object()
+    let Some(path) = reference.strip_prefix("#/") else { return (reference == "#").then_some(root) };
+    // The root is a bare map and no `Value`, so its member is looked up here.
+    let (first, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
+    root.get(&first.replace("~1", "/").replace("~0", "~"))?.pointer(rest)?.as_object()
 }
 
 /// The items of a keyword whose value is an array.
