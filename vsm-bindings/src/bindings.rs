@@ -9,7 +9,6 @@ use vsm_core::{Json, Type};
 
 use super::credentials::Credentials;
 use super::mcp::whole;
-use super::rejections::without_code;
 use super::{Answer, Host, PendingAnswer, Policy, Request};
 
 /// A binding for each query and effect of some machines.
@@ -94,11 +93,9 @@ impl Binding {
 
     /// An effect's error never becomes an answer, since the step would then go on as if it had happened.
     fn is_absence(&self, error: &str, request: &Request) -> bool {
-        let begins_with =
-            |prefix: &String| error.starts_with(prefix) || without_code(error).starts_with(prefix);
         request.idempotency_key.is_none()
             && request.result.is_some_and(|ty| matches!(ty.base(), Type::Option(_)))
-            && self.absent_prefix.as_ref().is_some_and(begins_with)
+            && self.absent_prefix.as_ref().is_some_and(|prefix| error.starts_with(prefix))
     }
 }
 

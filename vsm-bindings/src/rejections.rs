@@ -42,8 +42,7 @@ impl Rejections {
 
     /// Whether the host's own error with this text is a rejection.
     pub fn covers(&self, error: &str) -> bool {
-        let matches = |pattern: &Regex| pattern.is_match(error) || pattern.is_match(without_code(error));
-        self.is_all || self.patterns.iter().any(matches)
+        self.is_all || self.patterns.iter().any(|pattern| pattern.is_match(error))
     }
 }
 
@@ -62,26 +61,5 @@ impl Statuses {
             // A crash gives the same statuses as an error that the host meant, so neither is `Failed`.
             StatusClass::HostError | StatusClass::Unknown => Answer::unknown(Cause::quoting(summary, detail)),
         })
-    }
-}
-
-/// The server's own message in a JSON-RPC error, which is reported as `error CODE: MESSAGE`.
-pub(crate) fn without_code(error: &str) -> &str {
-    let parts = error.strip_prefix("error ").and_then(|rest| rest.split_once(": "));
-    parts.filter(|(code, _)| code.parse::<i32>().is_ok()).map_or(error, |(_, message)| message)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_pattern_fits_a_protocol_error_with_or_without_its_code() {
-        let patterns = ["^Not found", "^error -32001: Locked"].map(|text| Regex::new(text).unwrap());
-        let rejected = Rejections { patterns: patterns.into(), ..Rejections::default() };
-        assert!(rejected.covers("error -32000: Not found: A1") && rejected.covers("error -32001: Locked"));
-        assert!(
-            !rejected.covers("error -32000: Locked") && !rejected.covers("error after paying: Not found")
-        );
     }
 }
