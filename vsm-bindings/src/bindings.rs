@@ -34,7 +34,7 @@ pub(crate) struct Limits {
     pub max_answer_bytes: usize,
 }
 
-/// Stands where a binding could not be made.
+/// The host of a binding that could not be made. It answers every call with the reason.
 struct Broken(String);
 
 impl Bindings {
@@ -116,7 +116,7 @@ impl Limits {
     }
 }
 
-/// The one of `known` of which `written` is most likely a misspelling.
+/// The name in `known` that `written` most likely misspells.
 pub(crate) fn closest<'k>(written: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
     let written = written.to_lowercase();
     let most_edits = (written.chars().count() / 3).clamp(1, 3);

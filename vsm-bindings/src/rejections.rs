@@ -1,4 +1,4 @@
-//! Which of a host's errors are its word that nothing happened.
+//! Which of a host's errors mean that nothing happened.
 
 use regex::Regex;
 use vsm_core::Json;

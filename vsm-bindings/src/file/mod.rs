@@ -109,10 +109,10 @@ impl JsonFile {
         if metadata.len() > MAX_FILE_BYTES {
             return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
         }
-        let is_settled = stamp.0.elapsed().is_ok_and(|age| age > CLOCK_STEP);
+        let is_old_enough = stamp.0.elapsed().is_ok_and(|age| age > CLOCK_STEP);
         let text = decode_text(fs::read(&self.path)?)?;
         let contents = Arc::new(Json::parse(&text).map_err(io::Error::other)?);
-        *cached = is_settled.then(|| (stamp, Arc::clone(&contents)));
+        *cached = is_old_enough.then(|| (stamp, Arc::clone(&contents)));
         Ok(contents)
     }
 }

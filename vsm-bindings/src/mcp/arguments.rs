@@ -73,14 +73,15 @@ fn gated_call<'a>(
     tool: &str,
 ) -> Option<(&'a Transition, &'a Json)> {
     let original = request.original?;
-    let steps = || machine.transition_ids().filter(|&id| id != TransitionId::START).map(|id| &machine[id]);
-    let namesake = steps().find(|step| step.name == request.name && original.tool == tool);
-    let named = steps().find(|step| step.json_name == original.tool);
+    let transitions =
+        || machine.transition_ids().filter(|&id| id != TransitionId::START).map(|id| &machine[id]);
+    let same_name = transitions().find(|it| it.name == request.name && original.tool == tool);
+    let named = transitions().find(|it| it.json_name == original.tool);
     // The pins give a few transitions a name that a machine cannot have, such as `start`.
-    let makes_call = |step: &&Transition| {
-        !uses::calls(machine, step, request.name, request.idempotency_key.is_some()).is_empty()
+    let makes_call = |it: &&Transition| {
+        !uses::calls(machine, it, request.name, request.idempotency_key.is_some()).is_empty()
     };
-    let transition = named.filter(makes_call).or(namesake).or(named)?;
+    let transition = named.filter(makes_call).or(same_name).or(named)?;
     let is_from_person = original.arguments.members().is_empty()
         && transition.roles.contains(&RoleId::USER)
         && !transition.roles.contains(&RoleId::AGENT);
@@ -153,10 +154,10 @@ impl<'s> Speller<'s> {
         })
     }
 
-    /// The rules saw `None`, and the server will use `default`. That is harmless only if it is all one to them.
+    /// The rules saw `None`, and the server will use `default`. That is safe only if the rules treat both alike.
     fn check_default(&self, name: &str, default: &Value, origin: Option<Origin<'_>>) -> Result<(), String> {
         let default = Json::from(default.clone());
-        if origin.is_none_or(|origin| !origin.tells_from_none(self.machine, &default)) {
+        if origin.is_none_or(|origin| !origin.differs_from_none(self.machine, &default)) {
             return Ok(());
         }
         Err(format!(
@@ -283,7 +284,7 @@ impl<'s> Speller<'s> {
     }
 }
 
-/// The agent's spelling goes only if it plainly means the machine's value. The machine also reads `"false"` as
+/// The agent's spelling is sent only if it plainly means the machine's value. The machine also reads `"false"` as
 /// `false`, which a server might take for true.
 fn scalar(json: &Json, ty: Option<&Type>, sent: Option<&Json>, schema: Schema<'_>) -> Json {
     let takes = |wanted: &[&str]| schema.is_some_and(|it| kinds(it).any(|kind| wanted.contains(&kind)));
@@ -326,7 +327,7 @@ fn stands_for(default: &Value, value: &Json) -> bool {
     }
 }
 
-/// Whether they are equal in all that both have.
+/// Whether two values are equal, ignoring the members that only one of them has.
 fn agrees(sent: &Json, json: &Json) -> bool {
     match (sent, json) {
         (Json::Object(members), Json::Object(_)) => {

@@ -21,8 +21,8 @@ use super::stdio::Pipes;
 use crate::process::{Process, Program};
 use crate::{Cause, Limits, closest, stderr};
 
-/// A remote server that answered this recently is taken to be there still, for a query.
-const RECENTLY: Duration = Duration::from_secs(1);
+/// A query needs no ping first if the remote server answered within this time.
+const PING_FREE_TIME: Duration = Duration::from_secs(1);
 const MAX_PING_TIME: Duration = Duration::from_secs(5);
 /// How long a server has to exit by itself once its input is closed.
 const EXIT_TIME: Duration = Duration::from_secs(2);
@@ -50,7 +50,7 @@ struct Child {
 }
 
 impl Connection {
-    /// Tries the handshake first, since an older server may meet `server/discover` with silence.
+    /// Tries `initialize` first, since an older server may never answer `server/discover`.
     pub async fn open(transport: &Transport, max_bytes: &Arc<AtomicUsize>) -> Result<Self, Failure> {
         let mut outcome = Self::open_by(ClientLifecycleMode::Initialize, transport, max_bytes).await?;
         if matches!(outcome, Err(ClientInitializeError::JsonRpcError(_))) {
@@ -170,13 +170,13 @@ impl Connection {
             return false;
         }
         let is_trusted = lock(&self.last_answered)
-            .is_some_and(|then| self.child.is_some() || !is_effect && then.elapsed() < RECENTLY);
+            .is_some_and(|then| self.child.is_some() || !is_effect && then.elapsed() < PING_FREE_TIME);
         if is_trusted {
             return true;
         }
         let ping = self.peer().send_request(ClientRequest::PingRequest(PingRequest::default()));
         let response = timeout(MAX_PING_TIME.min(limits.timeout / 3), ping).await;
-        // A modern server has no `ping`, but saying so proves as much.
+        // A newer server has no `ping`, but its error shows that it is alive too.
         response.is_ok_and(|response| response.err().is_none_or(|error| Failure::from(error).keeps_session))
     }
 }

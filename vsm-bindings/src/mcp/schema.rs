@@ -1,4 +1,4 @@
-//! Finding one's way in a tool's JSON Schema.
+//! Looks things up in a tool's JSON Schema.
 
 use std::sync::LazyLock;
 
@@ -30,7 +30,7 @@ pub fn resolve<'s>(mut schema: &'s JsonObject, root: &'s JsonObject) -> Option<(
     None
 }
 
-/// Only within the schema: nothing is ever fetched.
+/// The schema that a `$ref` points to within `root`. Nothing is ever fetched.
 pub fn follow<'s>(reference: &str, root: &'s JsonObject) -> Option<&'s JsonObject> {
     let Some(path) = reference.strip_prefix("#/") else { return (reference == "#").then_some(root) };
     // The root is a bare map and no `Value`, so its member is looked up here.
@@ -75,7 +75,7 @@ pub fn default_of<'s>(schema: &'s JsonObject, root: &'s JsonObject) -> Option<&'
     default.filter(|default| !default.is_null())
 }
 
-/// Whether the schema says in so many words that it takes `null`.
+/// Whether the schema says explicitly that it takes `null`.
 pub fn allows_null(schema: &JsonObject, root: &JsonObject) -> bool {
     resolve(schema, root).is_some_and(|(schema, is_nullable)| {
         is_nullable

@@ -38,7 +38,7 @@ impl Server {
         Self { name: name.to_owned(), transport, sessions, max_message_bytes }
     }
 
-    /// A connection that is believed to work. Finding out first is the only safe way to survive a restart:
+    /// A connection that seems to work. It is checked before the call, in case the server has restarted:
     /// once a call has been sent and lost, nobody can tell whether it ran.
     pub(super) async fn connection(
         &self,

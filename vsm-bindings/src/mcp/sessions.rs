@@ -32,7 +32,7 @@ pub(super) struct Sessions {
 #[derive(Default)]
 struct Table {
     by_caller: HashMap<String, Session>,
-    is_swept: bool,
+    has_sweeper: bool,
 }
 
 struct Session {
@@ -53,7 +53,7 @@ impl Sessions {
         Arc::new(Self { settings, table: Mutex::default(), released: Notify::new() })
     }
 
-    /// At the cap, the session that has been idle longest makes way. If all are in use, this waits.
+    /// At the cap, the session that has been idle longest is closed. If all are in use, this waits.
     pub async fn lease<'s>(self: &'s Arc<Self>, caller: &'s str) -> Lease<'s> {
         let caller = if self.settings.is_shared { "" } else { caller };
         loop {
@@ -73,7 +73,7 @@ impl Sessions {
         let (mut table, mut evicted) = (lock(&self.table), None);
         if !table.by_caller.contains_key(caller) {
             // The idle time begins to count with the second caller, so a lone user never loses a session.
-            if !table.by_caller.is_empty() && !std::mem::replace(&mut table.is_swept, true) {
+            if !table.by_caller.is_empty() && !std::mem::replace(&mut table.has_sweeper, true) {
                 tokio::spawn(sweep(Arc::downgrade(self), self.settings.idle_timeout / 4));
             }
             if table.by_caller.len() >= self.settings.max_sessions {

@@ -25,7 +25,7 @@ pub(super) enum Origin<'m> {
     },
 }
 
-/// Those of the query or effect `call`.
+/// The parameters of the query or effect `call`.
 pub(super) fn parameters<'m>(machine: &'m Machine, call: &str, is_effect: bool) -> Vec<&'m Field> {
     if is_effect {
         effect_parameters(machine, call).map(|parameter| &parameter.field).collect()
@@ -82,7 +82,7 @@ pub(super) fn passed_on<'m>(
 
 impl Origin<'_> {
     /// Whether the machine might come out differently for `json` than for `None`, or refuse it. True if in doubt.
-    pub(super) fn tells_from_none(self, machine: &Machine, json: &Json) -> bool {
+    pub(super) fn differs_from_none(self, machine: &Machine, json: &Json) -> bool {
         let read =
             |field: &Field| Reader::for_host(machine, ReadOptions::default()).value("", json, &field.ty).ok();
         match self {
@@ -99,6 +99,7 @@ impl Origin<'_> {
     }
 }
 
+/// Whether any rule could tell `value` from `None` in this parameter. Only passing it on does not count.
 fn local_matters(machine: &Machine, parameter: &Parameter, value: &Value) -> bool {
     let Parameter { local, field, .. } = parameter;
     let with = |expr: &Expr, value: Value| {
@@ -106,23 +107,23 @@ fn local_matters(machine: &Machine, parameter: &Parameter, value: &Value) -> boo
         let kind = ExprKind::Block(vec![(*local, bound)], Box::new(expr.clone()));
         eval::constant(machine, &Expr { kind, ty: expr.ty.clone(), span: expr.span }).ok()
     };
-    let is_all_one = |expr: &Expr| {
+    let is_unaffected = |expr: &Expr| {
         matches!(field.ty.base(), Type::Option(_))
             && depends_only_on(expr, *local)
             && with(expr, Value::NONE).is_some_and(|none| Some(none) == with(expr, value.clone()))
     };
     let mut harmless: HashSet<*const Expr> = HashSet::new();
-    let excuse = |expr: &Expr, harmless: &mut HashSet<_>| {
+    let mark_harmless = |expr: &Expr, harmless: &mut HashSet<_>| {
         expr.walk(&mut |part| {
             harmless.insert(std::ptr::from_ref(part));
         });
     };
-    let excuse_arguments = |arguments: &[Expr], harmless: &mut HashSet<_>| {
-        arguments.iter().filter(|it| local_of(it).is_some()).for_each(|it| excuse(it, harmless));
+    let mark_arguments_harmless = |arguments: &[Expr], harmless: &mut HashSet<_>| {
+        arguments.iter().filter(|it| local_of(it).is_some()).for_each(|it| mark_harmless(it, harmless));
     };
     machine.walk_statements(&mut |stmt| {
         if let StmtKind::Run { arguments, .. } = &stmt.kind {
-            excuse_arguments(arguments, &mut harmless);
+            mark_arguments_harmless(arguments, &mut harmless);
         }
     });
     let mut matters = parameter.choices.is_some();
@@ -130,8 +131,8 @@ fn local_matters(machine: &Machine, parameter: &Parameter, value: &Value) -> boo
     machine.walk_expressions(&mut |expr| match &expr.kind {
         _ if harmless.contains(&std::ptr::from_ref(expr)) => {}
         ExprKind::Local(read) => matters |= read == local,
-        ExprKind::Query(_, arguments) => excuse_arguments(arguments, &mut harmless),
-        _ if is_all_one(expr) => excuse(expr, &mut harmless),
+        ExprKind::Query(_, arguments) => mark_arguments_harmless(arguments, &mut harmless),
+        _ if is_unaffected(expr) => mark_harmless(expr, &mut harmless),
         _ => {}
     });
     matters
@@ -151,7 +152,7 @@ fn depends_only_on(expr: &Expr, local: LocalId) -> bool {
     reads_it && !reads_more
 }
 
-/// By name, by a pattern, by a comparison of the whole, or by a `where`.
+/// Whether the machine reads the field: by name, in a pattern, by comparing the whole value, or in a `where`.
 fn field_is_read(machine: &Machine, owner: &Type, position: usize) -> bool {
     let holds_it = |expr: &Expr| {
         std::iter::successors(Some(&expr.ty), |ty| ty.item()).any(|ty| ty.base().is_same_as(owner))

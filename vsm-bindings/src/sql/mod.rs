@@ -36,8 +36,8 @@ pub(crate) enum Database {
 }
 
 /// One call, ready for either database.
-struct Work {
-    steps: Vec<Step>,
+struct SqlCall {
+    statements: Vec<BoundStatement>,
     is_effect: bool,
     must_change_rows: bool,
     result: Option<Type>,
@@ -45,22 +45,23 @@ struct Work {
     limits: Limits,
 }
 
-struct Step {
+/// A statement with the values of its parameters.
+struct BoundStatement {
     sql: Arc<str>,
     parameters: Vec<Json>,
     /// Whether its rows are the answer.
-    is_read: bool,
+    is_answer: bool,
 }
 
 impl Host for SqlHost {
     fn call<'a>(&'a self, request: &'a Request<'a>) -> PendingAnswer<'a> {
-        let steps = self.statements.iter().enumerate().map(|(position, statement)| Step {
+        let statements = self.statements.iter().enumerate().map(|(position, statement)| BoundStatement {
             sql: Arc::clone(&statement.sql),
             parameters: statement.parameters.iter().map(|parameter| parameter.value(request)).collect(),
-            is_read: request.result.is_some() && position + 1 == self.statements.len(),
+            is_answer: request.result.is_some() && position + 1 == self.statements.len(),
         });
-        let work = Work {
-            steps: steps.collect(),
+        let call = SqlCall {
+            statements: statements.collect(),
             is_effect: request.idempotency_key.is_some(),
             must_change_rows: self.must_change_rows,
             result: request.result.cloned(),
@@ -70,9 +71,9 @@ impl Host for SqlHost {
         };
         match &self.database {
             #[cfg(feature = "sqlite")]
-            Database::Sqlite(path) => Box::pin(sqlite::perform(path.clone(), work)),
+            Database::Sqlite(path) => Box::pin(sqlite::perform(path.clone(), call)),
             #[cfg(feature = "postgres")]
-            Database::Postgres(pool) => Box::pin(postgres::perform(pool, work)),
+            Database::Postgres(pool) => Box::pin(postgres::perform(pool, call)),
         }
     }
 }
@@ -109,7 +110,7 @@ impl Database {
     }
 }
 
-impl Work {
+impl SqlCall {
     fn check_touched(&self, row_count: u64) -> Result<(), Answer> {
         if self.must_change_rows && self.is_effect && row_count == 0 {
             return Err(Answer::Rejected("no row matched".to_owned()));

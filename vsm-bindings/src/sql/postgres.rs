@@ -11,24 +11,24 @@ use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
 use vsm_core::Json;
 use vsm_engine::postgres::{describe, describe_pool_error, plain_error};
 
-use super::{Rows, Work, database_failed, returns_nothing};
+use super::{Rows, SqlCall, database_failed, returns_nothing};
 use crate::template::plain_text;
 use crate::{Answer, Cause};
 
 pub(super) const POOL_SIZE: usize = 8;
 /// The classes of SQLSTATE that blame the connection, the set-up or the load, and not the data.
-const TROUBLE: [&str; 11] = ["08", "0A", "25", "3F", "40", "42", "53", "55", "57", "58", "XX"];
+const INFRASTRUCTURE_ERRORS: [&str; 11] = ["08", "0A", "25", "3F", "40", "42", "53", "55", "57", "58", "XX"];
 
-/// A connection within a transaction. Unless it is released, it is closed rather than pooled, which rolls
-/// back however the call ended.
+/// A connection within a transaction. Dropping this closes the connection instead of pooling it, so the
+/// transaction is rolled back however the call ended.
 struct InTransaction(Option<Object>);
 
 /// Read by the server as whatever type the statement needs there.
 #[derive(Debug)]
 struct Parameter<'a>(&'a Json);
 
-pub(super) async fn perform(pool: &Pool, work: Work) -> Answer {
-    let deadline = Instant::now() + work.limits.timeout;
+pub(super) async fn perform(pool: &Pool, call: SqlCall) -> Answer {
+    let deadline = Instant::now() + call.limits.timeout;
     let mut open = InTransaction(None);
     let client = match timeout_at(deadline, pool.get()).await {
         Ok(Ok(client)) => &*open.0.insert(client),
@@ -38,40 +38,41 @@ pub(super) async fn perform(pool: &Pool, work: Work) -> Answer {
                 describe_pool_error(&error),
             ));
         }
-        Err(_) => return work.too_slow(),
+        Err(_) => return call.too_slow(),
     };
-    let Ok(outcome) = timeout_at(deadline, run(client, &work)).await else { return work.too_slow() };
+    let Ok(outcome) = timeout_at(deadline, run(client, &call)).await else { return call.too_slow() };
     let ending =
         timeout_at(deadline, client.batch_execute(if outcome.is_ok() { "COMMIT" } else { "ROLLBACK" })).await;
     if matches!(ending, Ok(Ok(()))) {
-        open.release();
+        // The transaction has ended, so the connection goes back to the pool.
+        open.0 = None;
     }
     match (outcome, ending) {
         (Err(answer), _) => answer,
         (Ok(value), Ok(Ok(()))) => Answer::Value(value),
         (_, Ok(Err(error))) if plain_error(&error).is_some_and(has_aborted) => rolled_back(error),
         (_, Ok(Err(error))) => Answer::unknown(Cause::quoting("the commit was lost", describe(&error))),
-        (_, Err(_)) => Answer::unknown(work.limits.too_slow("the database, asked to commit,")),
+        (_, Err(_)) => Answer::unknown(call.limits.too_slow("the database, asked to commit,")),
     }
 }
 
-async fn run(client: &Object, work: &Work) -> Result<Json, Answer> {
-    let mode = if work.is_effect { "" } else { "READ ONLY" };
-    let begin = format!("BEGIN {mode}; SET LOCAL statement_timeout = {}", work.limits.timeout.as_millis());
+async fn run(client: &Object, call: &SqlCall) -> Result<Json, Answer> {
+    let mode = if call.is_effect { "" } else { "READ ONLY" };
+    let begin = format!("BEGIN {mode}; SET LOCAL statement_timeout = {}", call.limits.timeout.as_millis());
     client.batch_execute(&begin).await.map_err(rolled_back)?;
-    let mut rows = Rows::new(work.limits);
-    for step in &work.steps {
-        let parameters: Vec<_> = step.parameters.iter().map(Parameter).collect();
-        let statement = client.prepare(&step.sql).await.map_err(rolled_back)?;
-        if !step.is_read {
-            work.check_touched(client.execute_raw(&statement, parameters).await.map_err(rolled_back)?)?;
+    let mut rows = Rows::new(call.limits);
+    for bound in &call.statements {
+        let parameters: Vec<_> = bound.parameters.iter().map(Parameter).collect();
+        let statement = client.prepare(&bound.sql).await.map_err(rolled_back)?;
+        if !bound.is_answer {
+            call.check_touched(client.execute_raw(&statement, parameters).await.map_err(rolled_back)?)?;
             continue;
         }
         if statement.columns().is_empty() {
             return Err(returns_nothing());
         }
         // The server knows how to write every type that it has, extensions' included.
-        let as_json = format!("WITH vsm_row AS ({}) SELECT to_json(vsm_row.*)::text FROM vsm_row", step.sql);
+        let as_json = format!("WITH vsm_row AS ({}) SELECT to_json(vsm_row.*)::text FROM vsm_row", bound.sql);
         let mut stream = std::pin::pin!(client.query_raw(&as_json, parameters).await.map_err(rolled_back)?);
         while let Some(row) = stream.try_next().await.map_err(rolled_back)? {
             let row = Json::parse(row.try_get(0).map_err(rolled_back)?);
@@ -79,9 +80,9 @@ async fn run(client: &Object, work: &Work) -> Result<Json, Answer> {
                 Answer::not_sent(Cause::quoting("cannot read a row", error.to_string()))
             })?)?;
         }
-        work.check_touched(stream.rows_affected().unwrap_or(0))?;
+        call.check_touched(stream.rows_affected().unwrap_or(0))?;
     }
-    work.answer(rows)
+    call.answer(rows)
 }
 
 fn rolled_back(error: tokio_postgres::Error) -> Answer {
@@ -99,7 +100,7 @@ fn is_rejection(error: &DbError) -> bool {
     let class = error.code().code().get(..2).unwrap_or_default();
     ["23", "P0"].contains(&class)
         || error.routine() == Some("exec_stmt_raise")
-        || is_from_function(error) && !TROUBLE.contains(&class)
+        || is_from_function(error) && !INFRASTRUCTURE_ERRORS.contains(&class)
 }
 
 /// An error's context names the language, such as PL/pgSQL, of each function that it passed through.
@@ -112,12 +113,6 @@ fn is_from_function(error: &DbError) -> bool {
 fn has_aborted(error: &DbError) -> bool {
     let conflicts = [SqlState::T_R_SERIALIZATION_FAILURE, SqlState::T_R_DEADLOCK_DETECTED];
     is_rejection(error) || is_from_function(error) || conflicts.contains(error.code())
-}
-
-impl InTransaction {
-    fn release(&mut self) {
-        self.0 = None;
-    }
 }
 
 impl Drop for InTransaction {

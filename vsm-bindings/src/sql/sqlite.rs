@@ -7,48 +7,48 @@ use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row, params_from_iter};
 use vsm_core::Json;
 
-use super::{Rows, Work, database_failed, returns_nothing};
+use super::{Rows, SqlCall, database_failed, returns_nothing};
 use crate::template::plain_text;
 use crate::{Answer, Cause};
 
 /// How many of SQLite's instructions run between looks at the clock.
 const INSTRUCTIONS_BETWEEN_CHECKS: i32 = 10_000;
 
-pub(super) async fn perform(path: PathBuf, work: Work) -> Answer {
-    let deadline = Instant::now() + work.limits.timeout;
-    match tokio::task::spawn_blocking(move || transact(&path, &work, deadline)).await {
+pub(super) async fn perform(path: PathBuf, call: SqlCall) -> Answer {
+    let deadline = Instant::now() + call.limits.timeout;
+    match tokio::task::spawn_blocking(move || transact(&path, &call, deadline)).await {
         Ok(outcome) => outcome.map_or_else(|answer| answer, Answer::Value),
         Err(error) => Answer::unknown(Cause::quoting("the transaction was cut short", error.to_string())),
     }
 }
 
 /// Returning early closes the connection, which rolls back.
-fn transact(path: &Path, work: &Work, deadline: Instant) -> Result<Json, Answer> {
+fn transact(path: &Path, call: &SqlCall, deadline: Instant) -> Result<Json, Answer> {
     let rolled_back = |error: rusqlite::Error| match error.sqlite_error_code() {
         Some(ErrorCode::ConstraintViolation) => Answer::Rejected(error.to_string()),
-        Some(ErrorCode::OperationInterrupted) => work.too_slow(),
+        Some(ErrorCode::OperationInterrupted) => call.too_slow(),
         _ => database_failed(error.to_string()),
     };
-    let connection = begin(path, work, deadline).map_err(rolled_back)?;
-    let mut rows = Rows::new(work.limits);
-    for step in &work.steps {
-        let mut statement = connection.prepare(&step.sql).map_err(rolled_back)?;
+    let connection = begin(path, call, deadline).map_err(rolled_back)?;
+    let mut rows = Rows::new(call.limits);
+    for bound in &call.statements {
+        let mut statement = connection.prepare(&bound.sql).map_err(rolled_back)?;
         let names: Vec<_> = statement.column_names().map(str::to_owned).collect();
-        if step.is_read && names.is_empty() {
+        if bound.is_answer && names.is_empty() {
             return Err(returns_nothing());
         }
         let changes_before = connection.total_changes();
-        let parameters = params_from_iter(step.parameters.iter().map(parameter));
+        let parameters = params_from_iter(bound.parameters.iter().map(parameter));
         let (mut cursor, mut row_count) = (statement.query(parameters).map_err(rolled_back)?, 0);
         while let Some(row) = cursor.next().map_err(rolled_back)? {
             row_count += 1;
-            if step.is_read {
+            if bound.is_answer {
                 rows.push(read_row(row, &names).map_err(Answer::not_sent)?)?;
             }
         }
-        work.check_touched(row_count + connection.total_changes() - changes_before)?;
+        call.check_touched(row_count + connection.total_changes() - changes_before)?;
     }
-    let value = work.answer(rows)?;
+    let value = call.answer(rows)?;
     let time_left = deadline.saturating_duration_since(Instant::now());
     connection.busy_timeout(time_left).map_err(rolled_back)?;
     connection.execute_batch("COMMIT").map_err(|error| match error.sqlite_error_code() {
@@ -58,11 +58,11 @@ fn transact(path: &Path, work: &Work, deadline: Instant) -> Result<Json, Answer>
     Ok(value)
 }
 
-fn begin(path: &Path, work: &Work, deadline: Instant) -> rusqlite::Result<Connection> {
+fn begin(path: &Path, call: &SqlCall, deadline: Instant) -> rusqlite::Result<Connection> {
     let mut connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    connection.busy_timeout(work.limits.timeout)?;
+    connection.busy_timeout(call.limits.timeout)?;
     connection.progress_handler(INSTRUCTIONS_BETWEEN_CHECKS, Some(move || Instant::now() >= deadline))?;
-    connection.execute_batch(if work.is_effect {
+    connection.execute_batch(if call.is_effect {
         "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
     } else {
         "PRAGMA query_only = ON; BEGIN"

@@ -76,8 +76,7 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
-    /// Makes it known that this process is alive, for as long as it is, and gives the number that it is
-    /// known by. The number never changes.
+    /// Registers this process as alive until it ends, and gives its number, which never changes.
     async fn runner(&self) -> Result<i64, StoreError>;
 
     /// Whether the process known as `runner` is still alive.
@@ -98,7 +97,7 @@ pub struct Row {
     pub is_finished: bool,
     /// The number of its last journal entry, from 1.
     pub sequence: i64,
-    /// When it next needs attention without being called, in milliseconds since 1970.
+    /// When the engine must next wake it, in milliseconds since 1970.
     pub wake_at: Option<i64>,
     pub body: String,
 }

@@ -37,28 +37,28 @@ const LOCKED: &str = "(SELECT 'runner/' || ((classid::bigint << 32) | objid::big
 pub(super) struct Liveness {
     runner: i64,
     /// One connection, which holds the lock.
-    lifeline: Pool,
-    keeper: OnceLock<AbortOnDropHandle<()>>,
+    lock_pool: Pool,
+    renewal: OnceLock<AbortOnDropHandle<()>>,
 }
 
 impl Liveness {
-    pub fn new(lifeline: Pool) -> Self {
-        Self { runner: new_runner(), lifeline, keeper: OnceLock::new() }
+    pub fn new(lock_pool: Pool) -> Self {
+        Self { runner: new_runner(), lock_pool, renewal: OnceLock::new() }
     }
 
     /// Takes the lock, and from then on takes it again whenever it is lost.
     pub async fn runner(&self, pool: &Pool) -> Result<i64, StoreError> {
-        show_life(&self.lifeline, self.runner).await?;
-        if self.keeper.get().is_none() {
-            // Nobody asks after a runner that ended with no effect under way, so its record would stay.
+        renew_lock(&self.lock_pool, self.runner).await?;
+        if self.renewal.get().is_none() {
+            // Nobody checks on a runner that ended with no effect under way, so its record would never expire.
             start_grace(pool, "runner/", "runner/~").await?;
         }
-        let keep = || tokio::spawn(keep_showing_life(self.lifeline.clone(), self.runner));
-        self.keeper.get_or_init(|| AbortOnDropHandle::new(keep()));
+        let start = || tokio::spawn(keep_renewing_lock(self.lock_pool.clone(), self.runner));
+        self.renewal.get_or_init(|| AbortOnDropHandle::new(start()));
         Ok(self.runner)
     }
 
-    /// Waits out a short grace, so that the first to ask after a dead runner is told that it is dead.
+    /// Waits out a short grace, so that even the first check on a dead runner finds it dead.
     pub async fn is_running(&self, pool: &Pool, runner: i64) -> Result<bool, StoreError> {
         if runner == self.runner {
             return Ok(true);
@@ -87,7 +87,7 @@ impl Liveness {
 
 /// The settings make the server keep an idle session, and end one within half a minute of its computer
 /// vanishing. Nothing is written while the record is right.
-async fn show_life(lifeline: &Pool, runner: i64) -> Result<(), StoreError> {
+async fn renew_lock(lock_pool: &Pool, runner: i64) -> Result<(), StoreError> {
     let statement = format!(
         "WITH recorded AS (
              INSERT INTO vsm_records (name, body) SELECT $2::text, {RUN}
@@ -100,17 +100,17 @@ async fn show_life(lifeline: &Pool, runner: i64) -> Result<(), StoreError> {
          WHERE current_setting(name, true) IS NOT NULL
          UNION ALL SELECT pg_advisory_lock_shared($1)::text"
     );
-    read(lifeline, &statement, &[&runner, &format!("runner/{runner}")]).await.map(drop)
+    read(lock_pool, &statement, &[&runner, &format!("runner/{runner}")]).await.map(drop)
 }
 
-async fn keep_showing_life(lifeline: Pool, runner: i64) {
+async fn keep_renewing_lock(lock_pool: Pool, runner: i64) {
     let mut renew_at = Instant::now() + RENEWAL_INTERVAL;
     loop {
         sleep(POLL_INTERVAL).await;
-        lifeline.retain(|connection, _| !connection.is_closed());
-        if lifeline.status().size == 0 || Instant::now() >= renew_at {
-            let is_shown = show_life(&lifeline, runner).await.is_ok();
-            renew_at = Instant::now() + if is_shown { RENEWAL_INTERVAL } else { Duration::ZERO };
+        lock_pool.retain(|connection, _| !connection.is_closed());
+        if lock_pool.status().size == 0 || Instant::now() >= renew_at {
+            let is_renewed = renew_lock(&lock_pool, runner).await.is_ok();
+            renew_at = Instant::now() + if is_renewed { RENEWAL_INTERVAL } else { Duration::ZERO };
         }
     }
 }

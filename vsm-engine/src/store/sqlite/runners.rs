@@ -29,7 +29,7 @@ impl Runners {
             None => new_runner(),
         };
         *own = Some((runner, self.create_locked(runner).map_err(|error| self.unavailable(&error))?));
-        self.remove_the_dead().map_err(|error| self.unavailable(&error))?;
+        self.remove_unlocked_files().map_err(|error| self.unavailable(&error))?;
         Ok(runner)
     }
 
@@ -47,7 +47,7 @@ impl Runners {
         Ok(file)
     }
 
-    fn remove_the_dead(&self) -> io::Result<()> {
+    fn remove_unlocked_files(&self) -> io::Result<()> {
         for entry in fs::read_dir(&self.folder)? {
             let path = entry?.path();
             if path.extension().is_none() && is_locked(&path).is_ok_and(|is_locked| !is_locked) {
