@@ -272,11 +272,8 @@ fn check(placeholder: &Placeholder, text: &Text, declared: &Declaration) -> Resu
     for name in path {
         let field = fields.iter().copied().find(|field| field.json_name == *name).ok_or_else(|| {
             let known: Vec<_> = fields.iter().map(|field| field.json_name.as_str()).collect();
-            text.mistake(format!("`{owner}` has no {noun} `{name}`")).suggest(
-                name,
-                &known,
-                &format!("{noun}s"),
-            )
+            let mistake = text.mistake(format!("`{owner}` has no {noun} `{name}`"));
+            mistake.suggest(name, &known, &format!("{noun}s"))
         })?;
         fields = match crate::required(&field.ty) {
             Type::Struct(inner) => inner.fields.iter().collect(),

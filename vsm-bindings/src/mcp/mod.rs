@@ -73,10 +73,8 @@ impl McpHost {
         server.wait_out_pause(deadline).await.map_err(named)?;
         let session =
             timeout_at(latest_start, server.sessions.lease(request.session)).await.map_err(|_| {
-                format!(
-                    "{who} is busy: other callers have all of its `max_sessions` of {}",
-                    server.sessions.settings.max_sessions
-                )
+                let most = server.sessions.settings.max_sessions;
+                format!("{who} is busy: other callers have all of its `max_sessions` of {most}")
             })?;
         let ready = async {
             let connection = server.connection(&session, request.idempotency_key.is_some(), limits).await?;

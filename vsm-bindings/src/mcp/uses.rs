@@ -30,12 +30,8 @@ pub(super) fn parameters<'m>(machine: &'m Machine, call: &str, is_effect: bool) 
     if is_effect {
         effect_parameters(machine, call).map(|parameter| &parameter.field).collect()
     } else {
-        machine
-            .queries
-            .iter()
-            .filter(|query| query.name == call)
-            .flat_map(|query| &query.parameters)
-            .collect()
+        let query = machine.queries.iter().filter(|query| query.name == call);
+        query.flat_map(|query| &query.parameters).collect()
     }
 }
 

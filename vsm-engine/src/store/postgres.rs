@@ -123,11 +123,8 @@ impl PostgresStore {
 #[async_trait]
 impl Store for PostgresStore {
     async fn load(&self, id: &str) -> Result<Option<Row>, StoreError> {
-        read(&self.pool, &format!("{SELECT_ROWS} WHERE id = $1"), &[&id])
-            .await?
-            .first()
-            .map(read_row)
-            .transpose()
+        let rows = read(&self.pool, &format!("{SELECT_ROWS} WHERE id = $1"), &[&id]).await?;
+        rows.first().map(read_row).transpose()
     }
 
     async fn commit(&self, commit: &Arc<Commit>) -> Result<bool, StoreError> {
@@ -152,16 +149,14 @@ impl Store for PostgresStore {
              WHERE id > $2 AND ($3::text IS NULL OR machine = $3) AND {owned} {open}
              ORDER BY id LIMIT {PAGE_SIZE}"
         );
-        let rows = read(&self.pool, &query, &[&filter.due_by, &filter.after, &filter.machine, &filter.owner])
-            .await?;
-        rows.iter().map(read_row).collect()
+        let arguments: Arguments<'_> = &[&filter.due_by, &filter.after, &filter.machine, &filter.owner];
+        read(&self.pool, &query, arguments).await?.iter().map(read_row).collect()
     }
 
     async fn count_open(&self, owner: &str) -> Result<u64, StoreError> {
         let query = "SELECT count(*) FROM vsm_instances WHERE owner = $1 AND NOT is_finished";
-        let count: Option<i64> =
-            read(&self.pool, query, &[&owner]).await?.first().map(|row| column(row, 0)).transpose()?;
-        Ok(count.unwrap_or(0).unsigned_abs())
+        let rows = read(&self.pool, query, &[&owner]).await?;
+        rows.first().map_or(Ok(0), |row| column::<i64>(row, 0)).map(i64::unsigned_abs)
     }
 
     async fn journal(&self, id: &str, from: i64) -> Result<Vec<JournalLine>, StoreError> {
@@ -213,9 +208,8 @@ impl Store for PostgresStore {
     }
 
     async fn needs_upgrade(&self) -> Result<bool, StoreError> {
-        Ok(read(&self.pool, "SELECT FROM vsm_format WHERE version = $1", &[&SCHEMA_VERSION])
-            .await?
-            .is_empty())
+        let query = "SELECT FROM vsm_format WHERE version = $1";
+        Ok(read(&self.pool, query, &[&SCHEMA_VERSION]).await?.is_empty())
     }
 
     async fn finish_upgrade(&self) -> Result<(), StoreError> {
