@@ -9,8 +9,7 @@ use vsm_core::{Json, Type};
 
 use super::credentials::Credentials;
 use super::mcp::whole;
-use super::rejections::without_code;
-use super::{Answer, Host, PendingAnswer, Policy, Rejections, Request};
+use super::{Answer, Host, PendingAnswer, Policy, Request};
 
 /// A binding for each query and effect of some machines.
 #[derive(Default)]
@@ -22,8 +21,6 @@ pub struct Bindings {
 pub(crate) struct Binding {
     pub host: Box<dyn Host>,
     pub policy: Policy,
-    /// Which of the host's own errors are rejections.
-    pub rejected: Rejections,
     /// A text answer that begins with this is a rejection.
     pub error_prefix: Option<String>,
     /// A query's error that begins with this is the answer `None`.
@@ -37,7 +34,7 @@ pub(crate) struct Limits {
     pub max_answer_bytes: usize,
 }
 
-/// Stands where a binding could not be made.
+/// The host of a binding that could not be made. It answers every call with the reason.
 struct Broken(String);
 
 impl Bindings {
@@ -61,7 +58,6 @@ impl Host for Bindings {
                 Answer::Rejected(text) | Answer::Failed(text) if binding.is_absence(&text, request) => {
                     Answer::Value(Json::Null)
                 }
-                Answer::Failed(text) if binding.rejected.covers(&text) => Answer::Rejected(text),
                 Answer::Value(_) if request.result.is_none() => Answer::Value(Json::Null),
                 answer => answer,
             };
@@ -85,13 +81,7 @@ impl Host for Bindings {
 impl Binding {
     pub fn broken(reason: &str, policy: Policy) -> Self {
         let policy = Policy { is_broken: true, ..policy };
-        Self {
-            host: Box::new(Broken(reason.to_owned())),
-            policy,
-            rejected: Rejections::default(),
-            error_prefix: None,
-            absent_prefix: None,
-        }
+        Self { host: Box::new(Broken(reason.to_owned())), policy, error_prefix: None, absent_prefix: None }
     }
 
     fn error_in(&self, answer: &Answer, request: &Request) -> Option<String> {
@@ -103,11 +93,9 @@ impl Binding {
 
     /// An effect's error never becomes an answer, since the step would then go on as if it had happened.
     fn is_absence(&self, error: &str, request: &Request) -> bool {
-        let begins_with =
-            |prefix: &String| error.starts_with(prefix) || without_code(error).starts_with(prefix);
         request.idempotency_key.is_none()
             && request.result.is_some_and(|ty| matches!(ty.base(), Type::Option(_)))
-            && self.absent_prefix.as_ref().is_some_and(begins_with)
+            && self.absent_prefix.as_ref().is_some_and(|prefix| error.starts_with(prefix))
     }
 }
 
@@ -128,7 +116,7 @@ impl Limits {
     }
 }
 
-/// The one of `known` of which `written` is most likely a misspelling.
+/// The name in `known` that `written` most likely misspells.
 pub(crate) fn closest<'k>(written: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
     let written = written.to_lowercase();
     let most_edits = (written.chars().count() / 3).clamp(1, 3);

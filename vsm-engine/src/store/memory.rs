@@ -4,11 +4,12 @@ mod journal;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 
 use super::{Commit, Filter, JournalLine, PAGE_SIZE, Record, Row, Store, StoreError};
+use crate::lock;
 use journal::Journal;
 
 /// Its journal has a limit in bytes for all instances together, so an instance's entries may begin after 1.
@@ -32,12 +33,8 @@ impl MemoryStore {
         Self(Mutex::new(Contents { journal: Journal::new(max_bytes), ..Contents::default() }))
     }
 
-    fn contents(&self) -> MutexGuard<'_, Contents> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn contents_to_write(&self) -> MutexGuard<'_, Contents> {
-        let mut contents = self.contents();
+        let mut contents = lock(&self.0);
         contents.writes += 1;
         contents
     }
@@ -62,7 +59,8 @@ impl Contents {
         self.open.extend((count > 0).then(|| (owner.to_owned(), count)));
     }
 
-    fn forget_records_of(&mut self, id: &str) {
+    fn forget_history(&mut self, id: &str) {
+        self.journal.forget(id);
         self.records.retain(|_, record| record.instance.as_deref() != Some(id));
     }
 }
@@ -70,33 +68,24 @@ impl Contents {
 #[async_trait]
 impl Store for MemoryStore {
     async fn load(&self, id: &str) -> Result<Option<Row>, StoreError> {
-        Ok(self.contents().instances.get(id).cloned())
+        Ok(lock(&self.0).instances.get(id).cloned())
     }
 
     async fn commit(&self, commit: &Arc<Commit>) -> Result<bool, StoreError> {
         let (mut contents, row) = (self.contents_to_write(), &commit.row);
-        if commit.records.iter().any(|record| contents.records.contains_key(&record.name)) {
+        let stored_sequence = contents.instances.get(&row.id).map_or(0, |stored| stored.sequence);
+        let is_taken = commit.records.iter().any(|record| contents.records.contains_key(&record.name));
+        if is_taken || stored_sequence != row.sequence - 1 {
             return Ok(false);
+        }
+        let old = contents.instances.insert(row.id.clone(), row.clone());
+        contents.move_alarm(&row.id, old.as_ref().and_then(|old| old.wake_at), row.wake_at);
+        contents.move_count(&row.owner, old.is_some_and(|old| !old.is_finished), !row.is_finished);
+        if commit.forgets_history {
+            contents.forget_history(&row.id);
         }
         let line =
             JournalLine { sequence: row.sequence, entry: commit.entry.clone(), hash: commit.hash.clone() };
-        let (old_alarm, was_open) = match contents.instances.get_mut(&row.id) {
-            Some(stored) if stored.sequence == row.sequence - 1 => {
-                let old = std::mem::replace(stored, row.clone());
-                (old.wake_at, !old.is_finished)
-            }
-            None if row.sequence == 1 => {
-                contents.instances.insert(row.id.clone(), row.clone());
-                (None, false)
-            }
-            _ => return Ok(false),
-        };
-        contents.move_alarm(&row.id, old_alarm, row.wake_at);
-        contents.move_count(&row.owner, was_open, !row.is_finished);
-        if commit.forgets_history {
-            contents.journal.forget(&row.id);
-            contents.forget_records_of(&row.id);
-        }
         contents.journal.push(&row.id, line);
         let records = commit.records.iter().chain(&commit.replacements);
         contents.records.extend(records.map(|record| (record.name.clone(), record.clone())));
@@ -104,7 +93,7 @@ impl Store for MemoryStore {
     }
 
     async fn list(&self, filter: &Filter<'_>) -> Result<Vec<Row>, StoreError> {
-        let contents = self.contents();
+        let contents = lock(&self.0);
         let page = |rows: &mut dyn Iterator<Item = &Row>| {
             let rows = rows.filter(|row| filter.machine.is_none_or(|machine| machine == row.machine));
             let rows = rows.filter(|row| filter.owner.is_none_or(|owner| owner == row.owner));
@@ -121,11 +110,11 @@ impl Store for MemoryStore {
     }
 
     async fn count_open(&self, owner: &str) -> Result<u64, StoreError> {
-        Ok(self.contents().open.get(owner).copied().unwrap_or(0))
+        Ok(lock(&self.0).open.get(owner).copied().unwrap_or(0))
     }
 
     async fn journal(&self, id: &str, from: i64) -> Result<Vec<JournalLine>, StoreError> {
-        Ok(self.contents().journal.page(id, from))
+        Ok(lock(&self.0).journal.page(id, from))
     }
 
     async fn remove(&self, id: &str, sequence: i64) -> Result<bool, StoreError> {
@@ -134,15 +123,14 @@ impl Store for MemoryStore {
             return Ok(false);
         };
         contents.instances.remove(id);
-        contents.journal.forget(id);
         contents.move_alarm(id, row.wake_at, None);
         contents.move_count(&row.owner, !row.is_finished, false);
-        contents.forget_records_of(id);
+        contents.forget_history(id);
         Ok(true)
     }
 
     async fn record(&self, name: &str) -> Result<Option<String>, StoreError> {
-        Ok(self.contents().records.get(name).map(|record| record.body.clone()))
+        Ok(lock(&self.0).records.get(name).map(|record| record.body.clone()))
     }
 
     async fn keep(&self, record: Record) -> Result<bool, StoreError> {
@@ -170,7 +158,7 @@ impl Store for MemoryStore {
     }
 
     async fn change_marker(&self) -> Result<String, StoreError> {
-        Ok(self.contents().writes.to_string())
+        Ok(lock(&self.0).writes.to_string())
     }
 
     async fn forget(&self, name: &str) -> Result<bool, StoreError> {
@@ -178,13 +166,13 @@ impl Store for MemoryStore {
     }
 
     async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
-        let contents = self.contents();
+        let contents = lock(&self.0);
         let found = contents.records.values().filter(|record| record.name.starts_with(prefix));
         Ok(found.map(|record| (record.name.clone(), record.body.clone())).collect())
     }
 
     async fn expire(&self, now: i64) -> Result<(), StoreError> {
-        self.contents().records.retain(|_, record| record.expires_at.is_none_or(|time| time >= now));
+        lock(&self.0).records.retain(|_, record| record.expires_at.is_none_or(|time| time >= now));
         Ok(())
     }
 
