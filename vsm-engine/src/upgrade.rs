@@ -19,7 +19,7 @@ use crate::engine::projects::{DEFAULT_PROJECT, Project, name_for, scope};
 use crate::engine::request::{Asked, Venue};
 use crate::engine::results::{DeliveryStatus, ResultPlan, last_result_record, read_report, receipt_name};
 use crate::engine::start::lasting_instance_name;
-use crate::engine::{Acting, Caller, Engine, Error, ErrorKind, Request};
+use crate::engine::{Caller, Engine, Error, ErrorKind, Request};
 use crate::format::{format_of, from_stored};
 use crate::host::BindingsFile;
 use crate::store::{Filter, Record, Rows};
@@ -82,12 +82,9 @@ pub(crate) async fn from_format_1(engine: &Engine) -> Result<(), Error> {
     let mut uses: ByBindings<(i64, String)> = BTreeMap::new();
     let mut owners = BTreeSet::new();
     for (_, question) in &questions {
-        uses.extend(
-            question
-                .bindings
-                .clone()
-                .map(|id| ((question.machine.clone(), id), (0, question.version.clone()))),
-        );
+        if let Some(id) = question.bindings.clone() {
+            uses.insert((question.machine.clone(), id), (0, question.version.clone()));
+        }
     }
     let mut rows = Rows::new(store, Filter::default());
     while let Some(row) = rows.next().await? {
@@ -152,10 +149,8 @@ async fn find_projects(
                 (_, Some(folder)) if engine.is_default_store && exists(file) => name_for(folder),
                 _ => break DEFAULT_PROJECT.to_owned(),
             };
-            engine
-                .store
-                .keep(Project::new(&name, &machine, &version, Some(file.clone())).to_record()?)
-                .await?;
+            let project = Project::new(&name, &machine, &version, Some(file.clone()));
+            engine.store.keep(project.to_record()?).await?;
         };
         found.insert((machine, id), name);
     }
@@ -176,9 +171,9 @@ async fn separate_projects<'p>(
             if bindings.is_some() { project_of(&row.machine, bindings.as_ref()) } else { body.project() };
         while let Some(Some(mut instance)) = skip_if_damaged(engine.load(&row.id).await)? {
             if *instance.project == *project {
-                scopes.extend(
-                    (project != DEFAULT_PROJECT).then(|| (row.id.clone(), scope(&row.machine, project))),
-                );
+                if project != DEFAULT_PROJECT {
+                    scopes.insert(row.id.clone(), instance.scope());
+                }
                 break;
             }
             instance.project = project.into();
@@ -191,10 +186,8 @@ async fn separate_projects<'p>(
     for prefix in machines.into_iter().map(|machine| format!("key/{machine}/")) {
         for (name, holder) in engine.store.records(&prefix).await? {
             let Some(scope) = scopes.get(&holder) else { continue };
-            engine
-                .store
-                .keep(Record::permanent(name.replacen(&prefix, &format!("key/{scope}/"), 1), holder))
-                .await?;
+            let new_name = name.replacen(&prefix, &format!("key/{scope}/"), 1);
+            engine.store.keep(Record::permanent(new_name, holder)).await?;
             engine.store.forget(&name).await?;
         }
     }
@@ -227,22 +220,16 @@ async fn point_to_gate_instance(
 async fn convert_question(
     engine: &Engine,
     old: OldQuestion,
-    mut project: String,
+    project: String,
 ) -> Result<Option<StoredQuestion>, Error> {
-    let instance = match &old.instance {
-        Some(id) => engine.load(id).await?,
-        None => None,
-    };
+    let instance = engine.load(old.instance.as_deref().unwrap_or_default()).await?;
     if instance.as_ref().map(|instance| instance.revision) != old.step.revision {
         return Ok(None);
     }
-    let version = match &instance {
-        Some(instance) => instance.version.clone(),
-        None => engine.versions.get(&old.version).await?,
+    let (version, project) = match &instance {
+        Some(instance) => (instance.version.clone(), instance.project.to_string()),
+        None => (engine.versions.get(&old.version).await?, project),
     };
-    if let Some(instance) = &instance {
-        project = instance.project.to_string();
-    }
     let caller = Caller { name: old.caller, roles: old.roles, is_operator: old.is_operator };
     let request = Request {
         instance: old.instance,
@@ -253,8 +240,7 @@ async fn convert_question(
         ..Request::start(caller, &old.machine)
     };
     let transition = version.machine.transition_named(&request.call);
-    let is_own =
-        transition.is_some_and(|id| request.caller.acting(&version.machine, id) == Some(Acting::ForPerson));
+    let is_own = transition.is_some_and(|id| request.caller.acts_for_person(&version.machine, id));
     let data =
         instance.as_ref().filter(|_| is_own).map(|instance| engine.data_digest(instance, &request.call));
     let mut state = old.step;
@@ -290,8 +276,7 @@ async fn convert_answer(engine: &Engine, name: &str, old: OldAnswer) -> Result<(
         if digest([&*key, &instance.owner, &subject, &request.call])
             .starts_with(name.trim_start_matches("answer/"))
         {
-            let call_id =
-                engine.call_id(&instance.version, &scope(&machine.name, &instance.project), &request);
+            let call_id = engine.call_id(&instance.version, &instance.scope(), &request);
             let plan =
                 ResultPlan { call_id, generation: wall_clock(), status: DeliveryStatus::Owed, may_ask: true };
             engine.store.put(last_result_record(plan, &report)?).await?;

@@ -93,12 +93,8 @@ impl CallRound<'_> {
         let mut arguments = None;
         loop {
             // Once the agent has filled in a drive's form, the call is the same as one that came with its arguments.
-            let filled_in = self.state.step.arguments.clone();
-            let filled_in = filled_in.map(|arguments| Request {
-                arguments,
-                asks_arguments: false,
-                ..self.request.clone()
-            });
+            let fill_in = |arguments| Request { arguments, asks_arguments: false, ..self.request.clone() };
+            let filled_in = self.state.step.arguments.clone().map(fill_in);
             let request = filled_in.as_ref().unwrap_or(self.request);
             let dialogue = self.dialogue(request, arguments)?;
             // Most calls ask nothing, so the large futures are kept out of this one.

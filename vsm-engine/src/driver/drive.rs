@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use vsm_core::Json;
 use vsm_core::eval::RefusalCode;
 use vsm_core::model::TransitionId;
 use vsm_core::show::alternatives;
+use vsm_core::{Json, Machine};
 
 use super::call::CallRound;
 use super::offer::{Offer, is_agents};
@@ -51,7 +51,7 @@ pub enum DriveStatus {
 }
 
 /// `None` if there is more to do.
-type Onward = Result<Option<Turn<DriveReport>>, Error>;
+type MaybeTurn = Result<Option<Turn<DriveReport>>, Error>;
 
 impl<'d> Drive<'d> {
     pub fn new(
@@ -73,22 +73,24 @@ impl<'d> Drive<'d> {
     pub async fn report(&self, outcome: Outcome, status: DriveStatus) -> Result<DriveReport, Error> {
         let report = match self.instance() {
             Some(id) => self.engine.status_with(self.caller, id, outcome).await?,
-            None => Report::without_instance(
-                self.engine.machine_named(self.subject.name()).map(|it| &**it),
-                outcome,
-            ),
+            None => Report::without_instance(self.served_machine(), outcome),
         };
         Ok(self.stopped(report, status))
+    }
+
+    fn served_machine(&self) -> Option<&'d Machine> {
+        let engine: &'d Engine = self.engine;
+        engine.machine_named(self.subject.name()).map(|machine| &**machine)
     }
 
     fn stopped(&self, report: Report, status: DriveStatus) -> DriveReport {
         DriveReport { report, status, steps: self.state.steps.clone(), call: None, waiting_for: None }
     }
 
-    async fn go_on(&mut self) -> Onward {
+    async fn go_on(&mut self) -> MaybeTurn {
         if self.state.step.no_answer == Some(NoAnswer::Paused) {
             let paused = self.report(Outcome::STATUS, DriveStatus::Paused).await?;
-            return done(paused.with_help("Call again with this `instance` to go on.".to_owned()));
+            return done(paused.with_help("Call again with this `instance` to go on."));
         }
         let Some(id) = self.instance().map(str::to_owned) else { return self.start().await };
         let Some(instance) = self.engine.look(self.caller, &id).await? else {
@@ -103,7 +105,7 @@ impl<'d> Drive<'d> {
         match (chosen, step.no_answer) {
             (_, Some(NoAnswer::Replayed)) => self.end_unanswered(NoAnswer::Replayed).await,
             (Some(id), _) if !offer.is_link(id) && is_for_engine => self.take(id, Some(&instance)).await,
-            // What was said is about a state of things that has passed.
+            // The instance has moved on since the question was asked.
             (_, None | Some(NoAnswer::Unanswered | NoAnswer::Unreachable)) if has_moved => {
                 self.state.start_over();
                 Ok(None)
@@ -121,8 +123,8 @@ impl<'d> Drive<'d> {
         }
     }
 
-    async fn start(&mut self) -> Onward {
-        if self.engine.machine_named(self.subject.name()).is_some() {
+    async fn start(&mut self) -> MaybeTurn {
+        if self.served_machine().is_some() {
             self.state.step.call = Some("start".to_owned());
             return self.take(TransitionId::START, None).await;
         }
@@ -131,21 +133,19 @@ impl<'d> Drive<'d> {
         self.end(Outcome::refused(RefusalCode::BadInput, message), DriveStatus::Refused).await
     }
 
-    async fn select(&mut self, offer: &Offer<'_>, instance: &Instance) -> Onward {
+    async fn select(&mut self, offer: &Offer<'_>, instance: &Instance) -> MaybeTurn {
         let machine = instance.machine();
         if instance.is_finished() {
             return self.end(Outcome::STATUS, DriveStatus::Ended).await;
         }
         if offer.is_waiting() {
             let waiting_for = Some(offer.awaited_roles().into_iter().map(str::to_owned).collect());
-            return done(DriveReport {
-                waiting_for,
-                ..self.report(Outcome::STATUS, DriveStatus::Waiting).await?
-            });
+            let stopped = self.report(Outcome::STATUS, DriveStatus::Waiting).await?;
+            return done(DriveReport { waiting_for, ..stopped });
         }
         let step = &mut self.state.step;
         step.revision = Some(instance.revision);
-        if let Some(id) = offer.foregone() {
+        if let Some(id) = offer.only_choice() {
             step.call = Some(machine[id].json_name.clone());
             return Ok(None);
         }
@@ -159,9 +159,10 @@ impl<'d> Drive<'d> {
         Ok(Some(Turn::Ask(self.state.put(question))))
     }
 
-    async fn take(&mut self, id: TransitionId, instance: Option<&Instance>) -> Onward {
-        let served = self.engine.machine_named(self.subject.name()).map(|machine| &**machine);
-        let Some(machine) = instance.map(Instance::machine).or(served) else { return Ok(None) };
+    async fn take(&mut self, id: TransitionId, instance: Option<&Instance>) -> MaybeTurn {
+        let Some(machine) = instance.map(Instance::machine).or(self.served_machine()) else {
+            return Ok(None);
+        };
         if let Some((instance, delay)) = instance.zip(machine[id].after) {
             self.engine.skip_to(instance.configuration.entered.saturating_add(delay));
         }
@@ -195,13 +196,12 @@ impl<'d> Drive<'d> {
     }
 
     /// The host reports what the person did there, so there is nothing to do but wait.
-    async fn send_to_link(&mut self, offer: &Offer<'_>, id: TransitionId, instance: &Instance) -> Onward {
+    async fn send_to_link(&mut self, offer: &Offer<'_>, id: TransitionId, instance: &Instance) -> MaybeTurn {
         let (message, url) = match offer.link(id) {
             Ok(link) => link,
             Err(problem) => {
-                return self
-                    .end(Outcome::refused(RefusalCode::HostError, problem), DriveStatus::Refused)
-                    .await;
+                let outcome = Outcome::refused(RefusalCode::HostError, problem);
+                return self.end(outcome, DriveStatus::Refused).await;
             }
         };
         let watch = Watch::for_step(self.engine, instance);
@@ -215,13 +215,10 @@ impl<'d> Drive<'d> {
         let mut stopped =
             self.report(reason.refusal(&message), DriveStatus::after(Some(reason.explain().0))).await?;
         stopped.report = stopped.report.with("url", url);
-        done(
-            stopped
-                .with_help("Once the person is done at `url`, call again with this `instance`.".to_owned()),
-        )
+        done(stopped.with_help("Once the person is done at `url`, call again with this `instance`."))
     }
 
-    async fn end_unanswered(&mut self, reason: NoAnswer) -> Onward {
+    async fn end_unanswered(&mut self, reason: NoAnswer) -> MaybeTurn {
         let outcome = reason.refusal(self.state.step.prompt.as_deref().unwrap_or_default());
         self.state.start_over();
         let status = DriveStatus::after(outcome.code());
@@ -234,7 +231,7 @@ impl<'d> Drive<'d> {
         })
     }
 
-    async fn end(&mut self, outcome: Outcome, status: DriveStatus) -> Onward {
+    async fn end(&mut self, outcome: Outcome, status: DriveStatus) -> MaybeTurn {
         self.state.start_over();
         done(self.report(outcome, status).await?)
     }
@@ -264,7 +261,7 @@ impl<'s> Subject<'s> {
 }
 
 impl DriveReport {
-    fn with_help(self, help: String) -> Self {
+    fn with_help(self, help: impl Into<String>) -> Self {
         Self { report: self.report.with_help(help), ..self }
     }
 }
@@ -296,6 +293,6 @@ impl DriveStatus {
     }
 }
 
-fn done(report: DriveReport) -> Onward {
+fn done(report: DriveReport) -> MaybeTurn {
     Ok(Some(Turn::Done(report)))
 }

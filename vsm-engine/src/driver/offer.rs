@@ -43,10 +43,9 @@ impl<'o> Offer<'o> {
     pub(super) fn awaited_roles(&self) -> Vec<&str> {
         let mut roles = Vec::new();
         for transition in self.beyond_reach.iter().map(|&id| &self.machine[id]) {
-            let own = if transition.after.is_some() {
-                vec!["timer"]
-            } else {
-                self.machine.role_names(&transition.roles)
+            let own = match transition.after {
+                Some(_) => vec!["timer"],
+                None => self.machine.role_names(&transition.roles),
             };
             for role in own {
                 roles.extend((!roles.contains(&role)).then_some(role));
@@ -55,13 +54,13 @@ impl<'o> Offer<'o> {
         roles
     }
 
-    /// The transition to go on with unasked. It is never one that would be taken without a question.
-    pub(super) fn foregone(&self) -> Option<TransitionId> {
+    /// The transition to take without offering a choice. It always asks a question of its own.
+    pub(super) fn only_choice(&self) -> Option<TransitionId> {
         match (&self.within_reach[..], &self.particular()[..]) {
             (_, &[only]) if self.is_link(only) && !self.is_for_agent() => Some(only),
             (&[only], _) => {
                 let is_asked_anyway = !self.machine[only].parameters.is_empty()
-                    || self.caller.acting(self.machine, only) == Some(Acting::ForPerson);
+                    || self.caller.acts_for_person(self.machine, only);
                 (is_asked_anyway || self.is_link(only)).then_some(only)
             }
             _ => None,
@@ -71,8 +70,7 @@ impl<'o> Offer<'o> {
     /// The step that a person whom the client cannot ask is most likely wanted for.
     pub(super) fn likeliest(&self) -> Option<TransitionId> {
         let &[only] = &self.particular()[..] else { return None };
-        (self.caller.acting(self.machine, only) == Some(Acting::ForPerson) || self.is_link(only))
-            .then_some(only)
+        (self.caller.acts_for_person(self.machine, only) || self.is_link(only)).then_some(only)
     }
 
     pub(super) fn is_link(&self, id: TransitionId) -> bool {
@@ -87,13 +85,9 @@ impl<'o> Offer<'o> {
     pub(super) fn question(&self) -> Question {
         let is_for_agent = self.is_for_agent();
         let styles = self.options.styles(is_for_agent);
-        let (machine, state) = (self.machine, &self.machine[self.configuration.state]);
-        let surveyor = Surveyor {
-            machine,
-            configuration: Some(self.configuration),
-            styles: &styles,
-            takes_nested: false,
-        };
+        let (machine, configuration) = (self.machine, Some(self.configuration));
+        let surveyor = Surveyor { machine, configuration, styles: &styles, takes_nested: false };
+        let state = &machine[self.configuration.state];
         let choices = self.within_reach.iter().map(|&id| {
             let transition = &machine[id];
             let summary =
@@ -119,18 +113,12 @@ impl<'o> Offer<'o> {
 
     /// The message and the address of a `#[url]` step, or why it has none that a person may be sent to.
     pub(super) fn link(&self, id: TransitionId) -> Result<(String, String), String> {
-        let (machine, styles) = (self.machine, self.options.styles(false));
-        let surveyor = Surveyor {
-            machine,
-            configuration: Some(self.configuration),
-            styles: &styles,
-            takes_nested: false,
-        };
+        let (machine, configuration) = (self.machine, Some(self.configuration));
+        let styles = self.options.styles(false);
+        let surveyor = Surveyor { machine, configuration, styles: &styles, takes_nested: false };
         let url = link_of(machine, self.configuration, id).ok_or_else(|| {
-            format!(
-                "the `#[url]` of `{}` does not come out as a web address",
-                show::visible(&machine[id].json_name)
-            )
+            let name = show::visible(&machine[id].json_name);
+            format!("the `#[url]` of `{name}` does not come out as a web address")
         })?;
         Ok((surveyor.invitation(id), url))
     }

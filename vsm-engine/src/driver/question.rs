@@ -56,10 +56,8 @@ impl Question {
     }
 
     pub(super) fn select(message: String, choices: Vec<Choice>) -> Self {
-        Self::new(
-            Kind::Select,
-            Form::new(message, vec![FormField::new(CALL, "Next step", Input::One(choices))]),
-        )
+        let field = FormField::new(CALL, "Next step", Input::One(choices));
+        Self::new(Kind::Select, Form::new(message, vec![field]))
     }
 
     /// A question of yes or no.

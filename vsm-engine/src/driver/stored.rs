@@ -114,11 +114,9 @@ impl StoredQuestion {
                 machine[id].sources.contains(&configuration.state)
                     && obstacle(machine, configuration, id).is_none()
             });
+            let is_unchanged = |data: &String| *data == engine.data_digest(instance, &self.request.call);
             is_possible
-                && asked
-                    .data
-                    .as_ref()
-                    .is_none_or(|data| *data == engine.data_digest(instance, &self.request.call))
+                && asked.data.as_ref().is_none_or(is_unchanged)
                 && instance.effects.iter().all(|effect| effect.call_id.as_ref() != Some(&self.call_id))
         });
         // One from an earlier release keeps its id, and so its own record, until its call is asked about again.

@@ -24,10 +24,8 @@ enum Until {
 
 impl Watch {
     pub fn for_step(engine: &Arc<Engine>, instance: &Instance) -> Self {
-        Self {
-            engine: engine.clone(),
-            until: Until::Step { instance: instance.id.to_string(), sequence: instance.sequence },
-        }
+        let until = Until::Step { instance: instance.id.to_string(), sequence: instance.sequence };
+        Self { engine: engine.clone(), until }
     }
 
     pub(super) fn for_result(engine: &Arc<Engine>, call_id: &str, generation: i64) -> Self {

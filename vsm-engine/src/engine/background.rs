@@ -12,12 +12,11 @@ use vsm_core::model::TransitionId;
 
 use super::call::{KeptAnswers, MOST_TIMERS_IN_A_ROW, Turn, step_span};
 use super::commit::{Change, Writes};
-use super::completion::Witness;
+use super::completion::Reporter;
 use super::effects::SENDER_DIED;
 use super::hosting::{FailureKind, HostCall, HostFailure};
 use super::instance::{Instance, PendingEffect, Sender};
 use super::journal::{Entry, EntryKind};
-use super::projects::scope;
 use super::request::{Dialogue, Request};
 use super::results::Submission;
 use super::routing::Route;
@@ -109,17 +108,15 @@ impl Engine {
         match &effect.sender {
             Sender::Queued { server, sealed } => {
                 let is_ours = Some(*server) == self.server_id();
-                if !is_ours && self.is_serving(&scope(&machine.name, &instance.project), *server).await? {
+                if !is_ours && self.is_serving(&instance.scope(), *server).await? {
                     return Ok(None);
                 }
                 let call = sealed.as_ref().map_or_else(|| Some(call()), |sealed| self.unseal(sealed));
                 let Some(call) = call.filter(|_| self.server_id().is_some() && !self.is_closing()) else {
                     return fail(FailureKind::NotSent, "the server that was to send it has stopped");
                 };
-                match (
-                    self.why_outdated(instance).await?,
-                    self.own_host(version, "", &Arc::new(call.clone())).await?,
-                ) {
+                let outdated = self.why_outdated(instance).await?;
+                match (outdated, self.own_host(version, "", &Arc::new(call.clone())).await?) {
                     (None, Ok(host)) => Ok(Some(Recovery::Send(host, call))),
                     (Some(cause), _) | (_, Err(cause)) => fail(FailureKind::NotSent, &cause),
                 }
@@ -132,7 +129,8 @@ impl Engine {
                 let Ok(Route::Here(host)) = self.route(version, &venue, &Arc::new(call())).await? else {
                     return Ok(None);
                 };
-                // Only the host that got the first attempt knows its key. Replicas may keep one text at different paths.
+                // Only the host that got the first attempt knows its key. Replicas may keep the same `vsm.toml`
+                // at different paths.
                 let is_same_host = match (&host.file, &effect.sent_with) {
                     (Some(own), Some(theirs)) => {
                         own.path == theirs.path || own.text_digest == theirs.text_digest
@@ -184,18 +182,18 @@ impl Engine {
         let (host, call) = match recovery {
             Recovery::Send(host, call) => (host, call),
             Recovery::Fail(failure) => {
-                let completion = self.complete(instance, effect, &Err(failure), Witness::Successor)?;
+                let completion = self.complete(instance, effect, &Err(failure), Reporter::Successor)?;
                 return Ok(self.commit(&completion.change).await.map(drop)?);
             }
         };
-        let dispatch = effect.undertake(instance.machine(), host, call, self.runner().await?);
+        let dispatch = effect.claim(instance.machine(), host, call, self.runner().await?);
         let is_takeover = dispatch.takeovers > 0;
-        let entry =
-            effect.describe(Entry::new(if is_takeover { EntryKind::Takeover } else { EntryKind::Claim }));
+        let kind = if is_takeover { EntryKind::Takeover } else { EntryKind::Claim };
+        let entry = effect.describe(Entry::new(kind));
         instance.effects.push(effect);
-        let outbox = self.dispatch(slot, self.change(instance, entry, Writes::default())?, dispatch);
+        let receiver = self.dispatch(slot, self.change(instance, entry, Writes::default())?, dispatch);
         // The process that queued an effect waits for it, so nothing here needs to.
-        if is_takeover && let Ok(Err(error)) = outbox.await {
+        if is_takeover && let Ok(Err(error)) = receiver.await {
             return Err(error);
         }
         Ok(())

@@ -12,14 +12,13 @@ use vsm_core::show::visible;
 use super::evaluation::{Ending, Evaluation, Intent, QueryResults, Verdict};
 use super::hosting::{FailureKind, HostFailure};
 use super::instance::{Instance, PendingEffect, is_handle};
-use super::projects::scope;
 use super::request::{Dialogue, Reply, Request};
 use super::results::{Earlier, Submission};
 use super::slots::Slot;
 use super::versions::Version;
 use super::{Engine, Error, NoAnswer, Outcome, Report};
 
-/// Every lost race is another's progress, so this is reached only under a crowd on other replicas.
+/// A call loses a race only when another commits, so only a crowd on other replicas gets it this far.
 pub(super) const MOST_RACES: u32 = 200;
 /// Timers without delay can set each other off for ever.
 pub(super) const MOST_TIMERS_IN_A_ROW: u32 = 64;
@@ -39,7 +38,7 @@ pub(super) enum Attempt {
 pub(super) struct Turn {
     pub slot: Slot,
     pub instance: Instance,
-    /// Whether it has just been read. If it is a kept copy, neither host nor person may be troubled.
+    /// Whether it has just been read. A cached copy may be stale, so no host or person is asked on its basis.
     pub is_fresh: bool,
 }
 
@@ -70,7 +69,8 @@ impl Engine {
         }
     }
 
-    /// At a gate, that of a new call which acts and calls the host.
+    /// The id of a call that must not run twice at once: a new one at a gate that runs an effect, or that
+    /// changes data after a query.
     fn exclusive_call_id(&self, request: &Request, dialogue: &Dialogue) -> Option<String> {
         let name = request.machine.as_deref().filter(|_| request.is_gated() && dialogue.asked.is_none())?;
         let version = &self.deployed(name)?.version;
@@ -87,7 +87,8 @@ impl Engine {
         dialogue: &Dialogue,
     ) -> Result<Reply, Error> {
         let unknown = || Reply::Done(self.unknown(id, request));
-        let (mut races, mut chores, mut answers) = (0, 0, KeptAnswers::default());
+        let (mut races, mut jobs) = (0, 0);
+        let mut answers = KeptAnswers::default();
         while races < MOST_RACES && is_handle(id) {
             let Some(mut slot) = self.slots.acquire(id, request.is_gated()).await else { break };
             let is_fresh = slot.is_none();
@@ -97,13 +98,10 @@ impl Engine {
             let Some(instance) = found.filter(is_wanted) else { return Ok(unknown()) };
             let may_reach = request.caller.may_reach(instance.machine(), &instance.owner);
             if !self.may_touch(&instance) {
-                return Ok(if may_reach {
-                    Reply::Done(Self::on_real_time(&instance, request))
-                } else {
-                    unknown()
-                });
+                let report = may_reach.then(|| Self::on_real_time(&instance, request));
+                return Ok(report.map_or_else(unknown, Reply::Done));
             }
-            let scope = scope(&instance.machine().name, &instance.project);
+            let scope = instance.scope();
             let mut submission = Submission::new(self, &instance.version, &scope, request, dialogue);
             let turn = Turn { slot, instance, is_fresh };
             if !may_reach {
@@ -115,7 +113,7 @@ impl Engine {
                 }
                 continue;
             }
-            // This comes after the instance is read, so a twin that commits any later makes our commit fail.
+            // The instance was read first, so if a repeat of this call commits from now on, our commit fails.
             let attempt = match self.earlier_result(&mut submission, Some(turn.instance.revision)).await? {
                 Earlier::Result(report) => return Ok(Reply::Done(*report)),
                 Earlier::UsedAnswer => {
@@ -129,14 +127,14 @@ impl Engine {
                 }
                 Earlier::Nothing => match self.next_work(&turn.instance).await? {
                     Some(work)
-                        if chores < MOST_TIMERS_IN_A_ROW && !work.is_asked_for(&turn.instance, request) =>
+                        if jobs < MOST_TIMERS_IN_A_ROW && !work.is_asked_for(&turn.instance, request) =>
                     {
                         // No call may overtake a due timer.
                         if self.is_closing() {
                             break;
                         }
                         if is_fresh {
-                            chores += 1;
+                            jobs += 1;
                             Box::pin(self.do_work(turn, work)).await?;
                         }
                         continue;
@@ -160,16 +158,17 @@ impl Engine {
 
     pub(super) async fn attempt(
         self: &Arc<Self>,
-        turn: Turn,
+        mut turn: Turn,
         submission: &Submission<'_>,
         answers: &mut KeptAnswers,
     ) -> Result<Attempt, Error> {
-        let (instance, request, dialogue) = (&turn.instance, submission.request, submission.dialogue);
-        let transition = instance.machine().transition_named(&request.call);
+        let instance = &turn.instance;
+        let transition = instance.machine().transition_named(&submission.request.call);
         let twin =
             instance.effects.iter().find(|it| it.call_id.is_some() && it.call_id == submission.call_id);
         let now = self.now_under(instance.fixed_time);
-        let now = match twin.map_or_else(|| transition.map_or(Ok(now), |id| instance.admit(id, now)), Err) {
+        let admit = || transition.map_or(Ok(now), |id| instance.admit(id, now));
+        let now = match twin.map_or_else(admit, Err) {
             Ok(now) => now,
             Err(effect) => {
                 let (effect, is_twin) = (effect.clone(), twin.is_some());
@@ -179,28 +178,20 @@ impl Engine {
         if let Some(refusal) = self.out_of_date(instance, submission).await? {
             return self.turn_away(turn, submission, refusal).await;
         }
-        let (version, venue) = (instance.version.clone(), self.venue_of(instance, dialogue));
+        let version = instance.version.clone();
         // A timer keeps its turn, since no call may overtake it.
         let footprint =
             transition.filter(|&id| version.machine[id].after.is_none()).map(|id| version.footprint(id));
         let only_reads = footprint.is_some_and(|it| it.effects.is_empty() && !it.changes_data());
         let mut results =
             answers.0.take().filter(|(of, _)| of.id == version.id).map(|kept| kept.1).unwrap_or_default();
-        let Turn { mut slot, instance, is_fresh } = turn;
-        let evaluation = Evaluation {
-            engine: self,
-            version: &version,
-            instance: Some(&instance),
-            submission,
-            venue: &venue,
-            now,
-        };
+        let evaluation = Evaluation { now, ..Evaluation::on(self, instance, submission) };
         let mut verdict = evaluation.run(&results);
-        if matches!(verdict, Verdict::Query(..)) && is_fresh {
+        if matches!(verdict, Verdict::Query(..)) && turn.is_fresh {
             if only_reads {
                 // A slow read holds up nobody. The call then starts again, with the answers in hand.
-                *slot = Some(instance.clone());
-                drop(slot);
+                *turn.slot = Some(instance.clone());
+                drop(turn.slot);
                 Box::pin(self.run_queries(&evaluation, verdict, &mut results)).await?;
                 answers.0 = Some((version.clone(), results));
                 return Ok(Attempt::Refresh);
@@ -209,12 +200,10 @@ impl Engine {
         }
         answers.0 = only_reads.then(|| (version.clone(), results));
         match verdict {
-            Verdict::Ended(ending) => {
-                self.finish(Turn { slot, instance, is_fresh }, submission, ending).await
-            }
-            Verdict::Ask(needed) if is_fresh => Ok(Attempt::Done(Reply::Ask(needed))),
-            Verdict::Perform(intent) if is_fresh => {
-                Box::pin(self.begin_effect(Turn { slot, instance, is_fresh }, submission, *intent)).await
+            Verdict::Ended(ending) => self.finish(turn, submission, ending).await,
+            Verdict::Ask(needed) if turn.is_fresh => Ok(Attempt::Done(Reply::Ask(needed))),
+            Verdict::Perform(intent) if turn.is_fresh => {
+                Box::pin(self.begin_effect(turn, submission, *intent)).await
             }
             _ => Ok(Attempt::Refresh),
         }
@@ -229,7 +218,7 @@ impl Engine {
     ) -> Result<Verdict, Error> {
         while let Verdict::Query(id, arguments, call) = verdict {
             let (version, call) = (evaluation.version, Arc::from(call));
-            let result = match self.route(version, evaluation.venue, &call).await? {
+            let result = match self.route(version, &evaluation.venue, &call).await? {
                 Ok(route) => self.query(route, version, &call).await?,
                 Err(cause) => Err(unbound(version, evaluation.submission.request, cause)?),
             };
@@ -246,7 +235,7 @@ impl Engine {
         intent: Intent,
     ) -> Result<Attempt, Error> {
         let (instance, request) = (&turn.instance, submission.request);
-        // The same effect in other words is a repeat too.
+        // A differently written call that leads to the same effect is a repeat too.
         let is_twin = |it: &&PendingEffect| {
             let is_same_call = it.original.is_none() || it.original == request.original;
             it.name == intent.call.name && it.arguments == intent.arguments && is_same_call
@@ -261,26 +250,15 @@ impl Engine {
         }
         if let Some(reason) = self.why_outdated(instance).await? {
             block_timer(&instance.version, request, &reason)?;
-            return self
-                .turn_away(turn, submission, Outcome::refused(RefusalCode::NeedsMigration, reason))
-                .await;
+            let outcome = Outcome::refused(RefusalCode::NeedsMigration, reason);
+            return self.turn_away(turn, submission, outcome).await;
         }
         let (version, venue) = (&instance.version, self.venue_of(instance, submission.dialogue));
         match self.route(version, &venue, &Arc::new(intent.call.clone())).await? {
             Ok(route) => self.perform(turn, submission, intent, route).await,
             Err(cause) => {
                 let failure = unbound(version, request, cause)?;
-                let now = self.now_under(instance.fixed_time);
-                let evaluation = Evaluation {
-                    engine: self,
-                    version,
-                    instance: Some(instance),
-                    submission,
-                    venue: &venue,
-                    now,
-                };
-                let ending =
-                    evaluation.fail((intent.transition, &intent.step), &intent.call.name, &failure, true);
+                let ending = Evaluation::on(self, instance, submission).fail_effect(&intent, &failure);
                 self.finish(turn, submission, ending).await
             }
         }
@@ -345,18 +323,7 @@ impl Engine {
         submission: &Submission<'_>,
         outcome: Outcome,
     ) -> Result<Attempt, Error> {
-        let instance = &turn.instance;
-        let (venue, now) =
-            (self.venue_of(instance, submission.dialogue), self.now_under(instance.fixed_time));
-        let evaluation = Evaluation {
-            engine: self,
-            version: &instance.version,
-            instance: Some(instance),
-            submission,
-            venue: &venue,
-            now,
-        };
-        let ending = evaluation.turn_away(outcome);
+        let ending = Evaluation::on(self, &turn.instance, submission).turn_away(outcome);
         self.finish(turn, submission, ending).await
     }
 
@@ -367,18 +334,18 @@ impl Engine {
         submission: &Submission<'_>,
         ending: Ending,
     ) -> Result<Attempt, Error> {
-        let (Turn { mut slot, mut instance, .. }, is_lasting) = (turn, ending.is_lasting(submission));
+        let Turn { mut slot, mut instance, .. } = turn;
+        let is_lasting = ending.is_lasting(submission);
         if let Some((transition, outcome)) = &ending.decision {
             instance.advance(*transition, outcome, self.now_under(instance.fixed_time));
         }
-        let shows_hidden = submission.request.caller.sees_hidden(instance.machine());
-        let mut report = Report::about(&instance, ending.outcome, shows_hidden);
+        let mut report = Report::for_caller(&instance, ending.outcome, &submission.request.caller);
         let (mut writes, sending) = submission.keep_result(self, &report, is_lasting).await?;
         let question = submission.question_to_store(&report);
         writes.replacing.extend(question.map(|(_, record)| record.clone()));
         let entry = ending.entry.with("question", question.map(|(id, _)| id.as_str()));
         let change = self.change(instance, entry, writes)?;
-        // It is made first, so that a call that is dropped during the commit leaves its result owed.
+        // The delivery is made before the commit, so that a call dropped during it leaves its result owed.
         report.delivery = sending.map(|record| self.delivery(record));
         if !self.commit(&change).await? {
             return Ok(Attempt::LostRace);
@@ -389,16 +356,14 @@ impl Engine {
 
     async fn busy(&self, id: &str, request: &Request, message: &str) -> Result<Reply, Error> {
         let (caller, outcome) = (&request.caller, Outcome::refused(RefusalCode::Busy, message));
-        let instance = self.load(id).await?.filter(|found| caller.may_reach(found.machine(), &found.owner));
-        let report = instance.map(|it| Report::about(&it, outcome, caller.sees_hidden(it.machine())));
+        let report = self.load_for(caller, id).await?.map(|it| Report::for_caller(&it, outcome, caller));
         Ok(Reply::Done(report.unwrap_or_else(|| self.unknown(id, request))))
     }
 
     pub(super) fn on_real_time(instance: &Instance, request: &Request) -> Report {
         let message = "the instance runs on real time, so a process with `--clock` leaves it alone; \
             give the trial a `--store` or `--project` of its own";
-        let outcome = Outcome::refused(RefusalCode::Conflict, message);
-        Report::about(instance, outcome, request.caller.sees_hidden(instance.machine()))
+        Report::for_caller(instance, Outcome::refused(RefusalCode::Conflict, message), &request.caller)
     }
 
     fn unknown(&self, id: &str, request: &Request) -> Report {

@@ -46,6 +46,11 @@ impl Caller {
         }
     }
 
+    /// Whether the caller can only set the transition off, and the person must agree to it.
+    pub(crate) fn acts_for_person(&self, machine: &Machine, id: TransitionId) -> bool {
+        self.acting(machine, id) == Some(Acting::ForPerson)
+    }
+
     pub(crate) fn may_reach(&self, machine: &Machine, owner: &str) -> bool {
         self.is_operator || self.name == owner || self.has_trusted_role(machine)
     }

@@ -63,12 +63,8 @@ impl Engine {
         entry: Entry,
         writes: Writes,
     ) -> Result<Change, StoreError> {
-        let text = to_stored(&Stamped {
-            entry: &entry,
-            after: &instance,
-            writer: &self.writer,
-            time: wall_clock(),
-        })?;
+        let stamped = Stamped { entry: &entry, after: &instance, writer: &self.writer, time: wall_clock() };
+        let text = to_stored(&stamped)?;
         instance.sequence += 1;
         instance.head = link(&instance.head, &instance.id, instance.sequence, &text);
         if !self.is_operators() {
@@ -89,9 +85,8 @@ impl Engine {
     pub(crate) async fn commit(&self, change: &Change) -> Result<bool, StoreError> {
         match self.store.commit(&change.commit).await {
             Err(unconfirmed @ StoreError::Unconfirmed(_)) => {
-                Box::pin((|| self.commit_again(change)).retry(WHILE_A_CALLER_WAITS))
-                    .await
-                    .or(Err(unconfirmed))
+                let again = || self.commit_again(change);
+                Box::pin(again.retry(WHILE_A_CALLER_WAITS)).await.or(Err(unconfirmed))
             }
             settled => settled.inspect(|&is_written| self.announce(change, is_written)),
         }
@@ -102,12 +97,7 @@ impl Engine {
     pub(super) async fn commit_again(&self, change: &Change) -> Result<bool, StoreError> {
         let Commit { row, hash, .. } = &*change.commit;
         let is_written = self.store.commit(&change.commit).await?
-            || self
-                .store
-                .journal(&row.id, row.sequence)
-                .await?
-                .first()
-                .is_some_and(|line| line.hash == *hash);
+            || self.store.journal(&row.id, row.sequence).await?.first().is_some_and(|it| it.hash == *hash);
         self.announce(change, is_written);
         Ok(is_written)
     }

@@ -6,7 +6,7 @@ use vsm_core::eval::{self, Refusal, RefusalCode};
 use vsm_core::json::ReadOptions;
 use vsm_core::model::{Stmt, StmtKind, TransitionId};
 use vsm_core::script::Step;
-use vsm_core::types::{TextFormat, TextType};
+use vsm_core::types::{Field, TextFormat, TextType};
 use vsm_core::{Json, Machine, Type, Value};
 
 use super::commit::{Change, Writes};
@@ -39,9 +39,10 @@ pub struct Resolution {
 
 /// Who brings an effect's outcome.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Witness<'w> {
+pub(super) enum Reporter<'w> {
     /// The process that took the call, or that it was handed over to.
     FirstSender,
+    /// A process that has taken the effect over.
     Successor,
     Operator(&'w str),
 }
@@ -54,16 +55,17 @@ pub(super) struct Completion {
 }
 
 /// What an effect's outcome means for its step.
-enum Sequel<'o> {
-    /// The evaluator has run the step to its end. If there is a failure, the step went on as if it were a rejection,
-    /// or as if the effect had succeeded.
+enum Consequence<'o> {
+    /// The evaluator has run the step to its end. A failure here counts as the host's rejection.
     Played(Step, eval::Outcome, Option<&'o HostFailure>),
+    /// The outcome is unknown and the binding counts that as done, so the step was run as a success.
     Assumed(Step, eval::Outcome, &'o HostFailure),
     NotSent(&'o HostFailure),
-    /// Nobody knows whether it happened, and no data depends on that.
+    /// The outcome is unknown, but no data depends on it, so a gate hands the failure on to its caller.
     HandedOn(&'o HostFailure),
+    /// The outcome is unknown, and an operator must settle it.
     Doubt(&'o HostFailure),
-    /// It happened, but the step cannot be committed, which takes a property that was not proved.
+    /// It happened, but the step cannot be committed, because it breaks a property that was not proved.
     Stuck(eval::Outcome),
 }
 
@@ -84,7 +86,7 @@ impl Engine {
                 }
             };
             let completion =
-                self.complete(instance, effect, &outcome, Witness::Operator(&resolution.operator))?;
+                self.complete(instance, effect, &outcome, Reporter::Operator(&resolution.operator))?;
             if self.commit(&completion.change).await? {
                 return Ok(completion.report);
             }
@@ -95,35 +97,30 @@ impl Engine {
         let (mut in_doubt, mut under_way) = (Vec::new(), Vec::new());
         for (position, effect) in instance.effects.iter().enumerate() {
             if resolution.key.as_ref().is_none_or(|key| *key == effect.key) {
-                if self.doubt(effect).await?.is_some() { &mut in_doubt } else { &mut under_way }
-                    .push((position, effect));
+                let list = if self.doubt(effect).await?.is_some() { &mut in_doubt } else { &mut under_way };
+                list.push((position, effect));
             }
         }
-        let (id, is_forced) = (&instance.id, resolution.is_forced && in_doubt.is_empty());
-        Err(Error::Impossible(
-            match (if is_forced { &under_way[..] } else { &in_doubt[..] }, under_way.first()) {
-                ([(position, _)], _) => return Ok(*position),
-                ([], Some((_, effect))) => format!(
-                    "a live server is still waiting for `{}`\n\
+        let id = &instance.id;
+        let candidates = if resolution.is_forced && in_doubt.is_empty() { &under_way } else { &in_doubt };
+        let problem = match (&candidates[..], under_way.first()) {
+            ([(position, _)], _) => return Ok(*position),
+            ([], Some((_, effect))) => format!(
+                "a live server is still waiting for `{}`\n\
                  help: wait for its time-out, or pass `--force` if that server is stuck",
-                    effect.name
-                ),
-                ([], None) if resolution.key.is_some() => {
-                    format!(
-                        "`{id}` has no effect in doubt with that key\nhelp: `vsm instances --in-doubt` shows the keys"
-                    )
-                }
-                ([], None) => format!("`{id}` has no effect in doubt; it is in `{}`", instance.state()),
-                (several, _) => {
-                    let keys: Vec<_> =
-                        several.iter().map(|(_, it)| format!("{} for `{}`", it.key, it.name)).collect();
-                    format!(
-                        "`{id}` has several effects in doubt\nhelp: name one with `--key`: {}",
-                        keys.join(", ")
-                    )
-                }
-            },
-        ))
+                effect.name
+            ),
+            ([], None) if resolution.key.is_some() => format!(
+                "`{id}` has no effect in doubt with that key\nhelp: `vsm instances --in-doubt` shows the keys"
+            ),
+            ([], None) => format!("`{id}` has no effect in doubt; it is in `{}`", instance.state()),
+            (several, _) => {
+                let keys = several.iter().map(|(_, it)| format!("{} for `{}`", it.key, it.name));
+                let keys = keys.collect::<Vec<_>>().join(", ");
+                format!("`{id}` has several effects in doubt\nhelp: name one with `--key`: {keys}")
+            }
+        };
+        Err(Error::Impossible(problem))
     }
 
     /// Stores what came of a dispatch, however long the store takes to accept it. The instance is read again
@@ -138,7 +135,7 @@ impl Engine {
         dispatch: &Dispatch,
         outcome: &EffectOutcome,
     ) -> Result<Report, Error> {
-        let witness = if dispatch.takeovers == 0 { Witness::FirstSender } else { Witness::Successor };
+        let reporter = if dispatch.takeovers == 0 { Reporter::FirstSender } else { Reporter::Successor };
         let is_ours = |it: &PendingEffect| {
             it.key == dispatch.key && (it.takeovers == dispatch.takeovers || outcome.is_ok())
         };
@@ -146,7 +143,7 @@ impl Engine {
             let Completion { change, mut report, sending } = match instance.effects.iter().position(is_ours) {
                 Some(position) => {
                     let effect = instance.effects.remove(position);
-                    self.complete(instance, effect, outcome, witness)?
+                    self.complete(instance, effect, outcome, reporter)?
                 }
                 None => self.late_outcome(instance, dispatch, outcome)?,
             };
@@ -156,38 +153,35 @@ impl Engine {
                 return Ok(report);
             }
             let id = &change.instance.id;
-            instance = self
-                .persist(|| self.load(id))
-                .await?
-                .ok_or_else(|| Error::UnknownInstance(id.to_string()))?;
+            let found = self.persist(|| self.load(id)).await?;
+            instance = found.ok_or_else(|| Error::UnknownInstance(id.to_string()))?;
         }
     }
 
-    /// `effect` has been taken out of `instance`.
+    /// Plans the commit that ends the effect's step. The caller has taken `effect` out of `instance`.
     pub(super) fn complete(
         &self,
         mut instance: Instance,
         mut effect: PendingEffect,
         outcome: &EffectOutcome,
-        witness: Witness<'_>,
+        reporter: Reporter<'_>,
     ) -> Result<Completion, Error> {
         let (version, name) = (instance.version.clone(), effect.name.clone());
         let damaged = || StoreError::Damaged(format!("the pending step of `{}` is unreadable", instance.id));
         let (id, begun) =
             effect.transition(&version.machine).zip(effect.step_with(None)).ok_or_else(damaged)?;
-        let sequel = Sequel::of(&instance, &effect, id, outcome);
+        let consequence = Consequence::of(&instance, &effect, id, outcome);
         let disclosed = |failure, shows_hidden| Disclosure::new(&version, id, &name, failure, shows_hidden);
-        let unconfirmed = |failure, shows_hidden, sequel: &str| {
+        let unconfirmed = |failure, shows_hidden, advice: &str| {
             let cause = disclosed(failure, shows_hidden).cause();
-            Outcome::Unconfirmed {
-                message: format!("`{name}` may or may not have happened ({cause}); {sequel}"),
-            }
+            let message = format!("`{name}` may or may not have happened ({cause}); {advice}");
+            Outcome::Unconfirmed { message }
         };
-        let told = |shows_hidden| match &sequel {
-            Sequel::Played(_, eval::Outcome::Refused(_), Some(failure)) | Sequel::NotSent(failure) => {
-                disclosed(failure, shows_hidden).refusal(true)
-            }
-            Sequel::Played(_, played, Some(failure)) => {
+        // What a caller is told, which depends on whether they may read the host's words.
+        let told = |shows_hidden| match &consequence {
+            Consequence::Played(_, eval::Outcome::Refused(_), Some(failure))
+            | Consequence::NotSent(failure) => disclosed(failure, shows_hidden).refusal(true),
+            Consequence::Played(_, played, Some(failure)) => {
                 let mut outcome = Outcome::of_step(&version.machine, id, played);
                 if let Outcome::Ok { failed: Some(error), .. } = &mut outcome {
                     *error =
@@ -195,57 +189,59 @@ impl Engine {
                 }
                 outcome
             }
-            Sequel::Played(_, played, None) | Sequel::Stuck(played) => {
+            Consequence::Played(_, played, None) | Consequence::Stuck(played) => {
                 Outcome::of_step(&version.machine, id, played)
             }
-            Sequel::Assumed(.., failure) => {
+            Consequence::Assumed(.., failure) => {
                 unconfirmed(failure, shows_hidden, "it counts as done, so do not repeat it")
             }
-            Sequel::HandedOn(failure) => unconfirmed(failure, shows_hidden, "find out before you repeat it"),
-            Sequel::Doubt(failure) => {
+            Consequence::HandedOn(failure) => {
+                unconfirmed(failure, shows_hidden, "find out before you repeat it")
+            }
+            Consequence::Doubt(failure) => {
                 in_doubt(&instance, &effect, Some(disclosed(failure, shows_hidden).cause())).into()
             }
         };
         let (for_caller, in_full) = (told(effect.shows_hidden), told(true));
         let not_sent = eval::Outcome::Refused(Refusal::new(RefusalCode::HostError, ""));
-        let mut entry = match &sequel {
-            Sequel::Played(step, ..) => Entry::of_call(EntryKind::Step, step, Some(&in_full)),
-            Sequel::Assumed(step, played, failure) => {
+        let mut entry = match &consequence {
+            Consequence::Played(step, ..) => Entry::of_call(EntryKind::Step, step, Some(&in_full)),
+            Consequence::Assumed(step, played, failure) => {
                 let played = Outcome::of_step(&version.machine, id, played);
                 Entry::of_call(EntryKind::Step, step, Some(&played)).with("assumed", failure.in_full())
             }
-            Sequel::NotSent(_) => Entry::of_call(EntryKind::Step, &begun, Some(&in_full)),
-            Sequel::HandedOn(_) => Entry::of_call(EntryKind::UnknownOutcome, &begun, Some(&in_full)),
-            Sequel::Stuck(_) if matches!(witness, Witness::Operator(_)) => {
+            Consequence::NotSent(_) => Entry::of_call(EntryKind::Step, &begun, Some(&in_full)),
+            Consequence::HandedOn(_) => Entry::of_call(EntryKind::UnknownOutcome, &begun, Some(&in_full)),
+            Consequence::Stuck(_) if matches!(reporter, Reporter::Operator(_)) => {
                 let help = "undo the effect at the host, then settle it with `--err`";
-                return Err(Error::Impossible(format!(
-                    "with that result, {}\nhelp: {help}",
-                    in_full.message()
-                )));
+                let message = in_full.message();
+                return Err(Error::Impossible(format!("with that result, {message}\nhelp: {help}")));
             }
-            Sequel::Doubt(failure) => {
+            Consequence::Doubt(failure) => {
                 effect.put_in_doubt(&begun, &failure.summary, failure.in_full(), outcome)
             }
-            Sequel::Stuck(_) => {
+            Consequence::Stuck(_) => {
                 let reason = format!("it succeeded, but then {}", in_full.message());
                 effect.put_in_doubt(&begun, &reason, reason.clone(), outcome)
             }
         };
         let now = self.now_under(instance.fixed_time);
-        match &sequel {
-            Sequel::Played(_, played, _) | Sequel::Assumed(_, played, _) => instance.advance(id, played, now),
-            Sequel::NotSent(_) => instance.advance(id, &not_sent, now),
-            Sequel::HandedOn(_) => {}
-            Sequel::Doubt(_) | Sequel::Stuck(_) => instance.effects.push(effect.clone()),
+        match &consequence {
+            Consequence::Played(_, played, _) | Consequence::Assumed(_, played, _) => {
+                instance.advance(id, played, now)
+            }
+            Consequence::NotSent(_) => instance.advance(id, &not_sent, now),
+            Consequence::HandedOn(_) => {}
+            Consequence::Doubt(_) | Consequence::Stuck(_) => instance.effects.push(effect.clone()),
         }
         let mut report = Report::about(&instance, for_caller, effect.shows_hidden);
         let (mut writes, mut sending) = (Writes::default(), None);
-        if matches!(sequel, Sequel::Played(..) | Sequel::Assumed(..) | Sequel::HandedOn(_)) {
+        if let Consequence::Played(..) | Consequence::Assumed(..) | Consequence::HandedOn(_) = consequence {
             let plan = effect.result_plan.clone().map(|mut plan| {
-                plan.status = match witness {
-                    Witness::FirstSender => plan.status,
+                plan.status = match reporter {
+                    Reporter::FirstSender => plan.status,
                     // Nothing happened, so a repeat of the call should be tried afresh.
-                    Witness::Operator(_) if outcome.is_err() => DeliveryStatus::Delivered,
+                    Reporter::Operator(_) if outcome.is_err() => DeliveryStatus::Delivered,
                     _ => DeliveryStatus::Owed,
                 };
                 plan
@@ -258,7 +254,7 @@ impl Engine {
         if entry.kind != EntryKind::Doubt {
             entry = entry.with("key", effect.key.as_str());
         }
-        if let Witness::Operator(operator) = witness {
+        if let Reporter::Operator(operator) = reporter {
             entry = entry.with("resolved_by", operator);
             report = Report::about(&instance, in_full, true);
         }
@@ -283,7 +279,7 @@ impl Engine {
     }
 }
 
-impl<'o> Sequel<'o> {
+impl<'o> Consequence<'o> {
     fn of(instance: &Instance, effect: &PendingEffect, id: TransitionId, outcome: &'o EffectOutcome) -> Self {
         let machine = instance.machine();
         let play = |answer| {
@@ -293,13 +289,11 @@ impl<'o> Sequel<'o> {
         };
         let failure = match outcome {
             Ok(result) => {
+                let lost = Refusal::new(RefusalCode::InDoubt, "its step is lost");
                 return match play(Ok(result.clone())) {
                     Some((step, played @ eval::Outcome::Ok(_))) => Self::Played(step, played, None),
                     Some((_, played)) => Self::Stuck(played),
-                    None => Self::Stuck(eval::Outcome::Refused(Refusal::new(
-                        RefusalCode::InDoubt,
-                        "its step is lost",
-                    ))),
+                    None => Self::Stuck(eval::Outcome::Refused(lost)),
                 };
             }
             Err(failure) => failure,
@@ -308,13 +302,8 @@ impl<'o> Sequel<'o> {
         let is_rejection =
             failure.kind == FailureKind::Rejected || (failure.kind == FailureKind::Failed && !changes_data);
         let played = if is_rejection {
-            let error = failure
-                .quote
-                .as_deref()
-                .unwrap_or(&failure.summary)
-                .chars()
-                .take(TextType::ANY.max)
-                .collect();
+            let error = failure.quote.as_deref().unwrap_or(&failure.summary);
+            let error = error.chars().take(TextType::ANY.max).collect();
             play(Err(error)).map(|(step, played)| Self::Played(step, played, Some(failure)))
         } else if failure.kind == FailureKind::NotSent {
             Some(Self::NotSent(failure))
@@ -336,8 +325,8 @@ impl PendingEffect {
     fn put_in_doubt(&mut self, step: &Step, summary: &str, reason: String, outcome: &EffectOutcome) -> Entry {
         self.sender = Sender::InDoubt(reason);
         let mut entry = self.describe(Entry::new(EntryKind::Doubt));
-        (entry.call, entry.outcome) =
-            (Some(step.call.clone()), Some(("refused", Some(RefusalCode::InDoubt.as_str()))));
+        entry.call = Some(step.call.clone());
+        entry.outcome = Some(("refused", Some(RefusalCode::InDoubt.as_str())));
         entry.with("reason", summary).with("answer", outcome_json(outcome))
     }
 }
@@ -357,14 +346,15 @@ fn stand_in_result(machine: &Machine, id: TransitionId, effect: &str) -> Option<
     let Some(ty) = result_type(machine, effect) else { return Some(Json::Null) };
     let mut statements = Vec::new();
     Stmt::walk(&machine[id].body, &mut |stmt| statements.push(stmt));
-    let is_kept = |stmt: &&Stmt| matches!(stmt.kind, StmtKind::Run { result: Some(local), .. } if !only_replies_with(&statements, local));
+    let is_kept = |stmt: &&Stmt| match stmt.kind {
+        StmtKind::Run { result: Some(local), .. } => !only_replies_with(&statements, local),
+        _ => false,
+    };
     least_value(ty).filter(|_| !statements.iter().any(is_kept)).map(|value| value.to_json(ty))
 }
 
 fn least_value(ty: &Type) -> Option<Value> {
-    let all = |fields: &[vsm_core::types::Field]| {
-        fields.iter().map(|it| least_value(&it.ty)).collect::<Option<Vec<_>>>()
-    };
+    let all = |fields: &[Field]| fields.iter().map(|it| least_value(&it.ty)).collect::<Option<Vec<_>>>();
     Some(match ty.base() {
         Type::Bool => Value::Bool(false),
         Type::Number(number) => Value::Number(0.clamp(number.min, number.max)),

@@ -69,8 +69,7 @@ impl<'d> Disclosure<'d> {
 
     /// For a query, or an effect that did not happen.
     pub fn refusal(&self, is_effect: bool) -> Outcome {
-        let (name, is_hosts_own) =
-            (self.name, matches!(self.failure.kind, FailureKind::Rejected | FailureKind::Failed));
+        let (name, is_hosts_own) = (self.name, self.failure.is_hosts_own());
         let host_error = self.failure.quote.clone().filter(|_| self.is_quoted && is_hosts_own);
         let cause = host_error.as_deref().map_or_else(|| self.cause(), visible);
         let (code, message) = match (is_effect, is_hosts_own) {

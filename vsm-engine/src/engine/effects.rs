@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 use uuid::Uuid;
-use vsm_core::{Json, Machine};
+use vsm_core::Machine;
 
 use super::call::{Attempt, Turn};
 use super::commit::{Change, Writes};
@@ -38,14 +38,14 @@ const LONGEST_WAIT_FOR_THE_STORE: Duration = Duration::from_secs(5);
 pub(super) const SENDER_DIED: &str = "the process that was sending it stopped";
 
 /// Gets the report; `None` if the intent lost a race, so that nothing was sent.
-pub(super) type Outbox = oneshot::Receiver<Result<Option<Report>, Error>>;
+pub(super) type FutureReport = oneshot::Receiver<Result<Option<Report>, Error>>;
 
 /// An effect that this process has undertaken to send and to settle.
 pub(super) struct Dispatch {
     pub host: BoundHost,
     pub call: Arc<HostCall>,
     pub key: String,
-    /// The count that the effect shows while nobody else has taken it up.
+    /// The effect's count of takeovers. If the stored count differs, another process has taken it over.
     pub takeovers: u32,
 }
 
@@ -77,34 +77,31 @@ impl Engine {
         };
         let entry = effect.describe(Entry::of_call(EntryKind::Intent, &step, None));
         let report = match route {
-            Route::Server(server) => self.hand_over(slot, instance, effect, entry, (&server, &call)).await?,
+            Route::Server(server) => self.hand_over(slot, instance, effect, entry, &server, &call).await?,
             Route::Here(host) => {
-                let dispatch = effect.undertake(instance.machine(), host, call, self.runner().await?);
+                let dispatch = effect.claim(instance.machine(), host, call, self.runner().await?);
                 let name = effect.name.clone();
                 instance.effects.push(effect);
-                let report =
-                    self.dispatch(slot, self.change(instance, entry, Writes::default())?, dispatch).await;
-                report.unwrap_or(Err(Error::OutcomeNotStored {
-                    effect: name,
-                    cause: "the task ended".to_owned(),
-                }))?
+                let intent = self.change(instance, entry, Writes::default())?;
+                let ended = Error::OutcomeNotStored { effect: name, cause: "the task ended".to_owned() };
+                self.dispatch(slot, intent, dispatch).await.unwrap_or(Err(ended))?
             }
         };
         Ok(report.map_or(Attempt::LostRace, |report| Attempt::Done(Reply::Done(report))))
     }
 
     /// Commits `intent`, and then sees the effect through whether or not anyone awaits the result.
-    pub(super) fn dispatch(self: &Arc<Self>, slot: Slot, intent: Change, dispatch: Dispatch) -> Outbox {
-        let (engine, (waiter, outbox)) = (self.clone(), oneshot::channel());
+    pub(super) fn dispatch(self: &Arc<Self>, slot: Slot, intent: Change, dispatch: Dispatch) -> FutureReport {
+        let (engine, (waiter, receiver)) = (self.clone(), oneshot::channel());
         let mut waiter = Some(waiter);
         // A caller that has gone needs no answer.
         let tell = move |news| drop(waiter.take().map(|waiter| waiter.send(news)));
         self.tasks
-            .spawn(async move { engine.see_through(slot, intent, dispatch, tell).await }.in_current_span());
-        outbox
+            .spawn(async move { engine.run_effect(slot, intent, dispatch, tell).await }.in_current_span());
+        receiver
     }
 
-    async fn see_through(
+    async fn run_effect(
         self: &Arc<Self>,
         slot: Slot,
         intent: Change,
@@ -164,21 +161,16 @@ impl Dispatch {
             match failure.kind {
                 FailureKind::Rejected | FailureKind::Failed if may_have_arrived => {
                     let summary = "one attempt may have arrived, and a later one was rejected".to_owned();
-                    return Err(HostFailure::new(
-                        FailureKind::Unknown,
-                        Cause { summary, quote: failure.quote },
-                    ));
+                    let cause = Cause { summary, quote: failure.quote };
+                    return Err(HostFailure::new(FailureKind::Unknown, cause));
                 }
                 FailureKind::Rejected | FailureKind::Failed | FailureKind::Misfit => return Err(failure),
                 FailureKind::Unknown => may_have_arrived = true,
                 FailureKind::NotSent => {}
             }
             let Some(pause) = pauses.next() else {
-                return Err(if may_have_arrived {
-                    HostFailure { kind: FailureKind::Unknown, ..failure }
-                } else {
-                    failure
-                });
+                let kind = if may_have_arrived { FailureKind::Unknown } else { failure.kind };
+                return Err(HostFailure { kind, ..failure });
             };
             tracing::warn!(effect = call.name, cause = failure.summary, "sending again");
             sleep(pause).await;
@@ -188,7 +180,7 @@ impl Dispatch {
 
 impl PendingEffect {
     /// Makes the process known as `runner` its sender.
-    pub(super) fn undertake(
+    pub(super) fn claim(
         &mut self,
         machine: &Machine,
         host: BoundHost,
@@ -199,8 +191,8 @@ impl PendingEffect {
             self.takeovers += 1;
         } else {
             let policy = host.host.policy(&machine.name, &self.name);
-            (self.was_idempotent, self.counts_unknown_as_done) =
-                (policy.is_idempotent, policy.counts_unknown_as_done);
+            self.was_idempotent = policy.is_idempotent;
+            self.counts_unknown_as_done = policy.counts_unknown_as_done;
             self.sent_with = host.file.clone();
         }
         self.sender = Sender::Runner(runner);
@@ -209,7 +201,7 @@ impl PendingEffect {
     }
 
     pub(super) fn describe(&self, entry: Entry) -> Entry {
-        let arguments: Json = self.arguments.clone();
-        entry.with("effect", self.name.as_str()).with("effect_args", arguments).with("key", self.key.as_str())
+        let entry = entry.with("effect", self.name.as_str()).with("effect_args", self.arguments.clone());
+        entry.with("key", self.key.as_str())
     }
 }

@@ -34,7 +34,7 @@ pub(super) struct Evaluation<'e> {
     /// `None` for `start`.
     pub instance: Option<&'e Instance>,
     pub submission: &'e Submission<'e>,
-    pub venue: &'e Venue,
+    pub venue: Venue,
     pub now: i64,
 }
 
@@ -67,7 +67,7 @@ struct ReadCall {
     call: Call,
     vault: Vault,
     answers: Answers,
-    /// What the person must agree to because the call is theirs and has no parameters to ask for.
+    /// The text that the person must agree to, if the step is theirs and has no form for them to fill in.
     invitation: Option<String>,
 }
 
@@ -78,10 +78,17 @@ enum Pause {
     Effect(EffectId, Vec<Value>),
 }
 
-/// An error ends the evaluation early.
+/// The error is the verdict of an evaluation that ends early.
 type Early<T> = Result<T, Box<Verdict>>;
 
-impl Evaluation<'_> {
+impl<'e> Evaluation<'e> {
+    /// For a call on an instance, at the present time.
+    pub fn on(engine: &'e Engine, instance: &'e Instance, submission: &'e Submission<'e>) -> Self {
+        let venue = engine.venue_of(instance, submission.dialogue);
+        let now = engine.now_under(instance.fixed_time);
+        Self { engine, version: &instance.version, instance: Some(instance), submission, venue, now }
+    }
+
     pub fn run(&self, results: &QueryResults) -> Verdict {
         self.decide(results).unwrap_or_else(|verdict| *verdict)
     }
@@ -92,10 +99,16 @@ impl Evaluation<'_> {
         Ending { entry, outcome, decision: None }
     }
 
+    /// Refuses a step whose effect could not be sent.
+    pub fn fail_effect(&self, intent: &Intent, failure: &HostFailure) -> Ending {
+        self.fail(intent.transition, &intent.step, &intent.call.name, failure, true)
+    }
+
     /// Refuses a step whose query or effect `name` failed before anything was done.
-    pub fn fail(
+    fn fail(
         &self,
-        (id, step): (TransitionId, &Step),
+        id: TransitionId,
+        step: &Step,
         name: &str,
         failure: &HostFailure,
         is_effect: bool,
@@ -109,7 +122,7 @@ impl Evaluation<'_> {
         Ending { entry, outcome, decision: Some((id, refusal)) }
     }
 
-    pub fn session(&self) -> &str {
+    fn session(&self) -> &str {
         self.instance.map_or(&self.request().caller.name, Instance::session)
     }
 
@@ -171,7 +184,7 @@ impl Evaluation<'_> {
         }
         let transition = &machine[call.transition];
         let (name, fields) = (&transition.json_name, || transition.parameters.iter().map(|it| &it.field));
-        let is_for_person = caller.acting(machine, call.transition) == Some(Acting::ForPerson);
+        let is_for_person = caller.acts_for_person(machine, call.transition);
         let is_asked = is_for_person || request.asks_arguments;
         if is_asked && !given.members().is_empty() {
             let message = format!("`{name}` takes no arguments, since the person is asked for them");
@@ -236,7 +249,7 @@ impl Evaluation<'_> {
                 }
                 Some(Err(failure)) => {
                     let step = Step::record(machine, &read.call, &read.answers, None, Secrets::Expose);
-                    let ending = self.fail((read.call.transition, &step), &query.name, failure, false);
+                    let ending = self.fail(read.call.transition, &step, &query.name, failure, false);
                     return Err(Box::new(Verdict::Ended(ending)));
                 }
                 None => {
@@ -312,8 +325,8 @@ impl Evaluation<'_> {
             return Verdict::Ended(self.turn_away(unanswered.reason.refusal(&prompt)));
         }
         // In a step of their own, the person decides on the instance that they were shown. A gate shows none.
-        let is_own = request.asks_arguments
-            || request.caller.acting(self.machine(), call.transition) == Some(Acting::ForPerson);
+        let is_own =
+            request.asks_arguments || request.caller.acts_for_person(self.machine(), call.transition);
         let shown = self.instance.filter(|_| is_own && !request.is_gated());
         Verdict::Ask(Box::new(NeededInput {
             topic,
@@ -330,7 +343,7 @@ impl Evaluation<'_> {
         }))
     }
 
-    /// What the person is told that a transition of theirs is.
+    /// The text that describes one of the person's transitions to them.
     fn invitation(&self, id: TransitionId) -> String {
         let styles = [self.submission.dialogue.style.as_deref().unwrap_or("human"), "human"];
         let (machine, configuration) = (self.machine(), self.configuration());
@@ -360,7 +373,8 @@ impl Evaluation<'_> {
         }
     }
 
-    /// `None` stands for the transition's first role, so a caller who has none gets one that does not exist.
+    /// The evaluator takes `None` for the transition's first role. So a caller without a role is given an
+    /// empty one, which it refuses.
     fn role(&self) -> Option<&str> {
         let (machine, Request { caller, call, .. }) = (self.machine(), self.request());
         match machine.transition_named(call).and_then(|id| caller.acting(machine, id)) {
@@ -396,11 +410,8 @@ impl Ending {
 }
 
 fn effect_arguments(machine: &Machine, id: EffectId, arguments: &[Value]) -> Json {
-    fields_to_json(
-        machine[id].parameters.iter().map(|parameter| &parameter.field),
-        arguments,
-        Secrets::Expose,
-    )
+    let fields = machine[id].parameters.iter().map(|parameter| &parameter.field);
+    fields_to_json(fields, arguments, Secrets::Expose)
 }
 
 /// Whether arguments that could not be read may be written down as a step. A number that was refused for

@@ -9,8 +9,8 @@ use crypto_box::aead::OsRng;
 use crypto_box::{PublicKey, SecretKey};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
+use vsm_core::Value;
 use vsm_core::json::ReadOptions;
-use vsm_core::{Json, Value};
 
 use super::call::BETWEEN_LOOKS_AT_A_SENDER;
 use super::commit::Writes;
@@ -18,7 +18,6 @@ use super::completion::EffectOutcome;
 use super::hosting::{FailureKind, HostCall, HostFailure, read_answer, write_answer};
 use super::instance::{Instance, PendingEffect, Sender};
 use super::journal::Entry;
-use super::projects::scope;
 use super::results::read_report;
 use super::slots::Slot;
 use super::versions::Version;
@@ -79,7 +78,7 @@ impl Engine {
         let id = self.runner().await?;
         let identity = self.identity.get_or_init(|| Identity { id, key: SecretKey::generate(&mut OsRng) });
         for deployed in &self.deployed {
-            let scope = scope(&deployed.version.machine.name, &deployed.project);
+            let scope = deployed.scope();
             let name = server_name(&scope, id);
             for (other, body) in self.store.records(&servers_prefix(&scope)).await? {
                 if !self.store.is_running(from_stored::<Server>(&other, &body)?.id).await? {
@@ -93,12 +92,11 @@ impl Engine {
         Ok(())
     }
 
-    /// A program may close its engine and live on.
+    /// Needed because a program may close its engine and live on, and would then still seem to be serving.
     pub(super) async fn unregister(&self) -> Result<(), Error> {
-        for (deployed, id) in self.deployed.iter().zip(self.server_id().into_iter().cycle()) {
-            self.store
-                .forget(&server_name(&scope(&deployed.version.machine.name, &deployed.project), id))
-                .await?;
+        let Some(id) = self.server_id() else { return Ok(()) };
+        for deployed in &self.deployed {
+            self.store.forget(&server_name(&deployed.scope(), id)).await?;
         }
         Ok(())
     }
@@ -126,10 +124,12 @@ impl Engine {
         mut instance: Instance,
         mut effect: PendingEffect,
         intent: Entry,
-        (server, call): (&Server, &HostCall),
+        server: &Server,
+        call: &HostCall,
     ) -> Result<Option<Report>, Error> {
         let sealed = effect.has_secrets.then(|| server.seal(call)).transpose()?;
-        (effect.sender, effect.is_handed_over) = (Sender::Queued { server: server.id, sealed }, true);
+        effect.sender = Sender::Queued { server: server.id, sealed };
+        effect.is_handed_over = true;
         let (id, key, name) = (instance.id.clone(), effect.key.clone(), effect.name.clone());
         instance.effects.push(effect);
         let new = vec![server.mail(Job::Effect { instance: id.to_string() })?];
@@ -160,10 +160,8 @@ impl Engine {
                 }
             }
         };
-        report
-            .await
-            .map(Some)
-            .map_err(|error: Error| Error::OutcomeNotStored { effect: name, cause: error.to_string() })
+        let not_stored = |error: Error| Error::OutcomeNotStored { effect: name, cause: error.to_string() };
+        report.await.map(Some).map_err(not_stored)
     }
 
     pub(super) async fn query_through(
@@ -249,8 +247,7 @@ impl Server {
 
 /// Tells the process that handed over the effect with this `key` what came of it.
 pub(super) fn reply_record(key: &str, report: &Report) -> Result<Record, StoreError> {
-    let stored: Json = report.to_stored();
-    record_for_a_day(reply_name(key), None, &Reply { outcome: Ok(stored) })
+    record_for_a_day(reply_name(key), None, &Reply { outcome: Ok(report.to_stored()) })
 }
 
 fn reply_name(id: &str) -> String {

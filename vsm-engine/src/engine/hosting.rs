@@ -144,6 +144,11 @@ impl HostCall {
 }
 
 impl HostFailure {
+    /// Whether the host itself gave an error.
+    pub fn is_hosts_own(&self) -> bool {
+        matches!(self.kind, FailureKind::Rejected | FailureKind::Failed)
+    }
+
     pub fn new(kind: FailureKind, cause: impl Into<Cause>) -> Self {
         let Cause { summary, quote } = cause.into();
         Self { kind, summary, quote }
@@ -151,8 +156,7 @@ impl HostFailure {
 
     /// The `error` of a query's `catch`.
     pub fn for_catch(&self) -> String {
-        let is_hosts_own = matches!(self.kind, FailureKind::Rejected | FailureKind::Failed);
-        self.quote.clone().filter(|_| is_hosts_own).unwrap_or_else(|| self.in_full())
+        self.quote.clone().filter(|_| self.is_hosts_own()).unwrap_or_else(|| self.in_full())
     }
 
     /// With the host's words, so it is for an operator.
@@ -161,7 +165,7 @@ impl HostFailure {
     }
 }
 
-/// That of the query or effect called `name`.
+/// The result type of the query or effect called `name`.
 pub(super) fn result_type<'m>(machine: &'m Machine, name: &str) -> Option<&'m Type> {
     match machine.effects.iter().find(|effect| effect.name == name) {
         Some(effect) => effect.result.as_ref(),
@@ -186,7 +190,8 @@ pub(super) fn write_answer(machine: &Machine, name: &str, value: Option<&Value>)
     value.zip(result_type(machine, name)).map(|(value, ty)| value.to_json(ty)).into()
 }
 
-/// The summary says where, unless a place is named by the host's data, such as the key of a map.
+/// The summary says where the answer does not fit. It leaves out a path that holds the host's data, such as
+/// the key of a map.
 fn misfit(machine: &Machine, problems: &Problems) -> Cause {
     let is_declared = |word: &str| {
         word.parse::<u16>().is_ok() || machine.sources.files.iter().any(|file| file.text.contains(word))

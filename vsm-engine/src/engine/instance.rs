@@ -10,7 +10,7 @@ use vsm_core::result::View;
 use vsm_core::{Json, Machine};
 
 use super::Error;
-use super::projects::DEFAULT_PROJECT;
+use super::projects::{DEFAULT_PROJECT, scope};
 use super::results::ResultPlan;
 use super::timers::Timers;
 use super::versions::{Version, Versions};
@@ -26,7 +26,7 @@ pub struct Instance {
     pub version: Arc<Version>,
     /// The time that its last server was fixed at; `None` if it runs on real time.
     pub(crate) fixed_time: Option<i64>,
-    /// Whether a key names it, be that only the key of a version that it has left.
+    /// Whether a key names it, in this version or an earlier one.
     pub(crate) holds_key: bool,
     /// Counts journal entries, refusals among them.
     pub sequence: i64,
@@ -40,7 +40,7 @@ pub struct Instance {
     pub(crate) effects: Vec<PendingEffect>,
 }
 
-/// An effect whose intent is stored and whose outcome is not. What has a default is missing in format 1.
+/// An effect whose intent is stored and whose outcome is not. Format 1 lacks the fields with a default.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct PendingEffect {
     pub name: String,
@@ -84,7 +84,7 @@ pub(crate) enum Sender {
     Queued { server: i64, sealed: Option<Vec<u8>> },
     /// The process that is performing it, if that is still alive.
     Runner(i64),
-    /// Nobody is, and this is why its outcome is unknown. It may quote the host.
+    /// Nobody is performing it. The text says why its outcome is unknown, and may quote the host.
     InDoubt(String),
 }
 
@@ -205,12 +205,12 @@ impl Instance {
     }
 
     pub(super) fn view(&self, shows_hidden: bool) -> View<'_> {
-        View {
-            machine: self.machine(),
-            configuration: Some(&self.configuration),
-            shows_hidden,
-            is_frozen: false,
-        }
+        view_of(self.machine(), Some(&self.configuration), shows_hidden)
+    }
+
+    /// The name that its keys and other records are stored under.
+    pub(crate) fn scope(&self) -> String {
+        scope(&self.machine().name, &self.project)
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {
@@ -263,7 +263,15 @@ impl Snapshot {
     }
 }
 
-/// Keeps text that no store would hold away from the store.
+pub(super) fn view_of<'v>(
+    machine: &'v Machine,
+    configuration: Option<&'v Configuration>,
+    shows_hidden: bool,
+) -> View<'v> {
+    View { machine, configuration, shows_hidden, is_frozen: false }
+}
+
+/// Whether `id` could be an instance's. Other text is never sent to the store.
 pub fn is_handle(id: &str) -> bool {
     id.len() <= 64 && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }

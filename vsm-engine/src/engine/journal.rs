@@ -84,7 +84,7 @@ impl Entry {
         Self { kind, call: Some(step.call.clone()), outcome: outcome.map(Outcome::names), members }
     }
 
-    /// One from which a replay can go on without the entries before it.
+    /// An entry from which a replay can go on without the entries before it.
     pub fn checkpoint(kind: EntryKind, instance: &Instance) -> Self {
         let snapshot = instance.snapshot();
         let configuration = Json::object([
@@ -102,9 +102,10 @@ impl Entry {
 
     /// Leaves out a `null`.
     pub fn with(mut self, name: &str, value: impl Into<Json>) -> Self {
-        self.members.extend(
-            Some(value.into()).filter(|value| !value.is_null()).map(|value| (name.to_owned(), value)),
-        );
+        let value: Json = value.into();
+        if !value.is_null() {
+            self.members.push((name.to_owned(), value));
+        }
         self
     }
 

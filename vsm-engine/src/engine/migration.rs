@@ -13,7 +13,6 @@ use super::commit::{Change, Writes};
 use super::instance::Instance;
 use super::journal::{Entry, EntryKind};
 use super::keys::{carried_key, essence, key_record};
-use super::projects::scope;
 use super::rollout::key_carried_name;
 use super::translation::{Mapping, translate};
 use super::versions::Version;
@@ -54,9 +53,23 @@ impl Migration {
         Self { version, project, mapping, admission, is_operators: false, is_dry_run: false, claimed }
     }
 
-    /// That of the instances which it can move.
+    /// The project whose instances it can move.
     pub fn project(&self) -> &str {
         &self.project
+    }
+
+    /// The instance's configuration in the new version, or why it cannot move.
+    async fn new_configuration(&self, instance: &Instance) -> Result<Configuration, String> {
+        let machine = &self.version.machine;
+        if let Some(effect) = instance.effects.iter().find(|effect| !effect.is_in_doubt()) {
+            return Err(format!("its effect `{}` is not settled", effect.name));
+        }
+        let configuration = translate(instance.machine(), &instance.configuration, machine, &self.mapping)?;
+        if let Some(reason) = changed_initial_value(instance, machine).filter(|_| !self.is_operators) {
+            return Err(reason);
+        }
+        (self.admission)(configuration.clone()).await?;
+        Ok(configuration)
     }
 }
 
@@ -75,12 +88,8 @@ impl Engine {
         if !is_dry_run {
             self.announce_version(&version, &project).await?;
         }
-        Ok(Migration {
-            mapping,
-            is_operators: true,
-            is_dry_run,
-            ..Migration::new(version, project, admission)
-        })
+        let migration = Migration::new(version, project, admission);
+        Ok(Migration { mapping, is_operators: true, is_dry_run, ..migration })
     }
 
     /// It is safe beside running servers: like any step, it must follow the instance's last commit.
@@ -119,27 +128,13 @@ impl Engine {
         mut instance: Instance,
     ) -> Result<Result<Change, String>, Error> {
         let Migration { version, mapping, .. } = migration;
-        if let Some(effect) = instance.effects.iter().find(|effect| !effect.is_in_doubt()) {
-            return Ok(Err(format!("its effect `{}` is not settled", effect.name)));
-        }
-        let configuration =
-            match translate(instance.machine(), &instance.configuration, &version.machine, mapping) {
-                Ok(configuration) => configuration,
-                Err(reason) => return Ok(Err(reason)),
-            };
-        if let Some(reason) =
-            changed_beginning(&instance, &version.machine).filter(|_| !migration.is_operators)
-        {
-            return Ok(Err(reason));
-        }
-        if let Err(reason) = (migration.admission)(configuration.clone()).await {
-            return Ok(Err(reason));
-        }
+        let configuration = match migration.new_configuration(&instance).await {
+            Ok(configuration) => configuration,
+            Err(reason) => return Ok(Err(reason)),
+        };
         // The old key stays taken too.
         let mut new = Vec::new();
-        if let Some(name) =
-            key_record(&scope(&version.machine.name, &instance.project), version, &configuration)
-        {
+        if let Some(name) = key_record(&instance.scope(), version, &configuration) {
             match self.store.record(&name).await?.or_else(|| lock(&migration.claimed).get(&name).cloned()) {
                 Some(holder) if *holder != *instance.id => {
                     return Ok(Err(format!("its key in the new version belongs to `{holder}`")));
@@ -168,7 +163,7 @@ impl Engine {
     /// An instance that stays behind takes its new key all the same, so that the new version can be served.
     async fn carry_key_alone(&self, migration: &Migration, instance: &Instance) -> Result<(), Error> {
         let (version, id) = (&migration.version, instance.id.to_string());
-        let scope = scope(&version.machine.name, &instance.project);
+        let scope = instance.scope();
         let has_key = version.machine.variables.iter().any(|variable| variable.is_key);
         match carried_key(&scope, instance, version, &migration.mapping) {
             Ok(Some(name)) => drop(self.store.keep(Record::permanent(name, id.clone())).await?),
@@ -180,7 +175,7 @@ impl Engine {
 }
 
 /// A limit may be written as a variable's first value, which no invariant need mention.
-fn changed_beginning(instance: &Instance, new: &Machine) -> Option<String> {
+fn changed_initial_value(instance: &Instance, new: &Machine) -> Option<String> {
     let size = |field: &Field, value: &Value| essence(value, &field.ty);
     let mut held = instance.machine().variables.iter().zip(&instance.configuration.variables);
     held.find_map(|(Variable { field: old, .. }, value)| {

@@ -134,6 +134,12 @@ struct Deployed {
     summary: OnceLock<RolloutSummary>,
 }
 
+impl Deployed {
+    fn scope(&self) -> String {
+        projects::scope(&self.version.machine.name, &self.project)
+    }
+}
+
 impl Options {
     pub fn new(store: Arc<dyn Store>, compile: Compile, bind: Bind) -> Self {
         Self {
@@ -178,10 +184,8 @@ impl Engine {
         for Deployment { machine, host, admission } in options.deployments {
             if engine.deployed(&machine.name).is_some() {
                 let help = "instances and keys go by that name, so rename one";
-                return Err(Error::Setup(format!(
-                    "two machines are called `{}`\nhelp: {help}",
-                    machine.name
-                )));
+                let name = &machine.name;
+                return Err(Error::Setup(format!("two machines are called `{name}`\nhelp: {help}")));
             }
             let version = engine.versions.serve(machine).await?;
             let project = engine.claim_project(&version, host.file.as_ref()).await?;
@@ -211,8 +215,7 @@ impl Engine {
 
     /// The name that sets a served machine apart from other projects' machines of the same name.
     pub fn scope_of(&self, machine: &str) -> String {
-        self.deployed(machine)
-            .map_or(machine.to_owned(), |deployed| projects::scope(machine, &deployed.project))
+        self.deployed(machine).map_or(machine.to_owned(), Deployed::scope)
     }
 
     /// A secret for signing what a client must bring back unchanged. It survives restarts.
@@ -243,6 +246,11 @@ impl Engine {
         self.stopping.is_cancelled()
     }
 
+    /// `None` also for an instance that the caller may not reach.
+    async fn load_for(&self, caller: &Caller, id: &str) -> Result<Option<Instance>, Error> {
+        Ok(self.load(id).await?.filter(|found| caller.may_reach(found.machine(), &found.owner)))
+    }
+
     pub(crate) async fn load_known(&self, id: &str) -> Result<Instance, Error> {
         self.load(id).await?.ok_or_else(|| Error::UnknownInstance(visible(id)))
     }
@@ -267,8 +275,8 @@ impl Engine {
         self.skipped_time.fetch_add(time.saturating_sub(self.now()).max(0), Ordering::Relaxed);
     }
 
-    /// What a person decides on in `call`, a step of their own. It has all the data that anyone else can change, and
-    /// all that the step reads.
+    /// A digest of the data that a person decides on in `call`, one of their own steps. It covers what the step
+    /// reads, and whatever anyone else can change.
     pub(crate) fn data_digest(&self, instance: &Instance, call: &str) -> String {
         let (version, machine) = (&instance.version, instance.machine());
         let matters = |part: Part| {
@@ -305,7 +313,7 @@ impl Engine {
         self.fixed_time.unwrap_or_else(wall_clock).saturating_add(self.skipped_time.load(Ordering::Relaxed))
     }
 
-    /// An operator without a clock of their own goes by the one that the instance was served under.
+    /// The time for an instance. An operator without `--clock` uses the instance's fixed time, if it has one.
     fn now_under(&self, fixed_time: Option<i64>) -> i64 {
         fixed_time.filter(|_| self.is_operators() && self.fixed_time.is_none()).unwrap_or_else(|| self.now())
     }

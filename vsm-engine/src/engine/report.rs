@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use vsm_core::eval::{self, Refusal, RefusalCode};
 use vsm_core::model::TransitionId;
-use vsm_core::result::{Members, View, broken_properties};
+use vsm_core::result::{Members, broken_properties};
 use vsm_core::show::excerpt;
 use vsm_core::{Json, Machine};
 
-use super::instance::Instance;
+use super::Caller;
+use super::instance::{Instance, view_of};
 use super::results::Delivery;
 
 /// How a call ended, and the instance as it then stands.
@@ -102,7 +103,7 @@ impl Report {
         Self { help: Some(help.into()), ..self }
     }
 
-    /// The promise to give this result to the call's next repeat, unless it is confirmed.
+    /// Confirm the delivery once the caller has this result. Otherwise the call's next repeat gets it.
     pub fn take_delivery(&mut self) -> Option<Arc<Delivery>> {
         self.delivery.take()
     }
@@ -111,6 +112,11 @@ impl Report {
     pub(crate) fn delivered(mut self) -> Self {
         self.delivery.take().inspect(|delivery| delivery.confirm());
         self
+    }
+
+    /// With as much of the instance as `caller` may see.
+    pub(super) fn for_caller(instance: &Instance, outcome: Outcome, caller: &Caller) -> Self {
+        Self::about(instance, outcome, caller.sees_hidden(instance.machine()))
     }
 
     pub(crate) fn about(instance: &Instance, outcome: Outcome, shows_hidden: bool) -> Self {
@@ -133,12 +139,7 @@ impl Report {
     }
 
     pub fn without_instance(machine: Option<&Machine>, outcome: Outcome) -> Self {
-        let view = machine.map(|machine| View {
-            machine,
-            configuration: None,
-            shows_hidden: false,
-            is_frozen: false,
-        });
+        let view = machine.map(|machine| view_of(machine, None, false));
         Self {
             outcome,
             instance: None,
@@ -220,7 +221,7 @@ impl Report {
 }
 
 impl Outcome {
-    /// That of a look at an instance, which takes no step.
+    /// The outcome of only looking at an instance.
     pub const STATUS: Self = Self::Ok { reply: None, failed: None };
 
     pub fn refused(code: RefusalCode, message: impl Into<String>) -> Self {

@@ -85,7 +85,7 @@ pub(crate) struct Dialogue {
 /// How things stood when the person was first asked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Asked {
-    /// That of the same call's last result. Once a later one is stored, the answer has been used.
+    /// The generation of the same call's last result. Once a later one is stored, the answer has been used.
     pub generation: i64,
     /// For a person's own step, a digest of the data that they are deciding on.
     pub data: Option<String>,

@@ -13,8 +13,7 @@ use tokio::task::JoinSet;
 use super::commit::Change;
 use super::instance::Instance;
 use super::keys::{carried_key, key_record};
-use super::migration::Migration;
-use super::projects::scope;
+use super::migration::{Migrated, Migration};
 use super::request::Venue;
 use super::versions::Version;
 use super::{Deployed, Engine, Error, ErrorKind, Mapping};
@@ -56,6 +55,13 @@ impl RolloutSummary {
     /// Whether the machine has been edited in a way that touches any instance.
     pub fn is_news(&self) -> bool {
         self.is_replaced || self.moved + self.left > 0
+    }
+
+    fn count(&mut self, migrated: Option<Migrated>) {
+        match migrated {
+            Some(Migrated::Moved(_) | Migrated::AlreadyThere) => self.moved += 1,
+            _ => self.left += 1,
+        }
     }
 }
 
@@ -123,9 +129,8 @@ impl Engine {
     /// A server that has been overtaken starts instances of the version that is in force.
     pub(super) async fn version_to_start(&self, machine: &str, venue: &Venue) -> Result<Arc<Version>, Error> {
         let Stored { rollout, .. } = self.rollout(machine, &venue.project, venue.fixed_time).await?;
-        self.versions
-            .get(if rollout.is_outdated(&venue.version) { &rollout.current } else { &venue.version })
-            .await
+        let id = if rollout.is_outdated(&venue.version) { &rollout.current } else { &venue.version };
+        self.versions.get(id).await
     }
 
     /// For an instance that could not be moved when the server started, or that was made since.
@@ -167,7 +172,7 @@ impl Engine {
         let next = loop {
             let stored = self.rollout(machine, &deployed.project, self.fixed_time).await?;
             let before = &stored.rollout;
-            let servers = self.servers(&scope(machine, &deployed.project), self.fixed_time).await?;
+            let servers = self.servers(&deployed.scope(), self.fixed_time).await?;
             // An earlier version is a rollback only if no server has the present one. Otherwise it is an old replica.
             summary.is_replaced = before.order.contains(own)
                 && before.is_earlier(own, &before.current)
@@ -198,26 +203,26 @@ impl Engine {
     /// Makes every instance hold the key that it has in the new version, so that `start` cannot make a second.
     async fn carry_keys(&self, deployed: &Deployed, next: &Rollout) -> Result<(), Error> {
         let (version, mut claims) = (&deployed.version, HashMap::new());
-        let scope = scope(&version.machine.name, &deployed.project);
+        let scope = deployed.scope();
         let mut rows =
             Rows::new(&*self.store, Filter { machine: Some(&version.machine.name), ..Filter::default() });
         while let Some(instance) = self.next_earlier(&mut rows, next).await? {
             let old_key = key_record(&scope, &instance.version, &instance.configuration);
             let problem = match carried_key(&scope, &instance, version, &Mapping::default()) {
-                Ok(new_key) if new_key.is_none() || new_key == old_key => continue,
-                Ok(new_key) => {
-                    let name = new_key.unwrap_or_default();
-                    let taken = self.store.record(&name).await?;
-                    match taken
-                        .unwrap_or_else(|| claims.entry(name).or_insert(instance.id.to_string()).clone())
-                    {
-                        holder if *holder == *instance.id => continue,
-                        holder => format!("it would have the same key as `{holder}`"),
+                Ok(Some(name)) if Some(&name) != old_key.as_ref() => {
+                    let holder = match self.store.record(&name).await? {
+                        Some(holder) => holder,
+                        None => claims.entry(name).or_insert(instance.id.to_string()).clone(),
+                    };
+                    if *holder == *instance.id {
+                        continue;
                     }
+                    format!("it would have the same key as `{holder}`")
                 }
+                Ok(_) => continue,
                 Err(problem) => problem,
             };
-            // Without a key, anyone could begin afresh before as well.
+            // If the old version had no key, anyone could begin afresh already, so the edit loses nothing.
             if old_key.is_some() && self.store.record(&key_carried_name(&instance, version)).await?.is_none()
             {
                 return Err(Error::Setup(format!(
@@ -244,20 +249,21 @@ impl Engine {
         let (mut rows, migration) = (Rows::new(&*self.store, filter), Arc::new(deployed.migration()));
         // Many at once, so that their commits share a disk sync.
         let mut moves = JoinSet::new();
-        loop {
-            match self.next_earlier(&mut rows, next).await? {
-                Some(_) if self.keeps_old_versions => summary.left += 1,
-                Some(instance) => {
-                    let (engine, migration) = (self.clone(), migration.clone());
-                    moves.spawn(async move { engine.migrate(&migration, &instance.id).await });
-                }
-                None if moves.is_empty() => return Ok(()),
-                None => summary.count(moves.join_next().await.and_then(Result::ok).transpose()?),
+        while let Some(instance) = self.next_earlier(&mut rows, next).await? {
+            if self.keeps_old_versions {
+                summary.left += 1;
+                continue;
             }
+            let (engine, migration) = (self.clone(), migration.clone());
+            moves.spawn(async move { engine.migrate(&migration, &instance.id).await });
             if moves.len() >= PAGE_SIZE {
                 summary.count(moves.join_next().await.and_then(Result::ok).transpose()?);
             }
         }
+        while let Some(joined) = moves.join_next().await {
+            summary.count(joined.ok().transpose()?);
+        }
+        Ok(())
     }
 
     /// The next instance that this server may move to the version that `rollout` puts in force.
@@ -317,16 +323,7 @@ impl Deployed {
     }
 }
 
-impl RolloutSummary {
-    fn count(&mut self, migrated: Option<super::Migrated>) {
-        match migrated {
-            Some(super::Migrated::Moved(_) | super::Migrated::AlreadyThere) => self.moved += 1,
-            _ => self.left += 1,
-        }
-    }
-}
-
-/// Says that an operator has told which key an instance has among `version`'s key variables.
+/// The record that says that `vsm migrate` has dealt with the instance's key, for `version`'s key variables.
 pub(super) fn key_carried_name(instance: &Instance, version: &Version) -> String {
     let keys = version.machine.variables.iter().filter(|variable| variable.is_key);
     format!("key-carried/{}/{}", instance.id, short_digest(keys.map(|key| key.field.name.as_str())))

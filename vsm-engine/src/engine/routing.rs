@@ -121,9 +121,8 @@ impl Engine {
                 return Ok(Err(format!("{cause}; start its server, or name its bindings with `--config`")));
             }
             None => {
-                return Ok(Err(
-                    "its host is written in Rust, and the program that serves it is not running".to_owned()
-                ));
+                let cause = "its host is written in Rust, and the program that serves it is not running";
+                return Ok(Err(cause.to_owned()));
             }
         };
         if !host.host.policy(&machine.name, &call.name).is_broken {

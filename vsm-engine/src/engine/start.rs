@@ -43,7 +43,7 @@ impl Engine {
                 && is_new
                 && self.store.record(&name).await? != Some(id.clone())
             {
-                // Another replica was quicker. A key would have given both the same instance.
+                // Another replica was quicker, so ours is not needed. With a key, both would have got the same one.
                 self.store.remove(&id, 1).await?;
             }
         }
@@ -76,13 +76,11 @@ impl Engine {
                 version: &version,
                 instance: None,
                 submission: &submission,
-                venue: &venue,
+                venue: venue.clone(),
                 now,
             };
-            let (entry, outcome, configuration) = match self
-                .run_queries(&evaluation, evaluation.run(&results), &mut results)
-                .await?
-            {
+            let verdict = self.run_queries(&evaluation, evaluation.run(&results), &mut results).await?;
+            let (entry, outcome, configuration) = match verdict {
                 Verdict::Ended(Ending { entry, outcome, decision: Some((_, eval::Outcome::Ok(commit))) }) => {
                     (entry, outcome, commit.configuration)
                 }
@@ -117,16 +115,13 @@ impl Engine {
             let mut instance =
                 Instance::new(version.clone(), &venue.project, &request.caller.name, configuration);
             (instance.holds_key, instance.fixed_time) = (key.is_some(), venue.fixed_time);
-            let report = Report::about(&instance, outcome, request.caller.sees_hidden(machine));
+            let report = Report::for_caller(&instance, outcome, &request.caller);
             let (mut writes, _) = submission.keep_result(self, &report, true).await?;
             writes.new.extend(key.map(|name| Record::permanent(name, String::from(&*instance.id))));
             // There is no instance for two answers to one question to race on, so they race on this name.
             if let Some((asked, call_id)) = dialogue.asked.as_ref().zip(submission.call_id.as_ref()) {
-                writes.new.push(record_for_a_day(
-                    format!("used/{call_id}/{}", asked.generation),
-                    None,
-                    asked,
-                )?);
+                let name = format!("used/{call_id}/{}", asked.generation);
+                writes.new.push(record_for_a_day(name, None, asked)?);
             }
             let change = self.change(instance, entry.with("version", version.id.as_str()), writes)?;
             if self.commit(&change).await? {
@@ -134,10 +129,8 @@ impl Engine {
                 return Ok(Reply::Done(report));
             }
         }
-        Ok(Reply::Done(refused(Outcome::refused(
-            RefusalCode::Busy,
-            "the instance could not be made; call again shortly",
-        ))))
+        let message = "the instance could not be made; call again shortly";
+        Ok(Reply::Done(refused(Outcome::refused(RefusalCode::Busy, message))))
     }
 
     async fn resume(self: &Arc<Self>, id: &str, submission: &Submission<'_>) -> Result<Report, Error> {
@@ -167,9 +160,8 @@ impl Engine {
         is_answered: bool,
     ) -> Result<(), Error> {
         let (writes, _) = submission.keep_result(self, report, is_answered).await?;
-        for record in
-            writes.replacing.iter().chain(submission.question_to_store(report).map(|(_, record)| record))
-        {
+        let question = submission.question_to_store(report).map(|(_, record)| record);
+        for record in writes.replacing.iter().chain(question) {
             self.store.put(record.clone()).await?;
             self.events.announce(&record.name);
         }

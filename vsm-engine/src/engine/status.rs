@@ -22,19 +22,16 @@ impl Engine {
         id: &str,
         outcome: Outcome,
     ) -> Result<Report, Error> {
-        Ok(match self.look_closely(caller, id).await? {
-            Some((instance, blocked_timer)) => {
-                let shows_hidden = caller.sees_hidden(instance.machine());
-                let mut report = Report::about(&instance, outcome, shows_hidden);
-                report.obstruction = match instance.effects.iter().min_by_key(|effect| !effect.is_in_doubt())
-                {
-                    Some(effect) => Some(self.obstruction(&instance, effect, shows_hidden).await?),
-                    None => blocked_timer,
-                };
-                report.with("machine", instance.machine().name.as_str())
-            }
-            None => Report::unknown_instance(None, id),
-        })
+        let Some((instance, blocked_timer)) = self.look_closely(caller, id).await? else {
+            return Ok(Report::unknown_instance(None, id));
+        };
+        let shows_hidden = caller.sees_hidden(instance.machine());
+        let mut report = Report::about(&instance, outcome, shows_hidden);
+        report.obstruction = match instance.effects.iter().min_by_key(|effect| !effect.is_in_doubt()) {
+            Some(effect) => Some(self.obstruction(&instance, effect, shows_hidden).await?),
+            None => blocked_timer,
+        };
+        Ok(report.with("machine", instance.machine().name.as_str()))
     }
 
     /// The instance once its due timers have fired, if the caller may reach it.
@@ -48,8 +45,7 @@ impl Engine {
         caller: &Caller,
         id: &str,
     ) -> Result<Option<(Instance, Option<Refusal>)>, Error> {
-        let found = self.load(id).await?.filter(|found| caller.may_reach(found.machine(), &found.owner));
-        let Some(instance) = found else { return Ok(None) };
+        let Some(instance) = self.load_for(caller, id).await? else { return Ok(None) };
         if self.next_work(&instance).await?.is_none() {
             return Ok(Some((instance, None)));
         }
@@ -69,19 +65,14 @@ impl Engine {
         effect: &PendingEffect,
         shows_hidden: bool,
     ) -> Result<Refusal, Error> {
-        Ok(match self.doubt(effect).await? {
-            // If its sender has died, a server with its bindings will send an idempotent one again.
-            Some(reason) if effect.is_in_doubt() || !effect.was_idempotent || effect.has_secrets => {
-                in_doubt(instance, effect, shows_hidden.then(|| visible(&reason)))
-            }
-            _ => {
-                let message = format!(
-                    "`{}` is under way for an earlier call; call again once it has ended",
-                    effect.name
-                );
-                Refusal::new(RefusalCode::Busy, message)
-            }
-        })
+        // If the sender of an idempotent effect has died, another server sends it again, so it is not in doubt.
+        let is_resent = !effect.is_in_doubt() && effect.was_idempotent && !effect.has_secrets;
+        if let Some(reason) = self.doubt(effect).await?.filter(|_| !is_resent) {
+            return Ok(in_doubt(instance, effect, shows_hidden.then(|| visible(&reason))));
+        }
+        let name = &effect.name;
+        let message = format!("`{name}` is under way for an earlier call; call again once it has ended");
+        Ok(Refusal::new(RefusalCode::Busy, message))
     }
 
     /// Why the effect's outcome is unknown; `None` while a live process has it in hand.

@@ -33,13 +33,10 @@ impl Timers {
         self.0.is_empty()
     }
 
-    /// By the machine, or for a host's error.
+    /// The names of the timers that the machine refused, or that a host's error postponed.
     pub fn refused(&self) -> Vec<String> {
-        self.0
-            .iter()
-            .filter(|(_, tried)| !matches!(tried, Tried::Spent))
-            .map(|(name, _)| name.clone())
-            .collect()
+        let refused = self.0.iter().filter(|(_, tried)| !matches!(tried, Tried::Spent));
+        refused.map(|(name, _)| name.clone()).collect()
     }
 
     /// For when the clock is put back.
@@ -49,13 +46,8 @@ impl Timers {
 
     /// For a new version, in which a timer that was refused gets another try.
     pub fn renamed(&self, rename: impl Fn(&str) -> String) -> Self {
-        Self(
-            self.0
-                .iter()
-                .filter(|(_, tried)| matches!(tried, Tried::Spent))
-                .map(|(name, tried)| (rename(name), *tried))
-                .collect(),
-        )
+        let spent = self.0.iter().filter(|(_, tried)| matches!(tried, Tried::Spent));
+        Self(spent.map(|(name, tried)| (rename(name), *tried)).collect())
     }
 }
 
@@ -93,7 +85,7 @@ impl Instance {
         })
     }
 
-    /// Takes in how an admitted call of `transition` ended.
+    /// Applies what the evaluator decided about a call of `transition`, to the timers and the configuration.
     pub(super) fn advance(&mut self, transition: TransitionId, outcome: &Outcome, now: i64) {
         let called = &self.version.machine[transition];
         if called.after.is_some() {

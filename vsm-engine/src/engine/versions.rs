@@ -58,11 +58,9 @@ impl Versions {
     pub(super) async fn add(&self, machine: Arc<Machine>, is_kept: bool) -> Result<Arc<Version>, Error> {
         let (id, order) = (version_id(&machine), KeyOrder::of(&machine, &*self.store, is_kept).await?);
         if is_kept && self.store.record(&record_name(&id)).await?.is_none() {
-            let files =
-                machine.sources.files.iter().map(|file| (file.path.clone(), file.text.clone())).collect();
-            self.store
-                .keep(Record::permanent(record_name(&id), to_stored(&StoredSources { files })?))
-                .await?;
+            let files = machine.sources.files.iter().map(|file| (file.path.clone(), file.text.clone()));
+            let body = to_stored(&StoredSources { files: files.collect() })?;
+            self.store.keep(Record::permanent(record_name(&id), body)).await?;
         }
         Ok(Arc::new(Version::new(id, machine, false, order)))
     }
@@ -77,14 +75,12 @@ impl Versions {
         let stored: Option<StoredSources> = read_record(&*self.store, &record_name(id)).await?;
         let stored =
             stored.ok_or_else(|| StoreError::Damaged(format!("`{}` is missing", record_name(id))))?;
-        let sources = Sources {
-            files: stored.files.into_iter().map(|(path, text)| SourceFile { path, text }).collect(),
-        };
+        let files = stored.files.into_iter().map(|(path, text)| SourceFile { path, text }).collect();
+        let sources = Sources { files };
         let version = match (self.compile)(&sources) {
             Ok(machine) if version_id(&machine) != id && whole_text_id(&sources) != id => {
-                return Err(
-                    StoreError::Damaged(format!("the source of version `{id}` has been altered")).into()
-                );
+                let problem = format!("the source of version `{id}` has been altered");
+                return Err(StoreError::Damaged(problem).into());
             }
             Ok(machine) => {
                 let is_superseded = self.served.iter().any(|served| served.machine.name == machine.name);

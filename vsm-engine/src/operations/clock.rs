@@ -36,16 +36,11 @@ impl Engine {
             }
             if let Some(effect) = instance.effects.first() {
                 let help = "wait for it, or settle it with `vsm resolve`";
-                return Err(Error::Impossible(format!(
-                    "its effect `{}` is not settled\nhelp: {help}",
-                    effect.name
-                )));
+                let name = &effect.name;
+                return Err(Error::Impossible(format!("its effect `{name}` is not settled\nhelp: {help}")));
             }
-            let rewind = Rewind {
-                readings: self.readings_after(&instance, present).await?,
-                present,
-                is_ahead: Cell::new(false),
-            };
+            let readings = self.readings_after(&instance, present).await?;
+            let rewind = Rewind { readings, present, is_ahead: Cell::new(false) };
             let configuration = &mut instance.configuration;
             let variables = machine.variables.iter().map(|it| &it.field).zip(&mut configuration.variables);
             let fields =
@@ -117,14 +112,12 @@ impl Rewind {
 
     fn value(&self, value: &mut Value, ty: &Type) {
         match (value, ty.base()) {
-            (Value::Number(time), Type::Number(number))
-                if number.unit == Unit::Time && self.readings.contains(time) =>
-            {
-                *time = self.present.into();
-            }
             (Value::Number(time), Type::Number(number)) if number.unit == Unit::Time => {
-                self.is_ahead
-                    .set(self.is_ahead.get() || self.readings.first().is_some_and(|first| *time > *first));
+                if self.readings.contains(time) {
+                    *time = self.present.into();
+                } else if self.readings.first().is_some_and(|first| *time > *first) {
+                    self.is_ahead.set(true);
+                }
             }
             (Value::Option(Some(held)), Type::Option(item)) => self.value(Arc::make_mut(held), item),
             (Value::Variant(position, items), Type::Enum(declared)) => {

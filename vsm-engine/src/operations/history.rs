@@ -92,10 +92,8 @@ impl Engine {
             }
         }
         if (rerun.sequence, &rerun.replay.head) != (stored.sequence, &stored.head) {
-            rerun.report(format!(
-                "the chain is broken: it does not end at the instance's entry {}",
-                stored.sequence
-            ));
+            let last = stored.sequence;
+            rerun.report(format!("the chain is broken: it does not end at the instance's entry {last}"));
         }
         let is_same_version = rerun.version.as_ref().is_some_and(|version| version.id == stored.version.id);
         if !is_same_version
@@ -136,7 +134,7 @@ impl Rerun {
         self.replay.entries += 1;
     }
 
-    /// The inner error is a difference.
+    /// The inner error says how the replay differs from the journal.
     async fn apply(&mut self, engine: &Engine, entry: &Json) -> Result<Result<(), String>, Error> {
         if let Some(id) = text(entry, "version") {
             match engine.versions.get(id).await {
@@ -172,9 +170,9 @@ impl Rerun {
         for name in ["outcome", "code", "reply", "failed", "properties", "state"] {
             let [recorded, replayed] = [entry, &result].map(|json| json.get(name).unwrap_or(&Json::Null));
             if recorded != replayed {
+                let call = &step.call;
                 return Err(format!(
-                    "`{}` was recorded with {name} {recorded}, and now gives {replayed}",
-                    step.call
+                    "`{call}` was recorded with {name} {recorded}, and now gives {replayed}"
                 ));
             }
         }

@@ -64,12 +64,10 @@ impl Instances<'_> {
         };
         let mut effects = Vec::new();
         for effect in &body.effects {
-            let (name, arguments, idempotency_key) =
-                (effect.name.clone(), effect.arguments.clone(), effect.key.clone());
             effects.push(EffectStatus {
-                name,
-                arguments,
-                idempotency_key,
+                name: effect.name.clone(),
+                arguments: effect.arguments.clone(),
+                idempotency_key: effect.key.clone(),
                 doubt: self.engine.doubt(effect).await?,
             });
         }

@@ -2,15 +2,14 @@
 
 use crate::engine::commit::Writes;
 use crate::engine::journal::{Entry, EntryKind};
-use crate::engine::projects::scope;
 use crate::engine::start::lasting_instance_name;
 use crate::engine::{Engine, Error, Instance};
 
 impl Engine {
     /// Deletes an instance that has ended, and says whether there was anything to delete.
     ///
-    /// Of one with a key, only the history goes. The instance stays, since `start` must go on finding it. So
-    /// does a gate's, whole.
+    /// An instance with a key loses only its history, since `start` must go on finding it. A gate's instance is
+    /// left alone.
     pub async fn prune(&self, id: &str, is_dry_run: bool) -> Result<bool, Error> {
         loop {
             let Some(instance) = self.load(id).await? else { return Ok(false) };
@@ -34,8 +33,8 @@ impl Engine {
         }
     }
 
-    /// Deletes an instance, even a gate's or one that has not ended, if its last step is still the one at `stepped_at`, and says
-    /// whether it did. One that has a key, an effect in hand or a machine with timers is kept.
+    /// Deletes an instance if its last step is still the one at `stepped_at`, and says whether it did. It may be
+    /// a gate's, or unfinished. It is kept if it has a key or a pending effect, or a timer could still fire.
     pub async fn discard(&self, id: &str, stepped_at: i64, is_dry_run: bool) -> Result<bool, Error> {
         let Some(instance) = self.load(id).await? else { return Ok(false) };
         let has_timer = instance.machine().transitions.iter().any(|transition| transition.after.is_some());
@@ -50,8 +49,7 @@ impl Engine {
     }
 
     async fn is_behind_gate(&self, instance: &Instance) -> Result<bool, Error> {
-        let name =
-            lasting_instance_name(&scope(&instance.machine().name, &instance.project), &instance.owner);
+        let name = lasting_instance_name(&instance.scope(), &instance.owner);
         Ok(self.store.record(&name).await?.as_deref() == Some(&*instance.id))
     }
 
