@@ -7,7 +7,6 @@ use rmcp::model::{RequestStateCodec, SealOptions};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
-
 use vsm_engine::digest::digest;
 use vsm_engine::engine::{Engine, Error, sealing_key};
 use vsm_engine::store::{Record, Store};

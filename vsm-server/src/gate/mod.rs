@@ -21,6 +21,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use vsm_core::model::TransitionId;
 use vsm_core::show::excerpt;
 use vsm_core::{Json, Machine};
+use vsm_engine::engine::{self, Acting, Caller, Engine, Request};
+use vsm_engine::host::OriginalCall;
 
 use self::instances::{Session, instance_of};
 pub use self::tools::Tools;
@@ -28,8 +30,6 @@ use crate::mcp::{CatalogueError, Conducted, Settings};
 pub use crate::pins::PinError;
 use crate::sealer::Sealer;
 use crate::wire;
-use vsm_engine::engine::{self, Acting, Caller, Engine, Request};
-use vsm_engine::host::OriginalCall;
 
 pub struct Gate {
     engine: Arc<Engine>,

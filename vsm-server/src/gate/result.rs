@@ -1,12 +1,11 @@
 //! A step's result, as the server behind the gate might have given it.
 
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, MetaObject};
+use vsm_bindings::mcp::whole;
+use vsm_core::eval::RefusalCode;
 use vsm_core::footprint::Footprint;
 use vsm_core::model::Transition;
 use vsm_core::{Json, Machine, Type};
-
-use vsm_bindings::mcp::whole;
-use vsm_core::eval::RefusalCode;
 use vsm_engine::engine::{Error, NoAnswer, Outcome, Refused, Report};
 
 pub(super) fn of_report(report: Report, machine: &Machine, transition: &Transition) -> CallToolResult {

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 pub use bindings::Target;
 pub use upgrade::{upgrade, upgrade_bindings};
+use vsm_bindings::config::{Config, ConfigError, ConfigSource};
 pub use vsm_bindings::mcp::Offer;
 use vsm_core::show::{excerpt, visible};
 
@@ -19,7 +20,6 @@ use self::names::Names;
 use self::source::Call;
 use self::types::{Remark, Types};
 use crate::pins::{self, PinError};
-use vsm_bindings::config::{Config, ConfigError, ConfigSource};
 
 /// In one remark.
 const MOST_PLACES: usize = 30;

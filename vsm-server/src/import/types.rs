@@ -3,12 +3,12 @@
 
 use rmcp::model::JsonObject;
 use serde_json::Value;
+use vsm_bindings::mcp::schema::{COMBINATIONS, allows_null, cases, default_of, kinds, list, resolve};
 
 use super::names::{Names, pascal, snake};
 use super::scalars;
 use super::source::renamed;
 use crate::pins::MOST_ITEMS;
-use vsm_bindings::mcp::schema::{COMBINATIONS, allows_null, cases, default_of, kinds, list, resolve};
 
 const LONGEST_LIST: u64 = vsm_core::types::MAX_ELEMENTS as u64;
 const MOST_VARIANTS: usize = 256;

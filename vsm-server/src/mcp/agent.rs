@@ -10,7 +10,6 @@ use vsm_core::eval::RefusalCode;
 use vsm_core::form::{Input, is_within};
 use vsm_core::show::{alternatives, visible};
 use vsm_core::{Json, Machine};
-
 use vsm_engine::digest::digest;
 use vsm_engine::driver::{
     Answer, CALL, Drive, DriveReport, DriveStatus, Interview, InterviewState, Kind, PromptOptions, Question,

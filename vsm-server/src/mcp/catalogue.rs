@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use vsm_core::model::{Prompt, Target, Template, TemplatePart, TransitionId};
 use vsm_core::show::alternatives;
 use vsm_core::{Machine, eval, schema};
+use vsm_engine::engine::{Acting, Caller};
 
 use super::envelope::{instance_schema, request_id_schema, revision_schema};
 use super::{Settings, describe, driving, status};
-use vsm_engine::engine::{Acting, Caller};
 
 /// These serve all machines, so no transition's tool may take their names.
 const OWN_TOOLS: [(&str, Route<'static>); 3] =

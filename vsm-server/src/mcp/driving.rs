@@ -3,13 +3,13 @@
 use rmcp::ErrorData;
 use rmcp::model::{CallToolResponse, Tool, ToolAnnotations};
 use serde_json::json;
+use vsm_engine::driver::{DriveReport, PromptOptions, Subject};
+use vsm_engine::engine::NoAnswer;
 
 use super::agent::AgentDrive;
 use super::catalogue::{Route, into_object};
 use super::envelope::revision_schema;
 use super::{Conducted, ToolCall, Tools};
-use vsm_engine::driver::{DriveReport, PromptOptions, Subject};
-use vsm_engine::engine::NoAnswer;
 
 pub(super) fn tool(machines: &[&str]) -> Tool {
     let text = |description: &str| json!({"type": "string", "description": description});

@@ -6,9 +6,9 @@ use vsm_core::Json;
 use vsm_core::model::TransitionId;
 use vsm_core::show::{alternatives, visible};
 use vsm_core::types::Decimal;
+use vsm_engine::engine::Caller;
 
 use super::catalogue::Route;
-use vsm_engine::engine::Caller;
 
 const LONGEST_REQUEST_ID: usize = 200;
 

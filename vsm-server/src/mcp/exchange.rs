@@ -15,13 +15,13 @@ use rmcp::{ErrorData, RoleServer};
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 use vsm_core::Json;
+use vsm_engine::driver::{Answer, Interview, InterviewState, Kind, Question, Turn};
+use vsm_engine::engine::{Error, NoAnswer, Report};
+use vsm_engine::wall_clock;
 
 use super::links::{Completion, url_elicitation};
 use super::{forms, respond, sessions};
 use crate::sealer::{Sealer, Unsealed};
-use vsm_engine::driver::{Answer, Interview, InterviewState, Kind, Question, Turn};
-use vsm_engine::engine::{Error, NoAnswer, Report};
-use vsm_engine::wall_clock;
 
 const BETWEEN_PROGRESS_NOTES: Duration = Duration::from_secs(5);
 /// Clients give up on a call after ten rounds.

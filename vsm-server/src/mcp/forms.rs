@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use vsm_core::Json;
 use vsm_core::form::{Choice, FormField, Input, key_of};
 use vsm_core::types::{NumberType, Unit};
+use vsm_engine::driver::Question;
 
 use super::catalogue::into_object;
-use vsm_engine::driver::Question;
 
 /// The largest integer that every client's numbers hold exactly.
 const LARGEST_SAFE_INTEGER: i128 = (1 << 53) - 1;

@@ -14,11 +14,11 @@ use tokio::time::Instant;
 use vsm_core::eval::RefusalCode;
 use vsm_core::form::Surveyor;
 use vsm_core::model::{Target, TransitionId};
-
-use super::{ToolCall, Tools, respond};
 use vsm_engine::driver::{Kind, Question, Watch, link_of};
 use vsm_engine::engine::{Error, Report};
 use vsm_engine::lock;
+
+use super::{ToolCall, Tools, respond};
 
 const URL_ELICITATION_REQUIRED: ErrorCode = ErrorCode(-32042);
 /// After this, a client that has heard nothing has to look for itself.

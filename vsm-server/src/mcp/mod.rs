@@ -29,14 +29,14 @@ use vsm_core::Machine;
 use vsm_core::eval::RefusalCode;
 use vsm_core::model::TransitionId;
 use vsm_core::show::visible;
+use vsm_engine::driver::{CallInterview, Interview, PromptOptions, Turn};
+use vsm_engine::engine::{Caller, Engine, Error, Outcome, PublicError, Report, Request};
 
 use self::catalogue::{Catalogue, Route};
 use self::envelope::Envelope;
 use self::links::OpenedLinks;
 use crate::sealer::{Sealer, TIME_TO_ANSWER};
 use crate::wire;
-use vsm_engine::driver::{CallInterview, Interview, PromptOptions, Turn};
-use vsm_engine::engine::{Caller, Engine, Error, Outcome, PublicError, Report, Request};
 
 /// How long a call waits for a link to be finished, if progress keeps the client's time-out away.
 const PATIENCE_WITH_PROGRESS: Duration = Duration::from_secs(45);

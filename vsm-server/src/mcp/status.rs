@@ -6,12 +6,12 @@ use vsm_core::Json;
 use vsm_core::eval::{RefusalCode, obstacle};
 use vsm_core::model::TransitionId;
 use vsm_core::show::alternatives;
+use vsm_engine::driver::{Pending, PendingKind};
+use vsm_engine::engine::{Caller, Error, Instance, Report};
 
 use super::Tools;
 use super::catalogue::into_object;
 use super::envelope::{Envelope, instance_schema};
-use vsm_engine::driver::{Pending, PendingKind};
-use vsm_engine::engine::{Caller, Error, Instance, Report};
 
 /// Of the calls that are blocked only by the state, no more than this are listed.
 const MOST_OF_OTHER_STATES: usize = 30;

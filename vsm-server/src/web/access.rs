@@ -13,12 +13,12 @@ use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use serde_json::json;
 use vsm_core::script::DEFAULT_CALLER;
+use vsm_engine::digest::digest;
+use vsm_engine::engine::Caller;
 
 use super::guard::only;
 use super::jwt::Rejection;
 use super::{MCP_PATH, Problem, Site};
-use vsm_engine::digest::digest;
-use vsm_engine::engine::Caller;
 
 const REQUESTS_BETWEEN_SWEEPS: u32 = 4096;
 

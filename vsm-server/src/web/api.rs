@@ -7,13 +7,13 @@ use axum::http::request::Parts;
 use axum::http::{HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use vsm_core::Json;
+use vsm_core::eval::RefusalCode;
+use vsm_engine::driver::{CallInterview, Pending, PromptOptions};
+use vsm_engine::engine::{self, Caller, Report};
 
 use super::access::has_role;
 use super::guard::only;
 use super::{Problem, Site};
-use vsm_core::eval::RefusalCode;
-use vsm_engine::driver::{CallInterview, Pending, PromptOptions};
-use vsm_engine::engine::{self, Caller, Report};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 

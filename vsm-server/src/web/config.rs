@@ -3,15 +3,15 @@
 use std::num::NonZeroU32;
 
 use url::Url;
-
-use crate::web::jwt::{Issuer, KeySet};
-use crate::web::{Auth, Settings};
 use vsm_bindings::config::environment::Text;
 use vsm_bindings::config::mistake::{Mistake, Mistakes};
 use vsm_bindings::config::site::{AuthStanza, HttpStanza, JwtStanza, TokenStanza};
 use vsm_bindings::config::{Config, ConfigError};
 use vsm_bindings::http::{leads_to_this_computer, parse_url};
 use vsm_engine::engine::Caller;
+
+use crate::web::jwt::{Issuer, KeySet};
+use crate::web::{Auth, Settings};
 
 const SHORTEST_TOKEN: usize = 16;
 

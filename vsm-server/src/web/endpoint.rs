@@ -15,11 +15,11 @@ use rmcp::ServerHandler;
 use rmcp::transport::streamable_http_server::session::SessionManager;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
+use vsm_engine::engine::Caller;
+use vsm_engine::lock;
 
 use super::access::has_role;
 use super::{Problem, Site};
-use vsm_engine::engine::Caller;
-use vsm_engine::lock;
 
 /// For each caller. Clients often leave without ending theirs, so the one least lately used makes way.
 const MOST_SESSIONS: usize = 256;

@@ -12,9 +12,9 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::Registry;
 use tokio::time::timeout;
+use vsm_engine::engine::{Engine, Observation};
 
 use super::{Problem, Site};
-use vsm_engine::engine::{Engine, Observation};
 
 const TIME_FOR_THE_STORE: Duration = Duration::from_secs(3);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";

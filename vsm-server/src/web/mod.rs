@@ -27,6 +27,8 @@ pub use pages::sign_in_code;
 use rmcp::ServerHandler;
 pub(crate) use settings::Auth;
 pub use settings::Settings;
+use vsm_engine::digest::digest;
+use vsm_engine::engine::{Caller, Engine};
 
 use self::access::Limiter;
 use self::endpoint::Endpoint;
@@ -34,8 +36,6 @@ use self::metrics::Metrics;
 use self::pages::{INBOX, Unfinished};
 use self::problem::Problem;
 use crate::mcp::PrivateSession;
-use vsm_engine::digest::digest;
-use vsm_engine::engine::{Caller, Engine};
 
 const MCP_PATH: &str = "/mcp";
 

@@ -4,7 +4,6 @@ use axum::Json;
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
-
 use vsm_engine::engine::Error;
 use vsm_engine::store::StoreError;
 

@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroU32;
 
 use url::Url;
+use vsm_engine::digest::digest;
+use vsm_engine::engine::Caller;
 
 use super::guard::is_loopback;
 use super::jwt::Issuer;
-use vsm_engine::digest::digest;
-use vsm_engine::engine::Caller;
 
 /// The default has no credentials, and so is good only for loopback.
 pub struct Settings {

@@ -14,11 +14,11 @@ use vsm_core::graph::StateGraph;
 use vsm_core::model::{PropertyKind, StateId, Target, TransitionId};
 use vsm_core::show::{alternatives, excerpt};
 use vsm_core::{Machine, Type};
+use vsm_engine::engine::Caller;
 
 use super::Tools;
 use super::catalogue::into_object;
 use super::envelope::Envelope;
-use vsm_engine::engine::Caller;
 
 const GENERAL_TOPICS: [&str; 4] = ["graph", "types", "data", "proofs"];
 

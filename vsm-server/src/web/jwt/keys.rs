@@ -10,11 +10,11 @@ use reqwest::Client;
 use reqwest::header::HeaderMap;
 use serde::Deserialize;
 use url::Url;
-
-use super::signatures;
 use vsm_bindings::decode_text;
 use vsm_bindings::http::{Endpoint, root_cause};
 use vsm_engine::lock;
+
+use super::signatures;
 
 /// How long a withdrawn key may still be believed, while the issuer answers.
 const FRESH_FOR: Duration = Duration::from_secs(5 * 60);

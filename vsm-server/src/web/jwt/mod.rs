@@ -7,9 +7,9 @@ use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Validation, decode, decode_header};
 pub(crate) use keys::KeySet;
 use serde_json::Value;
+use vsm_engine::engine::Caller;
 
 use super::access::Credential;
-use vsm_engine::engine::Caller;
 
 const LONGEST_NAME: usize = 256;
 /// For clocks that differ, in seconds.

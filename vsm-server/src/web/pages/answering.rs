@@ -11,16 +11,16 @@ use maud::{Markup, html};
 use vsm_core::Json;
 use vsm_core::eval::RefusalCode;
 use vsm_core::form::{Input, key_of};
-
-use super::layout::{Page, Tone, notice, sentence, text, token, value, way_back};
-use super::{Visit, fields, instance};
-use crate::sealer::{Sealer, Unsealed};
-use crate::web::{Problem, Site};
 use vsm_engine::driver::{
     Answer, AnswerInterview, CallInterview, Interview, InterviewState, Kind, PromptOptions, Question, Turn,
 };
 use vsm_engine::engine::{NoAnswer, Outcome, Report, Request};
 use vsm_engine::lock;
+
+use super::layout::{Page, Tone, notice, sentence, text, token, value, way_back};
+use super::{Visit, fields, instance};
+use crate::sealer::{Sealer, Unsealed};
+use crate::web::{Problem, Site};
 
 const SECRETS_KEPT_FOR: Duration = Duration::from_secs(15 * 60);
 const MOST_UNFINISHED: usize = 1024;

@@ -7,11 +7,11 @@ use axum::extract::State;
 use maud::{Markup, html};
 use vsm_core::form::label;
 use vsm_core::show::visible;
+use vsm_engine::driver::{Pending, PendingKind};
 
 use super::Visit;
 use super::layout::{Page, moment_at, text};
 use crate::web::Site;
-use vsm_engine::driver::{Pending, PendingKind};
 
 const MOST_SHOWN: usize = 200;
 

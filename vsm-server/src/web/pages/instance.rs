@@ -4,15 +4,15 @@ use maud::{Markup, html};
 use vsm_core::Json;
 use vsm_core::form::label;
 use vsm_core::show::visible;
+use vsm_engine::driver::{Pending, PendingKind};
+use vsm_engine::engine::{Caller, Error};
+use vsm_engine::store::PAGE_SIZE;
 
 use super::inbox::has_own_prompt;
 use super::layout::{Page, Tone, moment, notice, sentence, text, token, value};
 use super::session::Session;
 use crate::web::Site;
 use crate::web::access::has_role;
-use vsm_engine::driver::{Pending, PendingKind};
-use vsm_engine::engine::{Caller, Error};
-use vsm_engine::store::PAGE_SIZE;
 
 const MOST_STEPS_SHOWN: usize = 50;
 

@@ -7,11 +7,11 @@ use vsm_core::Json;
 use vsm_core::form::label;
 use vsm_core::show::visible;
 use vsm_core::time::format_time;
+use vsm_engine::engine::Error;
 
 use super::INBOX;
 use super::session::Session;
 use crate::web::Problem;
-use vsm_engine::engine::Error;
 
 pub(super) struct Page {
     pub status: StatusCode,

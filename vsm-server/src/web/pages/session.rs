@@ -5,14 +5,14 @@ use axum::http::{StatusCode, header};
 use rmcp::model::{RequestStateCodec, SealOptions};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
-
-use super::INBOX;
-use crate::web::access::{Credential, bearer, has_role};
-use crate::web::{Problem, Site, keyed};
 use vsm_engine::digest::digest;
 use vsm_engine::engine::Caller;
 use vsm_engine::store::Record;
 use vsm_engine::wall_clock;
+
+use super::INBOX;
+use crate::web::access::{Credential, bearer, has_role};
+use crate::web::{Problem, Site, keyed};
 
 /// In milliseconds.
 const LIFETIME: i64 = 12 * 3_600_000;

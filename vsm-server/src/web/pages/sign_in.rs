@@ -8,6 +8,7 @@ use axum::extract::{Request, State};
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
+use vsm_engine::engine::{Caller, Engine, is_handle};
 
 use super::fields::Submitted;
 use super::layout::{Page, Tone, notice, sentence};
@@ -16,8 +17,6 @@ use super::{INBOX, Visit};
 use crate::sealer::{Sealer, Unsealed};
 use crate::web::access::{Account, Credential};
 use crate::web::{Problem, Site};
-use vsm_engine::engine::is_handle;
-use vsm_engine::engine::{Caller, Engine};
 
 const PURPOSE: &str = "sign-in";
 /// Room for the largest of JWTs.
