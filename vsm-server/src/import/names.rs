@@ -1,8 +1,11 @@
-//! Names that the language accepts, for whatever a server calls things.
+//! Names and strings that the language accepts, for whatever a server calls things.
 
 use std::collections::HashSet;
 
 use heck::{ToSnakeCase, ToUpperCamelCase};
+use vsm_core::show::literal;
+use vsm_core::types::TextType;
+use vsm_core::{Type, Value};
 
 const KEYWORDS: [&str; 11] =
     ["true", "false", "if", "else", "match", "let", "mut", "for", "in", "is", "self"];
@@ -75,6 +78,14 @@ pub(super) fn of_machine(chosen: Option<&str>, server: &str) -> String {
     let server = ascii(server).to_snake_case();
     let words: Vec<_> = server.split('_').filter(|word| !FILLERS.contains(word)).take(4).collect();
     pascal(chosen.unwrap_or(&words.join("_")), "server")
+}
+
+pub(super) fn string(text: &str) -> String {
+    literal(&Value::text(text), &Type::Text(TextType::ANY))
+}
+
+pub(super) fn renamed(name: &str, json_name: &str) -> String {
+    if name == json_name { String::new() } else { format!("#[rename({})]\n", string(json_name)) }
 }
 
 fn ascii(text: &str) -> String {

@@ -4,9 +4,22 @@ use rmcp::model::JsonObject;
 use serde_json::Value;
 use vsm_core::types::{Decimal, TextFormat, TextPattern};
 
-use super::source::string;
-use super::types::Typed;
+use super::names::string;
 use crate::pins::{DECIMALS, LARGEST_NUMBER, LONGEST_TEXT};
+
+pub(super) struct Typed {
+    pub written: String,
+    /// How many values it may hold.
+    pub values: u64,
+    /// The schema's default, as a literal.
+    pub default: Option<String>,
+}
+
+impl Typed {
+    pub fn new(written: impl Into<String>) -> Self {
+        Self { written: written.into(), values: 1, default: None }
+    }
+}
 
 pub(super) fn number(schema: &JsonObject, default: Option<&Value>, is_integer: bool) -> Typed {
     let decimals = if is_integer { 0 } else { DECIMALS };

@@ -4,11 +4,9 @@
 use std::collections::BTreeMap;
 
 use rmcp::model::Tool;
-use vsm_core::show::{literal, visible};
-use vsm_core::types::TextType;
-use vsm_core::{Type, Value};
+use vsm_core::show::visible;
 
-use super::names::{Names, TOOL_ARGUMENTS, snake, stand_in};
+use super::names::{Names, TOOL_ARGUMENTS, renamed, snake, stand_in, string};
 use super::scalars::with_all_decimals;
 use super::types::{Declaration, Field, Types};
 use crate::pins::{LARGEST_NUMBER, LONGEST_TEXT, MOST_ITEMS, Pin};
@@ -101,13 +99,6 @@ impl<'t> Call<'t> {
     }
 }
 
-impl Field {
-    pub fn written(&self, json_name: &str) -> String {
-        let default = self.default.as_ref().map(|default| format!(" = {default}")).unwrap_or_default();
-        format!("{}{}: {}{default}", renamed(&self.name, json_name), self.name, self.ty)
-    }
-}
-
 pub(super) fn library(types: &Types, calls: &[Call]) -> String {
     let least = with_all_decimals(-LARGEST_NUMBER);
     let head = format!(
@@ -136,14 +127,6 @@ pub(super) fn machine(name: &str, instructions: Option<&str>, library: &str, cal
         string(library),
     );
     [head].into_iter().chain(calls.iter().map(Call::transition)).collect::<Vec<_>>().join("\n")
-}
-
-pub(super) fn string(text: &str) -> String {
-    literal(&Value::text(text), &Type::Text(TextType::ANY))
-}
-
-pub(super) fn renamed(name: &str, json_name: &str) -> String {
-    if name == json_name { String::new() } else { format!("#[rename({})]\n", string(json_name)) }
 }
 
 fn comment(marker: &str, text: &str) -> String {

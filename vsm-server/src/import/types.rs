@@ -5,9 +5,8 @@ use rmcp::model::JsonObject;
 use serde_json::Value;
 use vsm_bindings::mcp::schema::{COMBINATIONS, allows_null, cases, default_of, kinds, list, resolve};
 
-use super::names::{Names, pascal, snake};
-use super::scalars;
-use super::source::renamed;
+use super::names::{Names, pascal, renamed, snake};
+use super::scalars::{self, Typed};
 use crate::pins::MOST_ITEMS;
 
 const LONGEST_LIST: u64 = vsm_core::types::MAX_ELEMENTS as u64;
@@ -50,14 +49,6 @@ pub(super) struct Field {
     values: u64,
 }
 
-pub(super) struct Typed {
-    pub written: String,
-    /// How many values it may hold.
-    pub values: u64,
-    /// The schema's default, as a literal.
-    pub default: Option<String>,
-}
-
 /// The reading of one tool's schema.
 struct Reading<'r> {
     types: &'r mut Types,
@@ -92,9 +83,10 @@ impl Types {
     }
 }
 
-impl Typed {
-    pub fn new(written: impl Into<String>) -> Self {
-        Self { written: written.into(), values: 1, default: None }
+impl Field {
+    pub fn written(&self, json_name: &str) -> String {
+        let default = self.default.as_ref().map(|default| format!(" = {default}")).unwrap_or_default();
+        format!("{}{}: {}{default}", renamed(&self.name, json_name), self.name, self.ty)
     }
 }
 

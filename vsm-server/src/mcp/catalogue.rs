@@ -10,8 +10,10 @@ use vsm_core::show::alternatives;
 use vsm_core::{Machine, eval, schema};
 use vsm_engine::engine::{Acting, Caller};
 
-use super::envelope::{instance_schema, request_id_schema, revision_schema};
-use super::{Settings, describe, driving, status};
+use super::Settings;
+use super::definitions::{
+    describe_tool, drive_tool, instance_schema, into_object, request_id_schema, revision_schema, status_tool,
+};
 
 /// These serve all machines, so no transition's tool may take their names.
 const OWN_TOOLS: [(&str, Route<'static>); 3] =
@@ -94,8 +96,8 @@ impl Catalogue {
             callable.filter_map(|id| Some(step_tool(machine, id, acting(caller, machine, id)?, &styles)))
         });
         let names: Vec<_> = self.machines.iter().map(|machine| machine.name.as_str()).collect();
-        let own = (!names.is_empty()).then(|| [status::tool(), driving::tool(&names)]).into_iter().flatten();
-        let prefixed = steps.chain(own).chain([describe::tool()]).map(|mut tool| {
+        let own = (!names.is_empty()).then(|| [status_tool(), drive_tool(&names)]).into_iter().flatten();
+        let prefixed = steps.chain(own).chain([describe_tool()]).map(|mut tool| {
             tool.name = format!("{}{}", self.prefix, tool.name).into();
             tool
         });
@@ -269,8 +271,4 @@ pub(crate) fn fixed_prompt(prompts: &[Prompt], styles: &[&str]) -> Option<String
         .iter()
         .map(|part| if let TemplatePart::Text(text) = part { Some(text.as_str()) } else { None })
         .collect()
-}
-
-pub(super) fn into_object(schema: Value) -> JsonObject {
-    if let Value::Object(members) = schema { members } else { JsonObject::new() }
 }

@@ -1,42 +1,13 @@
 //! `vsm_drive`. The person's questions are elicited; the agent's go back as the call's result.
 
 use rmcp::ErrorData;
-use rmcp::model::{CallToolResponse, Tool, ToolAnnotations};
-use serde_json::json;
+use rmcp::model::CallToolResponse;
 use vsm_engine::driver::{DriveReport, PromptOptions, Subject};
 use vsm_engine::engine::NoAnswer;
 
 use super::agent::AgentDrive;
-use super::catalogue::{Route, into_object};
-use super::envelope::revision_schema;
+use super::catalogue::Route;
 use super::{Conducted, ToolCall, Tools};
-
-pub(super) fn tool(machines: &[&str]) -> Tool {
-    let text = |description: &str| json!({"type": "string", "description": description});
-    let input = json!({
-        "type": "object",
-        "properties": {
-            "instance": text("The instance to go on with."),
-            "machine": {"type": "string", "enum": machines, "description": "In place of `instance`: the machine to start."},
-            "answer": {
-                "type": "object", "additionalProperties": true,
-                "description": "The answer to the last `question`, fitting its `schema`. A `call` may come with its parameters.",
-            },
-            "ask": {
-                "type": "string", "enum": ["agent", "person"],
-                "description": "With `person`, the person chooses your steps and fills them in.",
-            },
-            "style": text("The style of prompt to prefer."),
-            "revision": revision_schema(),
-        },
-        "additionalProperties": false,
-    });
-    let description = "Leads through a workflow, state after state, until it ends or waits for someone else. When a \
-        step is yours, the result has a `question`: call again with the `instance` and your `answer`. The person is \
-        asked directly for their own steps, confirmations and links. `status` says why the call returned.";
-    let annotations = ToolAnnotations::new().read_only(false).destructive(true).open_world(true);
-    Tool::new("vsm_drive", description, into_object(input)).with_annotations(annotations)
-}
 
 impl Tools {
     pub(super) async fn drive(&self, call: ToolCall<'_>) -> Result<CallToolResponse, ErrorData> {

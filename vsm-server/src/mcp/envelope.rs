@@ -1,7 +1,7 @@
 //! The arguments that a tool takes beside its transition's parameters.
 
 use rmcp::model::JsonObject;
-use serde_json::{Value, json};
+use serde_json::Value;
 use vsm_core::Json;
 use vsm_core::model::TransitionId;
 use vsm_core::show::{alternatives, visible};
@@ -9,8 +9,7 @@ use vsm_core::types::Decimal;
 use vsm_engine::engine::Caller;
 
 use super::catalogue::Route;
-
-const LONGEST_REQUEST_ID: usize = 200;
+use super::definitions::LONGEST_REQUEST_ID;
 
 pub(super) struct Envelope {
     /// `None` for `start`, and where a tool of vsm's own was given a machine instead.
@@ -107,19 +106,4 @@ fn text_of(value: Value) -> Option<String> {
         Value::Number(number) => Some(number.to_string()),
         _ => None,
     }
-}
-
-pub(super) fn instance_schema() -> Value {
-    json!({"type": "string", "description": "The `instance` that `start` gave. It does not expire."})
-}
-
-pub(super) fn revision_schema() -> Value {
-    let description =
-        "The `revision` of the latest result. The call is refused if the instance has moved on.";
-    json!({"type": "integer", "minimum": 1, "description": description})
-}
-
-pub(super) fn request_id_schema() -> Value {
-    let description = "Any unique text. Repeating a call with the same one gives the first result again.";
-    json!({"type": "string", "maxLength": LONGEST_REQUEST_ID, "description": description})
 }

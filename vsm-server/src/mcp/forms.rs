@@ -9,7 +9,7 @@ use vsm_core::form::{Choice, FormField, Input, key_of};
 use vsm_core::types::{NumberType, Unit};
 use vsm_engine::driver::Question;
 
-use super::catalogue::into_object;
+use super::definitions::into_object;
 
 /// The largest integer that every client's numbers hold exactly.
 const LARGEST_SAFE_INTEGER: i128 = (1 << 53) - 1;

@@ -2,6 +2,7 @@
 
 mod agent;
 pub(crate) mod catalogue;
+mod definitions;
 mod describe;
 mod driving;
 mod envelope;

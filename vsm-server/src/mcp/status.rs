@@ -1,7 +1,5 @@
 //! `vsm_status`: where an instance stands, what stands in the way of each other call, and who is awaited.
 
-use rmcp::model::{Tool, ToolAnnotations};
-use serde_json::json;
 use vsm_core::Json;
 use vsm_core::eval::{RefusalCode, obstacle};
 use vsm_core::model::TransitionId;
@@ -10,22 +8,10 @@ use vsm_engine::driver::{Pending, PendingKind};
 use vsm_engine::engine::{Caller, Error, Instance, Report};
 
 use super::Tools;
-use super::catalogue::into_object;
-use super::envelope::{Envelope, instance_schema};
+use super::envelope::Envelope;
 
 /// Of the calls that are blocked only by the state, no more than this are listed.
 const MOST_OF_OTHER_STATES: usize = 30;
-
-pub(super) fn tool() -> Tool {
-    let input = json!({
-        "type": "object", "properties": {"instance": instance_schema()}, "required": ["instance"],
-        "additionalProperties": false,
-    });
-    let description = "Shows an instance's state, data and revision, the calls that can be made next, why each \
-        other one is blocked, and what the person has yet to answer.";
-    Tool::new("vsm_status", description, into_object(input))
-        .with_annotations(ToolAnnotations::new().read_only(true).open_world(false))
-}
 
 impl Tools {
     pub(super) async fn status(&self, caller: &Caller, envelope: &Envelope) -> Result<Report, Error> {

@@ -18,18 +18,9 @@ use vsm_engine::engine::Caller;
 
 use super::guard::only;
 use super::jwt::Rejection;
-use super::{MCP_PATH, Problem, Site};
+use super::{Credential, MCP_PATH, Problem, Site};
 
 const REQUESTS_BETWEEN_SWEEPS: u32 = 4096;
-
-/// What a token stands for.
-pub(super) struct Credential {
-    pub caller: Caller,
-    /// In milliseconds since 1970; `None` for a token in `[auth]`.
-    pub expires_at: Option<i64>,
-    /// The digest of a token in `[auth]`.
-    pub fingerprint: Option<String>,
-}
 
 pub(super) struct Limiter {
     allowances: DefaultKeyedRateLimiter<Account>,

@@ -52,6 +52,15 @@ pub struct Site {
     unfinished: Unfinished,
 }
 
+/// What a token stands for.
+struct Credential {
+    caller: Caller,
+    /// In milliseconds since 1970; `None` for a token in `[auth]`.
+    expires_at: Option<i64>,
+    /// The digest of a token in `[auth]`.
+    fingerprint: Option<String>,
+}
+
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SiteError {

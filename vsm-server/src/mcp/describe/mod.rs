@@ -8,7 +8,7 @@ mod types;
 
 use std::sync::Arc;
 
-use rmcp::model::{CallToolResponse, CallToolResult, Tool, ToolAnnotations};
+use rmcp::model::{CallToolResponse, CallToolResult};
 use serde_json::{Value, json};
 use vsm_core::graph::StateGraph;
 use vsm_core::model::{PropertyKind, StateId, Target, TransitionId};
@@ -17,27 +17,10 @@ use vsm_core::{Machine, Type};
 use vsm_engine::engine::Caller;
 
 use super::Tools;
-use super::catalogue::into_object;
+use super::definitions::into_object;
 use super::envelope::Envelope;
 
 const GENERAL_TOPICS: [&str; 4] = ["graph", "types", "data", "proofs"];
-
-pub(super) fn tool() -> Tool {
-    let topic = "One of the summary's `topics`: `graph`, `types`, `data`, `proofs`, or the name of a state, \
-        transition, type, effect or query.";
-    let input = json!({
-        "type": "object",
-        "properties": {
-            "machine": {"type": "string", "description": "Needed only where several have the topic."},
-            "topic": {"type": "string", "description": topic},
-        },
-        "additionalProperties": false,
-    });
-    let description = "Explains the workflows. Without a `topic` it gives a summary and the topics; with one, a \
-        type's fields and bounds, a transition's guards and contract, what was proved, or a graph.";
-    Tool::new("vsm_describe", description, into_object(input))
-        .with_annotations(ToolAnnotations::new().read_only(true).open_world(false))
-}
 
 impl Tools {
     pub(super) fn describe(&self, caller: &Caller, envelope: &Envelope) -> CallToolResponse {

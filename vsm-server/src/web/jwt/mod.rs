@@ -9,7 +9,7 @@ pub(crate) use keys::KeySet;
 use serde_json::Value;
 use vsm_engine::engine::Caller;
 
-use super::access::Credential;
+use super::Credential;
 
 const LONGEST_NAME: usize = 256;
 /// For clocks that differ, in seconds.

@@ -11,8 +11,8 @@ use vsm_engine::store::Record;
 use vsm_engine::wall_clock;
 
 use super::INBOX;
-use crate::web::access::{Credential, bearer, has_role};
-use crate::web::{Problem, Site, keyed};
+use crate::web::access::{bearer, has_role};
+use crate::web::{Credential, Problem, Site, keyed};
 
 /// In milliseconds.
 const LIFETIME: i64 = 12 * 3_600_000;

@@ -15,8 +15,8 @@ use super::layout::{Page, Tone, notice, sentence};
 use super::session::Session;
 use super::{INBOX, Visit};
 use crate::sealer::{Sealer, Unsealed};
-use crate::web::access::{Account, Credential};
-use crate::web::{Problem, Site};
+use crate::web::access::Account;
+use crate::web::{Credential, Problem, Site};
 
 const PURPOSE: &str = "sign-in";
 /// Room for the largest of JWTs.
