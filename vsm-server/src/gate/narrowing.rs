@@ -9,7 +9,8 @@ use vsm_core::model::Transition;
 use vsm_core::types::{Field, NumberType, TextType, Unit};
 use vsm_core::{Machine, Type, schema};
 
-use crate::mcp::catalogue::fixed_prompt;
+use crate::mcp::catalogue::parameter_notes;
+use crate::mcp::definitions::into_object;
 use crate::pins::{DECIMALS, LARGEST_NUMBER, LONGEST_TEXT, MOST_ITEMS, Pin};
 
 /// A longer chain of references is taken to be a loop.
@@ -22,9 +23,7 @@ pub(super) fn input_schema(
     styles: &[&str],
 ) -> JsonObject {
     let members = transition.parameters.iter().map(|parameter| {
-        let (field, choices) = (&parameter.field, parameter.choices.as_ref());
-        let choices = choices.map(|choices| format!("Must be in `{}`.", machine.sources.quote(choices.span)));
-        let notes = fixed_prompt(&field.prompts, styles).into_iter().chain(choices).collect();
+        let (field, notes) = (&parameter.field, parameter_notes(machine, parameter, styles));
         Member { name: pin.argument(field), field, notes }
     });
     let members: Vec<_> = members.collect();
@@ -155,10 +154,7 @@ impl Narrower<'_> {
     }
 
     fn bounds(&self, schema: &mut JsonObject, ty: &Type) {
-        let own = || match schema::of_type(self.machine, ty).to_value() {
-            Value::Object(own) => own,
-            _ => JsonObject::new(),
-        };
+        let own = || into_object(schema::of_type(self.machine, ty).to_value());
         let has_choices = schema.contains_key("enum") || schema.contains_key("const");
         let is_plain = kinds(schema).filter(|kind| *kind != "null").count() == 1
             || has_choices

@@ -8,7 +8,7 @@ use vsm_core::{Json, Machine};
 use vsm_engine::engine::{Acting, Caller};
 
 use super::{arguments, narrowing};
-use crate::mcp::catalogue::{acting, fixed_prompt, parameters_schema};
+use crate::mcp::catalogue::{self, fixed_prompt, parameters_schema};
 use crate::old_form;
 use crate::pins::{self, Pin, PinError};
 
@@ -113,9 +113,7 @@ fn callable<'m>(
     machine: &'m Machine,
     caller: &'m Caller,
 ) -> impl Iterator<Item = (TransitionId, Acting<'m>)> {
-    let steps =
-        machine.transition_ids().filter(|&id| id != TransitionId::START && machine[id].after.is_none());
-    steps.filter_map(|id| Some((id, acting(caller, machine, id)?)))
+    catalogue::callable(machine, caller).filter(|(id, _)| *id != TransitionId::START)
 }
 
 /// An `Option` is shown as optional and no more, since some clients refuse a schema with two types.

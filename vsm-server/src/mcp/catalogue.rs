@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde_json::{Value, json};
-use vsm_core::model::{Prompt, Target, Template, TemplatePart, TransitionId};
+use vsm_core::model::{Parameter, Prompt, Target, Template, TemplatePart, TransitionId};
 use vsm_core::show::alternatives;
 use vsm_core::{Machine, eval, schema};
 use vsm_engine::engine::{Acting, Caller};
@@ -91,17 +91,21 @@ impl Catalogue {
 
     pub(super) fn list(&self, caller: &Caller) -> Vec<Tool> {
         let styles = [self.style.as_deref().unwrap_or("agent"), "agent"];
-        let steps = self.machines.iter().flat_map(|machine| {
-            let callable = machine.transition_ids().filter(|&id| machine[id].after.is_none());
-            callable.filter_map(|id| Some(step_tool(machine, id, acting(caller, machine, id)?, &styles)))
-        });
+        let mut tools = Vec::new();
+        for machine in &self.machines {
+            tools.extend(
+                callable(machine, caller).map(|(id, acting)| step_tool(machine, id, acting, &styles)),
+            );
+        }
         let names: Vec<_> = self.machines.iter().map(|machine| machine.name.as_str()).collect();
-        let own = (!names.is_empty()).then(|| [status_tool(), drive_tool(&names)]).into_iter().flatten();
-        let prefixed = steps.chain(own).chain([describe_tool()]).map(|mut tool| {
+        if !names.is_empty() {
+            tools.extend([status_tool(), drive_tool(&names)]);
+        }
+        tools.push(describe_tool());
+        for tool in &mut tools {
             tool.name = format!("{}{}", self.prefix, tool.name).into();
-            tool
-        });
-        prefixed.collect()
+        }
+        tools
     }
 
     /// Whether some caller has a tool of this name.
@@ -153,11 +157,16 @@ impl Catalogue {
     }
 }
 
-/// A secret never comes as a tool's argument, not even from a caller who is the person.
-pub(crate) fn acting<'c>(caller: &'c Caller, machine: &Machine, id: TransitionId) -> Option<Acting<'c>> {
-    caller
-        .acting(machine, id)
-        .map(|acting| if machine[id].takes_secret() { Acting::ForPerson } else { acting })
+/// The transitions that are tools for `caller`. A secret never comes as a tool's argument, not even from a caller
+/// who is the person.
+pub(crate) fn callable<'m>(
+    machine: &'m Machine,
+    caller: &'m Caller,
+) -> impl Iterator<Item = (TransitionId, Acting<'m>)> {
+    machine.transition_ids().filter(|&id| machine[id].after.is_none()).filter_map(|id| {
+        let acting = caller.acting(machine, id)?;
+        Some((id, if machine[id].takes_secret() { Acting::ForPerson } else { acting }))
+    })
 }
 
 fn check_name(name: &str) -> Result<(), CatalogueError> {
@@ -219,16 +228,22 @@ pub(crate) fn parameters_schema(
     let mut input = schema::of_fields(machine, parameters.iter().map(|parameter| &parameter.field));
     if let Some(Value::Object(properties)) = input.get_mut("properties") {
         for parameter in parameters {
-            let (field, choices) = (&parameter.field, parameter.choices.as_ref());
-            let choices =
-                choices.map(|choices| format!("Must be in `{}`.", machine.sources.quote(choices.span)));
+            let field = &parameter.field;
             let mut described = schema::of_field(machine, field);
-            schema::describe(&mut described, choices.as_deref());
-            schema::describe(&mut described, fixed_prompt(&field.prompts, styles).as_deref());
+            for note in parameter_notes(machine, parameter, styles).iter().rev() {
+                schema::describe(&mut described, Some(note.as_str()));
+            }
             properties.insert(field.json_name.clone(), described.into());
         }
     }
     into_object(input.into())
+}
+
+/// What an agent is told about a parameter beyond its doc comment: its prompt, and its choices.
+pub(crate) fn parameter_notes(machine: &Machine, parameter: &Parameter, styles: &[&str]) -> Vec<String> {
+    let choices =
+        parameter.choices.as_ref().map(|it| format!("Must be in `{}`.", machine.sources.quote(it.span)));
+    fixed_prompt(&parameter.field.prompts, styles).into_iter().chain(choices).collect()
 }
 
 fn description(machine: &Machine, id: TransitionId, acting: Acting<'_>, styles: &[&str]) -> String {

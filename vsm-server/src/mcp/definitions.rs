@@ -75,6 +75,6 @@ pub(super) fn request_id_schema() -> Value {
     json!({"type": "string", "maxLength": LONGEST_REQUEST_ID, "description": description})
 }
 
-pub(super) fn into_object(schema: Value) -> JsonObject {
+pub(crate) fn into_object(schema: Value) -> JsonObject {
     if let Value::Object(members) = schema { members } else { JsonObject::new() }
 }

@@ -11,7 +11,7 @@ use super::{Conducted, ToolCall, Tools};
 
 impl Tools {
     pub(super) async fn drive(&self, call: ToolCall<'_>) -> Result<CallToolResponse, ErrorData> {
-        let ToolCall { caller, envelope, .. } = call;
+        let ToolCall { caller, params, envelope, context } = call;
         let read =
             envelope.texts(["machine", "ask", "style"], &["answer"]).and_then(|[machine, ask, style]| {
                 let machine = machine
@@ -36,17 +36,18 @@ impl Tools {
             Ok(read) => read,
             Err(problem) => return Ok(self.bad_input(call, Route::Drive, problem).await),
         };
-        let options = self.settings.prompt_options(call.context);
+        let options = self.settings.prompt_options(context);
         let options =
             PromptOptions { asks_person, style: style.map(str::to_owned).or(options.style), ..options };
         let answer = envelope.arguments.get("answer").filter(|it| !it.is_null() && it.as_str() != Some(""));
-        let is_new = call.params.request_state.is_none();
+        let is_new = params.request_state.is_none();
         let mut driving = AgentDrive::new(&self.engine, caller, subject, options).answering(
             answer,
             envelope.revision,
             is_new,
         );
-        let mut exchange = self.exchange(call);
+        let binding = envelope.binding(caller, &params.name);
+        let mut exchange = self.settings.exchange(params, context, &self.sealer, binding);
         let conducted = exchange.conduct(&mut driving).await?;
         if let Conducted::Done(DriveReport { report, .. }) = &conducted
             && exchange.has_opened_link()

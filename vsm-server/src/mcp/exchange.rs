@@ -39,7 +39,8 @@ pub struct Exchange {
     resumed: Option<Result<InterviewState, Error>>,
     notes: Vec<Json>,
     questions: u32,
-    may_elicit: bool,
+    /// If not, the client is asked nothing, whatever it has declared.
+    pub(super) may_elicit: bool,
     staleness: Option<NoAnswer>,
     /// The links that a legacy client is yet to hear the end of.
     completions: Vec<Completion>,
@@ -86,11 +87,6 @@ impl Exchange {
             staleness: None,
             completions: Vec::new(),
         }
-    }
-
-    /// Asks the client nothing, whatever it has declared.
-    pub fn without_elicitation(self) -> Self {
-        Self { may_elicit: false, ..self }
     }
 
     /// Sealed with each round and given back by [`Exchange::resume`]. The client can read them.

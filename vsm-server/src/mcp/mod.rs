@@ -2,7 +2,7 @@
 
 mod agent;
 pub(crate) mod catalogue;
-mod definitions;
+pub(crate) mod definitions;
 mod describe;
 mod driving;
 mod envelope;
@@ -151,8 +151,9 @@ impl Settings {
         binding: String,
     ) -> Exchange {
         let (state, responses) = (params.request_state.as_deref(), params.input_responses.as_ref());
-        let exchange = Exchange::new(context, state, responses, sealer, binding);
-        if self.never_elicits { exchange.without_elicitation() } else { exchange }
+        let mut exchange = Exchange::new(context, state, responses, sealer, binding);
+        exchange.may_elicit = !self.never_elicits;
+        exchange
     }
 }
 
@@ -246,10 +247,6 @@ impl Tools {
     fn machine_named(&self, name: &str) -> Option<&Arc<Machine>> {
         let exact = self.engine.machine_named(name);
         exact.or_else(|| self.engine.machines().find(|machine| describe::is_alike(&machine.name, name)))
-    }
-
-    fn exchange(&self, ToolCall { caller, params, envelope, context }: ToolCall<'_>) -> Exchange {
-        self.settings.exchange(params, context, &self.sealer, envelope.binding(caller, &params.name))
     }
 
     async fn bad_input(&self, call: ToolCall<'_>, route: Route<'_>, problem: String) -> CallToolResponse {

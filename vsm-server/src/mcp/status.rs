@@ -28,11 +28,10 @@ impl Tools {
             let waiting: Vec<_> =
                 waiting.iter().filter(|it| it.kind != PendingKind::Step).map(describe).collect();
             let report = report.with("blocked", Json::Array(blocked(&instance)));
-            return Ok(if waiting.is_empty() {
-                report
-            } else {
-                report.with("awaiting", Json::Array(waiting))
-            });
+            if waiting.is_empty() {
+                return Ok(report);
+            }
+            return Ok(report.with("awaiting", Json::Array(waiting)));
         }
     }
 }

@@ -62,15 +62,11 @@ impl Site {
     }
 
     pub(super) async fn identify(&self, token: &str) -> Result<Credential, Problem> {
-        let (auth, fingerprint) = (self.settings.auth.as_ref(), digest([token]));
-        if let Some(caller) = auth.and_then(|auth| auth.holder_of(&fingerprint)) {
-            return Ok(Credential {
-                caller: caller.clone(),
-                expires_at: None,
-                fingerprint: Some(fingerprint),
-            });
+        let fingerprint = digest([token]);
+        if let Some(caller) = self.settings.holder_of(&fingerprint).cloned() {
+            return Ok(Credential { caller, expires_at: None, fingerprint: Some(fingerprint) });
         }
-        let verified = match auth.and_then(|auth| auth.issuer.as_ref()) {
+        let verified = match self.settings.issuer() {
             Some(issuer) => issuer.verify(token, &self.mcp_url()).await,
             None => Err(Rejection::Invalid("the token is not known here")),
         };
@@ -94,7 +90,7 @@ impl Site {
         if let Some(error) = error {
             challenge += &format!(", error=\"{error}\"");
         }
-        if let Some(issuer) = self.settings.auth.as_ref().and_then(|auth| auth.issuer.as_ref()) {
+        if let Some(issuer) = self.settings.issuer() {
             challenge += &format!(
                 ", resource_metadata=\"{}/.well-known/oauth-protected-resource{MCP_PATH}\"",
                 self.url
@@ -108,7 +104,7 @@ impl Site {
 }
 
 pub(super) async fn metadata(State(site): State<Arc<Site>>) -> Result<Json<serde_json::Value>, Problem> {
-    let Some(issuer) = site.settings.auth.as_ref().and_then(|auth| auth.issuer.as_ref()) else {
+    let Some(issuer) = site.settings.issuer() else {
         return Err(Problem::new(StatusCode::NOT_FOUND, "this server has no `[auth.jwt]`"));
     };
     let mut metadata = json!({

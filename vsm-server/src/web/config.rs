@@ -115,5 +115,5 @@ fn caller(entry: &TokenStanza) -> Result<Caller, Mistake> {
         return Err((entry.roles[user].mistake("an agent with this token could answer for its person"))
             .help("give the person a token of their own, with the same `caller` and `roles = [\"user\"]`"));
     }
-    Ok(Caller { name: filled(&entry.caller)?, roles, is_operator: false })
+    Ok(Caller::new(filled(&entry.caller)?, roles))
 }

@@ -47,6 +47,14 @@ impl Default for Settings {
 }
 
 impl Settings {
+    pub(super) fn issuer(&self) -> Option<&Issuer> {
+        self.auth.as_ref()?.issuer.as_ref()
+    }
+
+    pub(super) fn holder_of(&self, fingerprint: &str) -> Option<&Caller> {
+        self.auth.as_ref()?.tokens.get(fingerprint)
+    }
+
     /// The names, beside those of loopback, that the server goes by.
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
         let names =
@@ -59,10 +67,6 @@ impl Auth {
     /// `false` if the token is taken.
     pub fn add_token(&mut self, token: &str, caller: Caller) -> bool {
         self.tokens.insert(digest([token]), caller).is_none()
-    }
-
-    pub(super) fn holder_of(&self, fingerprint: &str) -> Option<&Caller> {
-        self.tokens.get(fingerprint)
     }
 
     pub(super) fn roles(&self) -> BTreeSet<&str> {

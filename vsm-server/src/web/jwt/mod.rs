@@ -84,11 +84,7 @@ impl Issuer {
         roles.sort();
         roles.dedup();
         let expires_at = claims["exp"].as_f64().map_or(0, |seconds| (seconds * 1000.0) as i64);
-        Ok(Credential {
-            caller: Caller { name: name.to_owned(), roles, is_operator: false },
-            expires_at: Some(expires_at),
-            fingerprint: None,
-        })
+        Ok(Credential { caller: Caller::new(name, roles), expires_at: Some(expires_at), fingerprint: None })
     }
 }
 

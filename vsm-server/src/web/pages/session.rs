@@ -112,7 +112,7 @@ fn read_cookie(site: &Site, request: &Parts) -> Option<(String, Caller)> {
     let mut values = pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(&prefix));
     let cookie: Cookie = values.find_map(|sealed| codec.open_json_with(sealed, PURPOSE).ok())?;
     let person = match &cookie.fingerprint {
-        Some(fingerprint) => site.settings.auth.as_ref()?.holder_of(fingerprint)?.clone(),
+        Some(fingerprint) => site.settings.holder_of(fingerprint)?.clone(),
         None => Caller::new(cookie.name, cookie.roles),
     };
     (wall_clock() < cookie.expires_at && !has_role(&person, "agent")).then_some((cookie.id, person))
