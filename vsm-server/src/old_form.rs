@@ -30,7 +30,7 @@ pub(crate) fn mark(machine: &Machine, pins: &[Pin]) -> Option<String> {
     Some(format!("`{}` has a title or a name that the gate used to rewrite", marked.name))
 }
 
-/// By its title or its names.
+/// Whether the transition's title or names are in the old form.
 pub(crate) fn is_marked(transition: &Transition) -> bool {
     let mut names = transition.parameters.iter().map(|parameter| parameter.field.json_name.as_str());
     title(transition).is_some()

@@ -89,13 +89,13 @@ pub(crate) fn text(tools: Vec<Pin>) -> String {
     serde_json::to_string_pretty(&PinFile { version: VERSION, tools }).unwrap_or_default() + "\n"
 }
 
-/// Those beside each of the machine's files.
+/// The pins beside each of the machine's files.
 pub(crate) fn of_machine(machine: &Machine) -> Result<Vec<Pin>, PinError> {
     let each = machine.sources.files.iter().map(|file| read(path(&file.path)));
     Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
 }
 
-/// None, if there is no such file.
+/// A missing file has no pins.
 pub(crate) fn read(path: PathBuf) -> Result<Vec<Pin>, PinError> {
     #[derive(Deserialize)]
     struct Header {

@@ -26,7 +26,7 @@ pub(super) struct AgentDrive<'d> {
     asks_person: bool,
     drive: Drive<'d>,
     given: Option<&'d Json>,
-    /// What is still to be used of it.
+    /// The part of `given` that has not been used yet.
     answer: Option<Json>,
     revision: Option<i64>,
     /// Whether this request begins a call, and is not a later round of one.
@@ -42,7 +42,7 @@ pub(super) struct AgentDrive<'d> {
 struct Bookmark {
     asks_person: bool,
     state: InterviewState,
-    /// A digest of the answer that led to the last step, if that ran an effect. Clients resend.
+    /// A digest of the answer that led to the last step, if that ran an effect. It catches a client that resends.
     effective_answer: Option<String>,
 }
 
@@ -73,7 +73,7 @@ impl<'d> AgentDrive<'d> {
     }
 
     /// Goes on from the bookmark, and refuses an answer that was meant for an earlier state of things.
-    async fn take_up(&mut self) -> Result<(), Error> {
+    async fn restore_bookmark(&mut self) -> Result<(), Error> {
         let current = match self.subject {
             Subject::Machine(_) => None,
             Subject::Instance(id) => match self.engine.look(self.caller, id).await? {
@@ -165,7 +165,7 @@ impl<'d> AgentDrive<'d> {
         Ok(true)
     }
 
-    async fn put(&mut self, question: &Question) -> Result<DriveReport, Error> {
+    async fn question_report(&mut self, question: &Question) -> Result<DriveReport, Error> {
         let wrong = question.form.problems().filter(|_| self.given.is_some());
         let outcome =
             self.refusal.take().or(wrong.map(|problems| Outcome::refused(RefusalCode::BadInput, problems)));
@@ -188,7 +188,7 @@ impl<'d> AgentDrive<'d> {
         Ok(DriveReport { report: asking.report.with("question", Json::object(asked)), ..asking })
     }
 
-    async fn set_aside(&mut self, DriveReport { steps, status, .. }: &DriveReport) -> Result<(), Error> {
+    async fn save_bookmark(&mut self, DriveReport { steps, status, .. }: &DriveReport) -> Result<(), Error> {
         let (old_name, name) = (self.name(None), self.name(self.drive.instance()));
         let old = self.bookmark(&old_name).await?;
         let effective_answer = match (&steps[..], self.given) {
@@ -240,14 +240,14 @@ impl Interview for AgentDrive<'_> {
 
     async fn advance(&mut self) -> Result<Turn<DriveReport>, Error> {
         if std::mem::take(&mut self.is_new) {
-            self.take_up().await?;
+            self.restore_bookmark().await?;
         }
         let report = loop {
             match (self.drive.advance().await?, self.refusal.take()) {
                 (Turn::Ask(question), refusal) if question.is_for_agent => {
                     self.refusal = refusal;
                     if !self.answer(&question).await? {
-                        break self.put(&question).await?;
+                        break self.question_report(&question).await?;
                     }
                 }
                 (Turn::Ask(question), None) => {
@@ -266,7 +266,7 @@ impl Interview for AgentDrive<'_> {
             }
         };
         let report = DriveReport { call: self.refused_call.take().or(report.call), ..report };
-        self.set_aside(&report).await?;
+        self.save_bookmark(&report).await?;
         Ok(Turn::Done(report))
     }
 

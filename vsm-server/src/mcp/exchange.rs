@@ -23,7 +23,7 @@ use super::links::{Completion, url_elicitation};
 use super::{forms, respond, sessions};
 use crate::sealer::{Sealer, Unsealed};
 
-const BETWEEN_PROGRESS_NOTES: Duration = Duration::from_secs(5);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 /// Clients give up on a call after ten rounds.
 const MOST_ROUNDS: u32 = 8;
 /// A client that answers by itself would otherwise go round a machine's loop for ever.
@@ -162,10 +162,10 @@ impl Exchange {
         }
         // Progress keeps the client's own time-out from running out while the person thinks.
         let (peer, token) = (self.context.peer.clone(), self.context.meta.get_progress_token());
-        let reassure = async {
+        let send_progress = async {
             let Some(token) = token else { return };
             loop {
-                sleep(BETWEEN_PROGRESS_NOTES).await;
+                sleep(PROGRESS_INTERVAL).await;
                 // The time of day rises from one interview to the next too, as progress must.
                 let progress = wall_clock() as f64 / 1000.0;
                 let note = ProgressNotificationParam::new(token.clone(), progress);
@@ -176,7 +176,7 @@ impl Exchange {
         Ok(tokio::select! {
             biased;
             conducted = &mut asking => conducted,
-            () = reassure => asking.await,
+            () = send_progress => asking.await,
         })
     }
 

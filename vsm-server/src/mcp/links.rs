@@ -23,7 +23,7 @@ use super::{ToolCall, Tools, respond};
 const URL_ELICITATION_REQUIRED: ErrorCode = ErrorCode(-32042);
 /// After this, a client that has heard nothing has to look for itself.
 const LONGEST_WATCH: Duration = Duration::from_secs(3600);
-const BETWEEN_LOOKS_AT_THE_CLIENT: Duration = Duration::from_secs(5);
+const CLIENT_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The one notification that a client gets about a link that it has begun.
 #[derive(Clone)]
@@ -68,10 +68,10 @@ impl Completion {
             && !(self.peer.is_transport_closed() || self.watch.is_closing())
             && !self.is_announced.load(Ordering::Relaxed)
         {
-            match self.watch.wait(BETWEEN_LOOKS_AT_THE_CLIENT).await {
+            match self.watch.wait(CLIENT_CHECK_INTERVAL).await {
                 Ok(true) => return self.announce().await,
                 Ok(false) => {}
-                Err(_) => tokio::time::sleep(BETWEEN_LOOKS_AT_THE_CLIENT).await,
+                Err(_) => tokio::time::sleep(CLIENT_CHECK_INTERVAL).await,
             }
         }
     }

@@ -16,7 +16,7 @@ use vsm_core::script::DEFAULT_CALLER;
 use vsm_engine::digest::digest;
 use vsm_engine::engine::Caller;
 
-use super::guard::only;
+use super::guard::single_header;
 use super::jwt::Rejection;
 use super::{Credential, MCP_PATH, Problem, Site};
 
@@ -121,7 +121,8 @@ pub(super) async fn metadata(State(site): State<Arc<Site>>) -> Result<Json<serde
 }
 
 pub(super) fn bearer(request: &Parts) -> Result<Option<&str>, Problem> {
-    let words = only(&request.headers, header::AUTHORIZATION)?.and_then(|value| value.split_once(' '));
+    let words =
+        single_header(&request.headers, header::AUTHORIZATION)?.and_then(|value| value.split_once(' '));
     Ok(words.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim()))
 }
 

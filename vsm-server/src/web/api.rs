@@ -12,7 +12,7 @@ use vsm_engine::driver::{CallInterview, Pending, PromptOptions};
 use vsm_engine::engine::{self, Caller, Report};
 
 use super::access::has_role;
-use super::guard::only;
+use super::guard::single_header;
 use super::{Problem, Site};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -35,7 +35,7 @@ pub(super) async fn fire(
     let (parts, body) = request.into_parts();
     let caller = admit(&site, &parts).await?;
     let arguments = read_arguments(&site.read_body(body, usize::MAX).await?)?;
-    let (revision, request_id) = (read_revision(&parts)?, only(&parts.headers, IDEMPOTENCY_KEY)?);
+    let (revision, request_id) = (read_revision(&parts)?, single_header(&parts.headers, IDEMPOTENCY_KEY)?);
     let request = engine::Request {
         arguments,
         revision,

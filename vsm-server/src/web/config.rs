@@ -65,19 +65,19 @@ fn issuer(config: &Config, stanza: &JwtStanza) -> Result<Issuer, Mistake> {
         Err(reason) if place.contains("://") => Err(reason),
         Err(_) => KeySet::in_file(config.folder().join(place)),
     };
-    let claim = |text: &Option<Text>, default: &str| text.as_ref().map_or(Ok(default.to_owned()), filled);
-    let role = |(value, role): &(Text, Text)| Ok((value.written.clone(), filled(role)?));
+    let claim = |text: &Option<Text>, default: &str| text.as_ref().map_or(Ok(default.to_owned()), non_empty);
+    let role = |(value, role): &(Text, Text)| Ok((value.written.clone(), non_empty(role)?));
     Ok(Issuer {
-        name: filled(&stanza.issuer)?,
+        name: non_empty(&stanza.issuer)?,
         keys: keys.map_err(|reason| stanza.keys.mistake(reason))?,
-        audience: stanza.audience.as_ref().map(filled).transpose()?,
+        audience: stanza.audience.as_ref().map(non_empty).transpose()?,
         caller_claim: claim(&stanza.caller_claim, "sub")?,
         roles_claim: claim(&stanza.roles_claim, "scope")?,
         roles: stanza.roles.as_ref().map(|roles| roles.iter().map(role).collect()).transpose()?,
     })
 }
 
-fn filled(text: &Text) -> Result<String, Mistake> {
+fn non_empty(text: &Text) -> Result<String, Mistake> {
     let value = text.expand()?;
     if value.is_empty() { Err(text.mistake("this is empty")) } else { Ok(value) }
 }
@@ -108,12 +108,12 @@ fn token(text: &Text) -> Result<String, Mistake> {
 }
 
 fn caller(entry: &TokenStanza) -> Result<Caller, Mistake> {
-    let roles = entry.roles.iter().map(filled).collect::<Result<Vec<_>, _>>()?;
+    let roles = entry.roles.iter().map(non_empty).collect::<Result<Vec<_>, _>>()?;
     if let Some(user) = roles.iter().position(|role| role == "user")
         && roles.iter().any(|role| role == "agent")
     {
         return Err((entry.roles[user].mistake("an agent with this token could answer for its person"))
             .help("give the person a token of their own, with the same `caller` and `roles = [\"user\"]`"));
     }
-    Ok(Caller::new(filled(&entry.caller)?, roles))
+    Ok(Caller::new(non_empty(&entry.caller)?, roles))
 }

@@ -26,7 +26,7 @@ pub(super) async fn check(State(site): State<Arc<Site>>, request: Request, next:
             problem.into_response()
         }
         Ok(None) => next.run(request).await,
-        Ok(Some(origin)) => share_with(origin, request, next).await,
+        Ok(Some(origin)) => with_cors(origin, request, next).await,
     };
     site.metrics.note_response(response.status());
     let headers = response.headers_mut();
@@ -36,7 +36,7 @@ pub(super) async fn check(State(site): State<Arc<Site>>, request: Request, next:
 }
 
 /// CORS, for an MCP client that runs in a page of one of `allowed_origins`. Cookies are never shared.
-async fn share_with(origin: HeaderValue, request: Request, next: Next) -> Response {
+async fn with_cors(origin: HeaderValue, request: Request, next: Next) -> Response {
     let mut response = if request.method() == Method::OPTIONS {
         let methods = [(header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE")];
         let asked = request.headers().get(header::ACCESS_CONTROL_REQUEST_HEADERS);
@@ -58,14 +58,15 @@ impl Site {
     /// The request's origin, if that is another site's and is allowed.
     fn foreign_origin(&self, request: &Request) -> Result<Option<HeaderValue>, Problem> {
         let forbidden = |message| Problem::new(StatusCode::FORBIDDEN, message);
-        let host = only(request.headers(), header::HOST)?.and_then(|host| host.parse::<Authority>().ok());
+        let host =
+            single_header(request.headers(), header::HOST)?.and_then(|host| host.parse::<Authority>().ok());
         let host = host.filter(|host| !host.as_str().contains('@'));
-        let Some(host) = host.filter(|host| self.goes_by(&host.host().to_ascii_lowercase())) else {
+        let Some(host) = host.filter(|host| self.is_own_host(&host.host().to_ascii_lowercase())) else {
             return Err(forbidden(
                 "this server does not go by that `Host`; see `url` and `allowed_hosts` in `[http]`",
             ));
         };
-        let Some(origin) = only(request.headers(), header::ORIGIN)? else { return Ok(None) };
+        let Some(origin) = single_header(request.headers(), header::ORIGIN)? else { return Ok(None) };
         if self.is_own_origin(origin, &host) {
             return Ok(None);
         }
@@ -77,8 +78,8 @@ impl Site {
         Err(forbidden("requests from that `Origin` are not allowed; see `allowed_origins` in `[http]`"))
     }
 
-    /// A name can be made to lead here by whoever owns it. A number cannot.
-    fn goes_by(&self, host: &str) -> bool {
+    /// Against DNS rebinding: a domain's owner can point it at this server, which cannot be done with an IP address.
+    fn is_own_host(&self, host: &str) -> bool {
         is_loopback(host)
             || self.settings.names().any(|name| name == host)
             || (self.has_auth() && ip_address(host).is_some())
@@ -123,7 +124,7 @@ fn discard(mut body: Body) {
 }
 
 /// A header that may be given once. Proxies differ in which of several they believe.
-pub(super) fn only(headers: &HeaderMap, name: HeaderName) -> Result<Option<&str>, Problem> {
+pub(super) fn single_header(headers: &HeaderMap, name: HeaderName) -> Result<Option<&str>, Problem> {
     let mut values = headers.get_all(&name).into_iter().map(HeaderValue::to_str);
     match (values.next(), values.next()) {
         (None, _) => Ok(None),

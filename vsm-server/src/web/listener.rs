@@ -54,7 +54,7 @@ impl Listener {
             while connections.try_join_next().is_some() {}
             match accepted {
                 Ok((stream, peer)) => {
-                    connections.spawn(converse(stream, peer, router.clone(), stop.clone()));
+                    connections.spawn(serve_connection(stream, peer, router.clone(), stop.clone()));
                 }
                 Err(error) => {
                     // Most likely there are no file descriptors left, until some connections end.
@@ -68,7 +68,7 @@ impl Listener {
     }
 }
 
-async fn converse(stream: TcpStream, peer: SocketAddr, router: Router, stop: CancellationToken) {
+async fn serve_connection(stream: TcpStream, peer: SocketAddr, router: Router, stop: CancellationToken) {
     // An event stream's small writes would otherwise wait for each other's acknowledgements.
     stream.set_nodelay(true).ok();
     let router = TowerToHyperService::new(router);

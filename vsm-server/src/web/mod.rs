@@ -92,7 +92,7 @@ impl Site {
         }
         let (limiter, metrics) = (Limiter::new(settings.requests_per_minute), Metrics::default());
         let url_secret = (settings.auth.is_none() && settings.needs_url_secret)
-            .then(|| format!("{:.32}", keyed(&engine, ["url secret"])));
+            .then(|| format!("{:.32}", keyed_digest(&engine, ["url secret"])));
         Arc::new(Self {
             engine,
             settings,
@@ -151,15 +151,15 @@ impl Site {
         let mcp = mcp
             .route("/.well-known/oauth-protected-resource", get(access::metadata))
             .route("/.well-known/oauth-protected-resource/mcp", get(access::metadata));
-        self.beside(mcp, "nothing is here; MCP is at `/mcp`, and the inbox at `/inbox`")
+        self.with_common_routes(mcp, "nothing is here; MCP is at `/mcp`, and the inbox at `/inbox`")
     }
 
     /// For a server whose agent is on another transport.
     pub fn router_without_mcp(self: &Arc<Self>) -> Router {
-        self.beside(Router::new(), "nothing is here; the inbox is at `/inbox`")
+        self.with_common_routes(Router::new(), "nothing is here; the inbox is at `/inbox`")
     }
 
-    fn beside(self: &Arc<Self>, routes: Router<Arc<Self>>, if_missing: &'static str) -> Router {
+    fn with_common_routes(self: &Arc<Self>, routes: Router<Arc<Self>>, if_missing: &'static str) -> Router {
         self.metrics.watch(&self.engine);
         routes
             .merge(pages::routes(self))
@@ -176,7 +176,7 @@ impl Site {
 }
 
 /// A digest that only the holder of the store can work out.
-fn keyed<'p>(engine: &Engine, parts: impl IntoIterator<Item = &'p str>) -> String {
+fn keyed_digest<'p>(engine: &Engine, parts: impl IntoIterator<Item = &'p str>) -> String {
     digest([&*String::from_utf8_lossy(engine.sealing_key()), &digest(parts)])
 }
 

@@ -33,7 +33,7 @@ pub(super) fn describe(machine: &Machine, ty: &Type) -> Value {
     merged(merged(json!({"type": ty.to_string()}), parts), json!({"schema": schema::of_type(machine, ty)}))
 }
 
-/// Those that are not hidden.
+/// Hidden fields are left out.
 pub(super) fn fields<'f>(fields: impl IntoIterator<Item = &'f Field>) -> Vec<Value> {
     fields.into_iter().filter(|field| !field.is_hidden).map(field).collect()
 }

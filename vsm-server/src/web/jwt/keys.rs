@@ -65,7 +65,7 @@ impl KeySet {
             (Some(self.last_read.lock().await), BETWEEN_READS)
         };
         if let Some(mut last_read) = turn.filter(|last| last.is_none_or(|time| time.elapsed() > good_for)) {
-            // Also before, since this request may be dropped while it waits.
+            // The time is noted before the read too, since this request may be dropped while it waits.
             *last_read = Some(Instant::now());
             match self.read().await {
                 Ok(keys) => *lock(&self.known) = keys,

@@ -17,7 +17,7 @@ use vsm_engine::driver::{
 use vsm_engine::engine::{NoAnswer, Outcome, Report, Request};
 use vsm_engine::lock;
 
-use super::layout::{Page, Tone, notice, sentence, text, token, value, way_back};
+use super::layout::{Page, Tone, back_link, notice, sentence, text, token, value};
 use super::{Visit, fields, instance};
 use crate::sealer::{Sealer, Unsealed};
 use crate::web::{Problem, Site};
@@ -205,7 +205,7 @@ impl<'r> Round<'r> {
         let notice = notice(tone, message);
         let page = self.overview(notice.clone()).await?;
         let page = page.unwrap_or_else(|| {
-            Page::new("Answered", Some(&self.visit.session), html! { (notice) (way_back()) })
+            Page::new("Answered", Some(&self.visit.session), html! { (notice) (back_link()) })
         });
         Ok(Page { status: if is_taken { StatusCode::OK } else { StatusCode::CONFLICT }, ..page })
     }
@@ -224,7 +224,7 @@ impl<'r> Round<'r> {
         let content = html! {
             h1 { "Nothing here for you" }
             p { "It has been answered, has changed or expired, or is for someone else." }
-            (way_back())
+            (back_link())
         };
         Page { status: StatusCode::NOT_FOUND, ..Page::new("Not found", Some(&self.visit.session), content) }
     }

@@ -58,7 +58,7 @@ impl Page {
 impl From<Problem> for Page {
     fn from(Problem { status, message, header }: Problem) -> Self {
         let title = status.canonical_reason().unwrap_or("Error");
-        let content = html! { h1 { (title) } (notice(Tone::Bad, &sentence(&message))) (way_back()) };
+        let content = html! { h1 { (title) } (notice(Tone::Bad, &sentence(&message))) (back_link()) };
         Self { status, header, ..Self::new(title, None, content) }
     }
 }
@@ -90,7 +90,7 @@ pub(super) fn notice(tone: Tone, message: &str) -> Markup {
     html! { p class=(class) role=(role) { (text(message)) } }
 }
 
-pub(super) fn way_back() -> Markup {
+pub(super) fn back_link() -> Markup {
     html! { p { a href=(INBOX) { "Back to the inbox" } } }
 }
 

@@ -12,7 +12,7 @@ use vsm_engine::wall_clock;
 
 use super::INBOX;
 use crate::web::access::{bearer, has_role};
-use crate::web::{Credential, Problem, Site, keyed};
+use crate::web::{Credential, Problem, Site, keyed_digest};
 
 /// In milliseconds.
 const LIFETIME: i64 = 12 * 3_600_000;
@@ -87,7 +87,8 @@ impl Session {
     }
 
     fn new(site: &Site, person: Caller, id: Option<String>) -> Self {
-        let form_token = keyed(&site.engine, ["form", &person.name, id.as_deref().unwrap_or_default()]);
+        let form_token =
+            keyed_digest(&site.engine, ["form", &person.name, id.as_deref().unwrap_or_default()]);
         Self { person, id, form_token }
     }
 }
@@ -126,7 +127,7 @@ fn set_cookie(site: &Site, value: &str, seconds: i64) -> String {
 
 /// Cookies know no ports, so servers on one host with different stores must not share a name.
 fn cookie_name(site: &Site) -> String {
-    format!("vsm_{:.8}", keyed(&site.engine, ["cookie"]))
+    format!("vsm_{:.8}", keyed_digest(&site.engine, ["cookie"]))
 }
 
 fn codec(site: &Site) -> Option<RequestStateCodec> {
