@@ -68,6 +68,13 @@ impl Pin {
         respelt.map_or(&parameter.json_name, |(argument, _)| argument)
     }
 
+    /// What the server says about a parameter, unless the author has given it a doc comment.
+    pub fn argument_description(&self, parameter: &Field) -> Option<&str> {
+        let properties =
+            self.definition.input_schema.get("properties").filter(|_| parameter.doc.is_none())?;
+        properties.get(self.argument(parameter))?.get("description")?.as_str()
+    }
+
     /// Whether the transition is called what the import called it in JSON.
     pub fn names(&self, transition: &Transition) -> bool {
         transition.json_name == self.transition.as_deref().unwrap_or(&self.definition.name)
@@ -79,6 +86,12 @@ pub(crate) fn find<'p>(pins: &'p [Pin], transition: &Transition) -> Option<&'p P
     pins.iter()
         .find(|pin| pin.names(transition))
         .or_else(|| pins.iter().find(|pin| pin.name == transition.name))
+}
+
+/// The transition's doc comment, or else what the server says about the tool.
+pub(crate) fn description<'a>(transition: &'a Transition, pin: Option<&'a Pin>) -> Option<&'a str> {
+    let doc = transition.doc.as_deref().map(str::trim).filter(|doc| !doc.is_empty());
+    doc.or_else(|| pin?.definition.description.as_deref())
 }
 
 pub(crate) fn path(source: &str) -> PathBuf {

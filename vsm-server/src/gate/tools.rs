@@ -79,14 +79,13 @@ impl Tools {
         let input = match pin.filter(|_| acting != Acting::ForPerson) {
             Some(pin) => narrowing::input_schema(machine, transition, pin, styles),
             None => {
-                let mut input = parameters_schema(machine, id, acting, styles);
+                let mut input = parameters_schema(machine, id, None, acting, styles);
                 drop_nulls(&mut input);
                 input
             }
         };
         let pinned = pin.map(|pin| &pin.definition);
-        let doc = transition.doc.as_deref().map(str::trim).filter(|doc| !doc.is_empty());
-        let doc = doc.or_else(|| pinned?.description.as_deref()).map(str::to_owned);
+        let doc = pins::description(transition, pin).map(str::to_owned);
         let lines: Vec<_> = doc.into_iter().chain(fixed_prompt(&transition.prompts, styles)).collect();
         let description = (!lines.is_empty()).then(|| lines.join("\n").into());
 

@@ -160,7 +160,7 @@ fn with_doc_and_comma(text: &str, span: Span) -> Range<usize> {
 /// The definition that the old gate showed, if the upgraded transition cannot show it alone.
 fn pin(machine: &Machine, id: TransitionId) -> Option<Pin> {
     let transition = &machine[id];
-    let mut input = parameters_schema(machine, id, Acting::As(None), &[]);
+    let mut input = parameters_schema(machine, id, None, Acting::As(None), &[]);
     let has_keywords = restore(&mut input);
     if !has_keywords && !old_form::is_marked(transition) {
         return None;

@@ -14,6 +14,7 @@ use super::Settings;
 use super::definitions::{
     describe_tool, drive_tool, instance_schema, into_object, request_id_schema, revision_schema, status_tool,
 };
+use crate::pins::{self, Pin};
 
 /// These serve all machines, so no transition's tool may take their names.
 const OWN_TOOLS: [(&str, Route<'static>); 3] =
@@ -25,6 +26,8 @@ pub(super) struct Catalogue {
     prefix: String,
     style: Option<String>,
     machines: Vec<Arc<Machine>>,
+    /// For each of `machines`.
+    pins: Vec<Vec<Pin>>,
     steps: HashMap<String, (Arc<Machine>, TransitionId)>,
 }
 
@@ -86,16 +89,22 @@ impl Catalogue {
                 return Err(CatalogueError::Collision { name, first, second: label(machine, id) });
             }
         }
-        Ok(Self { prefix, style: settings.style.clone(), machines, steps })
+        // Without a gate, pins only describe the tools, so an unreadable file does not stop the server.
+        let pins = machines.iter().map(|machine| {
+            pins::of_machine(machine).inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default()
+        });
+        let pins: Vec<_> = pins.collect();
+        Ok(Self { prefix, style: settings.style.clone(), machines, pins, steps })
     }
 
     pub(super) fn list(&self, caller: &Caller) -> Vec<Tool> {
         let styles = [self.style.as_deref().unwrap_or("agent"), "agent"];
         let mut tools = Vec::new();
-        for machine in &self.machines {
-            tools.extend(
-                callable(machine, caller).map(|(id, acting)| step_tool(machine, id, acting, &styles)),
-            );
+        for (machine, pins) in self.machines.iter().zip(&self.pins) {
+            for (id, acting) in callable(machine, caller) {
+                let pin = pins::find(pins, &machine[id]).filter(|_| id != TransitionId::START);
+                tools.push(step_tool(machine, id, pin, acting, &styles));
+            }
         }
         let names: Vec<_> = self.machines.iter().map(|machine| machine.name.as_str()).collect();
         if !names.is_empty() {
@@ -197,9 +206,15 @@ fn prefix(machine: &Machine) -> String {
     prefix + "_"
 }
 
-fn step_tool(machine: &Machine, id: TransitionId, acting: Acting<'_>, styles: &[&str]) -> Tool {
+fn step_tool(
+    machine: &Machine,
+    id: TransitionId,
+    pin: Option<&Pin>,
+    acting: Acting<'_>,
+    styles: &[&str],
+) -> Tool {
     let transition = &machine[id];
-    let mut input = parameters_schema(machine, id, acting, styles);
+    let mut input = parameters_schema(machine, id, pin, acting, styles);
     let mut envelope = vec![("request_id", request_id_schema(), false)];
     if id != TransitionId::START {
         let revision = ("revision", revision_schema(), transition.runs_effect());
@@ -214,13 +229,14 @@ fn step_tool(machine: &Machine, id: TransitionId, acting: Acting<'_>, styles: &[
     }
     let has_effect = transition.runs_effect();
     let annotations = ToolAnnotations::new().read_only(false).destructive(has_effect).open_world(has_effect);
-    Tool::new(tool_name(machine, id), description(machine, id, acting, styles), input)
+    Tool::new(tool_name(machine, id), description(machine, id, pin, acting, styles), input)
         .with_annotations(annotations)
 }
 
 pub(crate) fn parameters_schema(
     machine: &Machine,
     id: TransitionId,
+    pin: Option<&Pin>,
     acting: Acting<'_>,
     styles: &[&str],
 ) -> JsonObject {
@@ -230,6 +246,7 @@ pub(crate) fn parameters_schema(
         for parameter in parameters {
             let field = &parameter.field;
             let mut described = schema::of_field(machine, field);
+            schema::describe(&mut described, pin.and_then(|pin| pin.argument_description(field)));
             for note in parameter_notes(machine, parameter, styles).iter().rev() {
                 schema::describe(&mut described, Some(note.as_str()));
             }
@@ -246,9 +263,16 @@ pub(crate) fn parameter_notes(machine: &Machine, parameter: &Parameter, styles: 
     fixed_prompt(&parameter.field.prompts, styles).into_iter().chain(choices).collect()
 }
 
-fn description(machine: &Machine, id: TransitionId, acting: Acting<'_>, styles: &[&str]) -> String {
+fn description(
+    machine: &Machine,
+    id: TransitionId,
+    pin: Option<&Pin>,
+    acting: Acting<'_>,
+    styles: &[&str],
+) -> String {
     let transition = &machine[id];
-    let mut lines: Vec<String> = transition.doc.iter().map(|doc| doc.trim().to_owned()).collect();
+    let mut lines: Vec<String> =
+        pins::description(transition, pin).iter().map(|doc| doc.trim().to_owned()).collect();
     lines.extend(fixed_prompt(&transition.prompts, styles));
     let targets = alternatives(transition.targets.iter().map(|target| match target {
         Target::State(state) => machine[*state].name.clone(),

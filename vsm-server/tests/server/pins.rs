@@ -242,3 +242,21 @@ fn an_upgrade_that_would_lose_a_rule_is_refused() {
     let error = upgrade(&compile(folder.path())).unwrap_err().to_string();
     assert!(error.contains("nothing was written") && error.contains("others == nulls"), "{error}");
 }
+
+#[test]
+fn tools_without_a_gate_keep_the_servers_descriptions() {
+    let schema =
+        json!({"type": "object", "properties": {"path": {"type": "string", "description": "Where."}}});
+    let definition = json!({"name": "edit", "description": "Edits.", "inputSchema": schema});
+    let pins = json!({"version": 1, "tools": [{"name": "edit", "definition": definition}]}).to_string();
+    let descriptions = |doc: &str| {
+        let text = format!("machine Shop; state S; start -> S;\n{doc}transition edit(\n{doc}path: Text): S;");
+        let folder = folder(&[("shop.vsm", &text), ("shop.pins.json", &pins)]);
+        let tools = vsm_server::mcp::tools_of(compile(folder.path()).into()).unwrap();
+        let tool = json!(tools.iter().find(|tool| tool.name == "shop_edit"));
+        [&tool["description"], &tool["inputSchema"]["properties"]["path"]["description"]]
+            .map(|text| text.as_str().unwrap().lines().next().unwrap().to_owned())
+    };
+    assert_eq!(descriptions(""), ["Edits.", "Where."]);
+    assert_eq!(descriptions("/// Mine.\n"), ["Mine.", "Mine."]);
+}
