@@ -151,13 +151,8 @@ impl GateServer {
             return Ok(only.clone());
         }
         let has_session = context.protocol_version().is_none_or(|version| version.has_initialize());
-        Box::pin(instance_of(
-            &self.gate.engine,
-            &self.gate.machine,
-            &self.caller,
-            has_session.then_some(&*self.session),
-        ))
-        .await
+        let session = has_session.then_some(&*self.session);
+        Box::pin(instance_of(&self.gate.engine, &self.gate.machine, &self.caller, session)).await
     }
 }
 

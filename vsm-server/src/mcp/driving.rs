@@ -41,11 +41,8 @@ impl Tools {
             PromptOptions { asks_person, style: style.map(str::to_owned).or(options.style), ..options };
         let answer = envelope.arguments.get("answer").filter(|it| !it.is_null() && it.as_str() != Some(""));
         let is_new = params.request_state.is_none();
-        let mut driving = AgentDrive::new(&self.engine, caller, subject, options).answering(
-            answer,
-            envelope.revision,
-            is_new,
-        );
+        let drive = AgentDrive::new(&self.engine, caller, subject, options);
+        let mut driving = drive.answering(answer, envelope.revision, is_new);
         let binding = envelope.binding(caller, &params.name);
         let mut exchange = self.settings.exchange(params, context, &self.sealer, binding);
         let conducted = exchange.conduct(&mut driving).await?;

@@ -93,16 +93,8 @@ impl Site {
         let (limiter, metrics) = (Limiter::new(settings.requests_per_minute), Metrics::default());
         let url_secret = (settings.auth.is_none() && settings.needs_url_secret)
             .then(|| format!("{:.32}", keyed_digest(&engine, ["url secret"])));
-        Arc::new(Self {
-            engine,
-            settings,
-            address,
-            url,
-            url_secret,
-            limiter,
-            metrics,
-            unfinished: Unfinished::default(),
-        })
+        let unfinished = Unfinished::default();
+        Arc::new(Self { engine, settings, address, url, url_secret, limiter, metrics, unfinished })
     }
 
     /// Where others reach it, without a final slash.

@@ -40,8 +40,6 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let error = self.status.canonical_reason().unwrap_or("error").to_lowercase().replace(' ', "_");
         let body = Json(json!({"error": error, "error_description": self.message}));
-        let mut response = (self.status, body).into_response();
-        response.headers_mut().extend(self.header);
-        response
+        (self.status, self.header.map(|header| [header]), body).into_response()
     }
 }

@@ -24,6 +24,7 @@ use crate::web::{Problem, Site};
 
 const SECRETS_KEPT_FOR: Duration = Duration::from_secs(15 * 60);
 const MOST_UNFINISHED: usize = 1024;
+const EXPIRED: &str = "That form has expired, so nothing has changed.";
 
 /// The state of answers that have a secret and need another round, by the sealed text that lacks it.
 /// On another server, or after a restart, the person is asked for the secret again.
@@ -100,11 +101,7 @@ impl<'r> Round<'r> {
             let (state, had_secrets) = match sealer.unseal(sealed, &binding).await? {
                 // A second click drops the first request, wherever it has got to. The engine uses an answer once.
                 Unsealed::Fresh(kept) | Unsealed::Replayed(kept) => kept,
-                _ => {
-                    return self
-                        .conclude(Tone::Bad, "That form has expired, so nothing has changed.", false)
-                        .await;
-                }
+                _ => return self.conclude(Tone::Bad, EXPIRED, false).await,
             };
             has_secrets = had_secrets;
             *interview.state() = self.site.unfinished.take(sealed).unwrap_or(state);
@@ -192,13 +189,8 @@ impl<'r> Round<'r> {
             message += "\nYou can go back to your agent.";
         }
         let round = Round { instance: self.instance.clone().or(report.instance), ..*self };
-        round
-            .conclude(
-                tone,
-                &if is_ok { message } else { sentence(&message) },
-                is_ok || matches!(tone, Tone::Plain),
-            )
-            .await
+        let message = if is_ok { message } else { sentence(&message) };
+        round.conclude(tone, &message, is_ok || matches!(tone, Tone::Plain)).await
     }
 
     async fn conclude(&self, tone: Tone, message: &str, is_taken: bool) -> Result<Page, Page> {

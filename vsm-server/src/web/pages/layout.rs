@@ -71,9 +71,7 @@ impl From<Error> for Page {
 
 impl IntoResponse for Page {
     fn into_response(self) -> Response {
-        let mut response = (self.status, Html(self.html.into_string())).into_response();
-        response.headers_mut().extend(self.header);
-        response
+        (self.status, self.header.map(|header| [header]), Html(self.html.into_string())).into_response()
     }
 }
 
