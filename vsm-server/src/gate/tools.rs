@@ -8,7 +8,7 @@ use vsm_core::{Json, Machine};
 use vsm_engine::engine::{Acting, Caller};
 
 use super::{arguments, narrowing};
-use crate::mcp::catalogue::{acting, fixed_prompt, parameters_schema};
+use crate::mcp::catalogue::{self, fixed_prompt, parameters_schema};
 use crate::old_form;
 use crate::pins::{self, Pin, PinError};
 
@@ -79,14 +79,13 @@ impl Tools {
         let input = match pin.filter(|_| acting != Acting::ForPerson) {
             Some(pin) => narrowing::input_schema(machine, transition, pin, styles),
             None => {
-                let mut input = parameters_schema(machine, id, acting, styles);
+                let mut input = parameters_schema(machine, id, None, acting, styles);
                 drop_nulls(&mut input);
                 input
             }
         };
         let pinned = pin.map(|pin| &pin.definition);
-        let doc = transition.doc.as_deref().map(str::trim).filter(|doc| !doc.is_empty());
-        let doc = doc.or_else(|| pinned?.description.as_deref()).map(str::to_owned);
+        let doc = pins::description(transition, pin).map(str::to_owned);
         let lines: Vec<_> = doc.into_iter().chain(fixed_prompt(&transition.prompts, styles)).collect();
         let description = (!lines.is_empty()).then(|| lines.join("\n").into());
 
@@ -113,9 +112,7 @@ fn callable<'m>(
     machine: &'m Machine,
     caller: &'m Caller,
 ) -> impl Iterator<Item = (TransitionId, Acting<'m>)> {
-    let steps =
-        machine.transition_ids().filter(|&id| id != TransitionId::START && machine[id].after.is_none());
-    steps.filter_map(|id| Some((id, acting(caller, machine, id)?)))
+    catalogue::callable(machine, caller).filter(|(id, _)| *id != TransitionId::START)
 }
 
 /// An `Option` is shown as optional and no more, since some clients refuse a schema with two types.

@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde_json::{Value, json};
-use vsm_core::model::{Prompt, Target, Template, TemplatePart, TransitionId};
+use vsm_core::model::{Parameter, Prompt, Target, Template, TemplatePart, TransitionId};
 use vsm_core::show::alternatives;
 use vsm_core::{Machine, eval, schema};
-
-use super::envelope::{instance_schema, request_id_schema, revision_schema};
-use super::{Settings, describe, driving, status};
 use vsm_engine::engine::{Acting, Caller};
+
+use super::Settings;
+use super::definitions::{
+    describe_tool, drive_tool, instance_schema, into_object, request_id_schema, revision_schema, status_tool,
+};
+use crate::pins::{self, Pin};
 
 /// These serve all machines, so no transition's tool may take their names.
 const OWN_TOOLS: [(&str, Route<'static>); 3] =
@@ -23,6 +26,8 @@ pub(super) struct Catalogue {
     prefix: String,
     style: Option<String>,
     machines: Vec<Arc<Machine>>,
+    /// For each of `machines`.
+    pins: Vec<Vec<Pin>>,
     steps: HashMap<String, (Arc<Machine>, TransitionId)>,
 }
 
@@ -84,22 +89,32 @@ impl Catalogue {
                 return Err(CatalogueError::Collision { name, first, second: label(machine, id) });
             }
         }
-        Ok(Self { prefix, style: settings.style.clone(), machines, steps })
+        // Without a gate, pins only describe the tools, so an unreadable file does not stop the server.
+        let pins = machines.iter().map(|machine| {
+            pins::of_machine(machine).inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default()
+        });
+        let pins: Vec<_> = pins.collect();
+        Ok(Self { prefix, style: settings.style.clone(), machines, pins, steps })
     }
 
     pub(super) fn list(&self, caller: &Caller) -> Vec<Tool> {
         let styles = [self.style.as_deref().unwrap_or("agent"), "agent"];
-        let steps = self.machines.iter().flat_map(|machine| {
-            let callable = machine.transition_ids().filter(|&id| machine[id].after.is_none());
-            callable.filter_map(|id| Some(step_tool(machine, id, acting(caller, machine, id)?, &styles)))
-        });
+        let mut tools = Vec::new();
+        for (machine, pins) in self.machines.iter().zip(&self.pins) {
+            for (id, acting) in callable(machine, caller) {
+                let pin = pins::find(pins, &machine[id]).filter(|_| id != TransitionId::START);
+                tools.push(step_tool(machine, id, pin, acting, &styles));
+            }
+        }
         let names: Vec<_> = self.machines.iter().map(|machine| machine.name.as_str()).collect();
-        let own = (!names.is_empty()).then(|| [status::tool(), driving::tool(&names)]).into_iter().flatten();
-        let prefixed = steps.chain(own).chain([describe::tool()]).map(|mut tool| {
+        if !names.is_empty() {
+            tools.extend([status_tool(), drive_tool(&names)]);
+        }
+        tools.push(describe_tool());
+        for tool in &mut tools {
             tool.name = format!("{}{}", self.prefix, tool.name).into();
-            tool
-        });
-        prefixed.collect()
+        }
+        tools
     }
 
     /// Whether some caller has a tool of this name.
@@ -151,11 +166,16 @@ impl Catalogue {
     }
 }
 
-/// A secret never comes as a tool's argument, not even from a caller who is the person.
-pub(crate) fn acting<'c>(caller: &'c Caller, machine: &Machine, id: TransitionId) -> Option<Acting<'c>> {
-    caller
-        .acting(machine, id)
-        .map(|acting| if machine[id].takes_secret() { Acting::ForPerson } else { acting })
+/// The transitions that are tools for `caller`. A secret never comes as a tool's argument, not even from a caller
+/// who is the person.
+pub(crate) fn callable<'m>(
+    machine: &'m Machine,
+    caller: &'m Caller,
+) -> impl Iterator<Item = (TransitionId, Acting<'m>)> {
+    machine.transition_ids().filter(|&id| machine[id].after.is_none()).filter_map(|id| {
+        let acting = caller.acting(machine, id)?;
+        Some((id, if machine[id].takes_secret() { Acting::ForPerson } else { acting }))
+    })
 }
 
 fn check_name(name: &str) -> Result<(), CatalogueError> {
@@ -186,9 +206,15 @@ fn prefix(machine: &Machine) -> String {
     prefix + "_"
 }
 
-fn step_tool(machine: &Machine, id: TransitionId, acting: Acting<'_>, styles: &[&str]) -> Tool {
+fn step_tool(
+    machine: &Machine,
+    id: TransitionId,
+    pin: Option<&Pin>,
+    acting: Acting<'_>,
+    styles: &[&str],
+) -> Tool {
     let transition = &machine[id];
-    let mut input = parameters_schema(machine, id, acting, styles);
+    let mut input = parameters_schema(machine, id, pin, acting, styles);
     let mut envelope = vec![("request_id", request_id_schema(), false)];
     if id != TransitionId::START {
         let revision = ("revision", revision_schema(), transition.runs_effect());
@@ -203,13 +229,14 @@ fn step_tool(machine: &Machine, id: TransitionId, acting: Acting<'_>, styles: &[
     }
     let has_effect = transition.runs_effect();
     let annotations = ToolAnnotations::new().read_only(false).destructive(has_effect).open_world(has_effect);
-    Tool::new(tool_name(machine, id), description(machine, id, acting, styles), input)
+    Tool::new(tool_name(machine, id), description(machine, id, pin, acting, styles), input)
         .with_annotations(annotations)
 }
 
 pub(crate) fn parameters_schema(
     machine: &Machine,
     id: TransitionId,
+    pin: Option<&Pin>,
     acting: Acting<'_>,
     styles: &[&str],
 ) -> JsonObject {
@@ -217,21 +244,35 @@ pub(crate) fn parameters_schema(
     let mut input = schema::of_fields(machine, parameters.iter().map(|parameter| &parameter.field));
     if let Some(Value::Object(properties)) = input.get_mut("properties") {
         for parameter in parameters {
-            let (field, choices) = (&parameter.field, parameter.choices.as_ref());
-            let choices =
-                choices.map(|choices| format!("Must be in `{}`.", machine.sources.quote(choices.span)));
+            let field = &parameter.field;
             let mut described = schema::of_field(machine, field);
-            schema::describe(&mut described, choices.as_deref());
-            schema::describe(&mut described, fixed_prompt(&field.prompts, styles).as_deref());
+            schema::describe(&mut described, pin.and_then(|pin| pin.argument_description(field)));
+            for note in parameter_notes(machine, parameter, styles).iter().rev() {
+                schema::describe(&mut described, Some(note.as_str()));
+            }
             properties.insert(field.json_name.clone(), described.into());
         }
     }
     into_object(input.into())
 }
 
-fn description(machine: &Machine, id: TransitionId, acting: Acting<'_>, styles: &[&str]) -> String {
+/// What an agent is told about a parameter beyond its doc comment: its prompt, and its choices.
+pub(crate) fn parameter_notes(machine: &Machine, parameter: &Parameter, styles: &[&str]) -> Vec<String> {
+    let choices =
+        parameter.choices.as_ref().map(|it| format!("Must be in `{}`.", machine.sources.quote(it.span)));
+    fixed_prompt(&parameter.field.prompts, styles).into_iter().chain(choices).collect()
+}
+
+fn description(
+    machine: &Machine,
+    id: TransitionId,
+    pin: Option<&Pin>,
+    acting: Acting<'_>,
+    styles: &[&str],
+) -> String {
     let transition = &machine[id];
-    let mut lines: Vec<String> = transition.doc.iter().map(|doc| doc.trim().to_owned()).collect();
+    let mut lines: Vec<String> =
+        pins::description(transition, pin).iter().map(|doc| doc.trim().to_owned()).collect();
     lines.extend(fixed_prompt(&transition.prompts, styles));
     let targets = alternatives(transition.targets.iter().map(|target| match target {
         Target::State(state) => machine[*state].name.clone(),
@@ -269,8 +310,4 @@ pub(crate) fn fixed_prompt(prompts: &[Prompt], styles: &[&str]) -> Option<String
         .iter()
         .map(|part| if let TemplatePart::Text(text) = part { Some(text.as_str()) } else { None })
         .collect()
-}
-
-pub(super) fn into_object(schema: Value) -> JsonObject {
-    if let Value::Object(members) = schema { members } else { JsonObject::new() }
 }

@@ -1,46 +1,17 @@
 //! `vsm_drive`. The person's questions are elicited; the agent's go back as the call's result.
 
 use rmcp::ErrorData;
-use rmcp::model::{CallToolResponse, Tool, ToolAnnotations};
-use serde_json::json;
-
-use super::agent::AgentDrive;
-use super::catalogue::{Route, into_object};
-use super::envelope::revision_schema;
-use super::{Conducted, ToolCall, Tools};
+use rmcp::model::CallToolResponse;
 use vsm_engine::driver::{DriveReport, PromptOptions, Subject};
 use vsm_engine::engine::NoAnswer;
 
-pub(super) fn tool(machines: &[&str]) -> Tool {
-    let text = |description: &str| json!({"type": "string", "description": description});
-    let input = json!({
-        "type": "object",
-        "properties": {
-            "instance": text("The instance to go on with."),
-            "machine": {"type": "string", "enum": machines, "description": "In place of `instance`: the machine to start."},
-            "answer": {
-                "type": "object", "additionalProperties": true,
-                "description": "The answer to the last `question`, fitting its `schema`. A `call` may come with its parameters.",
-            },
-            "ask": {
-                "type": "string", "enum": ["agent", "person"],
-                "description": "With `person`, the person chooses your steps and fills them in.",
-            },
-            "style": text("The style of prompt to prefer."),
-            "revision": revision_schema(),
-        },
-        "additionalProperties": false,
-    });
-    let description = "Leads through a workflow, state after state, until it ends or waits for someone else. When a \
-        step is yours, the result has a `question`: call again with the `instance` and your `answer`. The person is \
-        asked directly for their own steps, confirmations and links. `status` says why the call returned.";
-    let annotations = ToolAnnotations::new().read_only(false).destructive(true).open_world(true);
-    Tool::new("vsm_drive", description, into_object(input)).with_annotations(annotations)
-}
+use super::agent::AgentDrive;
+use super::catalogue::Route;
+use super::{Conducted, ToolCall, Tools};
 
 impl Tools {
     pub(super) async fn drive(&self, call: ToolCall<'_>) -> Result<CallToolResponse, ErrorData> {
-        let ToolCall { caller, envelope, .. } = call;
+        let ToolCall { caller, params, envelope, context } = call;
         let read =
             envelope.texts(["machine", "ask", "style"], &["answer"]).and_then(|[machine, ask, style]| {
                 let machine = machine
@@ -65,17 +36,15 @@ impl Tools {
             Ok(read) => read,
             Err(problem) => return Ok(self.bad_input(call, Route::Drive, problem).await),
         };
-        let options = self.settings.prompt_options(call.context);
+        let options = self.settings.prompt_options(context);
         let options =
             PromptOptions { asks_person, style: style.map(str::to_owned).or(options.style), ..options };
         let answer = envelope.arguments.get("answer").filter(|it| !it.is_null() && it.as_str() != Some(""));
-        let is_new = call.params.request_state.is_none();
-        let mut driving = AgentDrive::new(&self.engine, caller, subject, options).answering(
-            answer,
-            envelope.revision,
-            is_new,
-        );
-        let mut exchange = self.exchange(call);
+        let is_new = params.request_state.is_none();
+        let drive = AgentDrive::new(&self.engine, caller, subject, options);
+        let mut driving = drive.answering(answer, envelope.revision, is_new);
+        let binding = envelope.binding(caller, &params.name);
+        let mut exchange = self.settings.exchange(params, context, &self.sealer, binding);
         let conducted = exchange.conduct(&mut driving).await?;
         if let Conducted::Done(DriveReport { report, .. }) = &conducted
             && exchange.has_opened_link()

@@ -15,15 +15,15 @@ use rmcp::{ErrorData, RoleServer};
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 use vsm_core::Json;
-
-use super::links::{Completion, url_elicitation};
-use super::{forms, respond, sessions};
-use crate::sealer::{Sealer, Unsealed};
 use vsm_engine::driver::{Answer, Interview, InterviewState, Kind, Question, Turn};
 use vsm_engine::engine::{Error, NoAnswer, Report};
 use vsm_engine::wall_clock;
 
-const BETWEEN_PROGRESS_NOTES: Duration = Duration::from_secs(5);
+use super::links::{Completion, url_elicitation};
+use super::{forms, respond, sessions};
+use crate::sealer::{Sealer, Unsealed};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 /// Clients give up on a call after ten rounds.
 const MOST_ROUNDS: u32 = 8;
 /// A client that answers by itself would otherwise go round a machine's loop for ever.
@@ -39,7 +39,8 @@ pub struct Exchange {
     resumed: Option<Result<InterviewState, Error>>,
     notes: Vec<Json>,
     questions: u32,
-    may_elicit: bool,
+    /// If not, the client is asked nothing, whatever it has declared.
+    pub(super) may_elicit: bool,
     staleness: Option<NoAnswer>,
     /// The links that a legacy client is yet to hear the end of.
     completions: Vec<Completion>,
@@ -86,11 +87,6 @@ impl Exchange {
             staleness: None,
             completions: Vec::new(),
         }
-    }
-
-    /// Asks the client nothing, whatever it has declared.
-    pub fn without_elicitation(self) -> Self {
-        Self { may_elicit: false, ..self }
     }
 
     /// Sealed with each round and given back by [`Exchange::resume`]. The client can read them.
@@ -166,10 +162,10 @@ impl Exchange {
         }
         // Progress keeps the client's own time-out from running out while the person thinks.
         let (peer, token) = (self.context.peer.clone(), self.context.meta.get_progress_token());
-        let reassure = async {
+        let send_progress = async {
             let Some(token) = token else { return };
             loop {
-                sleep(BETWEEN_PROGRESS_NOTES).await;
+                sleep(PROGRESS_INTERVAL).await;
                 // The time of day rises from one interview to the next too, as progress must.
                 let progress = wall_clock() as f64 / 1000.0;
                 let note = ProgressNotificationParam::new(token.clone(), progress);
@@ -180,7 +176,7 @@ impl Exchange {
         Ok(tokio::select! {
             biased;
             conducted = &mut asking => conducted,
-            () = reassure => asking.await,
+            () = send_progress => asking.await,
         })
     }
 

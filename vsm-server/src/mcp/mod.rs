@@ -2,6 +2,7 @@
 
 mod agent;
 pub(crate) mod catalogue;
+pub(crate) mod definitions;
 mod describe;
 mod driving;
 mod envelope;
@@ -29,14 +30,14 @@ use vsm_core::Machine;
 use vsm_core::eval::RefusalCode;
 use vsm_core::model::TransitionId;
 use vsm_core::show::visible;
+use vsm_engine::driver::{CallInterview, Interview, PromptOptions, Turn};
+use vsm_engine::engine::{Caller, Engine, Error, Outcome, PublicError, Report, Request};
 
 use self::catalogue::{Catalogue, Route};
 use self::envelope::Envelope;
 use self::links::OpenedLinks;
 use crate::sealer::{Sealer, TIME_TO_ANSWER};
 use crate::wire;
-use vsm_engine::driver::{CallInterview, Interview, PromptOptions, Turn};
-use vsm_engine::engine::{Caller, Engine, Error, Outcome, PublicError, Report, Request};
 
 /// How long a call waits for a link to be finished, if progress keeps the client's time-out away.
 const PATIENCE_WITH_PROGRESS: Duration = Duration::from_secs(45);
@@ -150,8 +151,9 @@ impl Settings {
         binding: String,
     ) -> Exchange {
         let (state, responses) = (params.request_state.as_deref(), params.input_responses.as_ref());
-        let exchange = Exchange::new(context, state, responses, sealer, binding);
-        if self.never_elicits { exchange.without_elicitation() } else { exchange }
+        let mut exchange = Exchange::new(context, state, responses, sealer, binding);
+        exchange.may_elicit = !self.never_elicits;
+        exchange
     }
 }
 
@@ -245,10 +247,6 @@ impl Tools {
     fn machine_named(&self, name: &str) -> Option<&Arc<Machine>> {
         let exact = self.engine.machine_named(name);
         exact.or_else(|| self.engine.machines().find(|machine| describe::is_alike(&machine.name, name)))
-    }
-
-    fn exchange(&self, ToolCall { caller, params, envelope, context }: ToolCall<'_>) -> Exchange {
-        self.settings.exchange(params, context, &self.sealer, envelope.binding(caller, &params.name))
     }
 
     async fn bad_input(&self, call: ToolCall<'_>, route: Route<'_>, problem: String) -> CallToolResponse {

@@ -1,31 +1,17 @@
 //! `vsm_status`: where an instance stands, what stands in the way of each other call, and who is awaited.
 
-use rmcp::model::{Tool, ToolAnnotations};
-use serde_json::json;
 use vsm_core::Json;
 use vsm_core::eval::{RefusalCode, obstacle};
 use vsm_core::model::TransitionId;
 use vsm_core::show::alternatives;
-
-use super::Tools;
-use super::catalogue::into_object;
-use super::envelope::{Envelope, instance_schema};
 use vsm_engine::driver::{Pending, PendingKind};
 use vsm_engine::engine::{Caller, Error, Instance, Report};
 
+use super::Tools;
+use super::envelope::Envelope;
+
 /// Of the calls that are blocked only by the state, no more than this are listed.
 const MOST_OF_OTHER_STATES: usize = 30;
-
-pub(super) fn tool() -> Tool {
-    let input = json!({
-        "type": "object", "properties": {"instance": instance_schema()}, "required": ["instance"],
-        "additionalProperties": false,
-    });
-    let description = "Shows an instance's state, data and revision, the calls that can be made next, why each \
-        other one is blocked, and what the person has yet to answer.";
-    Tool::new("vsm_status", description, into_object(input))
-        .with_annotations(ToolAnnotations::new().read_only(true).open_world(false))
-}
 
 impl Tools {
     pub(super) async fn status(&self, caller: &Caller, envelope: &Envelope) -> Result<Report, Error> {
@@ -42,11 +28,10 @@ impl Tools {
             let waiting: Vec<_> =
                 waiting.iter().filter(|it| it.kind != PendingKind::Step).map(describe).collect();
             let report = report.with("blocked", Json::Array(blocked(&instance)));
-            return Ok(if waiting.is_empty() {
-                report
-            } else {
-                report.with("awaiting", Json::Array(waiting))
-            });
+            if waiting.is_empty() {
+                return Ok(report);
+            }
+            return Ok(report.with("awaiting", Json::Array(waiting)));
         }
     }
 }

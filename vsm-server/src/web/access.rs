@@ -13,23 +13,14 @@ use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use serde_json::json;
 use vsm_core::script::DEFAULT_CALLER;
-
-use super::guard::only;
-use super::jwt::Rejection;
-use super::{MCP_PATH, Problem, Site};
 use vsm_engine::digest::digest;
 use vsm_engine::engine::Caller;
 
-const REQUESTS_BETWEEN_SWEEPS: u32 = 4096;
+use super::guard::single_header;
+use super::jwt::Rejection;
+use super::{Credential, MCP_PATH, Problem, Site};
 
-/// What a token stands for.
-pub(super) struct Credential {
-    pub caller: Caller,
-    /// In milliseconds since 1970; `None` for a token in `[auth]`.
-    pub expires_at: Option<i64>,
-    /// The digest of a token in `[auth]`.
-    pub fingerprint: Option<String>,
-}
+const REQUESTS_BETWEEN_SWEEPS: u32 = 4096;
 
 pub(super) struct Limiter {
     allowances: DefaultKeyedRateLimiter<Account>,
@@ -71,15 +62,11 @@ impl Site {
     }
 
     pub(super) async fn identify(&self, token: &str) -> Result<Credential, Problem> {
-        let (auth, fingerprint) = (self.settings.auth.as_ref(), digest([token]));
-        if let Some(caller) = auth.and_then(|auth| auth.holder_of(&fingerprint)) {
-            return Ok(Credential {
-                caller: caller.clone(),
-                expires_at: None,
-                fingerprint: Some(fingerprint),
-            });
+        let fingerprint = digest([token]);
+        if let Some(caller) = self.settings.holder_of(&fingerprint).cloned() {
+            return Ok(Credential { caller, expires_at: None, fingerprint: Some(fingerprint) });
         }
-        let verified = match auth.and_then(|auth| auth.issuer.as_ref()) {
+        let verified = match self.settings.issuer() {
             Some(issuer) => issuer.verify(token, &self.mcp_url()).await,
             None => Err(Rejection::Invalid("the token is not known here")),
         };
@@ -103,7 +90,7 @@ impl Site {
         if let Some(error) = error {
             challenge += &format!(", error=\"{error}\"");
         }
-        if let Some(issuer) = self.settings.auth.as_ref().and_then(|auth| auth.issuer.as_ref()) {
+        if let Some(issuer) = self.settings.issuer() {
             challenge += &format!(
                 ", resource_metadata=\"{}/.well-known/oauth-protected-resource{MCP_PATH}\"",
                 self.url
@@ -117,7 +104,7 @@ impl Site {
 }
 
 pub(super) async fn metadata(State(site): State<Arc<Site>>) -> Result<Json<serde_json::Value>, Problem> {
-    let Some(issuer) = site.settings.auth.as_ref().and_then(|auth| auth.issuer.as_ref()) else {
+    let Some(issuer) = site.settings.issuer() else {
         return Err(Problem::new(StatusCode::NOT_FOUND, "this server has no `[auth.jwt]`"));
     };
     let mut metadata = json!({
@@ -134,7 +121,8 @@ pub(super) async fn metadata(State(site): State<Arc<Site>>) -> Result<Json<serde
 }
 
 pub(super) fn bearer(request: &Parts) -> Result<Option<&str>, Problem> {
-    let words = only(&request.headers, header::AUTHORIZATION)?.and_then(|value| value.split_once(' '));
+    let words =
+        single_header(&request.headers, header::AUTHORIZATION)?.and_then(|value| value.split_once(' '));
     Ok(words.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim()))
 }
 

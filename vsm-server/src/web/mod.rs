@@ -27,6 +27,8 @@ pub use pages::sign_in_code;
 use rmcp::ServerHandler;
 pub(crate) use settings::Auth;
 pub use settings::Settings;
+use vsm_engine::digest::digest;
+use vsm_engine::engine::{Caller, Engine};
 
 use self::access::Limiter;
 use self::endpoint::Endpoint;
@@ -34,8 +36,6 @@ use self::metrics::Metrics;
 use self::pages::{INBOX, Unfinished};
 use self::problem::Problem;
 use crate::mcp::PrivateSession;
-use vsm_engine::digest::digest;
-use vsm_engine::engine::{Caller, Engine};
 
 const MCP_PATH: &str = "/mcp";
 
@@ -50,6 +50,15 @@ pub struct Site {
     limiter: Limiter,
     metrics: Metrics,
     unfinished: Unfinished,
+}
+
+/// What a token stands for.
+struct Credential {
+    caller: Caller,
+    /// In milliseconds since 1970; `None` for a token in `[auth]`.
+    expires_at: Option<i64>,
+    /// The digest of a token in `[auth]`.
+    fingerprint: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -83,17 +92,9 @@ impl Site {
         }
         let (limiter, metrics) = (Limiter::new(settings.requests_per_minute), Metrics::default());
         let url_secret = (settings.auth.is_none() && settings.needs_url_secret)
-            .then(|| format!("{:.32}", keyed(&engine, ["url secret"])));
-        Arc::new(Self {
-            engine,
-            settings,
-            address,
-            url,
-            url_secret,
-            limiter,
-            metrics,
-            unfinished: Unfinished::default(),
-        })
+            .then(|| format!("{:.32}", keyed_digest(&engine, ["url secret"])));
+        let unfinished = Unfinished::default();
+        Arc::new(Self { engine, settings, address, url, url_secret, limiter, metrics, unfinished })
     }
 
     /// Where others reach it, without a final slash.
@@ -142,15 +143,15 @@ impl Site {
         let mcp = mcp
             .route("/.well-known/oauth-protected-resource", get(access::metadata))
             .route("/.well-known/oauth-protected-resource/mcp", get(access::metadata));
-        self.beside(mcp, "nothing is here; MCP is at `/mcp`, and the inbox at `/inbox`")
+        self.with_common_routes(mcp, "nothing is here; MCP is at `/mcp`, and the inbox at `/inbox`")
     }
 
     /// For a server whose agent is on another transport.
     pub fn router_without_mcp(self: &Arc<Self>) -> Router {
-        self.beside(Router::new(), "nothing is here; the inbox is at `/inbox`")
+        self.with_common_routes(Router::new(), "nothing is here; the inbox is at `/inbox`")
     }
 
-    fn beside(self: &Arc<Self>, routes: Router<Arc<Self>>, if_missing: &'static str) -> Router {
+    fn with_common_routes(self: &Arc<Self>, routes: Router<Arc<Self>>, if_missing: &'static str) -> Router {
         self.metrics.watch(&self.engine);
         routes
             .merge(pages::routes(self))
@@ -167,7 +168,7 @@ impl Site {
 }
 
 /// A digest that only the holder of the store can work out.
-fn keyed<'p>(engine: &Engine, parts: impl IntoIterator<Item = &'p str>) -> String {
+fn keyed_digest<'p>(engine: &Engine, parts: impl IntoIterator<Item = &'p str>) -> String {
     digest([&*String::from_utf8_lossy(engine.sealing_key()), &digest(parts)])
 }
 

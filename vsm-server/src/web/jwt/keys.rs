@@ -10,11 +10,11 @@ use reqwest::Client;
 use reqwest::header::HeaderMap;
 use serde::Deserialize;
 use url::Url;
-
-use super::signatures;
 use vsm_bindings::decode_text;
 use vsm_bindings::http::{Endpoint, root_cause};
 use vsm_engine::lock;
+
+use super::signatures;
 
 /// How long a withdrawn key may still be believed, while the issuer answers.
 const FRESH_FOR: Duration = Duration::from_secs(5 * 60);
@@ -65,7 +65,7 @@ impl KeySet {
             (Some(self.last_read.lock().await), BETWEEN_READS)
         };
         if let Some(mut last_read) = turn.filter(|last| last.is_none_or(|time| time.elapsed() > good_for)) {
-            // Also before, since this request may be dropped while it waits.
+            // The time is noted before the read too, since this request may be dropped while it waits.
             *last_read = Some(Instant::now());
             match self.read().await {
                 Ok(keys) => *lock(&self.known) = keys,

@@ -7,9 +7,9 @@ use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Validation, decode, decode_header};
 pub(crate) use keys::KeySet;
 use serde_json::Value;
-
-use super::access::Credential;
 use vsm_engine::engine::Caller;
+
+use super::Credential;
 
 const LONGEST_NAME: usize = 256;
 /// For clocks that differ, in seconds.
@@ -84,11 +84,7 @@ impl Issuer {
         roles.sort();
         roles.dedup();
         let expires_at = claims["exp"].as_f64().map_or(0, |seconds| (seconds * 1000.0) as i64);
-        Ok(Credential {
-            caller: Caller { name: name.to_owned(), roles, is_operator: false },
-            expires_at: Some(expires_at),
-            fingerprint: None,
-        })
+        Ok(Credential { caller: Caller::new(name, roles), expires_at: Some(expires_at), fingerprint: None })
     }
 }
 

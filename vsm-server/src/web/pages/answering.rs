@@ -11,19 +11,20 @@ use maud::{Markup, html};
 use vsm_core::Json;
 use vsm_core::eval::RefusalCode;
 use vsm_core::form::{Input, key_of};
-
-use super::layout::{Page, Tone, notice, sentence, text, token, value, way_back};
-use super::{Visit, fields, instance};
-use crate::sealer::{Sealer, Unsealed};
-use crate::web::{Problem, Site};
 use vsm_engine::driver::{
     Answer, AnswerInterview, CallInterview, Interview, InterviewState, Kind, PromptOptions, Question, Turn,
 };
 use vsm_engine::engine::{NoAnswer, Outcome, Report, Request};
 use vsm_engine::lock;
 
+use super::layout::{Page, Tone, back_link, notice, sentence, text, token, value};
+use super::{Visit, fields, instance};
+use crate::sealer::{Sealer, Unsealed};
+use crate::web::{Problem, Site};
+
 const SECRETS_KEPT_FOR: Duration = Duration::from_secs(15 * 60);
 const MOST_UNFINISHED: usize = 1024;
+const EXPIRED: &str = "That form has expired, so nothing has changed.";
 
 /// The state of answers that have a secret and need another round, by the sealed text that lacks it.
 /// On another server, or after a restart, the person is asked for the secret again.
@@ -100,11 +101,7 @@ impl<'r> Round<'r> {
             let (state, had_secrets) = match sealer.unseal(sealed, &binding).await? {
                 // A second click drops the first request, wherever it has got to. The engine uses an answer once.
                 Unsealed::Fresh(kept) | Unsealed::Replayed(kept) => kept,
-                _ => {
-                    return self
-                        .conclude(Tone::Bad, "That form has expired, so nothing has changed.", false)
-                        .await;
-                }
+                _ => return self.conclude(Tone::Bad, EXPIRED, false).await,
             };
             has_secrets = had_secrets;
             *interview.state() = self.site.unfinished.take(sealed).unwrap_or(state);
@@ -192,20 +189,15 @@ impl<'r> Round<'r> {
             message += "\nYou can go back to your agent.";
         }
         let round = Round { instance: self.instance.clone().or(report.instance), ..*self };
-        round
-            .conclude(
-                tone,
-                &if is_ok { message } else { sentence(&message) },
-                is_ok || matches!(tone, Tone::Plain),
-            )
-            .await
+        let message = if is_ok { message } else { sentence(&message) };
+        round.conclude(tone, &message, is_ok || matches!(tone, Tone::Plain)).await
     }
 
     async fn conclude(&self, tone: Tone, message: &str, is_taken: bool) -> Result<Page, Page> {
         let notice = notice(tone, message);
         let page = self.overview(notice.clone()).await?;
         let page = page.unwrap_or_else(|| {
-            Page::new("Answered", Some(&self.visit.session), html! { (notice) (way_back()) })
+            Page::new("Answered", Some(&self.visit.session), html! { (notice) (back_link()) })
         });
         Ok(Page { status: if is_taken { StatusCode::OK } else { StatusCode::CONFLICT }, ..page })
     }
@@ -224,7 +216,7 @@ impl<'r> Round<'r> {
         let content = html! {
             h1 { "Nothing here for you" }
             p { "It has been answered, has changed or expired, or is for someone else." }
-            (way_back())
+            (back_link())
         };
         Page { status: StatusCode::NOT_FOUND, ..Page::new("Not found", Some(&self.visit.session), content) }
     }

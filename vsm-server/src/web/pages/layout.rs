@@ -7,11 +7,11 @@ use vsm_core::Json;
 use vsm_core::form::label;
 use vsm_core::show::visible;
 use vsm_core::time::format_time;
+use vsm_engine::engine::Error;
 
 use super::INBOX;
 use super::session::Session;
 use crate::web::Problem;
-use vsm_engine::engine::Error;
 
 pub(super) struct Page {
     pub status: StatusCode,
@@ -58,7 +58,7 @@ impl Page {
 impl From<Problem> for Page {
     fn from(Problem { status, message, header }: Problem) -> Self {
         let title = status.canonical_reason().unwrap_or("Error");
-        let content = html! { h1 { (title) } (notice(Tone::Bad, &sentence(&message))) (way_back()) };
+        let content = html! { h1 { (title) } (notice(Tone::Bad, &sentence(&message))) (back_link()) };
         Self { status, header, ..Self::new(title, None, content) }
     }
 }
@@ -71,9 +71,7 @@ impl From<Error> for Page {
 
 impl IntoResponse for Page {
     fn into_response(self) -> Response {
-        let mut response = (self.status, Html(self.html.into_string())).into_response();
-        response.headers_mut().extend(self.header);
-        response
+        (self.status, self.header.map(|header| [header]), Html(self.html.into_string())).into_response()
     }
 }
 
@@ -90,7 +88,7 @@ pub(super) fn notice(tone: Tone, message: &str) -> Markup {
     html! { p class=(class) role=(role) { (text(message)) } }
 }
 
-pub(super) fn way_back() -> Markup {
+pub(super) fn back_link() -> Markup {
     html! { p { a href=(INBOX) { "Back to the inbox" } } }
 }
 

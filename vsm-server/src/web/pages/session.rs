@@ -5,14 +5,14 @@ use axum::http::{StatusCode, header};
 use rmcp::model::{RequestStateCodec, SealOptions};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
-
-use super::INBOX;
-use crate::web::access::{Credential, bearer, has_role};
-use crate::web::{Problem, Site, keyed};
 use vsm_engine::digest::digest;
 use vsm_engine::engine::Caller;
 use vsm_engine::store::Record;
 use vsm_engine::wall_clock;
+
+use super::INBOX;
+use crate::web::access::{bearer, has_role};
+use crate::web::{Credential, Problem, Site, keyed_digest};
 
 /// In milliseconds.
 const LIFETIME: i64 = 12 * 3_600_000;
@@ -87,7 +87,8 @@ impl Session {
     }
 
     fn new(site: &Site, person: Caller, id: Option<String>) -> Self {
-        let form_token = keyed(&site.engine, ["form", &person.name, id.as_deref().unwrap_or_default()]);
+        let form_token =
+            keyed_digest(&site.engine, ["form", &person.name, id.as_deref().unwrap_or_default()]);
         Self { person, id, form_token }
     }
 }
@@ -112,7 +113,7 @@ fn read_cookie(site: &Site, request: &Parts) -> Option<(String, Caller)> {
     let mut values = pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(&prefix));
     let cookie: Cookie = values.find_map(|sealed| codec.open_json_with(sealed, PURPOSE).ok())?;
     let person = match &cookie.fingerprint {
-        Some(fingerprint) => site.settings.auth.as_ref()?.holder_of(fingerprint)?.clone(),
+        Some(fingerprint) => site.settings.holder_of(fingerprint)?.clone(),
         None => Caller::new(cookie.name, cookie.roles),
     };
     (wall_clock() < cookie.expires_at && !has_role(&person, "agent")).then_some((cookie.id, person))
@@ -126,7 +127,7 @@ fn set_cookie(site: &Site, value: &str, seconds: i64) -> String {
 
 /// Cookies know no ports, so servers on one host with different stores must not share a name.
 fn cookie_name(site: &Site) -> String {
-    format!("vsm_{:.8}", keyed(&site.engine, ["cookie"]))
+    format!("vsm_{:.8}", keyed_digest(&site.engine, ["cookie"]))
 }
 
 fn codec(site: &Site) -> Option<RequestStateCodec> {
