@@ -91,6 +91,6 @@ def who_refused(text: str) -> str:
     """A gate gives the agent only a message, so that is all there is to go by."""
     if rule := re.match(r"Rule (\d+):", text):
         return f"rule {rule[1]}"
-    if re.match(r"(`\w+` failed: )?Error:", text):
+    if re.match(r"(`\w+` failed: )?(Error:|its host rejected it)", text):
         return BACKEND
     return MALFORMED if re.match(r"args\b.*?: (expected|missing|unknown field)", text) else OTHER

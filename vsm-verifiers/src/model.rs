@@ -93,7 +93,7 @@ pub enum Origin {
     /// One of the host's answers to this query.
     Answer(QueryId),
     /// Whether this query has no answer of its type.
-    Silence(QueryId),
+    QueryFailure(QueryId),
     Rejection(EffectId),
     Error,
     Result(EffectId),

@@ -41,7 +41,7 @@ pub enum StmtKind {
         catch: Option<Catch>,
     },
     Reply(Expr),
-    /// Passes a query's caught error on to the caller, as the result's `failed`. It changes no data.
+    /// Passes a caught error on to the caller, as the result's `failed`. It changes no data.
     PassOn(LocalId),
     Assert(Obligation),
     /// A named state gets all its fields, converted, in the order declared.

@@ -23,7 +23,7 @@ impl<'a> Checker<'a> {
         self.capitalisation(error, "a local", false);
         let ((local, body), flow) = self.side(2, |checker| {
             let local = checker.bind(error, Some(ERROR));
-            checker.scope.query_errors.extend(local.filter(|_| is_of_query));
+            checker.scope.caught_errors.extend(local);
             (local, checker.block(body))
         });
         if !flow.has_ended {
@@ -56,12 +56,12 @@ impl<'a> Checker<'a> {
         Some(StmtKind::Match(Expr { kind, ty, span: value.span }, vec![failure, success]))
     }
 
-    /// The local that `written` names, if that is the error of a query's `catch`.
-    pub(super) fn query_error_named(&self, written: &ast::Expr) -> Option<LocalId> {
+    /// The local that `written` names, if that is the error of a `catch`.
+    pub(super) fn caught_error_named(&self, written: &ast::Expr) -> Option<LocalId> {
         let (Binding::Local(local), _) = self.scope.bindings.get(written.as_name()?.text.as_str())? else {
             return None;
         };
-        self.scope.query_errors.contains(local).then_some(*local)
+        self.scope.caught_errors.contains(local).then_some(*local)
     }
 
     /// Adds the query to the machine when it is first needed.

@@ -30,8 +30,8 @@ pub struct Scope<'a> {
     pub header: Option<Header>,
     pub flow: Flow,
     pub reply: Option<Type>,
-    /// The locals that hold the errors of queries.
-    pub query_errors: Vec<LocalId>,
+    /// The locals that hold the errors of `catch`es.
+    pub caught_errors: Vec<LocalId>,
     /// What an effect's `then` establishes.
     pub established: Vec<(PropId, Span)>,
 }

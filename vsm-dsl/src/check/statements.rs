@@ -52,7 +52,7 @@ impl<'a> Checker<'a> {
             StatementKind::Establish(call) => self.establish(call),
             StatementKind::Revoke(name) => Some(StmtKind::Revoke(self.prop_named(name)?.0)),
             StatementKind::Confirm(text) => self.confirm(text, span),
-            StatementKind::Reply(value) => match self.query_error_named(value) {
+            StatementKind::Reply(value) => match self.caught_error_named(value) {
                 // Whether the error is the reply as well depends on the other replies, and is decided after them.
                 Some(error) => {
                     block.push(Stmt { kind: StmtKind::PassOn(error), span });

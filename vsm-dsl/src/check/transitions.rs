@@ -214,7 +214,7 @@ impl<'a> Checker<'a> {
 
     /// The type of a transition's replies is known only once all of them have been seen.
     fn widen_replies(&mut self, block: &mut Vec<Stmt>, ty: &Type) {
-        if !ERROR.fits_in(ty) {
+        if join(ty, &ERROR).is_err() {
             // This drops the `Reply` that follows each `PassOn`.
             block.dedup_by(|next, stmt| {
                 matches!((&stmt.kind, &next.kind), (StmtKind::PassOn(_), StmtKind::Reply(_)))

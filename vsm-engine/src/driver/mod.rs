@@ -25,6 +25,7 @@ pub use offer::link_of;
 pub use pending::{Pending, PendingKind};
 pub use question::{Answer, CALL, Kind, Question};
 pub use state::{InterviewState, TakenStep};
+pub use stored::is_question_id;
 pub use survey::Survey;
 pub use watch::Watch;
 

@@ -6,7 +6,7 @@ use vsm_core::time::format_time;
 use vsm_core::{Json, Machine};
 
 use super::offer::link_of;
-use super::stored::{QUESTIONS, StoredQuestion};
+use super::stored::{QUESTIONS, StoredQuestion, is_question_id};
 use crate::engine::{Caller, Engine, Error, Instance, is_client_role};
 use crate::store::{Filter, Rows};
 
@@ -112,7 +112,7 @@ impl Engine {
 
     async fn questions(&self, viewer: &Caller, about: Option<&str>) -> Result<Vec<Pending>, Error> {
         let mut all = Vec::new();
-        let stored = match about.filter(|id| id.starts_with("q_")) {
+        let stored = match about.filter(|id| is_question_id(id)) {
             Some(id) => vec![StoredQuestion::with_id(self, id).await],
             None => {
                 let records = self.store.records(QUESTIONS).await?;

@@ -15,6 +15,7 @@ use crate::store::Record;
 use crate::wall_clock;
 
 pub(crate) const QUESTIONS: &str = "question/";
+const ID_PREFIX: &str = "q_";
 /// In milliseconds.
 const KEPT_ONCE_ANSWERED: i64 = 15 * 60_000;
 
@@ -41,7 +42,7 @@ impl StoredQuestion {
         let terms = state.offered.as_ref().map_or("", |consent| &consent.terms);
         let seal = digest([&asked.generation.to_string(), asked.data.as_deref().unwrap_or_default(), terms]);
         Some(Self {
-            id: format!("q_{}{seal:.8}", subject.call_id),
+            id: format!("{ID_PREFIX}{}{seal:.8}", subject.call_id),
             call_id: subject.call_id,
             machine: subject.machine,
             request: Request { revision: None, needs_revision: false, ..request.clone() },
@@ -128,7 +129,12 @@ impl StoredQuestion {
 
 /// The part of a question's id that names its record.
 fn call_part(id: &str) -> Option<&str> {
-    id.strip_prefix("q_")?
+    id.strip_prefix(ID_PREFIX)?
         .get(..CALL_ID_LENGTH)
         .filter(|part| part.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+/// If not, it may be an instance's.
+pub fn is_question_id(id: &str) -> bool {
+    id.starts_with(ID_PREFIX)
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ConstantBuilder};
 use tokio::time::sleep;
 use tracing::Instrument;
 use vsm_core::eval::RefusalCode;
@@ -20,6 +21,9 @@ use super::{Engine, Error, NoAnswer, Outcome, Report};
 
 /// A call loses a race only when another commits, so only a crowd on other replicas gets it this far.
 pub(super) const MOST_RACES: u32 = 200;
+/// Its jitter keeps replicas from racing in step.
+const AFTER_A_LOST_RACE: ConstantBuilder =
+    ConstantBuilder::new().with_delay(Duration::from_millis(3)).with_jitter();
 /// Timers without delay can set each other off for ever.
 pub(super) const MOST_TIMERS_IN_A_ROW: u32 = 64;
 /// A process that dies writes nothing, so a call that waits for its effect looks again this often.
@@ -148,7 +152,7 @@ impl Engine {
                 Attempt::LostRace => {
                     races += 1;
                     if is_fresh && races > 3 {
-                        sleep(Duration::from_millis(u64::from(uuid::Uuid::new_v4().as_fields().0 % 8))).await;
+                        sleep(AFTER_A_LOST_RACE.build().next().unwrap_or_default()).await;
                     }
                 }
             }

@@ -60,8 +60,11 @@ impl<'d> Disclosure<'d> {
             let StmtKind::Run { effect, catch: Some(catch), .. } = &stmt.kind else { return };
             Stmt::walk(&catch.body, &mut |inner| {
                 is_read |= machine[*effect].name == self.name
-                    && matches!(inner.kind, StmtKind::Reply(_))
-                    && reads(inner, catch.error);
+                    && match inner.kind {
+                        StmtKind::PassOn(error) => error == catch.error,
+                        StmtKind::Reply(_) => reads(inner, catch.error),
+                        _ => false,
+                    };
             });
         });
         if is_read || self.withheld().is_none() { error } else { self.cause() }

@@ -26,7 +26,7 @@ const MAIL: &str = r#"
     transition branch(all: Bool = false): Open { let text = fetch(); if all { reply text; } else { reply "no"; } }
     transition file: Open { run store(code); }
     transition caught: Open { run send() catch error { goto self; }; has_read = true; }
-    transition passed: Open { run send() catch error { reply error; goto self; }; has_read = true; }
+    transition passed: Open { run send() catch error { reply error; goto self; }; has_read = true; reply 1; }
     transition measure: Open { reply size(); }
     transition forward: Open { let receipt = run send(); has_read = true; reply receipt; }"#;
 

@@ -79,7 +79,7 @@ impl Translator<'_> {
             Some(question) => question.answer.clone(),
             None => self.new_question(query, spelling),
         };
-        if self.frame.inputs.iter().any(|input| input.origin == Origin::Silence(query)) {
+        if self.frame.inputs.iter().any(|input| input.origin == Origin::QueryFailure(query)) {
             let is_silent = self.is_silent(query);
             self.require_here(&is_silent.not());
         }
@@ -87,7 +87,7 @@ impl Translator<'_> {
     }
 
     fn is_silent(&mut self, query: QueryId) -> Code {
-        self.input(Origin::Silence(query), &format!("{}_fails", self.machine[query].name), &Type::Bool)
+        self.input(Origin::QueryFailure(query), &format!("{}_fails", self.machine[query].name), &Type::Bool)
             .truth()
     }
 

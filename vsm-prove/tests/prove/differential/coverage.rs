@@ -61,7 +61,7 @@ pub fn everything() -> BTreeSet<&'static str> {
         FORMATS,
         OTHERS,
     ];
-    // A query's `catch` is written with the other nodes. This one only fills in `failed`, and has tests of its own.
+    // It only fills in `failed`, and has tests of its own.
     families.concat().into_iter().filter(|case| *case != "StmtKind::PassOn").collect()
 }
 

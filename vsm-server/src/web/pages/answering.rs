@@ -13,6 +13,7 @@ use vsm_core::eval::RefusalCode;
 use vsm_core::form::{Input, key_of};
 use vsm_engine::driver::{
     Answer, AnswerInterview, CallInterview, Interview, InterviewState, Kind, PromptOptions, Question, Turn,
+    is_question_id,
 };
 use vsm_engine::engine::{NoAnswer, Outcome, Report, Request};
 use vsm_engine::lock;
@@ -90,7 +91,7 @@ impl<'r> Round<'r> {
     }
 
     fn is_stored(&self) -> bool {
-        self.id.starts_with("q_")
+        is_question_id(self.id)
     }
 
     async fn conduct(&self, mut interview: impl Interview<Output = Report>) -> Result<Page, Page> {
