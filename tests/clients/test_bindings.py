@@ -55,7 +55,8 @@ async def test_a_stdio_server_is_restarted_and_its_last_effect_is_not_resent(wor
     ) as agent:
         assert (await agent.call("refund_start", order_id="missing"))["code"] == "guard"
         rejected = await pay(agent, "rejected")
-        assert rejected["code"] == "effect_failed" and "The card has expired." in rejected["message"]
+        assert rejected["code"] == "effect_failed" and "expired" not in rejected["message"]
+        assert "The card has expired." in str(workspace.journal(rejected["instance"]))
         assert (await pay(agent, "fatal"))["code"] == "in_doubt"
         assert (await pay(agent, "next"))["reply"] == "0042"
     assert (workspace.folder / "paid.txt").read_text() == "fatal 12.5\nnext 12.5\n"

@@ -79,7 +79,8 @@ async def test_a_payment_that_the_shop_rejects_changes_nothing(workspace, era):
         approved = await requested(agent, "B1", 5)
         rejected = await agent.step(approved, "refund_pay")
         assert (rejected["code"], rejected["data"]) == ("effect_failed", approved["data"])
-        assert "card is expired" in rejected["message"]
+        assert "card is expired" not in rejected["message"]
+        assert "card is expired" in str(workspace.journal(rejected["instance"]))
     assert workspace.ledger() == []
 
 
