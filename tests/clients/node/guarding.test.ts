@@ -39,7 +39,7 @@ for (const era of ERAS) {
     assert.match(await move("c.txt"), /^refused: the person said no/);
     assert.match(await move("c.txt"), /^Successfully/);
     // The server's refusal leaves no doubt.
-    assert.match(await move("d.txt"), /^refused: .*its host rejected it/);
+    assert.match(await move("d.txt"), /^refused: .*ENOENT/);
     assert.match(await agent.say("read_text_file", { path }), /^refused: .*ENOENT/);
     assert.match(await write("later.txt"), /^Successfully/);
     assert.deepEqual([read(files, "b.txt"), read(files, "c.txt")], ["b", "new"]);

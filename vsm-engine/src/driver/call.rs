@@ -37,6 +37,7 @@ pub(super) struct CallRound<'r> {
 }
 
 /// What comes of one of the engine's replies.
+#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 enum Next {
     Turn(Turn<Report>),
     /// Submit the call again, with these arguments from the form.

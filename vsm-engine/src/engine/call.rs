@@ -30,6 +30,7 @@ pub(super) const MOST_TIMERS_IN_A_ROW: u32 = 64;
 pub(super) const BETWEEN_LOOKS_AT_A_SENDER: Duration = Duration::from_millis(500);
 
 /// What comes of evaluating a call on the instance as it was read.
+#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 pub(super) enum Attempt {
     Done(Reply),
     /// The instance must be read again.

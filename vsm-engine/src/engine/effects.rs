@@ -95,7 +95,7 @@ impl Engine {
         let (engine, (waiter, receiver)) = (self.clone(), oneshot::channel());
         let mut waiter = Some(waiter);
         // A caller that has gone needs no answer.
-        let tell = move |news| drop(waiter.take().map(|waiter| waiter.send(news)));
+        let tell = move |news| drop(waiter.take().and_then(|waiter| waiter.send(news).err()));
         self.tasks
             .spawn(async move { engine.run_effect(slot, intent, dispatch, tell).await }.in_current_span());
         receiver

@@ -33,6 +33,7 @@ pub struct Request {
     pub original: Option<OriginalCall>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 pub(crate) enum Reply {
     Done(Report),
     /// Nothing has changed. Ask the person, add their answer to the dialogue, and submit the request again.
