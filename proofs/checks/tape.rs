@@ -71,7 +71,7 @@ impl<'p> Encoder<'p> {
                 (Origin::Caller, _) => Some(Value::Text(taken.call.caller.clone())),
                 (Origin::Agreement, _) => Some(Value::Bool(agrees)),
                 (Origin::Answer(_), _) => answers.next().unwrap().cloned(),
-                (Origin::Silence(id), _) => {
+                (Origin::QueryFailure(id), _) => {
                     Some(Value::Bool(taken.answers.queries.keys().all(|(asked, _)| *asked != id)))
                 }
                 (Origin::Rejection(id), _) => Some(Value::Bool(done != Some(id))),

@@ -71,7 +71,7 @@ async fn certificates_and_formats_are_checked() {
 
     server.sql("DROP TABLE vsm_journal");
     assert!(refusal(server.url()).await.contains("damaged"));
-    server.sql("UPDATE vsm_format SET version = 2");
+    server.sql("UPDATE vsm_format SET version = 3");
     assert!(refusal(server.url()).await.contains("newer"));
     assert_eq!(server.sql("SELECT to_regclass('vsm_journal') IS NULL"), "t");
 }

@@ -1,6 +1,7 @@
 //! No way of moving, renaming or trying out a project's files lets its gate pay past its limit.
 
 use std::fs;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::json;
 
@@ -15,12 +16,12 @@ fn project(desk: &Desk, folder: &str, machine: &str) {
     desk.write(&format!("{folder}/vsm.toml"), "[host.send]\ncommand = ['true']");
 }
 
-/// Whether a new gate pays 100.
+/// Whether a new gate pays more than half of the limit. No two sums are the same, so none is taken for a resend.
 fn pays(desk: &Desk, line: &str) -> bool {
     let mut gate = desk.serve_with(&format!("{line} --gate"), "2025-11-25", false);
-    let result = gate.request("tools/call", json!({"name": "pay", "arguments": {"sum": 100}}));
-    // Until a later answer has been read, the gate may not know that this one was delivered.
-    gate.request("ping", json!({}));
+    static SUM: AtomicU32 = AtomicU32::new(51);
+    let sum = SUM.fetch_add(1, Ordering::Relaxed);
+    let result = gate.request("tools/call", json!({"name": "pay", "arguments": {"sum": sum}}));
     let text = &result["result"]["content"][0]["text"];
     assert!(text == "ok" || text == "Too much.", "{result}");
     text == "ok"

@@ -133,6 +133,9 @@ fn refusable(machine: &Machine, taken: &Taken, turn: usize) -> impl Iterator<Ite
         .filter(|&at| play::outside(&call.arguments[at], &parameters[at].field.ty).is_some());
     let (query, declining) =
         (turn.checked_rem(queries.len()), (!agreed.is_empty()).then_some(Trouble::Declining));
+    // A query with a `catch` refuses nothing. The evaluator's own steps go through its errors.
+    let is_caught = |id| machine.error_query(machine.declared_query(id)).is_some();
+    let query = query.filter(|&at| queries.keys().nth(at).is_some_and(|(id, _)| !is_caught(*id)));
     [argument.map(Trouble::Argument), query.map(Trouble::Query), declining].into_iter().flatten()
 }
 

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 use test_random::world::Taken;
 use vsm::__private::rt::{Decode, Encode};
 use vsm::{EffectError, QueryError, Refusal, RefusalKind, Refused, Secret, StepError, Time};
-use vsm_core::eval::EffectOutcome;
+use vsm_core::eval::{EffectOutcome, host_answer};
 use vsm_core::model::{EffectId, QueryId};
 use vsm_core::types::Field;
 use vsm_core::{Machine, Type, Value};
@@ -96,6 +96,12 @@ impl<'p> Play<'p> {
     ) -> Result<T, QueryError> {
         let (query, answers) = (&self.machine.queries[position], &self.taken.answers.queries);
         let asked = (QueryId::new(position), self.encode(&query.parameters, arguments));
+        let error_query = self.machine.error_query(asked.0);
+        let caught =
+            error_query.and_then(|id| host_answer(self.machine, id, answers.get(&(id, asked.1.clone()))?));
+        if let Some(Err(error)) = caught {
+            return Err(QueryError::new(error));
+        }
         let answer = answers.get(&asked).expect("the evaluator did not ask this");
         let answer = match self.trouble {
             Some(Trouble::Query(place)) if answers.keys().nth(place) == Some(&asked) => {
