@@ -5,6 +5,8 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use serde::{Deserialize, Serialize};
+use vsm_engine::format::{read_record, to_stored};
 use vsm_engine::store::{Record, Store};
 use vsm_engine::wall_clock;
 
@@ -26,6 +28,11 @@ const NOTED_KINDS: [(&str, ErrorKind); 5] = [
 /// Shared by the body's `Ask` and the conversation, which outlives it.
 #[derive(Clone, Default)]
 pub(super) struct Notes(Arc<Mutex<Contents>>);
+
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    all: Vec<Json>,
+}
 
 #[derive(Default)]
 struct Contents {
@@ -50,14 +57,14 @@ impl Notes {
     /// The notes that an earlier round saved, given what the client carried. `None` if they have expired.
     pub async fn load(carried: &[Json], store: &dyn Store) -> Result<Option<Self>, Error> {
         let Some(name) = carried.first() else { return Ok(Some(Self::default())) };
-        let body =
-            store.record(name.as_str().unwrap_or_default()).await.map_err(|error| failure(error.into()))?;
-        let Some(Json::Array(all)) = body.and_then(|body| Json::parse(&body).ok()) else { return Ok(None) };
+        let saved = read_record(store, name.as_str().unwrap_or_default()).await;
+        let Some(Saved { all }) = saved.map_err(|error| failure(error.into()))? else { return Ok(None) };
         Ok(Some(Self(Arc::new(Mutex::new(Contents { all, ..Contents::default() })))))
     }
 
     pub async fn save(&self, store: &dyn Store) -> Result<(), Error> {
-        let body = Json::Array(self.contents().all.clone()).to_string();
+        let saved = Saved { all: self.contents().all.clone() };
+        let body = to_stored(&saved).map_err(|error| failure(error.into()))?;
         let expires_at = Some(wall_clock() + KEPT_FOR);
         let record = Record { expires_at, ..Record::permanent(self.record_name(), body) };
         store.put(record).await.map_err(|error| failure(error.into()))
