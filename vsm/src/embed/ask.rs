@@ -240,13 +240,10 @@ impl fmt::Debug for Ask<'_> {
 }
 
 fn unanswered(no_answer: NoAnswer) -> Error {
+    let (_, _, words) = no_answer.explain();
     let (kind, message) = match no_answer {
-        NoAnswer::Declined => (ErrorKind::Declined, "the person said no"),
-        NoAnswer::Cancelled => (ErrorKind::Declined, "the person dismissed the question"),
-        NoAnswer::Unusable => (ErrorKind::Declined, "no usable answer came from the person"),
-        NoAnswer::Unreachable => {
-            (ErrorKind::Unanswered, "a person must answer, and this client cannot ask them")
-        }
+        NoAnswer::Declined | NoAnswer::Cancelled | NoAnswer::Unusable => (ErrorKind::Declined, words),
+        NoAnswer::Unreachable => (ErrorKind::Unanswered, words),
         NoAnswer::Paused => (ErrorKind::Unanswered, "there were more questions than fit in one call"),
         _ => (ErrorKind::Unanswered, "the person did not answer in time"),
     };
