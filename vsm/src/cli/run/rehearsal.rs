@@ -38,7 +38,7 @@ impl Rehearsal {
         request.result.map_or(Some(Json::Null), |ty| self.value(ty)).map(Answer::Value)
     }
 
-    /// Asks until the answer fits, since an effect's that did not would freeze the instance.
+    /// Asks until the answer fits, since an effect's that did not would leave a doubt.
     fn value(&self, ty: &Type) -> Option<Json> {
         if matches!(ty.base(), Type::Bool) {
             return prompts::flag("Its answer", None).map(Json::Bool);
