@@ -7,8 +7,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::Type;
 use crate::model::{
-    Clause, EffectId, Expr, ExprKind, FieldId, FunctionId, LocalId, Machine, PropId, QueryId, Root, StateId,
-    Stmt, StmtKind, Target, Transition, TransitionId, VariableId,
+    Change, Clause, EffectId, Expr, ExprKind, FieldId, FunctionId, LocalId, Machine, PropId, QueryId, Root,
+    StateId, Stmt, StmtKind, Target, Transition, TransitionId, VariableId,
 };
 
 /// A part of an instance.
@@ -72,13 +72,16 @@ impl Footprint {
         let mut pending = vec![expr];
         while let Some(root) = pending.pop() {
             root.walk(&mut |expr| match &expr.kind {
-                ExprKind::Variable(id) => drop(self.reads.insert(Part::Variable(*id))),
+                ExprKind::Variable(id) | ExprKind::Entry(id, _) => {
+                    drop(self.reads.insert(Part::Variable(*id)))
+                }
+                ExprKind::Total(id) => drop(self.reads.insert(Part::Variable(machine[*id].variable))),
                 ExprKind::Field(id) => drop(self.reads.insert(Part::Field(*id))),
                 ExprKind::Established(id, _) => drop(self.reads.insert(Part::Prop(*id))),
                 ExprKind::At(_) => drop(self.reads.insert(Part::State)),
                 ExprKind::Query(id, _) => drop(self.queries.insert(*id)),
                 ExprKind::Local(id) => drop(self.locals.insert(*id)),
-                ExprKind::Now => self.reads_clock = true,
+                ExprKind::Now | ExprKind::Tally(..) => self.reads_clock = true,
                 ExprKind::Call(id, _) if self.functions.insert(*id) => pending.push(&machine[*id].body),
                 _ => {}
             });
@@ -111,6 +114,7 @@ impl Footprint {
                 _ => None,
             };
             self.writes.extend(written);
+            self.reads_clock |= matches!(stmt.kind, StmtKind::Change(_, Change::Add(_)));
             stmt.expressions().into_iter().for_each(|expr| self.read(machine, expr));
         });
     }
@@ -154,6 +158,10 @@ impl Part {
             }
             Self::State | Self::Prop(_) => false,
         }
+    }
+
+    pub fn is_shared(self, machine: &Machine) -> bool {
+        matches!(self, Self::Variable(id) if machine[id].is_shared)
     }
 
     /// `None` for a local, which is no part of an instance.

@@ -4,7 +4,8 @@ use crate::eval::{Configuration, Fault, Outcome, Refusal, obstacle};
 use crate::json::{Json, Secrets, fields_to_json};
 use crate::model::{Machine, TransitionId};
 use crate::time::{format_duration, format_time};
-use crate::types::Field;
+use crate::types::{Field, Type};
+use crate::value::Value;
 
 /// The members of a JSON object, to which a server adds its own.
 pub type Members = Vec<(String, Json)>;
@@ -64,15 +65,21 @@ impl View<'_> {
         ])
     }
 
-    /// The variables, then the state's fields.
+    /// The variables, then the state's fields. An open collection can be of any size and hold other callers'
+    /// data, so it is shown only with the hidden data, and only if all of it is at hand.
     pub fn data(&self) -> Json {
         let Some(configuration) = self.configuration else { return Json::Object(Vec::new()) };
         let variables =
             self.machine.variables.iter().map(|variable| &variable.field).zip(&configuration.variables);
         let fields = self.machine[configuration.state].fields.iter().map(|field| &field.field);
-        let is_shown = |field: &Field| self.shows_hidden || !field.is_hidden;
-        let shown = variables.chain(fields.zip(&configuration.fields)).filter(|(field, _)| is_shown(field));
-        Json::object(shown.map(|(field, value)| (field.json_name.as_str(), value.to_json(&field.ty))))
+        let is_shown = |(field, value): &(&Field, &Value)| match value {
+            Value::Open(open) => self.shows_hidden && !open.is_partial(),
+            _ => self.shows_hidden || !field.is_hidden,
+        };
+        let shown = variables.chain(fields.zip(&configuration.fields)).filter(is_shown);
+        Json::object(shown.map(|(field, value)| {
+            (field.json_name.as_str(), shown_json(value, &field.ty, configuration.now))
+        }))
     }
 
     pub fn established(&self) -> Json {
@@ -104,6 +111,26 @@ impl View<'_> {
             entry.extend(named([("after", format_duration(delay).into()), ("due", due.into())]));
         }
         Json::Object(entry)
+    }
+}
+
+/// [`Value::to_json`], but with each tally as its sum and count at `now`.
+pub fn shown_json(value: &Value, ty: &Type, now: i64) -> Json {
+    match (ty.base(), value) {
+        _ if ty.tally().is_none() => value.to_json(ty),
+        (Type::Tally(tally), _) => Json::object([
+            ("sum", Value::Number(tally.sum(value, now)).to_json(&tally.amount)),
+            ("count", Json::number(tally.count(value, now))),
+        ]),
+        (Type::Open(ty), Value::Open(open)) => Json::array(open.entries().map(|(key, value)| {
+            Json::object([("key", key.to_json(&ty.key)), ("value", shown_json(value, &ty.value, now))])
+        })),
+        (Type::Map { key, value: item }, _) => Json::object(
+            key.keys()
+                .zip(value.parts())
+                .map(|(name, part)| (name.to_json_key(key), shown_json(part, item, now))),
+        ),
+        _ => Json::Null,
     }
 }
 

@@ -40,7 +40,7 @@ pub fn of_type(machine: &Machine, ty: &Type) -> Schema {
         Type::Number(number) => return of_number(number),
         Type::Text(text) => return of_text(text),
         Type::Secret => return json_schema!({"type": "string", "writeOnly": true}),
-        Type::Json | Type::Never => return json_schema!({}),
+        Type::Json | Type::Open(_) | Type::Tally(_) | Type::Never => return json_schema!({}),
         Type::Option(item) => return or_null(of_type(machine, item)),
         Type::List { item, min, max } => {
             let items = of_type(machine, item);

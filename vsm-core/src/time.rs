@@ -1,7 +1,8 @@
 //! Times, durations and dates as text. Nothing here reads a clock.
 
 use jiff::civil::{Date, DateTime};
-use jiff::{SignedDuration, Span};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Span, Timestamp};
 
 use crate::types::Decimal;
 
@@ -11,6 +12,8 @@ pub const LAST_TIME: i64 = 253_402_300_799_999;
 pub const LAST_NOW: i64 = 221_845_391_999_999;
 /// The number of 9999-12-31, where 0000-01-01 is day 0.
 pub const LAST_DAY: i64 = 3_652_424;
+/// The number of 1970-01-01.
+pub const EPOCH_DAY: i64 = 719_528;
 
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 const FIRST_DAY: Date = Date::constant(0, 1, 1);
@@ -108,6 +111,33 @@ pub fn parse_date(text: &str) -> Option<i64> {
 pub fn format_date(day: i64) -> Option<String> {
     let days = Span::new().try_days(day).ok().filter(|_| day >= 0)?;
     Some(FIRST_DAY.checked_add(days).ok()?.to_string())
+}
+
+/// A zone of the time zone database that is built into vsm, so that all replicas read a time alike.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Zone(TimeZone);
+
+impl Zone {
+    pub fn named(name: &str) -> Option<Self> {
+        jiff::tz::TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown()).map(Self)
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.iana_name().unwrap_or("UTC")
+    }
+
+    /// In milliseconds east of UTC.
+    pub fn offset_at(&self, time: i128) -> i128 {
+        let moment = Timestamp::from_nanosecond(time.saturating_mul(1_000_000)).unwrap_or(Timestamp::MAX);
+        i128::from(self.0.to_offset(moment).seconds()) * 1000
+    }
+
+    /// The times from which each offset applies, beginning with 0, and the offsets.
+    pub fn offsets(&self) -> impl Iterator<Item = (i128, i128)> {
+        let changes =
+            self.0.following(Timestamp::UNIX_EPOCH).map(|change| change.timestamp().as_millisecond());
+        std::iter::once(0).chain(changes.map(i128::from)).map(|time| (time, self.offset_at(time)))
+    }
 }
 
 fn civil_date(text: &str) -> Option<Date> {

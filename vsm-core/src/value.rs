@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::json::Json;
+use crate::open::OpenValue;
 
 /// A value of some [`Type`](crate::Type). Cloning is cheap. The order is key order.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -18,8 +19,9 @@ pub enum Value {
     Variant(usize, Items),
     Option(Option<Arc<Value>>),
     /// A struct's fields as declared, a list's items, a set's members in key order, or a map's values in
-    /// key order.
+    /// key order. Also a [tally](crate::tally).
     Items(Items),
+    Open(Arc<OpenValue>),
 }
 
 /// A shared sequence of values, copied when it is changed.
@@ -66,6 +68,10 @@ impl Value {
             Self::Number(number) => Some(*number),
             _ => None,
         }
+    }
+
+    pub fn as_open(&self) -> Option<&OpenValue> {
+        if let Self::Open(open) = self { Some(open) } else { None }
     }
 
     /// The parts of a struct, variant or collection; nothing for any other value.

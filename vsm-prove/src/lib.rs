@@ -3,6 +3,7 @@
 //! [`prove`] lowers a machine to a flat [`system`], has several engines search it side by side, replays
 //! every run that they find on the evaluator, and checks the certificate of every proof.
 
+mod admission;
 pub mod budget;
 mod engines;
 pub mod explore;
@@ -15,6 +16,7 @@ mod proof;
 mod prove;
 mod reach;
 mod report;
+mod samples;
 mod search;
 pub mod simulate;
 pub mod solver;

@@ -10,7 +10,8 @@ use crate::export::Phrase;
 use crate::lower::{MAX_UNITS, lower};
 use crate::options::{Options, Progress};
 use crate::proof::Checker;
-use crate::report::{Doubt, Evidence, Finding, PropertyReport, Report};
+use crate::report::{Doubt, Evidence, Finding, PropertyReport, Report, Witness};
+use crate::samples::{self, Found};
 use crate::search::{Plan, Search, Status};
 use crate::solver::{Answer, OutsideError, Solver};
 use crate::system::{Aim, EdgeId, System};
@@ -39,6 +40,8 @@ pub fn prove<'m>(machine: &'m Machine, options: &Options) -> Result<Report<'m>, 
     if let Some(mut system) = lower(machine, &budget.child(options.work.unwrap_or(u64::MAX).min(MAX_UNITS))) {
         system.slice();
         let mut search = Search::new(&system, &budget, checker, options.enumerates);
+        let sampled =
+            if system.is_exact { Vec::new() } else { try_samples(machine, &mut search, &budget, options) };
         let is_complete = decide(&mut search, options);
         if options.warns && !has_fault(&search) {
             report.warnings = warnings::find(&mut search, &budget, options);
@@ -60,7 +63,9 @@ pub fn prove<'m>(machine: &'m Machine, options: &Options) -> Result<Report<'m>, 
                 (Aim::Witness(_), Status::Impossible(method)) => Finding::Unreachable(method),
                 (_, Status::Impossible(method)) => Finding::Holds(method),
                 (Aim::Witness(_), Status::Met { trace: Some(trace), .. }) => {
-                    witnesses.push((aim, trace.path.clone()));
+                    let sample =
+                        sampled.iter().find(|found| found.goal == goal).map(|found| found.system.clone());
+                    witnesses.push(Witness { goal, path: trace.path.clone(), sample });
                     Finding::Reached(trace)
                 }
                 (_, Status::Met { trace: Some(trace), is_shortest }) => {
@@ -68,7 +73,10 @@ pub fn prove<'m>(machine: &'m Machine, options: &Options) -> Result<Report<'m>, 
                 }
                 _ => Finding::Unknown(Doubt {
                     searched_length,
-                    ..doubt.map(|step| describe(&mut system, step)).unwrap_or_default()
+                    ..doubt
+                        .filter(|_| system.is_exact)
+                        .map(|step| describe(&mut system, step))
+                        .unwrap_or_default()
                 }),
             };
         }
@@ -76,6 +84,36 @@ pub fn prove<'m>(machine: &'m Machine, options: &Options) -> Result<Report<'m>, 
     }
     report.work = budget.spent();
     Ok(report)
+}
+
+/// Takes turns between the search for a proof and searches of larger and larger samples.
+fn try_samples<'m>(
+    machine: &'m Machine,
+    search: &mut Search<'_>,
+    budget: &Budget,
+    options: &Options,
+) -> Vec<Found<'m>> {
+    let (limit, mut all) = (options.work.unwrap_or(u64::MAX), Vec::new());
+    let is_wanted = |search: &Search<'_>| !(options.stops_at_refutation && has_fault(search));
+    for (size, units) in samples::ATTEMPTS {
+        let until = limit.min(search.spent() + units);
+        search.pursue(&Plan {
+            pursues: &Aim::is_property,
+            shortens: &|_| false,
+            until,
+            trusts_enumeration: true,
+            goes_on: &is_wanted,
+        });
+        let open: Vec<usize> = (0..machine.properties.len()).filter(|&goal| search.is_open(goal)).collect();
+        if open.is_empty() || !is_wanted(search) || search.spent() >= limit || budget.is_exhausted() {
+            break;
+        }
+        for found in samples::search(machine, &open, (size, units.min(limit - search.spent())), budget) {
+            search.accept(found.goal, found.trace.clone());
+            all.push(found);
+        }
+    }
+    all
 }
 
 /// Says whether the search's invariant implies every proof.

@@ -1,14 +1,14 @@
 //! What the prover found.
 
-use vsm_core::eval::{self, Configuration};
+use std::sync::Arc;
+
 use vsm_core::model::{PropertyId, StateId};
 use vsm_core::{Machine, Span};
-use vsm_logic::Assignment;
 
 use crate::export::Phrase;
 use crate::proof::Invariant;
 use crate::solver::Outside;
-use crate::system::{Aim, Path, System};
+use crate::system::{Path, System};
 use crate::trace::Trace;
 
 #[non_exhaustive]
@@ -31,7 +31,15 @@ pub(crate) struct Evidence<'m> {
     pub invariant: Invariant,
     /// The invariant implies every proof, including those found by enumeration.
     pub is_complete: bool,
-    pub witnesses: Vec<(Aim, Path)>,
+    pub witnesses: Vec<Witness<'m>>,
+}
+
+/// A run that meets a `reachable`.
+pub(crate) struct Witness<'m> {
+    pub goal: usize,
+    pub path: Path,
+    /// The system that `path` is in, if not the proof's.
+    pub sample: Option<Arc<System<'m>>>,
 }
 
 #[derive(Clone, Debug)]
@@ -140,25 +148,6 @@ impl Report<'_> {
     pub fn lemmas(&mut self) -> Vec<(String, Vec<StateId>)> {
         let Some(Evidence { system, invariant, .. }) = &mut self.evidence else { return Vec::new() };
         invariant.by_lemma().into_iter().map(|(lemma, states)| (Phrase::of(system, lemma), states)).collect()
-    }
-
-    /// Checks that the proofs hold for every run onwards from `configuration`, however it came about. Its
-    /// values must fit their types, and the report must have been made [`with_invariant`](crate::Options::with_invariant).
-    pub fn admits(&mut self, configuration: &Configuration) -> Result<(), String> {
-        let machine = self.machine;
-        let Some(Evidence { system, invariant, is_complete: true, .. }) = &mut self.evidence else {
-            return Err("the proof has no inductive invariant to check against".to_owned());
-        };
-        eval::check_invariants(machine, configuration)?;
-        let point = system.flatten(configuration, &mut system.encoding.identities.clone());
-        let (assignment, state) =
-            (system.assignment(&point, &Assignment::new()), configuration.state.index());
-        let (mut evaluator, mut facts) =
-            (assignment.evaluator(), system.locations[state].given.iter().chain(&invariant.0[state]));
-        match facts.find(|&&fact| !evaluator.formula(&system.terms, fact)).copied() {
-            Some(fact) => Err(format!("it breaks `{}`, which the proof rests on", Phrase::of(system, fact))),
-            None => Ok(()),
-        }
     }
 }
 

@@ -137,7 +137,7 @@ impl<'s> Simulation<'s> {
         })
     }
 
-    /// The flat system may allow a text that its pattern does not, and then the run ends before that step.
+    /// The solver may choose a result that a function does not give, and then the run ends before that step.
     fn replay_longest_part(&self, path: &[Move]) -> Option<Trace> {
         let replay = |length: usize| Trace::of_path(self.system, &path[..length]);
         replay(path.len()).or_else(|| {

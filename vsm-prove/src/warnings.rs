@@ -43,6 +43,8 @@ pub fn find(search: &mut Search<'_>, budget: &Budget, options: &Options) -> Vec<
         aims.extend(matches!(status, Status::Impossible(_)).then_some((goal.aim, None)));
     }
     let stuck = match search.enumerated_dead_ends() {
+        // The slots do not say all that decides whether a call goes through.
+        _ if !system.is_exact => Vec::new(),
         Some(paths) => paths
             .into_iter()
             .map(|(state, path)| (Aim::Stuck(state), Trace::of_path(system, &path)))

@@ -68,8 +68,9 @@ impl Call {
     }
 
     /// What `now()` gives during this call.
-    pub fn time(&self, from: Option<&Configuration>) -> i64 {
-        self.now.max(from.filter(|_| !self.is_start()).map_or(0, |configuration| configuration.now))
+    pub fn time(&self, machine: &Machine, from: Option<&Configuration>) -> i64 {
+        let from = from.filter(|_| !self.is_start() || machine.has_shared_variables());
+        self.now.max(from.map_or(0, |configuration| configuration.now))
     }
 
     pub(super) fn admit(&self, machine: &Machine, from: Option<&Configuration>) -> Result<(), Refusal> {
@@ -80,7 +81,7 @@ impl Call {
         }
         if let (Some(delay), Some(configuration)) = (transition.after, from) {
             let due = configuration.entered.saturating_add(delay);
-            if self.time(from) < due {
+            if self.time(machine, from) < due {
                 let message =
                     format!("`{}` is not due until {}", transition.json_name, format_time(due.into()));
                 return Err(Refusal::new(RefusalCode::NotDue, message));

@@ -7,11 +7,11 @@ use super::{
     Answers, Breach, Call, Commit, Configuration, Fault, Outcome, Question, Refusal, RefusalCode, Trail,
 };
 use crate::model::{
-    EffectId, Expr, LocalId, Machine, Obligation, Parameter, PredicateKind, PropId, PropertyId, Root,
-    StateId, Target, Template, TemplatePart,
+    EffectId, Expr, LocalId, Machine, Obligation, Parameter, Predicate, PredicateKind, PropId, PropertyId,
+    Root, StateId, Target, Template, TemplatePart, VariableId,
 };
 use crate::show::{self, Outline};
-use crate::value::{Items, Value};
+use crate::value::Value;
 
 pub(super) struct Evaluator<'a> {
     pub machine: &'a Machine,
@@ -32,6 +32,9 @@ pub(super) struct Evaluator<'a> {
     pub confirmations: Vec<String>,
     pub reply: Option<Value>,
     pub failed: Option<String>,
+    /// The keys of open collections that the step has written, and whether it has cleared one.
+    pub touched: Vec<(VariableId, Value)>,
+    pub has_cleared: bool,
     /// Where to note the way taken, for a test's coverage.
     pub trail: Option<&'a RefCell<Trail>>,
 }
@@ -49,6 +52,8 @@ pub(super) enum Stop {
     Ask(Question),
     /// Something was read that has no value here.
     Unknown,
+    /// The answer depends on keys that a partial collection does not have.
+    Unvisited,
 }
 
 pub(super) type Eval<T> = Result<T, Box<Stop>>;
@@ -65,7 +70,7 @@ impl Stop {
 
 impl<'a> Evaluator<'a> {
     pub fn for_constants(machine: &'a Machine) -> Self {
-        Self::on(machine, Cow::Owned(with_data(Vec::new(), Vec::new())))
+        Self::on(machine, Cow::Owned(Configuration::empty()))
     }
 
     #[inline]
@@ -84,6 +89,8 @@ impl<'a> Evaluator<'a> {
             confirmations: Vec::new(),
             reply: None,
             failed: None,
+            touched: Vec::new(),
+            has_cleared: false,
             trail: None,
         }
     }
@@ -104,10 +111,11 @@ impl<'a> Evaluator<'a> {
         call: &'a Call,
         answers: &'a Answers,
     ) -> Self {
+        let (from, shared) = if call.is_start() { (None, from) } else { (from, None) };
         let fresh = || {
-            // INVARIANT: the compiler has checked that no variable is read before it is assigned.
-            let initial = machine.variables.iter().map(|it| it.field.default.clone().unwrap_or(Value::NONE));
-            Cow::Owned(with_data(initial.collect(), vec![None; machine.props.len()]))
+            let mut initial = Configuration::initial(machine);
+            shared.into_iter().for_each(|shared| initial.take_shared(machine, shared));
+            Cow::Owned(initial)
         };
         Self {
             at: from.map(|configuration| configuration.state),
@@ -128,14 +136,14 @@ impl<'a> Evaluator<'a> {
         }
         let (target, fields) = self.block(&transition.body)?.ok_or_else(Stop::unknown)?;
         self.trail.inspect(|trail| trail.borrow_mut().target = Some(target));
-        let now = call.time(self.before);
+        let now = self.time();
         let data = self.data.to_mut();
         data.now = now;
         if let Target::State(state) = target {
             (data.state, data.fields, data.entered) = (state, fields, now);
         }
         self.at = Some(data.state);
-        let breaches = self.judge_predicates()?;
+        let breaches = self.judge_predicates(|_| true)?;
         if breaches.is_empty() {
             self.await_agreement(|| None)?;
         }
@@ -174,16 +182,16 @@ impl<'a> Evaluator<'a> {
     }
 
     /// A `reachable` cannot be broken by a step, but evaluating it can fault.
-    fn judge_predicates(&mut self) -> Eval<Vec<Breach>> {
+    pub fn judge_predicates(&mut self, is_wanted: impl Fn(&Predicate) -> bool) -> Eval<Vec<Breach>> {
         let mut breaches = Vec::new();
         for predicate in &self.machine.predicates {
             let is_asked = predicate.kind != PredicateKind::EveryTransition || self.before.is_some();
-            if !is_asked || !predicate.applies_in(self.data.state) {
+            if !is_asked || !is_wanted(predicate) || !predicate.applies_in(self.data.state) {
                 continue;
             }
             self.range = predicate.range;
             self.locals.clear();
-            match self.truth(&predicate.condition).map_err(|stop| *stop) {
+            match self.holds_as_far_as_known(&predicate.condition, Some(predicate)).map_err(|stop| *stop) {
                 Ok(false) if predicate.kind != PredicateKind::Reachable => {
                     breaches.push(self.falsehood(predicate.property, &predicate.condition));
                 }
@@ -196,7 +204,7 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn oblige(&mut self, obligation: &Obligation) -> Eval<()> {
-        if self.truth(&obligation.condition)? {
+        if self.holds_as_far_as_known(&obligation.condition, None)? {
             return Ok(());
         }
         Err(Box::new(Stop::Fault(self.falsehood(obligation.property, &obligation.condition))))
@@ -261,11 +269,6 @@ impl<'a> Evaluator<'a> {
         }
         Ok(rendered)
     }
-}
-
-/// A configuration that is in no state yet.
-fn with_data(variables: Vec<Value>, props: Vec<Option<Items>>) -> Configuration {
-    Configuration { state: StateId::new(0), fields: Vec::new(), variables, props, entered: 0, now: 0 }
 }
 
 fn outside_choices(parameter: &Parameter, choices: &Value) -> String {

@@ -2,7 +2,7 @@
 
 use super::Breach;
 use super::evaluator::{Evaluator, Stop};
-use crate::model::{Expr, ExprKind, PropertyId};
+use crate::model::{Every, Expr, ExprKind, PropertyId};
 use crate::show;
 use crate::source::Span;
 use crate::types::Type;
@@ -44,8 +44,12 @@ impl Evaluator<'_> {
             return Vec::new();
         }
         let mut values: Vec<(String, String)> = Vec::new();
+        let depth = self.locals.len();
         let mut pending: Vec<&Expr> = exprs.iter().rev().copied().collect();
         while let Some(expr) = pending.pop().filter(|_| values.len() < MAX_VALUES) {
+            if let ExprKind::Every(every) = &expr.kind {
+                values.extend(self.failing_key(every));
+            }
             if !matches!(expr.kind, ExprKind::Old(_)) {
                 pending.extend(expr.operands().into_iter().rev());
             }
@@ -54,12 +58,22 @@ impl Evaluator<'_> {
             }
         }
         self.is_explaining = false;
+        self.locals.truncate(depth);
         values
+    }
+
+    /// Binds a key of which the body is not true, so that the values within the body are that key's.
+    fn failing_key(&mut self, every: &Every) -> Option<(String, String)> {
+        let keys = self.visited_keys(every).0;
+        let key = keys.into_iter().find(|key| !self.holds_for(every, [key.clone()]).unwrap_or(false))?;
+        let local = &self.machine[every.key];
+        self.locals.push((every.key, key.clone()));
+        Some((local.name.clone(), show::literal(&key, &local.ty)))
     }
 
     fn noteworthy(&mut self, expr: &Expr) -> Option<(String, String)> {
         match &expr.kind {
-            _ if matches!(expr.ty.base(), Type::Secret) => None,
+            _ if matches!(expr.ty.base(), Type::Secret) || expr.ty.is_for_variables() => None,
             ExprKind::Established(id, _) => {
                 let held = self.visible().props.get(id.index())?;
                 Some((self.machine[*id].name.clone(), show::prop(&self.machine[*id], held.as_deref())))
@@ -71,6 +85,10 @@ impl Evaluator<'_> {
             | ExprKind::Old(_)
             | ExprKind::Member(..)
             | ExprKind::Index(..)
+            | ExprKind::Entry(..)
+            | ExprKind::Total(_)
+            | ExprKind::Tally(..)
+            | ExprKind::Apply(..)
             | ExprKind::Method(..)
             | ExprKind::Fold { .. }
             | ExprKind::Call(..)

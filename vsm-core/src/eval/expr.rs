@@ -3,7 +3,8 @@
 use super::evaluator::{Eval, Evaluator, Stop, Unknown};
 use super::{Question, Refusal, RefusalCode};
 use crate::model::{
-    Arithmetic, Arm, Comparison, Expr, ExprKind, FunctionId, LocalId, Logic, Pattern, PropId, QueryId, Root,
+    Arithmetic, Arm, Builtin, Comparison, Expr, ExprKind, FunctionId, LocalId, Logic, Pattern, PropId,
+    QueryId, Root,
 };
 use crate::types::Type;
 use crate::value::Value;
@@ -32,6 +33,13 @@ impl Evaluator<'_> {
                 self.method(*method, receiver, argument.as_deref())
             }
             ExprKind::Fold { fold, collection, item, body } => self.fold(*fold, collection, *item, body),
+            ExprKind::Apply(builtin, arguments) => self.apply(builtin, arguments, &expr.ty),
+            ExprKind::Entry(variable, key) => self.value(key).and_then(|key| self.entry(*variable, &key)),
+            ExprKind::Every(every) => self.every(every),
+            ExprKind::Total(id) => {
+                self.open(self.machine[*id].variable).map(|open| Value::Number(open.total(*id)))
+            }
+            ExprKind::Tally(measure, tally) => self.measure(*measure, tally),
             ExprKind::Call(function, arguments) => self.call_function(*function, arguments),
             ExprKind::Query(query, arguments) => self.query(*query, arguments),
             ExprKind::Established(prop, arguments) => self.established(*prop, arguments.as_deref()),
@@ -44,6 +52,7 @@ impl Evaluator<'_> {
             | ExprKind::Is(operand, _)
             | ExprKind::Some(operand)
             | ExprKind::Repeat(operand)
+            | ExprKind::Matches(operand, _)
             | ExprKind::Member(operand, _) => {
                 self.value(operand).and_then(|value| self.unary(expr, operand, value))
             }
@@ -157,6 +166,7 @@ impl Evaluator<'_> {
             (ExprKind::Is(_, wanted), Value::Variant(variant, _)) => {
                 Some(Value::Bool(wanted.contains(&variant)))
             }
+            (ExprKind::Matches(_, pattern), Value::Text(text)) => Some(Value::Bool(pattern.matches(&text))),
             (ExprKind::Some(_), value) => Some(Value::option(Some(value))),
             (ExprKind::Repeat(_), value) => {
                 whole.ty.map_key().map(|key| Value::items(key.keys().map(|_| value.clone())))
@@ -194,10 +204,16 @@ impl Evaluator<'_> {
                 let at = if self.is_in_old { self.before.map(|before| before.state) } else { self.at };
                 Value::Bool(at.is_some_and(|state| states.contains(&state)))
             }
-            ExprKind::Now => Value::Number(self.call()?.time(self.before).into()),
+            ExprKind::Now => self.call().map(|_| Value::Number(self.time().into()))?,
             ExprKind::Caller => Value::Text(self.call()?.caller.clone()),
             _ => self.call().map(|_| Value::Bool(!self.confirmations.is_empty()))?,
         })
+    }
+
+    fn apply(&mut self, builtin: &Builtin, arguments: &[Expr], result: &Type) -> Eval<Value> {
+        let typed: Vec<_> =
+            self.values(arguments)?.into_iter().zip(arguments.iter().map(|it| &it.ty)).collect();
+        builtin.apply(self.machine, &typed, result).ok_or_else(Stop::unknown)
     }
 
     fn call_function(&mut self, id: FunctionId, arguments: &[Expr]) -> Eval<Value> {

@@ -11,6 +11,7 @@ use crate::model::{
     Arithmetic, Clause, Comparison, EffectId, Expr, ExprKind, LocalId, Machine, Parameter, Root, Stmt,
     StmtKind, Template, Transition, TransitionId, VariableId,
 };
+use crate::types::Field;
 use crate::value::Value;
 
 /// How many combinations of finite arguments are tried one by one.
@@ -87,8 +88,8 @@ impl<'a> Lookahead<'a> {
 
     fn evaluator(&self, bound: &[(LocalId, Value)]) -> Evaluator<'a> {
         let mut evaluator = Evaluator::outside_steps(self.machine, self.configuration);
-        let variables =
-            self.machine.variables.iter().enumerate().filter(|(_, variable)| variable.field.is_hidden);
+        let is_unknown = |field: &Field| field.is_hidden || field.ty.tally().is_some();
+        let variables = self.machine.variables.iter().enumerate().filter(|(_, it)| is_unknown(&it.field));
         let fields = self.configuration.iter().flat_map(|it| &self.machine[it.state].fields);
         let fields = fields.filter(|field| field.field.is_hidden);
         let variables = variables.map(|(index, _)| Root::Variable(VariableId::new(index)));
@@ -143,7 +144,7 @@ impl<'a> Preview<'a> {
                 Ok(None) => return Ok(()),
                 Ok(Some(_)) | Err(Stop::Fault(_)) => return Err(None),
                 Err(Stop::Refused(refusal)) => return Err(Some(refusal.message)),
-                Err(Stop::Ask(_) | Stop::Unknown) => {}
+                Err(Stop::Ask(_) | Stop::Unknown | Stop::Unvisited) => {}
             },
         }
         self.skip(stmt)

@@ -4,14 +4,17 @@
 //! asks one more [`Question`]; the caller finds the answer and steps again from the top. Scripts, trace
 //! replay, crash recovery and stateless protocol rounds are all that one loop.
 
+mod builtin;
 mod call;
 mod collections;
 mod evaluator;
 mod explain;
 mod expr;
 mod fit;
+mod instances;
 mod lookahead;
 mod observe;
+mod open;
 mod outcome;
 mod place;
 mod prompts;
@@ -22,14 +25,16 @@ use std::collections::BTreeMap;
 
 pub use call::{Call, Request};
 use evaluator::{Evaluator, Stop};
+pub use instances::{Instances, breaches_for_other};
 pub(crate) use lookahead::narrowed;
 pub use lookahead::obstacle;
 pub use observe::{Objection, Observer, Trail, step_with_trail};
+pub use open::put;
 pub use outcome::{Breach, Commit, Fault, Outcome, Refusal, RefusalCode};
 pub(crate) use prompts::choices;
 pub use prompts::{address, styled, wording};
 
-use crate::model::{EffectId, Expr, Machine, PredicateKind, QueryId, StateId};
+use crate::model::{EffectId, Expr, Machine, PredicateKind, QueryId, StateId, VariableId};
 use crate::types::{TextType, Type};
 use crate::value::{Items, Value};
 
@@ -73,11 +78,13 @@ pub enum Question {
     /// Nothing else stands between this step and its effect, or its commit if it has none. If the person
     /// does not agree to all of `texts`, the call ends with [`Refusal::declined`].
     Confirm { texts: Vec<String>, effect: Option<(EffectId, Vec<Value>)> },
-    /// No other question follows this one.
+    /// No other question follows this one, but for an `Entry`.
     Effect(EffectId, Vec<Value>),
+    /// [Load](crate::open::OpenValue::load) this key into the configuration. It is asked only of a partial value.
+    Entry(VariableId, Value),
 }
 
-/// Runs `call` on `from`, which `start` ignores, checking every property on the way.
+/// Runs `call` on `from`, checking every property on the way. `start` takes only the shared data from it.
 pub fn step(
     machine: &Machine,
     from: Option<&Configuration>,
@@ -94,8 +101,7 @@ fn step_noting(
     answers: &Answers,
     trail: Option<&RefCell<Trail>>,
 ) -> Result<Outcome, Question> {
-    let from = from.filter(|_| !call.is_start());
-    if let Err(refusal) = call.admit(machine, from) {
+    if let Err(refusal) = call.admit(machine, from.filter(|_| !call.is_start())) {
         return Ok(Outcome::Refused(refusal));
     }
     let mut evaluator = Evaluator::for_step(machine, from, call, answers);
@@ -105,7 +111,9 @@ fn step_noting(
         Err(Stop::Refused(refusal)) => Ok(Outcome::Refused(refusal)),
         Err(Stop::Fault(breach)) => Ok(Outcome::Fault(Fault { breaches: vec![breach], attempted: None })),
         Err(Stop::Ask(question)) => Err(question),
-        Err(Stop::Unknown) => Ok(Outcome::Fault(Fault::internal(&machine[call.transition]))),
+        Err(Stop::Unknown | Stop::Unvisited) => {
+            Ok(Outcome::Fault(Fault::internal(&machine[call.transition])))
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use super::Configuration;
 use super::collections::position_in;
 use super::evaluator::{Eval, Evaluator, Stop, Unknown};
 use crate::model::{Access, Change, Expr, Place, Root};
+use crate::open::OpenValue;
 use crate::source::Span;
 use crate::types::Type;
 use crate::value::Value;
@@ -40,6 +41,13 @@ impl<'a> Evaluator<'a> {
         let operand = change.operand().map_or(Ok(Value::NONE), |operand| self.value(operand))?;
         let changed = if place.path.is_empty() && matches!(change, Change::Assign(_)) {
             operand
+        } else if let (Root::Variable(variable), Some(Access::Entry(key))) = (place.root, place.path.first())
+        {
+            let ty = self.machine[variable].field.ty.as_open().ok_or_else(Stop::unknown)?;
+            let key = self.value(key)?;
+            let old = self.entry(variable, &key)?;
+            let new = self.edit(old, &ty.value, &place.path[1..], Edit { change, operand, span })?;
+            self.with_entry(variable, key, new)?
         } else {
             let ty = self.type_of(place.root).ok_or_else(Stop::unknown)?;
             self.edit(self.read(place.root)?, ty, &place.path, Edit { change, operand, span })?
@@ -53,7 +61,17 @@ impl<'a> Evaluator<'a> {
             return Ok(edit.operand);
         }
         let span = edit.span;
-        let Value::Items(mut items) = whole else { return Err(Stop::unknown()) };
+        let mut items = match (whole, ty.base(), edit.change) {
+            (Value::Open(open), ..) => {
+                self.has_cleared = true;
+                return Ok(Value::Open(OpenValue::new(open.initial().clone()).into()));
+            }
+            (tally, Type::Tally(ty), Change::Add(_)) => {
+                return Ok(ty.add(&tally, self.time(), edit.operand.as_number().ok_or_else(Stop::unknown)?));
+            }
+            (Value::Items(items), ..) => items,
+            _ => return Err(Stop::unknown()),
+        };
         match path.split_first() {
             Some((access, rest)) => {
                 let (position, part_type) = self.locate(access, ty, items.len())?;
@@ -86,7 +104,7 @@ impl<'a> Evaluator<'a> {
             (Access::Member(position), Type::Struct(declared)) if *position < count => {
                 declared.fields.get(*position).map(|field| (*position, &field.ty))
             }
-            (Access::Member(_), _) => None,
+            (Access::Member(_) | Access::Entry(_), _) => None,
             (Access::Index(index), _) => {
                 let key = self.value(index)?;
                 Some(self.existing(index, &key, ty, count)?).zip(ty.item())

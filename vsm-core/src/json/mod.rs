@@ -62,6 +62,20 @@ impl Json {
         self.members().iter().find(|(key, _)| key == name).map(|(_, value)| value)
     }
 
+    /// What a JSON pointer (RFC 6901), such as `/parent/id`, leads to.
+    pub fn pointer(&self, pointer: &str) -> Option<&Json> {
+        Self::pointer_names(pointer).try_fold(self, |json, name| match json {
+            Self::Array(items) => items.get(name.parse().ok().filter(|at: &usize| at.to_string() == name)?),
+            _ => json.get(&name),
+        })
+    }
+
+    /// The names that a JSON pointer goes through.
+    pub fn pointer_names(pointer: &str) -> impl DoubleEndedIterator<Item = String> {
+        let names: Vec<_> = pointer.split('/').skip(1).collect();
+        names.into_iter().map(|name| name.replace("~1", "/").replace("~0", "~"))
+    }
+
     /// An object's members; nothing for any other value.
     pub fn members(&self) -> &[(String, Json)] {
         if let Self::Object(members) = self { members } else { &[] }

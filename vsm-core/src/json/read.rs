@@ -156,11 +156,26 @@ impl<'m> Reader<'m> {
             (Type::List { item, min, max }, _, Some(items)) if (*min..=*max).contains(&items.len()) => {
                 self.items(&items, item).map(Value::items)
             }
+            (Type::Tally(tally), Json::Array(items), _) => self.tally(items, &tally.amount),
             (Type::List { .. }, _, Some(items)) => {
                 self.fail(format!("expected {}, got {} items", describe(ty), items.len()))
             }
             _ => self.mismatch(json, ty),
         }
+    }
+
+    fn tally(&mut self, additions: &[Json], amount: &Type) -> Option<Value> {
+        let addition = |(index, json): (usize, &Json)| {
+            let parts = [("at", &Type::Number(NumberType::TIME)), ("amount", amount)].map(|(name, ty)| {
+                self.at(&format!("[{index}].{name}"), |this| {
+                    this.read(json.get(name).unwrap_or(&Json::Null), ty)
+                })
+            });
+            all_of(parts.into_iter()).map(Value::items)
+        };
+        let mut additions = all_of(additions.iter().enumerate().map(addition))?;
+        additions.sort_by_key(|addition| addition.parts().first().cloned());
+        Some(Value::items(additions))
     }
 
     fn items(&mut self, items: &[&Json], ty: &Type) -> Option<Vec<Value>> {
@@ -304,6 +319,8 @@ fn describe(ty: &Type) -> String {
         Type::List { item, min, max } => format!("an array of {min}..={max} items, each {}", describe(item)),
         Type::Set(key) => format!("an array whose items are each {}", describe(key)),
         Type::Map { key, .. } => format!("an object with a member for every key, which is {}", describe(key)),
+        Type::Tally(_) => "an array of objects with `at` and `amount`".to_owned(),
+        Type::Open(_) => "nothing, since an open collection is read key by key".to_owned(),
         Type::Json | Type::Alias(_) | Type::Never => "any JSON".to_owned(),
     }
 }

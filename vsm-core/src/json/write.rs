@@ -1,6 +1,8 @@
 //! Values as JSON.
 
 use super::Json;
+use crate::tally;
+use crate::time::format_time;
 use crate::types::{Field, Type, Unit};
 use crate::value::Value;
 
@@ -47,6 +49,19 @@ impl Value {
                     .zip(items.iter())
                     .map(|(name, value)| (name.to_json_key(key), value.to_json(item))),
             ),
+            (_, Type::Tally(ty)) => Json::array(tally::additions(self).map(|(time, amount)| {
+                let amount = Self::Number(amount).to_json(&ty.amount);
+                Json::object([("at", format_time(time).into()), ("amount", amount)])
+            })),
+            (Self::Open(open), Type::Open(ty)) => {
+                let used = open.entries().filter(|(_, value)| *value != open.initial());
+                Json::array(used.map(|(key, value)| match ty.is_set {
+                    true => key.to_json(&ty.key),
+                    false => {
+                        Json::object([("key", key.to_json(&ty.key)), ("value", value.to_json(&ty.value))])
+                    }
+                }))
+            }
             _ => Json::Null,
         }
     }

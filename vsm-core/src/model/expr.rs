@@ -1,8 +1,12 @@
 //! Expressions and patterns.
 
-use super::{ConstantId, FieldId, FunctionId, LocalId, PropId, QueryId, StateId, VariableId};
+use std::sync::Arc;
+
+use super::{
+    Builtin, ConstantId, FieldId, FunctionId, LocalId, PropId, QueryId, StateId, TotalId, VariableId,
+};
 use crate::source::Span;
-use crate::types::Type;
+use crate::types::{TextPattern, Type};
 use crate::value::Value;
 
 /// An expression. Whenever it has a value, that value fits `ty`.
@@ -82,6 +86,18 @@ pub enum ExprKind {
         body: Box<Expr>,
     },
 
+    /// Whether the pattern covers the whole text.
+    Matches(Box<Expr>, Arc<TextPattern>),
+    Apply(Builtin, Vec<Expr>),
+
+    /// What an open map has for a key, or whether an open set has it. The key has the key type's decimals. A map's
+    /// key is converted. A set's may be outside the type, and is then no member.
+    Entry(VariableId, Box<Expr>),
+    Every(Box<Every>),
+    Total(TotalId),
+    /// Of a tally, at the time of the step; in a predicate or in `old`, at the time of the last step.
+    Tally(TallyMeasure, Box<Expr>),
+
     /// The arguments are converted.
     Call(FunctionId, Vec<Expr>),
     /// The arguments are converted.
@@ -93,6 +109,28 @@ pub enum ExprKind {
     Now,
     Caller,
     Confirmed,
+}
+
+/// Whether `body` is true of every key of an open type. It stands only in a property or a test.
+///
+/// The compiler puts before it, with `&&`, what the body says of a key that has the initial value in each of
+/// `variables`, which is the same for all such keys. So only the other keys need be visited.
+#[derive(Clone, Debug)]
+pub struct Every {
+    /// Its type is the key type of each of `variables`.
+    pub key: LocalId,
+    /// The open collections that the body reads at `key`.
+    pub variables: Vec<VariableId>,
+    /// Whether the body reads those at `key` alone, and none of their totals.
+    pub is_per_key: bool,
+    /// It holds no other `Every`.
+    pub body: Expr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TallyMeasure {
+    Sum,
+    Count,
 }
 
 /// The operators that skip their right operand when the left decides.
@@ -199,16 +237,17 @@ impl Pattern {
     }
 }
 
-impl Expr {
-    /// The direct operands, in the order of evaluation.
-    pub fn operands(&self) -> Vec<&Expr> {
+/// The operands of an expression's kind, by `&` or by `&mut`.
+macro_rules! operands {
+    ($kind:expr, $iter:ident $(, $mutable:tt)?) => {{
         use ExprKind as Kind;
-        match &self.kind {
+        match $kind {
             Kind::Literal(_)
             | Kind::Constant(_)
             | Kind::Variable(_)
             | Kind::Field(_)
             | Kind::Local(_)
+            | Kind::Total(_)
             | Kind::At(_)
             | Kind::Established(_, None)
             | Kind::Now
@@ -224,7 +263,11 @@ impl Expr {
             | Kind::Some(only)
             | Kind::Repeat(only)
             | Kind::Member(only, _)
+            | Kind::Matches(only, _)
+            | Kind::Entry(_, only)
+            | Kind::Tally(_, only)
             | Kind::Method(_, only, None) => vec![only],
+            Kind::Every(every) => vec![&$($mutable)? every.body],
             Kind::Logic(_, left, right)
             | Kind::Arithmetic(_, left, right)
             | Kind::Compare(_, left, right)
@@ -233,18 +276,32 @@ impl Expr {
             | Kind::Range { start: left, end: right, .. }
             | Kind::Fold { collection: left, body: right, .. } => vec![left, right],
             Kind::If(condition, then, otherwise) => vec![condition, then, otherwise],
-            Kind::Match(subject, arms) => std::iter::once(&**subject)
-                .chain(arms.iter().flat_map(|arm| arm.guard.iter().chain([&arm.body])))
+            Kind::Match(subject, arms) => std::iter::once(&$($mutable)? **subject)
+                .chain(arms.$iter().flat_map(|arm| arm.guard.$iter().chain([&$($mutable)? arm.body])))
                 .collect(),
-            Kind::Block(lets, value) => lets.iter().map(|(_, bound)| bound).chain([&**value]).collect(),
+            Kind::Block(lets, value) => {
+                lets.$iter().map(|(_, bound)| bound).chain([&$($mutable)? **value]).collect()
+            }
             Kind::Struct(items)
             | Kind::Variant(_, items)
             | Kind::List(items)
             | Kind::Set(items)
+            | Kind::Apply(_, items)
             | Kind::Call(_, items)
             | Kind::Query(_, items)
-            | Kind::Established(_, Some(items)) => items.iter().collect(),
+            | Kind::Established(_, Some(items)) => items.$iter().collect(),
         }
+    }};
+}
+
+impl Expr {
+    /// The direct operands, in the order of evaluation.
+    pub fn operands(&self) -> Vec<&Expr> {
+        operands!(&self.kind, iter)
+    }
+
+    pub fn operands_mut(&mut self) -> Vec<&mut Expr> {
+        operands!(&mut self.kind, iter_mut, mut)
     }
 
     /// Visits this expression and all within it, but not the bodies of the functions that it calls.

@@ -3,7 +3,8 @@
 use std::ops::Index;
 
 use super::{
-    Constant, Effect, Function, Local, Machine, Prop, Property, Query, Role, State, Transition, Variable,
+    Constant, Effect, Function, Local, Machine, Prop, Property, Query, Role, State, Total, Transition,
+    Variable,
 };
 
 macro_rules! ids {
@@ -43,6 +44,7 @@ ids! {
     QueryId,
     RoleId => roles: Role,
     StateId => states: State,
+    TotalId => totals: Total,
     TransitionId => transitions: Transition,
     VariableId => variables: Variable,
 }

@@ -3,6 +3,7 @@
 //! Names are resolved to ids, and every conversion and implicit `goto` is written out, so that the
 //! evaluator and the prover have nothing to infer and cannot infer differently.
 
+mod builtin;
 mod expr;
 mod ids;
 mod stmt;
@@ -10,10 +11,13 @@ mod syntax;
 
 use std::sync::Arc;
 
-pub use expr::{Arithmetic, Arm, Comparison, Expr, ExprKind, Fold, Logic, Method, Pattern};
+pub use builtin::Builtin;
+pub use expr::{
+    Arithmetic, Arm, Comparison, Every, Expr, ExprKind, Fold, Logic, Method, Pattern, TallyMeasure,
+};
 pub use ids::{
     ConstantId, EffectId, FieldId, FunctionId, LocalId, PropId, PropertyId, QueryId, RoleId, StateId,
-    TransitionId, VariableId,
+    TotalId, TransitionId, VariableId,
 };
 pub use stmt::{Access, Catch, Change, Place, Root, Stmt, StmtKind, Template, TemplatePart};
 pub use syntax::{Item, Reference, Syntax, Token, TokenKind};
@@ -44,6 +48,9 @@ pub struct Machine {
     /// `agent`, `user` and `host` come first, in that order.
     pub roles: Vec<Role>,
     pub variables: Vec<Variable>,
+    /// Whether any variable is an open collection.
+    pub has_open_collections: bool,
+    pub totals: Vec<Total>,
     pub states: Vec<State>,
     pub props: Vec<Prop>,
     pub functions: Vec<Function>,
@@ -81,6 +88,20 @@ pub struct Role {
 pub struct Variable {
     pub field: Field,
     pub is_key: bool,
+    /// One value for all the instances in a store. It has an initial value, as an open collection and a tally do.
+    pub is_shared: bool,
+}
+
+/// A sum over all the keys of an open collection, which each change of a key keeps up to date.
+#[derive(Clone, Debug)]
+pub struct Total {
+    pub variable: VariableId,
+    pub key: LocalId,
+    pub value: LocalId,
+    /// What one key adds. It reads those two and constants, cannot fault, and is zero for the initial value.
+    pub share: Expr,
+    /// The expression that reads it.
+    pub text: String,
 }
 
 #[derive(Clone, Debug)]
@@ -224,6 +245,9 @@ pub struct Predicate {
     /// The states after `in`; `None` for all.
     pub states: Option<Vec<StateId>>,
     pub condition: Expr,
+    /// Whether a step of another instance can change what the condition says of this one, in a way that the
+    /// check of that step's own instance would not show.
+    pub binds_others: bool,
     pub allowed: Vec<String>,
     pub property: PropertyId,
     /// Broken by a fault in the condition.
@@ -304,6 +328,19 @@ impl Machine {
         self[*id].error_of
     }
 
+    pub fn has_shared_variables(&self) -> bool {
+        self.variables.iter().any(|variable| variable.is_shared)
+    }
+
+    pub fn variable_ids(&self) -> impl Iterator<Item = VariableId> + use<> {
+        (0..self.variables.len()).map(VariableId::new)
+    }
+
+    pub fn totals_of(&self, variable: VariableId) -> impl Iterator<Item = (TotalId, &Total)> {
+        let all = self.totals.iter().enumerate().map(|(index, total)| (TotalId::new(index), total));
+        all.filter(move |(_, total)| total.variable == variable)
+    }
+
     pub fn role_names(&self, roles: &[RoleId]) -> Vec<&str> {
         roles.iter().map(|&role| self[role].name.as_str()).collect()
     }
@@ -325,6 +362,7 @@ impl Machine {
     /// Visits every expression that a step can evaluate, other than those in `where`s.
     pub fn walk_expressions<'m>(&'m self, visit: &mut impl FnMut(&'m Expr)) {
         let mut roots: Vec<&Expr> = self.functions.iter().map(|function| &function.body).collect();
+        roots.extend(self.totals.iter().map(|total| &total.share));
         roots.extend(self.predicates.iter().map(|predicate| &predicate.condition));
         for transition in &self.transitions {
             roots.extend(transition.parameters.iter().filter_map(|parameter| parameter.choices.as_ref()));

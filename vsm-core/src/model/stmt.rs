@@ -77,6 +77,9 @@ pub enum Root {
 pub enum Access {
     Member(usize),
     Index(Expr),
+    /// A key of an open collection, as in [`ExprKind::Entry`](super::ExprKind::Entry). It comes first in its path.
+    /// A set's `insert` and `remove` assign `true` and `false` to it.
+    Entry(Expr),
 }
 
 #[derive(Clone, Debug)]
@@ -91,6 +94,9 @@ pub enum Change {
     Insert(Expr),
     /// Takes a member out of a set. It need not fit the key type.
     Remove(Expr),
+    /// Adds to a tally, at the time of the step. The amount is converted.
+    Add(Expr),
+    /// Empties a list, set or tally, or gives every key of an open collection its initial value.
     Clear,
 }
 
@@ -168,7 +174,7 @@ impl Stmt {
 impl Place {
     pub fn indices(&self) -> impl Iterator<Item = &Expr> {
         self.path.iter().filter_map(|access| match access {
-            Access::Index(index) => Some(index),
+            Access::Index(index) | Access::Entry(index) => Some(index),
             Access::Member(_) => None,
         })
     }
@@ -181,6 +187,7 @@ impl Change {
             | Self::Push(operand)
             | Self::RemoveAt(operand)
             | Self::Insert(operand)
+            | Self::Add(operand)
             | Self::Remove(operand) => Some(operand),
             Self::Clear => None,
         }

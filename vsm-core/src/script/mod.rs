@@ -2,37 +2,34 @@
 
 mod step;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 pub use step::{DEFAULT_CALLER, HostEntry, Step, StepError};
 
 use crate::eval::{
-    self, Answers, Commit, Configuration, EffectOutcome, Outcome, Question, Refusal, RefusalCode, Request,
+    self, Answers, Configuration, EffectOutcome, Instances, Outcome, Question, Refusal, RefusalCode, Request,
 };
 use crate::json::{Json, Problems, ReadOptions, Reader, Secrets, fields_to_json};
 use crate::model::{EffectId, Machine, QueryId, TransitionId};
 use crate::result::{View, outcome_members};
-use crate::show::visible;
+use crate::show::{excerpt, visible};
 use crate::types::Field;
 use crate::value::Value;
 
-/// A script in progress. It works on the instance of its last successful `start`.
+/// A script in progress. A step that names no instance is for that of the last successful `start`.
 pub struct Script<'m> {
     machine: &'m Machine,
-    /// By key. A machine without one has only the empty key, which each `start` takes over.
-    instances: HashMap<Vec<Value>, Instance>,
-    current: Option<Vec<Value>>,
+    instances: Instances,
+    names: HashMap<String, usize>,
+    in_doubt: HashSet<usize>,
+    started_last: Option<usize>,
     now: i64,
-}
-
-struct Instance {
-    configuration: Configuration,
-    is_in_doubt: bool,
 }
 
 impl<'m> Script<'m> {
     pub fn new(machine: &'m Machine) -> Self {
-        Self { machine, instances: HashMap::new(), current: None, now: 0 }
+        let (instances, names, in_doubt) = Default::default();
+        Self { machine, instances, names, in_doubt, started_last: None, now: 0 }
     }
 
     /// Runs one line, and gives its result.
@@ -46,22 +43,25 @@ impl<'m> Script<'m> {
         self.now = step.now.unwrap_or(self.now);
         let transition = self.machine.transition_named(&step.call);
         let is_start = transition == Some(TransitionId::START);
-        if transition.is_some() && !is_start && self.instance().is_some_and(|instance| instance.is_in_doubt) {
-            return Outcome::Refused(Refusal::new(
-                RefusalCode::InDoubt,
-                "the outcome of an effect is not settled",
-            ));
+        let position = self.position(step).filter(|_| !is_start);
+        let refuse = |code, message: String| Outcome::Refused(Refusal::new(code, message));
+        if let (Some(name), None, false) = (&step.instance, position, is_start) {
+            let message = format!("no `start` has named an instance `{}`", excerpt(name));
+            return refuse(RefusalCode::UnknownInstance, message);
         }
-        let from = self.instance().map(|instance| &instance.configuration);
-        let mut outcome = step.play(self.machine, from, self.now);
-        let current = self.current.as_ref().and_then(|key| self.instances.get_mut(key));
-        match (&mut outcome, current) {
-            (Outcome::Ok(commit), _) if is_start => self.begin(commit),
-            (Outcome::Ok(commit), Some(instance)) => instance.configuration = commit.configuration.clone(),
-            (Outcome::Refused(refusal), Some(instance)) => {
-                instance.is_in_doubt |= refusal.code == RefusalCode::InDoubt
-            }
-            _ => {}
+        if transition.is_some() && position.is_some_and(|position| self.in_doubt.contains(&position)) {
+            return refuse(RefusalCode::InDoubt, "the outcome of an effect is not settled".to_owned());
+        }
+        let from = self.instances.get(self.machine, position);
+        let mut outcome = step.play(self.machine, from.as_ref(), self.now);
+        if matches!(&outcome, Outcome::Refused(refusal) if refusal.code == RefusalCode::InDoubt) {
+            self.in_doubt.extend(position);
+        }
+        if let Some(started) =
+            self.instances.commit(self.machine, position, &mut outcome).filter(|_| is_start)
+        {
+            self.started_last = Some(started);
+            self.names.extend(step.instance.clone().zip(Some(started)));
         }
         outcome
     }
@@ -69,31 +69,19 @@ impl<'m> Script<'m> {
     /// The result of the step that was run last.
     pub fn result(&self, step: &Step, outcome: &Outcome) -> Json {
         let transition = self.machine.transition_named(&step.call).unwrap_or(TransitionId::START);
+        let position = self.position(step);
+        let configuration = position.and_then(|_| self.instances.get(self.machine, position));
         let view = View {
             machine: self.machine,
-            configuration: self.instance().map(|instance| &instance.configuration),
+            configuration: configuration.as_ref(),
             shows_hidden: true,
-            is_frozen: self.instance().is_some_and(|instance| instance.is_in_doubt),
+            is_frozen: position.is_some_and(|position| self.in_doubt.contains(&position)),
         };
         Json::Object([outcome_members(self.machine, transition, outcome), view.members()].concat())
     }
 
-    fn instance(&self) -> Option<&Instance> {
-        self.instances.get(self.current.as_ref()?)
-    }
-
-    fn begin(&mut self, commit: &mut Commit) {
-        let key = commit.configuration.key(self.machine);
-        match self.instances.get(&key) {
-            Some(existing) if !key.is_empty() => {
-                *commit = Commit { configuration: existing.configuration.clone(), reply: None, failed: None };
-            }
-            _ => {
-                let instance = Instance { configuration: commit.configuration.clone(), is_in_doubt: false };
-                self.instances.insert(key.clone(), instance);
-            }
-        }
-        self.current = Some(key);
+    fn position(&self, step: &Step) -> Option<usize> {
+        step.instance.as_ref().map_or(self.started_last, |name| self.names.get(name).copied())
     }
 }
 
@@ -124,6 +112,9 @@ impl Step {
                 Err(Question::Confirm { texts, .. }) => return Err(Refusal::declined(&texts)),
                 Err(Question::Effect(effect, arguments)) => {
                     answers.effect = Some(self.answer_effect(machine, effect, &arguments)?);
+                }
+                Err(Question::Entry(..)) => {
+                    return Err(Refusal::new(RefusalCode::HostError, "a script needs each collection whole"));
                 }
             }
         }

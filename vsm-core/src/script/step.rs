@@ -9,13 +9,15 @@ use crate::value::Value;
 
 pub const DEFAULT_CALLER: &str = "local";
 
-const STEP_MEMBERS: &[&str] = &["call", "args", "role", "caller", "now", "confirm", "host"];
+const STEP_MEMBERS: &[&str] = &["call", "instance", "args", "role", "caller", "now", "confirm", "host"];
 const ENTRY_MEMBERS: &[&str] = &["name", "args", "ok", "err"];
 
 /// One line of a script. A journal entry is one too, whatever else it holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
     pub call: String,
+    /// The name that a `start` gives its instance, or that says which instance another call is for.
+    pub instance: Option<String>,
     pub args: Json,
     pub role: Option<String>,
     pub caller: Option<String>,
@@ -65,6 +67,7 @@ impl Step {
         }
         Ok(Self {
             call: text(json, "call")?.ok_or(StepError::NoCall)?,
+            instance: text(json, "instance")?,
             args: json.get("args").cloned().unwrap_or_default(),
             role: text(json, "role")?,
             caller: text(json, "caller")?,
@@ -108,6 +111,7 @@ impl Step {
         });
         Self {
             call: transition.json_name.clone(),
+            instance: None,
             args: fields_to_json(transition.parameters.iter().map(|p| &p.field), &call.arguments, secrets),
             role: Some(machine[call.role].name.clone()),
             caller: Some(call.caller.to_string()),
@@ -122,6 +126,7 @@ impl Step {
         let has_args = !self.args.is_null() && self.args != Json::Object(Vec::new());
         let members = [
             ("call", Some(self.call.as_str().into())),
+            ("instance", self.instance.clone().map(Json::String)),
             ("args", has_args.then(|| self.args.clone())),
             ("role", self.role.clone().map(Json::String)),
             ("caller", self.caller.clone().map(Json::String)),
@@ -202,7 +207,7 @@ mod tests {
             (r#""arguments": {}"#, "a step has no member `arguments`; did you mean `args`?"),
             (
                 r#""event": "step""#,
-                "a step has no member `event`; expected `call`, `args`, `role`, `caller`, `now`, `confirm` or `host`",
+                "a step has no member `event`; expected `call`, `instance`, `args`, `role`, `caller`, `now`, `confirm` or `host`",
             ),
             (
                 r#""host": [{"name": "f", "ok": 1, "arg": {}}]"#,

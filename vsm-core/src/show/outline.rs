@@ -53,6 +53,19 @@ impl Outline {
                 let entry = |(name, value)| (Self::of(&name, key), Self::of(value, item));
                 Self::Map(key.keys().zip(items.iter()).map(entry).collect())
             }
+            (_, Type::Tally(tally)) => {
+                let amount = |(_, amount)| Self::of(&Value::Number(amount), &tally.amount);
+                Self::List(crate::tally::additions(value).map(amount).collect())
+            }
+            (Value::Open(open), Type::Open(ty)) => {
+                let used = open.entries().filter(|(_, value)| *value != open.initial());
+                let used = used.map(|(key, value)| (Self::of(key, &ty.key), Self::of(value, &ty.value)));
+                if ty.is_set {
+                    Self::List(used.map(|(key, _)| key).collect())
+                } else {
+                    Self::Map(used.collect())
+                }
+            }
             _ => Self::Plain(format!("({ty})")),
         }
     }

@@ -1,6 +1,7 @@
 //! Types. Each is self-contained, so a value can be read or written with its type alone.
 
 mod number;
+mod open;
 mod text;
 pub mod tool_result;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 pub(crate) use number::Scientific;
 pub use number::{Decimal, DecimalError, NumberType, Unit};
+pub use open::{MAX_ENTRIES, OpenType, TallyType};
 pub use text::{TextFormat, TextPattern, TextType};
 
 use crate::model::{Expr, LocalId, Prompt};
@@ -40,6 +42,8 @@ pub enum Type {
         key: Arc<Type>,
         value: Arc<Type>,
     },
+    Open(Arc<OpenType>),
+    Tally(Arc<TallyType>),
     Alias(Arc<AliasType>),
     /// What `None` and `[]` hold when nothing says more. It has no values, and fits in every type.
     Never,
@@ -154,7 +158,23 @@ impl Type {
         }
     }
 
-    /// A map's key type.
+    /// Visits this type and all within it, behind their aliases. It is entered only if `visit` gives true.
+    pub fn walk<'t>(&'t self, visit: &mut impl FnMut(&'t Type) -> bool) {
+        if !visit(self.base()) {
+            return;
+        }
+        let inner: Vec<&Type> = match self.base() {
+            Self::Struct(declared) => declared.fields.iter().map(|field| &field.ty).collect(),
+            Self::Enum(declared) => {
+                declared.variants.iter().flat_map(|variant| &variant.fields).map(|field| &field.ty).collect()
+            }
+            Self::Open(open) => vec![&open.key, &open.value],
+            other => other.item().into_iter().collect(),
+        };
+        inner.into_iter().for_each(|ty| ty.walk(visit));
+    }
+
+    /// A finite map's key type.
     pub fn map_key(&self) -> Option<&Type> {
         if let Self::Map { key, .. } = self.base() { Some(key) } else { None }
     }
@@ -209,6 +229,10 @@ impl Type {
             (Self::Secret, Self::Secret) => true,
             (Self::Number(a), Self::Number(b)) => a.unit == b.unit && b.min <= a.min && a.max <= b.max,
             (Self::Text(a), Self::Text(b)) => a.fits_in(b),
+            (Self::Tally(a), Self::Tally(b)) => a.window == b.window && a.amount.is_same_as(&b.amount),
+            (Self::Open(a), Self::Open(b)) => {
+                a.is_set == b.is_set && a.key.is_same_as(&b.key) && a.value.is_same_as(&b.value)
+            }
             (Self::Enum(a), Self::Enum(b)) => Arc::ptr_eq(a, b),
             (Self::Struct(a), Self::Struct(b)) => Arc::ptr_eq(a, b),
             (Self::Option(a), Self::Option(b)) | (Self::Set(a), Self::Set(b)) => a.fits_in(b),
@@ -251,6 +275,8 @@ impl fmt::Display for Type {
             Self::List { item, min, max } => write!(f, "List<{item}, {min}..={max}>"),
             Self::Set(key) => write!(f, "Set<{key}>"),
             Self::Map { key, value } => write!(f, "Map<{key}, {value}>"),
+            Self::Open(open) => open.fmt(f),
+            Self::Tally(tally) => tally.fmt(f),
             Self::Never => f.write_str("_"),
         }
     }

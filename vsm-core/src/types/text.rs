@@ -65,7 +65,7 @@ impl TextFormat {
     pub fn allows(&self, text: &str) -> bool {
         match self {
             Self::Date => time::parse_date(text).is_some(),
-            _ => self.pattern().is_some_and(|pattern| pattern.whole.is_match(text)),
+            _ => self.pattern().is_some_and(|pattern| pattern.matches(text)),
         }
     }
 
@@ -104,6 +104,10 @@ impl TextPattern {
         // On its own first, so that `a)|(b` cannot break out of the anchors.
         Regex::new(written)?;
         Ok(Self { written: written.to_owned(), whole: Regex::new(&format!(r"\A(?:{written})\z"))? })
+    }
+
+    pub fn matches(&self, text: &str) -> bool {
+        self.whole.is_match(text)
     }
 
     /// The pattern as written, without anchors.

@@ -69,7 +69,7 @@ fn leaf_decimals(a: &Type, b: &Type) -> Option<(u32, u32)> {
     Some((a.as_number()?.unit.decimals(), b.as_number()?.unit.decimals()))
 }
 
-fn needs_widening(from: &Type, to: &Type) -> bool {
+pub fn needs_widening(from: &Type, to: &Type) -> bool {
     leaf_decimals(from, to).is_some_and(|(from, to)| from < to)
 }
 

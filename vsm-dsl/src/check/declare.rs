@@ -53,7 +53,7 @@ impl<'a> Checker<'a> {
                 }
                 ItemKind::Alias(_) | ItemKind::Struct(_) => self.types.declare(name, item),
                 ItemKind::Const(_) => self.constants.declare(name, item),
-                ItemKind::Var(_) => self.variables.declare(name, item),
+                ItemKind::Var { .. } => self.variables.declare(name, item),
                 ItemKind::Prop(_) => self.props.declare(name, item),
                 ItemKind::Query(_) => self.queries.declare(name, item),
                 ItemKind::Effect(_) => self.effects.declare(name, item),
@@ -177,7 +177,7 @@ fn signature(item: &ItemKind) -> Option<(&Name, &'static str, &'static [&'static
         | ItemKind::Test(_)
         | ItemKind::Setup(_) => return None,
         ItemKind::Const(it) => (&it.name, "a constant", &["value"], true),
-        ItemKind::Var(it) => (&it.name, "a variable", &["value"], false),
+        ItemKind::Var { field: it, .. } => (&it.name, "a variable", &["value"], false),
         ItemKind::Prop(it) => (&it.name, "a prop", &["value"], true),
         ItemKind::Alias(it) => (&it.name, "a type", &["type"], true),
         ItemKind::Enum(it) => (&it.name, "a type", &["type"], true),

@@ -41,8 +41,9 @@ impl<'a> Checker<'a> {
             Written::Number { digits, decimals } => number(Unit::Decimals((*decimals).into()), *digits),
             Written::Duration { milliseconds } => number(Unit::Duration, *milliseconds),
             Written::Text(text) => {
-                let spelt =
-                    hint.filter(|_| self.scope.is_in_test).and_then(|ty| self.spelt_value(text, ty, span));
+                let is_time = |ty: &Type| ty.as_number().is_some_and(|number| number.unit == Unit::Time);
+                let spelt = hint.filter(|ty| self.scope.is_in_test || is_time(ty));
+                let spelt = spelt.and_then(|ty| self.spelt_value(text, ty, span));
                 spelt.unwrap_or_else(|| {
                     Some(literal(Value::text(text.as_str()), type_of_text(text, hint), span))
                 })
@@ -69,6 +70,10 @@ impl<'a> Checker<'a> {
             Written::Field(base, name) => self.member(base, name),
             Written::Index(base, index) => self.index(base, index, span),
             Written::Method(receiver, name, arguments) => self.method(receiver, name, arguments, hint, span),
+            Written::TypedMethod(receiver, name, ty, arguments) => {
+                self.look_up(receiver, name, ty, arguments)
+            }
+            Written::Format(call, template) => self.format(call, template, hint),
             // A block keeps the span of its value, which is the text to change if the value is wrong.
             Written::Block(block) => return self.value_block(block, hint),
             Written::If(branches, otherwise) => self.if_value(branches, otherwise.as_ref(), hint, span),
@@ -216,6 +221,8 @@ impl<'a> Checker<'a> {
     fn index(&mut self, base: &'a ast::Expr, index: &'a ast::Expr, span: Span) -> Option<Expr> {
         let base = self.expr(base, None)?;
         let (index, item) = match base.ty.base() {
+            Type::Open(open) if !open.is_set => return self.entry(base, index),
+            Type::Map { .. } if base.ty.is_for_variables() => return self.entry(base, index),
             Type::List { item, .. } => (self.integer(index)?.0, item),
             Type::Map { key, value } => (self.key(index, key)?, value),
             _ => {

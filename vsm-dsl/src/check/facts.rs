@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 
 use vsm_core::footprint::{Footprint, Part};
-use vsm_core::model::{Arithmetic, Expr, ExprKind};
+use vsm_core::model::{Arithmetic, Expr, ExprKind, LocalId};
 use vsm_core::types::{Field, Refinement};
 use vsm_core::{Span, Type};
 
@@ -22,8 +22,10 @@ pub enum Site {
     /// A prompt or an address.
     Prompt,
     Choices,
-    /// A `needs`, or an effect's clause.
+    /// An effect's `require` or `spends`.
     Header,
+    Needs,
+    Assert,
     /// The message of an effect's clause.
     HeaderMessage,
     Body,
@@ -35,12 +37,17 @@ pub enum Site {
 /// Each span is the first place, in the expression itself, that leads to the thing.
 #[derive(Clone, Default)]
 pub struct Facts {
-    query: Option<Span>,
+    pub query: Option<Span>,
+    /// A claim about every key of an open type.
+    pub every: Option<Span>,
+    /// That, or a total over an open collection.
+    all_keys: Option<Span>,
+    entry: Option<Span>,
     /// A query, `now()`, `caller()` or `confirmed()`.
     step: Option<Span>,
     /// Anything that is not constant.
-    changing: Option<Span>,
-    fault: Option<Span>,
+    pub changing: Option<Span>,
+    pub fault: Option<Span>,
     cost: Cost,
 }
 
@@ -71,6 +78,9 @@ impl Checker<'_> {
         let mut facts = Facts::default();
         facts.cost = self.gather(expr, &mut facts, 0);
         self.afford(facts.cost.depth, facts.cost.rounds, expr.span)?;
+        if let Some(whole) = super::open::first_whole_use(expr) {
+            return self.used_whole(whole);
+        }
         Some(facts)
     }
 
@@ -111,6 +121,13 @@ impl Checker<'_> {
             expr.kind,
             ExprKind::Variable(_) | ExprKind::Field(_) | ExprKind::At(_) | ExprKind::Established(..)
         );
+        let is_every = matches!(expr.kind, ExprKind::Every(_));
+        let (is_total, is_entry) =
+            (matches!(expr.kind, ExprKind::Total(_)), matches!(expr.kind, ExprKind::Entry(..)));
+        let is_data = is_data || is_every || is_total || is_entry || matches!(expr.kind, ExprKind::Tally(..));
+        note(&mut facts.every, is_every);
+        note(&mut facts.all_keys, is_every || is_total);
+        note(&mut facts.entry, is_entry);
         note(&mut facts.query, is_query);
         note(&mut facts.step, is_step);
         note(&mut facts.changing, is_step || is_data);
@@ -121,6 +138,9 @@ impl Checker<'_> {
             ExprKind::Call(id, _) => {
                 let called = &self.function_facts[id.index()];
                 note(&mut facts.query, called.query.is_some());
+                note(&mut facts.every, called.every.is_some());
+                note(&mut facts.all_keys, called.all_keys.is_some());
+                note(&mut facts.entry, called.entry.is_some());
                 note(&mut facts.step, called.step.is_some());
                 note(&mut facts.changing, called.changing.is_some());
                 note(&mut facts.fault, called.fault.is_some());
@@ -146,7 +166,7 @@ impl Checker<'_> {
     pub(super) fn admit(&mut self, expr: Expr, site: Site) -> Option<Expr> {
         let facts = self.facts(&expr)?;
         if let Site::Constant | Site::Refinement = site {
-            let local = (site == Site::Constant).then(|| free_local(&expr)).flatten();
+            let local = (site == Site::Constant).then(|| free_local(&expr, &[])).flatten();
             let Some(span) = facts.changing.or(local) else { return Some(expr) };
             let help = match site {
                 Site::Refinement => {
@@ -172,6 +192,19 @@ impl Checker<'_> {
                 help,
             );
         }
+        if let Some(span) = facts.all_keys
+            && !matches!(site, Site::Predicate | Site::Needs | Site::Assert | Site::Test)
+        {
+            let message =
+                format!("`{}` depends on every key, so only a property can use it", self.quote(span));
+            let help = "a step reads single keys; keep a count or a sum in a variable, and an `invariant` can tie the two";
+            return self.fail(Code::OpenKeys, span, message, help);
+        }
+        if let (Some(span), Site::Prompt) = (facts.entry, site) {
+            let help =
+                "its keys are read only during a step; put the value in a `confirm`, a message or a reply";
+            return self.fail(Code::OpenKeys, span, "a prompt cannot read an open collection", help);
+        }
         if let (Some(span), Site::Test) = (facts.query, site) {
             let help = "only the machine asks the host; name the value with `let`, and give it to `answer`";
             return self.fail(Code::OutsideStep, span, "a test cannot ask a query", help);
@@ -182,7 +215,7 @@ impl Checker<'_> {
                 "only types count here; use `get(i)` for an index, and a divisor whose type has no zero";
             return self.fail(Code::PromptCanFault, span, message, help);
         }
-        if let (Some(span), Site::Body | Site::Shown) = (facts.query, site) {
+        if let (Some(span), Site::Body | Site::Assert | Site::Shown) = (facts.query, site) {
             self.before_run(span, "a query");
         }
         let is_shown = matches!(site, Site::Prompt | Site::Choices | Site::HeaderMessage | Site::Shown);
@@ -230,7 +263,7 @@ impl Checker<'_> {
         let mut found = None;
         expr.walk(&mut |inner| {
             let reader = match inner.kind {
-                ExprKind::Variable(_) | ExprKind::Field(_) => inner,
+                ExprKind::Variable(_) | ExprKind::Field(_) | ExprKind::Entry(..) => inner,
                 ExprKind::Call(id, _) => &self.machine[id].body,
                 _ => return,
             };
@@ -307,6 +340,14 @@ impl Checker<'_> {
             (Type::Enum(declared), _) => {
                 of_fields(&mut declared.variants.iter().flat_map(|variant| &variant.fields))
             }
+            (Type::Open(open), _) => {
+                let (key, value) = (self.measure(&open.key), self.measure(&open.value));
+                Measure {
+                    values: key.values.saturating_add(value.values),
+                    nesting: key.nesting.max(value.nesting),
+                    ..value
+                }
+            }
             (_, Some(item)) => {
                 let (one, count) = (self.measure(item), lengths(ty).1.max(1) as u64);
                 let checking =
@@ -357,9 +398,9 @@ fn can_fault(expr: &Expr) -> bool {
     }
 }
 
-/// The first read of a local that the expression does not bind itself.
-fn free_local(expr: &Expr) -> Option<Span> {
-    let (mut bound, mut free) = (HashSet::new(), None);
+/// The first read of a local that is not `given`, and that the expression does not bind itself.
+pub fn free_local(expr: &Expr, given: &[LocalId]) -> Option<Span> {
+    let (mut bound, mut free) = (given.iter().copied().collect::<HashSet<_>>(), None);
     expr.walk(&mut |expr| match &expr.kind {
         ExprKind::Fold { item, .. } => _ = bound.insert(*item),
         ExprKind::Block(lets, _) => bound.extend(lets.iter().map(|(local, _)| *local)),

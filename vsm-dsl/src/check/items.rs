@@ -1,5 +1,6 @@
 //! Every item but types and transitions.
 
+use vsm_core::footprint::{Footprint, Part};
 use vsm_core::model::{
     Clause, Constant, ConstantId, Effect, EffectId, Expr, FieldId, Function, FunctionId, Obligation,
     Parameter, Predicate, PredicateKind, Prop, PropertyKind, Query, RoleId, State, StateField, StateId,
@@ -20,6 +21,8 @@ impl<'a> Checker<'a> {
         self.machine.types.splice(..0, declared);
         self.all(self.constants.places(), Self::constant);
         self.machine.variables = self.all(self.variables.places(), Self::variable);
+        self.machine.has_open_collections =
+            self.machine.variables.iter().any(|it| it.field.ty.as_open().is_some());
         self.machine.props = self.all(self.props.places(), Self::prop);
         self.machine.queries = self.all(self.queries.places(), Self::query);
         self.all(self.functions.places(), Self::function);
@@ -109,7 +112,7 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn variable_item(&mut self, item: &'a ast::Item) -> Option<Variable> {
-        let ItemKind::Var(written) = &item.kind else { return None };
+        let ItemKind::Var { field: written, is_shared } = &item.kind else { return None };
         let attributes = self.attributes(&item.notes, Subject::Variable);
         if let Some(attribute) = self.per_session.filter(|_| attributes.is_key) {
             let message = "a `#[per_session]` machine cannot have a `#[key]`";
@@ -120,7 +123,18 @@ impl<'a> Checker<'a> {
         }
         let field = self.field(written, Subject::Variable)?;
         let field = Field { doc: item.notes.doc.clone(), is_hidden: attributes.is_hidden, ..field };
-        Some(Variable { field, is_key: attributes.is_key })
+        let name = &field.name;
+        if attributes.is_key && (*is_shared || field.ty.is_for_variables()) {
+            let help = "a key is one value, which tells an instance from the others";
+            self.complain(Code::InvalidAttribute, field.span, format!("`{name}` cannot be a `#[key]`"), help);
+        } else if field.default.is_none() && (*is_shared || field.ty.is_for_variables()) {
+            let help = match field.ty.as_open() {
+                Some(open) => format!("give every key a value with `= [value; {}]`", open.key),
+                None => "it is set once, before any instance starts; write `= value`".to_owned(),
+            };
+            return self.fail(Code::Unassigned, field.span, format!("`{name}` needs an initial value"), help);
+        }
+        Some(Variable { field, is_key: attributes.is_key, is_shared: *is_shared })
     }
 
     pub(super) fn prop_item(&mut self, item: &'a ast::Item) -> Option<Prop> {
@@ -226,7 +240,7 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn needs(&mut self, condition: &'a ast::Expr) -> Option<Obligation> {
-        let condition = self.condition(condition, Site::Header)?;
+        let condition = self.condition(condition, Site::Needs)?;
         Some(self.obligation(PropertyKind::Needs, condition))
     }
 
@@ -339,7 +353,18 @@ impl<'a> Checker<'a> {
             (true, false) => (PredicateKind::Always, PropertyKind::Invariant),
             (true, true) => (PredicateKind::EveryTransition, PropertyKind::Invariant),
         };
+        let footprint = Footprint::of_expression(&self.machine, &condition);
+        let mut is_shared = Vec::new();
+        for part in &footprint.reads {
+            is_shared.push(
+                matches!(part, Part::Variable(id) if self.variable(id.index(), claim.name.span)?.is_shared),
+            );
+        }
+        // Instances that share data share the clock by which tallies are read.
+        let sees_others =
+            is_shared.contains(&true) || (footprint.reads_clock && self.machine.has_shared_variables());
         Some(Predicate {
+            binds_others: sees_others && (uses_old || !claim.states.is_empty() || is_shared.contains(&false)),
             name: claim.name.text.clone(),
             doc: item.notes.doc.clone(),
             span: claim.name.span,

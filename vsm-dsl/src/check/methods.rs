@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use vsm_core::model::{Arithmetic, Arm, Expr, ExprKind, Fold, LocalId, Method, Pattern};
-use vsm_core::types::NumberType;
+use vsm_core::model::{Arithmetic, Arm, Expr, ExprKind, Fold, LocalId, Method, Pattern, TallyMeasure};
+use vsm_core::types::{NumberType, Unit};
 use vsm_core::{Span, Type, Value};
 
 use super::Checker;
 use super::arithmetic::bounds;
+use super::calendar::CalendarPart;
 use super::convert::{describe, holding};
 use super::expressions::literal;
 use super::facts::lengths;
+use super::text::TextTest;
 use crate::diagnostic::{Code, listed};
 use crate::syntax::ast::{self, ExprKind as Written};
 
@@ -22,6 +24,11 @@ pub enum Operation {
     Ask {
         if_none: bool,
     },
+    Test(TextTest),
+    Calendar(CalendarPart),
+    Measure(TallyMeasure),
+    /// `get::<T>`, written without its type.
+    LookUp,
 }
 
 use Operation::Plain;
@@ -53,12 +60,43 @@ const OPTION: &[(&str, Operation)] = &[
     ("unwrap_or", Plain(Method::UnwrapOr)),
 ];
 const MAP: &[(&str, Operation)] = &[("values", Plain(Method::Values))];
+const TEXT: &[(&str, Operation)] = &[
+    ("starts_with", Operation::Test(TextTest::StartsWith)),
+    ("ends_with", Operation::Test(TextTest::EndsWith)),
+    ("contains", Operation::Test(TextTest::Contains)),
+    ("matches", Operation::Test(TextTest::Matches)),
+    ("glob", Operation::Test(TextTest::Glob)),
+    ("is_under", Operation::Test(TextTest::IsUnder)),
+    ("has_host", Operation::Test(TextTest::HasHost)),
+    ("has_domain", Operation::Test(TextTest::HasDomain)),
+];
+const TIME: &[(&str, Operation)] = &[
+    ("date", Operation::Calendar(CalendarPart::Date)),
+    ("hour", Operation::Calendar(CalendarPart::Hour)),
+    ("weekday", Operation::Calendar(CalendarPart::Weekday)),
+];
+const TALLY: &[(&str, Operation)] =
+    &[("sum", Operation::Measure(TallyMeasure::Sum)), ("count", Operation::Measure(TallyMeasure::Count))];
+const OPEN_SET: &[(&str, Operation)] =
+    &[("contains", Plain(Method::Contains)), ("is_subset", Plain(Method::IsSubset))];
+/// Of an open set, and of an open map's `values()`.
+const OPEN_FOLDS: &[(&str, Operation)] = &[
+    ("all", Operation::Fold(Fold::All)),
+    ("any", Operation::Fold(Fold::Any)),
+    ("count", Operation::Fold(Fold::Count)),
+    ("sum", Operation::Fold(Fold::Sum)),
+];
 
-pub const UPDATES: [&str; 4] = ["push", "remove", "insert", "clear"];
+pub const UPDATES: [&str; 5] = ["push", "remove", "insert", "clear", "add"];
 
 pub fn operations(ty: &Type) -> impl Iterator<Item = (&'static str, Operation)> + Clone + use<> {
     let groups: &[_] = match ty.base() {
-        Type::Text(_) => &[SIZE],
+        Type::Text(_) => &[SIZE, TEXT],
+        Type::Number(number) if number.unit == Unit::Time => &[TIME],
+        Type::Json => &[&[("get", Operation::LookUp)]],
+        Type::Tally(_) => &[TALLY],
+        Type::Open(open) if open.is_set => &[SIZE, OPEN_SET, OPEN_FOLDS],
+        Type::Open(_) => &[MAP],
         Type::List { .. } => &[SIZE, COLLECTION, LIST],
         Type::Set(_) => &[SIZE, COLLECTION, SET],
         Type::Option(_) => &[OPTION],
@@ -124,6 +162,18 @@ impl<'a> Checker<'a> {
                 "make it a statement of its own in a body, ending in `;`",
             );
         }
+        let open_fold = OPEN_FOLDS.iter().find_map(|(known, operation)| match operation {
+            Operation::Fold(fold) if *known == name.text => Some(*fold),
+            _ => None,
+        });
+        if let (Some(fold @ (Fold::All | Fold::Any)), Some(keys)) =
+            (open_fold, receiver.as_name().filter(|name| self.names_a_type(&name.text)))
+            && let keys = self.named_type(keys)?
+            && keys.key_count().is_none()
+        {
+            let [closure] = self.exactly_so_many(name, arguments)?;
+            return self.over_type(fold, keys, closure, span);
+        }
         let receiver = match (&receiver.without_brackets().kind, arguments) {
             // Brackets say nothing of the items, so here the receiver must say whether they are sets.
             (Written::List(_), [argument])
@@ -139,7 +189,35 @@ impl<'a> Checker<'a> {
             }
             _ => self.receiver(receiver, hint.filter(|_| name.text == "filter"))?,
         };
+        if receiver.ty.as_open().is_some() {
+            return self.open_method(receiver, name, open_fold, arguments, span);
+        }
         match self.operation(&receiver, name)? {
+            Operation::Test(test) => {
+                let [argument] = self.exactly_so_many(name, arguments)?;
+                self.text_test(test, receiver, argument)
+            }
+            Operation::Calendar(part) => {
+                let [zone] = self.exactly_so_many(name, arguments)?;
+                self.calendar(part, receiver, zone)
+            }
+            Operation::Measure(measure) => {
+                let [] = self.exactly_so_many(name, arguments)?;
+                self.measure_tally(measure, receiver)
+            }
+            Operation::LookUp => {
+                let help = "write `get::<Text>(\"/parent/id\")`";
+                self.fail(Code::WrongArguments, name.span, "`get` needs the type to look for", help)
+            }
+            Plain(Method::Values) if receiver.ty.is_for_variables() => {
+                let message = "a map of tallies is read key by key";
+                self.fail(
+                    Code::TypeMismatch,
+                    name.span,
+                    message,
+                    "range over its keys, as in `Key.all(|k| …)`",
+                )
+            }
             Operation::Fold(fold) => {
                 let [closure] = self.exactly_so_many(name, arguments)?;
                 self.fold(fold, receiver, closure, hint, span)
@@ -186,6 +264,48 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// An open map's `values()` stays in the model only until the fold that follows it is checked.
+    fn open_method(
+        &mut self,
+        receiver: Expr,
+        name: &ast::Name,
+        fold: Option<Fold>,
+        arguments: &'a [ast::Expr],
+        span: Span,
+    ) -> Option<Expr> {
+        if let ExprKind::Method(Method::Values, map, _) = &receiver.kind {
+            let Some(fold) = fold else {
+                let message = format!("the values of an open map have no method `{}`", name.text);
+                return self.fail(
+                    Code::UnknownName,
+                    name.span,
+                    message,
+                    "they have `all`, `any`, `count` and `sum`",
+                );
+            };
+            let [closure] = self.exactly_so_many(name, arguments)?;
+            return self.over_entries(fold, map, closure, span);
+        }
+        match self.operation(&receiver, name)? {
+            Plain(method @ (Method::Values | Method::Len | Method::IsEmpty)) => {
+                let [] = self.exactly_so_many(name, arguments)?;
+                if method != Method::Values {
+                    return self.size(method, &receiver, span);
+                }
+                let ty = receiver.ty.clone();
+                Some(Expr { kind: ExprKind::Method(method, Box::new(receiver), None), ty, span })
+            }
+            operation => {
+                let [argument] = self.exactly_so_many(name, arguments)?;
+                match operation {
+                    Operation::Fold(fold) => self.over_entries(fold, &receiver, argument, span),
+                    Plain(Method::IsSubset) => self.is_subset(&receiver, argument, span),
+                    _ => self.entry(receiver, argument),
+                }
+            }
+        }
+    }
+
     /// In `[A, B].contains(x)` and `[1, 2].union(s)`, the argument says what the brackets hold.
     fn method_of_literal(
         &mut self,
@@ -227,7 +347,9 @@ impl<'a> Checker<'a> {
             (function @ ("min" | "max" | "abs"), _) => {
                 format!("`{function}` is a function of numbers: write `{function}(…)`")
             }
-            (_, none) if none.is_empty() => "only texts, options and collections have methods".to_owned(),
+            (_, none) if none.is_empty() => {
+                "only texts, times, options, collections and `Json` have methods".to_owned()
+            }
             (_, all) => format!("it has {all}"),
         };
         let mut error = self.unknown("method", name, names, &help);
@@ -266,7 +388,7 @@ impl<'a> Checker<'a> {
     }
 
     /// A closure's parameter, and its body as `check` makes it.
-    fn closure(
+    pub(super) fn closure(
         &mut self,
         written: &'a ast::Expr,
         item: &Type,

@@ -6,6 +6,7 @@
 mod arithmetic;
 mod attributes;
 mod branches;
+mod calendar;
 mod calls;
 mod catches;
 mod convert;
@@ -19,14 +20,17 @@ mod graph;
 mod items;
 mod methods;
 mod names;
+mod open;
 mod operators;
 mod patterns;
+mod quantifiers;
 mod references;
 mod scope;
 mod statements;
 mod structs;
 pub mod survey;
 mod tests;
+mod text;
 mod transitions;
 mod types;
 

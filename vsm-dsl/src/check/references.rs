@@ -36,7 +36,7 @@ fn item(written: &ast::Item) -> Option<Item> {
         ItemKind::Alias(it) => ("type", &it.name),
         ItemKind::Enum(it) => ("type", &it.name),
         ItemKind::Struct(it) => ("type", &it.name),
-        ItemKind::Var(it) => ("var", &it.name),
+        ItemKind::Var { field: it, .. } => ("var", &it.name),
         ItemKind::State(it) => ("state", &it.name),
         ItemKind::Prop(it) => ("prop", &it.name),
         ItemKind::Query(it) => ("query", &it.name),

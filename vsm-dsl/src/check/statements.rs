@@ -61,7 +61,7 @@ impl<'a> Checker<'a> {
                 None => self.reply(value),
             },
             StatementKind::Assert(condition) => {
-                let condition = self.condition(condition, Site::Body)?;
+                let condition = self.condition(condition, Site::Assert)?;
                 Some(StmtKind::Assert(self.obligation(PropertyKind::Assert, condition)))
             }
             StatementKind::Goto { target, fields } => self.goto(target, fields, span),
@@ -219,6 +219,9 @@ impl<'a> Checker<'a> {
             return None;
         };
         let ty = current.ty.clone();
+        if ty.is_for_variables() && operator.is_none() {
+            return self.reset(place, &ty, value).map(|(place, change)| StmtKind::Change(place, change));
+        }
         let value = match operator {
             None => self.expr(value, Some(&ty)),
             Some(operator) => self.expr(value, None).and_then(|value| self.operate(operator, current, value)),
@@ -244,6 +247,19 @@ impl<'a> Checker<'a> {
             checker.admit(argument, Site::Body)
         };
         let change = match (name.text.as_str(), current.ty.base()) {
+            ("clear", ty) if ty.is_for_variables() => {
+                let [] = self.exactly_so_many(name, arguments)?;
+                let (place, change) = self.clearing(place, ty, receiver.span);
+                return Some(StmtKind::Change(place, change));
+            }
+            (text @ ("insert" | "remove"), Type::Open(open)) if open.is_set || text == "remove" => {
+                let [key] = self.exactly_so_many(name, arguments)?;
+                let (place, change) = self.change_entry(place, &current, text == "insert", key)?;
+                return Some(StmtKind::Change(place, change));
+            }
+            ("add", Type::Tally(tally)) => {
+                Change::Add(operand(self, &|checker, it| checker.converted(it, &tally.amount))?)
+            }
             ("push", Type::List { item, .. }) => {
                 Change::Push(operand(self, &|checker, it| checker.converted(it, item))?)
             }
@@ -258,7 +274,7 @@ impl<'a> Checker<'a> {
                 self.exactly_so_many(name, arguments).map(|[]| Change::Clear)?
             }
             (text, _) => {
-                let help = "a list has `push`, `remove` and `clear`; a set `insert`, `remove` and `clear`; a map `m[key] = value;`";
+                let help = "a list has `push`, `remove` and `clear`; a set `insert`, `remove` and `clear`; a map `m[key] = value;`; a tally `add` and `clear`";
                 return self.fail(
                     Code::UnknownName,
                     name.span,
@@ -273,7 +289,11 @@ impl<'a> Checker<'a> {
     /// The place, and the expression that reads it.
     fn place(&mut self, written: &'a ast::Expr, is_overwritten: bool) -> Option<(Place, Expr)> {
         let mut current = self.expr(written, None)?;
-        if !(is_overwritten && matches!(current.kind, ExprKind::Variable(_))) {
+        if current.ty.is_for_variables() {
+            if let ExprKind::Entry(_, key) | ExprKind::Index(_, key) = &current.kind {
+                self.admit(Expr::clone(key), Site::Body)?;
+            }
+        } else if !(is_overwritten && matches!(current.kind, ExprKind::Variable(_))) {
             current = self.admit(current, Site::Body)?;
         }
         let (mut path, mut part) = (Vec::new(), &current);
@@ -286,6 +306,12 @@ impl<'a> Checker<'a> {
         }
         let is_start = self.scope.header.as_ref().is_some_and(|header| header.is_start);
         let root = match part.kind {
+            ExprKind::Entry(id, ref key)
+                if !self.variable(id.index(), part.span)?.field.ty.as_open()?.is_set =>
+            {
+                path.insert(0, Access::Entry(Expr::clone(key)));
+                Ok(Root::Variable(id))
+            }
             ExprKind::Variable(id) if !is_start && self.variable(id.index(), part.span)?.is_key => {
                 Err("a `#[key]` names the instance, so only `start` assigns it")
             }

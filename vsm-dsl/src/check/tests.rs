@@ -4,10 +4,10 @@ use vsm_core::eval::RefusalCode;
 use vsm_core::json::{Json, Reader};
 use vsm_core::model::{Expr, QueryId, StateId, Target, TransitionId};
 use vsm_core::types::{Field, NumberType, TextType, Unit};
-use vsm_core::{Span, Type};
+use vsm_core::{Span, Type, Value};
 
 use super::Checker;
-use super::expressions::literal;
+use super::expressions::{exactly, literal};
 use super::facts::{Site, lengths};
 use super::scope::Bindings;
 use crate::diagnostic::{Code, listed};
@@ -123,12 +123,15 @@ impl<'a> Checker<'a> {
             }
             _ => return None,
         };
+        // What a time is compared with says only that it is a time, and nothing of its bounds.
+        let whole = if ty.as_number().is_some() { &Type::Number(NumberType::TIME) } else { ty.base() };
         let read = json.map_err(|error| error.to_string()).and_then(|json| {
-            let value = Reader::for_caller(&self.machine).value("value", &json, ty.base());
+            let value = Reader::for_caller(&self.machine).value("value", &json, whole);
             value.map_err(|problems| problems.to_string())
         });
         Some(match read {
-            Ok(value) => Some(literal(value, ty.base().clone(), span)),
+            Ok(Value::Number(time)) => Some(literal(Value::Number(time), exactly(Unit::Time, time), span)),
+            Ok(value) => Some(literal(value, whole.clone(), span)),
             Err(reason) => self.fail(Code::OutOfRange, span, format!("this is no `{ty}`: {reason}"), help),
         })
     }

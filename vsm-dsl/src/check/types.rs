@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use vsm_core::types::{
-    AliasType, EnumType, Field, MAX_ELEMENTS, NumberType, Refinement, StructType, TextFormat, TextPattern,
-    TextType, Unit, Variant, tool_result,
+    AliasType, EnumType, Field, MAX_ELEMENTS, NumberType, Refinement, StructType, TextFormat, TextType, Unit,
+    Variant, tool_result,
 };
 use vsm_core::{Span, Type};
 
@@ -20,7 +20,8 @@ pub const BUILT_IN_TYPES: [&str; 15] = [
     "List", "Set", "Map",
 ];
 
-const GENERIC_FORMS: &str = "write `Option<T>`, `List<T, 8>`, `List<T, 1..=5>`, `Set<K>` or `Map<K, V>`";
+const GENERIC_FORMS: &str =
+    "write `Option<T>`, `List<T, 8>`, `List<T, 1..=5>`, `Set<K>`, `Map<K, V>` or `Tally<T, 24h>`";
 const SECRET_HELP: &str =
     "a `Secret` is a parameter of a `by user` transition, and is only passed to a query or effect";
 
@@ -48,23 +49,14 @@ impl<'a> Checker<'a> {
                     help,
                 );
             };
-            match TextPattern::new(&pattern.value) {
-                Ok(pattern) => text.format = Some(TextFormat::Pattern(Arc::new(pattern))),
-                Err(error) => {
-                    let error = error.to_string();
-                    let reason = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                    let help = "patterns have the syntax of Rust's `regex` crate";
-                    return self.fail(
-                        Code::InvalidRegex,
-                        pattern.span,
-                        format!("this pattern is invalid: {reason}"),
-                        help,
-                    );
-                }
-            }
+            text.format = Some(TextFormat::Pattern(self.compile_pattern(&pattern.value, pattern.span)?));
         }
         let mut refinement = None;
         if let Some(condition) = &alias.refinement {
+            if ty.is_for_variables() {
+                let message = format!("a `{ty}` cannot have a `where`");
+                return self.fail(Code::InvalidType, condition.span, message, "state it as an `invariant`");
+            }
             let subject = self.new_local("self", alias.name.span, ty.clone());
             self.introduce("self", alias.name.span, Binding::Local(subject));
             refinement =
@@ -149,7 +141,11 @@ impl<'a> Checker<'a> {
         }
         let attributes = self.attributes(&field.notes, subject);
         let takes_secrets = matches!(subject, Subject::TransitionParameter | Subject::HostParameter);
-        let ty = if takes_secrets { self.any_type(&field.ty) } else { self.storable_type(&field.ty) }?;
+        let ty = match subject {
+            Subject::Variable => self.variable_type(&field.ty),
+            _ if takes_secrets => self.any_type(&field.ty).and_then(|ty| self.passable(ty, field.ty.span)),
+            _ => self.storable_type(&field.ty),
+        }?;
         if subject != Subject::TransitionParameter {
             let default =
                 field.default.as_ref().filter(|_| is_parameter).map(|default| (default, "a default"));
@@ -166,8 +162,8 @@ impl<'a> Checker<'a> {
             }
         }
         let default = match &field.default {
-            Some(default) => Some(self.constant_value(default, Some(&ty))?.0),
-            None => None,
+            Some(default) => Some(self.initial_value(default, &ty)?),
+            None => super::open::empty_value(&ty),
         };
         Some(Field {
             name: field.name.text.clone(),
@@ -181,8 +177,26 @@ impl<'a> Checker<'a> {
         })
     }
 
-    /// Any type but `Secret`.
+    /// Any type but `Secret` and those that only variables have.
     pub(super) fn storable_type(&mut self, written: &'a ast::Type) -> Option<Type> {
+        let ty = self.variable_type(written)?;
+        self.passable(ty, written.span)
+    }
+
+    fn passable(&mut self, ty: Type, span: Span) -> Option<Type> {
+        let help = match ty.as_open() {
+            _ if !ty.is_for_variables() => return Some(ty),
+            Some(open) => format!(
+                "`{}` is not a finite type, so this has any number of keys; use a `List`, or a `var`",
+                open.key
+            ),
+            None => "keep the tally in a `var`, and pass its `sum()`".to_owned(),
+        };
+        self.fail(Code::InvalidType, span, format!("only a variable can be a `{ty}`"), help)
+    }
+
+    /// Any type but `Secret`.
+    pub(super) fn variable_type(&mut self, written: &'a ast::Type) -> Option<Type> {
         let ty = self.any_type(written)?;
         if matches!(ty.base(), Type::Secret) {
             return self.secret_misuse(written.span, "a `Secret` cannot be kept here".to_owned());
@@ -315,11 +329,9 @@ impl<'a> Checker<'a> {
                 let (min, max) = lengths?;
                 Some(Type::List { item: Arc::new(item?), min, max })
             }
-            ("Set", [key]) => Some(Type::Set(Arc::new(self.key_type(key)?))),
-            ("Map", [key, value]) => {
-                let (key, value) = (self.key_type(key), self.storable_type(value));
-                Some(Type::Map { key: Arc::new(key?), value: Arc::new(value?) })
-            }
+            ("Set", [key]) => self.keyed_type(key, None),
+            ("Map", [key, value]) => self.keyed_type(key, Some(value)),
+            ("Tally", [amount, window]) => self.tally_type(amount, window),
             ("List", [_]) => {
                 self.fail(Code::InvalidType, span, "a `List` needs a greatest length", GENERIC_FORMS)
             }

@@ -58,6 +58,7 @@ codes! {
         Unassigned = "unassigned",
         SecretMisuse = "secret_misuse",
         OutsideStep = "outside_step",
+        OpenKeys = "open_keys",
         MisplacedOld = "misplaced_old",
         MisplacedStatement = "misplaced_statement",
         RefusalAfterRun = "refusal_after_run",

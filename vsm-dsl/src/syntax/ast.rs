@@ -64,7 +64,10 @@ pub enum ItemKind {
     Alias(Alias),
     Enum(Enum),
     Struct(Struct),
-    Var(Field),
+    Var {
+        field: Field,
+        is_shared: bool,
+    },
     State(State),
     Prop(Prop),
     Role(Name),
@@ -320,6 +323,10 @@ pub enum ExprKind {
     Field(Box<Expr>, Name),
     Index(Box<Expr>, Box<Expr>),
     Method(Box<Expr>, Name, Vec<Expr>),
+    /// `json.get::<T>(pointer)`.
+    TypedMethod(Box<Expr>, Name, Box<Type>, Vec<Expr>),
+    /// `format("…")` as a plain call, and its string as a template. A machine may have a `format` of its own.
+    Format(Box<Expr>, Result<Template, Vec<crate::diagnostic::Diagnostic>>),
     Closure(Box<Pattern>, Box<Expr>),
     Block(Block),
     If(Vec<Branch>, Option<Block>),

@@ -142,11 +142,15 @@ impl Builder<'_> {
         for part in parts {
             let span = expr.span.through(self.span(&part));
             let kind = match (part.rule(), expr.kind) {
-                (Rule::arguments, ExprKind::Path(path)) => ExprKind::Call(path, self.arguments(&part)?),
+                (Rule::arguments, ExprKind::Path(path)) => self.plain_call(path, &part, span)?,
                 (rule, kind) => {
                     let base = Box::new(Expr { kind, span: expr.span });
                     if rule == Rule::index {
                         ExprKind::Index(base, Box::new(self.expression_in(&part)?))
+                    } else if let Some(argument) = part.child(Rule::type_argument) {
+                        let ty = Box::new(self.written_type(&argument.child(Rule::written_type)?)?);
+                        let arguments = self.arguments(&part.child(Rule::arguments)?)?;
+                        ExprKind::TypedMethod(base, self.name_in(&part)?, ty, arguments)
                     } else if let Some(arguments) = part.child(Rule::arguments) {
                         ExprKind::Method(base, self.name_in(&part)?, self.arguments(&arguments)?)
                     } else {
@@ -157,6 +161,21 @@ impl Builder<'_> {
             expr = Expr { kind, span };
         }
         Some(expr)
+    }
+
+    fn plain_call(&mut self, path: Path, node: &Node, span: Span) -> Option<ExprKind> {
+        let arguments = self.arguments(node)?;
+        let is_format = path.qualifier.is_none()
+            && path.name.text == "format"
+            && matches!(arguments[..], [Expr { kind: ExprKind::Text(_), .. }]);
+        let call = ExprKind::Call(path, arguments);
+        if !is_format {
+            return Some(call);
+        }
+        let string = node.child(Rule::expression)?.child(Rule::operand)?.child(Rule::string)?;
+        let earlier = self.diagnostics.len();
+        let template = self.template(&string).ok_or_else(|| self.diagnostics.split_off(earlier));
+        Some(ExprKind::Format(Box::new(Expr { kind: call, span }), template))
     }
 
     pub fn primary(&mut self, node: &Node) -> Option<Expr> {

@@ -50,7 +50,10 @@ impl Builder<'_> {
                 fields: self.fields_in(node, Rule::fields)?,
                 refinement: self.optional_expression_in(node)?,
             }),
-            Rule::var_item => ItemKind::Var(self.field_with(node, Notes::default())?),
+            Rule::var_item => ItemKind::Var {
+                field: self.field_with(node, Notes::default())?,
+                is_shared: node.has(Rule::kw_shared),
+            },
             Rule::state_item => ItemKind::State(State {
                 name,
                 is_final: node.has(Rule::kw_final),

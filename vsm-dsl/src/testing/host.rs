@@ -76,6 +76,12 @@ impl Host {
                     continue;
                 }
                 Err(Question::Confirm { texts, .. }) => return Played::refused(Refusal::declined(&texts)),
+                Err(Question::Entry(..)) => {
+                    return Played::refused(Refusal::new(
+                        RefusalCode::HostError,
+                        "a test has each collection whole",
+                    ));
+                }
                 Err(Question::Query(id, arguments)) => (HostCall::Query(id), arguments),
                 Err(Question::Effect(id, arguments)) => (HostCall::Effect(id), arguments),
             };

@@ -7,7 +7,7 @@ use vsm_logic::{Assignment, AtomView, Formula, FormulaView, Int, Node, Substitut
 use super::{Board, Lemma};
 use crate::budget::Budget;
 use crate::solver::{Answer, Solver};
-use crate::system::{Scalar, System};
+use crate::system::{EdgeId, Scalar, System};
 
 pub struct Workspace<'s> {
     pub system: &'s System<'s>,
@@ -38,6 +38,27 @@ impl<'s> Workspace<'s> {
     /// What holds wherever a step from `source` begins.
     pub fn known(&self, source: Option<StateId>) -> &[Formula] {
         source.map_or(&[], |state| &self.known[state.index()])
+    }
+
+    pub fn lemmas_of(&self, state: StateId) -> &[Formula] {
+        &self.known[state.index()][self.system.locations[state.index()].given.len()..]
+    }
+
+    /// What is known at an edge's source, and through its views.
+    pub fn known_before(&mut self, edge: EdgeId) -> Vec<Formula> {
+        let edge = &self.system.edges[edge];
+        let mut known = self.known(edge.source).to_vec();
+        for state in edge.assumed_states().into_iter().filter(|_| !edge.views.is_empty()) {
+            let lemmas = self.lemmas_of(state).to_vec();
+            known.extend(edge.viewed(&mut self.terms, state, &lemmas));
+        }
+        known
+    }
+
+    pub fn solver_knowing(&mut self, facts: &[Formula]) -> Solver {
+        let mut solver = Solver::new();
+        facts.iter().for_each(|&fact| solver.assert(&mut self.terms, fact));
+        solver
     }
 
     /// A solver that has been told what is known at `source`.

@@ -25,6 +25,10 @@ impl NotFinite {
 }
 
 pub fn check(system: &System<'_>, plan: &Plan) -> Result<(), NotFinite> {
+    if !system.is_exact && !system.encoding.extent.is_sample() {
+        let reason = "it has an open collection, a tally, a shared variable, or a function that takes any text or time";
+        return Err(NotFinite { reason: reason.to_owned() });
+    }
     let counts = plan.stages.iter().filter_map(|stage| match stage {
         Stage::Choose(choice) => Some((choice.most_values(&system.terms), choice.input)),
         _ => None,

@@ -45,6 +45,9 @@ impl<'p, 'm> Phrase<'p, 'm> {
         if let Some(test) = self.variant_slot(formula).and_then(|slot| self.variant_test(formula, slot)) {
             return test;
         }
+        if let Some(test) = self.text_test(formula) {
+            return test;
+        }
         let (terms, is_negated) = (&self.system.terms, formula.is_negated());
         if let Some((term, value)) = terms.as_equality(formula.positive()) {
             return self.comparison(term, if is_negated { "!=" } else { "==" }, value);
@@ -74,6 +77,16 @@ impl<'p, 'm> Phrase<'p, 'm> {
                 }
             }
         }
+    }
+
+    fn text_test(&self, formula: Formula) -> Option<Text> {
+        let (terms, tests) = (&self.system.terms, &self.system.encoding.text_tests);
+        let ((identity, pattern), not) =
+            tests.get(&formula).zip(Some("")).or(tests.get(&!formula).zip(Some("!")))?;
+        let slot = terms.as_variable(Node::Atom(terms.linear(*identity).as_atom()?))?;
+        let is_test = formula.positive() != Formula::TRUE
+            && variables_in(terms, [Node::Formula(formula)]).contains(&slot);
+        is_test.then(|| (format!("{not}{}.matches({pattern:?})", terms.name(slot)), Binding::Operand))
     }
 
     fn choice(&mut self, test: Formula, then: Text, otherwise: Text) -> Text {

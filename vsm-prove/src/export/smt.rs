@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::fmt::Write as _;
 
-use vsm_core::model::PropertyId;
+use vsm_core::model::{PropertyId, StateId};
 use vsm_core::show::visible;
 use vsm_logic::smtlib;
 use vsm_logic::{Formula, Node, Terms};
 
-use crate::report::{Evidence, Report};
-use crate::system::{Aim, EdgeId, Path, Scalar, System, variables_in};
+use crate::report::{Evidence, Report, Witness};
+use crate::system::{Actor, Aim, EdgeId, Path, Scalar, System, variables_in};
 
 impl Report<'_> {
     /// One script whose every `check-sat` is `unsat` exactly when every property is proved by it. `None` if
@@ -23,16 +23,26 @@ impl Report<'_> {
         for each in invariant.obligations(system, terms) {
             checks.push((format!("{} keeps the lemmas", edge_name(system, each.edge)), each.formula));
         }
-        for goal in &system.goals {
+        let mut in_samples = String::new();
+        for (position, goal) in system.goals.iter().enumerate() {
             let (Aim::Fault(id) | Aim::Witness(id)) = goal.aim else { continue };
             let property = property_name(system, id);
-            match (goal.aim, witnesses.iter().find(|(aim, _)| *aim == goal.aim)) {
+            match (goal.aim, witnesses.iter().find(|witness| witness.goal == position)) {
                 (Aim::Fault(_), _) => {
                     checks.extend((invariant.obligations_of(system, terms, goal).into_iter()).map(|each| {
                         (format!("{} keeps {property}", edge_name(system, each.edge)), each.formula)
                     }))
                 }
-                (_, Some((_, path))) => {
+                (_, Some(Witness { path, sample: Some(sample), .. })) => {
+                    let terms = &mut sample.terms.clone();
+                    for (claim, formula) in
+                        witness_checks(sample, terms, &sample.goals[position].events, path, &property)
+                    {
+                        let _ =
+                            writeln!(in_samples, "\n; {claim}\n{}(reset)", smtlib::script(terms, formula));
+                    }
+                }
+                (_, Some(Witness { path, .. })) => {
                     checks.extend(witness_checks(system, terms, &goal.events, path, &property))
                 }
                 (_, None) => checks.push((format!("no run that meets {property} is known"), Formula::TRUE)),
@@ -58,7 +68,7 @@ impl Report<'_> {
             // Starting afresh for each check works without a solver's incremental mode.
             let _ = writeln!(script, "\n; {claim}\n{}(reset)", smtlib::script(terms, formula));
         }
-        Some(script)
+        Some(script + &in_samples)
     }
 }
 
@@ -101,8 +111,15 @@ fn witness_checks(
 
 pub(super) fn edge_name(system: &System<'_>, edge: EdgeId) -> String {
     let (machine, edge) = (system.machine, &system.edges[edge]);
-    let source = edge.source.map(|state| format!(" from `{}`", machine[state].name)).unwrap_or_default();
-    format!("`{}`{source}", machine[edge.transition].name)
+    let from =
+        |state: Option<StateId>| state.map(|it| format!(" from `{}`", machine[it].name)).unwrap_or_default();
+    let (name, beside) =
+        (&machine[edge.transition].name, edge.source.map_or("", |state| &machine[state].name));
+    match edge.actor {
+        Actor::Followed => format!("`{name}`{}", from(edge.source)),
+        Actor::Successor => format!("`{name}` after an instance that is in `{beside}`"),
+        Actor::Other { source, .. } => format!("`{name}`{} beside an instance in `{beside}`", from(source)),
+    }
 }
 
 pub(super) fn property_name(system: &System<'_>, id: PropertyId) -> String {

@@ -2,115 +2,269 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use vsm_core::eval::Configuration;
-use vsm_core::model::{ExprKind, FieldId, Pattern, PropId, StmtKind, VariableId};
-use vsm_core::types::NumberType;
+use vsm_core::model::{ExprKind, FieldId, Pattern, PropId, StateId, StmtKind, TotalId, VariableId};
+use vsm_core::types::{MAX_ENTRIES, NumberType, Unit};
 use vsm_core::{Machine, Type, Value};
-use vsm_logic::{Assignment, Terms};
+use vsm_logic::{Formula, Term, Terms};
 
 use super::identities::Identities;
-use super::layout::{Layout, Leaf, Store, constant};
+use super::layout::{Layout, Leaf};
 use super::lowering::Cell;
 use super::symbolic::Symbolic;
-use crate::system::{Point, Slot, System};
+use crate::system::Slot;
+
+/// Which of a machine's runs a system has. The two differ only where a machine has open collections, tallies,
+/// shared variables, or functions that formulas cannot compute.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Extent {
+    /// Every run, and perhaps more. What is proved of it is proved of the machine.
+    #[default]
+    Whole,
+    /// The runs with at most so many instances, keys of each type, and different times in each tally. It is for
+    /// finding runs, and proves nothing.
+    Sample(usize),
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Encoding {
+    pub extent: Extent,
     /// Each cell's slots. The clock has none unless the machine looks at it: timers alone can always wait.
     pub cells: BTreeMap<Cell, Symbolic>,
     pub field_types: BTreeMap<FieldId, Type>,
     pub identities: Identities,
     /// The texts that the machine spells out.
     pub written: BTreeSet<String>,
+    /// The formulas that stand for a test of a text, each with that text's identity and the pattern.
+    pub text_tests: BTreeMap<Formula, (Term, String)>,
+    /// The different key types of the open collections, and each collection's position among them.
+    pub key_types: Vec<Type>,
+    pub key_type_of: BTreeMap<VariableId, usize>,
+    /// The machine's own come first, in their order.
+    pub totals: Vec<KeyTotal>,
+    pub censuses: Vec<Census>,
+    /// In a sample, the instances besides the first.
+    pub others: Vec<OtherInstance>,
+}
+
+/// A sum over the keys of an open collection.
+#[derive(Clone, Debug)]
+pub struct KeyTotal {
+    pub variable: VariableId,
+    pub share: Share,
+    /// The least and the most that one key adds.
+    pub each: (i128, i128),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Share {
+    Written(TotalId),
+    /// For lemmas only. It is over the slots of the followed key's value.
+    Guessed(Term),
+}
+
+/// A sum over the instances that are in some states. It is for lemmas only.
+#[derive(Clone, Debug)]
+pub struct Census {
+    pub states: Vec<StateId>,
+    /// What one instance adds, over the followed instance's slots.
+    pub share: Term,
+    pub each: (i128, i128),
+}
+
+#[derive(Clone, Debug)]
+pub struct OtherInstance {
+    /// The position of its state plus one, or zero until it starts.
+    pub state: Symbolic,
+    pub cells: BTreeMap<Cell, Symbolic>,
+}
+
+impl Extent {
+    pub fn is_sample(self) -> bool {
+        self != Self::Whole
+    }
+
+    /// How many keys of each type, and batches of each tally, have slots.
+    pub fn size(self) -> usize {
+        if let Self::Sample(size) = self { size } else { 1 }
+    }
+}
+
+/// An encoding whose slots are being declared, one after another.
+pub(super) struct Declarations<'d> {
+    pub machine: &'d Machine,
+    pub terms: &'d mut Terms,
+    pub encoding: Encoding,
+    pub slots: Vec<Slot>,
 }
 
 impl Encoding {
-    /// Declares the slots, one after another. With `keeps_time`, the clock has slots in any case.
-    pub(super) fn new(machine: &Machine, terms: &mut Terms, keeps_time: bool) -> (Self, Vec<Slot>) {
-        let mut encoding = Self::default();
-        let mut slots = Vec::new();
-        let mut add = |cell: Cell, build: &dyn Fn(&mut Layout<'_>) -> Symbolic| {
-            let field = if let Cell::Field(id) = cell { Some(id) } else { None };
-            let mut declare = |terms: &mut Terms, leaf: Leaf<'_>| {
-                let (variable, rest) =
-                    (leaf.declare(terms), leaf.range.map_or(0, |(min, max)| 0.clamp(min, max)));
-                slots.push(Slot {
-                    variable,
-                    family: leaf.family(),
-                    meaning: leaf.meaning,
-                    rest,
-                    field,
-                    key: leaf.key.map(|key| key.value.clone()),
-                    is_relevant: true,
-                });
-                variable
-            };
-            encoding.cells.entry(cell).or_insert_with(|| build(&mut Layout { terms, declare: &mut declare }));
-        };
-        for (index, variable) in machine.variables.iter().enumerate() {
-            add(Cell::Variable(VariableId::new(index)), &|layout| {
-                layout.value(&variable.field.name, &variable.field.ty, None)
-            });
-        }
+    /// With `keeps_time`, the clock has slots in any case.
+    pub(super) fn new(
+        machine: &Machine,
+        terms: &mut Terms,
+        identities: Identities,
+        extent: Extent,
+        keeps_time: bool,
+    ) -> (Self, Vec<Slot>) {
+        let encoding = Self { extent, identities, written: written_texts(machine), ..Self::default() };
+        let mut all = Declarations { machine, terms, encoding, slots: Vec::new() };
+        all.variables();
         for shared in machine.states.iter().flat_map(|state| &state.fields) {
-            add(Cell::Field(shared.id), &|layout| layout.value(&shared.field.name, &shared.field.ty, None));
-            encoding.field_types.entry(shared.id).or_insert_with(|| shared.field.ty.clone());
+            all.encoding.field_types.entry(shared.id).or_insert_with(|| shared.field.ty.clone());
+            all.add(Cell::Field(shared.id));
         }
-        for (index, prop) in machine.props.iter().enumerate() {
-            add(Cell::Prop(PropId::new(index)), &|layout| layout.prop(&prop.name, &prop.parameters));
-        }
-        let mut reads_clock = keeps_time;
+        (0..machine.props.len()).for_each(|index| all.add(Cell::Prop(PropId::new(index))));
+        let mut reads_clock = keeps_time || machine.variables.iter().any(|it| it.field.ty.tally().is_some());
         machine.walk_expressions(&mut |expr| reads_clock |= matches!(expr.kind, ExprKind::Now));
-        let time = Type::Number(NumberType::NOW);
         if reads_clock {
-            add(Cell::Clock, &|layout| layout.value("now()", &time, None));
+            all.add(Cell::Clock);
             if keeps_time || machine.transitions.iter().any(|transition| transition.after.is_some()) {
-                add(Cell::Entered, &|layout| layout.value("entered()", &time, None));
+                all.add(Cell::Entered);
             }
         }
-        encoding.written = written_texts(machine);
-        (encoding, slots)
+        all.totals();
+        if machine.has_shared_variables() {
+            if extent.is_sample() { all.other_instances() } else { all.censuses() }
+        }
+        (all.encoding, all.slots)
+    }
+
+    pub fn totals_of(&self, variable: VariableId) -> Vec<usize> {
+        (0..self.totals.len()).filter(|&total| self.totals[total].variable == variable).collect()
+    }
+
+    /// Whether each instance has a value of its own for the cell.
+    pub fn is_own(&self, machine: &Machine, cell: Cell) -> bool {
+        match cell {
+            Cell::Variable(id) => !machine[id].is_shared,
+            Cell::Total(total) => !machine[self.totals[total].variable].is_shared,
+            Cell::Clock => !machine.has_shared_variables(),
+            Cell::Keys(_) | Cell::Census(_) => false,
+            Cell::Field(_) | Cell::Prop(_) | Cell::Entered | Cell::Local(_) | Cell::Confirmed => true,
+        }
+    }
+
+    /// Any value of a cell's shape. `prefix` begins the name of each part.
+    pub(super) fn lay_out(
+        &self,
+        machine: &Machine,
+        layout: &mut Layout<'_>,
+        cell: Cell,
+        prefix: &str,
+    ) -> Symbolic {
+        let named = |name: &str| format!("{prefix}{name}");
+        let time = Type::Number(NumberType::NOW);
+        match cell {
+            Cell::Variable(id) => layout.value(&named(&machine[id].field.name), &machine[id].field.ty, None),
+            Cell::Field(id) => {
+                let mut fields = machine.states.iter().flat_map(|state| &state.fields);
+                let field = fields.find(|shared| shared.id == id).map(|shared| &shared.field);
+                field.map_or(Symbolic::Absent, |field| layout.value(&named(&field.name), &field.ty, None))
+            }
+            Cell::Prop(id) => layout.prop(&named(&machine[id].name), &machine[id].parameters),
+            Cell::Clock => layout.value(&named("now()"), &time, None),
+            Cell::Entered => layout.value(&named("entered()"), &time, None),
+            Cell::Keys(position) => layout.keys(&self.key_types[position]),
+            Cell::Total(position) => {
+                let KeyTotal { share, each, .. } = self.totals[position];
+                let (name, unit) = match share {
+                    Share::Written(id) => {
+                        (&*machine[id].text, machine[id].share.ty.as_number().map(|it| it.unit))
+                    }
+                    Share::Guessed(_) => ("total()", None),
+                };
+                layout.total(&named(name), unit.unwrap_or(Unit::INTEGER), each, None)
+            }
+            Cell::Census(_) | Cell::Local(_) | Cell::Confirmed => Symbolic::Absent,
+        }
     }
 }
 
-impl System<'_> {
-    /// The slots of a configuration. Texts that the machine does not spell out get identities from `identities`,
-    /// which begins as a copy of the encoding's.
-    pub fn flatten(&mut self, configuration: &Configuration, identities: &mut Identities) -> Point {
-        let (machine, terms) = (self.machine, &mut self.terms);
-        let mut each = |terms: &mut Terms, value: &Value, ty: &Type| constant(terms, identities, value, ty);
-        let mut values = Vec::new();
-        for (index, (value, variable)) in configuration.variables.iter().zip(&machine.variables).enumerate() {
-            values.push((Cell::Variable(VariableId::new(index)), each(terms, value, &variable.field.ty)));
-        }
-        for (value, shared) in configuration.fields.iter().zip(&machine[configuration.state].fields) {
-            values.push((Cell::Field(shared.id), each(terms, value, &shared.field.ty)));
-        }
-        for (index, (held, prop)) in configuration.props.iter().zip(&machine.props).enumerate() {
-            if let Some(held) = held {
-                let parts =
-                    held.iter().zip(&prop.parameters).map(|(value, field)| each(terms, value, &field.ty));
-                values.push((
-                    Cell::Prop(PropId::new(index)),
-                    Symbolic::some(Symbolic::record(parts.collect())),
-                ));
-            }
-        }
-        for (cell, time) in [(Cell::Clock, configuration.now), (Cell::Entered, configuration.entered)] {
-            values.push((cell, Symbolic::Number(terms.constant(time.into()))));
-        }
-
-        let mut updates = Vec::new();
-        let mut store = Store { terms, slots: &self.slots, updates: &mut updates };
-        for (cell, value) in &values {
-            self.encoding.cells.get(cell).into_iter().for_each(|place| store.put(place, value));
-        }
-        let (mut point, nothing) = (self.origin(), Assignment::new());
-        for (slot, update) in updates {
-            point[slot.index()] = update.value(&self.terms, &mut nothing.evaluator()).unwrap_or_default();
-        }
-        point
+impl Declarations<'_> {
+    pub fn declare(
+        &mut self,
+        field: Option<FieldId>,
+        build: impl FnOnce(&Encoding, &mut Layout<'_>) -> Symbolic,
+    ) -> Symbolic {
+        let mut declare = |terms: &mut Terms, leaf: Leaf<'_>| {
+            let (variable, rest) =
+                (leaf.declare(terms), leaf.range.map_or(0, |(min, max)| 0.clamp(min, max)));
+            self.slots.push(Slot {
+                variable,
+                family: leaf.family(),
+                meaning: leaf.meaning,
+                rest,
+                field,
+                key: leaf.key.map(|key| key.value.clone()),
+                is_total: leaf.is_total,
+                is_relevant: true,
+            });
+            variable
+        };
+        build(
+            &self.encoding,
+            &mut Layout { terms: self.terms, extent: self.encoding.extent, declare: &mut declare },
+        )
     }
+
+    fn add(&mut self, cell: Cell) {
+        if !self.encoding.cells.contains_key(&cell) {
+            let (machine, field) = (self.machine, if let Cell::Field(id) = cell { Some(id) } else { None });
+            let place = self.declare(field, |encoding, layout| encoding.lay_out(machine, layout, cell, ""));
+            self.encoding.cells.insert(cell, place);
+        }
+    }
+
+    fn variables(&mut self) {
+        for id in self.machine.variable_ids() {
+            if let Some(open) = self.machine[id].field.ty.as_open() {
+                let types = &mut self.encoding.key_types;
+                let position =
+                    types.iter().position(|known| known.is_same_as(&open.key)).unwrap_or(types.len());
+                types.extend((position == types.len()).then(|| open.key.clone()));
+                self.encoding.key_type_of.insert(id, position);
+                self.add(Cell::Keys(position));
+            }
+            self.add(Cell::Variable(id));
+        }
+    }
+
+    fn totals(&mut self) {
+        for (index, total) in self.machine.totals.iter().enumerate() {
+            let each = total.share.ty.as_number().map_or((0, 0), |range| (range.min, range.max));
+            let share = Share::Written(TotalId::new(index));
+            self.encoding.totals.push(KeyTotal { variable: total.variable, share, each });
+            self.add(Cell::Total(index));
+        }
+        if !self.encoding.extent.is_sample() {
+            self.guessed_totals();
+        }
+    }
+
+    fn other_instances(&mut self) {
+        let machine = self.machine;
+        let own: Vec<Cell> =
+            self.encoding.cells.keys().copied().filter(|&it| self.encoding.is_own(machine, it)).collect();
+        for number in 2..=self.encoding.extent.size() {
+            let (prefix, states) =
+                (format!("instance({number})."), Type::integer(0, machine.states.len() as i128));
+            let state =
+                self.declare(None, |_, layout| layout.value(&format!("{prefix}state"), &states, None));
+            let place = |&cell| {
+                (
+                    cell,
+                    self.declare(None, |encoding, layout| encoding.lay_out(machine, layout, cell, &prefix)),
+                )
+            };
+            let cells = own.iter().map(place).collect();
+            self.encoding.others.push(OtherInstance { state, cells });
+        }
+    }
+}
+
+/// The range of a sum of any number of shares. `None` past 128 bits.
+pub fn range_of_total((min, max): (i128, i128)) -> Option<(i128, i128)> {
+    min.min(0).checked_mul(MAX_ENTRIES).zip(max.max(0).checked_mul(MAX_ENTRIES))
 }
 
 /// A text that this misses only makes proofs about formats less sharp.

@@ -113,6 +113,18 @@ impl Lowering<'_> {
             ExprKind::Fold { fold, collection, item, body } => {
                 self.fold(*fold, collection, *item, body, &expr.ty)
             }
+            ExprKind::Matches(text, pattern) => {
+                let text = self.value(text);
+                Symbolic::Bool(self.matches_pattern(&text, pattern))
+            }
+            ExprKind::Apply(builtin, arguments) => self.apply(builtin, arguments, &expr.ty),
+            ExprKind::Entry(variable, key) => self.entry(*variable, key).1,
+            ExprKind::Every(every) => Symbolic::Bool(self.every(every)),
+            ExprKind::Total(id) => self.read(Cell::Total(id.index())),
+            ExprKind::Tally(measure, tally) => {
+                let tally = self.value(tally);
+                self.measure(*measure, &tally)
+            }
             ExprKind::Call(id, arguments) => {
                 let (function, arguments) = (&self.machine[*id], self.values(arguments));
                 self.bindings.extend(function.parameters.iter().copied().zip(arguments));

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
+use vsm_core::Type;
 use vsm_core::types::{Field, TextType};
-use vsm_core::{Type, Value};
 use vsm_logic::Formula;
 
-use super::identities::language_of;
 use super::lowering::Lowering;
 use super::symbolic::{Symbolic, is_at, within};
 
@@ -27,7 +26,11 @@ impl Lowering<'_> {
     /// What is known of an input or slot of type `ty` beyond the ranges of its variables.
     pub fn validity(&mut self, value: &Symbolic, ty: &Type) -> Vec<Formula> {
         let mut conditions = match ty.base() {
-            Type::Text(text) => self.has_format(value, text),
+            Type::Text(text) => vec![self.has_format(value, text)],
+            Type::Tally(tally) => self.tally_validity(value, tally),
+            Type::Open(open) => (0..self.encoding.extent.size())
+                .flat_map(|at| self.validity(value.part(at), &open.value))
+                .collect(),
             Type::Struct(declared) => self.record_validity(value, &declared.fields),
             Type::Enum(declared) if declared.has_fields() => {
                 let chosen = value.term(&mut self.terms);
@@ -82,26 +85,6 @@ impl Lowering<'_> {
             _ => return Formula::TRUE,
         };
         within(&mut self.terms, measure, min, max)
-    }
-
-    /// As much of a format as equality and length can tell.
-    fn has_format(&mut self, value: &Symbolic, ty: &TextType) -> Vec<Formula> {
-        let (Some(format), Some(language)) = (&ty.format, language_of(ty)) else { return Vec::new() };
-        let is_one_of = |this: &mut Self, texts: Vec<String>| {
-            let plain = Type::Text(TextType::ANY);
-            let cases = texts
-                .into_iter()
-                .map(|text| this.constant(&Value::text(text), &plain).equals(&mut this.terms, value));
-            let cases: Vec<_> = cases.collect();
-            this.terms.any(cases)
-        };
-        if let Some(mut texts) = language.list() {
-            texts.retain(|text| ty.allows(text));
-            return vec![is_one_of(self, texts)];
-        }
-        let (length, (min, max)) = (value.length(&mut self.terms), language.lengths());
-        let written = self.encoding.written.iter().filter(|text| !format.allows(text)).cloned().collect();
-        vec![within(&mut self.terms, length, min as i128, max as i128), !is_one_of(self, written)]
     }
 
     /// That `test` holds of what an option or collection holds.

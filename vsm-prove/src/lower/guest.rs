@@ -4,7 +4,7 @@ use vsm_core::Machine;
 use vsm_logic::Terms;
 
 use super::encoding::written_texts;
-use super::{Encoding, lower_encoded};
+use super::{Encoding, Extent, Identities, lower_encoded};
 use crate::budget::Budget;
 use crate::system::{Edge, Location, Slot, System};
 
@@ -25,14 +25,15 @@ pub fn lower_with_guest<'m>(
     budget: &Budget,
 ) -> Option<(System<'m>, Guest<'m>)> {
     let mut terms = Terms::new();
-    let (mut encoding, slots) = Encoding::new(machine, &mut terms, true);
+    let (mut encoding, slots) =
+        Encoding::new(machine, &mut terms, Identities::for_machines(&[machine, guest]), Extent::Whole, true);
     encoding.written.extend(written_texts(guest));
     let mut system = lower_encoded(machine, terms, encoding, slots, budget)?;
 
     let mut terms = std::mem::take(&mut system.terms);
-    let (mut encoding, slots) = Encoding::new(guest, &mut terms, true);
+    let (mut encoding, slots) =
+        Encoding::new(guest, &mut terms, system.encoding.identities.clone(), Extent::Whole, true);
     encoding.written.clone_from(&system.encoding.written);
-    encoding.identities.clone_from(&system.encoding.identities);
     let System { terms, slots, locations, edges, encoding, .. } =
         lower_encoded(guest, terms, encoding, slots, budget)?;
     system.terms = terms;

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use vsm_core::types::{Field, Type, Unit};
+use vsm_core::types::{Field, NumberType, TallyType, Type, Unit};
 use vsm_core::{Value, show};
 use vsm_logic::{Formula, Node, Term, Terms, Variable};
 
+use super::encoding::{Extent, range_of_total};
 use super::identities::{self, Identities};
 use super::symbolic::{Symbolic, exceeds, is_at};
 use crate::system::{Meaning, Scalar, Slot};
@@ -17,6 +18,7 @@ pub struct Leaf<'l> {
     /// `None` for a Boolean.
     pub range: Option<(i128, i128)>,
     pub key: Option<Key<'l>>,
+    pub is_total: bool,
 }
 
 /// The outermost element of a collection that a leaf is part of.
@@ -32,6 +34,7 @@ pub struct Key<'k> {
 /// Builds an arbitrary value of a type's shape and bounds, from the variables that `declare` supplies.
 pub struct Layout<'a> {
     pub terms: &'a mut Terms,
+    pub extent: Extent,
     pub declare: &'a mut dyn FnMut(&mut Terms, Leaf<'_>) -> Variable,
 }
 
@@ -104,8 +107,52 @@ impl Layout<'_> {
                 });
                 Symbolic::record(values.collect())
             }
+            Type::Open(open) => {
+                let entries = self.key_names(&open.key).into_iter().map(|key| match open.is_set {
+                    true => format!("{name}.contains({key})"),
+                    false => format!("{name}[{key}]"),
+                });
+                Symbolic::record(entries.map(|entry| self.value(&entry, &open.value, None)).collect())
+            }
+            Type::Tally(tally) => self.tally(name, tally, key),
             Type::Alias(_) | Type::Never => Symbolic::Absent,
         }
+    }
+
+    fn key_names(&self, ty: &Type) -> Vec<String> {
+        match self.extent {
+            Extent::Whole => vec![format!("any({ty})")],
+            Extent::Sample(size) => (1..=size).map(|number| format!("key({ty}, {number})")).collect(),
+        }
+    }
+
+    /// The keys of one type that have slots.
+    pub fn keys(&mut self, ty: &Type) -> Symbolic {
+        Symbolic::record(self.key_names(ty).iter().map(|name| self.value(name, ty, None)).collect())
+    }
+
+    pub fn tally(&mut self, name: &str, ty: &TallyType, key: Option<Key<'_>>) -> Symbolic {
+        let amount = ty.amount.as_number().unwrap_or(NumberType::INT);
+        let batches = (0..self.extent.size()).map(|_| {
+            Symbolic::record(vec![
+                self.total(&format!("{name}.sum()"), amount.unit, (amount.min, amount.max), key),
+                self.total(&format!("{name}.count()"), Unit::INTEGER, (1, 1), key),
+                self.value(&format!("{name}.latest()"), &Type::Number(NumberType::NOW), key),
+            ])
+        });
+        Symbolic::record(batches.collect())
+    }
+
+    /// A sum of any number of shares, each of which is within `each`.
+    pub fn total(&mut self, name: &str, unit: Unit, each: (i128, i128), key: Option<Key<'_>>) -> Symbolic {
+        let range = range_of_total(each).unwrap_or((i128::MIN, i128::MAX));
+        Symbolic::Number(self.integer(Leaf {
+            name,
+            meaning: Meaning::Quantity(unit),
+            range: Some(range),
+            key,
+            is_total: true,
+        }))
     }
 
     /// A prop is an optional record of its parameters.
@@ -123,15 +170,22 @@ impl Layout<'_> {
     }
 
     fn truth(&mut self, name: &str, key: Option<Key<'_>>) -> Formula {
-        let variable = (self.declare)(self.terms, Leaf { name, meaning: Meaning::Truth, range: None, key });
+        let variable = (self.declare)(
+            self.terms,
+            Leaf { name, meaning: Meaning::Truth, range: None, key, is_total: false },
+        );
         self.terms.truth(variable)
     }
 
     fn number(&mut self, name: &str, meaning: Meaning, range: (i128, i128), key: Option<Key<'_>>) -> Term {
-        if range.0 == range.1 {
-            return self.terms.constant(range.0);
+        self.integer(Leaf { name, meaning, range: Some(range), key, is_total: false })
+    }
+
+    fn integer(&mut self, leaf: Leaf<'_>) -> Term {
+        if let Some((only, _)) = leaf.range.filter(|(min, max)| min == max) {
+            return self.terms.constant(only);
         }
-        let variable = (self.declare)(self.terms, Leaf { name, meaning, range: Some(range), key });
+        let variable = (self.declare)(self.terms, leaf);
         self.terms.number(variable)
     }
 }

@@ -7,20 +7,31 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use vsm_core::model::{EffectId, FieldId, LocalId, PropId, PropertyId, QueryId, Root, Target, VariableId};
 use vsm_core::{Machine, Span, Type, Value};
-use vsm_logic::{Formula, Term, Terms, Variable};
+use vsm_logic::{Formula, Substitution, Term, Terms, Variable};
 
 use super::Encoding;
-use super::layout::{self, Layout, Leaf};
+use super::functions::Application;
+use super::layout::{self, Layout, Leaf, Store};
+use super::open::Accesses;
 use super::symbolic::Symbolic;
 use crate::budget::Budget;
+use crate::system::{Scalar, Slot};
 
 pub(super) struct Lowering<'a> {
     pub machine: &'a Machine,
     pub terms: Terms,
     pub encoding: Encoding,
+    pub slots: Vec<Slot>,
     pub budget: &'a Budget,
     /// The condition under which evaluation gets here, having been neither refused nor faulted.
     pub path: Formula,
+    /// While a condition is evaluated apart from the step, the condition under which that happens.
+    pub context: Formula,
+    /// What is true of the inputs in every real step, or in a sample what the step must keep to.
+    pub facts: Vec<Formula>,
+    pub accesses: Accesses,
+    /// The time of the last step and of this one, if the machine keeps time.
+    pub elapsed: Option<(Term, Term)>,
     pub now: Snapshot,
     /// What `old` sees.
     pub before: Snapshot,
@@ -46,6 +57,19 @@ pub(super) struct Snapshot {
     pub at: Option<Term>,
     /// The cells that differ from their slots.
     pub changed: BTreeMap<Cell, Symbolic>,
+    pub owner: Owner,
+    /// Whether it is from before the step, when no time had passed.
+    pub is_before: bool,
+    /// How many of the step's writes to open collections it sees. `None` for all so far.
+    pub writes_seen: Option<usize>,
+}
+
+/// The instance whose data is in sight.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Owner {
+    #[default]
+    Followed,
+    Other(usize),
 }
 
 /// Something that a step can change.
@@ -60,6 +84,12 @@ pub enum Cell {
     Entered,
     Local(LocalId),
     Confirmed,
+    /// The keys that have slots, of the key type at this position in the encoding. An open collection's
+    /// variable holds their values.
+    Keys(usize),
+    /// By their positions in the encoding.
+    Total(usize),
+    Census(usize),
 }
 
 /// A `goto` that was reached.
@@ -79,6 +109,7 @@ pub struct Inputs {
     pub caller: Option<Symbolic>,
     pub queries: Vec<QueryInput>,
     pub effects: Vec<EffectInput>,
+    pub applications: Vec<Application>,
     pub confirms: Vec<Shown>,
     pub replies: Vec<Shown>,
 }
@@ -128,6 +159,7 @@ impl Lowering<'_> {
     pub fn begin(&mut self, now: Snapshot) {
         (self.path, self.before, self.now) = (Formula::TRUE, now.clone(), now);
         self.faults.clear();
+        (self.facts, self.accesses, self.inputs, self.elapsed) = Default::default();
         for kind in self.inputs_in_use.drain(..) {
             self.input_pool.entry(kind).or_default().1 = 0;
         }
@@ -153,7 +185,29 @@ impl Lowering<'_> {
     }
 
     pub fn constant(&mut self, value: &Value, ty: &Type) -> Symbolic {
-        layout::constant(&mut self.terms, &mut self.encoding.identities, value, ty)
+        match ty.tally() {
+            // Nothing can be added to a constant.
+            Some(_) => self.empty_tally(ty),
+            None => layout::constant(&mut self.terms, &mut self.encoding.identities, value, ty),
+        }
+    }
+
+    pub fn slot(&self, variable: Variable) -> &Slot {
+        &self.slots[variable.index() - self.slots[0].variable.index()]
+    }
+
+    /// What each slot of each place becomes when the value beside it is put there.
+    pub fn scalars(&mut self, pairs: &[(&Symbolic, &Symbolic)]) -> Vec<(Variable, Scalar)> {
+        let mut updates = Vec::new();
+        let mut store = Store { terms: &mut self.terms, slots: &self.slots, updates: &mut updates };
+        pairs.iter().for_each(|(place, value)| store.put(place, value));
+        updates
+    }
+
+    pub fn substitution(&mut self, pairs: &[(&Symbolic, &Symbolic)]) -> Substitution {
+        let mut substitution = Substitution::new();
+        self.scalars(pairs).into_iter().for_each(|(slot, value)| value.replace(slot, &mut substitution));
+        substitution
     }
 
     /// Any value within the bounds of `ty`. Its `where`s are for the caller to assume.
@@ -172,7 +226,29 @@ impl Lowering<'_> {
             *used += 1;
             variables[*used - 1]
         };
-        build(&mut Layout { terms: &mut self.terms, declare: &mut declare })
+        build(&mut Layout { terms: &mut self.terms, extent: self.encoding.extent, declare: &mut declare })
+    }
+
+    /// The condition under which a step gets here.
+    pub fn is_reached(&mut self) -> Formula {
+        self.terms.and(self.context, self.path)
+    }
+
+    /// Notes something that is true wherever a step gets here.
+    pub fn fact(&mut self, condition: Formula) {
+        if condition != Formula::TRUE {
+            let is_reached = self.is_reached();
+            self.facts.push(self.terms.implies(is_reached, condition));
+        }
+    }
+
+    /// Evaluates `part` where `context` holds, whatever the present path.
+    pub fn anywhere<T>(&mut self, context: Formula, part: impl FnOnce(&mut Self) -> T) -> T {
+        let outer =
+            (std::mem::replace(&mut self.context, context), std::mem::replace(&mut self.path, Formula::TRUE));
+        let result = part(self);
+        (self.context, self.path) = outer;
+        result
     }
 
     /// Goes on only where `condition` holds. Elsewhere the call is refused, or cannot be made.
@@ -247,10 +323,9 @@ impl Lowering<'_> {
 
     /// Evaluates a condition apart from the step. Gives where it is true, and where it faults.
     pub fn in_isolation(&mut self, condition: impl FnOnce(&mut Self) -> Formula) -> (Formula, Formula) {
-        let (outer, fault_count) = (std::mem::replace(&mut self.path, Formula::TRUE), self.faults.len());
-        let truth = condition(self);
+        let (context, fault_count) = (self.is_reached(), self.faults.len());
+        let (truth, is_evaluated) = self.anywhere(context, |this| (condition(this), this.path));
         self.faults.truncate(fault_count);
-        let is_evaluated = std::mem::replace(&mut self.path, outer);
         (self.terms.and(is_evaluated, truth), !is_evaluated)
     }
 }

@@ -158,6 +158,14 @@ impl Lowering<'_> {
             Root::Field(id) => self.encoding.field_types.get(&id).cloned().unwrap_or(Type::Never),
             Root::Local(id) => self.machine[id].ty.clone(),
         };
+        if let (Root::Variable(variable), Some(open)) = (place.root, ty.as_open()) {
+            let Some((Access::Entry(key), rest)) = place.path.split_first() else {
+                return self.clear_entries(variable);
+            };
+            let (key, old) = self.entry(variable, key);
+            let new = self.edit(&old, &open.value, rest, change, operand);
+            return self.write_entry(variable, &key, &old, &new);
+        }
         let changed = self.edit(&self.read(place.root.into()), &ty, &place.path, change, operand);
         self.write(place.root.into(), changed);
     }
@@ -172,6 +180,8 @@ impl Lowering<'_> {
     ) -> Symbolic {
         let changed = match (path.split_first(), ty.base()) {
             (None, _) if matches!(change, Change::Assign(_)) => return operand,
+            (None, Type::Tally(_)) if matches!(change, Change::Clear) => self.empty_tally(ty),
+            (None, Type::Tally(_)) => self.add_to_tally(whole, &operand),
             (None, Type::Set(_)) if matches!(change, Change::Clear) => Symbolic::Set(Arc::default()),
             (None, Type::Set(_)) => {
                 self.with_members(whole, ty, &[operand], matches!(change, Change::Insert(_)))

@@ -62,11 +62,12 @@ impl Invariant {
     }
 
     fn obligation(&self, system: &System<'_>, terms: &mut Terms, edge: EdgeId, event: Formula) -> Obligation {
-        let lemmas = system.edges[edge].source.into_iter().flat_map(|state| &self.0[state.index()]);
-        Obligation {
-            edge,
-            formula: terms.all(system.given(edge).iter().chain(lemmas).copied().chain([event])),
+        let mut conditions = system.given(edge).to_vec();
+        for state in system.edges[edge].assumed_states() {
+            let lemmas = Vec::from_iter(self.0[state.index()].iter().copied());
+            conditions.extend(system.edges[edge].assumed(terms, state, &lemmas));
         }
+        Obligation { edge, formula: terms.all(conditions.into_iter().chain([event])) }
     }
 }
 

@@ -59,14 +59,24 @@ impl<'w, 's> Support<'w, 's> {
 
     fn rule_out(&mut self, edge: EdgeId, event: Formula) {
         let system = self.workspace.system;
-        let Some(state) = system.edges[edge].source.filter(|_| event != Formula::FALSE) else { return };
-        let chosen = &self.invariant.0[state.index()];
-        let mut spare = self.workspace.known(Some(state))[system.given(edge).len()..].to_vec();
-        spare.retain(|lemma| !chosen.contains(lemma));
-        let (terms, mut solver) = (&mut self.workspace.terms, Solver::new());
-        for &fact in system.given(edge).iter().chain(chosen).chain([&event]) {
-            solver.assert(terms, fact);
+        if event == Formula::FALSE || system.edges[edge].source.is_none() {
+            return;
         }
+        // Each lemma that is not chosen yet, by all that it says before this step.
+        let (mut facts, mut spare, mut lemmas) = (system.given(edge).to_vec(), Vec::new(), BTreeMap::new());
+        for state in system.edges[edge].assumed_states() {
+            let (chosen, found) =
+                (&self.invariant.0[state.index()], self.workspace.lemmas_of(state).to_vec());
+            let terms = &mut self.workspace.terms;
+            facts.extend(system.edges[edge].assumed(terms, state, &Vec::from_iter(chosen.iter().copied())));
+            for lemma in found.into_iter().filter(|lemma| !chosen.contains(lemma)) {
+                let said = system.edges[edge].assumed(terms, state, &[lemma]);
+                let said = terms.all(said);
+                spare.extend(lemmas.insert(said, (state, lemma)).is_none().then_some(said));
+            }
+        }
+        let (terms, mut solver) = (&mut self.workspace.terms, Solver::new());
+        facts.into_iter().chain([event]).for_each(|fact| solver.assert(terms, fact));
         if solver.check(terms, &[], &self.budget.child(UNITS_TO_MINIMISE)) == Answer::Unsat {
             return;
         }
@@ -82,7 +92,7 @@ impl<'w, 's> Support<'w, 's> {
                 spare = solver.core().to_vec();
             }
         }
-        for lemma in spare {
+        for &(state, lemma) in spare.iter().filter_map(|said| lemmas.get(said)) {
             self.invariant.0[state.index()].insert(lemma);
             self.unsupported.entry(state).or_default().insert(lemma);
         }

@@ -41,15 +41,16 @@ impl Induction {
     ) -> bool {
         let (system, attempt) = (workspace.system, &mut self.0[goal]);
         while let Some(&(edge, event)) = system.goals[goal].events.get(attempt.ruled_out) {
-            let source = system.edges[edge].source;
-            let facts = workspace.known(source).len();
+            let states = system.edges[edge].assumed_states().into_iter();
+            let facts: usize = states.map(|state| workspace.lemmas_of(state).len()).sum();
             if let Some((facts_then, step)) = &attempt.last_try
                 && *facts_then == facts
                 && (step.is_some() || budget.spent() < attempt.retry_at)
             {
                 return false;
             }
-            let mut solver = workspace.solver_at(source);
+            let known = workspace.known_before(edge);
+            let mut solver = workspace.solver_knowing(&known);
             match solver.check(&mut workspace.terms, &[event], &budget.child(attempt.effort)) {
                 Answer::Unsat => {}
                 Answer::Sat => {
@@ -65,7 +66,7 @@ impl Induction {
                     return false;
                 }
             }
-            attempt.used_lemmas |= facts > system.given(edge).len();
+            attempt.used_lemmas |= facts > 0;
             (attempt.ruled_out, attempt.last_try, attempt.retry_at) = (attempt.ruled_out + 1, None, 0);
         }
         budget.spent() >= attempt.retry_at
@@ -96,7 +97,7 @@ fn second_opinion(
     event: Formula,
     budget: &Budget,
 ) -> bool {
-    let facts = workspace.known(workspace.system.edges[edge].source).to_vec();
+    let facts = workspace.known_before(edge);
     let formula = workspace.terms.all(facts.into_iter().chain([event]));
     checker.outside.is_some()
         && checker.discharges(&mut workspace.terms, &[Obligation { edge, formula }], budget)

@@ -98,7 +98,19 @@ impl<'s> Search<'s> {
     }
 
     pub fn is_open(&self, goal: usize) -> bool {
-        matches!(self.statuses[goal], Status::Open) && self.failed_replays[goal] < MAX_REPLAYS
+        // Where the system has more runs than the machine, lemmas seen through views can still rule those out.
+        matches!(self.statuses[goal], Status::Open)
+            && (self.wants_runs(goal) || !self.workspace.system.is_exact)
+    }
+
+    fn wants_runs(&self, goal: usize) -> bool {
+        self.failed_replays[goal] < MAX_REPLAYS
+    }
+
+    /// Takes a run of another system of the same machine.
+    pub fn accept(&mut self, goal: usize, trace: Trace) {
+        self.statuses[goal] = Status::Met { trace: Some(trace), is_shortest: false };
+        self.failed_replays[goal] = MAX_REPLAYS;
     }
 
     /// A step that meets the goal from a configuration that the lemmas allow.
@@ -121,22 +133,27 @@ impl<'s> Search<'s> {
             if (open.is_empty() && improvable.is_empty()) || !(plan.goes_on)(self) || is_over {
                 return;
             }
+            let sought =
+                |goals: &[usize]| Vec::from_iter(goals.iter().copied().filter(|&it| self.wants_runs(it)));
+            let (wanted, all_wanted) = (sought(&open), sought(&goals(self, &|_| true)));
             let board = Board {
                 terms: &self.workspace.terms,
                 lemmas: &self.workspace.lemmas,
-                open: &open,
+                open: &wanted,
                 improvable: &improvable,
                 paths: &self.paths,
             };
             let units_left = plan.until - self.spent();
             let units = self.ration.min(units_left / 8 + 1);
-            let results = self.team.round(&board, &goals(self, &|_| true), &self.budget, units, units_left);
+            let results = self.team.round(&board, (&all_wanted, &open), &self.budget, units, units_left);
             if results.is_empty() {
                 return;
             }
             for (member, findings) in results {
-                self.searched_length = self.searched_length.max(findings.searched_length);
                 findings.runs.into_iter().for_each(|run| self.record(run));
+                if self.failed_replays.iter().all(|&count| count == 0) || system.is_exact {
+                    self.searched_length = self.searched_length.max(findings.searched_length);
+                }
                 let lemmas = self.team.copy_lemmas(member, &findings.lemmas, &mut self.workspace.terms);
                 self.add_lemmas(lemmas);
             }
@@ -174,7 +191,9 @@ impl<'s> Search<'s> {
         match status {
             Status::Open => {}
             Status::Met { trace: Some(known), .. } if run.path.len() < known.steps.len() => {}
-            Status::Met { is_shortest, .. } => return *is_shortest |= run.is_shortest,
+            Status::Met { is_shortest, .. } => {
+                return *is_shortest |= run.is_shortest && self.failed_replays[run.goal] == 0;
+            }
             Status::Impossible(_) => return,
         }
         let aim = system.goals[run.goal].aim;
@@ -183,7 +202,7 @@ impl<'s> Search<'s> {
             self.failed_replays[run.goal] += 1;
             return;
         }
-        *status = Status::Met { trace, is_shortest: run.is_shortest };
+        *status = Status::Met { trace, is_shortest: run.is_shortest && self.failed_replays[run.goal] == 0 };
         if !matches!(aim, Aim::Fault(_)) {
             self.paths.push(run.path);
         }
@@ -254,11 +273,11 @@ impl<'s> Search<'s> {
 fn meets(system: &System<'_>, trace: &Trace, aim: Aim) -> bool {
     match aim {
         Aim::Fault(property) => trace.fault().is_some_and(|fault| fault.breach_of(property).is_some()),
-        Aim::Witness(property) => trace.end().is_some_and(|end| {
+        Aim::Witness(property) => trace.instances_at_end(system.machine).any(|end| {
             let mut predicates =
                 system.machine.predicates.iter().filter(|predicate| predicate.property == property);
             predicates
-                .any(|goal| goal.applies_in(end.state) && eval::holds(system.machine, end, &goal.condition))
+                .any(|goal| goal.applies_in(end.state) && eval::holds(system.machine, &end, &goal.condition))
         }),
         _ => trace.end().is_some(),
     }

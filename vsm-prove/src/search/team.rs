@@ -40,16 +40,18 @@ impl<'s> Team<'s> {
     }
 
     /// `all_open` also has the goals that are not pursued yet, which the engines that take real steps can
-    /// watch for at little cost. Gives nothing once no engine can help.
+    /// watch for at little cost. `unproved` also has those whose runs did not replay, which lemmas may yet rule out.
+    /// Gives nothing once no engine can help.
     pub fn round(
         &mut self,
         board: &Board<'_>,
-        all_open: &[usize],
+        (all_open, unproved): (&[usize], &[usize]),
         budget: &Budget,
         units: u64,
         units_left: u64,
     ) -> Vec<(Member, Findings)> {
         let (system, wide) = (self.system, Board { open: all_open, ..*board });
+        let for_guesses = Board { open: unproved, ..*board };
         let ration = |units| Ration { budget: budget.child(u64::MAX), units };
         let size: usize = system.edges.iter().map(|edge| 1 + edge.exits.len()).sum();
         let allowance = (FIRST_UNITS + FIRST_UNITS_PER_EXIT * size as u64).min(units_left);
@@ -71,12 +73,19 @@ impl<'s> Team<'s> {
                 Box::new(BoundedSearch::new(system)),
             ];
             // Alone at first: its lemmas are in the author's own terms, so they explain a proof best.
-            return vec![(Member::Solver(0), self.solvers[0].advance(board, &ration(allowance)))];
+            return vec![(Member::Solver(0), self.solvers[0].advance(&for_guesses, &ration(allowance)))];
         }
 
         let mut jobs: Vec<(Member, &mut dyn Engine, &Board<'_>, u64)> = Vec::new();
         for ((index, engine), share) in self.solvers.iter_mut().enumerate().zip(SOLVER_SHARES) {
-            jobs.push((Member::Solver(index), &mut **engine, board, share * units));
+            let board = if index == 0 { &for_guesses } else { board };
+            let has_work = !board.open.is_empty() || !board.improvable.is_empty();
+            jobs.extend(has_work.then_some((
+                Member::Solver(index),
+                &mut **engine as _,
+                board,
+                share * units,
+            )));
         }
         jobs.extend(self.enumeration.as_mut().map(|engine| (Member::Enumeration, engine as _, &wide, units)));
         jobs.extend((!board.open.is_empty()).then_some((Member::Scout, scout as _, &wide, units / 2 + 1)));
@@ -87,7 +96,7 @@ impl<'s> Team<'s> {
         self.finished
             .extend(results.iter().filter(|(_, findings)| findings.is_finished).map(|(member, _)| *member));
         let has_worked =
-            !board.open.is_empty() || results.iter().any(|(_, findings)| findings.searched_length > 0);
+            !unproved.is_empty() || results.iter().any(|(_, findings)| findings.searched_length > 0);
         if has_worked { results } else { Vec::new() }
     }
 

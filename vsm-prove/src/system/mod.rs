@@ -30,6 +30,8 @@ pub struct System<'m> {
     /// of the right types.
     pub breakable: Vec<(usize, Formula)>,
     pub encoding: Encoding,
+    /// Whether it has just the machine's runs, whatever its [`Extent`](crate::lower::Extent).
+    pub is_exact: bool,
 }
 
 /// One Boolean or integer of a configuration.
@@ -47,6 +49,8 @@ pub struct Slot {
     pub key: Option<Value>,
     /// The expression for the total of this part of every element of its collection, if it is in one.
     pub family: Option<String>,
+    /// It is a sum over keys, instances or a tally, whose range is more than any store can hold.
+    pub is_total: bool,
     /// False once slicing has found that no goal depends on it.
     pub is_relevant: bool,
 }
@@ -75,8 +79,10 @@ pub type EdgeId = usize;
 #[derive(Clone, Debug)]
 pub struct Edge {
     pub transition: TransitionId,
-    /// `None` for `start`, whose formulas read no slot.
+    /// The followed instance's state. `None` for the first `start`, whose formulas read no slot.
     pub source: Option<StateId>,
+    pub actor: Actor,
+    pub views: Vec<View>,
     /// The call's arguments and all that the world answers. Edges share these variables.
     pub inputs: Inputs,
     /// No two can be taken with the same slots and inputs.
@@ -85,6 +91,29 @@ pub struct Edge {
     pub proceeds: Formula,
     /// The goals that can be met here, each by its position and with its event.
     pub events: Vec<(usize, Formula)>,
+}
+
+/// Which instance takes a step. Unless instances share data, there is only the followed one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Actor {
+    Followed,
+    /// A new instance, which is followed from here on.
+    Successor,
+    /// Another, from its own state, or for `None` by its `start`. In a sample it has this position among the others.
+    Other {
+        position: usize,
+        source: Option<StateId>,
+    },
+}
+
+/// Another choice of the followed instance or keys, for which the lemmas also hold before a step.
+#[derive(Clone, Debug)]
+pub struct View {
+    pub state: StateId,
+    /// Whether the keys are real.
+    pub applies: Formula,
+    /// The slots that would be different.
+    pub values: Vec<(Variable, Scalar)>,
 }
 
 /// One way for a step to be committed.
@@ -224,6 +253,34 @@ impl Aim {
 }
 
 impl Edge {
+    /// The states whose lemmas hold before this step, each once.
+    pub fn assumed_states(&self) -> Vec<StateId> {
+        let states: std::collections::BTreeSet<_> =
+            self.source.into_iter().chain(self.views.iter().map(|it| it.state)).collect();
+        states.into_iter().collect()
+    }
+
+    /// What lemmas of `state` say before this step, through each of its views.
+    pub fn viewed(&self, terms: &mut Terms, state: StateId, lemmas: &[Formula]) -> Vec<Formula> {
+        let mut facts = Vec::new();
+        for view in self.views.iter().filter(|view| view.state == state) {
+            let mut substitution = Substitution::new();
+            view.values.iter().for_each(|(slot, value)| value.replace(*slot, &mut substitution));
+            for &lemma in lemmas {
+                let seen = substitution.formula(terms, lemma);
+                facts.extend(
+                    (seen != lemma || self.source != Some(state)).then(|| terms.implies(view.applies, seen)),
+                );
+            }
+        }
+        facts
+    }
+
+    /// The same, with the lemmas themselves if they are the source's.
+    pub fn assumed(&self, terms: &mut Terms, state: StateId, lemmas: &[Formula]) -> Vec<Formula> {
+        [if self.source == Some(state) { lemmas } else { &[] }, &self.viewed(terms, state, lemmas)].concat()
+    }
+
     /// All that an engine may ask about this edge.
     pub fn nodes(&self) -> impl Iterator<Item = Node> {
         let conditions =

@@ -1,24 +1,19 @@
 //! Turns a solver's numbers back into values, making up a text for each identity.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use vsm_core::eval::Configuration;
 use vsm_core::json::Reader;
-use vsm_core::model::{PropId, StateId, VariableId};
-use vsm_core::types::{Field, TextFormat, TextType};
+use vsm_core::model::{Builtin, PropId, StateId, VariableId};
+use vsm_core::types::Field;
 use vsm_core::value::Secret;
 use vsm_core::{Json, Machine, Type, Value};
 use vsm_logic::{Evaluator, Formula, Term};
 
-use crate::lower::{Cell, Identities, Symbolic, language_of};
+use super::spelling::{Speller, TextKey};
+use crate::lower::{Application, Cell, Function, Symbolic};
 use crate::system::System;
-
-/// How many texts are tried for one identity.
-const ATTEMPTS: u64 = 256;
-
-/// A text's length and identity.
-type TextKey = (usize, i128);
 
 /// Gives one identity one text throughout a run.
 ///
@@ -26,26 +21,21 @@ type TextKey = (usize, i128);
 /// [`Decoder::respell`], and decode it again.
 pub struct Decoder<'s> {
     system: &'s System<'s>,
-    formats: BTreeMap<TextKey, Vec<TextType>>,
-    spellings: BTreeMap<TextKey, String>,
-    taken: BTreeSet<String>,
+    speller: Speller<'s>,
+    /// The `Json` values that the machine looks into, by identity.
+    documents: BTreeMap<i128, Json>,
     opaque: BTreeMap<i128, usize>,
 }
 
 impl<'s> Decoder<'s> {
     pub fn new(system: &'s System<'s>) -> Self {
-        let (formats, spellings, taken, opaque) = Default::default();
-        let mut decoder = Self { system, formats, spellings, taken, opaque };
-        decoder.respell();
-        decoder
+        let (documents, opaque) = Default::default();
+        Self { system, speller: Speller::new(&system.encoding.identities), documents, opaque }
     }
 
     /// Forgets the texts made up so far, but not what they must look like.
     pub fn respell(&mut self) {
-        let written = self.system.encoding.identities.texts();
-        self.spellings =
-            written.map(|(text, identity)| ((text.chars().count(), identity), text.to_owned())).collect();
-        self.taken = self.spellings.values().chain(&self.system.encoding.written).cloned().collect();
+        self.speller.forget();
     }
 
     pub fn truth(&self, model: &mut Evaluator<'_>, formula: Formula) -> bool {
@@ -58,6 +48,8 @@ impl<'s> Decoder<'s> {
 
     pub fn configuration(&mut self, model: &mut Evaluator<'_>, state: StateId) -> Option<Configuration> {
         let (machine, cells) = (self.system.machine, &self.system.encoding.cells);
+        // The slots hold only part of an open collection or a tally.
+        machine.variables.iter().all(|variable| !variable.field.ty.is_for_variables()).then_some(())?;
         let mut cell = |cell, field: &Field| self.value(model, cells.get(&cell)?, &field.ty);
         let variables = machine.variables.iter().enumerate();
         let variables =
@@ -108,13 +100,19 @@ impl<'s> Decoder<'s> {
                 let serial = *self.opaque.entry(identity).or_insert(next);
                 match opaque {
                     Type::Secret => Value::Secret(Secret::new(format!("secret {serial}"))),
-                    _ => Value::Json(Arc::new(Json::number(serial))),
+                    _ => {
+                        let mut written = self.system.encoding.identities.values();
+                        let written =
+                            written.find(|(it, own)| *own == identity && matches!(it, Value::Json(_)));
+                        let made_up =
+                            || self.documents.get(&identity).cloned().unwrap_or(Json::number(serial));
+                        written.map_or_else(|| Value::Json(Arc::new(made_up())), |(value, _)| value.clone())
+                    }
                 }
             }
-            (Symbolic::Text { length, identity }, Type::Text(text)) => {
-                let key =
-                    (usize::try_from(self.number(model, *length)?).ok()?, self.number(model, *identity)?);
-                Value::text(self.text(key, text)?)
+            (Symbolic::Text { .. }, Type::Text(text)) => {
+                let key = self.text_key(model, value)?;
+                Value::text(self.speller.text(key, text)?)
             }
             (Symbolic::Variant(position, _), Type::Enum(declared)) => {
                 let position = usize::try_from(self.number(model, *position)?).ok()?;
@@ -152,51 +150,68 @@ impl<'s> Decoder<'s> {
         items.map(|item| self.value(model, item, ty.item()?)).collect::<Option<_>>().map(Value::Items)
     }
 
-    fn text(&mut self, key: TextKey, ty: &TextType) -> Option<String> {
-        if key.0 == 0 {
-            return Some(String::new());
-        }
-        let formats = self.formats.entry(key).or_default();
-        if ty.format.is_some() && formats.iter().all(|known| known.format != ty.format) {
-            formats.push(ty.clone());
-        }
-        if !self.spellings.contains_key(&key) {
-            let formats = formats.clone();
-            let text = self.invent(key, &formats).or_else(|| self.invent(key, std::slice::from_ref(ty)))?;
-            self.spellings.insert(key, text);
-        }
-        // Texts that nothing compares may share an identity by chance, though no text has both their formats.
-        let spelt = self.spellings.get(&key).filter(|text| ty.allows(text)).cloned();
-        spelt.or_else(|| self.invent(key, std::slice::from_ref(ty)))
+    fn text_key(&self, model: &mut Evaluator<'_>, text: &Symbolic) -> Option<TextKey> {
+        let Symbolic::Text { length, identity } = text else { return None };
+        Some((usize::try_from(self.number(model, *length)?).ok()?, self.number(model, *identity)?))
     }
 
-    /// A text that has not been used yet and suits all of `types`. Its length may be off if the pattern has
-    /// none of that length, which only matters if the machine looks, and then the replay tells.
-    fn invent(&mut self, (length, identity): TextKey, types: &[TextType]) -> Option<String> {
-        if types.iter().any(|ty| ty.format == Some(TextFormat::Date)) {
-            return Identities::date(identity);
+    /// Shapes the values that are yet to be made up, so that a function gives what the solver chose for it.
+    pub fn heed(&mut self, model: &mut Evaluator<'_>, application: &Application) -> Option<()> {
+        let Application { function, arguments, result: (result, ty), is_real } = application;
+        let (first, _) = arguments.first().filter(|_| self.truth(model, *is_real))?;
+        let builtin = match function {
+            Function::Builtin(builtin) => builtin,
+            Function::Matches(pattern) => {
+                let (key, matches) = (self.text_key(model, first)?, self.truth(model, result.truth()));
+                self.speller.demand(key, pattern, matches);
+                return Some(());
+            }
+        };
+        match (builtin, &arguments[..]) {
+            (Builtin::Format(_), _) => {
+                let values = arguments.iter().map(|(value, ty)| Some((self.value(model, value, ty)?, ty)));
+                let values = values.collect::<Option<Vec<_>>>()?;
+                let Value::Text(text) = builtin.apply(self.system.machine, &values, ty)? else { return None };
+                self.speller.suggest(self.text_key(model, result)?, text.to_string());
+            }
+            (Builtin::Get(pointer), [(Symbolic::Number(identity), _)]) => {
+                let Value::Option(Some(found)) = self.value(model, result, ty)? else { return None };
+                let (identity, found) = (self.number(model, *identity)?, found.to_json(ty.item()?));
+                let document = self.documents.entry(identity).or_insert(Json::Object(Vec::new()));
+                *Json::pointer_names(pointer).fold(document, member) = found;
+            }
+            (_, [_, (part, part_type)]) if self.truth(model, result.truth()) => {
+                let (Value::Text(part), key) =
+                    (self.value(model, part, part_type)?, self.text_key(model, first)?)
+                else {
+                    return None;
+                };
+                let padding = "a".repeat(key.0.checked_sub(part.chars().count())?);
+                let text = match builtin {
+                    Builtin::EndsWith => format!("{padding}{part}"),
+                    Builtin::IsUnder => format!("{part}{}", padding.replacen('a', "/", 1)),
+                    _ => format!("{part}{padding}"),
+                };
+                self.speller.suggest(key, text);
+            }
+            _ => {}
         }
-        let languages: Vec<_> = types.iter().filter_map(language_of).collect();
-        let candidate =
-            |length: usize, attempt: u64| match languages.get(attempt as usize % languages.len().max(1)) {
-                Some(language) => Some(language.example(length, attempt / languages.len() as u64)),
-                None => {
-                    let last = if attempt < 26 { u32::from(b'a') } else { 0x100 } + attempt as u32;
-                    Some(format!("{}{}", "a".repeat(length - 1), char::from_u32(last)?))
-                }
-            };
-        let attempts = ATTEMPTS + self.taken.len() as u64;
-        let is_usable = |text: &String| !self.taken.contains(text) && types.iter().all(|ty| ty.allows(text));
-        let near =
-            |length| (0..attempts).filter_map(move |attempt| candidate(length, attempt)).filter(is_usable);
-        let exact = near(length).find(|text| text.chars().count() == length);
-        let text = exact.or_else(|| (length..length + 4).flat_map(near).next())?;
-        self.taken.insert(text.clone());
-        Some(text)
+        Some(())
     }
 }
 
-/// A made-up text of another length than the solver chose can break a `where`. Reading checks them all.
+/// The member of that name, which is added if it is not there.
+fn member(json: &mut Json, name: String) -> &mut Json {
+    if !matches!(json, Json::Object(_)) {
+        *json = Json::Object(Vec::new());
+    }
+    let Json::Object(members) = json else { return json };
+    let position = members.iter().position(|(own, _)| *own == name).unwrap_or(members.len());
+    members.extend((position == members.len()).then_some((name, Json::Null)));
+    &mut members[position].1
+}
+
+/// A made-up text can break a `where`. Reading checks them all.
 fn is_well_typed(machine: &Machine, configuration: &Configuration) -> bool {
     let variables = machine.variables.iter().map(|variable| &variable.field).zip(&configuration.variables);
     let fields =

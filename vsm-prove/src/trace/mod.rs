@@ -3,18 +3,21 @@
 //! Nothing that the engines find counts until it has come through here, so they need not be trusted.
 
 mod decode;
+mod spelling;
 mod table;
+
+use std::collections::BTreeMap;
 
 pub use decode::Decoder;
 use vsm_core::Type;
-use vsm_core::eval::{self, Answers, Call, Configuration, EffectOutcome, Outcome, Question};
+use vsm_core::eval::{self, Answers, Call, Configuration, EffectOutcome, Instances, Outcome, Question};
 use vsm_core::json::Secrets;
 use vsm_core::script::{DEFAULT_CALLER, Step};
 use vsm_core::types::TextType;
 use vsm_core::{Machine, Value};
 use vsm_logic::Assignment;
 
-use crate::system::{Edge, Move, Path, System};
+use crate::system::{Actor, Edge, Move, Path, System};
 
 /// A run that the evaluator has made. Every step but the last was committed.
 #[derive(Clone, Debug)]
@@ -25,6 +28,7 @@ pub struct Trace {
     pub steps: Vec<TraceStep>,
     /// The same run in the flat system, if it begins with `start`.
     pub(crate) path: Path,
+    instances: Instances,
 }
 
 #[derive(Clone, Debug)]
@@ -34,11 +38,14 @@ pub struct TraceStep {
     pub step: Step,
     pub call: Call,
     pub answers: Answers,
+    /// The instance before the step. For a `start`, what it takes the shared data from.
+    pub before: Option<Configuration>,
     pub outcome: Outcome,
 }
 
 /// All that enters one step.
 struct Stimulus {
+    actor: Actor,
     call: Call,
     queries: Answers,
     effect: Option<EffectOutcome>,
@@ -64,6 +71,10 @@ impl Trace {
         };
         stimuli(&mut decoder);
         decoder.respell();
+        // What a later step finds in a `Json` must be in it from the first.
+        if !system.is_exact {
+            stimuli(&mut decoder);
+        }
         Some(Self { path: path.to_vec(), ..Self::run(system.machine, None, stimuli(&mut decoder)?)? })
     }
 
@@ -82,10 +93,31 @@ impl Trace {
     }
 
     fn run(machine: &Machine, from: Option<Configuration>, stimuli: Vec<Stimulus>) -> Option<Self> {
-        let mut trace = Self { from, steps: Vec::new(), path: Vec::new() };
+        let instances = Instances::of(machine, from.iter().cloned().collect());
+        let mut trace = Self { from, steps: Vec::new(), path: Vec::new(), instances };
+        let has_several = stimuli.iter().any(|stimulus| stimulus.actor != Actor::Followed);
+        // The position of each of the system's other instances, and for `None` of the followed one.
+        let mut positions: BTreeMap<Option<usize>, usize> = trace.from.iter().map(|_| (None, 0)).collect();
         for stimulus in stimuli {
-            let current = if trace.steps.is_empty() { trace.from.as_ref() } else { Some(trace.end()?) };
-            trace.steps.push(stimulus.run(machine, current)?);
+            if !trace.steps.is_empty() && trace.end().is_none() {
+                return None;
+            }
+            let actor =
+                if let Actor::Other { position, .. } = stimulus.actor { Some(position) } else { None };
+            let position = if stimulus.call.is_start() { None } else { Some(*positions.get(&actor)?) };
+            let named = position.unwrap_or(trace.instances.len());
+            let mut step = stimulus.run(machine, trace.instances.get(machine, position).as_ref())?;
+            // A `start` with the key of an earlier instance makes no new one.
+            if trace
+                .instances
+                .commit(machine, position, &mut step.outcome)
+                .is_some_and(|stepped| stepped != named)
+            {
+                return None;
+            }
+            positions.insert(actor, named);
+            step.step.instance = has_several.then(|| instance_name(named));
+            trace.steps.push(step);
         }
         Some(trace)
     }
@@ -98,6 +130,12 @@ impl Trace {
         }
     }
 
+    /// Every instance after the last step, if that was committed.
+    pub fn instances_at_end<'t>(&'t self, machine: &'t Machine) -> impl Iterator<Item = Configuration> + 't {
+        let count = self.end().map_or(0, |_| self.instances.len());
+        (0..count).filter_map(|position| self.instances.get(machine, Some(position)))
+    }
+
     /// The fault that the last step made, if it made one.
     pub fn fault(&self) -> Option<&eval::Fault> {
         match &self.steps.last()?.outcome {
@@ -105,6 +143,11 @@ impl Trace {
             _ => None,
         }
     }
+}
+
+/// `a` to `z`, and then numbers.
+fn instance_name(position: usize) -> String {
+    ('a'..='z').nth(position).map_or_else(|| (position + 1).to_string(), String::from)
 }
 
 impl Stimulus {
@@ -115,6 +158,7 @@ impl Stimulus {
         model: &Assignment,
     ) -> Option<Self> {
         let (machine, inputs, model) = (system.machine, &edge.inputs, &mut model.evaluator());
+        inputs.applications.iter().for_each(|application| _ = decoder.heed(model, application));
         let transition = &machine[edge.transition];
         let arguments = transition.parameters.iter().zip(&inputs.arguments);
         let arguments =
@@ -154,7 +198,7 @@ impl Stimulus {
                 None => EffectOutcome::Done(None),
             });
         }
-        Some(Self { call, queries, effect })
+        Some(Self { actor: edge.actor, call, queries, effect })
     }
 
     fn run(mut self, machine: &Machine, from: Option<&Configuration>) -> Option<TraceStep> {
@@ -178,6 +222,7 @@ impl Stimulus {
                     answers.effect = Some(self.effect.take()?);
                     effect = Some((id, arguments));
                 }
+                Question::Entry(..) => return None,
             }
         }
 
@@ -188,6 +233,6 @@ impl Stimulus {
         step.now.take_if(|now| *now == last);
         // The verdict rests on the very text that is reported, read as a script would read it.
         let outcome = step.play(machine, from, last);
-        Some(TraceStep { step, call: self.call, answers, outcome })
+        Some(TraceStep { step, call: self.call, answers, before: from.cloned(), outcome })
     }
 }

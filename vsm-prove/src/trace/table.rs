@@ -1,12 +1,13 @@
 //! A trace as a table of steps and what each changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use unicode_width::UnicodeWidthStr;
 use vsm_core::eval::{Configuration, EffectOutcome, Outcome, host_answer};
 use vsm_core::model::RoleId;
+use vsm_core::open::OpenValue;
 use vsm_core::time::format_time;
-use vsm_core::types::Field;
+use vsm_core::types::{Field, OpenType};
 use vsm_core::{Machine, Type, Value, show};
 
 use super::{Trace, TraceStep};
@@ -23,13 +24,12 @@ impl Trace {
     pub fn table(&self, machine: &Machine, indent: &str) -> String {
         let line = |text: &str| vec![text.to_owned()];
         let mut rows: Vec<Row> = vec![["step", "call", "state", "changes"].map(line)];
-        let mut before = self.from.as_ref();
-        if let Some(from) = before {
+        if let Some(from) = &self.from {
             rows.push([
                 Vec::new(),
                 line("(suppose)"),
                 line(&machine[from.state].name),
-                changes(machine, None, from),
+                changes(machine, None, from, false),
             ]);
         }
         let left_out = STEPS_AT_EACH_END..self.steps.len().saturating_sub(STEPS_AT_EACH_END);
@@ -41,7 +41,9 @@ impl Trace {
             };
             if !left_out.contains(&index) {
                 let state = after.map(|after| line(&machine[after.state].name)).unwrap_or_default();
-                let changed = after.map(|after| changes(machine, before, after)).unwrap_or_default();
+                let changed = after
+                    .map(|after| changes(machine, step.before.as_ref(), after, step.call.is_start()))
+                    .unwrap_or_default();
                 rows.push([line(&(index + 1).to_string()), call(machine, step), state, changed]);
             } else if index == left_out.start {
                 rows.push([
@@ -51,7 +53,6 @@ impl Trace {
                     Vec::new(),
                 ]);
             }
-            before = after;
         }
         lay_out(rows, indent)
     }
@@ -59,7 +60,8 @@ impl Trace {
 
 fn call(machine: &Machine, TraceStep { step, call, answers, .. }: &TraceStep) -> Vec<String> {
     let transition = &machine[call.transition];
-    let mut head = transition.name.clone();
+    let mut head =
+        step.instance.iter().map(|name| format!("{name}: ")).collect::<String>() + &transition.name;
     if !call.arguments.is_empty() {
         head += &arguments(transition.parameters.iter().map(|parameter| &parameter.field), &call.arguments);
     }
@@ -95,9 +97,20 @@ fn arguments<'f>(fields: impl IntoIterator<Item = &'f Field>, values: &[Value]) 
     format!("({})", each.collect::<Vec<_>>().join(", "))
 }
 
-fn changes(machine: &Machine, before: Option<&Configuration>, after: &Configuration) -> Vec<String> {
-    let old: BTreeMap<&str, &Value> =
-        before.into_iter().flat_map(|before| data(machine, before)).map(|(f, v)| (&*f.name, v)).collect();
+fn changes(
+    machine: &Machine,
+    before: Option<&Configuration>,
+    after: &Configuration,
+    is_start: bool,
+) -> Vec<String> {
+    let is_kept =
+        |name: &str| !is_start || machine.variables.iter().any(|it| it.is_shared && it.field.name == name);
+    let old = before
+        .into_iter()
+        .flat_map(|before| data(machine, before))
+        .map(|(field, value)| (&*field.name, value));
+    let old: BTreeMap<&str, &Value> = old.filter(|(name, _)| is_kept(name)).collect();
+    let before = before.filter(|_| !is_start);
     let mut lines = Vec::new();
     for (field, value) in data(machine, after) {
         differences(&field.name, old.get(&*field.name).copied(), value, &field.ty, &mut lines);
@@ -128,6 +141,7 @@ fn data<'d>(
 fn differences(name: &str, old: Option<&Value>, new: &Value, ty: &Type, lines: &mut Vec<String>) {
     let parts: Vec<(String, &Type)> = match ty.base() {
         _ if old == Some(new) => return,
+        Type::Open(ty) => return entry_differences(name, old.and_then(Value::as_open), new, ty, lines),
         Type::Map { key, value } if old.is_some() => {
             key.keys().map(|own| (format!("{name}[{}]", show::literal(&own, key)), &**value)).collect()
         }
@@ -138,6 +152,28 @@ fn differences(name: &str, old: Option<&Value>, new: &Value, ty: &Type, lines: &
     };
     for (index, ((name, ty), part)) in parts.into_iter().zip(new.parts()).enumerate() {
         differences(&name, old.and_then(|old| old.parts().get(index)), part, ty, lines);
+    }
+}
+
+fn entry_differences(
+    name: &str,
+    old: Option<&OpenValue>,
+    new: &Value,
+    ty: &OpenType,
+    lines: &mut Vec<String>,
+) {
+    let Some(new) = new.as_open() else { return };
+    let keys: BTreeSet<&Value> =
+        old.into_iter().chain([new]).flat_map(OpenValue::entries).map(|it| it.0).collect();
+    for key in keys {
+        let [before, after] =
+            [old, Some(new)].map(|open| open.and_then(|it| it.get(key)).unwrap_or(new.initial()));
+        let key = show::literal(key, &ty.key);
+        if !ty.is_set {
+            differences(&format!("{name}[{key}]"), Some(before), after, &ty.value, lines);
+        } else if before != after {
+            lines.push(format!("{name}.{}({key})", if after == new.initial() { "remove" } else { "insert" }));
+        }
     }
 }
 

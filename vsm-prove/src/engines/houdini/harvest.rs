@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 use vsm_core::model::StateId;
-use vsm_logic::{AtomView, Formula, FormulaView, Int, Linear, Node, Substitution, Term, Terms};
+use vsm_logic::{AtomView, Formula, FormulaView, Int, Linear, Node, Substitution, Term, Terms, Variable};
 
 use crate::budget::Budget;
 use crate::engines::Workspace;
@@ -69,6 +69,15 @@ impl Harvest {
                 let stored = stored_guards(&mut workspace.terms, exit);
                 harvest.pick(workspace, Some(exit.target), vec![Node::Formula(stored)], budget);
                 harvest.note_strides(&mut workspace.terms, exit);
+            }
+            // What a step asks of a key that it meets is worth asking of the followed key.
+            for view in edge.views.iter().filter(|view| Some(view.state) == edge.source) {
+                let (terms, mut substitution) = (&mut workspace.terms, Substitution::new());
+                inputs_as_slots(terms, &view.values, &mut substitution);
+                let conditions =
+                    edge.exits.iter().map(|exit| exit.commits).chain(edge.events.iter().map(|it| it.1));
+                let followed = conditions.map(|it| Node::Formula(substitution.formula(terms, it))).collect();
+                harvest.pick(workspace, edge.source, followed, budget);
             }
         }
         harvest
@@ -220,12 +229,16 @@ impl Harvest {
 /// An exit's guards, with each value that it stores replaced by the slot that takes it.
 fn stored_guards(terms: &mut Terms, exit: &Exit) -> Formula {
     let mut substitution = Substitution::new();
-    for (slot, update) in &exit.updates {
+    inputs_as_slots(terms, &exit.updates, &mut substitution);
+    substitution.formula(terms, exit.commits)
+}
+
+fn inputs_as_slots(terms: &mut Terms, values: &[(Variable, Scalar)], substitution: &mut Substitution) {
+    for (slot, update) in values {
         if let [stored] = variables_in(terms, [update.node()])[..]
             && terms.range(stored).is_some() == terms.range(*slot).is_some()
         {
-            Scalar::of(terms, *slot).replace(stored, &mut substitution);
+            Scalar::of(terms, *slot).replace(stored, substitution);
         }
     }
-    substitution.formula(terms, exit.commits)
 }

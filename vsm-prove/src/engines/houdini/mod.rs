@@ -58,6 +58,8 @@ struct Attempt {
     /// The edges whose sources have changed since they were last checked.
     unchecked: BTreeSet<EdgeId>,
     last_checked: EdgeId,
+    /// For each state, the edges that assume its guesses.
+    dependants: Vec<Vec<EdgeId>>,
 }
 
 impl<'s> Houdini<'s> {
@@ -70,7 +72,12 @@ impl<'s> Houdini<'s> {
         let samples =
             self.samples.get_or_insert_with(|| walk(&mut self.walker, &budget.child(UNITS_FOR_WALKS)));
         let workspace = &mut self.walker.workspace;
+        let mut dependants = vec![Vec::new(); workspace.system.locations.len()];
+        for (id, edge) in workspace.system.edges.iter().enumerate() {
+            edge.assumed_states().into_iter().for_each(|state| dependants[state.index()].push(id));
+        }
         let mut attempt = Attempt {
+            dependants,
             level,
             harvest: Harvest::gather(workspace, goals, budget),
             guesses: workspace.system.locations.iter().map(|_| None).collect(),
@@ -130,10 +137,12 @@ impl Attempt {
         self.unchecked.remove(&id);
         self.last_checked = id;
         let edge = &workspace.system.edges[id];
-        let mut solver = workspace.solver_at(edge.source);
-        let assumed = edge.source.map(|state| self.claims(&mut workspace.terms, state)).unwrap_or_default();
-        assumed.iter().for_each(|&claim| solver.assert(&mut workspace.terms, claim));
-        let assumed = assumed.into_iter().chain(workspace.known(edge.source).iter().copied()).collect();
+        let mut assumed = workspace.known_before(id);
+        for state in edge.assumed_states() {
+            let claims = self.claims(&mut workspace.terms, state);
+            assumed.extend(edge.assumed(&mut workspace.terms, state, &claims));
+        }
+        let (mut solver, assumed) = (workspace.solver_knowing(&assumed), assumed.into_iter().collect());
         for exit in &edge.exits {
             if !self.cover(workspace, &mut solver, &assumed, exit, ration) {
                 self.unchecked.insert(id);
@@ -166,7 +175,7 @@ impl Attempt {
             if answer == Answer::Unsat || (answer == Answer::Unknown && effort < UNITS_PER_CHECK) {
                 return answer == Answer::Unsat || is_stale;
             }
-            self.unchecked.extend(workspace.system.edges_from(Some(exit.target)));
+            self.unchecked.extend(&self.dependants[exit.target.index()]);
             let guesses = self.guesses_at(workspace, exit.target, budget);
             if answer == Answer::Unknown {
                 guesses.give_up_hardest();

@@ -1,0 +1,451 @@
+//! Lowers one step: what is known before it, its call, its body, and each way that it ends.
+
+use vsm_core::Type;
+use vsm_core::model::{PredicateKind, PropId, StateId, Target, TransitionId};
+use vsm_core::types::NumberType;
+use vsm_logic::{Formula, Term, Variable};
+
+use super::instances::{Bystander, Cells};
+use super::lowering::{Cell, Ending, Owner, Snapshot};
+use super::open::Key;
+use super::symbolic::{Symbolic, within};
+use super::{Builder, premise};
+use crate::system::{Actor, Aim, Edge, Exit, Scalar};
+
+/// The step that is being lowered.
+struct Draft {
+    actor: Actor,
+    /// The followed instance's state, and the actor's. `None` before a start.
+    location: Option<StateId>,
+    source: Option<StateId>,
+    /// The actor's data before the step.
+    before: Snapshot,
+    bystanders: Vec<Bystander>,
+    events: Vec<(Aim, Formula)>,
+}
+
+impl Builder<'_> {
+    /// Gives the edge, and what it takes to meet each aim there.
+    pub fn edge(
+        &mut self,
+        transition: TransitionId,
+        location: Option<StateId>,
+        actor: Actor,
+    ) -> (Edge, Vec<(Aim, Formula)>) {
+        let source = match actor {
+            Actor::Followed => location,
+            Actor::Successor => None,
+            Actor::Other { source, .. } => source,
+        };
+        self.lowering.begin(Snapshot::default());
+        let before = self.lowering.snapshot_of(actor.owner(), source);
+        let bystanders = self.lowering.bystanders(actor, location);
+        let mut draft = Draft { actor, location, source, before, bystanders, events: Vec::new() };
+        self.begin_step(&mut draft, transition);
+        self.bind_arguments(transition);
+        let declared = &self.lowering.machine[transition];
+        declared.needs.iter().for_each(|obligation| self.lowering.oblige(obligation));
+        self.lowering.block(&declared.body);
+
+        let endings = std::mem::take(&mut self.lowering.endings);
+        let mut ways: Vec<Formula> = endings.iter().map(|ending| ending.path).collect();
+        let mut exits: Vec<Exit> = endings.into_iter().filter_map(|it| self.exit(&mut draft, it)).collect();
+        for (property, fault) in std::mem::take(&mut self.lowering.faults) {
+            draft.events.extend(self.has_own_goals(actor).then_some((Aim::Fault(property), fault)));
+            ways.push(fault);
+        }
+        let proceeds = self.lowering.terms.any(ways);
+        draft.events.extend(self.has_own_goals(actor).then_some((Aim::Fires(transition), proceeds)));
+
+        let views = self.end_step(&draft);
+        let terms = &mut self.lowering.terms;
+        let facts = terms.all(std::mem::take(&mut self.lowering.facts));
+        exits.iter_mut().for_each(|exit| exit.commits = terms.and(exit.commits, facts));
+        exits.retain(|exit| exit.commits != Formula::FALSE);
+        let mut events: Vec<_> =
+            draft.events.into_iter().map(|(aim, event)| (aim, terms.and(event, facts))).collect();
+        events.retain(|(_, event)| *event != Formula::FALSE);
+        let (proceeds, inputs) = (terms.and(proceeds, facts), std::mem::take(&mut self.lowering.inputs));
+        (
+            Edge { transition, source: location, actor, inputs, exits, proceeds, views, events: Vec::new() },
+            events,
+        )
+    }
+
+    /// Whether what happens to the actor itself counts.
+    fn has_own_goals(&self, actor: Actor) -> bool {
+        !matches!(actor, Actor::Other { .. }) || self.lowering.encoding.extent.is_sample()
+    }
+
+    /// Takes in what is known of each instance, lets time pass, and leaves the lowering at the actor's data.
+    fn begin_step(&mut self, draft: &mut Draft, transition: TransitionId) {
+        let mut keys = Cells::new();
+        for ty in 0..self.lowering.encoding.key_types.len() {
+            let (lowering, cell) = (&mut self.lowering, Cell::Keys(ty));
+            if draft.location.is_none() {
+                let key_type = lowering.encoding.key_types[ty].clone();
+                keys.insert(cell, lowering.lay_out_input(|layout| layout.keys(&key_type)));
+            }
+            let value = keys.get(&cell).unwrap_or(&lowering.encoding.cells[&cell]).part(0).clone();
+            lowering.accesses.keys.push(Key { ty, value, is_real: Formula::TRUE });
+        }
+        let is_timed = self.pass_time(draft, transition);
+
+        let lowering = &mut self.lowering;
+        let mut aged = Cells::new();
+        if draft.location.is_some() {
+            aged = self.age(&draft.before, |is_shared| is_shared || draft.source.is_some());
+            for position in 0..draft.bystanders.len() {
+                draft.bystanders[position].aged =
+                    self.age(&draft.bystanders[position].snapshot, |is_shared| !is_shared);
+            }
+            if draft.actor == Actor::Successor {
+                let followed = self.lowering.snapshot_of(Owner::Followed, draft.location);
+                self.age(&followed, |is_shared| !is_shared);
+            }
+            self.assume_instances(draft);
+        } else {
+            lowering.elapsed = None;
+        }
+
+        let lowering = &mut self.lowering;
+        lowering.before = Snapshot { is_before: true, writes_seen: Some(0), ..draft.before.clone() };
+        lowering.now = draft.before.clone();
+        lowering.now.changed.extend(keys.into_iter().chain(aged));
+        lowering.write(Cell::Confirmed, Symbolic::Bool(Formula::FALSE));
+        lowering.now.changed.extend(lowering.inputs.now.map(|now| (Cell::Clock, Symbolic::Number(now))));
+        if draft.source.is_none() {
+            self.initialise(draft.location.is_none());
+        }
+        self.lowering.assume(is_timed);
+        self.lowering.range = self.lowering.machine[transition].range;
+    }
+
+    /// Gives the condition under which the step's time is possible.
+    fn pass_time(&mut self, draft: &Draft, transition: TransitionId) -> Formula {
+        let lowering = &mut self.lowering;
+        let Some(then) = lowering.encoding.cells.get(&Cell::Clock).cloned() else { return Formula::TRUE };
+        let now = lowering.input("now()", &Type::Number(NumberType::NOW)).term(&mut lowering.terms);
+        let then = then.term(&mut lowering.terms);
+        (lowering.inputs.now, lowering.elapsed, lowering.now) =
+            (Some(now), Some((then, now)), draft.before.clone());
+        let mut conditions = Vec::from_iter(draft.location.map(|_| lowering.terms.le(then, now)));
+        if let Some(delay) = lowering.machine[transition].after {
+            let entered = lowering.read(Cell::Entered).term(&mut lowering.terms);
+            let due = lowering.terms.offset(entered, i128::from(delay).into());
+            conditions.push(lowering.terms.le(due, now));
+        }
+        lowering.terms.all(conditions)
+    }
+
+    /// The variables of an instance that hold tallies, as they are at the step's time.
+    fn age(&mut self, snapshot: &Snapshot, is_wanted: impl Fn(bool) -> bool) -> Cells {
+        let (lowering, mut aged) = (&mut self.lowering, Cells::new());
+        lowering.now = snapshot.clone();
+        for id in lowering.machine.variable_ids().filter(|&id| is_wanted(lowering.machine[id].is_shared)) {
+            let (ty, before) = (&lowering.machine[id].field.ty, lowering.read(Cell::Variable(id)));
+            let after = match ty.as_open() {
+                Some(_) => lowering.aged_entries(lowering.collection(snapshot.owner, id), &before),
+                None => lowering.aged(&before, ty),
+            };
+            aged.extend(ty.tally().map(|_| (Cell::Variable(id), after)));
+        }
+        aged
+    }
+
+    /// What holds of the instances before the step, beyond what is given at the location.
+    fn assume_instances(&mut self, draft: &Draft) {
+        let Some(location) = draft.location else { return };
+        let mut known = Vec::new();
+        if self.lowering.encoding.extent.is_sample() {
+            if let Actor::Other { position, source } = draft.actor {
+                known.push(self.lowering.other_is_in(position, source));
+                // Instances start in order, which leaves out only runs that differ in their numbering.
+                let earlier = position.checked_sub(1).filter(|_| source.is_none());
+                known.extend(earlier.map(|earlier| !self.lowering.other_is_in(earlier, None)));
+            }
+            return self.lowering.facts.extend(known);
+        }
+        if self.is_given_in_part[location.index()] {
+            let followed = self.lowering.snapshot_of(Owner::Followed, Some(location));
+            known.extend(self.known_of(followed, location).0);
+        }
+        if let (Actor::Other { .. }, Some(source)) = (draft.actor, draft.source) {
+            known.extend(self.known_of(draft.before.clone(), source).0);
+            let lowering = &mut self.lowering;
+            known.push(lowering.have_different_keys(&draft.before.changed, &Cells::new()));
+            let shares = [
+                lowering.census_shares(Some(location), &Cells::new()),
+                lowering.census_shares(Some(source), &draft.before.changed),
+            ];
+            known.extend(lowering.census_facts(&shares));
+        }
+        self.lowering.facts.extend(known);
+    }
+
+    /// Gives the actor's variables and props their first values, and with `is_first` the shared variables too.
+    fn initialise(&mut self, is_first: bool) {
+        let lowering = &mut self.lowering;
+        for id in lowering.machine.variable_ids().filter(|&id| is_first || !lowering.machine[id].is_shared) {
+            let field = &lowering.machine[id].field;
+            if field.ty.as_open().is_some() {
+                lowering.clear_entries(id);
+            } else {
+                let initial = field.default.as_ref().map(|value| lowering.constant(value, &field.ty));
+                lowering.write(Cell::Variable(id), initial.unwrap_or(Symbolic::Absent));
+            }
+        }
+        (0..lowering.machine.props.len())
+            .for_each(|index| lowering.write(Cell::Prop(PropId::new(index)), Symbolic::none()));
+        for position in (0..lowering.encoding.censuses.len()).filter(|_| is_first) {
+            let zero = lowering.terms.constant(0);
+            lowering.write(Cell::Census(position), Symbolic::Number(zero));
+        }
+    }
+
+    fn bind_arguments(&mut self, id: TransitionId) {
+        let lowering = &mut self.lowering;
+        let transition = &lowering.machine[id];
+        for parameter in &transition.parameters {
+            let argument = lowering.input(&parameter.field.name, &parameter.field.ty);
+            lowering.assume_valid(&argument, &parameter.field.ty);
+            lowering.inputs.arguments.push(argument);
+        }
+        for (parameter, argument) in transition.parameters.iter().zip(lowering.inputs.arguments.clone()) {
+            if let Some(choices) = &parameter.choices {
+                let choices = lowering.value(choices);
+                let is_offered = lowering.contains(&choices, &argument);
+                lowering.assume(is_offered);
+            }
+            lowering.bind(parameter.local, argument);
+        }
+    }
+
+    fn exit(&mut self, draft: &mut Draft, ending: Ending) -> Option<Exit> {
+        let (machine, mut changed) = (self.lowering.machine, ending.changed);
+        let target = match ending.target {
+            Target::Stay => draft.source?,
+            Target::State(target) => {
+                let left = draft.source.iter().flat_map(|&state| &machine[state].fields);
+                changed.extend(left.map(|shared| (Cell::Field(shared.id), Symbolic::Absent)));
+                changed.extend(
+                    machine[target].fields.iter().map(|shared| Cell::Field(shared.id)).zip(ending.fields),
+                );
+                changed.extend(self.lowering.inputs.now.map(|now| (Cell::Entered, Symbolic::Number(now))));
+                target
+            }
+        };
+        self.recount(draft, target, &mut changed);
+        self.lowering.path = ending.path;
+        let updates = self.updates(draft, target, &changed);
+        let finishes = self.lowering.path;
+
+        let lowering = &mut self.lowering;
+        let at = Some(lowering.terms.constant(target.index() as i128));
+        lowering.before = Snapshot { is_before: true, writes_seen: Some(0), ..draft.before.clone() };
+        lowering.now = Snapshot { at, changed: changed.clone(), ..draft.before.clone() };
+        let is_own = self.has_own_goals(draft.actor);
+        let mut verdicts = self.judge_predicates(
+            target,
+            draft.location.filter(|_| draft.actor == Actor::Followed),
+            draft.source.is_some(),
+            false,
+        );
+        verdicts.reached.push((Aim::Enters(target), Formula::TRUE));
+        let (mut required, mut reached) = (vec![finishes], Vec::new());
+        self.take_verdicts(verdicts, is_own, &mut required, &mut reached, &mut draft.events);
+
+        // The others are judged only once the actor has passed, and a `start` with a known key changes nothing.
+        let starts = draft.bystanders.iter().filter(|_| draft.source.is_none());
+        for bystander in starts {
+            let exists = self.lowering.terms.any(bystander.states.iter().map(|(_, is_there)| *is_there));
+            let differs = self.lowering.have_different_keys(&changed, &bystander.snapshot.changed);
+            required.push(self.lowering.terms.implies(exists, differs));
+        }
+        let passed = self.lowering.terms.all(required.iter().copied());
+        let shared = changed.iter().filter(|(cell, _)| !self.lowering.encoding.is_own(machine, **cell));
+        let shared: Cells = shared.map(|(cell, value)| (*cell, value.clone())).collect();
+        for bystander in &draft.bystanders {
+            for &(state, is_there) in &bystander.states {
+                let lowering = &mut self.lowering;
+                let snapshot = Snapshot {
+                    at: Some(lowering.terms.constant(state.index() as i128)),
+                    ..bystander.snapshot.clone()
+                };
+                lowering.before = Snapshot { is_before: true, writes_seen: Some(0), ..snapshot.clone() };
+                lowering.now = snapshot;
+                lowering.now.changed.extend(shared.clone().into_iter().chain(bystander.aged.clone()));
+                lowering.path = lowering.terms.and(passed, is_there);
+                let given_at = draft.location.filter(|_| bystander.snapshot.owner == Owner::Followed);
+                let verdicts = self.judge_predicates(state, given_at, true, true);
+                self.take_verdicts(verdicts, true, &mut required, &mut reached, &mut draft.events);
+            }
+        }
+
+        let commits = self.lowering.terms.all(required);
+        draft
+            .events
+            .extend(reached.into_iter().map(|(aim, holds)| (aim, self.lowering.terms.and(commits, holds))));
+        let target = if matches!(draft.actor, Actor::Other { .. }) { draft.location? } else { target };
+        Some(Exit { target, commits, updates, idle_updates: Vec::new() })
+    }
+
+    /// Judges an instance that is in `state` after the step. What is given at `given_at` needs no judging.
+    fn judge_predicates(
+        &mut self,
+        state: StateId,
+        given_at: Option<StateId>,
+        has_before: bool,
+        is_bystander: bool,
+    ) -> Verdicts {
+        let mut verdicts = Verdicts { is_judged: self.lowering.path, is_bystander, ..Verdicts::default() };
+        for index in self.predicates[state.index()].clone() {
+            let predicate = &self.lowering.machine.predicates[index];
+            if (!has_before && predicate.kind == PredicateKind::EveryTransition)
+                || (is_bystander && !predicate.binds_others)
+            {
+                continue;
+            }
+            let (holds, faults) = self.judge(&predicate.condition);
+            let is_reachable = predicate.kind == PredicateKind::Reachable;
+            let passes = if is_reachable { !faults } else { holds };
+            if !given_at.is_some_and(|state| self.locations[state.index()].given.contains(&passes)) {
+                let is_false = self.lowering.terms.and(!passes, !faults);
+                verdicts.faults.extend([
+                    (Aim::Fault(predicate.property), is_false),
+                    (Aim::Fault(predicate.range), faults),
+                ]);
+                verdicts.passes.push(passes);
+            }
+            verdicts.reached.extend(is_reachable.then_some((Aim::Witness(predicate.property), holds)));
+            verdicts
+                .reached
+                .extend(premise(predicate).map(|premise| (Aim::Premise(index), self.judge(premise).0)));
+        }
+        verdicts
+    }
+
+    fn take_verdicts(
+        &mut self,
+        verdicts: Verdicts,
+        are_goals: bool,
+        required: &mut Vec<Formula>,
+        reached: &mut Vec<(Aim, Formula)>,
+        events: &mut Vec<(Aim, Formula)>,
+    ) {
+        let terms = &mut self.lowering.terms;
+        let condition = if verdicts.is_bystander { verdicts.is_judged } else { Formula::TRUE };
+        required.extend(verdicts.passes.into_iter().map(|passes| terms.implies(condition, passes)));
+        if are_goals {
+            events.extend(
+                verdicts.faults.into_iter().map(|(aim, it)| (aim, terms.and(verdicts.is_judged, it))),
+            );
+            reached.extend(verdicts.reached.into_iter().map(|(aim, it)| (aim, terms.and(condition, it))));
+        }
+    }
+
+    /// Moves the actor's shares in each census from what they were to what they are.
+    fn recount(&mut self, draft: &Draft, target: StateId, changed: &mut Cells) {
+        let lowering = &mut self.lowering;
+        if lowering.encoding.censuses.is_empty() {
+            return;
+        }
+        let (lost, gained) = (
+            lowering.census_shares(draft.source, &draft.before.changed),
+            lowering.census_shares(Some(target), changed),
+        );
+        for (position, (lost, gained)) in lost.into_iter().zip(gained).enumerate() {
+            let cell = Cell::Census(position);
+            let before: Term =
+                changed.get(&cell).unwrap_or(&lowering.encoding.cells[&cell]).term(&mut lowering.terms);
+            let change = lowering.terms.sub(gained, lost);
+            changed.insert(cell, Symbolic::Number(lowering.terms.add(before, change)));
+        }
+    }
+
+    fn updates(&mut self, draft: &Draft, target: StateId, changed: &Cells) -> Vec<(Variable, Scalar)> {
+        let lowering = &mut self.lowering;
+        let (encoding, mut pairs) = (&lowering.encoding, Vec::new());
+        let other = if let Actor::Other { position, .. } = draft.actor {
+            Some(encoding.others.get(position))
+        } else {
+            None
+        };
+        for (cell, place) in &encoding.cells {
+            let is_own = encoding.is_own(lowering.machine, *cell);
+            let place = if let (Some(other), true) = (other, is_own) {
+                other.map(|it| &it.cells[cell])
+            } else {
+                Some(place)
+            };
+            let is_reset = draft.location.is_none() || (is_own && draft.source.is_none());
+            pairs.extend(
+                place.cloned().zip(changed.get(cell).cloned().or(is_reset.then_some(Symbolic::Absent))),
+            );
+        }
+        let state = Symbolic::Number(lowering.terms.constant(target.index() as i128 + 1));
+        pairs.extend(other.flatten().map(|other| (other.state.clone(), state)));
+        for other in encoding.others.iter().filter(|_| draft.location.is_none()) {
+            pairs.extend(
+                other.cells.values().chain([&other.state]).map(|place| (place.clone(), Symbolic::Absent)),
+            );
+        }
+        for bystander in &draft.bystanders {
+            let places = lowering.places_of(bystander.snapshot.owner);
+            pairs.extend(bystander.aged.iter().map(|(cell, value)| (places[cell].clone(), value.clone())));
+        }
+        let updates =
+            lowering.scalars(&pairs.iter().map(|(place, value)| (place, value)).collect::<Vec<_>>());
+        lowering.budget.spend(updates.len() as u64);
+
+        // The compiler's types say that this always holds. Every proof assumes it, so it is proved as well. A total
+        // is the exception: its range is more than any store can hold.
+        let mut in_range = Vec::new();
+        for (slot, update) in &updates {
+            if let (Scalar::Number(term), Some((min, max))) = (update, lowering.terms.range(*slot)) {
+                let fits = within(&mut lowering.terms, *term, min, max);
+                if lowering.slot(*slot).is_total { lowering.fact(fits) } else { in_range.push(fits) }
+            }
+        }
+        let in_range = lowering.terms.all(in_range);
+        lowering.demand_in_range(in_range);
+        updates
+    }
+
+    /// Adds the facts that relate all that the step has met, and gives its views.
+    fn end_step(&mut self, draft: &Draft) -> Vec<crate::system::View> {
+        let lowering = &mut self.lowering;
+        let mut views = Vec::new();
+        if !lowering.encoding.extent.is_sample() {
+            lowering.apply_claims();
+        }
+        if let Some(location) = draft.location.filter(|_| !lowering.encoding.extent.is_sample()) {
+            let mut instances = vec![(Owner::Followed, location, Cells::new())];
+            let other = draft.source.filter(|_| draft.actor != Actor::Followed);
+            instances.extend(other.map(|source| (draft.before.owner, source, draft.before.changed.clone())));
+            views = lowering.views(&instances);
+            lowering.relate_entries(|lowering, owner, total| {
+                let own = draft.before.changed.get(&Cell::Total(total)).filter(|_| owner != Owner::Followed);
+                own.unwrap_or(&lowering.encoding.cells[&Cell::Total(total)]).clone()
+            });
+        }
+        lowering.relate_applications();
+        views
+    }
+}
+
+/// What the predicates say of one instance after a step.
+struct Verdicts {
+    is_judged: Formula,
+    is_bystander: bool,
+    passes: Vec<Formula>,
+    faults: Vec<(Aim, Formula)>,
+    reached: Vec<(Aim, Formula)>,
+}
+
+impl Default for Verdicts {
+    fn default() -> Self {
+        let (passes, faults, reached) = Default::default();
+        Self { is_judged: Formula::TRUE, is_bystander: false, passes, faults, reached }
+    }
+}
