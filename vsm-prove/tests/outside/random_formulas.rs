@@ -17,12 +17,15 @@ fn seconds(limit: f64) -> Budget {
     Budget::unlimited().with_deadline(Instant::now() + Duration::from_secs_f64(limit))
 }
 
+/// The work that the built-in solver gets for one formula.
+const WORK: u64 = 300_000;
+
 /// The built-in answer, with its model or certificate checked.
-fn built_in_answer(problem: &Problem, seed: u64) -> Answer {
+fn built_in_answer(problem: &Problem, seed: u64, work: u64) -> Answer {
     let mut terms = Terms::new();
     let (variables, formulas) = problem.build(&mut terms, false);
     let formula = terms.all(formulas);
-    match certify(&mut terms, formula, &Budget::new(300_000)) {
+    match certify(&mut terms, formula, &Budget::new(work)) {
         Certified::Sat(assignment) => {
             assert!(problem.is_model(&terms, &variables, &assignment), "seed {seed}");
             Answer::Sat
@@ -35,6 +38,26 @@ fn built_in_answer(problem: &Problem, seed: u64) -> Answer {
     }
 }
 
+/// Recognises the one cause for which the built-in solver may leave a formula undecided: it runs out of work
+/// while it refines products. Gives the answer that a hundred times the work leads to.
+fn out_of_work_on_products(problem: &Problem, seed: u64) -> Option<Answer> {
+    let mut terms = Terms::new();
+    let (_, formulas) = problem.build(&mut terms, false);
+    let has_products = smtlib::logic(&terms, formulas) == "QF_NIA";
+    has_products
+        .then(|| built_in_answer(problem, seed, 100 * WORK))
+        .filter(|answer| *answer != Answer::Unknown)
+}
+
+#[test]
+fn the_known_misses_are_out_of_work_on_products() {
+    for (seed, answer) in [(7340, Answer::Unsat), (15676, Answer::Sat)] {
+        let problem = Problem::new(seed, Shape { is_wide: true, is_linear: false });
+        assert_eq!(built_in_answer(&problem, seed, WORK), Answer::Unknown, "seed {seed}");
+        assert_eq!(out_of_work_on_products(&problem, seed), Some(answer), "seed {seed}");
+    }
+}
+
 #[test]
 fn all_three_solvers_agree() {
     let count = formula_count(300);
@@ -44,7 +67,7 @@ fn all_three_solvers_agree() {
     for seed in 0..count {
         let is_linear = !seed.is_multiple_of(4);
         let problem = Problem::new(seed, Shape { is_wide: true, is_linear });
-        let mut answers = vec![built_in_answer(&problem, seed)];
+        let mut answers = vec![built_in_answer(&problem, seed, WORK)];
         for solver in &mut solvers {
             let mut terms = Terms::new();
             let (variables, formulas) = problem.build(&mut terms, false);
@@ -57,21 +80,23 @@ fn all_three_solvers_agree() {
             );
             answers.push(answer);
         }
+        if answers[0] == Answer::Unknown {
+            println!("seed {seed} is undecided: {answers:?}");
+            let late = out_of_work_on_products(&problem, seed);
+            answers.push(late.unwrap_or_else(|| panic!("seed {seed} is undecided, for no known cause")));
+        }
         assert!(
             !(answers.contains(&Answer::Sat) && answers.contains(&Answer::Unsat)),
             "seed {seed}: {answers:?}"
         );
         unsatisfiable += u64::from(answers.contains(&Answer::Unsat));
-        if answers[0] == Answer::Unknown {
-            println!("seed {seed} is undecided: {answers:?}");
-        }
         for (tally, answer) in undecided.iter_mut().zip(answers) {
             tally[usize::from(!is_linear)] += u64::from(answer == Answer::Unknown);
         }
     }
     println!("{count} formulas, {unsatisfiable} unsatisfiable; undecided (linear, nonlinear): {undecided:?}");
     assert!(unsatisfiable > count / 10);
-    assert!(undecided[0][0] + undecided[0][1] <= count / 50);
+    assert!(undecided[0][0] + undecided[0][1] <= count / 100);
     assert!(undecided.iter().all(|[linear, nonlinear]| linear + nonlinear <= count / 2));
 }
 
@@ -165,8 +190,11 @@ fn scripts_and_closed_forms_say_the_same_in_their_declared_logic() {
             );
         }
         scripts += &format!("(assert {expression})\n(check-sat)\n(reset)\n");
-        expected +=
-            if built_in_answer(&problem, seed) == Answer::Sat { "sat\nsat\n" } else { "unsat\nunsat\n" };
+        expected += if built_in_answer(&problem, seed, WORK) == Answer::Sat {
+            "sat\nsat\n"
+        } else {
+            "unsat\nunsat\n"
+        };
     }
     assert_eq!(run_script("z3", &["-in"], &scripts), expected);
     assert_eq!(run_script("cvc5", &["--lang=smt2"], &scripts), expected);
