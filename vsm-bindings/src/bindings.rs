@@ -1,15 +1,15 @@
 //! The host that `vsm.toml` describes, and what its kinds of binding have in common.
 
 use std::collections::HashMap;
-use std::pin::Pin;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use vsm_core::time::format_duration;
 use vsm_core::{Json, Type};
 
 use super::credentials::Credentials;
 use super::mcp::whole;
-use super::{Answer, Host, PendingAnswer, Policy, Request};
+use super::{Answer, Host, HostRequest, Policy};
 
 /// A binding for each query and effect of some machines.
 #[derive(Default)]
@@ -19,7 +19,8 @@ pub struct Bindings {
 }
 
 pub(crate) struct Binding {
-    pub host: Box<dyn Host>,
+    /// Or why it could not be made.
+    pub host: Result<Box<dyn Host>, String>,
     pub policy: Policy,
     /// A text answer that begins with this is a rejection.
     pub error_prefix: Option<String>,
@@ -34,9 +35,6 @@ pub(crate) struct Limits {
     pub max_answer_bytes: usize,
 }
 
-/// The host of a binding that could not be made. It answers every call with the reason.
-struct Broken(String);
-
 impl Bindings {
     pub(crate) fn insert(&mut self, machine: &str, name: &str, binding: Binding) {
         self.by_machine.entry(machine.to_owned()).or_default().insert(name.to_owned(), binding);
@@ -47,44 +45,46 @@ impl Bindings {
     }
 }
 
+#[async_trait]
 impl Host for Bindings {
-    fn call<'a>(&'a self, request: &'a Request<'a>) -> PendingAnswer<'a> {
-        Box::pin(async move {
-            let Some(binding) = self.get(request.machine, request.name) else {
-                return Answer::not_sent(format!("`{}` has no binding", request.name));
-            };
-            let answer = binding.host.call(request).await;
-            let answer = match binding.error_in(&answer, request).map_or(answer, Answer::Rejected) {
-                Answer::Rejected(text) | Answer::Failed(text) if binding.is_absence(&text, request) => {
-                    Answer::Value(Json::Null)
-                }
-                Answer::Value(_) if request.result.is_none() => Answer::Value(Json::Null),
-                answer => answer,
-            };
-            self.credentials.mask(answer)
-        })
+    async fn call(&self, request: &HostRequest<'_>) -> Answer {
+        let Some(binding) = self.get(request.machine, request.name) else {
+            return Answer::not_sent(format!("`{}` has no binding", request.name));
+        };
+        let answer = match &binding.host {
+            Ok(host) => host.call(request).await,
+            Err(reason) => Answer::not_sent(reason.as_str()),
+        };
+        let answer = match binding.error_in(&answer, request).map_or(answer, Answer::Rejected) {
+            Answer::Rejected(text) | Answer::Failed(text) if binding.is_absence(&text, request) => {
+                Answer::Value(Json::Null)
+            }
+            Answer::Value(_) if request.result.is_none() => Answer::Value(Json::Null),
+            answer => answer,
+        };
+        self.credentials.mask(answer)
     }
 
     fn policy(&self, machine: &str, name: &str) -> Policy {
         self.get(machine, name).map(|binding| binding.policy).unwrap_or_default()
     }
 
-    fn close(&self) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
-        Box::pin(async {
-            for binding in self.by_machine.values().flat_map(HashMap::values).collect::<Vec<_>>() {
-                binding.host.close().await;
+    async fn close(&self) {
+        for binding in self.by_machine.values().flat_map(HashMap::values).collect::<Vec<_>>() {
+            if let Ok(host) = &binding.host {
+                host.close().await;
             }
-        })
+        }
     }
 }
 
 impl Binding {
     pub fn broken(reason: &str, policy: Policy) -> Self {
         let policy = Policy { is_broken: true, ..policy };
-        Self { host: Box::new(Broken(reason.to_owned())), policy, error_prefix: None, absent_prefix: None }
+        Self { host: Err(reason.to_owned()), policy, error_prefix: None, absent_prefix: None }
     }
 
-    fn error_in(&self, answer: &Answer, request: &Request) -> Option<String> {
+    fn error_in(&self, answer: &Answer, request: &HostRequest) -> Option<String> {
         let (Answer::Value(value), Some(prefix)) = (answer, &self.error_prefix) else { return None };
         let is_whole = request.result.is_some_and(whole::is_whole_result);
         let text = if is_whole { whole::first_text(value) } else { value.as_str() };
@@ -92,16 +92,10 @@ impl Binding {
     }
 
     /// An effect's error never becomes an answer, since the step would then go on as if it had happened.
-    fn is_absence(&self, error: &str, request: &Request) -> bool {
+    fn is_absence(&self, error: &str, request: &HostRequest) -> bool {
         request.idempotency_key.is_none()
             && request.result.is_some_and(|ty| matches!(ty.base(), Type::Option(_)))
             && self.absent_prefix.as_ref().is_some_and(|prefix| error.starts_with(prefix))
-    }
-}
-
-impl Host for Broken {
-    fn call<'a>(&'a self, _: &'a Request<'a>) -> PendingAnswer<'a> {
-        Box::pin(async { Answer::not_sent(self.0.clone()) })
     }
 }
 

@@ -4,12 +4,13 @@ use std::io;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
 use super::output::Captured;
 use super::process::Program;
-use super::{Answer, Cause, Host, Limits, PendingAnswer, Request, StatusClass, Statuses};
+use super::{Answer, Cause, Host, HostRequest, Limits, StatusClass, Statuses};
 
 const MAX_STDERR_BYTES: usize = 64 << 10;
 /// How long the pipes may stay open once the program has exited. Something that it left running in the
@@ -22,23 +23,22 @@ pub(crate) struct CommandHost {
     pub limits: Limits,
 }
 
+#[async_trait]
 impl Host for CommandHost {
-    fn call<'a>(&'a self, request: &'a Request<'a>) -> PendingAnswer<'a> {
-        Box::pin(async move {
-            let mut output = Captured::new(self.limits.max_answer_bytes);
-            let mut errors = Captured::new(MAX_STDERR_BYTES);
-            match self.run(request, &mut output, &mut errors).await {
-                Ok(status) => self.judge(status, output, &errors, request),
-                Err(answer) => answer,
-            }
-        })
+    async fn call(&self, request: &HostRequest<'_>) -> Answer {
+        let mut output = Captured::new(self.limits.max_answer_bytes);
+        let mut errors = Captured::new(MAX_STDERR_BYTES);
+        match self.run(request, &mut output, &mut errors).await {
+            Ok(status) => self.judge(status, output, &errors, request),
+            Err(answer) => answer,
+        }
     }
 }
 
 impl CommandHost {
     async fn run(
         &self,
-        request: &Request<'_>,
+        request: &HostRequest<'_>,
         output: &mut Captured,
         errors: &mut Captured,
     ) -> Result<ExitStatus, Answer> {
@@ -49,7 +49,7 @@ impl CommandHost {
         ];
         let (mut process, mut stdin, stdout) =
             self.program.start(&variables, Stdio::piped()).map_err(Answer::not_sent)?;
-        let stderr = process.child.stderr.take();
+        let stderr = process.child().stderr().take();
         let name = format!("`{}`", self.program.name);
         let lost = |error: io::Error| Answer::unknown(format!("lost touch with {name}: {error}"));
 
@@ -68,7 +68,7 @@ impl CommandHost {
             })
         };
         let exit = async {
-            let exit = timeout(self.limits.timeout, process.child.wait()).await;
+            let exit = timeout(self.limits.timeout, process.child().wait()).await;
             exit.map_err(|_| Answer::unknown(self.limits.too_slow(&name)))?.map_err(lost)
         };
         tokio::pin!(pipes, exit);
@@ -85,7 +85,13 @@ impl CommandHost {
         }
     }
 
-    fn judge(&self, status: ExitStatus, output: Captured, errors: &Captured, request: &Request) -> Answer {
+    fn judge(
+        &self,
+        status: ExitStatus,
+        output: Captured,
+        errors: &Captured,
+        request: &HostRequest,
+    ) -> Answer {
         let name = &self.program.name;
         let Some(code) = status.code() else {
             return Answer::unknown(Cause::quoting(

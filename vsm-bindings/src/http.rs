@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use reqwest::{Client, Method, StatusCode, Url};
 use tokio::time::{Instant, timeout_at};
@@ -12,7 +13,7 @@ use vsm_core::Json;
 
 use super::output::Captured;
 use super::template::{Part, Placeholder, Template, plain_text};
-use super::{Answer, Host, Limits, PendingAnswer, Request, RetryAfter, StatusClass, Statuses};
+use super::{Answer, Host, HostRequest, Limits, RetryAfter, StatusClass, Statuses};
 
 const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
 /// Shorter than common servers keep an idle connection, so that they seldom close one as it is reused.
@@ -39,36 +40,34 @@ pub(crate) struct UrlTemplate {
     origin: Url,
 }
 
+#[async_trait]
 impl Host for HttpHost {
-    fn call<'a>(&'a self, request: &'a Request<'a>) -> PendingAnswer<'a> {
-        Box::pin(async move {
-            let has_body = ![Method::GET, Method::DELETE].contains(&self.method);
-            let url = match self.url.fill(request, has_body) {
-                Ok(url) => url,
-                Err(reason) => return Answer::not_sent(reason),
-            };
-            let deadline = Instant::now() + self.limits.timeout;
-            if let Err(seconds) = self.retry_after.wait(deadline).await {
-                return Answer::not_sent(format!("the server asked for a pause; try again in {seconds}s"));
+    async fn call(&self, request: &HostRequest<'_>) -> Answer {
+        let has_body = ![Method::GET, Method::DELETE].contains(&self.method);
+        let url = match self.url.fill(request, has_body) {
+            Ok(url) => url,
+            Err(reason) => return Answer::not_sent(reason),
+        };
+        let deadline = Instant::now() + self.limits.timeout;
+        if let Err(seconds) = self.retry_after.wait(deadline).await {
+            return Answer::not_sent(format!("the server asked for a pause; try again in {seconds}s"));
+        }
+        match timeout_at(deadline, self.exchange(url, has_body, request)).await {
+            Ok(Ok(answer)) => answer,
+            Ok(Err(error)) if error.is_connect() || error.is_builder() => Answer::not_sent(format!(
+                "cannot connect to the server: {}",
+                root_cause(&error.without_url())
+            )),
+            Ok(Err(error)) => {
+                Answer::unknown(format!("lost touch with the server: {}", root_cause(&error.without_url())))
             }
-            match timeout_at(deadline, self.exchange(url, has_body, request)).await {
-                Ok(Ok(answer)) => answer,
-                Ok(Err(error)) if error.is_connect() || error.is_builder() => Answer::not_sent(format!(
-                    "cannot connect to the server: {}",
-                    root_cause(&error.without_url())
-                )),
-                Ok(Err(error)) => Answer::unknown(format!(
-                    "lost touch with the server: {}",
-                    root_cause(&error.without_url())
-                )),
-                Err(_) => Answer::unknown(self.limits.too_slow("the server")),
-            }
-        })
+            Err(_) => Answer::unknown(self.limits.too_slow("the server")),
+        }
     }
 }
 
 impl HttpHost {
-    async fn exchange(&self, url: Url, has_body: bool, request: &Request<'_>) -> reqwest::Result<Answer> {
+    async fn exchange(&self, url: Url, has_body: bool, request: &HostRequest<'_>) -> reqwest::Result<Answer> {
         let mut message = self.endpoint.client.request(self.method.clone(), url);
         message = message.header(ACCEPT, "application/json, */*;q=0.5");
         if let Some(key) = request.idempotency_key {
@@ -161,7 +160,7 @@ impl UrlTemplate {
     }
 
     /// Without a body, the arguments that the address does not mention join its query.
-    fn fill(&self, request: &Request, has_body: bool) -> Result<Url, String> {
+    fn fill(&self, request: &HostRequest, has_body: bool) -> Result<Url, String> {
         let text = self.template.fill(request, vsm_core::show::percent_encoded);
         // No escape keeps `..` from climbing the path, and an empty segment names a whole collection.
         let plain = self.template.fill(request, |_| "x".to_owned());

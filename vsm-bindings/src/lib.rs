@@ -27,4 +27,4 @@ pub use output::{decode_text, required};
 use rejections::{Rejections, StatusClass, Statuses};
 #[cfg(feature = "http")]
 use retry_after::RetryAfter;
-use vsm_engine::host::{Answer, Cause, Host, PendingAnswer, Policy, Request};
+use vsm_engine::host::{Answer, Cause, Host, HostRequest, Policy};

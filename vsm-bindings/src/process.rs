@@ -5,7 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use process_wrap::tokio::{ChildWrapper, CommandWrap};
+use tokio::process::{ChildStdin, ChildStdout, Command};
 
 use crate::inherited;
 
@@ -30,9 +31,7 @@ pub(crate) enum MissingProgramError {
 }
 
 /// A started program. Dropping it before it has been waited for kills it and all that it started.
-pub(super) struct Process {
-    pub child: Child,
-}
+pub(super) struct Process(Box<dyn ChildWrapper>);
 
 impl Program {
     /// Looks for `program` from `folder` if it has a slash, and otherwise on the `PATH`.
@@ -73,13 +72,14 @@ impl Program {
             };
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr).kill_on_drop(true);
+        let mut command = CommandWrap::from(command);
         // A group of its own is out of reach of a terminal's Ctrl-C, and can be killed whole.
         #[cfg(unix)]
-        command.process_group(0);
-        let started = command.spawn().and_then(|mut child| {
-            let (stdin, stdout) =
-                child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-            Ok((Process { child }, stdin, stdout))
+        command.wrap(process_wrap::tokio::ProcessGroup::leader());
+        let started = command.spawn().map(Process).and_then(|mut process| {
+            let pipes = process.child().stdin().take().zip(process.child().stdout().take());
+            let (stdin, stdout) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+            Ok((process, stdin, stdout))
         });
         started.map_err(|error| match error.kind() {
             io::ErrorKind::NotFound if self.path.is_file() => format!(
@@ -104,15 +104,18 @@ impl MissingProgramError {
     }
 }
 
-#[cfg(unix)]
+impl Process {
+    /// The program itself. Waiting for its group would also wait for what it has left running.
+    pub fn child(&mut self) -> &mut dyn ChildWrapper {
+        self.0.inner_mut()
+    }
+}
+
 impl Drop for Process {
     fn drop(&mut self) {
-        use rustix::process::{Pid, Signal, kill_process_group};
-
         // INVARIANT: the child has an id only until it is reaped, so the group is still ours.
-        if let Some(group) = self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-            // It fails only if every member is gone already.
-            let _ = kill_process_group(group, Signal::KILL);
+        if self.0.id().is_some() {
+            self.0.start_kill().ok();
         }
     }
 }

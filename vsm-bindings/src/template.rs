@@ -4,7 +4,7 @@ use std::fmt;
 
 use vsm_core::Json;
 
-use super::Request;
+use super::HostRequest;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Template {
@@ -65,7 +65,7 @@ impl Template {
     }
 
     /// The text with each placeholder's value, passed through `escape`.
-    pub fn fill(&self, request: &Request, escape: fn(&str) -> String) -> String {
+    pub fn fill(&self, request: &HostRequest, escape: fn(&str) -> String) -> String {
         let pieces = self.parts.iter().map(|part| match part {
             Part::Literal(text) => text.clone(),
             Part::Placeholder(placeholder) => escape(&plain_text(&placeholder.value(request))),
@@ -97,7 +97,7 @@ impl Placeholder {
         }
     }
 
-    pub fn value(&self, request: &Request) -> Json {
+    pub fn value(&self, request: &HostRequest) -> Json {
         match self {
             Self::Argument(path) => {
                 let value = path.iter().try_fold(request.arguments, |outer, name| outer.get(name));

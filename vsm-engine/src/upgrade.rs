@@ -16,9 +16,10 @@ use crate::engine::commit::Writes;
 use crate::engine::instance::Body;
 use crate::engine::journal::{Entry, EntryKind};
 use crate::engine::projects::{DEFAULT_PROJECT, Project, name_for, scope};
-use crate::engine::request::{Asked, Venue};
-use crate::engine::results::{DeliveryStatus, ResultPlan, last_result_record, read_report, receipt_name};
-use crate::engine::start::lasting_instance_name;
+use crate::engine::repeats::receipt_name;
+use crate::engine::request::{Asked, CallContext};
+use crate::engine::results::{DeliveryStatus, ResultPlan, last_result_record, read_report};
+use crate::engine::start::gate_instance_name;
 use crate::engine::{Caller, Engine, Error, ErrorKind, Request};
 use crate::format::{format_of, from_stored};
 use crate::host::BindingsFile;
@@ -209,7 +210,7 @@ async fn point_to_gate_instance(
         let receipt =
             engine.receipt(receipt_name(&version, &version.machine.name, &start).as_deref()).await?;
         if let Some(id) = receipt.and_then(|report| report.instance) {
-            let record = Record::permanent(lasting_instance_name(scope, owner), id.clone());
+            let record = Record::permanent(gate_instance_name(scope, owner), id.clone());
             engine.store.keep(Record { instance: Some(id), ..record }).await?;
         }
     }
@@ -246,11 +247,14 @@ async fn convert_question(
     let mut state = old.step;
     state.asked = Some(Asked { generation: 0, data });
     state.offered.iter_mut().for_each(|consent| consent.version.clone_from(&version.id));
+    let call_id = engine.call_id(&version, &scope(&old.machine, &project), &request);
+    let context =
+        CallContext { project, version: version.id.clone(), fixed_time: old.fixed_time, server: None };
     Ok((!request.has_secret(&version.machine)).then(|| StoredQuestion {
         id: old.id,
-        call_id: engine.call_id(&version, &scope(&old.machine, &project), &request),
+        call_id,
         machine: old.machine,
-        venue: Venue { project, version: version.id.clone(), fixed_time: old.fixed_time, server: None },
+        context,
         request,
         state,
         is_paused: old.is_paused,

@@ -24,7 +24,8 @@ const FORMAT: &str = "3";
 pub struct Sealer {
     key: Arc<[u8]>,
     store: Arc<dyn Store>,
-    lifetime: Duration,
+    /// How long what it seals is good for.
+    pub(crate) lifetime: Duration,
 }
 
 pub enum Unsealed<T> {
@@ -44,22 +45,13 @@ struct Sealed<T> {
 }
 
 impl Sealer {
-    pub fn new(engine: &Engine) -> Self {
-        Self { key: engine.sealing_key().into(), store: engine.store.clone(), lifetime: TIME_TO_ANSWER }
+    pub fn new(engine: &Engine, lifetime: Duration) -> Self {
+        Self { key: engine.sealing_key().into(), store: engine.store.clone(), lifetime }
     }
 
     pub async fn open(store: Arc<dyn Store>) -> Result<Self, Error> {
         let key = sealing_key(&*store).await?.as_bytes().into();
         Ok(Self { key, store, lifetime: TIME_TO_ANSWER })
-    }
-
-    /// Changes how long what it seals is good for.
-    pub fn lasting(self, lifetime: Duration) -> Self {
-        Self { lifetime, ..self }
-    }
-
-    pub fn lifetime(&self) -> Duration {
-        self.lifetime
     }
 
     pub fn digest(&self, text: &str) -> String {

@@ -116,10 +116,12 @@ test("abandoned sessions make way for new ones, and one in use stays", async () 
     "mcp-session-id": (await post(server, INITIALIZE, {}, TOKENS.host)).headers["mcp-session-id"],
   });
   const ping = async (session) => (await post(server, PING, session, TOKENS.host)).status;
+  const anns = { "mcp-session-id": (await post(server, INITIALIZE)).headers["mcp-session-id"] };
   const [used, abandoned] = [await open(), await open()];
   assert.equal(await ping(used), 200);
   for (let count = 2; count <= 256; count++) await open();
   assert.deepEqual([await ping(used), await ping(abandoned)], [200, 404]);
+  assert.equal((await post(server, PING, anns)).status, 200, "the cap is each caller's own");
 });
 
 for (const kind of CLIENTS) {

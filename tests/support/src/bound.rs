@@ -9,7 +9,7 @@ use vsm_bindings::Bindings;
 use vsm_bindings::config::Config;
 use vsm_core::json::{ReadOptions, Reader};
 use vsm_core::{Json, Machine};
-use vsm_engine::host::{Answer, Host, Request, TypeCheck};
+use vsm_engine::host::{Answer, Host, HostRequest, TypeCheck};
 
 pub const KEY: &str = "key-1";
 
@@ -80,7 +80,7 @@ impl Bound<'_> {
                 .map(drop)
                 .map_err(|problems| problems.to_string())
         });
-        let request = Request {
+        let request = HostRequest {
             machine: "Shop",
             name,
             arguments: &Json::parse(arguments).unwrap(),

@@ -81,7 +81,7 @@ impl Connector {
         };
         let error_prefix = stanza.error_prefix.as_ref().map(prefix).transpose()?;
         let absent_prefix = stanza.absent_prefix.as_ref().map(prefix).transpose()?;
-        Ok(Binding { host, policy: stanza.policy, error_prefix, absent_prefix })
+        Ok(Binding { host: Ok(host), policy: stanza.policy, error_prefix, absent_prefix })
     }
 
     pub fn server(&mut self, config: &Config, name: &Text) -> Result<Arc<Server>, Mistake> {

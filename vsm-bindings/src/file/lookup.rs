@@ -7,7 +7,7 @@ use std::mem::discriminant;
 
 use vsm_core::Json;
 
-use crate::Request;
+use crate::HostRequest;
 use crate::template::{Part, Placeholder, Template, plain_text};
 
 pub(super) enum Found<'j> {
@@ -17,7 +17,11 @@ pub(super) enum Found<'j> {
 }
 
 /// The error completes a sentence that begins with the file's name. It quotes no argument and no contents.
-pub(super) fn find<'j>(value: &'j Json, keys: &[Template], request: &Request) -> Result<Found<'j>, String> {
+pub(super) fn find<'j>(
+    value: &'j Json,
+    keys: &[Template],
+    request: &HostRequest,
+) -> Result<Found<'j>, String> {
     let Some((key, later)) = keys.split_first() else { return Ok(Found::Value(value)) };
     match value {
         Json::Array(rows) if column(key).is_some() => find_in_rows(rows.iter().collect(), keys, request),
@@ -35,7 +39,11 @@ pub(super) fn find<'j>(value: &'j Json, keys: &[Template], request: &Request) ->
     }
 }
 
-fn find_in_rows<'j>(rows: Vec<&'j Json>, keys: &[Template], request: &Request) -> Result<Found<'j>, String> {
+fn find_in_rows<'j>(
+    rows: Vec<&'j Json>,
+    keys: &[Template],
+    request: &HostRequest,
+) -> Result<Found<'j>, String> {
     let Some((key, later)) = keys.split_first() else { return Ok(Found::Rows(rows)) };
     let Some((name, argument)) = column(key) else {
         return match rows.as_slice() {
@@ -56,7 +64,7 @@ fn find_in_rows<'j>(rows: Vec<&'j Json>, keys: &[Template], request: &Request) -
 
 /// Whether an object is what a key looks things up in, rather than a wrapper or an error report. It is if
 /// it is empty, or if some member leads through the `later` keys to an answer of the declared type.
-fn are_entries(members: &[(String, Json)], later: &[Template], request: &Request) -> bool {
+fn are_entries(members: &[(String, Json)], later: &[Template], request: &HostRequest) -> bool {
     let mut values = members.iter().map(|(_, value)| value).filter(|value| !value.is_null()).peekable();
     values.peek().is_none() || values.any(|value| has_shape(value, later, request))
 }
@@ -66,7 +74,7 @@ fn wraps(members: &[(String, Json)], name: &str) -> bool {
     members.iter().take(32).any(|(_, member)| matches!(member, Json::Object(_)) && member.get(name).is_some())
 }
 
-fn has_shape(value: &Json, keys: &[Template], request: &Request) -> bool {
+fn has_shape(value: &Json, keys: &[Template], request: &HostRequest) -> bool {
     match (keys.split_first(), value) {
         (None, _) => request.check.is_none_or(|check| check(value).is_ok()),
         (Some((key, later)), Json::Object(members)) if key.has_arguments() => {

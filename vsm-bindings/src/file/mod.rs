@@ -7,12 +7,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
+use async_trait::async_trait;
 use vsm_core::json::JsonError;
 use vsm_core::{Json, Type};
 use vsm_engine::lock;
 
 use super::template::Template;
-use super::{Answer, Cause, Host, Limits, PendingAnswer, Request, decode_text, required};
+use super::{Answer, Cause, Host, HostRequest, Limits, decode_text, required};
 use lookup::Found;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -35,26 +36,25 @@ pub(crate) struct JsonFile {
 
 type Stamp = (SystemTime, u64);
 
+#[async_trait]
 impl Host for FileHost {
-    fn call<'a>(&'a self, request: &'a Request<'a>) -> PendingAnswer<'a> {
-        Box::pin(async move {
-            let file = Arc::clone(&self.file);
-            let contents = tokio::task::spawn_blocking(move || file.contents()).await;
-            let contents = contents.unwrap_or_else(|_| Err("reading the file was cut short".into()));
-            // A file that cannot be used is no rejection, which a machine could take for "not there".
-            match contents.and_then(|contents| self.look_up(&contents, request)) {
-                Ok(Answer::Value(value)) if value.to_string().len() > self.limits.max_answer_bytes => {
-                    Answer::not_sent(self.limits.too_long())
-                }
-                Ok(answer) => answer,
-                Err(cause) => Answer::NotSent(cause),
+    async fn call(&self, request: &HostRequest<'_>) -> Answer {
+        let file = Arc::clone(&self.file);
+        let contents = tokio::task::spawn_blocking(move || file.contents()).await;
+        let contents = contents.unwrap_or_else(|_| Err("reading the file was cut short".into()));
+        // A file that cannot be used is no rejection, which a machine could take for "not there".
+        match contents.and_then(|contents| self.look_up(&contents, request)) {
+            Ok(Answer::Value(value)) if value.to_string().len() > self.limits.max_answer_bytes => {
+                Answer::not_sent(self.limits.too_long())
             }
-        })
+            Ok(answer) => answer,
+            Err(cause) => Answer::NotSent(cause),
+        }
     }
 }
 
 impl FileHost {
-    fn look_up(&self, contents: &Json, request: &Request) -> Result<Answer, Cause> {
+    fn look_up(&self, contents: &Json, request: &HostRequest) -> Result<Answer, Cause> {
         let name = &self.file.name;
         let wants_many = request.result.is_some_and(|ty| matches!(required(ty), Type::List { .. }));
         let is_optional = request.result.is_some_and(|ty| matches!(ty.base(), Type::Option(_)));

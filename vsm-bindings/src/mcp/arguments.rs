@@ -13,17 +13,17 @@ use vsm_core::{Json, Machine, Type};
 
 use super::schema::{allows_null, default_of, descriptions, is_required, kinds, resolve};
 use super::uses::{self, Origin};
-use crate::{Request, required};
+use crate::{HostRequest, required};
 
 /// Fails, with words for the agent, if the server would use a value that the rules did not judge.
 pub fn spell(
-    request: &Request<'_>,
+    request: &HostRequest<'_>,
     machine: &Machine,
     tool: &str,
     schema: Option<&JsonObject>,
 ) -> Result<Json, String> {
     let is_effect = request.idempotency_key.is_some();
-    let parameters = uses::parameters(machine, request.name, is_effect);
+    let parameters = vsm_engine::host::parameters(machine, request.name).unwrap_or_default();
     let mut speller =
         Speller { machine, root: schema, is_same_tool: false, is_unchanged: false, has_others: false };
     let schema = speller.resolved(schema);
@@ -68,7 +68,7 @@ pub fn spell(
 
 /// The transition that the agent called, and the arguments that it gave.
 fn gated_call<'a>(
-    request: &Request<'a>,
+    request: &HostRequest<'a>,
     machine: &'a Machine,
     tool: &str,
 ) -> Option<(&'a Transition, &'a Json)> {

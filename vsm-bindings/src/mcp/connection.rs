@@ -73,7 +73,7 @@ impl Connection {
             Transport::Stdio(program) => {
                 let (mut process, stdin, stdout) = (program.start(&[], Stdio::piped()))
                     .map_err(|reason| Failure::not_sent(format!("is not running: {reason}")))?;
-                let log = tokio::spawn(stderr::copy(process.child.stderr.take()));
+                let log = tokio::spawn(stderr::copy(process.child().stderr().take()));
                 let child = Child { process: Mutex::new(process), log };
                 let pipes = Pipes::new(stdin, stdout, max_bytes.clone());
                 (client.serve_with_lifecycle(pipes, lifecycle).await, Some(child))
@@ -113,7 +113,7 @@ impl Connection {
             if let Some(Child { process, log }) = self.child
                 && let Ok(mut process) = process.into_inner()
             {
-                process.child.wait().await.ok();
+                process.child().wait().await.ok();
                 timeout(LOG_TIME, log).await.ok();
             }
         };
@@ -165,7 +165,7 @@ impl Connection {
     }
 
     pub async fn is_usable(&self, is_effect: bool, limits: &Limits) -> bool {
-        let has_exited = |child: &Child| !matches!(lock(&child.process).child.try_wait(), Ok(None));
+        let has_exited = |child: &Child| !matches!(lock(&child.process).child().try_wait(), Ok(None));
         if self.peer().is_transport_closed() || self.child.as_ref().is_some_and(has_exited) {
             return false;
         }

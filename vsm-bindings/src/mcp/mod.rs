@@ -16,9 +16,9 @@ mod stdio;
 mod uses;
 pub mod whole;
 
-use std::pin::Pin;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use rmcp::ServiceError;
 use rmcp::model::{CallToolRequestParams, CallToolResponse, JsonObject, MetaObject, RequestMetaObject};
 use tokio::time::{Instant, timeout_at};
@@ -26,11 +26,11 @@ use vsm_core::Machine;
 
 use self::decode::Unreadable;
 use self::failure::Failure;
-use super::{Answer, Cause, Host, Limits, PendingAnswer, Rejections, Request};
+use super::{Answer, Cause, Host, HostRequest, Limits, Rejections};
 pub(crate) use connection::Transport;
 #[cfg(feature = "http")]
 pub(crate) use remote::Remote;
-pub use server::{Offer, Server};
+pub use server::{Server, ServerInfo};
 pub(crate) use sessions::SessionSettings;
 
 /// The member of a request's `_meta` that holds an effect's idempotency key.
@@ -45,24 +45,23 @@ pub(crate) struct McpHost {
     pub limits: Limits,
 }
 
+#[async_trait]
 impl Host for McpHost {
-    fn call<'a>(&'a self, request: &'a Request<'a>) -> PendingAnswer<'a> {
-        Box::pin(async move {
-            match self.call_tool(request).await.unwrap_or_else(Answer::not_sent) {
-                Answer::Failed(text) if self.rejected.covers(&text) => Answer::Rejected(text),
-                answer => answer,
-            }
-        })
+    async fn call(&self, request: &HostRequest<'_>) -> Answer {
+        match self.call_tool(request).await.unwrap_or_else(Answer::not_sent) {
+            Answer::Failed(text) if self.rejected.covers(&text) => Answer::Rejected(text),
+            answer => answer,
+        }
     }
 
-    fn close(&self) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
-        Box::pin(self.server.close())
+    async fn close(&self) {
+        self.server.close().await;
     }
 }
 
 impl McpHost {
     /// Fails if the call was not sent.
-    async fn call_tool(&self, request: &Request<'_>) -> Result<Answer, Cause> {
+    async fn call_tool(&self, request: &HostRequest<'_>) -> Result<Answer, Cause> {
         let (server, limits) = (&self.server, &self.limits);
         let who = format!("the MCP server `{}`", server.name);
         let named = |Failure { cause, .. }| Cause { summary: format!("{who} {}", cause.summary), ..cause };

@@ -6,7 +6,7 @@ use rmcp::model::JsonObject;
 use serde_json::Value;
 
 /// A longer chain of references is taken to be a loop.
-const MOST_HOPS: usize = 16;
+pub const MOST_HOPS: usize = 16;
 pub const COMBINATIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
 /// The schema behind local references and "this or null", and whether null was allowed on the way.

@@ -18,7 +18,7 @@ const MESSAGE_BYTES_PER_ANSWER_BYTE: usize = 8;
 const MIN_MESSAGE_BYTES: usize = 16 << 20;
 
 /// What a server says of itself.
-pub struct Offer {
+pub struct ServerInfo {
     pub name: String,
     pub instructions: Option<String>,
     pub tools: Vec<Tool>,
@@ -75,7 +75,7 @@ impl Server {
     }
 
     /// All that the server says of itself, in a session that no caller has.
-    pub async fn offer(&self) -> Result<Offer, String> {
+    pub async fn describe(&self) -> Result<ServerInfo, String> {
         let connection = self.connect().await.map_err(|failure| failure.to_string())?;
         let (tools, info) = (connection.peer().list_all_tools().await, connection.peer().peer_info());
         connection.close().await;
@@ -83,7 +83,7 @@ impl Server {
             tools.map_err(|error| format!("was asked for its tools, and {}", Failure::from(error)))?;
         let name = info.as_ref().and_then(|info| Some(info.server_info.as_ref()?.name.clone()));
         let instructions = info.and_then(|info| info.instructions.clone());
-        Ok(Offer { name: name.unwrap_or_default(), instructions, tools })
+        Ok(ServerInfo { name: name.unwrap_or_default(), instructions, tools })
     }
 
     pub async fn close(&self) {

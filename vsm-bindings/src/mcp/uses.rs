@@ -6,6 +6,7 @@ use vsm_core::json::{ReadOptions, Reader};
 use vsm_core::model::{Expr, ExprKind, LocalId, Parameter, Stmt, StmtKind, Transition};
 use vsm_core::types::Field;
 use vsm_core::{Json, Machine, Type, Value, eval};
+use vsm_engine::engine::as_local;
 
 use crate::required;
 
@@ -23,16 +24,6 @@ pub(super) enum Origin<'m> {
         field: &'m Field,
         position: usize,
     },
-}
-
-/// The parameters of the query or effect `call`.
-pub(super) fn parameters<'m>(machine: &'m Machine, call: &str, is_effect: bool) -> Vec<&'m Field> {
-    if is_effect {
-        effect_parameters(machine, call).map(|parameter| &parameter.field).collect()
-    } else {
-        let query = machine.queries.iter().filter(|query| query.name == call);
-        query.flat_map(|query| &query.parameters).collect()
-    }
 }
 
 fn effect_parameters<'m>(machine: &'m Machine, call: &str) -> std::slice::Iter<'m, Parameter> {
@@ -71,7 +62,7 @@ pub(super) fn passed_on<'m>(
     position: usize,
 ) -> Option<&'m Parameter> {
     let is_given = |parameter: &&Parameter| {
-        calls.iter().all(|arguments| arguments.get(position).and_then(local_of) == Some(parameter.local))
+        calls.iter().all(|arguments| arguments.get(position).and_then(as_local) == Some(parameter.local))
     };
     transition.parameters.iter().find(is_given).filter(|_| !calls.is_empty())
 }
@@ -115,7 +106,7 @@ fn local_matters(machine: &Machine, parameter: &Parameter, value: &Value) -> boo
         });
     };
     let mark_arguments_harmless = |arguments: &[Expr], harmless: &mut HashSet<_>| {
-        arguments.iter().filter(|it| local_of(it).is_some()).for_each(|it| mark_harmless(it, harmless));
+        arguments.iter().filter(|it| as_local(it).is_some()).for_each(|it| mark_harmless(it, harmless));
     };
     machine.walk_statements(&mut |stmt| {
         if let StmtKind::Run { arguments, .. } = &stmt.kind {
@@ -167,13 +158,4 @@ fn field_is_read(machine: &Machine, owner: &Type, position: usize) -> bool {
         }
     });
     is_read
-}
-
-/// The local that an argument is, behind any conversion.
-fn local_of(expr: &Expr) -> Option<LocalId> {
-    match &expr.kind {
-        ExprKind::Local(local) => Some(*local),
-        ExprKind::Widen(inner) | ExprKind::Fit(inner) | ExprKind::Some(inner) => local_of(inner),
-        _ => None,
-    }
 }

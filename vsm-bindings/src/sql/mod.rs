@@ -12,10 +12,11 @@ mod statement;
 use std::path::Path;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use vsm_core::{Json, Type};
 use vsm_engine::host::TypeCheck;
 
-use super::{Answer, Cause, Host, Limits, PendingAnswer, Request};
+use super::{Answer, Cause, Host, HostRequest, Limits};
 use rows::Rows;
 pub(crate) use statement::{Dialect, Statement};
 
@@ -53,8 +54,9 @@ struct BoundStatement {
     is_answer: bool,
 }
 
+#[async_trait]
 impl Host for SqlHost {
-    fn call<'a>(&'a self, request: &'a Request<'a>) -> PendingAnswer<'a> {
+    async fn call(&self, request: &HostRequest<'_>) -> Answer {
         let statements = self.statements.iter().enumerate().map(|(position, statement)| BoundStatement {
             sql: Arc::clone(&statement.sql),
             parameters: statement.parameters.iter().map(|parameter| parameter.value(request)).collect(),
@@ -71,9 +73,9 @@ impl Host for SqlHost {
         };
         match &self.database {
             #[cfg(feature = "sqlite")]
-            Database::Sqlite(path) => Box::pin(sqlite::perform(path.clone(), call)),
+            Database::Sqlite(path) => sqlite::perform(path.clone(), call).await,
             #[cfg(feature = "postgres")]
-            Database::Postgres(pool) => Box::pin(postgres::perform(pool, call)),
+            Database::Postgres(pool) => postgres::perform(pool, call).await,
         }
     }
 }

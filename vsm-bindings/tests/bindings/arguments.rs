@@ -5,7 +5,7 @@ use vsm_bindings::mcp::arguments::spell;
 use vsm_core::Json;
 use vsm_core::eval::{self, Answers, Outcome, Question};
 use vsm_core::json::{ReadOptions, Reader, Secrets, fields_to_json};
-use vsm_engine::host::{OriginalCall, Request};
+use vsm_engine::host::{HostRequest, OriginalCall};
 
 /// Takes the step `edit` as far as its effect, and gives what is sent for that, or why nothing is.
 /// `tool` is the tool that the effect is bound to.
@@ -36,7 +36,7 @@ fn sent_to(tool: &str, items: &str, properties: &Value, arguments: &str) -> Stri
         return "refused by a rule".to_owned();
     };
     let fields = machine[id].parameters.iter().map(|parameter| &parameter.field);
-    let request = Request {
+    let request = HostRequest {
         check: None,
         machine: "M",
         name: &machine[id].name,

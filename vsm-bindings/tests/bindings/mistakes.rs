@@ -1,5 +1,5 @@
 use vsm_core::Json;
-use vsm_engine::host::{Answer, Host, Request};
+use vsm_engine::host::{Answer, Host, HostRequest};
 
 use crate::bound::Folder;
 
@@ -105,7 +105,7 @@ async fn a_lenient_binding_fails_only_when_called() {
     let folder = Folder::declaring("effect pay();");
     let config = folder.config("[host.pay]\ncommand = ['./missing']\nidempotent = true").unwrap();
     let bindings = config.bind_leniently(&[&folder.machine]);
-    let request = Request {
+    let request = HostRequest {
         machine: "Shop",
         name: "pay",
         arguments: &Json::Null,

@@ -62,7 +62,7 @@ impl Interview for AnswerInterview {
             }
         }
         let (engine, request, options) = (&self.engine, &question.request, &self.options);
-        let stored_at = Some(&question.venue);
+        let stored_at = Some(&question.context);
         let turn =
             CallRound { engine, request, options, stored_at, state: &mut self.state }.advance().await?;
         match &turn {

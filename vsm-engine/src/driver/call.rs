@@ -10,7 +10,7 @@ use super::state::{CallSubject, MOST_WRONG_ANSWERS};
 use super::stored::StoredQuestion;
 use super::{Answer, Interview, InterviewState, Kind, PromptOptions, Question, Turn, Watch};
 use crate::engine::projects::scope;
-use crate::engine::request::{Dialogue, NeededInput, Reply, Topic, Unanswered, Venue};
+use crate::engine::request::{CallContext, Dialogue, NeededInput, Submitted, Topic, Unanswered};
 use crate::engine::{Engine, Error, NoAnswer, Outcome, Refused, Report, Request};
 
 /// A query whose answer keeps changing would otherwise be asked about for ever.
@@ -32,7 +32,7 @@ pub(super) struct CallRound<'r> {
     pub request: &'r Request,
     pub options: &'r PromptOptions,
     /// Where the question was stored, if that is what is being answered.
-    pub stored_at: Option<&'r Venue>,
+    pub stored_at: Option<&'r CallContext>,
     pub state: &'r mut InterviewState,
 }
 
@@ -100,8 +100,8 @@ impl CallRound<'_> {
             let dialogue = self.dialogue(request, arguments)?;
             // Most calls ask nothing, so the large futures are kept out of this one.
             let next = match self.engine.submit(request, &dialogue).await? {
-                Reply::Done(report) => self.conclude(report, dialogue),
-                Reply::Ask(needed) => Box::pin(self.put(request, *needed)).await?,
+                Submitted::Done(report) => self.conclude(report, dialogue),
+                Submitted::Ask(needed) => Box::pin(self.put(request, *needed)).await?,
             };
             match next {
                 Next::Turn(turn) => return Ok(turn),
@@ -136,14 +136,15 @@ impl CallRound<'_> {
         let is_for_person = !step.is_agents || matches!(needed.topic, Topic::Consent { .. });
         if is_for_person && step.subject.is_none() {
             let call_id =
-                self.engine.call_id(&needed.version, &scope(&machine.name, &needed.venue.project), request);
+                self.engine.call_id(&needed.version, &scope(&machine.name, &needed.context.project), request);
             let begun = StoredQuestion::of_call(self.engine, &call_id).await?;
             let begun = begun.filter(|it| it.is_paused && it.state.asked.as_ref() == Some(&needed.asked));
             if let Some(begun) = begun.filter(|_| step.asked.is_none() && !request.asks_arguments) {
                 step.draft = begun.state.draft;
             }
             let (machine, may_be_stored) = (machine.name.clone(), !request.has_secret(machine));
-            step.subject = Some(CallSubject { call_id, machine, venue: needed.venue.clone(), may_be_stored });
+            step.subject =
+                Some(CallSubject { call_id, machine, context: needed.context.clone(), may_be_stored });
             step.asked.get_or_insert_with(|| needed.asked.clone());
         }
         match &needed.topic {

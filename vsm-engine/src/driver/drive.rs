@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
 use vsm_core::eval::RefusalCode;
 use vsm_core::model::TransitionId;
 use vsm_core::show::alternatives;
 use vsm_core::{Json, Machine};
 
 use super::call::CallRound;
-use super::offer::{Offer, is_agents};
+use super::menu::{Menu, is_agents};
 use super::state::{MOST_WRONG_ANSWERS, TakenStep};
 use super::{Interview, InterviewState, PromptOptions, Question, Turn, Watch};
 use crate::engine::{Caller, Engine, Error, Instance, NoAnswer, Outcome, Report, Request};
@@ -30,17 +31,20 @@ pub struct Drive<'d> {
 }
 
 /// The instance where a drive left it, and why it stopped there.
+#[derive(Serialize)]
 pub struct DriveReport {
+    #[serde(skip)]
     pub report: Report,
-    pub status: DriveStatus,
-    pub steps: Vec<TakenStep>,
     /// The transition that was refused, or that waits for the person.
     pub call: Option<String>,
+    pub status: DriveStatus,
+    pub steps: Vec<TakenStep>,
     /// The roles whose move it is.
     pub waiting_for: Option<Vec<String>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum DriveStatus {
     /// The agent has a question to answer.
     Asking,
@@ -99,27 +103,25 @@ impl<'d> Drive<'d> {
         let (machine, step, options) = (instance.machine(), &self.state.step, self.options.clone());
         let has_moved = step.revision.is_some_and(|revision| revision != instance.revision);
         let chosen = step.call.as_deref().and_then(|call| machine.transition_named(call));
-        let offer = Offer::new(&instance, self.caller, &options);
+        let menu = Menu::new(&instance, self.caller, &options);
         // The engine knows whether the person's answer still counts, and whether they have answered elsewhere.
         let is_for_engine = !has_moved || step.is_link_open || step.agreed.is_some();
         match (chosen, step.no_answer) {
             (_, Some(NoAnswer::Replayed)) => self.end_unanswered(NoAnswer::Replayed).await,
-            (Some(id), _) if !offer.is_link(id) && is_for_engine => self.take(id, Some(&instance)).await,
+            (Some(id), _) if !menu.is_link(id) && is_for_engine => self.take(id, Some(&instance)).await,
             // The instance has moved on since the question was asked.
             (_, None | Some(NoAnswer::Unanswered | NoAnswer::Unreachable)) if has_moved => {
                 self.state.start_over();
                 Ok(None)
             }
-            (Some(id), _) if offer.is_link(id) && !has_moved => {
-                self.send_to_link(&offer, id, &instance).await
-            }
-            (None, Some(NoAnswer::Unreachable)) if offer.likeliest().is_some() => {
+            (Some(id), _) if menu.is_link(id) && !has_moved => self.send_to_link(&menu, id, &instance).await,
+            (None, Some(NoAnswer::Unreachable)) if menu.likeliest().is_some() => {
                 self.state.step.no_answer = None;
-                self.state.step.call = offer.likeliest().map(|id| machine[id].json_name.clone());
+                self.state.step.call = menu.likeliest().map(|id| machine[id].json_name.clone());
                 Ok(None)
             }
             (_, Some(reason)) => self.end_unanswered(reason).await,
-            (_, None) => self.select(&offer, &instance).await,
+            (_, None) => self.select(&menu, &instance).await,
         }
     }
 
@@ -133,24 +135,24 @@ impl<'d> Drive<'d> {
         self.end(Outcome::refused(RefusalCode::BadInput, message), DriveStatus::Refused).await
     }
 
-    async fn select(&mut self, offer: &Offer<'_>, instance: &Instance) -> MaybeTurn {
+    async fn select(&mut self, menu: &Menu<'_>, instance: &Instance) -> MaybeTurn {
         let machine = instance.machine();
         if instance.is_finished() {
             return self.end(Outcome::STATUS, DriveStatus::Ended).await;
         }
-        if offer.is_waiting() {
-            let waiting_for = Some(offer.awaited_roles().into_iter().map(str::to_owned).collect());
+        if menu.is_waiting() {
+            let waiting_for = Some(menu.awaited_roles().into_iter().map(str::to_owned).collect());
             let stopped = self.report(Outcome::STATUS, DriveStatus::Waiting).await?;
             return done(DriveReport { waiting_for, ..stopped });
         }
         let step = &mut self.state.step;
         step.revision = Some(instance.revision);
-        if let Some(id) = offer.only_choice() {
+        if let Some(id) = menu.only_choice() {
             step.call = Some(machine[id].json_name.clone());
             return Ok(None);
         }
-        let mut question = offer.question();
-        let calls = offer.within_reach.iter().map(|&id| format!("`{}`", machine[id].json_name));
+        let mut question = menu.question();
+        let calls = menu.within_reach.iter().map(|&id| format!("`{}`", machine[id].json_name));
         let problem = format!("call: expected {}", alternatives(calls));
         if step.wrong_choices >= MOST_WRONG_ANSWERS {
             return self.end(Outcome::refused(RefusalCode::BadInput, problem), DriveStatus::Refused).await;
@@ -196,8 +198,8 @@ impl<'d> Drive<'d> {
     }
 
     /// The host reports what the person did there, so there is nothing to do but wait.
-    async fn send_to_link(&mut self, offer: &Offer<'_>, id: TransitionId, instance: &Instance) -> MaybeTurn {
-        let (message, url) = match offer.link(id) {
+    async fn send_to_link(&mut self, menu: &Menu<'_>, id: TransitionId, instance: &Instance) -> MaybeTurn {
+        let (message, url) = match menu.link(id) {
             Ok(link) => link,
             Err(problem) => {
                 let outcome = Outcome::refused(RefusalCode::HostError, problem);
@@ -268,22 +270,10 @@ impl DriveReport {
 
 /// The report with all that a drive adds to it.
 impl From<DriveReport> for Report {
-    fn from(DriveReport { mut report, status, steps, call, waiting_for }: DriveReport) -> Self {
-        let status = match status {
-            DriveStatus::Asking => "asking",
-            DriveStatus::Waiting => "waiting",
-            DriveStatus::Paused => "paused",
-            DriveStatus::Ended => "ended",
-            DriveStatus::Refused => "refused",
-        };
-        let steps = serde_json::to_string(&steps).ok().and_then(|steps| Json::parse(&steps).ok());
-        let members = [("call", call.map(Json::from)), ("status", Some(status.into())), ("steps", steps)];
-        for (name, value) in members.into_iter().chain([("waiting_for", waiting_for.map(Json::array))]) {
-            if let Some(value) = value {
-                report = report.with(name, value);
-            }
-        }
-        report
+    fn from(drive: DriveReport) -> Self {
+        let added = Json::parse(&serde_json::to_string(&drive).unwrap_or_default()).unwrap_or_default();
+        let added = added.members().iter().filter(|(_, value)| !value.is_null());
+        added.fold(drive.report, |report, (name, value)| report.with(name, value.clone()))
     }
 }
 

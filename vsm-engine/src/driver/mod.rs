@@ -7,7 +7,7 @@
 mod answering;
 mod call;
 mod drive;
-mod offer;
+mod menu;
 mod pending;
 mod question;
 pub(crate) mod state;
@@ -21,7 +21,7 @@ pub use answering::AnswerInterview;
 use async_trait::async_trait;
 pub use call::CallInterview;
 pub use drive::{Drive, DriveReport, DriveStatus, Subject};
-pub use offer::link_of;
+pub use menu::link_of;
 pub use pending::{Pending, PendingKind};
 pub use question::{Answer, CALL, Kind, Question};
 pub use state::{InterviewState, TakenStep};

@@ -5,7 +5,7 @@ use vsm_core::model::{RoleId, TransitionId};
 use vsm_core::time::format_time;
 use vsm_core::{Json, Machine};
 
-use super::offer::link_of;
+use super::menu::link_of;
 use super::stored::{QUESTIONS, StoredQuestion, is_question_id};
 use crate::engine::{Caller, Engine, Error, Instance, is_client_role};
 use crate::store::{Filter, Rows};
@@ -31,12 +31,15 @@ pub struct Pending {
     pub by: Vec<String>,
     pub kind: PendingKind,
     pub prompt: String,
+    /// `false` for a step with neither a `#[prompt]` nor a doc comment, whose `prompt` only repeats its name.
+    pub has_own_prompt: bool,
     pub url: Option<String>,
     /// In milliseconds since 1970.
     pub since: i64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum PendingKind {
     /// A call is waiting for a yes.
@@ -56,15 +59,9 @@ impl Pending {
     }
 
     pub fn to_json(&self) -> Json {
-        let kind = match self.kind {
-            PendingKind::Confirmation => "confirmation",
-            PendingKind::Form => "form",
-            PendingKind::Step => "step",
-            PendingKind::Link => "link",
-        };
         Json::object([
             ("id", self.id.as_str().into()),
-            ("kind", kind.into()),
+            ("kind", serde_json::to_value(self.kind).unwrap_or_default().into()),
             ("instance", self.instance.clone().into()),
             ("machine", self.machine.as_str().into()),
             ("state", self.state.clone().into()),
@@ -132,7 +129,7 @@ impl Engine {
             }
             let version = match &instance {
                 Some(instance) => instance.version.clone(),
-                None => self.versions.get(&asked.venue.version).await?,
+                None => self.versions.get(&asked.context.version).await?,
             };
             let (request, is_form) = (asked.request, asked.state.offered.is_none());
             let unfilled = version.machine.transition_named(&request.call).filter(|_| is_form);
@@ -149,6 +146,7 @@ impl Engine {
                 by: vec!["user".to_owned()],
                 kind: if is_form { PendingKind::Form } else { PendingKind::Confirmation },
                 prompt: asked.state.prompt.unwrap_or_default(),
+                has_own_prompt: true,
                 url: None,
                 since: asked.asked_at,
             });
@@ -197,6 +195,7 @@ fn steps_of(instance: &Instance, viewer: &Caller, questions: &[Pending]) -> Vec<
         by: machine.role_names(&machine[id].roles).into_iter().map(str::to_owned).collect(),
         kind: if machine[id].url.is_some() { PendingKind::Link } else { PendingKind::Step },
         prompt: surveyor.invitation(id),
+        has_own_prompt: machine[id].doc.is_some() || surveyor.wording(&machine[id].prompts).is_some(),
         url: link_of(machine, configuration, id),
         since: configuration.now,
     };

@@ -6,7 +6,7 @@ use vsm_core::form::{Draft, Form, FormField, Input};
 
 use super::question::{CALL, CONFIRM};
 use super::{Answer, Kind, Question};
-use crate::engine::request::{Asked, Consent, Venue};
+use crate::engine::request::{Asked, CallContext, Consent};
 use crate::engine::{NoAnswer, Report};
 
 /// How often one step's values may be answered wrongly.
@@ -79,7 +79,8 @@ pub(crate) struct CallState {
 pub(crate) struct CallSubject {
     pub call_id: String,
     pub machine: String,
-    pub venue: Venue,
+    #[serde(rename = "venue")]
+    pub context: CallContext,
     /// `false` if the call came with a secret.
     pub may_be_stored: bool,
 }

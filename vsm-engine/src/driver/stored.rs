@@ -7,8 +7,8 @@ use vsm_core::eval::obstacle;
 
 use super::state::CallState;
 use crate::digest::digest;
-use crate::engine::request::Venue;
-use crate::engine::results::CALL_ID_LENGTH;
+use crate::engine::repeats::CALL_ID_LENGTH;
+use crate::engine::request::CallContext;
 use crate::engine::{Caller, Engine, Error, Instance, Request};
 use crate::format::{ONE_DAY, from_stored, to_stored};
 use crate::store::Record;
@@ -27,7 +27,8 @@ pub(crate) struct StoredQuestion {
     pub call_id: String,
     pub machine: String,
     pub request: Request,
-    pub venue: Venue,
+    #[serde(rename = "venue")]
+    pub context: CallContext,
     pub state: CallState,
     /// Whether the person was in the middle of answering, so that the next call should go on from there.
     pub is_paused: bool,
@@ -46,7 +47,7 @@ impl StoredQuestion {
             call_id: subject.call_id,
             machine: subject.machine,
             request: Request { revision: None, needs_revision: false, ..request.clone() },
-            venue: subject.venue,
+            context: subject.context,
             state,
             is_paused,
             asked_at: wall_clock(),
@@ -70,7 +71,7 @@ impl StoredQuestion {
     pub(super) fn read(engine: &Engine, name: &str, body: &str) -> Result<Option<Self>, Error> {
         let question: Self = from_stored(name, body)?;
         let is_current = wall_clock() <= question.asked_at + ONE_DAY;
-        Ok((is_current && engine.covers(&question.machine, &question.venue.project)).then_some(question))
+        Ok((is_current && engine.covers(&question.machine, &question.context.project)).then_some(question))
     }
 
     pub fn to_record(&self) -> Result<Record, Error> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::engine::{Engine, Error, Event, Instance};
+use crate::engine::{Engine, EntryKind, Error, Instance, OutcomeKind};
 
 #[derive(Clone)]
 pub struct Watch {
@@ -46,13 +46,12 @@ impl Watch {
                 return self.engine.wait_for_result(call_id, *generation, limit).await;
             }
         };
-        loop {
-            match events.next(deadline.saturating_duration_since(Instant::now())).await? {
-                Some(Event::StepCommitted { .. }) => return Ok(true),
-                Some(_) => {}
-                None => return Ok(false),
+        while let Some(entry) = events.next(deadline.saturating_duration_since(Instant::now())).await? {
+            if entry.outcome == Some(OutcomeKind::Ok) || entry.kind == EntryKind::Migration {
+                return Ok(true);
             }
         }
+        Ok(false)
     }
 }
 

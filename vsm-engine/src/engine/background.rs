@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use tracing::Instrument;
 use vsm_core::model::TransitionId;
 
-use super::call::{KeptAnswers, MOST_TIMERS_IN_A_ROW, Turn, step_span};
+use super::call::{KeptAnswers, LockedInstance, MOST_TIMERS_IN_A_ROW, step_span};
 use super::commit::{Change, Writes};
 use super::completion::Reporter;
 use super::effects::SENDER_DIED;
@@ -125,8 +125,8 @@ impl Engine {
                 if !effect.was_idempotent || effect.has_secrets || effect.takeovers >= MOST_TAKEOVERS {
                     return fail(FailureKind::Unknown, SENDER_DIED);
                 }
-                let venue = self.venue_of(instance, &Dialogue::default());
-                let Ok(Route::Here(host)) = self.route(version, &venue, &Arc::new(call())).await? else {
+                let context = self.context_of(instance, &Dialogue::default());
+                let Ok(Route::Here(host)) = self.route(version, &context, &Arc::new(call())).await? else {
                     return Ok(None);
                 };
                 // Only the host that got the first attempt knows its key. Replicas may keep the same `vsm.toml`
@@ -148,36 +148,41 @@ impl Engine {
     }
 
     /// Does all that an instance needs.
-    pub(super) async fn attend_to(self: &Arc<Self>, id: &str) -> Result<(), Error> {
+    pub(super) async fn catch_up(self: &Arc<Self>, id: &str) -> Result<(), Error> {
         for _ in 0..MOST_TIMERS_IN_A_ROW {
             let Some(mut slot) = self.slots.acquire(id, false).await else { break };
             *slot = None;
             let Some(instance) = self.load(id).await? else { break };
             let Some(work) = self.next_work(&instance).await?.filter(|_| !self.is_closing()) else { break };
-            Box::pin(self.do_work(Turn { slot, instance, is_fresh: true }, work)).await?;
+            Box::pin(self.do_work(LockedInstance { slot, instance, is_fresh: true }, work)).await?;
         }
         Ok(())
     }
 
     /// A lost race is no error, since whoever calls this looks again.
-    pub(super) async fn do_work(self: &Arc<Self>, turn: Turn, work: Work) -> Result<(), Error> {
+    pub(super) async fn do_work(self: &Arc<Self>, locked: LockedInstance, work: Work) -> Result<(), Error> {
         match work {
             Work::Migrate(change) => drop(self.commit(&change).await?),
             Work::Timer(timer) => {
-                let (version, dialogue) = (turn.instance.version.clone(), Dialogue::default());
+                let (version, dialogue) = (locked.instance.version.clone(), Dialogue::default());
                 let caller = Caller::operator("timer", Some("host".to_owned()));
-                let request = Request::on(caller, &*turn.instance.id, &version.machine[timer].json_name);
-                let submission = Submission::new(self, &version, "", &request, &dialogue);
+                let request = Request::on(caller, &*locked.instance.id, &version.machine[timer].json_name);
+                let submission = Submission::new(self, &version, "", &request, &dialogue, None);
                 let span = step_span(Some(&version.machine.name), &request.call);
-                self.attempt(turn, &submission, &mut KeptAnswers::default()).instrument(span).await?;
+                self.attempt(locked, &submission, &mut KeptAnswers::default()).instrument(span).await?;
             }
-            Work::Recover(position, recovery) => self.recover(turn, position, *recovery).await?,
+            Work::Recover(position, recovery) => self.recover(locked, position, *recovery).await?,
         }
         Ok(())
     }
 
-    async fn recover(self: &Arc<Self>, turn: Turn, position: usize, recovery: Recovery) -> Result<(), Error> {
-        let Turn { slot, mut instance, .. } = turn;
+    async fn recover(
+        self: &Arc<Self>,
+        locked: LockedInstance,
+        position: usize,
+        recovery: Recovery,
+    ) -> Result<(), Error> {
+        let LockedInstance { slot, mut instance, .. } = locked;
         let mut effect = instance.effects.remove(position);
         let (host, call) = match recovery {
             Recovery::Send(host, call) => (host, call),
@@ -186,7 +191,7 @@ impl Engine {
                 return Ok(self.commit(&completion.change).await.map(drop)?);
             }
         };
-        let dispatch = effect.claim(instance.machine(), host, call, self.runner().await?);
+        let dispatch = effect.claim(instance.machine(), host, call, self.store.runner().await?);
         let is_takeover = dispatch.takeovers > 0;
         let kind = if is_takeover { EntryKind::Takeover } else { EntryKind::Claim };
         let entry = effect.describe(Entry::new(kind));
@@ -252,7 +257,7 @@ impl Sweeper {
         lock(&self.in_hand).insert(id.clone());
         let sweeper = self.clone();
         self.engine.tasks.spawn(async move {
-            let attended = sweeper.engine.attend_to(&id).await;
+            let attended = sweeper.engine.catch_up(&id).await;
             drop(permit);
             if let Err(error) = attended {
                 tracing::warn!(instance = id, %error, "cannot attend to an instance");

@@ -13,8 +13,8 @@ use vsm_core::show::visible;
 use super::evaluation::{Ending, Evaluation, Intent, QueryResults, Verdict};
 use super::hosting::{FailureKind, HostFailure};
 use super::instance::{Instance, PendingEffect, is_handle};
-use super::request::{Dialogue, Reply, Request};
-use super::results::{Earlier, Submission};
+use super::request::{Dialogue, Request, Submitted};
+use super::results::{EarlierResult, Submission};
 use super::slots::Slot;
 use super::versions::Version;
 use super::{Engine, Error, NoAnswer, Outcome, Report};
@@ -32,7 +32,7 @@ pub(super) const BETWEEN_LOOKS_AT_A_SENDER: Duration = Duration::from_millis(500
 /// What comes of evaluating a call on the instance as it was read.
 #[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 pub(super) enum Attempt {
-    Done(Reply),
+    Done(Submitted),
     /// The instance must be read again.
     Refresh,
     /// Another commit came first.
@@ -40,7 +40,7 @@ pub(super) enum Attempt {
 }
 
 /// An instance, and the right to be the next in this process to change it.
-pub(super) struct Turn {
+pub(super) struct LockedInstance {
     pub slot: Slot,
     pub instance: Instance,
     /// Whether it has just been read. A cached copy may be stale, so no host or person is asked on its basis.
@@ -58,31 +58,15 @@ impl Engine {
         self: &Arc<Self>,
         request: &Request,
         dialogue: &Dialogue,
-    ) -> Result<Reply, Error> {
+    ) -> Result<Submitted, Error> {
         let span = step_span(request.machine.as_deref(), &request.call);
-        // A call that waits, or asks its queries, has no intent yet by which a repeat could know of it.
-        let running = self.exclusive_call_id(request, dialogue).map(|call_id| self.slots.begin_call(call_id));
-        match &request.instance {
-            Some(id) if matches!(running, Some(None)) => {
-                self.busy(id, request, "the same call is under way; call again once it has ended").await
-            }
-            Some(id) => match self.call_on(id, request, dialogue).instrument(span).await {
-                Err(error @ Error::TimerBlocked { .. }) => self.busy(id, request, &error.to_string()).await,
-                reply => reply,
-            },
-            None => Box::pin(self.start(request, dialogue)).instrument(span).await,
+        let Some(id) = &request.instance else {
+            return Box::pin(self.start(request, dialogue)).instrument(span).await;
+        };
+        match self.call_on(id, request, dialogue).instrument(span).await {
+            Err(error @ Error::TimerBlocked { .. }) => self.busy(id, request, &error.to_string()).await,
+            reply => reply,
         }
-    }
-
-    /// The id of a call that must not run twice at once: a new one at a gate that runs an effect, or that
-    /// changes data after a query.
-    fn exclusive_call_id(&self, request: &Request, dialogue: &Dialogue) -> Option<String> {
-        let name = request.machine.as_deref().filter(|_| request.is_gated() && dialogue.asked.is_none())?;
-        let version = &self.deployed(name)?.version;
-        let footprint = version.footprint(version.machine.transition_named(&request.call)?);
-        let is_exclusive =
-            !footprint.effects.is_empty() || (footprint.changes_data() && !footprint.queries.is_empty());
-        is_exclusive.then(|| self.call_id(version, "", request))
     }
 
     async fn call_on(
@@ -90,8 +74,13 @@ impl Engine {
         id: &str,
         request: &Request,
         dialogue: &Dialogue,
-    ) -> Result<Reply, Error> {
-        let unknown = || Reply::Done(self.unknown(id, request));
+    ) -> Result<Submitted, Error> {
+        let call_id = self.exclusive_call_id(request, dialogue);
+        let call_lock = call_id.as_deref().map(|call_id| self.slots.begin_call(call_id));
+        if matches!(call_lock, Some(None)) {
+            return self.busy(id, request, "the same call is under way; call again once it has ended").await;
+        }
+        let unknown = || Submitted::Done(self.unknown(id, request));
         let (mut races, mut jobs) = (0, 0);
         let mut answers = KeptAnswers::default();
         while races < MOST_RACES && is_handle(id) {
@@ -104,35 +93,36 @@ impl Engine {
             let may_reach = request.caller.may_reach(instance.machine(), &instance.owner);
             if !self.may_touch(&instance) {
                 let report = may_reach.then(|| Self::on_real_time(&instance, request));
-                return Ok(report.map_or_else(unknown, Reply::Done));
+                return Ok(report.map_or_else(unknown, Submitted::Done));
             }
             let scope = instance.scope();
-            let mut submission = Submission::new(self, &instance.version, &scope, request, dialogue);
-            let turn = Turn { slot, instance, is_fresh };
+            let mut submission =
+                Submission::new(self, &instance.version, &scope, request, dialogue, call_id.clone());
+            let locked = LockedInstance { slot, instance, is_fresh };
             if !may_reach {
                 let outcome =
                     Outcome::refused(RefusalCode::UnknownInstance, "the instance belongs to another caller");
-                match self.turn_away(turn, &submission, outcome).await? {
+                match self.turn_away(locked, &submission, outcome).await? {
                     Attempt::Done(_) => return Ok(unknown()),
                     _ => races += 1,
                 }
                 continue;
             }
             // The instance was read first, so if a repeat of this call commits from now on, our commit fails.
-            let attempt = match self.earlier_result(&mut submission, Some(turn.instance.revision)).await? {
-                Earlier::Result(report) => return Ok(Reply::Done(*report)),
-                Earlier::UsedAnswer => {
-                    self.turn_away(turn, &submission, NoAnswer::Replayed.refusal("")).await?
+            let attempt = match self.earlier_result(&mut submission, Some(locked.instance.revision)).await? {
+                EarlierResult::Result(report) => return Ok(Submitted::Done(*report)),
+                EarlierResult::UsedAnswer => {
+                    self.turn_away(locked, &submission, NoAnswer::Replayed.refusal("")).await?
                 }
-                Earlier::BeingDelivered(record) => {
-                    drop(turn);
+                EarlierResult::BeingDelivered(record) => {
+                    drop(locked);
                     self.wait_for_delivery(&record).await?;
                     races += u32::from(self.is_closing());
                     continue;
                 }
-                Earlier::Nothing => match self.next_work(&turn.instance).await? {
+                EarlierResult::Nothing => match self.next_work(&locked.instance).await? {
                     Some(work)
-                        if jobs < MOST_TIMERS_IN_A_ROW && !work.is_asked_for(&turn.instance, request) =>
+                        if jobs < MOST_TIMERS_IN_A_ROW && !work.is_asked_for(&locked.instance, request) =>
                     {
                         // No call may overtake a due timer.
                         if self.is_closing() {
@@ -140,11 +130,11 @@ impl Engine {
                         }
                         if is_fresh {
                             jobs += 1;
-                            Box::pin(self.do_work(turn, work)).await?;
+                            Box::pin(self.do_work(locked, work)).await?;
                         }
                         continue;
                     }
-                    _ => self.attempt(turn, &submission, &mut answers).await?,
+                    _ => self.attempt(locked, &submission, &mut answers).await?,
                 },
             };
             match attempt {
@@ -163,25 +153,21 @@ impl Engine {
 
     pub(super) async fn attempt(
         self: &Arc<Self>,
-        mut turn: Turn,
+        mut locked: LockedInstance,
         submission: &Submission<'_>,
         answers: &mut KeptAnswers,
     ) -> Result<Attempt, Error> {
-        let instance = &turn.instance;
+        let instance = &locked.instance;
         let transition = instance.machine().transition_named(&submission.request.call);
-        let twin =
-            instance.effects.iter().find(|it| it.call_id.is_some() && it.call_id == submission.call_id);
+        let repeated = instance.effects.iter().find(|effect| submission.repeats(effect, None));
         let now = self.now_under(instance.fixed_time);
         let admit = || transition.map_or(Ok(now), |id| instance.admit(id, now));
-        let now = match twin.map_or_else(admit, Err) {
+        let now = match repeated.map_or_else(admit, Err).map_err(PendingEffect::clone) {
             Ok(now) => now,
-            Err(effect) => {
-                let (effect, is_twin) = (effect.clone(), twin.is_some());
-                return Box::pin(self.wait_or_refuse(turn, submission, &effect, is_twin)).await;
-            }
+            Err(effect) => return Box::pin(self.wait_or_refuse(locked, submission, &effect, None)).await,
         };
         if let Some(refusal) = self.out_of_date(instance, submission).await? {
-            return self.turn_away(turn, submission, refusal).await;
+            return self.turn_away(locked, submission, refusal).await;
         }
         let version = instance.version.clone();
         // A timer keeps its turn, since no call may overtake it.
@@ -192,11 +178,11 @@ impl Engine {
             answers.0.take().filter(|(of, _)| of.id == version.id).map(|kept| kept.1).unwrap_or_default();
         let evaluation = Evaluation { now, ..Evaluation::on(self, instance, submission) };
         let mut verdict = evaluation.run(&results);
-        if matches!(verdict, Verdict::Query(..)) && turn.is_fresh {
+        if matches!(verdict, Verdict::Query(..)) && locked.is_fresh {
             if only_reads {
                 // A slow read holds up nobody. The call then starts again, with the answers in hand.
-                *turn.slot = Some(instance.clone());
-                drop(turn.slot);
+                *locked.slot = Some(instance.clone());
+                drop(locked.slot);
                 Box::pin(self.run_queries(&evaluation, verdict, &mut results)).await?;
                 answers.0 = Some((version.clone(), results));
                 return Ok(Attempt::Refresh);
@@ -205,10 +191,10 @@ impl Engine {
         }
         answers.0 = only_reads.then(|| (version.clone(), results));
         match verdict {
-            Verdict::Ended(ending) => self.finish(turn, submission, ending).await,
-            Verdict::Ask(needed) if turn.is_fresh => Ok(Attempt::Done(Reply::Ask(needed))),
-            Verdict::Perform(intent) if turn.is_fresh => {
-                Box::pin(self.begin_effect(turn, submission, *intent)).await
+            Verdict::Ended(ending) => self.finish(locked, submission, ending).await,
+            Verdict::Ask(needed) if locked.is_fresh => Ok(Attempt::Done(Submitted::Ask(needed))),
+            Verdict::Perform(intent) if locked.is_fresh => {
+                Box::pin(self.begin_effect(locked, submission, *intent)).await
             }
             _ => Ok(Attempt::Refresh),
         }
@@ -223,7 +209,7 @@ impl Engine {
     ) -> Result<Verdict, Error> {
         while let Verdict::Query(id, arguments, call) = verdict {
             let (version, call) = (evaluation.version, Arc::from(call));
-            let result = match self.route(version, &evaluation.venue, &call).await? {
+            let result = match self.route(version, &evaluation.context, &call).await? {
                 Ok(route) => self.query(route, version, &call).await?,
                 Err(cause) => Err(unbound(version, evaluation.submission.request, cause)?),
             };
@@ -235,58 +221,58 @@ impl Engine {
 
     async fn begin_effect(
         self: &Arc<Self>,
-        turn: Turn,
+        locked: LockedInstance,
         submission: &Submission<'_>,
         intent: Intent,
     ) -> Result<Attempt, Error> {
-        let (instance, request) = (&turn.instance, submission.request);
-        // A differently written call that leads to the same effect is a repeat too.
-        let is_twin = |it: &&PendingEffect| {
-            let is_same_call = it.original.is_none() || it.original == request.original;
-            it.name == intent.call.name && it.arguments == intent.arguments && is_same_call
-        };
-        if let Some(twin) = instance.effects.iter().find(is_twin).cloned() {
-            return self.wait_or_refuse(turn, submission, &twin, true).await;
+        let (instance, request) = (&locked.instance, submission.request);
+        if let Some(effect) =
+            instance.effects.iter().find(|it| submission.repeats(it, Some(&intent))).cloned()
+        {
+            return self.wait_or_refuse(locked, submission, &effect, Some(&intent)).await;
         }
         if self.is_closing() {
             let outcome =
                 Outcome::refused(RefusalCode::Busy, "the server is stopping; call again once it is back");
-            return self.turn_away(turn, submission, outcome).await;
+            return self.turn_away(locked, submission, outcome).await;
         }
         if let Some(reason) = self.why_outdated(instance).await? {
             block_timer(&instance.version, request, &reason)?;
             let outcome = Outcome::refused(RefusalCode::NeedsMigration, reason);
-            return self.turn_away(turn, submission, outcome).await;
+            return self.turn_away(locked, submission, outcome).await;
         }
-        let (version, venue) = (&instance.version, self.venue_of(instance, submission.dialogue));
-        match self.route(version, &venue, &Arc::new(intent.call.clone())).await? {
-            Ok(route) => self.perform(turn, submission, intent, route).await,
+        let (version, context) = (&instance.version, self.context_of(instance, submission.dialogue));
+        match self.route(version, &context, &Arc::new(intent.call.clone())).await? {
+            Ok(route) => self.perform(locked, submission, intent, route).await,
             Err(cause) => {
                 let failure = unbound(version, request, cause)?;
-                let ending = Evaluation::on(self, instance, submission).fail_effect(&intent, &failure);
-                self.finish(turn, submission, ending).await
+                let evaluation = Evaluation::on(self, instance, submission);
+                let ending =
+                    evaluation.fail(intent.transition, &intent.step, &intent.call.name, &failure, true);
+                self.finish(locked, submission, ending).await
             }
         }
     }
 
-    /// For a call that `effect` holds up. `is_twin` says that the effect belongs to the same call.
+    /// For a call that `effect` holds up.
     async fn wait_or_refuse(
         self: &Arc<Self>,
-        turn: Turn,
+        locked: LockedInstance,
         submission: &Submission<'_>,
         effect: &PendingEffect,
-        is_twin: bool,
+        intent: Option<&Intent>,
     ) -> Result<Attempt, Error> {
-        let shows_hidden = submission.request.caller.sees_hidden(turn.instance.machine());
-        let refusal = self.obstruction(&turn.instance, effect, shows_hidden).await?;
+        let shows_hidden = submission.request.caller.sees_hidden(locked.instance.machine());
+        let refusal = self.obstruction(&locked.instance, effect, shows_hidden).await?;
         // A person's second answer waits to see the result of the first. A caller's repeat is told at once.
-        let waits = submission.waits() && (!is_twin || submission.dialogue.asked.is_some());
+        let waits = submission.waits()
+            && (!submission.repeats(effect, intent) || submission.dialogue.asked.is_some());
         let will_end = !self.is_closing() && self.unstored_outcomes.load(Ordering::Relaxed) == 0;
         if refusal.code != RefusalCode::Busy || !waits || !will_end {
-            return self.turn_away(turn, submission, refusal.into()).await;
+            return self.turn_away(locked, submission, refusal.into()).await;
         }
-        let mut events = self.subscribe(&turn.instance.id, turn.instance.sequence);
-        drop(turn);
+        let mut events = self.subscribe(&locked.instance.id, locked.instance.sequence);
+        drop(locked);
         events.next(BETWEEN_LOOKS_AT_A_SENDER).await.map(|_| Attempt::Refresh)
     }
 
@@ -324,22 +310,22 @@ impl Engine {
 
     async fn turn_away(
         self: &Arc<Self>,
-        turn: Turn,
+        locked: LockedInstance,
         submission: &Submission<'_>,
         outcome: Outcome,
     ) -> Result<Attempt, Error> {
-        let ending = Evaluation::on(self, &turn.instance, submission).turn_away(outcome);
-        self.finish(turn, submission, ending).await
+        let ending = Evaluation::on(self, &locked.instance, submission).turn_away(outcome);
+        self.finish(locked, submission, ending).await
     }
 
     /// Commits a call that ran no effect.
     async fn finish(
         self: &Arc<Self>,
-        turn: Turn,
+        locked: LockedInstance,
         submission: &Submission<'_>,
         ending: Ending,
     ) -> Result<Attempt, Error> {
-        let Turn { mut slot, mut instance, .. } = turn;
+        let LockedInstance { mut slot, mut instance, .. } = locked;
         let is_lasting = ending.is_lasting(submission);
         if let Some((transition, outcome)) = &ending.decision {
             instance.advance(*transition, outcome, self.now_under(instance.fixed_time));
@@ -356,13 +342,13 @@ impl Engine {
             return Ok(Attempt::LostRace);
         }
         *slot = Some(change.instance);
-        Ok(Attempt::Done(Reply::Done(report)))
+        Ok(Attempt::Done(Submitted::Done(report)))
     }
 
-    async fn busy(&self, id: &str, request: &Request, message: &str) -> Result<Reply, Error> {
+    async fn busy(&self, id: &str, request: &Request, message: &str) -> Result<Submitted, Error> {
         let (caller, outcome) = (&request.caller, Outcome::refused(RefusalCode::Busy, message));
         let report = self.load_for(caller, id).await?.map(|it| Report::for_caller(&it, outcome, caller));
-        Ok(Reply::Done(report.unwrap_or_else(|| self.unknown(id, request))))
+        Ok(Submitted::Done(report.unwrap_or_else(|| self.unknown(id, request))))
     }
 
     pub(super) fn on_real_time(instance: &Instance, request: &Request) -> Report {

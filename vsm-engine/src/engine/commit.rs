@@ -7,9 +7,9 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use vsm_core::Machine;
 
-use super::Engine;
 use super::instance::Instance;
 use super::journal::{Entry, EntryKind, Stamped, link};
+use super::{Engine, OutcomeKind};
 use crate::format::to_stored;
 use crate::store::{Commit, Record, StoreError};
 use crate::wall_clock;
@@ -129,7 +129,7 @@ impl Engine {
         if let (Some(observer), Some((outcome, code))) = (self.observer.get(), entry.outcome) {
             let call = entry.call.as_deref().filter(|call| machine.transition_named(call).is_some());
             let (transition, code) = (call.unwrap_or_default(), code.unwrap_or_default());
-            observer(Observation { machine: &machine.name, transition, outcome, code });
+            observer(Observation { machine: &machine.name, transition, outcome: outcome.as_str(), code });
         }
     }
 }
@@ -143,11 +143,11 @@ fn log(instance: &Instance, entry: &Entry) {
                 machine = instance.machine().name,
                 instance = &*instance.id,
                 call = entry.call,
-                caller = entry.text("caller"),
-                effect = entry.text("effect"),
-                outcome,
+                caller = entry.caller,
+                effect = entry.effect,
+                outcome = outcome.map(OutcomeKind::as_str),
                 code,
-                reason = entry.text("reason"),
+                reason = entry.reason,
                 state = instance.state(),
                 revision = instance.revision,
                 "{}",
@@ -155,14 +155,13 @@ fn log(instance: &Instance, entry: &Entry) {
             )
         };
     }
-    let name = entry.kind.as_str();
     match entry.kind {
-        EntryKind::Doubt | EntryKind::LateOutcome => log!(error, name),
-        EntryKind::Step if outcome == Some("fault") => log!(error, name),
+        EntryKind::Doubt | EntryKind::LateOutcome => log!(error, entry.kind),
+        EntryKind::Step if outcome == Some(OutcomeKind::Fault) => log!(error, entry.kind),
         EntryKind::Step if entry.call.as_deref().is_some_and(|call| instance.is_refused_timer(call)) => {
             log!(warn, "a timer was refused; see `vsm instances --stranded`");
         }
-        EntryKind::Takeover | EntryKind::UnknownOutcome => log!(warn, name),
-        _ => log!(info, name),
+        EntryKind::Takeover | EntryKind::UnknownOutcome => log!(warn, entry.kind),
+        _ => log!(info, entry.kind),
     }
 }

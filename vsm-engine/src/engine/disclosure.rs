@@ -9,9 +9,10 @@ use vsm_core::model::{Expr, ExprKind, LocalId, Stmt, StmtKind, TransitionId};
 use vsm_core::show::visible;
 use vsm_core::{Machine, Type};
 
-use super::hosting::{FailureKind, HostFailure, result_type};
+use super::hosting::{FailureKind, HostFailure};
 use super::report::{Outcome, Refused};
 use super::versions::Version;
+use crate::host::result_type;
 
 /// A failure of the query or effect `name` in a step, as one caller is told it.
 pub(super) struct Disclosure<'d> {
@@ -41,15 +42,18 @@ impl<'d> Disclosure<'d> {
     pub fn cause(&self) -> String {
         match self.withheld() {
             Some(_) => {
-                format!("{}; an operator can read its words in the journal", visible(&self.failure.summary))
+                format!(
+                    "{}; an operator can read its words in the journal",
+                    visible(&self.failure.cause.summary)
+                )
             }
-            None => visible(&self.failure.in_full()),
+            None => visible(&self.failure.cause.to_string()),
         }
     }
 
     /// The host's words, if the journal is the only place for them.
     pub fn withheld(&self) -> Option<&str> {
-        self.failure.quote.as_deref().filter(|_| !self.is_quoted)
+        self.failure.cause.quote.as_deref().filter(|_| !self.is_quoted)
     }
 
     /// What a step that went through its effect's `catch` gives as `failed`. A `catch` that replies with the error
@@ -73,7 +77,7 @@ impl<'d> Disclosure<'d> {
     /// For a query, or an effect that did not happen.
     pub fn refusal(&self, is_effect: bool) -> Outcome {
         let (name, is_hosts_own) = (self.name, self.failure.is_hosts_own());
-        let host_error = self.failure.quote.clone().filter(|_| self.is_quoted && is_hosts_own);
+        let host_error = self.failure.cause.quote.clone().filter(|_| self.is_quoted && is_hosts_own);
         let cause = host_error.as_deref().map_or_else(|| self.cause(), visible);
         let (code, message) = match (is_effect, is_hosts_own) {
             (true, true) if host_error.is_some() => (RefusalCode::EffectFailed, cause),
@@ -156,7 +160,8 @@ fn uses_of<'s>(statements: &[&'s Stmt], local: LocalId) -> Vec<&'s Stmt> {
     uses
 }
 
-fn as_local(expr: &Expr) -> Option<LocalId> {
+/// The local that an expression is, behind any conversion.
+pub fn as_local(expr: &Expr) -> Option<LocalId> {
     if let ExprKind::Local(id) = unconverted(expr).kind { Some(id) } else { None }
 }
 

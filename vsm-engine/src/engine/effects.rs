@@ -14,14 +14,14 @@ use tracing::Instrument;
 use uuid::Uuid;
 use vsm_core::Machine;
 
-use super::call::{Attempt, Turn};
+use super::call::{Attempt, LockedInstance};
 use super::commit::{Change, Writes};
 use super::completion::{EffectOutcome, outcome_json};
 use super::evaluation::Intent;
 use super::hosting::{FailureKind, HostCall, HostFailure, write_answer};
 use super::instance::{PendingEffect, Sender};
 use super::journal::{Entry, EntryKind};
-use super::request::Reply;
+use super::request::Submitted;
 use super::results::Submission;
 use super::routing::Route;
 use super::slots::Slot;
@@ -52,7 +52,7 @@ pub(super) struct Dispatch {
 impl Engine {
     pub(super) async fn perform(
         self: &Arc<Self>,
-        Turn { slot, mut instance, .. }: Turn,
+        LockedInstance { slot, mut instance, .. }: LockedInstance,
         submission: &Submission<'_>,
         Intent { step, arguments, call, .. }: Intent,
         route: Route,
@@ -79,7 +79,7 @@ impl Engine {
         let report = match route {
             Route::Server(server) => self.hand_over(slot, instance, effect, entry, &server, &call).await?,
             Route::Here(host) => {
-                let dispatch = effect.claim(instance.machine(), host, call, self.runner().await?);
+                let dispatch = effect.claim(instance.machine(), host, call, self.store.runner().await?);
                 let name = effect.name.clone();
                 instance.effects.push(effect);
                 let intent = self.change(instance, entry, Writes::default())?;
@@ -87,7 +87,7 @@ impl Engine {
                 self.dispatch(slot, intent, dispatch).await.unwrap_or(Err(ended))?
             }
         };
-        Ok(report.map_or(Attempt::LostRace, |report| Attempt::Done(Reply::Done(report))))
+        Ok(report.map_or(Attempt::LostRace, |report| Attempt::Done(Submitted::Done(report))))
     }
 
     /// Commits `intent`, and then sees the effect through whether or not anyone awaits the result.
@@ -124,7 +124,7 @@ impl Engine {
             lost_or_failed => return tell(lost_or_failed.map(|_| None).map_err(Error::from)),
         };
         let (id, effect) = (intent.instance.id.clone(), &dispatch.call.name);
-        let mut settling = std::pin::pin!(self.settle(intent.instance, &dispatch, &outcome));
+        let mut settling = std::pin::pin!(self.store_outcome(intent.instance, &dispatch, &outcome));
         let not_stored = |cause: String| {
             // This may be the only record of what the host said.
             let (instance, key, answer) = (&*id, &dispatch.key, outcome_json(&outcome));
@@ -161,7 +161,7 @@ impl Dispatch {
             match failure.kind {
                 FailureKind::Rejected | FailureKind::Failed if may_have_arrived => {
                     let summary = "one attempt may have arrived, and a later one was rejected".to_owned();
-                    let cause = Cause { summary, quote: failure.quote };
+                    let cause = Cause { summary, quote: failure.cause.quote };
                     return Err(HostFailure::new(FailureKind::Unknown, cause));
                 }
                 FailureKind::Rejected | FailureKind::Failed | FailureKind::Misfit => return Err(failure),
@@ -172,7 +172,7 @@ impl Dispatch {
                 let kind = if may_have_arrived { FailureKind::Unknown } else { failure.kind };
                 return Err(HostFailure { kind, ..failure });
             };
-            tracing::warn!(effect = call.name, cause = failure.summary, "sending again");
+            tracing::warn!(effect = call.name, cause = failure.cause.summary, "sending again");
             sleep(pause).await;
         }
     }
@@ -201,7 +201,7 @@ impl PendingEffect {
     }
 
     pub(super) fn describe(&self, entry: Entry) -> Entry {
-        let entry = entry.with("effect", self.name.as_str()).with("effect_args", self.arguments.clone());
+        let entry = entry.with_effect(&self.name).with("effect_args", self.arguments.clone());
         entry.with("key", self.key.as_str())
     }
 }

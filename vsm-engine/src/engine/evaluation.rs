@@ -16,7 +16,7 @@ use super::hosting::{FailureKind, HostCall, HostFailure, Vault, check_depth};
 use super::instance::Instance;
 use super::journal::{Entry, EntryKind};
 use super::report::{NoAnswer, Outcome};
-use super::request::{Asked, Consent, NeededInput, Topic, Venue};
+use super::request::{Asked, CallContext, Consent, NeededInput, Topic};
 use super::results::Submission;
 use super::versions::Version;
 use super::{Acting, Engine, Request};
@@ -34,7 +34,7 @@ pub(super) struct Evaluation<'e> {
     /// `None` for `start`.
     pub instance: Option<&'e Instance>,
     pub submission: &'e Submission<'e>,
-    pub venue: Venue,
+    pub context: CallContext,
     pub now: i64,
 }
 
@@ -52,6 +52,8 @@ pub(super) struct Ending {
     pub outcome: Outcome,
     /// What the evaluator decided, if the call was admitted to it.
     pub decision: Option<(TransitionId, eval::Outcome)>,
+    /// The host's words, if the caller may not read them.
+    pub host_error: Option<String>,
 }
 
 pub(super) struct Intent {
@@ -79,14 +81,14 @@ enum Pause {
 }
 
 /// The error is the verdict of an evaluation that ends early.
-type Early<T> = Result<T, Box<Verdict>>;
+type OrVerdict<T> = Result<T, Box<Verdict>>;
 
 impl<'e> Evaluation<'e> {
     /// For a call on an instance, at the present time.
     pub fn on(engine: &'e Engine, instance: &'e Instance, submission: &'e Submission<'e>) -> Self {
-        let venue = engine.venue_of(instance, submission.dialogue);
+        let context = engine.context_of(instance, submission.dialogue);
         let now = engine.now_under(instance.fixed_time);
-        Self { engine, version: &instance.version, instance: Some(instance), submission, venue, now }
+        Self { engine, version: &instance.version, instance: Some(instance), submission, context, now }
     }
 
     pub fn run(&self, results: &QueryResults) -> Verdict {
@@ -96,16 +98,11 @@ impl<'e> Evaluation<'e> {
     /// Refuses the call for a reason that the evaluator would not find.
     pub fn turn_away(&self, outcome: Outcome) -> Ending {
         let entry = Entry::of_call(EntryKind::TurnedAway, &self.unread_step(Json::Null), Some(&outcome));
-        Ending { entry, outcome, decision: None }
-    }
-
-    /// Refuses a step whose effect could not be sent.
-    pub fn fail_effect(&self, intent: &Intent, failure: &HostFailure) -> Ending {
-        self.fail(intent.transition, &intent.step, &intent.call.name, failure, true)
+        Ending { entry, outcome, decision: None, host_error: None }
     }
 
     /// Refuses a step whose query or effect `name` failed before anything was done.
-    fn fail(
+    pub fn fail(
         &self,
         id: TransitionId,
         step: &Step,
@@ -115,18 +112,18 @@ impl<'e> Evaluation<'e> {
     ) -> Ending {
         let shows_hidden = self.request().caller.sees_hidden(self.machine());
         let disclosure = Disclosure::new(self.version, id, name, failure, shows_hidden);
-        let outcome = disclosure.refusal(is_effect);
+        let (outcome, host_error) = (disclosure.refusal(is_effect), disclosure.withheld().map(str::to_owned));
         let entry =
-            Entry::of_call(EntryKind::Step, step, Some(&outcome)).with("host_error", disclosure.withheld());
+            Entry::of_call(EntryKind::Step, step, Some(&outcome)).with("host_error", host_error.clone());
         let refusal = eval::Outcome::Refused(Refusal::new(RefusalCode::HostError, ""));
-        Ending { entry, outcome, decision: Some((id, refusal)) }
+        Ending { entry, outcome, decision: Some((id, refusal)), host_error }
     }
 
     fn session(&self) -> &str {
         self.instance.map_or(&self.request().caller.name, Instance::session)
     }
 
-    fn decide(&self, results: &QueryResults) -> Early<Verdict> {
+    fn decide(&self, results: &QueryResults) -> OrVerdict<Verdict> {
         let mut read = self.read()?;
         let mut pause = self.advance(&mut read, results)?;
         if let Some((texts, terms)) = self.terms(&read, &pause, &self.version.id) {
@@ -148,7 +145,12 @@ impl<'e> Evaluation<'e> {
             Pause::Ended(decided) => {
                 let outcome = Outcome::of_step(machine, call.transition, &decided);
                 let entry = Entry::of_call(EntryKind::Step, &step, Some(&outcome));
-                Verdict::Ended(Ending { entry, outcome, decision: Some((call.transition, decided)) })
+                Verdict::Ended(Ending {
+                    entry,
+                    outcome,
+                    decision: Some((call.transition, decided)),
+                    host_error: None,
+                })
             }
             Pause::Effect(id, values) => {
                 let fields = machine[id].parameters.iter().map(|parameter| &parameter.field);
@@ -161,7 +163,7 @@ impl<'e> Evaluation<'e> {
         })
     }
 
-    fn read(&self) -> Early<ReadCall> {
+    fn read(&self) -> OrVerdict<ReadCall> {
         let (machine, request, dialogue) = (self.machine(), self.request(), self.submission.dialogue);
         let (caller, given) = (&request.caller, &request.arguments);
         let header = eval::Request {
@@ -217,12 +219,8 @@ impl<'e> Evaluation<'e> {
                 return Err(ended(self.refuse_unread(given.clone(), refusal)));
             }
         };
-        // A gate's untouched call is stored too, with arguments that no parameter has read.
-        let untouched = request.original.iter().flat_map(|original| original.arguments.members());
-        let untouched = untouched.filter(|(name, _)| given.get(name).is_none());
-        let untouched: Vec<_> = untouched.map(|(_, value)| Value::Json(Arc::new(value.clone()))).collect();
-        check_depth("args", &arguments)
-            .and_then(|()| check_depth("args", &untouched))
+        // A gate's untouched call is stored too, with members that no parameter has read.
+        check_depth("args", &arguments, request.original.as_ref().map(|original| &original.arguments))
             .map_err(|problems| turn_away(RefusalCode::BadInput, &problems.to_string()))?;
         let vault = Vault::take_from(fields(), &mut arguments);
         call.arguments = arguments;
@@ -231,7 +229,7 @@ impl<'e> Evaluation<'e> {
         Ok(ReadCall { call, vault, answers: Answers::default(), invitation })
     }
 
-    fn advance(&self, read: &mut ReadCall, results: &QueryResults) -> Early<Pause> {
+    fn advance(&self, read: &mut ReadCall, results: &QueryResults) -> OrVerdict<Pause> {
         let machine = self.machine();
         loop {
             let (id, arguments) = match eval::step(machine, self.configuration(), &read.call, &read.answers) {
@@ -296,7 +294,7 @@ impl<'e> Evaluation<'e> {
         read: &mut ReadCall,
         pause: &Pause,
         results: &QueryResults,
-    ) -> Early<Option<Vec<String>>> {
+    ) -> OrVerdict<Option<Vec<String>>> {
         let Some(consent) = &self.submission.dialogue.consent else { return Ok(None) };
         let agreed = |read: &ReadCall, pause: &Pause| {
             let terms = self.terms(read, pause, &consent.version);
@@ -338,7 +336,7 @@ impl<'e> Evaluation<'e> {
             revision: self.instance.map(|instance| instance.revision),
             configuration: self.configuration().cloned(),
             version: self.version.clone(),
-            venue: self.venue.clone(),
+            context: self.context.clone(),
             session: self.session().to_owned(),
         }))
     }
@@ -358,7 +356,7 @@ impl<'e> Evaluation<'e> {
     fn refuse_unread(&self, arguments: Json, refusal: Refusal) -> Ending {
         let outcome = refusal.into();
         let entry = Entry::of_call(EntryKind::Step, &self.unread_step(arguments), Some(&outcome));
-        Ending { entry, outcome, decision: None }
+        Ending { entry, outcome, decision: None, host_error: None }
     }
 
     fn unread_step(&self, args: Json) -> Step {

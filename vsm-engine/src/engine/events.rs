@@ -8,34 +8,14 @@ use std::time::Duration;
 use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
-use vsm_core::Json;
 
-use super::journal::EntryKind;
-use super::{Engine, Error};
+use super::{Engine, Error, LogEntry};
 use crate::store::Store;
 
 const BETWEEN_LOOKS_WITH_WAITERS: Duration = Duration::from_millis(20);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
-/// Something that happened to an instance.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Event {
-    /// A step or a migration was committed, and led to this revision.
-    StepCommitted {
-        revision: i64,
-    },
-    QuestionStored {
-        id: String,
-    },
-    /// The outcome of the effect with this idempotency key is unknown.
-    Doubt {
-        key: String,
-    },
-    /// Any other entry of the journal, such as a refusal.
-    Other,
-}
-
-/// An instance's events, in the order of its journal, whichever process wrote them.
+/// An instance's new journal entries, whichever process wrote them: its steps, stored questions and doubts.
 pub struct Subscription {
     engine: Arc<Engine>,
     instance: String,
@@ -61,34 +41,17 @@ impl Engine {
 
 impl Subscription {
     /// `None` if nothing happens within `limit`, or the engine is closing.
-    pub async fn next(&mut self, limit: Duration) -> Result<Option<Event>, Error> {
+    pub async fn next(&mut self, limit: Duration) -> Result<Option<LogEntry>, Error> {
         let Engine { store, events, .. } = &*self.engine;
         let has_moved =
             || async { Ok(store.load(&self.instance).await?.is_none_or(|row| row.sequence > self.seen)) };
         if !events.wait_until(&self.instance, limit, has_moved).await? {
             return Ok(None);
         }
-        let Some(line) = store.journal(&self.instance, self.seen + 1).await?.into_iter().next() else {
-            return Err(Error::UnknownInstance(self.instance.clone()));
-        };
-        self.seen = line.sequence;
-        Ok(Some(Event::of(&Json::parse(&line.entry).unwrap_or_default())))
-    }
-}
-
-impl Event {
-    fn of(entry: &Json) -> Self {
-        let text = |name| entry.get(name).and_then(Json::as_str).map(str::to_owned);
-        let is_step = EntryKind::Step.is_of(entry) && text("outcome").as_deref() == Some("ok");
-        match (text("question"), text("key")) {
-            _ if is_step || EntryKind::Migration.is_of(entry) => {
-                let revision = entry.get("revision").and_then(|number| number.to_string().parse().ok());
-                Self::StepCommitted { revision: revision.unwrap_or_default() }
-            }
-            (Some(id), _) => Self::QuestionStored { id },
-            (_, Some(key)) if EntryKind::Doubt.is_of(entry) => Self::Doubt { key },
-            _ => Self::Other,
-        }
+        let entry = self.engine.log(&self.instance, self.seen + 1).await?.into_iter().next();
+        let entry = entry.ok_or_else(|| Error::UnknownInstance(self.instance.clone()))?;
+        self.seen = entry.sequence;
+        Ok(Some(entry))
     }
 }
 

@@ -27,7 +27,7 @@ use crate::format::{from_stored, read_record, record_for_a_day, to_stored};
 use crate::store::{Record, StoreError};
 
 /// This process as a server.
-pub(super) struct Identity {
+pub(super) struct ServerKey {
     id: i64,
     key: SecretKey,
 }
@@ -64,19 +64,20 @@ enum Job {
 
 /// A query's outcome, or the report on an effect's step.
 #[derive(Serialize, Deserialize)]
-struct Reply {
+struct StoredReply {
     outcome: EffectOutcome,
 }
 
 impl Engine {
     pub(super) fn server_id(&self) -> Option<i64> {
-        self.identity.get().map(|identity| identity.id)
+        self.server_key.get().map(|server_key| server_key.id)
     }
 
     /// Lets other processes find this one.
     pub(super) async fn register(&self) -> Result<(), Error> {
-        let id = self.runner().await?;
-        let identity = self.identity.get_or_init(|| Identity { id, key: SecretKey::generate(&mut OsRng) });
+        let id = self.store.runner().await?;
+        let server_key =
+            self.server_key.get_or_init(|| ServerKey { id, key: SecretKey::generate(&mut OsRng) });
         for deployed in &self.deployed {
             let scope = deployed.scope();
             let name = server_name(&scope, id);
@@ -85,7 +86,7 @@ impl Engine {
                     self.store.forget(&other).await?;
                 }
             }
-            let (version, public_key) = (deployed.version.id.clone(), identity.key.public_key().to_bytes());
+            let (version, public_key) = (deployed.version.id.clone(), server_key.key.public_key().to_bytes());
             let server = Server { id, version, scope, has_fixed_time: self.fixed_time.is_some(), public_key };
             self.store.put(Record::permanent(name, to_stored(&server)?)).await?;
         }
@@ -145,7 +146,7 @@ impl Engine {
                 if let Some(effect) = pending
                     && self.recovery(&instance, effect).await?.is_some()
                 {
-                    Box::pin(self.attend_to(&id)).await?;
+                    Box::pin(self.catch_up(&id)).await?;
                 }
                 if let Some(Ok(report)) = self.wait_for_reply(&key).await? {
                     return read_report(report);
@@ -189,7 +190,7 @@ impl Engine {
         if !self.events.wait_until(&name, BETWEEN_LOOKS_AT_A_SENDER, has_come).await? {
             return Ok(None);
         }
-        let reply: Option<Reply> = read_record(&*self.store, &name).await?;
+        let reply: Option<StoredReply> = read_record(&*self.store, &name).await?;
         // It expires in any case.
         self.store.forget(&name).await.ok();
         Ok(reply.map(|reply| reply.outcome))
@@ -203,7 +204,7 @@ impl Engine {
             let (engine, Mail { job }) = (self.clone(), from_stored(&name, &body)?);
             self.tasks.spawn(async move {
                 let done = match job {
-                    Job::Effect { instance } => engine.attend_to(&instance).await,
+                    Job::Effect { instance } => engine.catch_up(&instance).await,
                     Job::Query { id, version, sealed } => engine.answer_query(&id, &version, &sealed).await,
                 };
                 if let Err(error) = done {
@@ -223,12 +224,12 @@ impl Engine {
             let value = call.attempt(&host.flatten().map_err(not_sent)?, &version.machine).await?;
             Ok(write_answer(&version.machine, &call.name, value.as_ref()))
         };
-        let reply = record_for_a_day(reply_name(id), None, &Reply { outcome: answer.await })?;
+        let reply = record_for_a_day(reply_name(id), None, &StoredReply { outcome: answer.await })?;
         Ok(self.persist(|| self.store.put(reply.clone())).await?)
     }
 
     pub(super) fn unseal(&self, sealed: &[u8]) -> Option<HostCall> {
-        serde_json::from_slice(&self.identity.get()?.key.unseal(sealed).ok()?).ok()
+        serde_json::from_slice(&self.server_key.get()?.key.unseal(sealed).ok()?).ok()
     }
 }
 
@@ -247,7 +248,7 @@ impl Server {
 
 /// Tells the process that handed over the effect with this `key` what came of it.
 pub(super) fn reply_record(key: &str, report: &Report) -> Result<Record, StoreError> {
-    record_for_a_day(reply_name(key), None, &Reply { outcome: Ok(report.to_stored()) })
+    record_for_a_day(reply_name(key), None, &StoredReply { outcome: Ok(report.to_stored()) })
 }
 
 fn reply_name(id: &str) -> String {

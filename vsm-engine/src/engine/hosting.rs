@@ -8,9 +8,9 @@ use tokio::time::timeout;
 use vsm_core::json::{Problem, Problems, ReadOptions, Reader, Secrets, fields_to_json};
 use vsm_core::types::Field;
 use vsm_core::value::Secret;
-use vsm_core::{Json, Machine, Type, Value};
+use vsm_core::{Json, Machine, Value};
 
-use crate::host::{Answer, BoundHost, Cause, OriginalCall, Policy, Request, TypeCheck};
+use crate::host::{Answer, BoundHost, Cause, HostRequest, OriginalCall, Policy, TypeCheck, result_type};
 
 /// How long a host gets to report its own time-out.
 const GRACE: Duration = Duration::from_secs(2);
@@ -37,10 +37,8 @@ pub(super) struct HostCall {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct HostFailure {
     pub kind: FailureKind,
-    /// vsm's own words.
-    pub summary: String,
-    /// The host's words, which not every caller may read.
-    pub quote: Option<String>,
+    #[serde(flatten)]
+    pub cause: Cause,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,7 +95,7 @@ impl HostCall {
         let (call, host, model) = (self.clone(), bound.host.clone(), machine.clone());
         let attempt = tokio::spawn(async move {
             let check = call.type_check(&model, read_options);
-            let request = Request { check: Some(&check), ..call.request(&model) };
+            let request = HostRequest { check: Some(&check), ..call.request(&model) };
             let answer = timeout(limit.saturating_add(GRACE), host.call(&request)).await;
             answer.unwrap_or_else(|_| Answer::unknown(format!("no answer in {limit:?}")))
         });
@@ -115,8 +113,8 @@ impl HostCall {
         Err(HostFailure::new(kind, cause))
     }
 
-    fn request<'r>(&'r self, machine: &'r Machine) -> Request<'r> {
-        Request {
+    fn request<'r>(&'r self, machine: &'r Machine) -> HostRequest<'r> {
+        HostRequest {
             machine: &machine.name,
             name: &self.name,
             arguments: &self.arguments,
@@ -150,26 +148,12 @@ impl HostFailure {
     }
 
     pub fn new(kind: FailureKind, cause: impl Into<Cause>) -> Self {
-        let Cause { summary, quote } = cause.into();
-        Self { kind, summary, quote }
+        Self { kind, cause: cause.into() }
     }
 
     /// The `error` of a query's `catch`.
     pub fn for_catch(&self) -> String {
-        self.quote.clone().filter(|_| self.is_hosts_own()).unwrap_or_else(|| self.in_full())
-    }
-
-    /// With the host's words, so it is for an operator.
-    pub fn in_full(&self) -> String {
-        Cause { summary: self.summary.clone(), quote: self.quote.clone() }.to_string()
-    }
-}
-
-/// The result type of the query or effect called `name`.
-pub(super) fn result_type<'m>(machine: &'m Machine, name: &str) -> Option<&'m Type> {
-    match machine.effects.iter().find(|effect| effect.name == name) {
-        Some(effect) => effect.result.as_ref(),
-        None => machine.queries.iter().find(|query| query.name == name).map(|query| &query.result),
+        self.cause.quote.clone().filter(|_| self.is_hosts_own()).unwrap_or_else(|| self.cause.to_string())
     }
 }
 
@@ -182,7 +166,7 @@ pub(super) fn read_answer(
 ) -> Result<Option<Value>, Problems> {
     let Some(ty) = result_type(machine, name) else { return Ok(None) };
     let value = Reader::for_host(machine, options).value(name, answer, ty)?;
-    check_depth(name, std::slice::from_ref(&value)).map(|()| Some(value))
+    check_depth(name, std::slice::from_ref(&value), None).map(|()| Some(value))
 }
 
 /// The answer to `name` as its declared type spells it.
@@ -202,8 +186,8 @@ fn misfit(machine: &Machine, problems: &Problems) -> Cause {
     Cause::quoting(format!("its answer does not fit its type{place}"), problems.to_string())
 }
 
-/// Refuses a value that could be stored but never read back.
-pub(super) fn check_depth(name: &str, values: &[Value]) -> Result<(), Problems> {
+/// Refuses values, or the members of an `object`, that could be stored but never read back.
+pub fn check_depth(name: &str, values: &[Value], object: Option<&Json>) -> Result<(), Problems> {
     fn of_value(value: &Value) -> usize {
         match value {
             Value::Json(json) => depth(json),
@@ -211,7 +195,8 @@ pub(super) fn check_depth(name: &str, values: &[Value]) -> Result<(), Problems> 
             _ => value.parts().iter().map(|part| of_value(part) + 1).max().unwrap_or(0),
         }
     }
-    if values.iter().all(|value| of_value(value) <= DEEPEST_VALUE) {
+    let members = object.iter().flat_map(|object| object.members()).map(|(_, member)| depth(member));
+    if values.iter().map(of_value).chain(members).all(|depth| depth <= DEEPEST_VALUE) {
         return Ok(());
     }
     let message = format!("expected JSON that nests at most {DEEPEST_VALUE} deep");

@@ -1,18 +1,23 @@
 //! Journal entries. Each is a JSON object, and its hash covers the one before it.
 
-use serde::Serialize;
+use std::fmt;
+
 use serde::ser::{SerializeMap, Serializer};
+use serde::{Deserialize, Serialize};
 use vsm_core::Json;
 use vsm_core::result::Members;
 use vsm_core::script::Step;
 use vsm_core::time::format_time;
 
-use super::Outcome;
 use super::instance::Instance;
+use super::{Outcome, OutcomeKind};
 use crate::digest::digest;
+use crate::format::FORMAT;
+use crate::store::JournalLine;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum EntryKind {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EntryKind {
     /// A call that the evaluator decided. The entry is a line of a script.
     Step,
     /// A call that the server refused for a reason outside the machine.
@@ -35,12 +40,48 @@ pub(crate) enum EntryKind {
     Pruning,
 }
 
+/// An entry to be written. Its public fields repeat some of its members, for the log and the metrics.
 pub(crate) struct Entry {
     pub kind: EntryKind,
-    /// For the log and the metrics: the call that it is about, and the names of its outcome and code.
     pub call: Option<String>,
-    pub outcome: Option<(&'static str, Option<&'static str>)>,
+    pub caller: Option<String>,
+    pub effect: Option<String>,
+    /// With the outcome's code.
+    pub outcome: Option<(OutcomeKind, Option<&'static str>)>,
+    /// Why an effect is in doubt.
+    pub reason: Option<String>,
     members: Members,
+}
+
+/// An entry that has been read back.
+#[derive(Clone, Debug, Deserialize)]
+pub struct LogEntry {
+    #[serde(skip)]
+    pub sequence: i64,
+    #[serde(skip)]
+    pub hash: String,
+    /// The whole entry. For a step, it is also a line of a script.
+    #[serde(skip)]
+    pub json: Json,
+    #[serde(rename = "event")]
+    pub kind: EntryKind,
+    pub at: String,
+    /// The instance's state and revision after it.
+    pub state: String,
+    pub revision: i64,
+    pub call: Option<String>,
+    pub caller: Option<String>,
+    pub role: Option<String>,
+    pub outcome: Option<OutcomeKind>,
+    pub code: Option<String>,
+    /// The version that the instance runs from here on.
+    pub version: Option<String>,
+    /// An effect's idempotency key.
+    pub key: Option<String>,
+    /// The id of the question that was stored with it.
+    pub question: Option<String>,
+    /// In a checkpoint, the hash of the entry before it.
+    pub(crate) previous: Option<String>,
 }
 
 /// An entry with all that is added to every one.
@@ -51,37 +92,53 @@ pub(super) struct Stamped<'s> {
     pub time: i64,
 }
 
-impl EntryKind {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Step => "step",
-            Self::TurnedAway => "turned_away",
-            Self::Intent => "intent",
-            Self::Claim => "claim",
-            Self::Takeover => "takeover",
-            Self::Doubt => "doubt",
-            Self::UnknownOutcome => "unknown_outcome",
-            Self::LateOutcome => "late_outcome",
-            Self::Migration => "migration",
-            Self::Pruning => "pruning",
+impl fmt::Display for EntryKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl LogEntry {
+    pub(crate) fn read(line: &JournalLine) -> Result<Self, String> {
+        let json = Json::parse(&line.entry).map_err(|error| format!("it is not JSON: {error}"))?;
+        if !(1..=FORMAT).any(|known| json.get("format") == Some(&Json::number(known))) {
+            return Err("it is in a format that this vsm does not know".to_owned());
         }
+        let entry =
+            serde_json::from_str(&line.entry).map_err(|error| format!("it is unreadable: {error}"))?;
+        Ok(Self { sequence: line.sequence, hash: line.hash.clone(), json, ..entry })
     }
 
-    pub fn is_of(self, stored: &Json) -> bool {
-        stored.get("event").and_then(Json::as_str) == Some(self.as_str())
+    /// Whether the evaluator decided it, so that a script can play it.
+    pub fn is_step(&self) -> bool {
+        self.kind == EntryKind::Step
+    }
+
+    /// Whether it sets the configuration outright.
+    pub fn is_checkpoint(&self) -> bool {
+        matches!(self.kind, EntryKind::Migration | EntryKind::Pruning)
     }
 }
 
 impl Entry {
     pub fn new(kind: EntryKind) -> Self {
-        Self { kind, call: None, outcome: None, members: Vec::new() }
+        Self {
+            kind,
+            call: None,
+            caller: None,
+            effect: None,
+            outcome: None,
+            reason: None,
+            members: Vec::new(),
+        }
     }
 
     pub(super) fn of_call(kind: EntryKind, step: &Step, outcome: Option<&Outcome>) -> Self {
         let mut members = if let Json::Object(members) = step.to_json() { members } else { Vec::new() };
         let ending = outcome.cloned().into_iter().flat_map(Outcome::into_members);
         members.extend(ending.filter(|(_, value)| !value.is_null()));
-        Self { kind, call: Some(step.call.clone()), outcome: outcome.map(Outcome::names), members }
+        let (call, caller) = (Some(step.call.clone()), step.caller.clone());
+        Self { call, caller, outcome: outcome.map(Outcome::kind_and_code), members, ..Self::new(kind) }
     }
 
     /// An entry from which a replay can go on without the entries before it.
@@ -109,16 +166,15 @@ impl Entry {
         self
     }
 
-    /// For the log.
-    pub(super) fn text(&self, name: &str) -> Option<&str> {
-        self.members.iter().find(|(key, _)| key == name).and_then(|(_, value)| value.as_str())
+    pub(super) fn with_effect(self, name: &str) -> Self {
+        Self { effect: Some(name.to_owned()), ..self.with("effect", name) }
     }
 }
 
 impl Serialize for Stamped<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("event", self.entry.kind.as_str())?;
+        map.serialize_entry("event", &self.entry.kind)?;
         for (name, value) in &self.entry.members {
             map.serialize_entry(name, value)?;
         }

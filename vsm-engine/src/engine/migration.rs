@@ -28,7 +28,8 @@ pub type Admission =
 
 pub struct Migration {
     version: Arc<Version>,
-    project: String,
+    /// The project whose instances it can move.
+    pub project: String,
     mapping: Mapping,
     admission: Admission,
     /// Whether an operator has asked for it. If not, it comes of serving the version.
@@ -51,11 +52,6 @@ impl Migration {
     pub(super) fn new(version: Arc<Version>, project: String, admission: Admission) -> Self {
         let (mapping, claimed) = Default::default();
         Self { version, project, mapping, admission, is_operators: false, is_dry_run: false, claimed }
-    }
-
-    /// The project whose instances it can move.
-    pub fn project(&self) -> &str {
-        &self.project
     }
 
     /// The instance's configuration in the new version, or why it cannot move.
@@ -84,7 +80,7 @@ impl Engine {
     ) -> Result<Migration, Error> {
         mapping.check(&machine).map_err(Error::Impossible)?;
         let version = self.versions.add(machine, !is_dry_run).await?;
-        let project = self.project_of(&version, bindings).await?;
+        let project = self.find_project(&version, Some(bindings), &self.projects().await?).await?.name;
         if !is_dry_run {
             self.announce_version(&version, &project).await?;
         }

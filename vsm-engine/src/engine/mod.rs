@@ -9,6 +9,7 @@ mod caller;
 pub(crate) mod commit;
 mod completion;
 mod conflicts;
+mod consequence;
 mod disclosure;
 mod effects;
 mod error;
@@ -23,8 +24,10 @@ mod keys;
 mod migration;
 pub(crate) mod projects;
 mod quota;
+pub(crate) mod repeats;
 mod report;
 pub(crate) mod request;
+mod resolution;
 pub(crate) mod results;
 pub(crate) mod rollout;
 mod routing;
@@ -42,13 +45,16 @@ use std::sync::{Arc, OnceLock};
 pub(crate) use caller::is_client_role;
 pub use caller::{Acting, Caller};
 pub use commit::Observation;
-pub use completion::Resolution;
+pub use disclosure::as_local;
 pub use error::{Error, ErrorKind, PublicError};
-pub use events::{Event, Subscription};
+pub use events::Subscription;
+pub use hosting::check_depth;
 pub use instance::{Instance, is_handle};
+pub use journal::{EntryKind, LogEntry};
 pub use migration::{Admission, Migrated, Migration};
-pub use report::{NoAnswer, Outcome, Refused, Report};
+pub use report::{NoAnswer, Outcome, OutcomeKind, Refused, Report};
 pub use request::Request;
+pub use resolution::Resolution;
 pub use results::Delivery;
 pub use rollout::RolloutSummary;
 use tokio_util::sync::CancellationToken;
@@ -87,7 +93,7 @@ pub struct Engine {
     quota: quota::Quota,
     observer: OnceLock<commit::Observer>,
     /// Set once other processes can hand work over to this one.
-    identity: OnceLock<handover::Identity>,
+    server_key: OnceLock<handover::ServerKey>,
     /// How many outcomes of effects the store is failing to take.
     unstored_outcomes: AtomicUsize,
     /// Shared by every process on the store.
@@ -175,7 +181,7 @@ impl Engine {
             slots: Default::default(),
             quota: Default::default(),
             observer: OnceLock::new(),
-            identity: OnceLock::new(),
+            server_key: OnceLock::new(),
             unstored_outcomes: AtomicUsize::new(0),
             writer: format!("{:08x}", Uuid::new_v4().as_fields().0),
             tasks: TaskTracker::new(),
@@ -316,11 +322,6 @@ impl Engine {
     /// The time for an instance. An operator without `--clock` uses the instance's fixed time, if it has one.
     fn now_under(&self, fixed_time: Option<i64>) -> i64 {
         fixed_time.filter(|_| self.is_operators() && self.fixed_time.is_none()).unwrap_or_else(|| self.now())
-    }
-
-    /// The number by which other processes can tell that this one is alive.
-    async fn runner(&self) -> Result<i64, StoreError> {
-        self.store.runner().await
     }
 }
 

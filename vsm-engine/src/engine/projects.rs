@@ -23,7 +23,7 @@ pub(crate) const DEFAULT_PROJECT: &str = "default";
 const MOST_FOLDERS: usize = 15;
 
 /// A machine of a project, as it was last served.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Project {
     pub name: String,
     pub machine: String,
@@ -66,14 +66,6 @@ impl Engine {
         }
     }
 
-    pub(super) async fn project_of(
-        &self,
-        version: &Version,
-        bindings: &BindingsFile,
-    ) -> Result<String, Error> {
-        Ok(self.find_project(version, Some(bindings), &self.projects().await?).await?.name)
-    }
-
     /// The `vsm.toml` that a project's machine was last served with.
     pub(super) async fn bindings_of(
         &self,
@@ -89,7 +81,7 @@ impl Engine {
         Ok(records.iter().map(|(name, body)| from_stored(name, body)).collect::<Result<_, _>>()?)
     }
 
-    async fn find_project(
+    pub(super) async fn find_project(
         &self,
         version: &Version,
         bindings: Option<&BindingsFile>,
@@ -169,16 +161,7 @@ impl Project {
     pub fn new(name: &str, machine: &str, version: &str, bindings: Option<BindingsFile>) -> Self {
         let folder_ids = Vec::from_iter(bindings.as_ref().and_then(|file| folder_id(file.path.parent()?)));
         let (name, machine, version) = (name.to_owned(), machine.to_owned(), version.to_owned());
-        Self {
-            name,
-            machine,
-            version,
-            bindings,
-            folder_ids,
-            machine_file: None,
-            named_file: None,
-            needs_naming: false,
-        }
+        Self { name, machine, version, bindings, folder_ids, ..Self::default() }
     }
 
     pub fn folder(&self) -> Option<&Path> {

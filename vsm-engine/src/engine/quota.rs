@@ -16,9 +16,7 @@ pub(super) struct Quota {
 }
 
 /// Room for one more instance, which counts as taken until this is dropped.
-pub(super) struct Room {
-    _token: Option<Arc<()>>,
-}
+type Reservation = Option<Arc<()>>;
 
 impl Engine {
     /// Caps the instances, not yet in a final state, that one caller may own. The first cap given stays.
@@ -27,10 +25,8 @@ impl Engine {
     }
 
     /// The inner error is the refusal for a caller who is at the cap.
-    pub(super) async fn room_for(&self, owner: &str) -> Result<Result<Room, Outcome>, Error> {
-        let Some(&most) = self.quota.most_open_instances.get() else {
-            return Ok(Ok(Room { _token: None }));
-        };
+    pub(super) async fn reserve_instance(&self, owner: &str) -> Result<Result<Reservation, Outcome>, Error> {
+        let Some(&most) = self.quota.most_open_instances.get() else { return Ok(Ok(None)) };
         // Starts that began earlier may not be stored yet. Those that begin later count this one.
         let (token, earlier) = {
             let mut starting = lock(&self.quota.starting);
@@ -40,7 +36,7 @@ impl Engine {
             (token.clone(), earlier)
         };
         if self.store.count_open(owner).await? + earlier < most {
-            return Ok(Ok(Room { _token: Some(token) }));
+            return Ok(Ok(Some(token)));
         }
         let message = format!(
             "a caller may have {most} open instances; take one to a final state before starting another"

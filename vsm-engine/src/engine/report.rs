@@ -52,6 +52,15 @@ pub enum Outcome {
     },
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OutcomeKind {
+    Ok,
+    Refused,
+    Fault,
+    Error,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refused {
     pub code: RefusalCode,
@@ -208,7 +217,9 @@ impl Report {
             _ => Outcome::Refused(Refused {
                 code: RefusalCode::from_name(&code?)?,
                 message,
-                person: text(take("person")).and_then(|name| NoAnswer::from_name(&name)),
+                // Of the ways of not saying yes, only a no is ever stored as a result.
+                person: text(take("person"))
+                    .and_then(|name| (name == "declined").then_some(NoAnswer::Declined)),
                 host_error: text(take("host_error")),
             }),
         };
@@ -266,17 +277,17 @@ impl Outcome {
     }
 
     /// The result's `outcome` and `code`.
-    pub fn names(&self) -> (&'static str, Option<&'static str>) {
+    pub fn kind_and_code(&self) -> (OutcomeKind, Option<&'static str>) {
         match self {
-            Self::Ok { .. } => ("ok", None),
-            Self::Refused(refused) => ("refused", Some(refused.code.as_str())),
-            Self::Fault { .. } => ("fault", None),
-            Self::Unconfirmed { .. } => ("error", Some("unconfirmed")),
+            Self::Ok { .. } => (OutcomeKind::Ok, None),
+            Self::Refused(refused) => (OutcomeKind::Refused, Some(refused.code.as_str())),
+            Self::Fault { .. } => (OutcomeKind::Fault, None),
+            Self::Unconfirmed { .. } => (OutcomeKind::Error, Some("unconfirmed")),
         }
     }
 
     pub(super) fn into_members(self) -> Members {
-        let (outcome, code) = self.names();
+        let (outcome, code) = self.kind_and_code();
         let own = match self {
             Self::Ok { reply, failed } => [("reply", reply), ("failed", failed.map(Json::from))],
             Self::Refused(Refused { message, person, .. }) => [
@@ -288,8 +299,21 @@ impl Outcome {
             }
             Self::Unconfirmed { message } => [("message", Some(message.into())), ("", None)],
         };
-        let all = [("outcome", Some(outcome.into())), ("code", code.map(Json::from))].into_iter().chain(own);
+        let all = [("outcome", Some(outcome.as_str().into())), ("code", code.map(Json::from))]
+            .into_iter()
+            .chain(own);
         all.filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+    }
+}
+
+impl OutcomeKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Refused => "refused",
+            Self::Fault => "fault",
+            Self::Error => "error",
+        }
     }
 }
 
@@ -335,10 +359,5 @@ impl NoAnswer {
                 (AwaitingPerson, "unreachable", "a person must answer, and this client cannot ask them")
             }
         }
-    }
-
-    /// Of these, only a no is ever stored as a result.
-    fn from_name(name: &str) -> Option<Self> {
-        (name == Self::Declined.explain().1).then_some(Self::Declined)
     }
 }

@@ -34,7 +34,7 @@ pub struct Request {
 }
 
 #[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
-pub(crate) enum Reply {
+pub(crate) enum Submitted {
     Done(Report),
     /// Nothing has changed. Ask the person, add their answer to the dialogue, and submit the request again.
     Ask(Box<NeededInput>),
@@ -50,7 +50,7 @@ pub(crate) struct NeededInput {
     pub revision: Option<i64>,
     pub configuration: Option<Configuration>,
     pub version: Arc<Version>,
-    pub venue: Venue,
+    pub context: CallContext,
     pub session: String,
 }
 
@@ -80,7 +80,7 @@ pub(crate) struct Dialogue {
     pub is_persons_choice: bool,
     pub style: Option<String>,
     /// Where the question was stored, if someone other than its caller is answering it.
-    pub stored_at: Option<Venue>,
+    pub stored_at: Option<CallContext>,
 }
 
 /// How things stood when the person was first asked.
@@ -113,7 +113,7 @@ pub(crate) struct Unanswered {
 
 /// Where a call is served.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Venue {
+pub(crate) struct CallContext {
     pub project: String,
     /// The version to `start`, unless a later one is being served.
     pub version: String,

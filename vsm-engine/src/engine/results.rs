@@ -11,18 +11,16 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use vsm_core::Json;
-use vsm_core::json::{Reader, Secrets, fields_to_json};
 
 use super::commit::Writes;
+use super::repeats::{is_unseen, receipt_name};
 use super::request::{Dialogue, Request};
 use super::versions::Version;
 use super::{Acting, Engine, Error, Report};
-use crate::digest::digest;
 use crate::format::{ONE_DAY, from_stored, read_record, record_for_a_day};
 use crate::store::{Record, StoreError};
 use crate::wall_clock;
 
-pub(crate) const CALL_ID_LENGTH: usize = 20;
 /// A live process that takes longer than this to say whether it delivered a result is taken to have failed.
 const LONGEST_DELIVERY: Duration = Duration::from_secs(10);
 
@@ -76,7 +74,7 @@ pub struct Delivery {
 }
 
 /// What the store has for a call.
-pub(super) enum Earlier {
+pub(super) enum EarlierResult {
     Nothing,
     Result(Box<Report>),
     /// The person's answer has been used, and its result has been delivered.
@@ -86,12 +84,14 @@ pub(super) enum Earlier {
 }
 
 impl<'s> Submission<'s> {
+    /// `call_id` is the call's id, if that has been worked out already.
     pub fn new(
         engine: &Engine,
         version: &Version,
         scope: &str,
         request: &'s Request,
         dialogue: &'s Dialogue,
+        call_id: Option<String>,
     ) -> Self {
         let (machine, id) = (&*version.machine, version.machine.transition_named(&request.call));
         let may_ask = id.is_some_and(|id| {
@@ -106,7 +106,8 @@ impl<'s> Submission<'s> {
             request,
             dialogue,
             receipt: receipt_name(version, scope, request),
-            call_id: (has_last_result || has_effect).then(|| engine.call_id(version, scope, request)),
+            call_id: (has_last_result || has_effect)
+                .then(|| call_id.unwrap_or_else(|| engine.call_id(version, scope, request))),
             generation: 0,
             may_ask,
             has_effect,
@@ -125,7 +126,7 @@ impl<'s> Submission<'s> {
             (Some(_), _) => DeliveryStatus::Owed,
             (None, false) if self.dialogue.asked.is_none() => return Ok(None),
             (None, false) if !self.has_effect => DeliveryStatus::Delivered,
-            (None, _) => DeliveryStatus::Sending(engine.runner().await?),
+            (None, _) => DeliveryStatus::Sending(engine.store.runner().await?),
         };
         let generation = wall_clock().max(self.generation + 1);
         Ok(Some(ResultPlan { call_id, generation, status, may_ask: self.may_ask }))
@@ -155,19 +156,6 @@ impl<'s> Submission<'s> {
 }
 
 impl Engine {
-    /// It is keyed, so that nobody outside the store can test guesses at the arguments.
-    pub(crate) fn call_id(&self, version: &Version, scope: &str, request: &Request) -> String {
-        let arguments = match request.original.as_ref().map_or(&request.arguments, |it| &it.arguments) {
-            _ if request.has_secret(&version.machine) => typed_arguments(version, request).canonical(),
-            given if given.members().is_empty() => String::new(),
-            given => given.canonical(),
-        };
-        let subject = request.instance.as_deref().unwrap_or(scope);
-        let mut id = digest([&*self.sealing_key, &request.caller.name, subject, &request.call, &arguments]);
-        id.truncate(CALL_ID_LENGTH);
-        id
-    }
-
     /// That of the call's last result, or 0.
     pub(crate) async fn generation(&self, call_id: &str) -> Result<i64, Error> {
         let last: Option<LastResult> = read_record(&*self.store, &last_result_name(call_id)).await?;
@@ -179,9 +167,9 @@ impl Engine {
         self: &Arc<Self>,
         submission: &mut Submission<'_>,
         revision: Option<i64>,
-    ) -> Result<Earlier, Error> {
+    ) -> Result<EarlierResult, Error> {
         let Submission { request, dialogue, has_effect, .. } = *submission;
-        let mut earlier = Earlier::Nothing;
+        let mut earlier = EarlierResult::Nothing;
         if let Some(name) =
             submission.call_id.as_deref().filter(|_| submission.has_last_result).map(last_result_name)
             && let Some(body) = self.store.record(&name).await?
@@ -193,28 +181,28 @@ impl Engine {
                 dialogue.asked.as_ref().is_some_and(|it| it.generation < last.plan.generation);
             earlier = match (&dialogue.stored_at, last.plan.status) {
                 // The person has answered twice. They see what came of it, and the caller is still owed that.
-                (Some(_), _) if is_answer_used => Earlier::Result(Box::new(read_report(last.report)?)),
-                (None, DeliveryStatus::Delivered) if is_answer_used => Earlier::UsedAnswer,
-                (Some(_), _) | (_, DeliveryStatus::Delivered) => Earlier::Nothing,
+                (Some(_), _) if is_answer_used => EarlierResult::Result(Box::new(read_report(last.report)?)),
+                (None, DeliveryStatus::Delivered) if is_answer_used => EarlierResult::UsedAnswer,
+                (Some(_), _) | (_, DeliveryStatus::Delivered) => EarlierResult::Nothing,
                 (_, DeliveryStatus::Sending(runner))
                     if wall_clock() - last.time < LONGEST_DELIVERY.as_millis() as i64
                         && self.store.is_running(runner).await? =>
                 {
-                    Earlier::BeingDelivered(record)
+                    EarlierResult::BeingDelivered(record)
                 }
                 _ => {
                     let (report, is_recent) =
                         (read_report(last.report.clone())?, wall_clock() < last.time + ONE_DAY);
                     let is_wanted =
-                        is_answer_used || (is_recent && is_repeat(request, &report, revision, has_effect));
+                        is_answer_used || (is_recent && is_unseen(request, &report, revision, has_effect));
                     self.collect(request, record, last, is_wanted.then_some(report)).await?
                 }
             };
         }
-        if matches!(earlier, Earlier::Nothing | Earlier::UsedAnswer)
+        if matches!(earlier, EarlierResult::Nothing | EarlierResult::UsedAnswer)
             && let Some(first) = self.receipt(submission.receipt.as_deref()).await?
         {
-            return Ok(Earlier::Result(Box::new(first)));
+            return Ok(EarlierResult::Result(Box::new(first)));
         }
         Ok(earlier)
     }
@@ -226,20 +214,20 @@ impl Engine {
         owed: Record,
         mut last: LastResult,
         report: Option<Report>,
-    ) -> Result<Earlier, Error> {
+    ) -> Result<EarlierResult, Error> {
         last.time = wall_clock();
         last.plan.status = match request.is_gated() && report.is_some() {
-            true => DeliveryStatus::Sending(self.runner().await?),
+            true => DeliveryStatus::Sending(self.store.runner().await?),
             false => DeliveryStatus::Delivered,
         };
         let taken = record_for_a_day(owed.name.clone(), owed.instance.as_deref(), &last)?;
         if !self.store.swap(&owed.name, &owed.body, Some(taken.clone())).await? {
-            return Ok(Earlier::BeingDelivered(owed));
+            return Ok(EarlierResult::BeingDelivered(owed));
         }
-        let Some(mut report) = report else { return Ok(Earlier::Nothing) };
+        let Some(mut report) = report else { return Ok(EarlierResult::Nothing) };
         report.is_answered_elsewhere = last.plan.may_ask;
         report.delivery = request.is_gated().then(|| self.delivery(taken));
-        Ok(Earlier::Result(Box::new(report)))
+        Ok(EarlierResult::Result(Box::new(report)))
     }
 
     pub(super) async fn wait_for_delivery(&self, record: &Record) -> Result<(), Error> {
@@ -317,19 +305,6 @@ pub(super) fn result_writes(
     Ok((Writes { new, replacing: last.into_iter().collect() }, sending))
 }
 
-/// Whether the caller has yet to learn of `result`.
-fn is_repeat(request: &Request, result: &Report, revision: Option<i64>, has_effect: bool) -> bool {
-    // `revision` may be that of a kept copy, from before the answer.
-    let is_latest = result.revision >= revision;
-    match request.revision {
-        // Knowing that the instance has moved on is not knowing that this effect has run.
-        _ if request.is_gated() || (has_effect && result.code().is_none()) => true,
-        Some(named) if result.is_ok() => Some(named) < result.revision,
-        Some(named) => is_latest || Some(named) <= result.revision,
-        None => is_latest || has_effect,
-    }
-}
-
 pub(crate) fn last_result_record(plan: ResultPlan, report: &Report) -> Result<Record, StoreError> {
     let name = last_result_name(&plan.call_id);
     let last = LastResult { plan, report: report.to_stored(), time: wall_clock() };
@@ -340,30 +315,8 @@ fn last_result_name(call_id: &str) -> String {
     format!("result/{call_id}")
 }
 
-/// The revision is no part of it, so a caller that repeats a call with a newer one still gets the first result.
-pub(crate) fn receipt_name(version: &Version, scope: &str, request: &Request) -> Option<String> {
-    let request_id = request.request_id.as_deref()?;
-    let (caller, instance) = (&request.caller, request.instance.as_deref().unwrap_or_default());
-    let machine = if request.instance.is_some() { &version.machine.name } else { scope };
-    let (roles, arguments) = (caller.roles.join(" "), typed_arguments(version, request).canonical());
-    let parts = [&*caller.name, &roles, machine, instance, &request.call, &arguments, request_id];
-    Some(format!("request/{}", digest(parts)))
-}
-
 pub(super) fn receipt_record(name: String, report: &Report) -> Record {
     Record { instance: report.instance.clone(), ..Record::permanent(name, report.to_stored().to_string()) }
-}
-
-/// The arguments in their one spelling, without secrets.
-fn typed_arguments(version: &Version, request: &Request) -> Json {
-    let machine = &*version.machine;
-    let Some(id) = machine.transition_named(&request.call) else { return Json::Null };
-    let fields = || machine[id].parameters.iter().map(|parameter| &parameter.field);
-    match Reader::for_caller(machine).fields("", &request.arguments, fields()) {
-        Ok(values) => fields_to_json(fields(), &values, Secrets::Withhold),
-        Err(_) if machine[id].takes_secret() => Json::Null,
-        Err(_) => request.arguments.clone(),
-    }
 }
 
 pub(crate) fn read_report(stored: Json) -> Result<Report, Error> {

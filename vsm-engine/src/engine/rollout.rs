@@ -14,7 +14,7 @@ use super::commit::Change;
 use super::instance::Instance;
 use super::keys::{carried_key, key_record};
 use super::migration::{Migrated, Migration};
-use super::request::Venue;
+use super::request::CallContext;
 use super::versions::Version;
 use super::{Deployed, Engine, Error, ErrorKind, Mapping};
 use crate::digest::short_digest;
@@ -45,10 +45,10 @@ pub(crate) struct Rollout {
 }
 
 /// A rollout, with what is needed to replace it unless another process does so first.
-struct Stored {
+pub(crate) struct StoredRollout {
     name: String,
     body: Option<String>,
-    rollout: Rollout,
+    pub rollout: Rollout,
 }
 
 impl RolloutSummary {
@@ -127,9 +127,14 @@ impl Engine {
     }
 
     /// A server that has been overtaken starts instances of the version that is in force.
-    pub(super) async fn version_to_start(&self, machine: &str, venue: &Venue) -> Result<Arc<Version>, Error> {
-        let Stored { rollout, .. } = self.rollout(machine, &venue.project, venue.fixed_time).await?;
-        let id = if rollout.is_outdated(&venue.version) { &rollout.current } else { &venue.version };
+    pub(super) async fn version_to_start(
+        &self,
+        machine: &str,
+        context: &CallContext,
+    ) -> Result<Arc<Version>, Error> {
+        let StoredRollout { rollout, .. } =
+            self.rollout(machine, &context.project, context.fixed_time).await?;
+        let id = if rollout.is_outdated(&context.version) { &rollout.current } else { &context.version };
         self.versions.get(id).await
     }
 
@@ -286,28 +291,24 @@ impl Engine {
 
     async fn rollout_for(&self, instance: &Instance) -> Result<Rollout, Error> {
         let fixed_time = if self.is_operators() { instance.fixed_time } else { self.fixed_time };
-        self.rollout_of(&instance.machine().name, &instance.project, fixed_time).await
+        Ok(self.rollout(&instance.machine().name, &instance.project, fixed_time).await?.rollout)
     }
 
-    pub(crate) async fn rollout_of(
+    /// A trial under a fixed clock has a rollout of its own, so that it puts nothing in force for real instances.
+    pub(crate) async fn rollout(
         &self,
         machine: &str,
         project: &str,
         fixed_time: Option<i64>,
-    ) -> Result<Rollout, Error> {
-        Ok(self.rollout(machine, project, fixed_time).await?.rollout)
-    }
-
-    /// A trial under a fixed clock has a rollout of its own, so that it puts nothing in force for real instances.
-    async fn rollout(&self, machine: &str, project: &str, fixed_time: Option<i64>) -> Result<Stored, Error> {
+    ) -> Result<StoredRollout, Error> {
         let clock = if fixed_time.is_some() { "fixed" } else { "real" };
         let name = format!("rollout/{}", short_digest([machine, project, clock]));
         let body = self.store.record(&name).await?;
         let rollout = body.as_ref().map(|body| from_stored(&name, body)).transpose()?.unwrap_or_default();
-        Ok(Stored { name, body, rollout })
+        Ok(StoredRollout { name, body, rollout })
     }
 
-    async fn replace_rollout(&self, stored: &Stored, next: &Rollout) -> Result<bool, Error> {
+    async fn replace_rollout(&self, stored: &StoredRollout, next: &Rollout) -> Result<bool, Error> {
         let record = Record::permanent(stored.name.clone(), to_stored(next)?);
         Ok(match &stored.body {
             _ if *next == stored.rollout => true,

@@ -8,18 +8,17 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use vsm_core::model::QueryId;
-use vsm_core::types::Field;
 use vsm_core::{Machine, Value};
 
 use super::disclosure::Disclosure;
 use super::handover::Server;
-use super::hosting::{FailureKind, HostCall, HostFailure, Vault, result_type};
+use super::hosting::{FailureKind, HostCall, HostFailure, Vault};
 use super::instance::Instance;
 use super::projects::scope;
-use super::request::{Dialogue, NeededInput, Request, Venue};
+use super::request::{CallContext, Dialogue, NeededInput, Request};
 use super::versions::Version;
 use super::{Engine, Error, Outcome};
-use crate::host::{Bind, BoundHost};
+use crate::host::{Bind, BoundHost, parameters, result_type};
 use crate::lock;
 
 pub(super) enum Route {
@@ -56,41 +55,41 @@ impl Hosts {
 }
 
 impl Engine {
-    pub(super) fn venue_of(&self, instance: &Instance, dialogue: &Dialogue) -> Venue {
-        Venue {
+    pub(super) fn context_of(&self, instance: &Instance, dialogue: &Dialogue) -> CallContext {
+        CallContext {
             project: instance.project.to_string(),
             version: instance.version.id.clone(),
             fixed_time: if self.is_operators() { instance.fixed_time } else { self.fixed_time },
-            server: dialogue.stored_at.as_ref().map_or(self.server_id(), |venue| venue.server),
+            server: dialogue.stored_at.as_ref().map_or(self.server_id(), |context| context.server),
         }
     }
 
     /// Where a `start` of a served machine takes place.
-    pub(super) fn venue_for(&self, machine: &str) -> Option<Venue> {
+    pub(super) fn start_context(&self, machine: &str) -> Option<CallContext> {
         let deployed = self.deployed(machine)?;
         let (project, version) = (deployed.project.clone(), deployed.version.id.clone());
-        Some(Venue { project, version, fixed_time: self.fixed_time, server: self.server_id() })
+        Some(CallContext { project, version, fixed_time: self.fixed_time, server: self.server_id() })
     }
 
     /// The inner error says why no process can make the call.
     pub(super) async fn route(
         &self,
         version: &Version,
-        venue: &Venue,
+        context: &CallContext,
         call: &Arc<HostCall>,
     ) -> Result<Result<Route, String>, Error> {
         let is_deployed = self.deployed(&version.machine.name).is_some();
         let is_elsewhere =
-            !is_deployed || venue.server.is_some_and(|server| Some(server) != self.server_id());
+            !is_deployed || context.server.is_some_and(|server| Some(server) != self.server_id());
         if is_elsewhere && self.hosts.named.is_none() {
             let mut servers =
-                self.servers(&scope(&version.machine.name, &venue.project), venue.fixed_time).await?;
-            let asking = servers.iter().position(|server| Some(server.id) == venue.server);
+                self.servers(&scope(&version.machine.name, &context.project), context.fixed_time).await?;
+            let asking = servers.iter().position(|server| Some(server.id) == context.server);
             if let Some(position) = asking.or((!is_deployed && !servers.is_empty()).then_some(0)) {
                 return Ok(Ok(Route::Server(servers.swap_remove(position))));
             }
         }
-        Ok(self.own_host(version, &venue.project, call).await?.map(Route::Here))
+        Ok(self.own_host(version, &context.project, call).await?.map(Route::Here))
     }
 
     /// The host that this process would use for `call`.
@@ -129,7 +128,12 @@ impl Engine {
             return Ok(Ok(host));
         }
         // A broken binding sends nothing, and says what is wrong with it.
-        Ok(Err(call.attempt(&host, machine).await.err().map(|failure| failure.summary).unwrap_or_default()))
+        Ok(Err(call
+            .attempt(&host, machine)
+            .await
+            .err()
+            .map(|failure| failure.cause.summary)
+            .unwrap_or_default()))
     }
 
     pub(super) async fn query(
@@ -158,7 +162,7 @@ impl Engine {
         let (name, session) = (query.name.clone(), needed.session.clone());
         let call =
             Arc::new(HostCall { name, arguments, secrets, session, original: None, idempotency_key: None });
-        let answer = match self.route(version, &needed.venue, &call).await? {
+        let answer = match self.route(version, &needed.context, &call).await? {
             Ok(route) => self.query(route, version, &call).await?,
             Err(cause) => Err(HostFailure::new(FailureKind::NotSent, cause)),
         };
@@ -172,14 +176,9 @@ impl Engine {
 /// Whether both machines have the query or effect `name`, with parameters of the same names.
 fn declare_alike(one: &Machine, other: &Machine, name: &str) -> bool {
     let signature = |machine: &Machine| {
-        let names = |fields: &mut dyn Iterator<Item = &Field>| {
-            fields.map(|it| it.json_name.clone()).collect::<Vec<_>>()
-        };
-        let query =
-            machine.queries.iter().find(|it| it.name == name).map(|it| names(&mut it.parameters.iter()));
-        let effect = machine.effects.iter().find(|it| it.name == name);
-        let effect = effect.map(|it| names(&mut it.parameters.iter().map(|parameter| &parameter.field)));
-        (query, effect, result_type(machine, name).is_some())
+        let names: Vec<_> = parameters(machine, name)?.iter().map(|field| field.json_name.clone()).collect();
+        let is_effect = machine.effects.iter().any(|effect| effect.name == name);
+        Some((names, is_effect, result_type(machine, name).is_some()))
     };
     signature(one) == signature(other)
 }

@@ -33,8 +33,8 @@ impl Slots {
     }
 
     /// `None` if a call with this id is under way in this process. No instance has the same id.
-    pub fn begin_call(&self, call_id: String) -> Option<Slot> {
-        self.of(&call_id).try_lock_owned().ok()
+    pub fn begin_call(&self, call_id: &str) -> Option<Slot> {
+        self.of(call_id).try_lock_owned().ok()
     }
 
     /// Keeps a copy for the next call, unless a call is under way.

@@ -10,8 +10,8 @@ use super::evaluation::{Ending, Evaluation, QueryResults, Verdict};
 use super::instance::{Body, Instance};
 use super::keys::key_record;
 use super::projects::scope;
-use super::request::{Dialogue, Reply, Request};
-use super::results::{Earlier, Submission, receipt_record};
+use super::request::{Dialogue, Request, Submitted};
+use super::results::{EarlierResult, Submission, receipt_record};
 use super::{Engine, Error, NoAnswer, Outcome, Report};
 use crate::digest::digest;
 use crate::format::record_for_a_day;
@@ -19,12 +19,9 @@ use crate::store::{Filter, Record, Rows, StoreError};
 
 impl Engine {
     /// The one instance that `start`'s caller has at a gate, which outlives restarts. The error is `start`'s refusal.
-    pub async fn lasting_instance(
-        self: &Arc<Self>,
-        start: &Request,
-    ) -> Result<Result<String, Outcome>, Error> {
+    pub async fn gate_instance(self: &Arc<Self>, start: &Request) -> Result<Result<String, Outcome>, Error> {
         let (machine, owner) = (start.machine.as_deref().unwrap_or_default(), &start.caller.name);
-        let name = lasting_instance_name(&self.scope_of(machine), owner);
+        let name = gate_instance_name(&self.scope_of(machine), owner);
         loop {
             if let Some(id) = self.store.record(&name).await? {
                 return Ok(Ok(id));
@@ -33,9 +30,9 @@ impl Engine {
             let (id, is_new) = match self.latest_open_instance(machine, owner).await? {
                 Some(id) => (id, false),
                 None => match self.start(start, &Dialogue::default()).await? {
-                    Reply::Done(Report { instance: Some(id), .. }) => (id, true),
-                    Reply::Done(report) => return Ok(Err(report.outcome)),
-                    Reply::Ask(_) => return Ok(Err(NoAnswer::Unreachable.refusal(""))),
+                    Submitted::Done(Report { instance: Some(id), .. }) => (id, true),
+                    Submitted::Done(report) => return Ok(Err(report.outcome)),
+                    Submitted::Ask(_) => return Ok(Err(NoAnswer::Unreachable.refusal(""))),
                 },
             };
             let record = Record { instance: Some(id.clone()), ..Record::permanent(name.clone(), id.clone()) };
@@ -53,49 +50,54 @@ impl Engine {
         self: &Arc<Self>,
         request: &Request,
         dialogue: &Dialogue,
-    ) -> Result<Reply, Error> {
+    ) -> Result<Submitted, Error> {
         let name = request.machine.as_deref().unwrap_or_default();
-        let Some(venue) = dialogue.stored_at.clone().or_else(|| self.venue_for(name)) else {
+        let Some(context) = dialogue.stored_at.clone().or_else(|| self.start_context(name)) else {
             let outcome = Outcome::refused(RefusalCode::UnknownCall, "no such machine is being served");
-            return Ok(Reply::Done(Report::without_instance(None, outcome)));
+            return Ok(Submitted::Done(Report::without_instance(None, outcome)));
         };
-        let (version, scope) = (self.version_to_start(name, &venue).await?, scope(name, &venue.project));
+        let (version, scope) = (self.version_to_start(name, &context).await?, scope(name, &context.project));
         let machine = &*version.machine;
         let refused = |outcome| Report::without_instance(Some(machine), outcome);
         for _ in 0..MOST_RACES {
-            let mut submission = Submission::new(self, &version, &scope, request, dialogue);
+            let mut submission = Submission::new(self, &version, &scope, request, dialogue, None);
             match self.earlier_result(&mut submission, None).await? {
-                Earlier::Result(report) => return Ok(Reply::Done(*report)),
-                Earlier::UsedAnswer => return Ok(Reply::Done(refused(NoAnswer::Replayed.refusal("")))),
-                Earlier::BeingDelivered(_) => continue,
-                Earlier::Nothing => {}
+                EarlierResult::Result(report) => return Ok(Submitted::Done(*report)),
+                EarlierResult::UsedAnswer => {
+                    return Ok(Submitted::Done(refused(NoAnswer::Replayed.refusal(""))));
+                }
+                EarlierResult::BeingDelivered(_) => continue,
+                EarlierResult::Nothing => {}
             }
-            let (now, mut results) = (self.now_under(venue.fixed_time), QueryResults::new());
+            let (now, mut results) = (self.now_under(context.fixed_time), QueryResults::new());
             let evaluation = Evaluation {
                 engine: self,
                 version: &version,
                 instance: None,
                 submission: &submission,
-                venue: venue.clone(),
+                context: context.clone(),
                 now,
             };
             let verdict = self.run_queries(&evaluation, evaluation.run(&results), &mut results).await?;
             let (entry, outcome, configuration) = match verdict {
-                Verdict::Ended(Ending { entry, outcome, decision: Some((_, eval::Outcome::Ok(commit))) }) => {
-                    (entry, outcome, commit.configuration)
-                }
+                Verdict::Ended(Ending {
+                    entry,
+                    outcome,
+                    decision: Some((_, eval::Outcome::Ok(commit))),
+                    ..
+                }) => (entry, outcome, commit.configuration),
                 Verdict::Ended(ending) => {
-                    let (outcome, code) = ending.outcome.names();
+                    let (kind, code) = ending.outcome.kind_and_code();
                     // With no instance, there is no journal to hold the host's words.
-                    let host_error = ending.entry.text("host_error");
+                    let (outcome, host_error) = (kind.as_str(), &ending.host_error);
                     tracing::info!(caller = request.caller.name, outcome, code, host_error, "not started");
                     self.count(machine, &ending.entry);
                     let is_answered = dialogue.asked.is_some() && ending.is_lasting(&submission);
                     let report = refused(ending.outcome);
                     self.keep_without_commit(&submission, &report, is_answered).await?;
-                    return Ok(Reply::Done(report));
+                    return Ok(Submitted::Done(report));
                 }
-                Verdict::Ask(needed) => return Ok(Reply::Ask(needed)),
+                Verdict::Ask(needed) => return Ok(Submitted::Ask(needed)),
                 // INVARIANT: `start` has no `run`, and its queries have been answered.
                 Verdict::Perform(_) | Verdict::Query(..) => break,
             };
@@ -103,18 +105,18 @@ impl Engine {
             if let Some(name) = &key
                 && let Some(holder) = self.store.record(name).await?
             {
-                return self.resume(&holder, &submission).await.map(Reply::Done);
+                return self.resume(&holder, &submission).await.map(Submitted::Done);
             }
-            let _room = match self.room_for(&request.caller.name).await? {
-                Ok(room) => room,
+            let _reservation = match self.reserve_instance(&request.caller.name).await? {
+                Ok(reservation) => reservation,
                 Err(outcome) => {
                     self.count(machine, &evaluation.turn_away(outcome.clone()).entry);
-                    return Ok(Reply::Done(refused(outcome)));
+                    return Ok(Submitted::Done(refused(outcome)));
                 }
             };
             let mut instance =
-                Instance::new(version.clone(), &venue.project, &request.caller.name, configuration);
-            (instance.holds_key, instance.fixed_time) = (key.is_some(), venue.fixed_time);
+                Instance::new(version.clone(), &context.project, &request.caller.name, configuration);
+            (instance.holds_key, instance.fixed_time) = (key.is_some(), context.fixed_time);
             let report = Report::for_caller(&instance, outcome, &request.caller);
             let (mut writes, _) = submission.keep_result(self, &report, true).await?;
             writes.new.extend(key.map(|name| Record::permanent(name, String::from(&*instance.id))));
@@ -126,11 +128,11 @@ impl Engine {
             let change = self.change(instance, entry.with("version", version.id.as_str()), writes)?;
             if self.commit(&change).await? {
                 self.slots.remember(change.instance);
-                return Ok(Reply::Done(report));
+                return Ok(Submitted::Done(report));
             }
         }
         let message = "the instance could not be made; call again shortly";
-        Ok(Reply::Done(refused(Outcome::refused(RefusalCode::Busy, message))))
+        Ok(Submitted::Done(refused(Outcome::refused(RefusalCode::Busy, message))))
     }
 
     async fn resume(self: &Arc<Self>, id: &str, submission: &Submission<'_>) -> Result<Report, Error> {
@@ -183,6 +185,6 @@ impl Engine {
     }
 }
 
-pub(crate) fn lasting_instance_name(scope: &str, owner: &str) -> String {
+pub(crate) fn gate_instance_name(scope: &str, owner: &str) -> String {
     format!("gate/{}", digest([scope, owner]))
 }

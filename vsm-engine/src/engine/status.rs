@@ -22,7 +22,7 @@ impl Engine {
         id: &str,
         outcome: Outcome,
     ) -> Result<Report, Error> {
-        let Some((instance, blocked_timer)) = self.look_closely(caller, id).await? else {
+        let Some((instance, blocked_timer)) = self.load_caught_up(caller, id).await? else {
             return Ok(Report::unknown_instance(None, id));
         };
         let shows_hidden = caller.sees_hidden(instance.machine());
@@ -36,11 +36,11 @@ impl Engine {
 
     /// The instance once its due timers have fired, if the caller may reach it.
     pub async fn look(self: &Arc<Self>, caller: &Caller, id: &str) -> Result<Option<Instance>, Error> {
-        Ok(self.look_closely(caller, id).await?.map(|(instance, _)| instance))
+        Ok(self.load_caught_up(caller, id).await?.map(|(instance, _)| instance))
     }
 
     /// Also says why a timer that is due has not fired.
-    async fn look_closely(
+    async fn load_caught_up(
         self: &Arc<Self>,
         caller: &Caller,
         id: &str,
@@ -49,7 +49,7 @@ impl Engine {
         if self.next_work(&instance).await?.is_none() {
             return Ok(Some((instance, None)));
         }
-        let blocked_timer = match self.attend_to(id).await {
+        let blocked_timer = match self.catch_up(id).await {
             Err(error @ Error::TimerBlocked { .. }) => {
                 Some(Refusal::new(RefusalCode::Busy, error.to_string()))
             }

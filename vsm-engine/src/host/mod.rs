@@ -4,19 +4,21 @@ mod secrets;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use vsm_core::json::ReadOptions;
+use vsm_core::types::Field;
 use vsm_core::{Json, Machine, Type};
 
 use crate::digest::short_digest;
 
 /// Answers the queries and performs the effects of one or more machines.
+#[async_trait]
 pub trait Host: Send + Sync {
     /// Makes exactly one attempt. Whether to try again is the engine's decision.
-    fn call<'a>(&'a self, request: &'a Request<'a>) -> PendingAnswer<'a>;
+    async fn call(&self, request: &HostRequest<'_>) -> Answer;
 
     /// How the engine should treat the query or effect `name` of `machine`.
     fn policy(&self, _machine: &str, _name: &str) -> Policy {
@@ -24,16 +26,12 @@ pub trait Host: Send + Sync {
     }
 
     /// Lets go of what the host keeps running, once the last call has ended.
-    fn close(&self) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
-        Box::pin(async {})
-    }
+    async fn close(&self) {}
 }
 
-pub type PendingAnswer<'a> = Pin<Box<dyn Future<Output = Answer> + Send + 'a>>;
-
-/// One query or effect, with its arguments.
+/// One query or effect, with its arguments. They may hold secrets, so it has no `Debug`.
 #[derive(Clone, Copy)]
-pub struct Request<'a> {
+pub struct HostRequest<'a> {
     pub machine: &'a str,
     pub name: &'a str,
     /// An object with a member for each parameter. Secrets are plain text here.
@@ -83,7 +81,7 @@ pub enum Answer {
 }
 
 /// Why an attempt gave no answer.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Cause {
     /// vsm's own words, which any caller may read.
     pub summary: String,
@@ -107,6 +105,22 @@ pub struct BindingsFile {
 
 /// Reads a `vsm.toml` and makes a machine's host from it. What cannot be bound is never sent.
 pub type Bind = fn(&Path, &Machine) -> Result<BoundHost, String>;
+
+/// The result type of the query or effect called `name`.
+pub(crate) fn result_type<'m>(machine: &'m Machine, name: &str) -> Option<&'m Type> {
+    match machine.effects.iter().find(|effect| effect.name == name) {
+        Some(effect) => effect.result.as_ref(),
+        None => machine.queries.iter().find(|query| query.name == name).map(|query| &query.result),
+    }
+}
+
+/// The parameters of the query or effect called `name`; `None` if there is none.
+pub fn parameters<'m>(machine: &'m Machine, name: &str) -> Option<Vec<&'m Field>> {
+    match machine.effects.iter().find(|effect| effect.name == name) {
+        Some(effect) => Some(effect.parameters.iter().map(|parameter| &parameter.field).collect()),
+        None => Some(machine.queries.iter().find(|query| query.name == name)?.parameters.iter().collect()),
+    }
+}
 
 impl BindingsFile {
     pub fn new(path: &Path, text: &str) -> Self {
@@ -179,15 +193,5 @@ impl Default for Policy {
             timeout: Duration::from_secs(30),
             read_options: ReadOptions::default(),
         }
-    }
-}
-
-/// Leaves out the arguments, which may hold secrets.
-impl fmt::Debug for Request<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Request")
-            .field("machine", &self.machine)
-            .field("name", &self.name)
-            .finish_non_exhaustive()
     }
 }

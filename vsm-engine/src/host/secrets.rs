@@ -4,14 +4,14 @@ use vsm_core::json::{ReadOptions, Reader};
 use vsm_core::masking::Masker;
 use vsm_core::{Json, Machine, Type};
 
-use super::{Answer, Cause, Request};
+use super::{Answer, Cause, HostRequest};
 
 const MAX_MESSAGE_CHARS: usize = 2000;
 
 impl Answer {
     /// Masks the request's secrets wherever the host repeated them. A value that fits its declared type is
     /// masked within that type, so that the step can still be committed.
-    pub fn without_secrets(self, request: &Request<'_>, machine: &Machine, options: ReadOptions) -> Self {
+    pub fn without_secrets(self, request: &HostRequest<'_>, machine: &Machine, options: ReadOptions) -> Self {
         let parameter = |secret: &str| {
             let found = request.arguments.members().iter().find(|(_, value)| value.as_str() == Some(secret));
             found.map_or("", |(name, _)| name.as_str())
@@ -56,7 +56,7 @@ mod tests {
 
     fn masked(answer: Answer, secrets: &[&str]) -> Answer {
         let secrets: Vec<_> = secrets.iter().map(|&secret| secret.to_owned()).collect();
-        let request = Request {
+        let request = HostRequest {
             machine: "Shop",
             name: "pay",
             arguments: &Json::Null,

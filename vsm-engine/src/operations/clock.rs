@@ -3,7 +3,6 @@
 //! An instance's time never goes back by itself, since the proofs rest on that. So after a jump its timers and
 //! windows would stand still until the real time caught up.
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -40,14 +39,14 @@ impl Engine {
                 return Err(Error::Impossible(format!("its effect `{name}` is not settled\nhelp: {help}")));
             }
             let readings = self.readings_after(&instance, present).await?;
-            let rewind = Rewind { readings, present, is_ahead: Cell::new(false) };
+            let mut rewind = Rewind { readings, present, is_ahead: false };
             let configuration = &mut instance.configuration;
             let variables = machine.variables.iter().map(|it| &it.field).zip(&mut configuration.variables);
             let fields =
                 machine[configuration.state].fields.iter().map(|it| &it.field).zip(&mut configuration.fields);
             for (Field { json_name: name, ty, .. }, value) in variables.chain(fields) {
                 rewind.value(value, ty);
-                if rewind.is_ahead.take() && values.iter().all(|(set, _)| set != name) {
+                if std::mem::take(&mut rewind.is_ahead) && values.iter().all(|(set, _)| set != name) {
                     return Err(Error::Impossible(format!(
                         "`{name}` is {}, which may have been worked out from the wrong time\n\
                          help: say what it should be with `--set {name}=JSON`",
@@ -90,8 +89,7 @@ impl Engine {
             let page = self.log(&instance.id, from).await?;
             let Some(last) = page.last() else { break };
             from = last.sequence + 1;
-            let times =
-                page.iter().filter_map(|line| parse_time(line.entry.get("now")?.as_str()?, None).ok());
+            let times = page.iter().filter_map(|line| parse_time(line.json.get("now")?.as_str()?, None).ok());
             readings.extend(times.filter(|time| *time > present));
         }
         Ok(readings.into_iter().map(i128::from).collect())
@@ -102,21 +100,21 @@ struct Rewind {
     readings: BTreeSet<i128>,
     present: i64,
     /// Set by a time that may have been worked out from a wrong reading.
-    is_ahead: Cell<bool>,
+    is_ahead: bool,
 }
 
 impl Rewind {
-    fn record<'f>(&self, fields: impl IntoIterator<Item = &'f Field>, values: &mut [Value]) {
+    fn record<'f>(&mut self, fields: impl IntoIterator<Item = &'f Field>, values: &mut [Value]) {
         fields.into_iter().zip(values).for_each(|(field, value)| self.value(value, &field.ty));
     }
 
-    fn value(&self, value: &mut Value, ty: &Type) {
+    fn value(&mut self, value: &mut Value, ty: &Type) {
         match (value, ty.base()) {
             (Value::Number(time), Type::Number(number)) if number.unit == Unit::Time => {
                 if self.readings.contains(time) {
                     *time = self.present.into();
                 } else if self.readings.first().is_some_and(|first| *time > *first) {
-                    self.is_ahead.set(true);
+                    self.is_ahead = true;
                 }
             }
             (Value::Option(Some(held)), Type::Option(item)) => self.value(Arc::make_mut(held), item),

@@ -9,19 +9,10 @@ use vsm_core::script::Step;
 use vsm_core::{Json, Machine};
 
 use crate::engine::instance::Snapshot;
-use crate::engine::journal::{EntryKind, link};
+use crate::engine::journal::link;
 use crate::engine::versions::Version;
-use crate::engine::{Engine, Error};
-use crate::format::FORMAT;
+use crate::engine::{Engine, EntryKind, Error, LogEntry};
 use crate::store::{JournalLine, StoreError};
-
-#[derive(Clone, Debug)]
-pub struct LogEntry {
-    pub sequence: i64,
-    pub hash: String,
-    /// An object. For a step, it is also a line of a script.
-    pub entry: Json,
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Replay {
@@ -51,17 +42,15 @@ struct Rerun {
 impl Engine {
     /// One page of an instance's journal, from the sequence number `from`; empty at its end.
     pub async fn log(&self, id: &str, from: i64) -> Result<Vec<LogEntry>, Error> {
-        let is_handle = crate::engine::is_handle(id);
-        if !is_handle || self.store.load(id).await?.is_none() {
+        if !crate::engine::is_handle(id) || self.store.load(id).await?.is_none() {
             return Err(Error::UnknownInstance(vsm_core::show::visible(id)));
         }
-        let read = |line: JournalLine| match read_entry(&line) {
-            Ok(entry) => Ok(LogEntry { sequence: line.sequence, hash: line.hash, entry }),
-            Err(problem) => {
-                Err(StoreError::Damaged(format!("entry {} of `{id}`: {problem}", line.sequence)).into())
-            }
+        let read = |line: &JournalLine| {
+            let damaged =
+                |problem| StoreError::Damaged(format!("entry {} of `{id}`: {problem}", line.sequence));
+            LogEntry::read(line).map_err(damaged)
         };
-        self.store.journal(id, from).await?.into_iter().map(read).collect()
+        Ok(self.store.journal(id, from).await?.iter().map(read).collect::<Result<_, _>>()?)
     }
 
     /// The machine that a journal entry names as its `version`.
@@ -82,7 +71,7 @@ impl Engine {
                 break;
             }
             for line in page {
-                let entry = read_entry(&line);
+                let entry = LogEntry::read(&line);
                 rerun.follow_chain(id, &line, entry.as_ref().ok());
                 let applied = match entry {
                     Ok(entry) => rerun.apply(self, &entry).await?,
@@ -106,22 +95,10 @@ impl Engine {
     }
 }
 
-impl LogEntry {
-    /// Whether the evaluator decided it, so that a script can play it.
-    pub fn is_step(&self) -> bool {
-        EntryKind::Step.is_of(&self.entry)
-    }
-
-    /// Whether it sets the configuration outright.
-    pub fn is_checkpoint(&self) -> bool {
-        is_checkpoint(&self.entry)
-    }
-}
-
 impl Rerun {
-    fn follow_chain(&mut self, id: &str, line: &JournalLine, entry: Option<&Json>) {
-        let pruning = entry.filter(|entry| self.sequence == 0 && EntryKind::Pruning.is_of(entry));
-        let previous = pruning.and_then(|entry| text(entry, "previous")).unwrap_or(&self.replay.head);
+    fn follow_chain(&mut self, id: &str, line: &JournalLine, entry: Option<&LogEntry>) {
+        let pruning = entry.filter(|entry| self.sequence == 0 && entry.kind == EntryKind::Pruning);
+        let previous = pruning.and_then(|entry| entry.previous.as_ref()).unwrap_or(&self.replay.head);
         let is_linked = link(previous, id, line.sequence, &line.entry) == line.hash;
         let is_next = line.sequence == self.sequence + 1 || pruning.is_some();
         self.sequence = line.sequence;
@@ -135,8 +112,8 @@ impl Rerun {
     }
 
     /// The inner error says how the replay differs from the journal.
-    async fn apply(&mut self, engine: &Engine, entry: &Json) -> Result<Result<(), String>, Error> {
-        if let Some(id) = text(entry, "version") {
+    async fn apply(&mut self, engine: &Engine, entry: &LogEntry) -> Result<Result<(), String>, Error> {
+        if let Some(id) = &entry.version {
             match engine.versions.get(id).await {
                 Ok(version) => self.version = Some(version),
                 Err(Error::Store(StoreError::Damaged(problem))) => return Ok(Err(problem)),
@@ -144,9 +121,9 @@ impl Rerun {
             }
         }
         let Some(version) = self.version.clone() else { return Ok(Ok(())) };
-        Ok(if EntryKind::Step.is_of(entry) {
-            self.step(&version, entry)
-        } else if is_checkpoint(entry) {
+        Ok(if entry.is_step() {
+            self.step(&version, &entry.json)
+        } else if entry.is_checkpoint() {
             self.restore(&version, entry)
         } else {
             Ok(())
@@ -179,32 +156,14 @@ impl Rerun {
         Ok(())
     }
 
-    fn restore(&mut self, version: &Version, entry: &Json) -> Result<(), String> {
-        let member = |name| entry.get(name).unwrap_or(&Json::Null).to_string();
-        let snapshot: Snapshot =
-            serde_json::from_str(&member("configuration")).map_err(|error| error.to_string())?;
-        self.configuration = Some(snapshot.read(&version.machine)?);
-        self.revision = member("revision").parse().unwrap_or(0);
+    fn restore(&mut self, version: &Version, entry: &LogEntry) -> Result<(), String> {
+        let written = entry.json.get("configuration").unwrap_or(&Json::Null).to_string();
+        let snapshot: Snapshot = serde_json::from_str(&written).map_err(|error| error.to_string())?;
+        (self.configuration, self.revision) = (Some(snapshot.read(&version.machine)?), entry.revision);
         Ok(())
     }
 
     fn report(&mut self, problem: String) {
         self.replay.findings.push(Finding { sequence: self.sequence, problem });
     }
-}
-
-fn read_entry(line: &JournalLine) -> Result<Json, String> {
-    let entry = Json::parse(&line.entry).map_err(|error| format!("it is not JSON: {error}"))?;
-    match entry.get("format") {
-        Some(format) if (1..=FORMAT).any(|known| *format == Json::number(known)) => Ok(entry),
-        _ => Err("it is in a format that this vsm does not know".to_owned()),
-    }
-}
-
-fn text<'j>(entry: &'j Json, name: &str) -> Option<&'j str> {
-    entry.get(name)?.as_str()
-}
-
-fn is_checkpoint(entry: &Json) -> bool {
-    EntryKind::Migration.is_of(entry) || EntryKind::Pruning.is_of(entry)
 }

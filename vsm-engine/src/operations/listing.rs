@@ -74,7 +74,8 @@ impl Instances<'_> {
         effects.sort_by_key(|effect| effect.doubt.is_none());
         let key = (row.machine.clone(), body.project().to_owned(), body.fixed_time.is_some());
         if !self.rollouts.contains_key(&key) {
-            self.rollouts.insert(key.clone(), self.engine.rollout_of(&key.0, &key.1, body.fixed_time).await?);
+            let stored = self.engine.rollout(&key.0, &key.1, body.fixed_time).await?;
+            self.rollouts.insert(key.clone(), stored.rollout);
         }
         let is_outdated = self.rollouts.get(&key).is_some_and(|rollout| rollout.is_outdated(&body.version));
         Ok(Some(Ok(Summary {

@@ -5,5 +5,5 @@ mod history;
 mod listing;
 mod pruning;
 
-pub use history::{Finding, LogEntry, Replay};
+pub use history::{Finding, Replay};
 pub use listing::{EffectStatus, Instances, Summary};

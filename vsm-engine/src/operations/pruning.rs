@@ -2,7 +2,7 @@
 
 use crate::engine::commit::Writes;
 use crate::engine::journal::{Entry, EntryKind};
-use crate::engine::start::lasting_instance_name;
+use crate::engine::start::gate_instance_name;
 use crate::engine::{Engine, Error, Instance};
 
 impl Engine {
@@ -49,7 +49,7 @@ impl Engine {
     }
 
     async fn is_behind_gate(&self, instance: &Instance) -> Result<bool, Error> {
-        let name = lasting_instance_name(&instance.scope(), &instance.owner);
+        let name = gate_instance_name(&instance.scope(), &instance.owner);
         Ok(self.store.record(&name).await?.as_deref() == Some(&*instance.id))
     }
 

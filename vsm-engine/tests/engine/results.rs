@@ -144,3 +144,21 @@ async fn a_persons_own_question_lapses_only_when_someone_else_changes_the_data()
         assert_eq!(server.agree(&two).await["outcome"], expected);
     }
 }
+
+#[tokio::test]
+async fn a_waiting_step_says_whether_its_author_worded_it() {
+    let desk = r#"
+        machine Desk;
+        state Open;
+        start -> Open;
+        /// Approve
+        transition approve: Open by user {}
+        #[prompt("Send it back?")]
+        transition reject: Open by user {}
+        transition put_off: Open by user {}"#;
+    let server = World::default().serve(desk).await;
+    server.start(json!({})).await;
+    let pending = server.engine.pending(&Caller::new("ann", ["user"])).await.unwrap();
+    let worded: Vec<_> = pending.iter().map(|step| (&*step.call, step.has_own_prompt)).collect();
+    assert_eq!(worded, [("approve", true), ("reject", true), ("put_off", false)]);
+}

@@ -15,7 +15,7 @@ use vsm_engine::driver::{self, AnswerInterview, CallInterview, Interview, Prompt
 use vsm_engine::engine::{
     Admission, Caller, Deployment, Engine, Error, Options, Report, Request, Resolution,
 };
-use vsm_engine::host::{self, Answer, BoundHost, Host, OriginalCall, PendingAnswer, Policy};
+use vsm_engine::host::{self, Answer, BoundHost, Host, OriginalCall, Policy};
 use vsm_engine::operations::Summary;
 use vsm_engine::store::{Commit, Filter, JournalLine, MemoryStore, Record, Row, Store, StoreError};
 
@@ -188,7 +188,7 @@ impl Replica {
         assert!(findings.is_empty(), "{findings:?}");
         let entries = self.engine.log(id, 1).await.unwrap();
         let words = entries.iter().filter_map(|line| {
-            ["code", "outcome", "event"].iter().find_map(|name| line.entry.get(name)?.as_str())
+            ["code", "outcome", "event"].iter().find_map(|name| line.json.get(name)?.as_str())
         });
         words.collect::<Vec<_>>().join(" ")
     }
@@ -257,12 +257,13 @@ impl ScriptedHost {
     }
 }
 
+#[async_trait]
 impl Host for ScriptedHost {
-    fn call<'a>(&'a self, request: &'a host::Request<'a>) -> PendingAnswer<'a> {
+    async fn call(&self, request: &host::HostRequest<'_>) -> Answer {
         let key = request.idempotency_key.map(str::to_owned);
         self.calls.lock().unwrap().push((request.arguments.to_string(), key));
         let answer = self.answers.lock().unwrap().pop_front();
-        Box::pin(async { answer.expect("an unexpected call").await.expect("a host that panics") })
+        answer.expect("an unexpected call").await.expect("a host that panics")
     }
 
     fn policy(&self, _machine: &str, _name: &str) -> Policy {

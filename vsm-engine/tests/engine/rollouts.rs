@@ -81,7 +81,7 @@ async fn pruning_leaves_a_gates_instance() {
     let replica = World::default().serve(&TILL.replace("#[key]", "")).await;
     let start =
         Request { arguments: json!({"id": "g"}).into(), ..Request::start(Caller::agent("ann"), "Till") };
-    let id = replica.engine.lasting_instance(&start).await.unwrap().unwrap();
+    let id = replica.engine.gate_instance(&start).await.unwrap().unwrap();
     assert_eq!(replica.step(&id, "close", json!({})).await["state"], "Closed");
     assert!(!replica.engine.prune(&id, false).await.unwrap());
 }
@@ -114,7 +114,7 @@ async fn projects_share_no_instance_key_or_gate() {
         assert_eq!(counts(&replica), (0, 0));
         let start =
             Request { arguments: json!({"id": "g"}).into(), ..Request::start(Caller::agent("gus"), "Till") };
-        let gate = replica.engine.lasting_instance(&start).await.unwrap().unwrap();
+        let gate = replica.engine.gate_instance(&start).await.unwrap().unwrap();
         seen.push((replica.start(json!({"id": "a"})).await, gate, replica));
     }
     let [(shop, shop_gate, _), (bank, bank_gate, at_bank), (again, gate_again, _)] = &seen[..] else {

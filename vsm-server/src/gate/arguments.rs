@@ -11,16 +11,12 @@ use vsm_core::model::Transition;
 use vsm_core::show::excerpt;
 use vsm_core::types::{Field, TextFormat, TextPattern};
 use vsm_core::{Json, Type};
+use vsm_engine::engine::check_depth;
 
 use crate::pins::Pin;
 
-/// The agent's call is stored, and must not nest so deep that it cannot be read back.
-const DEEPEST: usize = 64;
-
 pub(super) fn for_machine(sent: &Json, transition: &Transition, pin: &Pin) -> Result<Json, String> {
-    if depth(sent) > DEEPEST {
-        return Err(format!("args: expected JSON that nests at most {DEEPEST} deep"));
-    }
+    check_depth("args", &[], Some(sent)).map_err(|problems| problems.to_string())?;
     let root = &*pin.definition.input_schema;
     let fields =
         transition.parameters.iter().map(|parameter| (pin.argument(&parameter.field), &parameter.field));
@@ -104,9 +100,4 @@ fn too_alike(name: &str, own: &str) -> String {
         excerpt(name),
         excerpt(own)
     )
-}
-
-fn depth(json: &Json) -> usize {
-    let parts = json.as_array().unwrap_or_default().iter().chain(json.members().iter().map(|(_, part)| part));
-    parts.map(|part| depth(part) + 1).max().unwrap_or(0)
 }

@@ -62,7 +62,7 @@ pub(super) async fn instance_of(
     let start = Request::start(starter, &machine.name);
     let Some(session) = session.filter(|_| machine.is_per_session) else {
         return engine
-            .lasting_instance(&start)
+            .gate_instance(&start)
             .await?
             .map_err(|refusal| cannot_start(machine, refusal.message()));
     };

@@ -2,7 +2,9 @@
 
 use rmcp::model::JsonObject;
 use serde_json::Value;
-use vsm_bindings::mcp::schema::{COMBINATIONS, default_of, descriptions, follow, is_required, kinds, list};
+use vsm_bindings::mcp::schema::{
+    COMBINATIONS, MOST_HOPS, default_of, descriptions, follow, is_required, kinds, list,
+};
 use vsm_bindings::required;
 use vsm_core::json::{ReadOptions, Reader};
 use vsm_core::model::Transition;
@@ -12,9 +14,6 @@ use vsm_core::{Machine, Type, schema};
 use crate::mcp::catalogue::parameter_notes;
 use crate::mcp::definitions::into_object;
 use crate::pins::{DECIMALS, LARGEST_NUMBER, LONGEST_TEXT, MOST_ITEMS, Pin};
-
-/// A longer chain of references is taken to be a loop.
-const MOST_HOPS: usize = 16;
 
 pub(super) fn input_schema(
     machine: &Machine,

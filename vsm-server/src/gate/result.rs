@@ -68,9 +68,9 @@ fn refusal(report: &Report) -> CallToolResult {
         }
         _ => report.outcome.message(),
     };
-    let (outcome, code) = report.outcome.names();
+    let (outcome, code) = report.outcome.kind_and_code();
     let lines: Vec<_> = [message].into_iter().chain(report.help.as_deref()).collect();
-    with_code(failure(lines.join("\n")), code.unwrap_or(outcome))
+    with_code(failure(lines.join("\n")), code.unwrap_or(outcome.as_str()))
 }
 
 /// The code is for programs, and tells the gate's refusals from the errors of the server behind it.

@@ -13,7 +13,7 @@ use std::time::Duration;
 pub use bindings::Target;
 pub use upgrade::{upgrade, upgrade_bindings};
 use vsm_bindings::config::{Config, ConfigError, ConfigSource};
-pub use vsm_bindings::mcp::Offer;
+pub use vsm_bindings::mcp::ServerInfo;
 use vsm_core::show::{excerpt, visible};
 
 use self::names::Names;
@@ -66,30 +66,30 @@ pub enum ImportError {
 
 impl Target {
     /// Connects just as the binding of a `vsm.toml` in `folder` would, and calls no tool.
-    pub async fn offer(&self, folder: &Path, timeout: Duration) -> Result<Offer, ImportError> {
+    pub async fn describe(&self, folder: &Path, timeout: Duration) -> Result<ServerInfo, ImportError> {
         let source = ConfigSource { path: folder.join(bindings::FILE_NAME), text: self.stanza(None) };
         let server = Config::parse(&source)?.server(bindings::SERVER).map_err(ImportError::Unusable)?;
-        let listed = tokio::time::timeout(timeout, server.offer()).await;
+        let listed = tokio::time::timeout(timeout, server.describe()).await;
         server.close().await;
-        let offer = listed
+        let info = listed
             .map_err(|_| ImportError::TooSlow(timeout))?
             .map_err(|reason| ImportError::Unreachable(visible(&reason)))?;
-        if offer.tools.is_empty() { Err(ImportError::NoTools) } else { Ok(offer) }
+        if info.tools.is_empty() { Err(ImportError::NoTools) } else { Ok(info) }
     }
 }
 
 impl Import {
     /// The machine is called `name`, or else after the server. `folder` is where a command runs, as seen from
     /// the files, if not beside them.
-    pub fn new(offer: &Offer, target: &Target, name: Option<&str>, folder: Option<&Path>) -> Self {
-        let machine = names::of_machine(name, &offer.name);
+    pub fn new(info: &ServerInfo, target: &Target, name: Option<&str>, folder: Option<&Path>) -> Self {
+        let machine = names::of_machine(name, &info.name);
         let (mut types, mut names) = (Types::new(), Names::of_calls());
         let mut calls: Vec<Call> = Vec::new();
-        for tool in &offer.tools {
+        for tool in &info.tools {
             if tool.name.is_empty() {
                 types.remarks.push((Remark::Nameless, "the list of tools".to_owned()));
             } else if calls.iter().all(|call| call.tool.name != tool.name) {
-                calls.push(Call::new(tool, &offer.tools, &mut names, &mut types));
+                calls.push(Call::new(tool, &info.tools, &mut names, &mut types));
             }
         }
         calls.iter_mut().for_each(|call| call.type_output(&mut names, &mut types));
@@ -99,7 +99,7 @@ impl Import {
         let files = [
             (
                 format!("{stem}.vsm"),
-                source::machine(&machine, offer.instructions.as_deref(), &library, &calls),
+                source::machine(&machine, info.instructions.as_deref(), &library, &calls),
             ),
             (library.clone(), source::library(&types, &calls)),
             (

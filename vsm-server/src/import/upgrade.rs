@@ -172,10 +172,7 @@ fn pin(machine: &Machine, id: TransitionId) -> Option<Pin> {
         *properties =
             std::mem::take(properties).into_iter().map(|(name, it)| (spelling(&name), it)).collect();
         // The pin must name an argument that the author took away, or it would pass as one of the others.
-        let effects = machine.effects.iter().filter(|effect| effect.name == transition.name);
-        let queries = machine.queries.iter().filter(|query| query.name == transition.name);
-        let of_effects = effects.flat_map(|effect| &effect.parameters).map(|parameter| &parameter.field);
-        for field in of_effects.chain(queries.flat_map(|query| &query.parameters)) {
+        for field in vsm_engine::host::parameters(machine, &transition.name).unwrap_or_default() {
             properties.entry(&field.json_name).or_insert_with(|| JsonObject::new().into());
         }
         properties.retain(|name, _| !GATHERED.contains(&name.as_str()));

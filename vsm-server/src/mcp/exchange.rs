@@ -19,7 +19,7 @@ use vsm_engine::driver::{Answer, Interview, InterviewState, Kind, Question, Turn
 use vsm_engine::engine::{Error, NoAnswer, Report};
 use vsm_engine::wall_clock;
 
-use super::links::{Completion, url_elicitation};
+use super::links::{LinkNotifier, url_elicitation};
 use super::{forms, respond, sessions};
 use crate::sealer::{Sealer, Unsealed};
 
@@ -37,13 +37,17 @@ pub struct Exchange {
     returned: Option<(String, InputResponses)>,
     /// For the next interview: where it was, with the answer heard.
     resumed: Option<Result<InterviewState, Error>>,
-    notes: Vec<Json>,
+    /// A question that the interview has asked already.
+    pub(super) first: Option<Question>,
+    /// Sealed with each round and given back by [`Exchange::resume`]. The client can read them.
+    pub notes: Vec<Json>,
     questions: u32,
     /// If not, the client is asked nothing, whatever it has declared.
     pub(super) may_elicit: bool,
-    staleness: Option<NoAnswer>,
+    /// Whether the `requestState` had expired or been used, so that its notes must not be acted on.
+    pub staleness: Option<NoAnswer>,
     /// The links that a legacy client is yet to hear the end of.
-    completions: Vec<Completion>,
+    completions: Vec<LinkNotifier>,
 }
 
 pub enum Conducted<Output> {
@@ -81,22 +85,13 @@ impl Exchange {
             returned: request_state
                 .map(|state| (state.to_owned(), input_responses.cloned().unwrap_or_default())),
             resumed: None,
+            first: None,
             notes: Vec::new(),
             questions: 0,
             may_elicit: true,
             staleness: None,
             completions: Vec::new(),
         }
-    }
-
-    /// Sealed with each round and given back by [`Exchange::resume`]. The client can read them.
-    pub fn notes(&mut self) -> &mut Vec<Json> {
-        &mut self.notes
-    }
-
-    /// Whether the `requestState` had expired or been used, so that its notes must not be acted on.
-    pub fn staleness(&self) -> Option<NoAnswer> {
-        self.staleness
     }
 
     /// Why the `requestState` could not be checked, if it could not.
@@ -145,15 +140,6 @@ impl Exchange {
         &mut self,
         interview: &mut I,
     ) -> Result<Conducted<I::Output>, ErrorData> {
-        self.conduct_from(None, interview).await
-    }
-
-    /// `first` is a question that the interview has asked already.
-    pub(crate) async fn conduct_from<I: Interview>(
-        &mut self,
-        first: Option<Question>,
-        interview: &mut I,
-    ) -> Result<Conducted<I::Output>, ErrorData> {
         self.resume().await?;
         match self.resumed.take() {
             Some(Ok(state)) => *interview.state() = state,
@@ -172,7 +158,7 @@ impl Exchange {
                 peer.notify_progress(note.with_message("Waiting for the person")).await.ok();
             }
         };
-        let mut asking = std::pin::pin!(self.ask_all(first, interview));
+        let mut asking = std::pin::pin!(self.ask_all(interview));
         Ok(tokio::select! {
             biased;
             conducted = &mut asking => conducted,
@@ -180,15 +166,11 @@ impl Exchange {
         })
     }
 
-    async fn ask_all<I: Interview>(
-        &mut self,
-        mut first: Option<Question>,
-        interview: &mut I,
-    ) -> Conducted<I::Output> {
+    async fn ask_all<I: Interview>(&mut self, interview: &mut I) -> Conducted<I::Output> {
         let version = self.context.protocol_version().unwrap_or(ProtocolVersion::V_2025_06_18);
         let is_legacy = version.has_initialize();
         loop {
-            let turn = match first.take() {
+            let turn = match self.first.take() {
                 Some(question) => Ok(Turn::Ask(question)),
                 None => interview.advance().await,
             };
@@ -209,7 +191,7 @@ impl Exchange {
                 Some(request) if is_legacy => {
                     let answer = self.push(request, &version).await.map_or(Answer::Silence, answer_of);
                     if matches!(answer, Answer::Accept(_)) {
-                        self.completions.extend(Completion::await_for(&question, &self.context.peer));
+                        self.completions.extend(LinkNotifier::await_for(&question, &self.context.peer));
                     }
                     interview.hear(answer);
                 }
@@ -248,7 +230,7 @@ impl Exchange {
         let answered = tokio::select! {
             biased;
             () = self.context.ct.cancelled() => None,
-            answer = timeout(self.sealer.lifetime(), &mut handle.rx) => answer.ok(),
+            answer = timeout(self.sealer.lifetime, &mut handle.rx) => answer.ok(),
         };
         match answered {
             Some(Ok(Ok(ClientResult::ElicitResult(result)))) => Some(result),

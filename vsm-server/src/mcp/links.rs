@@ -27,7 +27,7 @@ const CLIENT_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The one notification that a client gets about a link that it has begun.
 #[derive(Clone)]
-pub(super) struct Completion {
+pub(super) struct LinkNotifier {
     id: String,
     watch: Watch,
     peer: Peer<RoleServer>,
@@ -44,7 +44,7 @@ pub(super) fn url_elicitation(question: &Question) -> Option<ElicitRequestParams
     Some(ElicitRequestParams::UrlElicitationParams { meta: None, message, url, elicitation_id: id })
 }
 
-impl Completion {
+impl LinkNotifier {
     /// Watches in the background, since the call may return long before the person is done.
     pub(super) fn await_for(question: &Question, peer: &Peer<RoleServer>) -> Option<Self> {
         let (Kind::Link { id, .. }, Some(watch)) = (&question.kind, &question.watch) else { return None };
@@ -117,7 +117,7 @@ impl Tools {
             && self.opened_links.is_open(&call.caller.name, &report);
         let link = if is_due { self.link_towards(transition, &report).await } else { Ok(None) };
         let Ok(Some(question)) = link else { return Ok(respond(Ok(report))) };
-        Completion::await_for(&question, &call.context.peer);
+        LinkNotifier::await_for(&question, &call.context.peer);
         let message = format!("`{transition}` must wait until the person has finished at the link");
         let data = json!({"elicitations": [url_elicitation(&question)]});
         Err(ErrorData::new(URL_ELICITATION_REQUIRED, message, Some(data)))

@@ -96,7 +96,7 @@ impl Settings {
         if engine.sealing_key().len() < 32 {
             return Err(CatalogueError::ShortKey);
         }
-        Ok(Sealer::new(engine).lasting(self.time_to_answer.unwrap_or(TIME_TO_ANSWER)))
+        Ok(Sealer::new(engine, self.time_to_answer.unwrap_or(TIME_TO_ANSWER)))
     }
 
     pub(crate) fn prompt_options(&self, context: &RequestContext<RoleServer>) -> PromptOptions {
@@ -135,9 +135,9 @@ impl Settings {
             }
         }
         // Most calls ask nothing, so this large future is kept out of theirs.
-        let asking =
-            async { self.exchange(params, context, sealer, binding()).conduct_from(first, &mut call).await };
-        Ok(match Box::pin(asking).await? {
+        let mut exchange = Box::new(self.exchange(params, context, sealer, binding()));
+        exchange.first = first;
+        Ok(match Box::pin(exchange.conduct(&mut call)).await? {
             Conducted::Done(report) => delivering(report, context),
             conducted => conducted,
         })

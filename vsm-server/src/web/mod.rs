@@ -18,10 +18,10 @@ mod settings;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
+use axum::Router;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
-use axum::routing::{any, get, post};
-use axum::{Extension, Router};
+use axum::routing::{get, post};
 pub use listener::Listener;
 pub use pages::sign_in_code;
 use rmcp::ServerHandler;
@@ -31,11 +31,9 @@ use vsm_engine::digest::digest;
 use vsm_engine::engine::{Caller, Engine};
 
 use self::access::Limiter;
-use self::endpoint::Endpoint;
 use self::metrics::Metrics;
 use self::pages::{INBOX, Unfinished};
 use self::problem::Problem;
-use crate::mcp::PrivateSession;
 
 const MCP_PATH: &str = "/mcp";
 
@@ -132,10 +130,7 @@ impl Site {
         handler: impl Fn(&Caller) -> Handler + Send + Sync + 'static,
     ) -> Router {
         self.engine.limit_open_instances(self.settings.max_open_instances);
-        let endpoint = Arc::new(Endpoint::new(self.clone(), handler));
-        // The endpoint gives each caller a transport of their own.
-        let handle =
-            any(async move |request| endpoint.handle(request).await).layer(Extension(PrivateSession));
+        let handle = endpoint::route(self, handler);
         let mut mcp = Router::new().route(MCP_PATH, handle.clone());
         if self.url_secret.is_some() {
             mcp = mcp.route("/mcp/{secret}", handle);

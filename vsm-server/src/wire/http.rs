@@ -15,12 +15,12 @@ use vsm_bindings::mcp::lines::Outline;
 use vsm_bindings::mcp::numbers;
 
 use super::read::read;
-use super::{Call, Receipt};
+use super::{Call, WriteReceipt};
 
 /// A stream of events, each in a frame of its own. The connection drops it when the client goes away.
-struct Events {
+struct EventStream {
     body: Body,
-    receipt: Option<Receipt>,
+    receipt: Option<WriteReceipt>,
     has_given_answer: bool,
 }
 
@@ -54,13 +54,13 @@ pub(crate) async fn exchange<Handled: Future<Output = Response>>(
     let response = handle(Request::from_parts(parts, body.into())).await;
     // Every result comes as an event.
     if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == EVENT_STREAM_MIME_TYPE) {
-        response.map(|body| Body::new(Events { body, receipt, has_given_answer: false }))
+        response.map(|body| Body::new(EventStream { body, receipt, has_given_answer: false }))
     } else {
         response
     }
 }
 
-impl HttpBody for Events {
+impl HttpBody for EventStream {
     type Data = Bytes;
     type Error = axum::Error;
 

@@ -27,7 +27,7 @@ struct Call {
 }
 
 /// The transport's end of a [`Call`]. Dropping it unconfirmed says that the answer will never be written.
-struct Receipt(watch::Sender<bool>);
+struct WriteReceipt(watch::Sender<bool>);
 
 /// The arguments as the client wrote them, with every digit.
 pub fn arguments(params: &CallToolRequestParams, context: &RequestContext<RoleServer>) -> Json {
@@ -68,9 +68,9 @@ pub fn written(context: &RequestContext<RoleServer>) -> impl Future<Output = boo
 }
 
 impl Call {
-    fn new(arguments: Option<Json>, input_ended: Option<CancellationToken>) -> (Self, Receipt) {
+    fn new(arguments: Option<Json>, input_ended: Option<CancellationToken>) -> (Self, WriteReceipt) {
         let (receipt, is_written) = watch::channel(false);
-        (Self { arguments: arguments.map(Arc::new), is_written, input_ended }, Receipt(receipt))
+        (Self { arguments: arguments.map(Arc::new), is_written, input_ended }, WriteReceipt(receipt))
     }
 
     fn of(context: &RequestContext<RoleServer>) -> Option<&Self> {
@@ -82,7 +82,7 @@ impl Call {
     }
 }
 
-impl Receipt {
+impl WriteReceipt {
     fn confirm(self) {
         self.0.send_replace(true);
     }

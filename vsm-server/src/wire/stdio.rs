@@ -21,7 +21,7 @@ use vsm_bindings::mcp::lines::{Line, LineReader, LineWriter};
 use vsm_core::Json;
 
 use super::read::{Incoming, Unreadable, read};
-use super::{Call, Receipt};
+use super::{Call, WriteReceipt};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// Calls that wait for the client's answer to a question do not count.
@@ -41,7 +41,7 @@ pub struct Stdio<R> {
     held_bytes: usize,
     /// The errors for unreadable messages that were queued while the client was not reading.
     refused_bytes: usize,
-    running: HashMap<RequestId, Receipt>,
+    running: HashMap<RequestId, WriteReceipt>,
     /// vsm's own requests that the client has yet to answer.
     asked: HashSet<RequestId>,
 }

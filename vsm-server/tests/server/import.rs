@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use vsm_bindings::config::{Config, ConfigSource};
 use vsm_engine::engine::Caller;
 use vsm_server::gate::Tools;
-use vsm_server::import::{Import, Offer, Target};
+use vsm_server::import::{Import, ServerInfo, Target};
 
 #[rustfmt::skip]
 const NAMES: [&str; 42] = [
@@ -15,9 +15,9 @@ const NAMES: [&str; 42] = [
 
 fn import(tools: Value) -> Import {
     let tools = serde_json::from_value(tools).unwrap();
-    let offer = Offer { name: "example/mcp-shop-server".to_owned(), instructions: None, tools };
+    let info = ServerInfo { name: "example/mcp-shop-server".to_owned(), instructions: None, tools };
     let target = Target::Url { url: "http://127.0.0.1:1/mcp".to_owned(), headers: Vec::new() };
-    Import::new(&offer, &target, None, None)
+    Import::new(&info, &target, None, None)
 }
 
 fn laid_out(import: &Import) -> [(String, String); 4] {

@@ -2,9 +2,11 @@
 
 use std::io::{Read, Seek};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
+
+use process_wrap::std::CommandWrap;
 
 use super::Limits;
 
@@ -35,15 +37,16 @@ pub fn run(words: &[&str], folder: &Path, limits: &Limits) -> Result<Finished, S
         .stdin(Stdio::null())
         .stdout(log.try_clone().map_err(failed)?)
         .stderr(log.try_clone().map_err(failed)?);
+    let mut command = CommandWrap::from(command);
     #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    command.wrap(process_wrap::std::ProcessGroup::leader());
     let (mut child, began) = (command.spawn().map_err(failed)?, Instant::now());
     let status = loop {
-        if let Some(status) = child.try_wait().map_err(failed)? {
+        if let Some(status) = child.inner_mut().try_wait().map_err(failed)? {
             break status;
         }
         if is_cancelled() || began.elapsed() > limits.timeout {
-            stop(&mut child);
+            child.kill().ok();
             let seconds = limits.timeout.as_secs_f64();
             return Err(if is_cancelled() {
                 "interrupted".to_owned()
@@ -56,17 +59,6 @@ pub fn run(words: &[&str], folder: &Path, limits: &Limits) -> Result<Finished, S
     let mut bytes = Vec::new();
     log.rewind().and_then(|()| log.read_to_end(&mut bytes)).map_err(failed)?;
     Ok(Finished { is_success: status.success(), output: String::from_utf8_lossy(&bytes).into_owned() })
-}
-
-fn stop(child: &mut Child) {
-    // INVARIANT: the child has not been reaped, so the group is still ours.
-    #[cfg(unix)]
-    let _ = rustix::process::kill_process_group(
-        rustix::process::Pid::from_child(child),
-        rustix::process::Signal::KILL,
-    );
-    let _ = child.kill();
-    let _ = child.wait();
 }
 
 impl Finished {

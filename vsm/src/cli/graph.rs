@@ -168,7 +168,7 @@ fn journal(store: &StoreFlag, id: &str) -> Result<(Machine, Run), Failure> {
             let page = engine.log(id, from).await?;
             let Some(last) = page.last() else { break };
             from = last.sequence + 1;
-            entries.extend(page.into_iter().map(|each| each.entry));
+            entries.extend(page.into_iter().map(|each| each.json));
         }
         // An instance's first entry names its version, and so does each migration.
         let version = entries.iter().rev().find_map(|entry| entry.get("version")?.as_str());

@@ -57,8 +57,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         .and_then(|here| here.canonicalize())
         .map_err(|error| Failure::new(format!("cannot find the current folder: {error}")))?;
     let (target, out) = (arguments.target()?, &arguments.out);
-    let offer = block_on(async {
-        target.offer(&here, arguments.timeout).await.map_err(|error| match error {
+    let info = block_on(async {
+        target.describe(&here, arguments.timeout).await.map_err(|error| match error {
             ImportError::Config(error) => error.into(),
             error => with_help(&error),
         })
@@ -66,7 +66,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let whole_out = std::fs::create_dir_all(out).and_then(|()| out.canonicalize());
     // Paths in the command must go on meaning what they mean here.
     let folder = way(&whole_out.map_err(|error| unwritable(out, &error))?, &here);
-    let import = Import::new(&offer, &target, arguments.name.as_deref(), folder.as_deref());
+    let import = Import::new(&info, &target, arguments.name.as_deref(), folder.as_deref());
     let paths = import.files.each_ref().map(|(name, _)| out.join(name));
     if let Some(taken) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
         return Err(Failure::new(format!("`{}` exists already, so nothing was written", taken.display()))

@@ -91,7 +91,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         }
         let is_complete = !arguments.instances.is_empty()
             || for_each(engine, Some(&machine.name), async |summary| {
-                if summary.project == migration.project() { migrate(&summary.id).await } else { Ok(()) }
+                if summary.project == migration.project { migrate(&summary.id).await } else { Ok(()) }
             })
             .await?;
         output::eprint(format_args!("{moved} {verb}, {left} left, {current} on this version already\n"));

@@ -28,11 +28,11 @@ use crate::{Elicit, Error, ErrorKind, Json};
 /// A wrong answer is asked for again, with what was wrong. A question that is not answered in the end gives
 /// an error of the kind [`Declined`](ErrorKind::Declined) or [`Unanswered`](ErrorKind::Unanswered).
 pub struct Ask<'c> {
-    way: Way<'c>,
+    medium: Medium<'c>,
     options: PromptOptions,
 }
 
-enum Way<'c> {
+enum Medium<'c> {
     Tool(Box<Line>),
     Channel(&'c mut dyn Channel, Caller),
 }
@@ -40,7 +40,7 @@ enum Way<'c> {
 impl<'c> Ask<'c> {
     /// Asks over a channel of your own. `caller` is the one that steps are taken for.
     pub fn over(channel: &'c mut dyn Channel, caller: Caller) -> Self {
-        Self { way: Way::Channel(channel, caller), options: PromptOptions::default() }
+        Self { medium: Medium::Channel(channel, caller), options: PromptOptions::default() }
     }
 
     /// Like [`over`](Self::over), for a channel that may be asked for a `Secret`: it neither shows nor keeps one.
@@ -55,7 +55,7 @@ impl<'c> Ask<'c> {
         // The model is waiting for this tool, so it cannot be asked.
         let style = toolbox.and_then(|toolbox| toolbox.0.style.clone());
         Self {
-            way: Way::Tool(Box::new(line)),
+            medium: Medium::Tool(Box::new(line)),
             options: PromptOptions { asks_person: true, style, ..PromptOptions::default() },
         }
     }
@@ -101,7 +101,7 @@ impl<'c> Ask<'c> {
         &mut self,
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
-        let Way::Tool(line) = &mut self.way else { return work.await };
+        let Medium::Tool(line) = &mut self.medium else { return work.await };
         let outcome = match line.recall(&format!("once {}", std::any::type_name::<T>()), false).await {
             Some(outcome) => outcome,
             None => {
@@ -153,9 +153,9 @@ impl<'c> Ask<'c> {
     }
 
     fn caller(&self, toolbox: &Toolbox) -> Result<Caller, Error> {
-        match &self.way {
-            Way::Tool(line) => toolbox.caller(&line.context),
-            Way::Channel(_, caller) => Ok(caller.clone()),
+        match &self.medium {
+            Medium::Tool(line) => toolbox.caller(&line.context),
+            Medium::Channel(_, caller) => Ok(caller.clone()),
         }
     }
 
@@ -207,9 +207,9 @@ impl<'c> Ask<'c> {
         mut interview: I,
         written: impl FnOnce(I::Output) -> Result<Json, Error>,
     ) -> Result<Json, Error> {
-        let line = match &mut self.way {
-            Way::Tool(line) => line,
-            Way::Channel(channel, _) => {
+        let line = match &mut self.medium {
+            Medium::Tool(line) => line,
+            Medium::Channel(channel, _) => {
                 return Box::pin(driver::conduct(&mut interview, &mut Driven(&mut **channel)))
                     .await
                     .map_err(failure)
@@ -219,7 +219,7 @@ impl<'c> Ask<'c> {
         if let Some(outcome) = line.recall(topic, is_step).await {
             return outcome;
         }
-        *line.exchange.notes() = line.notes.carried();
+        line.exchange.notes = line.notes.carried();
         let outcome = match Box::pin(line.exchange.conduct(&mut interview)).await {
             Ok(Conducted::Done(output)) => written(output),
             Ok(Conducted::Failed(error)) => Err(failure(error)),

@@ -13,7 +13,7 @@ use vsm_engine::engine::NoAnswer;
 use vsm_engine::store::{MemoryStore, Store};
 use vsm_engine::wall_clock;
 use vsm_server::mcp::{Exchange, PrivateSession};
-use vsm_server::sealer::Sealer;
+use vsm_server::sealer::{Sealer, TIME_TO_ANSWER};
 
 use super::failures::{failed, in_doubt};
 use super::notes::{Found, Notes};
@@ -106,7 +106,7 @@ impl Conversation {
         if let Some(error) = exchange.take_failure() {
             return failure(error).into_call_tool_result();
         }
-        let notes = match Notes::load(&std::mem::take(exchange.notes()), &*store).await {
+        let notes = match Notes::load(&std::mem::take(&mut exchange.notes), &*store).await {
             Ok(Some(notes)) => notes,
             Ok(None) => {
                 return in_doubt("these answers have expired, and earlier steps stand", &Notes::default());
@@ -117,7 +117,7 @@ impl Conversation {
             }
         };
         // The earlier answers came with it, and may hold a consent that has been acted on.
-        match exchange.staleness() {
+        match exchange.staleness {
             Some(NoAnswer::Replayed) => {
                 return in_doubt("these answers have been used, so the call may have gone through", &notes);
             }
@@ -150,7 +150,10 @@ impl Conversation {
         let ((store, sealer), caller) = match &self.toolbox {
             Some(toolbox) => {
                 let engine = &toolbox.0.engine;
-                ((engine.store.clone(), Sealer::new(engine)), Some(toolbox.caller(&self.context)?.0.name))
+                (
+                    (engine.store.clone(), Sealer::new(engine, TIME_TO_ANSWER)),
+                    Some(toolbox.caller(&self.context)?.0.name),
+                )
             }
             None => (store_of_this_process().await?, None),
         };

@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use vsm_engine::host::{self, Answer, Cause, PendingAnswer, Policy};
+use async_trait::async_trait;
+use vsm_engine::host::{self, Answer, Cause, Policy};
 
 use crate::elicit::Model;
 use crate::{EffectError, Elicit, Json};
@@ -37,7 +38,7 @@ pub trait Host: Send + Sync + 'static {
 }
 
 /// One query or effect, with its arguments.
-pub struct HostCall<'c>(&'c host::Request<'c>);
+pub struct HostCall<'c>(&'c host::HostRequest<'c>);
 
 impl HostCall<'_> {
     /// The machine's name.
@@ -77,7 +78,8 @@ impl HostCall<'_> {
 /// Leaves out the arguments, which may hold secrets.
 impl fmt::Debug for HostCall<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        let host::HostRequest { machine, name, .. } = self.0;
+        f.debug_struct("HostCall").field("machine", machine).field("name", name).finish_non_exhaustive()
     }
 }
 
@@ -112,19 +114,18 @@ impl<H: Host> Host for Arc<H> {
 /// A host as the engine calls it.
 pub(super) struct Served<H>(pub H);
 
+#[async_trait]
 impl<H: Host> host::Host for Served<H> {
-    fn call<'a>(&'a self, request: &'a host::Request<'a>) -> PendingAnswer<'a> {
-        Box::pin(async move {
-            let limit = self.0.timeout(request.name);
-            match tokio::time::timeout(limit, self.0.call(&HostCall(request))).await {
-                Ok(Ok(value)) => Answer::Value(value),
-                Ok(Err(EffectError::Rejected(reason))) => Answer::Rejected(reason),
-                Ok(Err(EffectError::Unknown(reason))) => {
-                    Answer::unknown(Cause::quoting("the host failed", reason))
-                }
-                Err(_) => Answer::unknown(format!("no answer in {limit:?}")),
+    async fn call(&self, request: &host::HostRequest<'_>) -> Answer {
+        let limit = self.0.timeout(request.name);
+        match tokio::time::timeout(limit, self.0.call(&HostCall(request))).await {
+            Ok(Ok(value)) => Answer::Value(value),
+            Ok(Err(EffectError::Rejected(reason))) => Answer::Rejected(reason),
+            Ok(Err(EffectError::Unknown(reason))) => {
+                Answer::unknown(Cause::quoting("the host failed", reason))
             }
-        })
+            Err(_) => Answer::unknown(format!("no answer in {limit:?}")),
+        }
     }
 
     fn policy(&self, _machine: &str, name: &str) -> Policy {

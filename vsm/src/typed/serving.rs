@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
+use async_trait::async_trait;
 use tokio::task::AbortHandle;
 use vsm_core::json::Reader;
 use vsm_core::types::Field;
 use vsm_core::{Json, Machine, Type};
-use vsm_engine::host::{self, Answer, Cause, Host, PendingAnswer, Policy};
+use vsm_engine::host::{self, Answer, Cause, Host, Policy};
 
 use super::bound::{Bridge, Reply, Request};
 use super::step::Key;
@@ -28,26 +29,24 @@ impl Bound {
     }
 }
 
+#[async_trait]
 impl Host for Served {
-    fn call<'a>(&'a self, asked: &'a host::Request<'a>) -> PendingAnswer<'a> {
-        Box::pin(async move {
-            let unbound =
-                || Answer::not_sent(format!("the host has no `{}` for these arguments", asked.name));
-            let Some((request, result)) = read(self.0.source().model(), asked) else { return unbound() };
-            // On a task of its own, so that a panic in the host is an unknown outcome and nothing worse.
-            let task = match self.0.bridge.clone() {
-                Bridge::Blocking(call) => tokio::task::spawn_blocking(move || call(request)),
-                Bridge::Async(call) => tokio::spawn(call(request)),
-            };
-            let _abort = AbortOnDrop(task.abort_handle());
-            let limit = self.policy(asked.machine, asked.name).timeout;
-            match tokio::time::timeout(limit, task).await {
-                Ok(Ok(Some(reply))) => answer(reply, asked.name, result),
-                Ok(Ok(None)) => unbound(),
-                Ok(Err(_)) => Answer::unknown(format!("the host's `{}` panicked", asked.name)),
-                Err(_) => Answer::unknown(format!("no answer in {limit:?}")),
-            }
-        })
+    async fn call(&self, asked: &host::HostRequest<'_>) -> Answer {
+        let unbound = || Answer::not_sent(format!("the host has no `{}` for these arguments", asked.name));
+        let Some((request, result)) = read(self.0.source().model(), asked) else { return unbound() };
+        // On a task of its own, so that a panic in the host is an unknown outcome and nothing worse.
+        let task = match self.0.bridge.clone() {
+            Bridge::Blocking(call) => tokio::task::spawn_blocking(move || call(request)),
+            Bridge::Async(call) => tokio::spawn(call(request)),
+        };
+        let _abort = AbortOnDrop(task.abort_handle());
+        let limit = self.policy(asked.machine, asked.name).timeout;
+        match tokio::time::timeout(limit, task).await {
+            Ok(Ok(Some(reply))) => answer(reply, asked.name, result),
+            Ok(Ok(None)) => unbound(),
+            Ok(Err(_)) => Answer::unknown(format!("the host's `{}` panicked", asked.name)),
+            Err(_) => Answer::unknown(format!("no answer in {limit:?}")),
+        }
     }
 
     fn policy(&self, _machine: &str, name: &str) -> Policy {
@@ -68,7 +67,7 @@ impl Drop for AbortOnDrop {
 
 /// The request and the type of its answer, as the generated machine declares them. The instance may run an
 /// earlier version, whose fields and variants have other positions, so the two meet only in JSON.
-fn read<'m>(machine: &'m Machine, asked: &host::Request<'_>) -> Option<(Request, Option<&'m Type>)> {
+fn read<'m>(machine: &'m Machine, asked: &host::HostRequest<'_>) -> Option<(Request, Option<&'m Type>)> {
     let (parameters, result): (Vec<Field>, _) = match asked.idempotency_key {
         None => {
             let query = machine.queries.iter().find(|query| query.name == asked.name)?;

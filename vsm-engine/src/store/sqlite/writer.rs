@@ -17,10 +17,10 @@ pub(super) struct Writer {
     thread: Option<JoinHandle<()>>,
 }
 
-type Change = Box<dyn Fn(&Connection) -> rusqlite::Result<bool> + Send>;
+type Statements = Box<dyn Fn(&Connection) -> rusqlite::Result<bool> + Send>;
 
 struct Write {
-    change: Change,
+    change: Statements,
     done: oneshot::Sender<Result<bool, StoreError>>,
 }
 

@@ -1,4 +1,5 @@
-//! Lets `jsonwebtoken` verify with ring, which TLS needs anyway. Its own providers add minutes to a build.
+//! Lets `jsonwebtoken` verify with ring, which TLS needs anyway. Of its own providers, one builds a C library, and
+//! the other adds two dozen crates.
 
 use jsonwebtoken::crypto::{CryptoProvider, JwtVerifier, KeyUtils};
 use jsonwebtoken::errors::ErrorKind;

@@ -20,7 +20,7 @@ use vsm_engine::lock;
 
 use super::layout::{Page, Tone, back_link, notice, sentence, text, token, value};
 use super::{Visit, fields, instance};
-use crate::sealer::{Sealer, Unsealed};
+use crate::sealer::{Sealer, TIME_TO_ANSWER, Unsealed};
 use crate::web::{Problem, Site};
 
 const SECRETS_KEPT_FOR: Duration = Duration::from_secs(15 * 60);
@@ -33,7 +33,7 @@ const EXPIRED: &str = "That form has expired, so nothing has changed.";
 pub(in crate::web) struct Unfinished(Mutex<HashMap<String, (Instant, InterviewState)>>);
 
 /// What is being answered: a stored question, or a transition of an instance.
-struct Round<'r> {
+struct AnswerPage<'r> {
     site: &'r Site,
     visit: &'r Visit,
     id: &'r str,
@@ -45,7 +45,7 @@ pub(super) async fn show(
     Path(id): Path<String>,
     Extension(visit): Extension<Visit>,
 ) -> Result<Page, Page> {
-    let round = Round::open(&site, &visit, &id).await?;
+    let round = AnswerPage::open(&site, &visit, &id).await?;
     if round.is_stored() {
         if site.engine.pending_on(&visit.session.person, &id).await?.is_empty() {
             return Err(round.missing());
@@ -62,7 +62,7 @@ pub(super) async fn answer(
     Path(id): Path<String>,
     Extension(visit): Extension<Visit>,
 ) -> Result<Page, Page> {
-    let (round, person) = (Round::open(&site, &visit, &id).await?, &visit.session.person);
+    let (round, person) = (AnswerPage::open(&site, &visit, &id).await?, &visit.session.person);
     if round.is_stored() {
         return round.conduct(AnswerInterview::new(&site.engine, person, &id, options())).await;
     }
@@ -80,7 +80,7 @@ fn options() -> PromptOptions {
     PromptOptions { takes_secrets: true, ..PromptOptions::default() }
 }
 
-impl<'r> Round<'r> {
+impl<'r> AnswerPage<'r> {
     async fn open(site: &'r Site, visit: &'r Visit, id: &'r str) -> Result<Self, Page> {
         let mut round = Self { site, visit, id, instance: Some(id.to_owned()) };
         if round.is_stored() {
@@ -96,7 +96,7 @@ impl<'r> Round<'r> {
 
     async fn conduct(&self, mut interview: impl Interview<Output = Report>) -> Result<Page, Page> {
         let (sealer, submitted, binding) =
-            (Sealer::new(&self.site.engine), &self.visit.submitted, self.binding());
+            (Sealer::new(&self.site.engine, TIME_TO_ANSWER), &self.visit.submitted, self.binding());
         let mut has_secrets = false;
         if let Some(sealed) = submitted.get("round") {
             let (state, had_secrets) = match sealer.unseal(sealed, &binding).await? {
@@ -189,7 +189,7 @@ impl<'r> Round<'r> {
         if is_ok && self.is_stored() {
             message += "\nYou can go back to your agent.";
         }
-        let round = Round { instance: self.instance.clone().or(report.instance), ..*self };
+        let round = AnswerPage { instance: self.instance.clone().or(report.instance), ..*self };
         let message = if is_ok { message } else { sentence(&message) };
         round.conclude(tone, &message, is_ok || matches!(tone, Tone::Plain)).await
     }

@@ -21,9 +21,9 @@ const LONGEST_LINE: usize = 256;
 
 /// A form's body, or a query.
 #[derive(Clone, Default)]
-pub(super) struct Submitted(Vec<(String, String)>);
+pub(super) struct FormData(Vec<(String, String)>);
 
-impl Submitted {
+impl FormData {
     pub fn read(encoded: &[u8]) -> Self {
         Self(url::form_urlencoded::parse(encoded).into_owned().collect())
     }

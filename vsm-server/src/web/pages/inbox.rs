@@ -51,13 +51,7 @@ pub(super) async fn show(
 
 fn asks(group: &[Pending]) -> Markup {
     match group {
-        [only] if only.kind != PendingKind::Step || has_own_prompt(only) => text(&only.prompt),
+        [only] if only.kind != PendingKind::Step || only.has_own_prompt => text(&only.prompt),
         _ => text(&group.iter().map(|step| label(&step.call)).collect::<Vec<_>>().join(" · ")),
     }
-}
-
-/// Whether its author wrote a prompt. If not, the prompt only repeats the names.
-pub(super) fn has_own_prompt(step: &Pending) -> bool {
-    let words = |text: &str| text.to_lowercase().replace([' ', '_', ':'], "");
-    ![words(&step.call), words(&format!("{}{}", step.machine, step.call))].contains(&words(&step.prompt))
 }

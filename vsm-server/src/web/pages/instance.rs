@@ -1,14 +1,12 @@
 //! An instance as a person is shown it: its data, its history, and what they can do about it.
 
 use maud::{Markup, html};
-use vsm_core::Json;
 use vsm_core::form::label;
 use vsm_core::show::visible;
 use vsm_engine::driver::{Pending, PendingKind};
-use vsm_engine::engine::{Caller, Error};
+use vsm_engine::engine::{Caller, Error, LogEntry, OutcomeKind};
 use vsm_engine::store::PAGE_SIZE;
 
-use super::inbox::has_own_prompt;
 use super::layout::{Page, Tone, moment, notice, sentence, text, token, value};
 use super::session::Session;
 use crate::web::Site;
@@ -28,9 +26,8 @@ pub(super) async fn page(
     let Some(instance) = found else { return Ok(None) };
     let (machine, sees_hidden) = (&instance.machine().name, session.person.sees_hidden(instance.machine()));
     let journal = site.engine.log(id, (instance.sequence + 1 - PAGE_SIZE as i64).max(1)).await?;
-    let steps = journal.iter().rev().map(|line| &line.entry).filter(|entry| word(entry, "event") == "step");
-    let steps: Vec<_> = steps.take(MOST_STEPS_SHOWN).collect();
-    let is_whole = steps.last().is_some_and(|oldest| word(oldest, "call") == "start");
+    let steps: Vec<_> = journal.iter().rev().filter(|entry| entry.is_step()).take(MOST_STEPS_SHOWN).collect();
+    let is_whole = steps.last().is_some_and(|oldest| oldest.call.as_deref() == Some("start"));
     let content = html! {
         .row { h1 { (machine) } span.state { (status.state.as_deref().unwrap_or_default()) } }
         p.faint.about { "Started by " (visible(&instance.owner)) " · " code { (id) } }
@@ -54,26 +51,27 @@ pub(super) async fn page(
     Ok(Some(Page::new(machine, Some(session), content)))
 }
 
-fn step(entry: &Json, viewer: &Caller, sees_hidden: bool) -> Markup {
+fn step(entry: &LogEntry, viewer: &Caller, sees_hidden: bool) -> Markup {
+    let [call, caller, role] =
+        [&entry.call, &entry.caller, &entry.role].map(|it| it.as_deref().unwrap_or_default());
     // What the host or another role passed in may have become hidden data.
-    let is_theirs = word(entry, "caller") == viewer.name && matches!(word(entry, "role"), "agent" | "user");
-    let arguments = entry.get("args").filter(|args| !args.members().is_empty() && (is_theirs || sees_hidden));
+    let is_theirs = caller == viewer.name && matches!(role, "agent" | "user");
+    let arguments =
+        entry.json.get("args").filter(|args| !args.members().is_empty() && (is_theirs || sees_hidden));
     html! {
         li {
             .row {
-                strong { (label(&visible(word(entry, "call")))) }
-                @match (word(entry, "outcome"), word(entry, "code")) {
-                    ("ok", _) => span.faint { "→ " (word(entry, "state")) },
-                    (outcome, "") => span.refused { (outcome) },
-                    (outcome, code) => span.refused { (outcome) ": " (code.replace('_', " ")) },
+                strong { (label(&visible(call))) }
+                @match entry.outcome {
+                    Some(OutcomeKind::Ok) | None => span.faint { "→ " (entry.state) },
+                    Some(outcome) => span.refused {
+                        (outcome.as_str())
+                        @if let Some(code) = &entry.code { ": " (code.replace('_', " ")) }
+                    },
                 }
             }
             @if let Some(arguments) = arguments { .arguments { (value(arguments)) } }
-            .faint {
-                (visible(word(entry, "caller")))
-                @if !word(entry, "role").is_empty() { " as " (visible(word(entry, "role"))) }
-                " · " (moment(word(entry, "at")))
-            }
+            .faint { (visible(caller)) @if !role.is_empty() { " as " (visible(role)) } " · " (moment(&entry.at)) }
         }
     }
 }
@@ -85,7 +83,7 @@ pub(super) fn offers(session: &Session, pending: &[Pending]) -> Markup {
             && step.by.iter().any(|role| has_role(&session.person, role))
     };
     let (prompted, bare): (Vec<_>, Vec<_>) =
-        pending.iter().filter(is_theirs).partition(|step| has_own_prompt(step));
+        pending.iter().filter(is_theirs).partition(|step| step.has_own_prompt);
     html! {
         @for waiting in pending {
             @match (waiting.kind, waiting.url.as_deref().filter(|url| url.starts_with("https://") || url.starts_with("http://"))) {
@@ -118,8 +116,4 @@ fn button(session: &Session, step: &Pending) -> Markup {
             button { (label(&step.call)) }
         }
     }
-}
-
-fn word<'j>(object: &'j Json, name: &str) -> &'j str {
-    object.get(name).and_then(Json::as_str).unwrap_or_default()
 }

@@ -22,7 +22,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 pub use sign_in::sign_in_code;
 
-use self::fields::Submitted;
+use self::fields::FormData;
 use self::layout::Page;
 use self::session::Session;
 use super::access::Account;
@@ -37,7 +37,7 @@ const POLICY: &str =
 struct Visit {
     session: Session,
     /// Empty for a `GET`.
-    submitted: Submitted,
+    submitted: FormData,
 }
 
 pub(super) fn routes(site: &Arc<Site>) -> Router<Arc<Site>> {
@@ -84,9 +84,9 @@ async fn require_session(
     let Some(session) = admit(&site, &parts).await? else {
         return Err(sign_in::page(&site, parts.uri.path(), None, None));
     };
-    let mut submitted = Submitted::default();
+    let mut submitted = FormData::default();
     if parts.method == Method::POST {
-        submitted = Submitted::read(&site.read_body(body, usize::MAX).await?);
+        submitted = FormData::read(&site.read_body(body, usize::MAX).await?);
         if !session.has_issued(submitted.get("csrf").unwrap_or_default()) {
             let message = "that form is not from this session, so nothing has changed; open the page again";
             return Err(Problem::new(StatusCode::FORBIDDEN, message).into());

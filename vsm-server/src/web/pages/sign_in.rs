@@ -10,11 +10,11 @@ use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 use vsm_engine::engine::{Caller, Engine, is_handle};
 
-use super::fields::Submitted;
+use super::fields::FormData;
 use super::layout::{Page, Tone, notice, sentence};
 use super::session::Session;
 use super::{INBOX, Visit};
-use crate::sealer::{Sealer, Unsealed};
+use crate::sealer::{Sealer, TIME_TO_ANSWER, Unsealed};
 use crate::web::access::Account;
 use crate::web::{Credential, Problem, Site};
 
@@ -24,19 +24,19 @@ const MOST_BYTES: usize = 64 << 10;
 
 /// A code with which `person` can sign in once, at any server on the engine's store.
 pub fn sign_in_code(engine: &Engine, person: &Caller, good_for: Duration) -> String {
-    Sealer::new(engine).lasting(good_for).seal(&(&person.name, &person.roles), PURPOSE)
+    Sealer::new(engine, good_for).seal(&(&person.name, &person.roles), PURPOSE)
 }
 
 /// A link's code is used only by the button, since programs open links to preview them.
 pub(super) async fn show(State(site): State<Arc<Site>>, uri: Uri) -> Page {
-    let query = Submitted::read(uri.query().unwrap_or_default().as_bytes());
+    let query = FormData::read(uri.query().unwrap_or_default().as_bytes());
     Page { status: StatusCode::OK, ..page(&site, INBOX, query.get("code"), None) }
 }
 
 pub(super) async fn sign_in(State(site): State<Arc<Site>>, request: Request) -> Result<Response, Page> {
     let (parts, body) = request.into_parts();
     site.limiter.charge(Account::stranger(&parts))?;
-    let submitted = Submitted::read(&site.read_body(body, MOST_BYTES).await?);
+    let submitted = FormData::read(&site.read_body(body, MOST_BYTES).await?);
     let (given, next) =
         (submitted.get("credential").unwrap_or_default(), submitted.get("next").unwrap_or_default());
     match identify(&site, given.trim()).await.and_then(|credential| Session::begin(&site, credential)) {
@@ -55,7 +55,7 @@ pub(super) async fn sign_out(
 
 async fn identify(site: &Site, given: &str) -> Result<Credential, Problem> {
     let refused = |message| Err(Problem::new(StatusCode::UNAUTHORIZED, message));
-    match Sealer::new(&site.engine).unseal::<(String, Vec<String>)>(given, PURPOSE).await? {
+    match Sealer::new(&site.engine, TIME_TO_ANSWER).unseal::<(String, Vec<String>)>(given, PURPOSE).await? {
         Unsealed::Fresh((name, roles)) => {
             Ok(Credential { caller: Caller::new(name, roles), expires_at: None, fingerprint: None })
         }

@@ -6,7 +6,7 @@ use vsm_prove::trace::Trace;
 use vsm_prove::{Finding, Method, Mutation, MutationKind, PropertyReport, Report, Verdict};
 
 use super::Checked;
-use super::verifiers::Opinion;
+use super::verifiers::VerifierResult;
 
 type Members = Vec<(&'static str, Json)>;
 
@@ -38,7 +38,7 @@ pub fn entry(checked: &Checked<'_>) -> Json {
         );
     }
     if !checked.opinions.is_empty() {
-        members.push(("verifiers", Json::array(checked.opinions.iter().map(Opinion::json))));
+        members.push(("verifiers", Json::array(checked.opinions.iter().map(VerifierResult::json))));
     }
     Json::object(members)
 }

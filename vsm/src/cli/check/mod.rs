@@ -93,7 +93,7 @@ struct Checked<'c> {
     report: Option<Report<'c>>,
     lemmas: Vec<(String, Vec<vsm_core::model::StateId>)>,
     mutations: Option<Vec<Mutation>>,
-    opinions: Vec<verifiers::Opinion>,
+    opinions: Vec<verifiers::VerifierResult>,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
@@ -125,7 +125,7 @@ fn check(arguments: &Arguments, interrupt: Arc<AtomicBool>) -> Result<ExitCode, 
         let is_denied =
             arguments.deny_warnings && checked.verdict().is_some() && !checked.diagnostics.is_empty();
         worst = worst.max(checked.verdict().filter(|_| !is_denied).unwrap_or(Verdict::Refuted));
-        worst = checked.opinions.iter().map(verifiers::Opinion::verdict).fold(worst, Verdict::max);
+        worst = checked.opinions.iter().map(verifiers::VerifierResult::verdict).fold(worst, Verdict::max);
         if arguments.json {
             entries.push(json::entry(&checked));
         } else {

@@ -23,7 +23,7 @@ pub struct VerifierFlags {
 }
 
 /// What one verifier made of one machine.
-pub struct Opinion {
+pub struct VerifierResult {
     verifier: Verifier,
     /// Or why it was not run.
     outcomes: Result<Vec<(Obligation, Outcome)>, NotRun>,
@@ -35,13 +35,13 @@ struct NotRun {
 }
 
 impl VerifierFlags {
-    pub fn ask(&self, machine: &Machine, options: &Options) -> Result<Vec<Opinion>, Failure> {
+    pub fn ask(&self, machine: &Machine, options: &Options) -> Result<Vec<VerifierResult>, Failure> {
         let limits =
             Limits { timeout: self.verifier_timeout, cancel: options.cancel.clone().unwrap_or_default() };
         let (mut export, mut opinions) = (None, Vec::new());
         for verifier in Verifier::ALL.into_iter().filter(|verifier| self.with.contains(verifier)) {
             if let Some(reason) = verifier.absence(&limits) {
-                opinions.push(Opinion {
+                opinions.push(VerifierResult {
                     verifier,
                     outcomes: Err(NotRun { reason, help: verifier.installation() }),
                 });
@@ -60,13 +60,13 @@ impl VerifierFlags {
                 Ok(export) => Ok(progress::with_status_line(status, || export.verify(verifier, &limits))?),
                 Err(error) => Err(NotRun { reason: error.to_string(), help: error.help() }),
             };
-            opinions.push(Opinion { verifier, outcomes });
+            opinions.push(VerifierResult { verifier, outcomes });
         }
         Ok(opinions)
     }
 }
 
-impl Opinion {
+impl VerifierResult {
     /// For the exit status.
     pub fn verdict(&self) -> Verdict {
         let worst =

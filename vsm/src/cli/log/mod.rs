@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use vsm_core::Json;
-use vsm_engine::operations::LogEntry;
+use vsm_engine::engine::LogEntry;
 
 use super::stored::{StoreFlag, print_table};
 use super::{Failure, output};
@@ -64,15 +64,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     })
 }
 
-fn to_json(LogEntry { sequence, hash, entry }: LogEntry) -> Json {
+fn to_json(LogEntry { sequence, hash, json, .. }: LogEntry) -> Json {
     let chain = [("sequence".to_owned(), Json::number(sequence)), ("hash".to_owned(), hash.into())];
-    Json::object(entry.members().iter().cloned().chain(chain))
+    Json::object(json.members().iter().cloned().chain(chain))
 }
 
-fn to_row(LogEntry { sequence, entry, .. }: &LogEntry) -> [String; 8] {
-    let first_of = |names: &[&str]| {
-        names.iter().find_map(|name| entry.get(name)?.as_str()).unwrap_or_default().to_owned()
-    };
+fn to_row(entry: &LogEntry) -> [String; 8] {
     let labelled = [
         "args",
         "effect",
@@ -85,16 +82,18 @@ fn to_row(LogEntry { sequence, entry, .. }: &LogEntry) -> [String; 8] {
         "resolved_by",
         "version",
     ];
-    let labelled = labelled.iter().filter_map(|name| Some(format!("{name} {}", entry.get(name)?)));
-    let explanation = Some(first_of(&["message", "reason"])).filter(|text| !text.is_empty());
+    let labelled = labelled.iter().filter_map(|name| Some(format!("{name} {}", entry.json.get(name)?)));
+    let explanation = ["message", "reason"].iter().find_map(|name| entry.json.get(name)?.as_str());
+    let explanation = explanation.filter(|text| !text.is_empty()).map(str::to_owned);
+    let outcome = entry.outcome.map_or_else(|| entry.kind.to_string(), |outcome| outcome.as_str().to_owned());
     [
-        sequence.to_string(),
-        first_of(&["at"]),
-        first_of(&["caller"]),
-        first_of(&["role"]),
-        first_of(&["call"]),
-        first_of(&["code", "outcome", "event"]),
-        first_of(&["state"]),
+        entry.sequence.to_string(),
+        entry.at.clone(),
+        entry.caller.clone().unwrap_or_default(),
+        entry.role.clone().unwrap_or_default(),
+        entry.call.clone().unwrap_or_default(),
+        entry.code.clone().unwrap_or(outcome),
+        entry.state.clone(),
         labelled.chain(explanation).collect::<Vec<_>>().join("; "),
     ]
 }

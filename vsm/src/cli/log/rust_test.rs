@@ -19,7 +19,7 @@ const RECORDED: [&str; 3] = ["outcome", "code", "state"];
 pub async fn of(engine: &Engine, instance: &str, file: Option<&Path>) -> Result<String, Failure> {
     let mut page = engine.log(instance, 1).await?;
     let first = page.first().filter(|first| first.is_step());
-    let Some(version) = first.and_then(|first| first.entry.get("version")?.as_str()) else {
+    let Some(version) = first.and_then(|first| first.version.as_deref()) else {
         return Err(Failure::new(format!("the journal of `{instance}` was pruned, so it has no `start`"))
             .help("a test needs every step; make it before `vsm prune`"));
     };
@@ -32,7 +32,7 @@ pub async fn of(engine: &Engine, instance: &str, file: Option<&Path>) -> Result<
                 output::eprint(format_args!("warning: entry {}: {note}\n", entry.sequence));
                 break 'journal;
             } else if entry.is_step() {
-                checks += &check(&mut script, &entry.entry).map_err(|cause| {
+                checks += &check(&mut script, &entry.json).map_err(|cause| {
                     Failure::new(format!("entry {} cannot be run again: {cause}", entry.sequence))
                         .help("`vsm replay` checks the whole journal")
                 })?;

@@ -181,7 +181,7 @@ impl<'r> Record<'r> {
             let Some(last) = page.last() else { break };
             from = last.sequence + 1;
             for entry in page.iter().filter(|entry| entry.is_step()) {
-                script += &format!("{}\n", Step::from_json(&entry.entry).map_err(Failure::new)?.to_json());
+                script += &format!("{}\n", Step::from_json(&entry.json).map_err(Failure::new)?.to_json());
             }
         }
         let is_regular = self.file.metadata().is_ok_and(|about| about.is_file());

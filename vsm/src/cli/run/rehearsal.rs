@@ -2,27 +2,26 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use vsm_core::json::Reader;
 use vsm_core::show::visible;
 use vsm_core::{Json, Machine, Type};
-use vsm_engine::host::{Answer, Host, PendingAnswer, Policy, Request};
+use vsm_engine::host::{Answer, Host, HostRequest, Policy};
 
 use crate::cli::terminal::{prompts, show_message, show_problem};
 
 pub struct Rehearsal(pub std::sync::Arc<Machine>);
 
+#[async_trait]
 impl Host for Rehearsal {
-    fn call<'a>(&'a self, request: &'a Request<'a>) -> PendingAnswer<'a> {
-        Box::pin(async move {
-            let is_secret =
-                |value: &Json| request.secrets.iter().any(|secret| Some(&**secret) == value.as_str());
-            let shown = request.arguments.members().iter().map(|(name, value)| match is_secret(value) {
-                true => format!("{name}: …"),
-                false => format!("{name}: {value}"),
-            });
-            show_message(&format!("As the host: {}({})", request.name, shown.collect::<Vec<_>>().join(", ")));
-            self.play(request).unwrap_or_else(|| Answer::not_sent("nobody answered for the host".to_owned()))
-        })
+    async fn call(&self, request: &HostRequest<'_>) -> Answer {
+        let is_secret = |value: &Json| request.secrets.iter().any(|secret| Some(&**secret) == value.as_str());
+        let shown = request.arguments.members().iter().map(|(name, value)| match is_secret(value) {
+            true => format!("{name}: …"),
+            false => format!("{name}: {value}"),
+        });
+        show_message(&format!("As the host: {}({})", request.name, shown.collect::<Vec<_>>().join(", ")));
+        self.play(request).unwrap_or_else(|| Answer::not_sent("nobody answered for the host".to_owned()))
     }
 
     fn policy(&self, _: &str, _: &str) -> Policy {
@@ -31,7 +30,7 @@ impl Host for Rehearsal {
 }
 
 impl Rehearsal {
-    fn play(&self, request: &Request<'_>) -> Option<Answer> {
+    fn play(&self, request: &HostRequest<'_>) -> Option<Answer> {
         if request.idempotency_key.is_some() && !prompts::flag("Does it succeed?", Some(true))? {
             return prompts::text("The host's error", "").map(Answer::Rejected);
         }

@@ -9,7 +9,7 @@ use vsm_core::{Machine, show};
 use super::{PromptOptions, Question};
 use crate::engine::{Acting, Caller, Instance, is_client_role};
 
-pub(super) struct Offer<'o> {
+pub(super) struct Menu<'o> {
     machine: &'o Machine,
     configuration: &'o Configuration,
     caller: &'o Caller,
@@ -20,7 +20,7 @@ pub(super) struct Offer<'o> {
     beyond_reach: Vec<TransitionId>,
 }
 
-impl<'o> Offer<'o> {
+impl<'o> Menu<'o> {
     pub(super) fn new(instance: &'o Instance, caller: &'o Caller, options: &'o PromptOptions) -> Self {
         let (machine, configuration) = (instance.machine(), &instance.configuration);
         let has_client = caller.roles.iter().any(|role| is_client_role(role));
