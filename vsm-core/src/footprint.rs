@@ -73,7 +73,7 @@ impl Footprint {
         while let Some(root) = pending.pop() {
             root.walk(&mut |expr| match &expr.kind {
                 ExprKind::Variable(id) | ExprKind::Entry(id, _) => {
-                    drop(self.reads.insert(Part::Variable(*id)))
+                    self.reads.insert(Part::Variable(*id));
                 }
                 ExprKind::Total(id) => drop(self.reads.insert(Part::Variable(machine[*id].variable))),
                 ExprKind::Field(id) => drop(self.reads.insert(Part::Field(*id))),

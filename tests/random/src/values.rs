@@ -84,6 +84,7 @@ impl Sampler<'_> {
                 Value::Items(key.keys().map(|_| self.value(value)).collect::<Option<_>>()?)
             }
             Type::Alias(_) | Type::Never => return None,
+            &vsm_core::Type::Open(_) | &vsm_core::Type::Tally(_) => todo!(),
         })
     }
 

@@ -96,6 +96,7 @@ impl<'m> World<'m> {
                         None => EffectOutcome::Done(None),
                     });
                 }
+                Err(Question::Entry(_, _)) => todo!(),
             }
         }
     }
@@ -188,6 +189,7 @@ pub fn ask(
                 record_fits(machine, arguments, machine[*effect].parameters.iter().map(|each| &each.field))
             }
             Question::Confirm { .. } => true,
+            &Question::Entry(_, _) => todo!(),
         };
         assert!(is_typed, "{question:?} is outside its types, after {call:?} from {from:?}");
     })

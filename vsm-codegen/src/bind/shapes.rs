@@ -54,6 +54,7 @@ impl Shapes {
                 quote!(Enum { tag: #tag, variants: &const { [#(#variants),*] } })
             }),
             Type::Json | Type::Alias(_) | Type::Never => quote!(Json),
+            &vsm_core::Type::Open(_) | &vsm_core::Type::Tally(_) => todo!(),
         };
         quote!(::vsm::elicit::Shape::of(__vsm::Kind::#kind))
     }

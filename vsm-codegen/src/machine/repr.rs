@@ -86,6 +86,7 @@ impl Repr {
             Type::List { item, .. } => Self::List(inner(item)),
             Type::Set(key) => Self::Set(inner(key)),
             Type::Map { key, value } => Self::Map(inner(key), inner(value)),
+            &vsm_core::Type::Open(_) | &vsm_core::Type::Tally(_) => todo!(),
         }
     }
 
@@ -191,6 +192,7 @@ pub fn has_bounds(ty: &Type) -> bool {
             declared.variants.iter().flat_map(|variant| &variant.fields).any(|field| has_bounds(&field.ty))
         }
         Type::Alias(alias) => !is_newtype(alias) && has_bounds(&alias.ty),
+        &vsm_core::Type::Open(_) | &vsm_core::Type::Tally(_) => todo!(),
     }
 }
 

@@ -237,6 +237,7 @@ impl<'e> Evaluation<'e> {
                 Err(eval::Question::Confirm { texts, effect }) => return Ok(Pause::Confirm(texts, effect)),
                 Err(eval::Question::Effect(id, arguments)) => return Ok(Pause::Effect(id, arguments)),
                 Err(eval::Question::Query(id, arguments)) => (id, arguments),
+                Err(vsm_core::eval::Question::Entry(_, _)) => todo!(),
             };
             let asked = (machine.declared_query(id), arguments);
             let query = &machine[asked.0];
@@ -361,6 +362,7 @@ impl<'e> Evaluation<'e> {
 
     fn unread_step(&self, args: Json) -> Step {
         Step {
+            instance: None,
             call: self.request().call.clone(),
             args,
             role: self.role().map(str::to_owned),

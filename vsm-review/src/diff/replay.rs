@@ -150,6 +150,7 @@ impl Side<'_> {
                     let args = fields_to_json(fields, &arguments, Secrets::Expose);
                     return Some((answers.agreed, Some((effect.name.clone(), args))));
                 }
+                vsm_core::eval::Question::Entry(_, _) => todo!(),
             }
         }
         Some((answers.agreed, None))

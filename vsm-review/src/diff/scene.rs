@@ -56,6 +56,7 @@ impl<'m> Comparison<'m> {
         let now = reading.time(&Symbolic::Number(inputs.now?))?;
         let is_rejected = reading.decoder.truth(&mut reading.model, self.environment.is_rejected);
         let mut step = Step {
+            instance: None,
             call: transition.json_name.clone(),
             args: reading
                 .record(&Symbolic::record(inputs.arguments.clone()), &fields(&transition.parameters))?,

@@ -81,6 +81,9 @@ impl Translator<'_> {
             Cell::Local(id) => self.machine[id].ty.clone(),
             Cell::Clock | Cell::Entered => Type::Number(NumberType::NOW),
             Cell::Prop(_) | Cell::Confirmed => Type::Bool,
+            vsm_prove::lower::Cell::Keys(_)
+            | vsm_prove::lower::Cell::Total(_)
+            | vsm_prove::lower::Cell::Census(_) => todo!(),
         }
     }
 

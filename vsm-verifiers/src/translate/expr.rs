@@ -135,6 +135,7 @@ impl Translator<'_> {
             ExprKind::Now => self.read(Cell::Clock),
             ExprKind::Caller => self.input(Origin::Caller, "caller", &Type::Text(TextType::ANY)),
             ExprKind::Confirmed => self.read(Cell::Confirmed),
+            _ => todo!(),
         }
     }
 

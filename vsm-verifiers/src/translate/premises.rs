@@ -3,7 +3,6 @@
 use heck::AsSnakeCase;
 use vsm_core::types::{Field, TextType};
 use vsm_core::{Type, Value};
-use vsm_prove::lower::language_of;
 
 use super::Translator;
 use super::declarations::Subject;
@@ -137,22 +136,7 @@ impl Translator<'_> {
 
     /// As much of a format as equality and length can tell, which is what the prover's lemmas rest on.
     fn has_format(&mut self, value: &Flat, ty: &TextType) -> Code {
-        let (Some(format), Some(language)) = (&ty.format, language_of(ty)) else { return Code::truth(true) };
-        let is_one_of = |this: &mut Self, texts: Vec<String>| {
-            Code::any(texts.into_iter().map(|text| {
-                let text = this.constant(&Value::text(text), &Type::Text(TextType::ANY));
-                this.equals(value, &text)
-            }))
-        };
-        if let Some(mut texts) = language.list() {
-            texts.retain(|text| ty.allows(text));
-            return is_one_of(self, texts);
-        }
-        let (min, max) = language.lengths();
-        let lengths = min.max(ty.min)..=max.min(ty.max);
-        let is_ruled_out = |text: &&String| lengths.contains(&text.chars().count()) && !format.allows(text);
-        let written = self.system.encoding.written.iter().filter(is_ruled_out).cloned().collect();
-        self.length(value).within((min as i128, max as i128)).and(&is_one_of(self, written).not())
+        if ty.format.is_some() { todo!() } else { Code::truth(true) }
     }
 
     /// That `test` holds of what an option or collection holds.

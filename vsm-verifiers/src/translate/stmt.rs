@@ -141,6 +141,7 @@ impl Translator<'_> {
                     (item, ty.item().cloned().unwrap_or(Type::Never))
                 }
                 (Access::Member(_), _) => return,
+                (&Access::Entry(_), _) => todo!(),
             };
         }
         match (change, ty.base()) {

@@ -126,6 +126,7 @@ impl<'d> Draw<'d> {
                 Value::Items(key.keys().map(|_| self.part(value)).collect::<Result<_, _>>()?)
             }
             Type::Never => return Err(Error::new(ErrorKind::NoValue, "this type has no values")),
+            &vsm_core::Type::Open(_) | &vsm_core::Type::Tally(_) => todo!(),
         })
     }
 

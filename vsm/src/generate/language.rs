@@ -1,12 +1,12 @@
-//! What can be told of the texts that a pattern matches.
+//! Spells varied texts that a pattern is likely to match.
 //!
-//! Anchors and word boundaries are ignored, so each answer covers every text that matches and perhaps more.
+//! Anchors and word boundaries are ignored, so each text must be checked.
 
 use regex_syntax::hir::{Class, Hir, HirKind};
 use vsm_core::types::TextPattern;
 
-/// A language with at most this many texts is listed.
-const MAX_LISTED: usize = 64;
+/// A class without plain characters gives one of its first so many.
+const MAX_OPTIONS: usize = 64;
 /// Examples are made of these where the pattern allows.
 const PLAIN: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
 
@@ -20,11 +20,6 @@ impl Language {
     /// Bounds on a text's length in characters.
     pub fn lengths(&self) -> (usize, usize) {
         lengths(&self.0)
-    }
-
-    /// Every text, if there are few.
-    pub fn list(&self) -> Option<Vec<String>> {
-        list(&self.0)
     }
 
     /// Tries to spell a text of `length` characters. Different seeds tend to give different texts.
@@ -70,39 +65,6 @@ fn characters(class: &Class) -> Vec<std::ops::RangeInclusive<char>> {
     }
 }
 
-fn list(hir: &Hir) -> Option<Vec<String>> {
-    let join = |heads: Vec<String>, tails: &[String]| {
-        let joined = heads.iter().flat_map(|head| tails.iter().map(move |tail| format!("{head}{tail}")));
-        (heads.len() * tails.len() <= MAX_LISTED).then(|| joined.collect::<Vec<_>>())
-    };
-    let texts = match hir.kind() {
-        HirKind::Empty | HirKind::Look(_) => vec![String::new()],
-        HirKind::Literal(literal) => vec![String::from_utf8_lossy(&literal.0).into_owned()],
-        HirKind::Class(class) => {
-            characters(class).into_iter().flatten().take(MAX_LISTED + 1).map(String::from).collect()
-        }
-        HirKind::Capture(capture) => list(&capture.sub)?,
-        HirKind::Repetition(repetition) => {
-            let most = repetition.max.filter(|&most| most as usize <= MAX_LISTED)?;
-            let (once, mut repeated, mut texts) = (list(&repetition.sub)?, vec![String::new()], Vec::new());
-            for times in 0..=most {
-                if times > 0 {
-                    repeated = join(repeated, &once)?;
-                }
-                if times >= repetition.min {
-                    texts.extend(repeated.clone());
-                }
-            }
-            texts
-        }
-        HirKind::Concat(parts) => {
-            parts.iter().try_fold(vec![String::new()], |heads, part| join(heads, &list(part)?))?
-        }
-        HirKind::Alternation(options) => options.iter().map(list).collect::<Option<Vec<_>>>()?.concat(),
-    };
-    (texts.len() <= MAX_LISTED).then_some(texts)
-}
-
 /// Each choice takes one digit off `seed`.
 fn spell(hir: &Hir, length: usize, seed: &mut u64, text: &mut String) {
     match hir.kind() {
@@ -113,7 +75,7 @@ fn spell(hir: &Hir, length: usize, seed: &mut u64, text: &mut String) {
             let mut options: Vec<char> =
                 PLAIN.chars().filter(|c| ranges.iter().any(|r| r.contains(c))).collect();
             if options.is_empty() {
-                options.extend(ranges.into_iter().flatten().take(MAX_LISTED));
+                options.extend(ranges.into_iter().flatten().take(MAX_OPTIONS));
             }
             text.extend(options.get(choose(seed, options.len())));
         }
@@ -168,12 +130,6 @@ mod tests {
     fn lengths_count_characters() {
         assert_eq!(language("é{2}[a-z]?|𝄞").lengths(), (1, 3));
         assert_eq!(language("a+").lengths(), (1, usize::MAX));
-    }
-
-    #[test]
-    fn only_small_languages_are_listed() {
-        assert_eq!(language("^(EUR|USD)x?$").list().unwrap(), ["EUR", "EURx", "USD", "USDx"]);
-        assert_eq!(language("[a-z]{2}").list(), None);
     }
 
     #[test]

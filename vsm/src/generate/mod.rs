@@ -16,6 +16,7 @@
 
 mod distance;
 mod draw;
+mod language;
 mod repair;
 #[cfg(feature = "proptest")]
 mod strategy;

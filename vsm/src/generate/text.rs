@@ -1,8 +1,8 @@
 //! Text of a length, a format or a pattern.
 
+use super::language::Language;
 use vsm_core::time::{format_date, parse_date};
 use vsm_core::types::{TextFormat, TextType};
-use vsm_prove::lower::language_of;
 
 use super::draw::Draw;
 use crate::{Error, ErrorKind};
@@ -47,7 +47,7 @@ impl Draw<'_> {
     }
 
     fn matching(&mut self, allowed: &TextType) -> Option<String> {
-        let language = language_of(allowed)?;
+        let language = Language::of(allowed.format.as_ref()?.pattern()?)?;
         let (least, most) = language.lengths();
         let (min, max) = (allowed.min.max(least), allowed.max.min(most));
         if min > max {

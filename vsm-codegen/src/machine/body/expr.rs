@@ -91,6 +91,7 @@ impl Writer<'_> {
                 self.established(*prop, arguments.as_deref().unwrap_or_default())
             }
             ExprKind::Now | ExprKind::Caller | ExprKind::Confirmed => self.circumstance(expr),
+            _ => todo!(),
         }
     }
 

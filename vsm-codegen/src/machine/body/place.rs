@@ -92,6 +92,7 @@ impl<'m> Writer<'m> {
                     Code::reference(quote!(rt::#find(#items, #name).ok_or(#site)?), found.repr.clone());
                 Part { read: found, write, ty: whole.ty.item().unwrap_or(&Type::Never) }
             }
+            &Access::Entry(_) => todo!(),
         }
     }
 
@@ -128,6 +129,7 @@ impl<'m> Writer<'m> {
                     Code::binary(&element.owned(), quote!(!=), operand, Binding::Comparison, Repr::Bool);
                 quote!(#items.retain(|element| #differs);)
             }
+            &vsm_core::model::Change::Add(_) => todo!(),
         }
     }
 
