@@ -150,6 +150,7 @@ fn step(
             Ok(outcome) => {
                 return Ok(Ending { is_refused: matches!(outcome, Outcome::Refused(_)), ..ending });
             }
+            Err(Question::Entry(..)) => unreachable!("each collection is whole"),
             Err(Question::Confirm { texts, .. }) => match world.agrees {
                 None => {
                     return Err([true, false]
