@@ -40,8 +40,8 @@ impl Report<'_> {
         let mut identities = system.encoding.identities.clone();
         let mut points: Vec<Point> =
             configurations.iter().map(|it| system.flatten(it, &mut identities)).collect();
-        system.take_censuses(configurations, &mut points);
-        let mut checker = Admission { system, identities, settled: FxHashSet::default() };
+        let by_key = system.take_censuses(configurations, &mut points, &mut identities);
+        let mut checker = Admission { system, identities, by_key, settled: FxHashSet::default() };
         for (position, (configuration, point)) in configurations.iter().zip(&points).enumerate() {
             let state = configuration.state.index();
             eval::check_invariants(self.machine, configuration).map_err(|reason| (position, reason))?;
@@ -56,9 +56,13 @@ impl Report<'_> {
     }
 }
 
+/// For each census by key, its key type and its value for each key that some instance holds.
+type CensusesByKey = BTreeMap<Cell, (usize, BTreeMap<Value, i128>)>;
+
 struct Admission<'a, 'm> {
     system: &'a mut System<'m>,
     identities: Identities,
+    by_key: CensusesByKey,
     /// Facts about shared collections alone, which hold for every instance if they hold for one.
     settled: FxHashSet<Formula>,
 }
@@ -102,6 +106,9 @@ impl Admission<'_, '_> {
             variables.filter_map(|id| Some((id, configuration.variables[id.index()].as_open()?))).collect();
         let keys: BTreeSet<&Value> =
             collections.iter().flat_map(|(_, open)| open.entries().map(|(key, _)| key)).collect();
+        let censuses: Vec<_> = self.by_key.clone().into_iter().filter(|(_, (own, _))| *own == ty).collect();
+        let keys: BTreeSet<&Value> =
+            keys.into_iter().chain(censuses.iter().flat_map(|(_, (_, it))| it.keys())).collect();
         let mut excluded: Vec<&Value> = keys.iter().copied().collect();
         excluded.sort_by_cached_key(|key| !self.identities.has(key));
         excluded.truncate(MAX_EXCLUDED_KEYS);
@@ -116,6 +123,10 @@ impl Admission<'_, '_> {
                     encoding.cells[&Cell::Variable(*id)].part(0),
                     self.constant(value, ty, configuration.now),
                 ));
+            }
+            for (cell, (_, totals)) in &censuses {
+                let total = key.and_then(|key| totals.get(key)).copied().unwrap_or(0);
+                pairs.push((&encoding.cells[cell], Symbolic::Number(self.system.terms.constant(total))));
             }
             let mut substitution = Substitution::new();
             self.system
@@ -169,11 +180,11 @@ impl System<'_> {
         let cells = self.encoding.cells.clone();
         let pairs: Vec<_> =
             values.into_iter().filter_map(|(cell, value)| Some((cells.get(&cell)?, value))).collect();
-        self.point_with(&pairs)
+        self.changed(self.origin(), &pairs)
     }
 
-    fn point_with(&mut self, pairs: &[(&Symbolic, Symbolic)]) -> Point {
-        let (mut point, nothing) = (self.origin(), Assignment::new());
+    fn changed(&mut self, mut point: Point, pairs: &[(&Symbolic, Symbolic)]) -> Point {
+        let nothing = Assignment::new();
         for (slot, update) in self.scalars(pairs) {
             point[slot.index()] = update.value(&self.terms, &mut nothing.evaluator()).unwrap_or_default();
         }
@@ -191,23 +202,50 @@ impl System<'_> {
             (Some(open), Share::Guessed(share)) => (open.entries())
                 .map(|(_, value)| {
                     let value = self.constant(value, ty, configuration.now, identities);
-                    let point = self.point_with(&[(&place, value)]);
+                    let point = self.changed(self.origin(), &[(&place, value)]);
                     self.value_at(&point, share)
                 })
                 .sum(),
         }
     }
 
-    fn take_censuses(&self, configurations: &[Configuration], points: &mut [Point]) {
-        for (position, census) in self.encoding.censuses.iter().enumerate() {
+    /// Puts each census in every point, but for those by key, which it gives.
+    fn take_censuses(
+        &mut self,
+        configurations: &[Configuration],
+        points: &mut [Point],
+        identities: &mut Identities,
+    ) -> CensusesByKey {
+        let mut by_key = CensusesByKey::new();
+        for (position, census) in self.encoding.censuses.clone().into_iter().enumerate() {
             let counted =
                 configurations.iter().zip(&*points).filter(|(it, _)| census.states.contains(&it.state));
-            let total = counted.map(|(_, point)| self.value_at(point, census.share)).sum();
-            let Symbolic::Number(place) = self.encoding.cells[&Cell::Census(position)] else { continue };
-            for slot in variables_in(&self.terms, [Node::Term(place)]) {
-                points.iter_mut().for_each(|point| point[slot.index()] = total);
+            let Some((cell, ty)) = census.key else {
+                let total = counted.map(|(_, point)| self.value_at(point, census.share)).sum();
+                let place = self.encoding.cells[&Cell::Census(position)].term(&mut self.terms);
+                for slot in variables_in(&self.terms, [Node::Term(place)]) {
+                    points.iter_mut().for_each(|point| point[slot.index()] = total);
+                }
+                continue;
+            };
+            let (place, key_type) =
+                (self.encoding.cells[&Cell::Keys(ty)].part(0).clone(), self.encoding.key_types[ty].clone());
+            let (_, totals) = by_key.entry(Cell::Census(position)).or_insert((ty, BTreeMap::new()));
+            for (configuration, point) in counted {
+                let key = match cell {
+                    Cell::Field(id) => {
+                        self.machine[configuration.state].position_of(id).map(|at| &configuration.fields[at])
+                    }
+                    Cell::Variable(id) => configuration.variables.get(id.index()),
+                    _ => None,
+                };
+                let Some(key) = key else { continue };
+                let followed = self.constant(key, &key_type, 0, identities);
+                let point = self.changed(point.clone(), &[(&place, followed)]);
+                *totals.entry(key.clone()).or_default() += self.value_at(&point, census.share);
             }
         }
+        by_key
     }
 
     fn value_at(&self, point: &[i128], term: vsm_logic::Term) -> i128 {
@@ -248,11 +286,18 @@ impl System<'_> {
     fn keyed_slots(&mut self) -> (BTreeMap<vsm_logic::Variable, usize>, BTreeSet<vsm_logic::Variable>) {
         let (mut keyed, mut own) = (BTreeMap::new(), BTreeSet::new());
         for (id, ty) in self.encoding.key_type_of.clone() {
-            for cell in [Cell::Keys(ty), Cell::Variable(id)] {
+            let censuses = self
+                .encoding
+                .censuses
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| it.key.is_some_and(|it| it.1 == ty));
+            let censuses: Vec<_> = censuses.map(|(position, _)| Cell::Census(position)).collect();
+            for cell in [Cell::Keys(ty), Cell::Variable(id)].into_iter().chain(censuses) {
                 let place = self.encoding.cells[&cell].clone();
                 for (slot, _) in self.scalars(&[(&place, Symbolic::Absent)]) {
                     keyed.insert(slot, ty);
-                    own.extend((!self.machine[id].is_shared).then_some(slot));
+                    own.extend((cell == Cell::Variable(id) && !self.machine[id].is_shared).then_some(slot));
                 }
             }
         }

@@ -46,9 +46,11 @@ pub fn prove<'m>(machine: &'m Machine, options: &Options) -> Result<Report<'m>, 
         if options.warns && !has_fault(&search) {
             report.warnings = warnings::find(&mut search, &budget, options);
         }
-        let Search { workspace, statuses, invariant, searched_length, .. } = &mut search;
+        let Search { workspace, statuses, invariant, .. } = &mut search;
         let (terms, invariant) = (std::mem::take(&mut workspace.terms), invariant.clone());
-        let (statuses, searched_length) = (std::mem::take(statuses), *searched_length);
+        let statuses = std::mem::take(statuses);
+        let searched: Vec<_> =
+            (0..machine.properties.len()).map(|goal| search.length_searched(goal)).collect();
         let doubts: Vec<_> = (0..machine.properties.len())
             .map(|goal| search.doubt(goal).map(|(e, f, a)| (e, f, a.clone())))
             .collect();
@@ -72,7 +74,7 @@ pub fn prove<'m>(machine: &'m Machine, options: &Options) -> Result<Report<'m>, 
                     Finding::Broken { trace, is_shortest }
                 }
                 _ => Finding::Unknown(Doubt {
-                    searched_length,
+                    searched_length: searched[goal],
                     ..doubt
                         .filter(|_| system.is_exact)
                         .map(|step| describe(&mut system, step))
@@ -108,7 +110,13 @@ fn try_samples<'m>(
         if open.is_empty() || !is_wanted(search) || search.spent() >= limit || budget.is_exhausted() {
             break;
         }
-        for found in samples::search(machine, &open, (size, units.min(limit - search.spent())), budget) {
+        for found in samples::search(
+            machine,
+            &search.workspace.system.encoding.identities,
+            &open,
+            (size, units.min(limit - search.spent())),
+            budget,
+        ) {
             search.accept(found.goal, found.trace.clone());
             all.push(found);
         }

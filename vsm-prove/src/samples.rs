@@ -8,7 +8,7 @@ use std::sync::Arc;
 use vsm_core::Machine;
 
 use crate::budget::Budget;
-use crate::lower::{Extent, MAX_UNITS, lower_to};
+use crate::lower::{Extent, Identities, MAX_UNITS, lower_with};
 use crate::proof::Checker;
 use crate::search::{Plan, Search, Status};
 use crate::system::{Aim, System};
@@ -28,11 +28,13 @@ pub struct Found<'m> {
 /// `goals` are positions of properties.
 pub fn search<'m>(
     machine: &'m Machine,
+    identities: &Identities,
     goals: &[usize],
     (size, units): (usize, u64),
     budget: &Budget,
 ) -> Vec<Found<'m>> {
-    let Some(mut system) = lower_to(machine, Extent::Sample(size), &budget.child(units.min(MAX_UNITS)))
+    let Some(mut system) =
+        lower_with(machine, identities.clone(), Extent::Sample(size), &budget.child(units.min(MAX_UNITS)))
     else {
         return Vec::new();
     };

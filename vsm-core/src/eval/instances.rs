@@ -86,7 +86,9 @@ pub fn breaches_for_other(machine: &Machine, other: &Configuration, stepped: &Co
     after.take_shared(machine, stepped);
     let mut evaluator = Evaluator::between_steps(machine, &after);
     evaluator.before = Some(other);
-    evaluator.judge_predicates(|predicate| predicate.binds_others).unwrap_or_default()
+    let mut breaches = evaluator.judge_predicates(|predicate| predicate.binds_others).unwrap_or_default();
+    breaches.iter_mut().for_each(|breach| breach.what += " for another instance");
+    breaches
 }
 
 impl Configuration {

@@ -57,6 +57,8 @@ impl Builder<'_> {
         let proceeds = self.lowering.terms.any(ways);
         draft.events.extend(self.has_own_goals(actor).then_some((Aim::Fires(transition), proceeds)));
 
+        let hazards =
+            draft.events.iter().filter(|(aim, _)| aim.is_property()).map(|(_, event)| *event).collect();
         let views = self.end_step(&draft);
         let terms = &mut self.lowering.terms;
         let facts = terms.all(std::mem::take(&mut self.lowering.facts));
@@ -67,7 +69,17 @@ impl Builder<'_> {
         events.retain(|(_, event)| *event != Formula::FALSE);
         let (proceeds, inputs) = (terms.and(proceeds, facts), std::mem::take(&mut self.lowering.inputs));
         (
-            Edge { transition, source: location, actor, inputs, exits, proceeds, views, events: Vec::new() },
+            Edge {
+                transition,
+                source: location,
+                actor,
+                inputs,
+                exits,
+                proceeds,
+                views,
+                hazards,
+                events: Vec::new(),
+            },
             events,
         )
     }
@@ -178,7 +190,7 @@ impl Builder<'_> {
                 lowering.census_shares(Some(location), &Cells::new()),
                 lowering.census_shares(Some(source), &draft.before.changed),
             ];
-            known.extend(lowering.census_facts(&shares));
+            known.extend(lowering.census_facts(&Cells::new(), &shares));
         }
         self.lowering.facts.extend(known);
     }
@@ -287,7 +299,7 @@ impl Builder<'_> {
             .events
             .extend(reached.into_iter().map(|(aim, holds)| (aim, self.lowering.terms.and(commits, holds))));
         let target = if matches!(draft.actor, Actor::Other { .. }) { draft.location? } else { target };
-        Some(Exit { target, commits, updates, idle_updates: Vec::new() })
+        Some(Exit { target, commits, guards: commits, updates, idle_updates: Vec::new() })
     }
 
     /// Judges an instance that is in `state` after the step. What is given at `given_at` needs no judging.

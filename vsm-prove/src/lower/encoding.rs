@@ -69,6 +69,8 @@ pub struct Census {
     /// What one instance adds, over the followed instance's slots.
     pub share: Term,
     pub each: (i128, i128),
+    /// If only the instances that hold the followed key count: the cell that holds it, and the key's type.
+    pub key: Option<(Cell, usize)>,
 }
 
 #[derive(Clone, Debug)]

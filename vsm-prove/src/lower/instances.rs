@@ -7,9 +7,11 @@
 use std::collections::BTreeMap;
 
 use vsm_core::model::{StateId, TransitionId};
+use vsm_core::types::Unit;
 use vsm_logic::{Formula, Term};
 
 use super::lowering::{Cell, Lowering, Owner, Snapshot};
+use super::open::Key;
 use super::symbolic::{Symbolic, is_at};
 use super::tally::sum_is_possible;
 use crate::system::{Actor, Scalar, View};
@@ -95,9 +97,9 @@ impl Lowering<'_> {
         if pairs.is_empty() { Formula::TRUE } else { !self.terms.all(are_same) }
     }
 
-    /// What an instance adds to each census. `cells` are those that differ from the followed instance's slots.
+    /// What an instance adds to each census. `cells` are those that differ from the followed instance's and keys' slots.
     pub fn census_shares(&mut self, state: Option<StateId>, cells: &Cells) -> Vec<Term> {
-        let places = self.places_of(Owner::Followed);
+        let places = self.encoding.cells.clone();
         let pairs: Vec<_> =
             cells.iter().filter_map(|(cell, value)| Some((places.get(cell)?, value))).collect();
         let mut substitution = self.substitution(&pairs);
@@ -108,11 +110,13 @@ impl Lowering<'_> {
         each.collect()
     }
 
-    /// That each census has room for these instances, each of which is given by its shares.
-    pub fn census_facts(&mut self, instances: &[Vec<Term>]) -> Vec<Formula> {
+    /// That each census has room for these instances, each of which is given by its shares. `censuses` has those that
+    /// differ from their slots.
+    pub fn census_facts(&mut self, censuses: &Cells, instances: &[Vec<Term>]) -> Vec<Formula> {
         let mut rests = Vec::new();
         for position in 0..self.encoding.censuses.len() {
-            let whole = self.encoding.cells[&Cell::Census(position)].term(&mut self.terms);
+            let cell = Cell::Census(position);
+            let whole = censuses.get(&cell).unwrap_or(&self.encoding.cells[&cell]).term(&mut self.terms);
             rests.push(instances.iter().fold(whole, |rest, shares| self.terms.sub(rest, shares[position])));
         }
         let each = self.encoding.censuses.iter().zip(&rests).map(|(census, &rest)| {
@@ -120,6 +124,29 @@ impl Lowering<'_> {
             sum_is_possible(&mut self.terms, rest, count, census.each)
         });
         each.collect()
+    }
+
+    /// The key's cell, and each census by key of its type, as they would be if `key` were the followed one.
+    fn censuses_at(&mut self, key: &Key, instances: &[(Owner, StateId, Cells)]) -> Cells {
+        let mut cells = Cells::from([(Cell::Keys(key.ty), Symbolic::record(vec![key.value.clone()]))]);
+        for (position, census) in self.encoding.censuses.clone().into_iter().enumerate() {
+            if census.key.is_some_and(|(_, ty)| ty == key.ty) {
+                let total = self
+                    .lay_out_input(|layout| layout.total("instances()", Unit::INTEGER, census.each, None));
+                cells.insert(Cell::Census(position), total);
+            }
+        }
+        if cells.len() > 1 {
+            let with_key = |own: &Cells| own.clone().into_iter().chain(cells.clone()).collect::<Cells>();
+            let shares: Vec<_> = instances
+                .iter()
+                .map(|(_, state, own)| self.census_shares(Some(*state), &with_key(own)))
+                .collect();
+            let facts = self.census_facts(&cells, &shares);
+            let facts = self.terms.all(facts);
+            self.facts.push(self.terms.implies(key.is_real, facts));
+        }
+        cells
     }
 
     /// Conditions that set each shared number against each census, as a source of guesses.
@@ -144,6 +171,7 @@ impl Lowering<'_> {
         let (places, mut views) = (self.places_of(Owner::Followed), Vec::new());
         let met = self.accesses.keys.clone().into_iter().enumerate().skip(self.encoding.key_types.len());
         for key in std::iter::once(None).chain(met.map(Some)) {
+            let at_key = key.as_ref().map(|(_, key)| self.censuses_at(key, instances)).unwrap_or_default();
             for (owner, state, cells) in
                 instances.iter().filter(|it| it.0 != Owner::Followed || key.is_some())
             {
@@ -153,7 +181,7 @@ impl Lowering<'_> {
                     .map(|(c, v)| (*c, v.clone()))
                     .collect();
                 if let Some((position, key)) = &key {
-                    values.insert(Cell::Keys(key.ty), Symbolic::record(vec![key.value.clone()]));
+                    values.extend(at_key.clone());
                     for (variable, _) in
                         self.encoding.key_type_of.clone().into_iter().filter(|it| it.1 == key.ty)
                     {

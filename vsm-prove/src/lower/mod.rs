@@ -53,9 +53,18 @@ pub fn lower<'m>(machine: &'m Machine, budget: &Budget) -> Option<System<'m>> {
 }
 
 pub fn lower_to<'m>(machine: &'m Machine, extent: Extent, budget: &Budget) -> Option<System<'m>> {
+    lower_with(machine, Identities::for_machines(&[machine]), extent, budget)
+}
+
+/// For a machine whose texts have been sorted into classes already.
+pub(crate) fn lower_with<'m>(
+    machine: &'m Machine,
+    identities: Identities,
+    extent: Extent,
+    budget: &Budget,
+) -> Option<System<'m>> {
     let mut terms = Terms::new();
-    let (encoding, slots) =
-        Encoding::new(machine, &mut terms, Identities::for_machines(&[machine]), extent, false);
+    let (encoding, slots) = Encoding::new(machine, &mut terms, identities, extent, false);
     lower_encoded(machine, terms, encoding, slots, budget)
 }
 
@@ -236,7 +245,7 @@ impl<'a> Builder<'a> {
         let (mut given, mut hints) = self.known_of(snapshot, state);
         let lowering = &mut self.lowering;
         let shares = lowering.census_shares(Some(state), &BTreeMap::new());
-        given.extend(lowering.census_facts(&[shares]));
+        given.extend(lowering.census_facts(&BTreeMap::new(), &[shares]));
         given.append(&mut lowering.facts);
         given.retain(|fact| *fact != Formula::TRUE);
         hints.extend(lowering.census_hints());

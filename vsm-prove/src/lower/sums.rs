@@ -2,6 +2,8 @@
 //!
 //! Each gets a slot that every step keeps up to date. No choice here can make a proof wrong.
 
+use std::collections::BTreeSet;
+
 use vsm_core::model::{ExprKind, StateId};
 use vsm_core::types::Unit;
 use vsm_logic::{Assignment, Term, Variable};
@@ -12,11 +14,15 @@ use super::lowering::Cell;
 use super::symbolic::{Symbolic, count, within};
 use crate::system::Meaning;
 
-const MAX_PER_COLLECTION: usize = 4;
+const MAX_PER_COLLECTION: usize = 6;
+const MAX_PER_KEY_TYPE: usize = 6;
+/// Differences are taken among this many numbers.
+const MAX_PAIRED: usize = 3;
 const MAX_CENSUSES: usize = 20;
 const MAX_VARIANTS: i128 = 4;
 
-/// Something to add up. `name` is the slot's, or a test of it.
+/// Something to add up. `name` is an expression over the slots.
+#[derive(Clone)]
 struct Addend {
     name: String,
     share: Term,
@@ -76,6 +82,24 @@ impl Declarations<'_> {
         }
     }
 
+    /// By how much each number exceeds each other. Unlike a plain difference, that is never negative, so the sum
+    /// bounds each share: what is left to refund on one order is at most what is left on all.
+    fn excesses(&mut self, addends: &[&Addend]) -> Vec<Addend> {
+        let numbers: Vec<_> = addends.iter().filter(|it| !it.is_count).take(MAX_PAIRED).collect();
+        let pairs = numbers.iter().flat_map(|a| numbers.iter().map(move |b| (a, b)));
+        let each = pairs.filter(|(a, b)| a.share != b.share && a.unit == b.unit).filter_map(|(a, b)| {
+            let each = (0, a.each.1.checked_sub(b.each.0).filter(|&most| most > 0)?);
+            range_of_total(each)?;
+            let (difference, zero) = (self.terms.sub(a.share, b.share), self.terms.constant(0));
+            let exceeds = self.terms.le(zero, difference);
+            let (name, share) =
+                (format!("max({} - ({}), 0)", a.name, b.name), self.terms.select(exceeds, difference, zero));
+            let name = if b.name.contains(' ') { name } else { format!("max({} - {}, 0)", a.name, b.name) };
+            Some(Addend { name, share, each, unit: a.unit, is_count: false })
+        });
+        each.collect()
+    }
+
     pub fn guessed_totals(&mut self) {
         let machine = self.machine;
         for variable in machine.variable_ids() {
@@ -96,8 +120,11 @@ impl Declarations<'_> {
             let place = self.encoding.cells[&Cell::Variable(variable)].part(0).clone();
             let initial = constant(self.terms, &mut self.encoding.identities, open.initial(), &ty.value);
             let slots = self.slots_of(&place, &initial);
-            let addends: Vec<_> =
+            let mut addends: Vec<_> =
                 slots.into_iter().flat_map(|(slot, base)| self.addends(slot, base)).collect();
+            addends.sort_by_key(|addend| addend.is_count);
+            let numbers = addends.partition_point(|addend| !addend.is_count);
+            addends.splice(numbers..numbers, self.excesses(&Vec::from_iter(&addends)));
             for Addend { name, share, each, unit, is_count } in addends.into_iter().take(MAX_PER_COLLECTION) {
                 let part = name.replace(&format!("{}[any({})]", field.name, ty.key), "each");
                 let name = match (ty.is_set, is_count) {
@@ -113,35 +140,24 @@ impl Declarations<'_> {
     }
 
     pub fn censuses(&mut self) {
-        let (machine, one) = (self.machine, self.terms.constant(1));
+        let (machine, share) = (self.machine, self.terms.constant(1));
+        let one = Addend { name: String::new(), share, each: (1, 1), unit: Unit::INTEGER, is_count: true };
         // INVARIANT: the first censuses count the instances in each state, in order.
-        for state in machine.state_ids() {
-            self.add_census(
-                vec![state],
-                &Addend {
-                    name: String::new(),
-                    share: one,
-                    each: (1, 1),
-                    unit: Unit::INTEGER,
-                    is_count: true,
-                },
-            );
-        }
+        machine.state_ids().for_each(|state| self.add_census(vec![state], &one, None));
+
         let mut candidates: Vec<(Vec<StateId>, Addend)> = Vec::new();
-        for (cell, place) in self.encoding.cells.clone() {
-            let states = match cell {
-                Cell::Field(id) => {
-                    machine.state_ids().filter(|&it| machine[it].position_of(id).is_some()).collect()
-                }
-                Cell::Variable(id) if machine[id].is_shared || machine[id].field.ty.is_for_variables() => {
-                    continue;
-                }
-                Cell::Variable(_) | Cell::Prop(_) => machine.state_ids().collect::<Vec<_>>(),
-                _ => continue,
-            };
-            for (slot, _) in self.slots_of(&place, &Symbolic::Absent) {
+        for (cell, states) in self.own_data() {
+            for (slot, _) in self.slots_of(&self.encoding.cells[&cell].clone(), &Symbolic::Absent) {
                 candidates.extend(self.addends(slot, 0).into_iter().map(|addend| (states.clone(), addend)));
             }
+        }
+        for states in candidates.iter().map(|(states, _)| states.clone()).collect::<BTreeSet<_>>() {
+            let are_there = |own: &[StateId]| states.iter().all(|state| own.contains(state));
+            let mut there: Vec<_> = candidates.iter().filter(|(own, _)| are_there(own)).collect();
+            there.sort_by_key(|(own, _)| own.len());
+            let there: Vec<_> =
+                there.into_iter().map(|(_, it)| it).filter(|it| !it.name.starts_with("max(")).collect();
+            candidates.extend(self.excesses(&there).into_iter().map(|excess| (states.clone(), excess)));
         }
         candidates.sort_by_key(|(_, addend)| addend.is_count);
         let overall = candidates.iter().map(|(states, addend)| (states.clone(), addend));
@@ -151,10 +167,84 @@ impl Declarations<'_> {
         overall
             .chain(by_state)
             .take(MAX_CENSUSES)
-            .for_each(|(states, addend)| self.add_census(states, addend));
+            .for_each(|(states, addend)| self.add_census(states, addend, None));
+
+        candidates.insert(0, (machine.state_ids().collect(), one));
+        (0..self.encoding.key_types.len()).for_each(|ty| self.censuses_by_key(ty, &candidates));
     }
 
-    fn add_census(&mut self, states: Vec<StateId>, addend: &Addend) {
+    /// The cells of an instance's own plain data, each with the states in which it exists.
+    fn own_data(&self) -> Vec<(Cell, Vec<StateId>)> {
+        let machine = self.machine;
+        let each = self.encoding.cells.keys().filter_map(|&cell| {
+            let exists = |&state: &StateId| !matches!(cell, Cell::Field(id) if machine[state].position_of(id).is_none());
+            let is_plain = match cell {
+                Cell::Variable(id) => !machine[id].is_shared && !machine[id].field.ty.is_for_variables(),
+                _ => matches!(cell, Cell::Field(_) | Cell::Prop(_)),
+            };
+            is_plain.then(|| (cell, machine.state_ids().filter(exists).collect()))
+        });
+        each.collect()
+    }
+
+    /// For a shared collection: sums over the instances that hold the followed key in a field or a variable.
+    fn censuses_by_key(&mut self, ty: usize, candidates: &[(Vec<StateId>, Addend)]) {
+        let machine = self.machine;
+        if !self.encoding.key_type_of.iter().any(|(&id, &own)| own == ty && machine[id].is_shared) {
+            return;
+        }
+        let mut chosen = Vec::new();
+        for (cell, holding) in self.own_data() {
+            let field = match cell {
+                Cell::Variable(id) => Some(&machine[id].field),
+                Cell::Field(id) => holding
+                    .iter()
+                    .flat_map(|&it| &machine[it].fields)
+                    .find(|it| it.id == id)
+                    .map(|it| &it.field),
+                _ => None,
+            };
+            let Some(field) = field.filter(|field| field.ty.fits_in(&self.encoding.key_types[ty])) else {
+                continue;
+            };
+            let (cells, zero) = (&self.encoding.cells, self.terms.constant(0));
+            let is_key = cells[&cell].equals(self.terms, cells[&Cell::Keys(ty)].part(0));
+            for (states, addend) in candidates {
+                let states: Vec<_> = states
+                    .iter()
+                    .copied()
+                    .filter(|it| holding.contains(it) && !machine[*it].is_final)
+                    .collect();
+                let test = format!("{} == any({})", field.name, self.encoding.key_types[ty]);
+                let name = match (addend.name.as_str(), addend.is_count) {
+                    ("", _) => test,
+                    (name, true) => format!("{test} && {name}"),
+                    (name, false) => format!("if {test} {{ {name} }} else {{ 0 }}"),
+                };
+                let (share, each) = (
+                    self.terms.select(is_key, addend.share, zero),
+                    (addend.each.0.min(0), addend.each.1.max(0)),
+                );
+                let singly = states.iter().map(|&state| vec![state]).filter(|_| states.len() > 1);
+                for (rank, states) in
+                    std::iter::once(states.clone()).chain(singly).filter(|it| !it.is_empty()).enumerate()
+                {
+                    chosen.push((
+                        rank.min(1),
+                        states,
+                        Addend { name: name.clone(), share, each, ..*addend },
+                        cell,
+                    ));
+                }
+            }
+        }
+        chosen.sort_by_key(|(rank, ..)| *rank);
+        for (_, states, addend, cell) in chosen.into_iter().take(MAX_PER_KEY_TYPE) {
+            self.add_census(states, &addend, Some((cell, ty)));
+        }
+    }
+
+    fn add_census(&mut self, states: Vec<StateId>, addend: &Addend, key: Option<(Cell, usize)>) {
         let names: Vec<&str> = states.iter().map(|&state| self.machine[state].name.as_str()).collect();
         let name = match (addend.name.as_str(), addend.is_count) {
             ("", _) => format!("instances({}).len()", names.join(" | ")),
@@ -164,6 +254,6 @@ impl Declarations<'_> {
         };
         let place = self.declare(None, |_, layout| layout.total(&name, addend.unit, addend.each, None));
         self.encoding.cells.insert(Cell::Census(self.encoding.censuses.len()), place);
-        self.encoding.censuses.push(Census { states, share: addend.share, each: addend.each });
+        self.encoding.censuses.push(Census { states, share: addend.share, each: addend.each, key });
     }
 }

@@ -107,6 +107,11 @@ impl<'s> Search<'s> {
         self.failed_replays[goal] < MAX_REPLAYS
     }
 
+    /// No run of at most this many steps meets the goal.
+    pub fn length_searched(&self, goal: usize) -> usize {
+        if self.failed_replays[goal] == 0 { self.searched_length } else { 0 }
+    }
+
     /// Takes a run of another system of the same machine.
     pub fn accept(&mut self, goal: usize, trace: Trace) {
         self.statuses[goal] = Status::Met { trace: Some(trace), is_shortest: false };
@@ -151,9 +156,7 @@ impl<'s> Search<'s> {
             }
             for (member, findings) in results {
                 findings.runs.into_iter().for_each(|run| self.record(run));
-                if self.failed_replays.iter().all(|&count| count == 0) || system.is_exact {
-                    self.searched_length = self.searched_length.max(findings.searched_length);
-                }
+                self.searched_length = self.searched_length.max(findings.searched_length);
                 let lemmas = self.team.copy_lemmas(member, &findings.lemmas, &mut self.workspace.terms);
                 self.add_lemmas(lemmas);
             }
@@ -174,8 +177,11 @@ impl<'s> Search<'s> {
         let mut improvable = Vec::new();
         for (goal, status) in self.statuses.iter_mut().enumerate() {
             if let Status::Met { trace: Some(trace), is_shortest } = status {
-                *is_shortest |= trace.steps.len() <= self.searched_length + 1;
+                // The engines give no other run of a length once they have given one, so a failed replay may hide some.
+                let is_searched = self.failed_replays[goal] == 0 || self.workspace.system.is_exact;
+                *is_shortest |= is_searched && trace.steps.len() <= self.searched_length + 1;
                 if !*is_shortest
+                    && is_searched
                     && self.failed_replays[goal] < MAX_REPLAYS
                     && shortens(self.workspace.system.goals[goal].aim)
                 {

@@ -83,6 +83,8 @@ pub struct Edge {
     pub source: Option<StateId>,
     pub actor: Actor,
     pub views: Vec<View>,
+    /// Each way to break a property here, without the facts about inputs. It is a source of guesses.
+    pub hazards: Vec<Formula>,
     /// The call's arguments and all that the world answers. Edges share these variables.
     pub inputs: Inputs,
     /// No two can be taken with the same slots and inputs.
@@ -122,6 +124,8 @@ pub struct Exit {
     pub target: StateId,
     /// The body ends here and every invariant holds afterwards.
     pub commits: Formula,
+    /// The part of `commits` that the author wrote, without the facts about inputs. It is a source of guesses.
+    pub guards: Formula,
     /// Made at once. When `commits` holds, each is within its slot's range. `start` sets every slot.
     pub updates: Vec<(Variable, Scalar)>,
     /// Updates of slots that are not relevant, which only traces need.

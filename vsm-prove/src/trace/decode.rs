@@ -155,6 +155,19 @@ impl<'s> Decoder<'s> {
         Some((usize::try_from(self.number(model, *length)?).ok()?, self.number(model, *identity)?))
     }
 
+    /// Where a `format` has one argument and its result is tested, the result is made up first, and the argument
+    /// is cut out of it.
+    fn spell_from_result(
+        &mut self,
+        model: &mut Evaluator<'_>,
+        pieces: &[String],
+        format: &Application,
+    ) -> Option<()> {
+        let ([before, after], [(argument, _)]) = (pieces, &format.arguments[..]) else { return None };
+        let keys = (self.text_key(model, argument)?, self.text_key(model, &format.result.0)?);
+        self.speller.spell_within(keys, before, after)
+    }
+
     /// Shapes the values that are yet to be made up, so that a function gives what the solver chose for it.
     pub fn heed(&mut self, model: &mut Evaluator<'_>, application: &Application) -> Option<()> {
         let Application { function, arguments, result: (result, ty), is_real } = application;
@@ -168,7 +181,8 @@ impl<'s> Decoder<'s> {
             }
         };
         match (builtin, &arguments[..]) {
-            (Builtin::Format(_), _) => {
+            (Builtin::Format(pieces), _) => {
+                self.spell_from_result(model, pieces, application);
                 let values = arguments.iter().map(|(value, ty)| Some((self.value(model, value, ty)?, ty)));
                 let values = values.collect::<Option<Vec<_>>>()?;
                 let Value::Text(text) = builtin.apply(self.system.machine, &values, ty)? else { return None };

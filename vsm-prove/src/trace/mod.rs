@@ -115,6 +115,7 @@ impl Trace {
             {
                 return None;
             }
+            name_the_harmed(machine, &trace.instances, position, &mut step.outcome);
             positions.insert(actor, named);
             step.step.instance = has_several.then(|| instance_name(named));
             trace.steps.push(step);
@@ -141,6 +142,22 @@ impl Trace {
         match &self.steps.last()?.outcome {
             Outcome::Fault(fault) => Some(fault),
             _ => None,
+        }
+    }
+}
+
+/// Adds to each breach of another instance's invariant which instance that is.
+fn name_the_harmed(machine: &Machine, before: &Instances, actor: Option<usize>, outcome: &mut Outcome) {
+    let Outcome::Fault(eval::Fault { breaches, attempted: Some(stepped) }) = outcome else { return };
+    for position in (0..before.len()).filter(|&position| Some(position) != actor) {
+        let Some(other) = before.get(machine, Some(position)) else { continue };
+        for own in eval::breaches_for_other(machine, &other, stepped) {
+            if let Some(breach) =
+                breaches.iter_mut().find(|it| it.property == own.property && it.what == own.what)
+            {
+                breach.what +=
+                    &format!(", {}, which is in `{}`", instance_name(position), machine[other.state].name);
+            }
         }
     }
 }

@@ -47,6 +47,31 @@ impl<'s> Speller<'s> {
         self.taken.insert(self.spellings.entry(key).or_insert(text).clone());
     }
 
+    /// Spells `part` so that it gives a text of the class of `whole` between `before` and `after`.
+    pub fn spell_within(
+        &mut self,
+        (part, whole): (TextKey, TextKey),
+        before: &str,
+        after: &str,
+    ) -> Option<()> {
+        let classes = self.identities.classes.as_deref()?;
+        let (automaton, class) = (&classes.automaton, classes.class_of(whole.1)?);
+        let plain =
+            self.invent(part).filter(|text| automaton.class_of(&format!("{before}{text}{after}")) == class);
+        let cut = |text: String| Some(text.strip_prefix(before)?.strip_suffix(after)?.to_owned());
+        let mut cuts: Vec<String> = match self.spellings.get(&whole) {
+            Some(spelt) => cut(spelt.clone()).into_iter().collect(),
+            None => plain
+                .into_iter()
+                .chain(automaton.examples(class, whole.0).take(ATTEMPTS).filter_map(cut))
+                .collect(),
+        };
+        cuts.retain(|text| !self.taken.contains(text));
+        let is_in_class = |text: &&String| Some(automaton.class_of(text)) == classes.class_of(part.1);
+        self.suggest(part, cuts.iter().find(is_in_class).or(cuts.first())?.clone());
+        Some(())
+    }
+
     pub fn text(&mut self, key: TextKey, ty: &TextType) -> Option<String> {
         if key.0 == 0 {
             return Some(String::new());

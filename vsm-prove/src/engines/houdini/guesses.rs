@@ -99,7 +99,12 @@ impl Guesses {
         };
         if level >= Level::Numbers {
             let mut features: Vec<Term> = quantities.0.iter().map(|(term, _)| *term).collect();
-            let moduli = features.iter().filter_map(|&term| Some((term, harvest.modulus(term)?)));
+            let totals: Vec<Term> =
+                slots.iter().filter(|it| it.is_total).map(|it| terms.number(it.variable)).collect();
+            let moduli = features
+                .iter()
+                .filter(|term| !totals.contains(term))
+                .filter_map(|&term| Some((term, harvest.modulus(term)?)));
             guesses.remainders =
                 moduli.map(|(term, modulus)| Remainder { term, modulus, sample: None }).collect();
             let bounded = quantities.bounded_terms(terms, &templates, level);

@@ -47,7 +47,9 @@ impl Harvest {
         harvest.constants.extend([Int::ZERO, Int::ONE]);
         harvest.trace_back(workspace, goals, &budget.child(UNITS_FOR_REGIONS));
         for &(edge, event) in goals.iter().flat_map(|&goal| &system.goals[goal].events) {
-            harvest.pick(workspace, system.edges[edge].source, vec![Node::Formula(event)], budget);
+            let edge = &system.edges[edge];
+            let events = if system.is_exact { &[event][..] } else { &edge.hazards };
+            harvest.pick(workspace, edge.source, events.iter().copied().map(Node::Formula).collect(), budget);
         }
         for (state, location) in system.machine.state_ids().zip(&system.locations) {
             harvest.pick(
@@ -63,7 +65,7 @@ impl Harvest {
                 harvest.pick(
                     workspace,
                     edge.source,
-                    updates.chain([Node::Formula(exit.commits)]).collect(),
+                    updates.chain([Node::Formula(exit.guards)]).collect(),
                     budget,
                 );
                 let stored = stored_guards(&mut workspace.terms, exit);
@@ -75,7 +77,7 @@ impl Harvest {
                 let (terms, mut substitution) = (&mut workspace.terms, Substitution::new());
                 inputs_as_slots(terms, &view.values, &mut substitution);
                 let conditions =
-                    edge.exits.iter().map(|exit| exit.commits).chain(edge.events.iter().map(|it| it.1));
+                    edge.exits.iter().map(|exit| exit.guards).chain(edge.hazards.iter().copied());
                 let followed = conditions.map(|it| Node::Formula(substitution.formula(terms, it))).collect();
                 harvest.pick(workspace, edge.source, followed, budget);
             }
@@ -230,7 +232,7 @@ impl Harvest {
 fn stored_guards(terms: &mut Terms, exit: &Exit) -> Formula {
     let mut substitution = Substitution::new();
     inputs_as_slots(terms, &exit.updates, &mut substitution);
-    substitution.formula(terms, exit.commits)
+    substitution.formula(terms, exit.guards)
 }
 
 fn inputs_as_slots(terms: &mut Terms, values: &[(Variable, Scalar)], substitution: &mut Substitution) {

@@ -24,6 +24,8 @@ use crate::system::{EdgeId, Exit, System};
 
 /// A check that needs more work than this is given up, along with the guesses that made it hard.
 const UNITS_PER_CHECK: u64 = 300_000;
+/// Equations among totals are often hard, and bounds often do in their place, so there it pays to give up sooner.
+const UNITS_PER_CHECK_OF_TOTALS: u64 = 30_000;
 const UNITS_WHEN_STALE: u64 = 3_000;
 /// Random walks, taken once, rule out most implications far more cheaply than the solver can.
 const WALKS: usize = 6;
@@ -161,6 +163,8 @@ impl Attempt {
         ration: &Ration,
     ) -> bool {
         let (mut substitution, budget) = (exit.substitution(), &ration.budget);
+        let has_totals = workspace.system.slots.iter().any(|slot| slot.is_total && slot.is_relevant);
+        let most = if has_totals { UNITS_PER_CHECK_OF_TOTALS } else { UNITS_PER_CHECK };
         loop {
             let terms = &mut workspace.terms;
             let claims = self.claims(terms, exit.target);
@@ -170,9 +174,9 @@ impl Attempt {
             let is_broken = !terms.all(afterwards);
             // An edge that has weakened its own premises is checked again anyway, so only easy finds are worth it.
             let is_stale = self.unchecked.contains(&self.last_checked);
-            let effort = ration.units.min(if is_stale { UNITS_WHEN_STALE } else { UNITS_PER_CHECK });
+            let effort = ration.units.min(if is_stale { UNITS_WHEN_STALE } else { most });
             let answer = solver.check(terms, &[exit.commits, is_broken], &budget.child(effort));
-            if answer == Answer::Unsat || (answer == Answer::Unknown && effort < UNITS_PER_CHECK) {
+            if answer == Answer::Unsat || (answer == Answer::Unknown && effort < most) {
                 return answer == Answer::Unsat || is_stale;
             }
             self.unchecked.extend(&self.dependants[exit.target.index()]);
