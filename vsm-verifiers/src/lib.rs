@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 
 pub use model::Origin;
 pub use run::{Limits, Outcome};
-use vsm_core::Type;
-use vsm_core::model::{PropertyId, TransitionId};
+use vsm_core::model::{PropertyId, TransitionId, Variable};
+use vsm_core::{Machine, Span, Type};
 use vsm_prove::Report;
 use vsm_prove::lower::Identities;
 
@@ -76,6 +76,8 @@ pub enum ExportError {
     Unfinished(String),
     #[error("with its loops unrolled, the model of `{0}` would have more than {max} parts", max = translate::MAX_SIZE)]
     TooLarge(String),
+    #[error("{file}:{line}:{column}: the models for Kani, Verus and Creusot cannot hold {what}")]
+    Unsupported { file: String, line: usize, column: usize, what: String },
     #[error("`{}` exists, and was not written by `vsm gen`", .0.display())]
     Occupied(PathBuf),
     #[error("cannot write `{}`: {}", .0.display(), .1)]
@@ -86,6 +88,7 @@ pub enum ExportError {
 /// not proved, some obligation is false.
 pub fn export(report: &mut Report<'_>) -> Result<Export, ExportError> {
     let (machine, findings) = (report.machine, report.properties.clone());
+    check_variables(machine)?;
     let induction = report.induction().ok_or_else(|| ExportError::Unfinished(machine.name.clone()))?;
     let work = || {
         let model = translate::translate(&induction, &findings)?;
@@ -107,7 +110,7 @@ pub fn export(report: &mut Report<'_>) -> Result<Export, ExportError> {
             title: format!("helper {}", each.name),
             subject: Subject::Helper,
         });
-        Some(Export {
+        Ok(Export {
             obligations: steps.chain(runs).chain(helpers).collect(),
             stem: model.stem(),
             files: [layers::kani::files, layers::verus::files, layers::creusot::files]
@@ -118,9 +121,24 @@ pub fn export(report: &mut Report<'_>) -> Result<Export, ExportError> {
     let export = std::thread::scope(|scope| {
         let finished =
             std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).ok()?.join();
-        finished.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        Some(finished.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
-    export.ok_or_else(|| ExportError::TooLarge(machine.name.clone()))
+    export.unwrap_or_else(|| Err(ExportError::TooLarge(machine.name.clone())))
+}
+
+/// Refuses a machine whose data does not fit in one struct of a fixed size. [`export`] does too, but this needs no proof.
+pub fn check_variables(machine: &Machine) -> Result<(), ExportError> {
+    for Variable { field, is_shared, .. } in &machine.variables {
+        let kind = match field.ty.as_open() {
+            _ if *is_shared => "shared variable",
+            _ if field.ty.tally().is_some() => "tally",
+            Some(open) if open.is_set => "open set",
+            Some(_) => "open map",
+            None => continue,
+        };
+        return Err(ExportError::unsupported(machine, field.span, format!("the {kind} `{}`", field.name)));
+    }
+    Ok(())
 }
 
 impl Export {
@@ -203,11 +221,20 @@ impl Verifier {
 }
 
 impl ExportError {
+    fn unsupported(machine: &Machine, span: Span, what: String) -> Self {
+        let (file, position) = (machine.sources.file(span), machine.sources.position(span));
+        let file = file.map(|file| file.path.clone()).unwrap_or_default();
+        Self::Unsupported { file, line: position.line, column: position.column, what }
+    }
+
     /// The way out.
     pub fn help(&self) -> &'static str {
         match self {
             Self::Unfinished(_) => "raise `--timeout`, or make its collections smaller",
             Self::TooLarge(_) => "make its collections smaller, or use `vsm gen smt`",
+            Self::Unsupported { .. } => {
+                "z3 and cvc5 can check the proof of any machine: use `vsm check --solver` or `vsm gen smt`"
+            }
             Self::Occupied(_) => "give `--out` a folder of its own",
             Self::Unwritable(..) => "check that the folder can be written to",
         }

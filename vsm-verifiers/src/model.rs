@@ -97,6 +97,8 @@ pub enum Origin {
     Rejection(EffectId),
     Error,
     Result(EffectId),
+    /// The outcome of one test of a text against another that is not constant.
+    TextTest,
 }
 
 /// A `reachable`.

@@ -1,9 +1,10 @@
 //! Refuses machines whose inputs have too many values to try, and says which input it is.
 
+use vsm_core::model::Builtin;
 use vsm_logic::Variable;
 
 use super::plan::{Plan, Stage};
-use crate::lower::ANY_IDENTITY;
+use crate::lower::{ANY_IDENTITY, Function};
 use crate::system::{Edge, System};
 
 /// The values of one input that are tried in every configuration. `start`, which runs once, may have more.
@@ -19,6 +20,31 @@ pub struct NotFinite {
 }
 
 impl NotFinite {
+    /// Refuses a sample whose configurations are not the machine's, and so cannot be counted. One that bounds only the
+    /// number of instances passes.
+    pub fn check_data(system: &System<'_>) -> Result<(), Self> {
+        let machine = system.machine;
+        let variables = machine.variables.iter().map(|variable| &variable.field);
+        let of_variables =
+            variables.filter(|field| field.ty.is_for_variables()).map(|field| match field.ty.tally() {
+                Some(_) => format!("the tally `{}` reads the clock, and `now()` can be any time", field.name),
+                None => format!("`{}` can have any number of keys", field.name),
+            });
+        let applications =
+            system.edges.iter().flat_map(|edge| edge.inputs.applications.iter().map(move |it| (edge, it)));
+        let of_functions = applications.map(|(edge, application)| {
+            let what = match application.function {
+                Function::Builtin(Builtin::Format(_)) => "`format`",
+                Function::Builtin(Builtin::Get(_)) => "`get` on a `Json`",
+                Function::Builtin(Builtin::Offset(_) | Builtin::DateOfDay) => "a time zone",
+                Function::Builtin(_) => "a test against a computed text",
+                Function::Matches(_) => "a pattern that is not decided",
+            };
+            format!("`{}` depends on {what}, whose cases cannot be listed", machine[edge.transition].name)
+        });
+        of_variables.chain(of_functions).next().map_or(Ok(()), |reason| Err(Self { reason }))
+    }
+
     pub fn help(&self) -> &'static str {
         "`vsm check` proves machines of any size, and `vsm simulate` takes random runs through them"
     }

@@ -1,13 +1,14 @@
 //! A formula over slots, in the syntax of `.vsm` expressions.
 //!
 //! The language has no way to read a prop's parameter or a variant's field outside a pattern, so those are
-//! written as if they were a struct's fields.
+//! written as if they were a struct's fields. Nor can it sum over instances, which is written `instances(State)`.
 
 use std::collections::BTreeMap;
 
 use vsm_core::types::Unit;
 use vsm_logic::{Assignment, Atom, AtomView, Formula, FormulaView, Int, Node, Term, Variable};
 
+use super::text_classes;
 use crate::system::{Meaning, System, variables_in};
 
 /// Shared operands are written out each time, so the text could be far larger than the formula.
@@ -34,7 +35,20 @@ pub struct Phrase<'p, 'm> {
 
 impl<'p, 'm> Phrase<'p, 'm> {
     pub fn of(system: &'p mut System<'m>, formula: Formula) -> String {
-        Self { system, nodes_left: MAX_NODES }.formula(formula).0
+        let key_types = system.encoding.key_types.clone();
+        let mut text = Self { system, nodes_left: MAX_NODES }.formula(formula).0;
+        // A proof follows one key of each type, which can be any. So what it says of that key holds of them all.
+        let mut count = 0;
+        for ty in key_types.iter().map(ToString::to_string) {
+            let followed = format!("any({ty})");
+            if text.contains(&followed) {
+                count += 1;
+                let key = if count == 1 { "key".to_owned() } else { format!("key_{count}") };
+                let ty = if ty.starts_with(char::is_alphabetic) { ty } else { format!("({ty})") };
+                text = format!("{ty}.all(|{key}| {})", text.replace(&followed, &key));
+            }
+        }
+        text
     }
 
     fn formula(&mut self, formula: Formula) -> Text {
@@ -81,12 +95,23 @@ impl<'p, 'm> Phrase<'p, 'm> {
 
     fn text_test(&self, formula: Formula) -> Option<Text> {
         let (terms, tests) = (&self.system.terms, &self.system.encoding.text_tests);
-        let ((identity, pattern), not) =
-            tests.get(&formula).zip(Some("")).or(tests.get(&!formula).zip(Some("!")))?;
-        let slot = terms.as_variable(Node::Atom(terms.linear(*identity).as_atom()?))?;
-        let is_test = formula.positive() != Formula::TRUE
-            && variables_in(terms, [Node::Formula(formula)]).contains(&slot);
-        is_test.then(|| (format!("{not}{}.matches({pattern:?})", terms.name(slot)), Binding::Operand))
+        let as_written = || {
+            let ((identity, pattern), not) =
+                tests.get(&formula).zip(Some("")).or(tests.get(&!formula).zip(Some("!")))?;
+            let slot = terms.as_variable(Node::Atom(terms.linear(*identity).as_atom()?))?;
+            let is_test = formula.positive() != Formula::TRUE
+                && variables_in(terms, [Node::Formula(formula)]).contains(&slot);
+            let call = text_classes::call_of(self.system.machine, pattern);
+            is_test.then(|| vec![vec![format!("{not}{}{call}", terms.name(slot))]])
+        };
+        let cases = as_written().or_else(|| text_classes::describe(self.system, formula))?;
+        Some(match &cases[..] {
+            [] => ("false".to_owned(), Binding::Operand),
+            [only] if only.is_empty() => ("true".to_owned(), Binding::Operand),
+            [only] if only.len() == 1 => (only.concat(), Binding::Operand),
+            [only] => (only.join(" && "), Binding::Conjunction),
+            _ => (Vec::from_iter(cases.iter().map(|it| it.join(" && "))).join(" || "), Binding::Disjunction),
+        })
     }
 
     fn choice(&mut self, test: Formula, then: Text, otherwise: Text) -> Text {
@@ -127,12 +152,13 @@ impl<'p, 'm> Phrase<'p, 'm> {
         (format!("{} ==> {conclusion}", join(&operands, " && ", Binding::Conjunction)), Binding::Implication)
     }
 
-    /// The operands of nested conjunctions, with those about one enum slot joined into one.
+    /// The operands of nested conjunctions, with those about one enum or one text's class joined into one.
     fn conjuncts(&mut self, formula: Formula) -> Vec<Formula> {
         let (mut pending, mut conjuncts, mut by_slot) =
             (vec![formula], Vec::new(), BTreeMap::<_, Vec<_>>::new());
         while let Some(next) = pending.pop() {
-            match (self.system.terms.view(next), self.variant_slot(next)) {
+            let slot = self.variant_slot(next).or_else(|| text_classes::tested_slot(self.system, next));
+            match (self.system.terms.view(next), slot) {
                 (_, Some(slot)) => by_slot.entry(slot).or_default().push(next),
                 (FormulaView::And(operands), _)
                     if self.system.terms.as_equality(next).is_none()

@@ -35,7 +35,7 @@ pub struct Identities {
 pub struct TextClasses {
     pub automaton: Automaton,
     /// Those that the automaton decides. If dates are kept apart, the first is theirs.
-    patterns: Vec<String>,
+    pub patterns: Vec<String>,
     has_dates: bool,
 }
 

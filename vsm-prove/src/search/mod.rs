@@ -145,9 +145,14 @@ impl<'s> Search<'s> {
             };
             let units_left = plan.until - self.spent();
             let units = self.ration.min(units_left / 8 + 1);
+            let spent = self.spent();
             let results = self.team.round(&board, (&all_wanted, &open), &self.budget, units, units_left);
             if results.is_empty() {
                 return;
+            }
+            // Engines that have nothing left to try do no work, and the search must still come to its end.
+            if self.spent() == spent {
+                self.budget.spend(units);
             }
             for (member, findings) in results {
                 findings.runs.into_iter().for_each(|run| self.record(run));

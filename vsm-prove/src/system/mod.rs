@@ -4,6 +4,7 @@
 //! one source, so most questions concern a single small formula however large the machine is.
 
 mod slice;
+mod spare_keys;
 
 use std::sync::Arc;
 

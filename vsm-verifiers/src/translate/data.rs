@@ -81,9 +81,8 @@ impl Translator<'_> {
             Cell::Local(id) => self.machine[id].ty.clone(),
             Cell::Clock | Cell::Entered => Type::Number(NumberType::NOW),
             Cell::Prop(_) | Cell::Confirmed => Type::Bool,
-            vsm_prove::lower::Cell::Keys(_)
-            | vsm_prove::lower::Cell::Total(_)
-            | vsm_prove::lower::Cell::Census(_) => todo!(),
+            // Only the variables that are refused bring these.
+            Cell::Keys(_) | Cell::Total(_) | Cell::Census(_) => Type::Never,
         }
     }
 

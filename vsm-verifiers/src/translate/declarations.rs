@@ -6,6 +6,7 @@ use std::sync::Arc;
 use vsm_core::model::{ConstantId, FunctionId, PropertyId, StateId};
 use vsm_core::types::{EnumType, Field};
 use vsm_core::{Type, Value};
+use vsm_prove::lower::TextClasses;
 
 use super::Translator;
 use super::names::Names;
@@ -36,6 +37,7 @@ pub enum Subject {
     Variant(String, usize),
     Constant(ConstantId),
     Text(String),
+    TextClass(usize),
     Fault(PropertyId),
     Struct(String),
     /// The prefix of the function's name, and the type as written.
@@ -86,6 +88,20 @@ impl Translator<'_> {
         let identity = self.identities.of(&Value::text(text));
         let words: String = text.chars().filter(char::is_ascii).take(MAX_NAME_CHARACTERS).collect();
         self.named(Subject::Text(text.to_owned()), &format!("text {words}"), identity, format!("\"{text}\""))
+    }
+
+    /// The first identity of a class of texts. The class after the last stands for the end of them all.
+    pub fn class_constant(&mut self, classes: &TextClasses, class: usize) -> Code {
+        let note = match classes.automaton.classes.get(class).map(|class| &class.patterns[..]) {
+            None => "No text has this id or a higher one.".to_owned(),
+            Some([]) => "The first id of the texts that match no pattern.".to_owned(),
+            Some(matched) => {
+                let each: Vec<_> = matched.iter().map(|&it| format!("`{}`", classes.patterns[it])).collect();
+                format!("The first id of the texts that match just {}.", each.join(" and "))
+            }
+        };
+        let first = TextClasses::identities(class).0;
+        self.named(Subject::TextClass(class), &format!("class {class}"), first, note)
     }
 
     pub fn fault_constant(&mut self, property: PropertyId) -> Code {

@@ -135,7 +135,12 @@ impl Translator<'_> {
             ExprKind::Now => self.read(Cell::Clock),
             ExprKind::Caller => self.input(Origin::Caller, "caller", &Type::Text(TextType::ANY)),
             ExprKind::Confirmed => self.read(Cell::Confirmed),
-            _ => todo!(),
+            ExprKind::Matches(text, pattern) => self.matches_pattern(expr, text, pattern),
+            ExprKind::Apply(builtin, arguments) => self.apply(expr, builtin, arguments),
+            ExprKind::Entry(..) | ExprKind::Every(_) | ExprKind::Total(_) => {
+                self.refuse(expr, "which ranges over open keys")
+            }
+            ExprKind::Tally(..) => self.refuse(expr, "which reads a tally"),
         }
     }
 

@@ -11,6 +11,7 @@ use vsm_core::model::{LocalId, PropertyId, QueryId};
 use super::Translator;
 use super::host::Question;
 use super::names::Names;
+use super::text::TextTest;
 use super::value::Flat;
 use crate::code::{Code, Kind, Statement, prune};
 use crate::model::Input;
@@ -31,6 +32,7 @@ pub struct Frame {
     pub range: Option<PropertyId>,
     pub inputs: Vec<Input>,
     pub questions: Vec<Question>,
+    pub text_tests: Vec<TextTest>,
     /// The queries that are asked with arguments that may or may not be equal.
     pub remembered: BTreeSet<QueryId>,
     /// What must be in scope on every path.

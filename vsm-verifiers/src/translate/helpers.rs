@@ -89,6 +89,7 @@ impl Translator<'_> {
                 | ExprKind::Field(_)
                 | ExprKind::Old(_)
                 | ExprKind::Query(..)
+                | ExprKind::Apply(..)
                 | ExprKind::At(_)
                 | ExprKind::Established(..)
                 | ExprKind::Now

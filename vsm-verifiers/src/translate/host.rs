@@ -39,7 +39,7 @@ impl Translator<'_> {
 
     /// A `where` can leave a type without values. A bare premise about an answer would then be false, and so
     /// hide even the paths that never ask for it. Hence an answer need not be valid where `is_missing`.
-    fn new_input(
+    pub fn new_input(
         &mut self,
         origin: Origin,
         name: &str,
@@ -130,7 +130,7 @@ impl Translator<'_> {
     }
 
     /// Declares a mutable local at the top of the function.
-    fn hoist(&mut self, name: &str, value: Code) -> String {
+    pub fn hoist(&mut self, name: &str, value: Code) -> String {
         let name = self.frame.names.claim_local(name);
         self.frame.prologue.push(Statement::Let { name: name.clone(), is_mutable: true, value });
         name

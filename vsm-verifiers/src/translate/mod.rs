@@ -16,6 +16,7 @@ mod names;
 mod patterns;
 mod premises;
 mod stmt;
+mod text;
 mod value;
 
 use std::collections::BTreeSet;
@@ -23,12 +24,14 @@ use std::collections::BTreeSet;
 use declarations::{Declarations, Subject};
 use frame::Frame;
 use names::Names;
+use value::Flat;
 use vsm_core::Machine;
-use vsm_core::model::{PredicateKind, QueryId, TransitionId};
+use vsm_core::model::{Expr, PredicateKind, QueryId, TransitionId};
 use vsm_prove::lower::{Cell, Identities};
 use vsm_prove::system::System;
 use vsm_prove::{Finding, Induction, PropertyReport};
 
+use crate::ExportError;
 use crate::code::{Code, Operator, Statement, prune};
 use crate::model::{Model, Origin, Transition, Witness};
 
@@ -44,13 +47,15 @@ struct Translator<'m> {
     declarations: Declarations,
     frame: Frame,
     size: usize,
+    /// The first expression that the model cannot hold.
+    refusal: Option<ExportError>,
 }
 
-/// `None` if the model would pass [`MAX_SIZE`].
+/// The machine must have passed [`check_variables`](crate::check_variables).
 pub fn translate(
     Induction { system, lemmas, .. }: &Induction<'_>,
     findings: &[PropertyReport],
-) -> Option<Model> {
+) -> Result<Model, ExportError> {
     let machine = system.machine;
     let mut translator = Translator {
         machine,
@@ -60,6 +65,7 @@ pub fn translate(
         declarations: Declarations::default(),
         frame: Frame::default(),
         size: 0,
+        refusal: None,
     };
     // The names that reports show are handed out first.
     let names: Vec<_> =
@@ -84,7 +90,7 @@ pub fn translate(
     });
     let witnesses = witnesses.collect();
     if translator.size > MAX_SIZE {
-        return None;
+        return Err(translator.refusal.unwrap_or_else(|| ExportError::TooLarge(machine.name.clone())));
     }
 
     let mut constants = std::mem::take(&mut translator.declarations.constants);
@@ -111,7 +117,7 @@ pub fn translate(
     let mut is_narrow = model.constants.iter().all(|each| Code::number(each.value).is_surely_within(narrow));
     model.for_each_expression(&mut |code| is_narrow &= code.is_surely_within(narrow));
     model.integer = if is_narrow { "i64" } else { "i128" };
-    Some(model)
+    Ok(model)
 }
 
 impl Translator<'_> {
@@ -119,6 +125,14 @@ impl Translator<'_> {
     fn spend(&mut self, size: usize) -> bool {
         self.size = self.size.saturating_add(size);
         self.size <= MAX_SIZE
+    }
+
+    /// Gives up on the model, since `expr` is `what`.
+    fn refuse(&mut self, expr: &Expr, what: &str) -> Flat {
+        let what = format!("`{}`, {what}", self.machine.sources.quote(expr.span));
+        self.refusal.get_or_insert_with(|| ExportError::unsupported(self.machine, expr.span, what));
+        self.spend(usize::MAX);
+        Flat::Absent
     }
 
     fn transition(&mut self, id: TransitionId, name: String) -> Transition {

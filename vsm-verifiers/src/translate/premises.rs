@@ -1,8 +1,8 @@
 //! What a type says of its values: as a premise of inputs and states, and as a check where one is stored.
 
 use heck::AsSnakeCase;
+use vsm_core::Type;
 use vsm_core::types::{Field, TextType};
-use vsm_core::{Type, Value};
 
 use super::Translator;
 use super::declarations::Subject;
@@ -44,7 +44,7 @@ impl Translator<'_> {
         self.through_function(VALID, value, ty, |this, value, ty| {
             let opened = this.open(value);
             let parts = match ty.base() {
-                Type::Text(text) => this.has_format(&opened, text),
+                Type::Text(text) => this.text_validity(&opened, text),
                 Type::Struct(declared) => this.record_validity(&opened, &declared.fields),
                 Type::Enum(declared) => {
                     Code::all(declared.variants.iter().enumerate().map(|(at, variant)| {
@@ -132,11 +132,6 @@ impl Translator<'_> {
                 self.guarded(&earlier, |this| this.in_isolation(|this| this.truth(&refinement.condition)));
             earlier.and(&is_defined).and(&holds)
         })
-    }
-
-    /// As much of a format as equality and length can tell, which is what the prover's lemmas rest on.
-    fn has_format(&mut self, value: &Flat, ty: &TextType) -> Code {
-        if ty.format.is_some() { todo!() } else { Code::truth(true) }
     }
 
     /// That `test` holds of what an option or collection holds.

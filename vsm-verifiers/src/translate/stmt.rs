@@ -140,8 +140,8 @@ impl Translator<'_> {
                     self.demand_in_range(&exists);
                     (item, ty.item().cloned().unwrap_or(Type::Never))
                 }
+                (Access::Entry(key), _) => return drop(self.refuse(key, "a key of an open collection")),
                 (Access::Member(_), _) => return,
-                (&Access::Entry(_), _) => todo!(),
             };
         }
         match (change, ty.base()) {

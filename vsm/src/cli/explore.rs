@@ -9,12 +9,12 @@ use bytesize::ByteSize;
 use vsm_core::model::PropertyId;
 use vsm_core::{Json, Machine};
 use vsm_prove::budget::Budget;
-use vsm_prove::explore::{Explorer, Stop};
+use vsm_prove::explore::{Explorer, NotFinite, Stop};
 use vsm_prove::system::{Aim, System};
 use vsm_prove::trace::Trace;
 
 use super::failure::UNKNOWN;
-use super::faults::{self, Fault};
+use super::faults::{self, Fault, Sample};
 use super::output::{self, STRONG, counted};
 use super::{Failure, load, progress};
 
@@ -36,10 +36,13 @@ pub struct Arguments {
     /// Stop before the configurations take more memory than this, such as `500MB` or `8GB`.
     #[arg(long, value_name = "SIZE", default_value = "2GB", value_parser = size)]
     memory_limit: ByteSize,
+    #[command(flatten)]
+    sample: Sample,
 }
 
 struct Exploration<'m> {
     machine: &'m Machine,
+    sample: Sample,
     explorer: Explorer,
     stop: Stop,
     faults: Vec<Fault>,
@@ -52,14 +55,18 @@ struct Exploration<'m> {
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let machine = load::machine(&arguments.file)?;
     let budget = Budget::unlimited().with_cancel_flag(progress::interrupt_flag());
-    let exploration = Exploration::new(&faults::lower(&machine, &budget)?, &arguments, &budget)?;
+    let exploration = Exploration::new(&arguments.sample.lower(&machine, &budget)?, &arguments, &budget)?;
     if arguments.json {
         output::print_exactly(format_args!("{:#}\n", exploration.json()));
     } else {
         output::print(exploration.text());
     }
     match exploration.stop {
-        Stop::Complete => {}
+        Stop::Complete if exploration.is_complete() => {}
+        Stop::Complete => output::eprint(format_args!(
+            "stopped: this is only a sample, since the machine can have any number of instances\n\
+             {STRONG}help{STRONG:#}: raise `--sample`, or use `vsm check`, which judges any number\n"
+        )),
         Stop::OutOfBudget => output::eprint("interrupted: this is what was known by then\n"),
         Stop::OutOfMemory => output::eprint(format_args!(
             "stopped: more configurations do not fit in {}\n\
@@ -67,7 +74,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
             arguments.memory_limit.display().si()
         )),
     }
-    let is_settled = exploration.stop == Stop::Complete && exploration.doubts.is_empty();
+    let is_settled = exploration.is_complete() && exploration.doubts.is_empty();
     Ok(ExitCode::from(if !exploration.faults.is_empty() {
         1
     } else if is_settled {
@@ -82,7 +89,8 @@ impl<'m> Exploration<'m> {
         let is_property = |&goal: &usize| matches!(system.goals[goal].aim, Aim::Fault(_) | Aim::Witness(_));
         let goals: Vec<usize> = (0..system.goals.len()).filter(is_property).collect();
         let threads = arguments.threads.or_else(|| std::thread::available_parallelism().ok());
-        let mut explorer = Explorer::new(system, &goals)
+        let mut explorer = NotFinite::check_data(system)
+            .and_then(|()| Explorer::new(system, &goals))
             .map_err(|error| {
                 Failure::new(format!("cannot explore `{}`: {error}", system.machine.name)).help(error.help())
             })?
@@ -106,7 +114,11 @@ impl<'m> Exploration<'m> {
                 _ => {}
             }
         }
-        Ok(Self { machine: system.machine, explorer, stop, faults, doubts, unmet })
+        Ok(Self { machine: system.machine, sample: arguments.sample, explorer, stop, faults, doubts, unmet })
+    }
+
+    fn is_complete(&self) -> bool {
+        self.stop == Stop::Complete && !self.machine.has_shared_variables()
     }
 
     fn json(&self) -> Json {
@@ -117,7 +129,8 @@ impl<'m> Exploration<'m> {
             Json::array(all.iter().map(|&id| Json::object(faults::name_members(machine, id))))
         };
         let stopped = match self.stop {
-            Stop::Complete => None,
+            Stop::Complete if self.is_complete() => None,
+            Stop::Complete => Some("sample"),
             Stop::OutOfBudget => Some("interrupted"),
             Stop::OutOfMemory => Some("memory_limit"),
         };
@@ -126,6 +139,7 @@ impl<'m> Exploration<'m> {
             ("name", machine.name.as_str().into()),
             ("complete", stopped.is_none().into()),
             ("stopped", stopped.into()),
+            ("bounds", self.sample.json(machine)),
             ("depth", Json::number(explorer.depth())),
             ("by_state", Json::object(by_state)),
             ("faults", Json::array(self.faults.iter().map(|fault| fault.json(machine)))),
@@ -135,23 +149,28 @@ impl<'m> Exploration<'m> {
     }
 
     fn text(&self) -> String {
-        let (machine, explorer, is_complete) = (self.machine, &self.explorer, self.stop == Stop::Complete);
+        let (machine, explorer, has_ended) = (self.machine, &self.explorer, self.stop == Stop::Complete);
+        let bounds = self.sample.text(machine).map(|it| format!(" with {it}")).unwrap_or_default();
         let (states, depth) = (
             counted(explorer.states(), "configuration", "configurations"),
             counted(explorer.depth(), "step", "steps"),
         );
         let mut text = format!("{STRONG}{}{STRONG:#} has ", machine.name);
-        text += &if is_complete {
-            format!("{states}, all within {depth}.\n")
+        text += &if has_ended {
+            format!("{states}{bounds}, all within {depth}.\n")
         } else {
-            format!("at least {states}.\n")
+            format!("at least {states}{bounds}.\n")
         };
+        if machine.has_shared_variables() {
+            text += "By the state of the first instance:\n";
+        }
         text += &output::tally(
             machine.state_ids().map(|id| (machine[id].name.as_str(), explorer.states_in(id) as u64)),
         );
         self.faults.iter().for_each(|fault| text += &format!("\n{}", fault.text(machine)));
 
-        let runs = if is_complete { "No run".to_owned() } else { format!("No run of up to {depth}") };
+        let runs =
+            if has_ended { format!("No run{bounds}") } else { format!("No run of up to {depth}{bounds}") };
         let title = |id: &PropertyId| format!("{} `{}`", machine[*id].kind.as_str(), machine[*id].name);
         text += "\n";
         self.unmet.iter().for_each(|id| text += &format!("{runs} meets {}.\n", title(id)));

@@ -23,7 +23,7 @@ pub struct Arguments {
     /// The folder to write to, which is made if need be.
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Write Horn clauses, which are `sat` if the machine has no fault, and leave the lemmas to the solver.
+    /// Write Horn clauses, which are `sat` only if the machine has no fault, and leave the lemmas to the solver.
     #[arg(long)]
     horn: bool,
     /// Write Rust for a machine that is neither proved nor refuted.
@@ -102,6 +102,7 @@ fn write_model(
     verifier: Verifier,
     arguments: &Arguments,
 ) -> Result<Vec<PathBuf>, Failure> {
+    vsm_verifiers::check_variables(machine)?;
     let mut report = proof(machine, &arguments.proof, "not every obligation can be expected to hold")?;
     Ok(vsm_verifiers::export(&mut report)?.write(verifier, &arguments.out)?)
 }

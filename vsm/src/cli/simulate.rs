@@ -11,7 +11,7 @@ use vsm_prove::simulate::Simulation;
 use vsm_prove::trace::Trace;
 
 use super::failure::UNKNOWN;
-use super::faults::{self, Fault};
+use super::faults::{Fault, Sample};
 use super::output::{self, STRONG, counted};
 use super::{Failure, load, progress};
 
@@ -35,6 +35,8 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 50)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=MOST_STEPS))]
     steps: usize,
+    #[command(flatten)]
+    sample: Sample,
     /// Report as one JSON object, whose traces `vsm run --script` can replay.
     #[arg(long)]
     json: bool,
@@ -42,6 +44,7 @@ pub struct Arguments {
 
 struct Report<'m> {
     machine: &'m Machine,
+    sample: Sample,
     seed: u64,
     runs: usize,
     steps: u64,
@@ -74,7 +77,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 
 impl<'m> Report<'m> {
     fn new(machine: &'m Machine, arguments: &Arguments, budget: &Budget) -> Result<Self, Failure> {
-        let system = faults::lower(machine, budget)?;
+        let mut system = arguments.sample.lower(machine, budget)?;
+        system.free_spare_keys();
         let (mut simulation, runs) = (Simulation::new(&system, arguments.seed), AtomicUsize::new(0));
         let status = || {
             format!("simulating {}: run {} of {}", machine.name, runs.load(Ordering::Relaxed), arguments.runs)
@@ -93,6 +97,7 @@ impl<'m> Report<'m> {
         let states = machine.state_ids().map(|id| (machine[id].name.as_str(), simulation.times_entered(id)));
         Ok(Self {
             machine,
+            sample: arguments.sample,
             seed: arguments.seed,
             runs: runs.into_inner(),
             steps: simulation.steps(),
@@ -110,6 +115,7 @@ impl<'m> Report<'m> {
             ("seed", Json::number(self.seed)),
             ("runs", Json::number(self.runs)),
             ("steps", Json::number(self.steps)),
+            ("bounds", self.sample.json(self.machine)),
             ("by_transition", counts(&self.transitions)),
             ("by_state", counts(&self.states)),
             ("faults", Json::array(self.faults.iter().map(|fault| fault.json(self.machine)))),
@@ -119,8 +125,10 @@ impl<'m> Report<'m> {
     fn text(&self) -> String {
         let (runs, steps) =
             (counted(self.runs, "run", "runs"), counted(self.steps as usize, "step", "steps"));
+        let bounds = self.sample.text(self.machine);
+        let bounds = bounds.map(|it| format!("Each run has {it} (`--sample`).\n")).unwrap_or_default();
         let mut sections = vec![format!(
-            "{STRONG}{}{STRONG:#}: {runs} from seed {}, {steps} in all.\n",
+            "{STRONG}{}{STRONG:#}: {runs} from seed {}, {steps} in all.\n{bounds}",
             self.machine.name, self.seed
         )];
         for (title, counts) in [("Transitions taken", &self.transitions), ("States reached", &self.states)] {

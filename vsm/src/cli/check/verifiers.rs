@@ -40,6 +40,12 @@ impl VerifierFlags {
             Limits { timeout: self.verifier_timeout, cancel: options.cancel.clone().unwrap_or_default() };
         let (mut export, mut opinions) = (None, Vec::new());
         for verifier in Verifier::ALL.into_iter().filter(|verifier| self.with.contains(verifier)) {
+            // Installing the verifier would not help, so this comes first.
+            if let Err(error) = vsm_verifiers::check_variables(machine) {
+                let outcomes = Err(NotRun { reason: error.to_string(), help: error.help() });
+                opinions.push(VerifierResult { verifier, outcomes });
+                continue;
+            }
             if let Some(reason) = verifier.absence(&limits) {
                 opinions.push(VerifierResult {
                     verifier,
