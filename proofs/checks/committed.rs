@@ -33,7 +33,7 @@ fn each_example_is_exported_the_same_a_second_time() {
     assert!(examples.len() > 1);
     in_parallel(&examples, |first| {
         let machine = vsm_codegen::load(root(), Path::new(&first.path)).unwrap().machine;
-        let second = Proof::of(&first.path, &machine, &folder);
+        let second = Proof::of(&first.path, &machine, &folder).ok().unwrap();
         let changed = differences(&contents(&first.folder, ""), &contents(&second.folder, ""));
         assert!(changed.is_empty(), "{}: {changed:#?}", first.path);
     });

@@ -8,7 +8,7 @@ use test_random::{Profile, compile, generate, seeds};
 use vsm_core::Machine;
 use vsm_prove::lower::Cell;
 use vsm_prove::{Finding, Options, Verdict};
-use vsm_verifiers::{Export, Verifier};
+use vsm_verifiers::{Export, ExportError, Verifier};
 
 pub struct Proof {
     /// The file, from the root of the repository, or a random machine's profile and seed.
@@ -22,9 +22,23 @@ pub struct Proof {
     pub export: Export,
     /// Holds all four outputs, laid out as in `proofs/generated`.
     pub folder: PathBuf,
+    /// The one in SMT-LIB.
+    pub script: PathBuf,
 }
 
-pub static PROOFS: LazyLock<Vec<Proof>> = LazyLock::new(|| {
+/// A machine that has a proof in SMT-LIB, and no model for the verifiers.
+pub struct Refused {
+    pub path: String,
+    pub machine: Machine,
+    pub verdict: Verdict,
+    pub script: PathBuf,
+    pub error: ExportError,
+}
+
+pub static PROOFS: LazyLock<&[Proof]> = LazyLock::new(|| &CORPUS.0);
+pub static REFUSED: LazyLock<&[Refused]> = LazyLock::new(|| &CORPUS.1);
+
+static CORPUS: LazyLock<(Vec<Proof>, Vec<Refused>)> = LazyLock::new(|| {
     std::fs::remove_dir_all(scratch().join("outputs")).ok();
     let mut machines = Vec::new();
     for path in
@@ -43,7 +57,15 @@ pub static PROOFS: LazyLock<Vec<Proof>> = LazyLock::new(|| {
             machines.push((format!("random/{profile:?}_{seed}"), compile(&generate(seed, profile))));
         }
     }
-    in_parallel(&machines, |(path, machine)| Proof::of(path, machine, &scratch().join("outputs")))
+    let (mut proofs, mut refused) = (Vec::new(), Vec::new());
+    for each in in_parallel(&machines, |(path, machine)| Proof::of(path, machine, &scratch().join("outputs")))
+    {
+        match each {
+            Ok(proof) => proofs.push(proof),
+            Err(machine) => refused.push(*machine),
+        }
+    }
+    (proofs, refused)
 });
 
 /// No harness is expected to pass or to fail for a machine that has no verdict.
@@ -58,27 +80,27 @@ fn only_a_few_random_machines_have_no_verdict() {
 
 impl Proof {
     /// Writes the outputs to the machine's own folder in `outputs`.
-    pub fn of(path: &str, machine: &Machine, outputs: &Path) -> Self {
+    pub fn of(path: &str, machine: &Machine, outputs: &Path) -> Result<Self, Box<Refused>> {
         let work = if path.starts_with("random") { 1_000_000 } else { Options::USUAL_WORK };
         let mut options = Options::with_work(work).with_invariant();
         options.warns = false;
         let mut report = vsm_prove::prove(machine, &options).unwrap();
-        let export = vsm_verifiers::export(&mut report).unwrap_or_else(|error| panic!("{path}: {error}"));
         let folder = outputs.join(path.trim_end_matches(".vsm"));
+        let script = folder.join(folder.file_name().unwrap()).with_extension("smt2");
+        std::fs::create_dir_all(&folder).unwrap();
+        std::fs::write(&script, report.obligations_as_smt().unwrap()).unwrap();
+
+        let (path, machine, verdict) = (path.to_owned(), machine.clone(), report.verdict());
+        let export = match vsm_verifiers::export(&mut report) {
+            Ok(export) => export,
+            Err(error) => return Err(Box::new(Refused { path, machine, verdict, script, error })),
+        };
         for verifier in Verifier::ALL {
             export.write(verifier, &folder.join(verifier.name())).unwrap();
         }
-        let proof = Self {
-            path: path.to_owned(),
-            machine: machine.clone(),
-            verdict: report.verdict(),
-            findings: report.properties.iter().map(|each| each.finding.clone()).collect(),
-            cells: report.induction().unwrap().system.encoding.cells.keys().copied().collect(),
-            export,
-            folder,
-        };
-        std::fs::write(proof.script(), report.obligations_as_smt().unwrap()).unwrap();
-        proof
+        let findings = report.properties.iter().map(|each| each.finding.clone()).collect();
+        let cells = report.induction().unwrap().system.encoding.cells.keys().copied().collect();
+        Ok(Self { path, machine, verdict, findings, cells, export, folder, script })
     }
 
     pub fn stem(&self) -> &str {
@@ -87,10 +109,6 @@ impl Proof {
 
     pub fn is_example(&self) -> bool {
         self.path.starts_with("machines/")
-    }
-
-    pub fn script(&self) -> PathBuf {
-        self.folder.join(format!("{}.smt2", self.stem()))
     }
 
     pub fn text(&self, verifier: Verifier) -> &str {

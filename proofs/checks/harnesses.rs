@@ -206,7 +206,9 @@ fn through_every_exit(system: &mut System<'_>, undecided: &mut usize) -> Vec<Tak
         *undecided += usize::from(answer == Answer::Unknown);
         let trace = (answer == Answer::Sat)
             .then(|| Trace::of_step(system, &system.edges[edge], &solver.assignment()));
-        trace.flatten().map(|trace| Taken::last_of(&trace))
+        // Where the classes do not decide a format, a text that was made up may not have it.
+        let is_bad_input = |taken: &Taken| matches!(&taken.outcome, Outcome::Refused(it) if it.code == RefusalCode::BadInput);
+        trace.flatten().map(|trace| Taken::last_of(&trace)).filter(|taken| !is_bad_input(taken))
     });
     each.collect()
 }
@@ -233,7 +235,7 @@ fn inputs<'p>(proof: &'p Proof, taken: &Taken) -> &'p [(Origin, Type)] {
 fn step_trials(proof: &Proof, encoder: &mut Encoder<'_>, taken: Taken, is_arbitrary: bool) -> Vec<Trial> {
     let taken =
         if ways(proof, &taken).len() < MOST_WAYS { Some(taken) } else { with_equal_answers(proof, taken) };
-    let Some(taken) = taken else { return Vec::new() };
+    let Some(taken) = taken.filter(|taken| ways(proof, taken).len() < MOST_WAYS) else { return Vec::new() };
     let exactly = |value| Scalar { value, is_unused: false };
     let mut commit = |reached| [vec![exactly(1)], encoder.configuration(reached)].concat();
     let (step, ending) = match &taken.outcome {
@@ -260,15 +262,18 @@ fn step_trials(proof: &Proof, encoder: &mut Encoder<'_>, taken: Taken, is_arbitr
     each.collect()
 }
 
-/// The ways to hand the step's answers to the inputs that stand for them.
+/// The ways to hand the step's answers to the inputs that stand for them, with either outcome for each test on text.
 fn ways<'t>(proof: &Proof, taken: &'t Taken) -> Vec<Vec<Option<&'t Value>>> {
-    let queries = inputs(proof, taken).iter().filter_map(|(origin, _)| match origin {
-        Origin::Answer(query) => Some(query),
-        _ => None,
-    });
-    queries.fold(vec![Vec::new()], |ways, query| {
-        let answers = taken.answers.queries.iter().filter(|((asked, _), _)| asked == query);
-        let mut choices: Vec<_> = answers.map(|(_, answer)| vec![Some(answer)]).collect();
+    static OUTCOMES: [Value; 2] = [Value::Bool(false), Value::Bool(true)];
+    inputs(proof, taken).iter().fold(vec![Vec::new()], |ways, (origin, _)| {
+        let mut choices: Vec<_> = match origin {
+            Origin::Answer(query) => {
+                let answers = taken.answers.queries.iter().filter(|((asked, _), _)| asked == query);
+                answers.map(|(_, answer)| vec![Some(answer)]).collect()
+            }
+            Origin::TextTest => OUTCOMES.iter().map(|outcome| vec![Some(outcome)]).collect(),
+            _ => return ways,
+        };
         choices.dedup();
         product(&ways, &if choices.is_empty() { vec![vec![None]] } else { choices })
     })
@@ -285,6 +290,7 @@ fn with_equal_answers(proof: &Proof, taken: Taken) -> Option<Taken> {
                 answers.queries.insert((query, arguments), first.clone());
             }
             Err(Question::Confirm { texts, .. }) => answers.agreed = texts,
+            Err(Question::Entry(..)) => panic!("no model has open keys"),
             Err(Question::Effect(id, _)) => {
                 let done =
                     taken.answers.effect.clone().filter(|_| effect_done(&proof.machine, &taken) == Some(id));

@@ -7,6 +7,7 @@ mod committed;
 mod contracts;
 mod corpus;
 mod harnesses;
+mod refusals;
 mod rig;
 mod solvers;
 mod specifications;

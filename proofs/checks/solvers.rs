@@ -5,24 +5,28 @@ use std::process::Command;
 use vsm_prove::{Finding, Method, Verdict};
 use vsm_verifiers::Verifier;
 
-use crate::corpus::{PROOFS, Proof, in_parallel, unique};
+use crate::corpus::{PROOFS, Proof, REFUSED, in_parallel, unique};
 use crate::harnesses::harnesses;
 use crate::rig::{RIG, succeed};
 
 /// A random machine can multiply large unknowns, on which neither solver need ever answer.
-fn decidable() -> Vec<&'static Proof> {
-    PROOFS.iter().filter(|proof| !proof.path.starts_with("random/Wide")).collect()
+fn is_decidable(path: &str) -> bool {
+    !path.starts_with("random/Wide")
 }
 
 #[test]
 fn smt_obligations_are_unsat_exactly_for_proved_machines() {
-    let counts = in_parallel(&decidable(), |proof| {
-        let checks = std::fs::read_to_string(proof.script()).unwrap().matches("(check-sat)").count();
+    let exported = PROOFS.iter().map(|it| (&it.path, &it.script, it.verdict));
+    let mut all: Vec<_> =
+        exported.chain(REFUSED.iter().map(|it| (&it.path, &it.script, it.verdict))).collect();
+    all.retain(|(path, ..)| is_decidable(path));
+    let counts = in_parallel(&all, |&(path, script, verdict)| {
+        let checks = std::fs::read_to_string(script).unwrap().matches("(check-sat)").count();
         for solver in ["z3", "cvc5"] {
-            let answers = succeed(Command::new(solver).arg(proof.script()), "");
+            let answers = succeed(Command::new(solver).arg(script), "");
             let count = |wanted| answers.lines().filter(|answer| *answer == wanted).count();
-            assert_eq!(count("unsat") + count("sat"), checks, "{solver} on {}: {answers}", proof.path);
-            assert_eq!(count("sat") == 0, proof.verdict == Verdict::Proved, "{solver} on {}", proof.path);
+            assert_eq!(count("unsat") + count("sat"), checks, "{solver} on {path}: {answers}");
+            assert_eq!(count("sat") == 0, verdict == Verdict::Proved, "{solver} on {path}");
         }
         checks
     });
@@ -35,8 +39,8 @@ fn on_all_inputs_a_harness_can_fail_exactly_for_refuted_machines() {
     // Where the invariant is a list of thousands of configurations, z3 takes minutes over one step.
     let is_listed =
         |finding: &Finding| matches!(finding, Finding::Holds(Method::Enumeration { configurations: 1000.. }));
-    let mut proofs = decidable();
-    proofs.retain(|proof| !proof.findings.iter().any(is_listed));
+    let is_wanted = |proof: &&Proof| is_decidable(&proof.path) && !proof.findings.iter().any(is_listed);
+    let proofs: Vec<_> = PROOFS.iter().filter(is_wanted).collect();
     let counts = in_parallel(&proofs, |proof| {
         let script = unique("smt2");
         let mut symbolic = Command::new(&RIG.artifacts["symbolic"]);

@@ -49,12 +49,13 @@ impl<'p> Encoder<'p> {
                 Cell::Clock => self.number(Some(it.now.into()), (0, 0)),
                 Cell::Entered => self.number(Some(it.entered.into()), (0, 0)),
                 Cell::Local(_) | Cell::Confirmed => panic!("{cell:?} does not outlive a step"),
+                Cell::Keys(_) | Cell::Total(_) | Cell::Census(_) => panic!("no model has {cell:?}"),
             }
         }
         std::mem::take(&mut self.scalars)
     }
 
-    /// `answers` are for the inputs that are queries' answers, in order.
+    /// `answers` are for the inputs that are queries' answers and outcomes of tests on text, in order.
     pub fn inputs(
         &mut self,
         inputs: &[(Origin, Type)],
@@ -70,14 +71,16 @@ impl<'p> Encoder<'p> {
                 (Origin::Now, _) => Some(Value::Number(taken.call.now.into())),
                 (Origin::Caller, _) => Some(Value::Text(taken.call.caller.clone())),
                 (Origin::Agreement, _) => Some(Value::Bool(agrees)),
-                (Origin::Answer(_), _) => answers.next().unwrap().cloned(),
+                (Origin::Answer(_) | Origin::TextTest, _) => answers.next().unwrap().cloned(),
                 (Origin::QueryFailure(id), _) => {
                     Some(Value::Bool(taken.answers.queries.keys().all(|(asked, _)| *asked != id)))
                 }
                 (Origin::Rejection(id), _) => Some(Value::Bool(done != Some(id))),
                 (Origin::Error, Some(EffectOutcome::Rejected(error))) => Some(Value::text(error.as_str())),
                 (Origin::Result(id), Some(EffectOutcome::Done(result))) if done == Some(id) => result.clone(),
-                (Origin::Error | Origin::Result(_), _) => None,
+                // It must be some real text even where nothing reads it.
+                (Origin::Error, _) => Some(Value::text("")),
+                (Origin::Result(_), _) => None,
             };
             self.value(value.as_ref(), ty);
         }
@@ -128,6 +131,7 @@ impl<'p> Encoder<'p> {
             Type::Map { key, value: item } => {
                 (0..key.key_count().unwrap()).for_each(|at| self.value(parts.map(|items| &items[at]), item));
             }
+            Type::Open(_) | Type::Tally(_) => panic!("no model has {ty}"),
             Type::Alias(_) => panic!("an alias has a base"),
         }
     }

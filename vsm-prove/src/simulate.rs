@@ -139,7 +139,8 @@ impl<'s> Simulation<'s> {
 
     /// The solver may choose a result that a function does not give, and then the run ends before that step.
     fn replay_longest_part(&self, path: &[Move]) -> Option<Trace> {
-        let replay = |length: usize| Trace::of_path(self.system, &path[..length]);
+        let is_not_refused = |trace: &Trace| trace.end().is_some() || trace.fault().is_some();
+        let replay = |length: usize| Trace::of_path(self.system, &path[..length]).filter(is_not_refused);
         replay(path.len()).or_else(|| {
             let lengths: Vec<usize> = (1..path.len()).collect();
             replay(lengths.partition_point(|&length| replay(length).is_some()))

@@ -53,15 +53,21 @@ pub fn describe(system: &System<'_>, formula: Formula) -> Option<Vec<Vec<String>
     let mut cases: Vec<Vec<String>> =
         cover(classes, &holds).iter().map(|tests| tests.iter().map(show).collect()).collect();
 
-    // The empty text has no identity, so its slot rests at zero whatever its class.
-    let length = system.slots.iter().find(|it| terms.name(it.variable).strip_suffix(".len()") == Some(name));
-    let can_be_empty = length.is_some_and(|length| length.rest == 0);
-    match (holds_at(0), holds[classes.automaton.class_of("")]) {
-        (true, false) if can_be_empty => cases.insert(0, vec![format!("{name}.is_empty()")]),
-        (false, true) if can_be_empty => {
-            cases.iter_mut().for_each(|tests| tests.insert(0, format!("!{name}.is_empty()")));
+    // The empty text has no identity, and nor has `None`. The slot then rests at zero, which is in no class.
+    let named = |wanted: String| system.slots.iter().find(|it| terms.name(it.variable) == wanted);
+    let option = name.strip_suffix(".value").filter(|option| named(format!("{option}.is_some()")).is_some());
+    let can_be_empty = named(format!("{name}.len()")).is_some_and(|length| length.rest == 0);
+    let (if_absent, if_present) = match option {
+        _ if can_be_empty && holds_at(0) != holds[classes.automaton.class_of("")] => {
+            (format!("{name}.is_empty()"), format!("!{name}.is_empty()"))
         }
-        _ => {}
+        Some(option) if !can_be_empty => (format!("{option}.is_none()"), format!("{option}.is_some()")),
+        _ => return Some(cases),
+    };
+    if holds_at(0) {
+        cases.insert(0, vec![if_absent]);
+    } else {
+        cases.iter_mut().for_each(|tests| tests.insert(0, if_present.clone()));
     }
     Some(cases)
 }

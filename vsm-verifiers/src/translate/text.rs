@@ -29,12 +29,8 @@ impl Translator<'_> {
     pub fn matches_pattern(&mut self, whole: &Expr, text: &Expr, pattern: &TextPattern) -> Flat {
         let value = self.shared("text", text);
         let value = self.open(&value);
-        // A text of another length is no date, whatever the bounds of its identity.
-        let has_date_length = self.length(&value).is_at(DATE_LENGTH);
         match self.is_in_language(&value, pattern) {
-            Some((matches, may_match)) if may_match.and(&has_date_length).as_truth() == Some(false) => {
-                Flat::Scalar(matches)
-            }
+            Some((matches, may_match)) if may_match.as_truth() == Some(false) => Flat::Scalar(matches),
             Some(_) => self.refuse(whole, "which is true of some dates and false of others"),
             None => self.refuse(whole, "since the machine has too many patterns to decide together"),
         }

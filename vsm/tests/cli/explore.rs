@@ -238,7 +238,7 @@ fn the_manuals_examples_run() {
 }
 
 /// The steps of a fault's trace, which must end in that fault when run as a script.
-fn replayed_length(path: &str, fault: &Value) -> usize {
+pub fn replayed_length(path: &str, fault: &Value) -> usize {
     let steps = fault["trace"].as_array().unwrap();
     let script: String = steps.iter().map(|step| format!("{step}\n")).collect();
     let finished = vsm_in(root(), &["run", path, "--script", "-"], &script);
@@ -250,12 +250,12 @@ fn replayed_length(path: &str, fault: &Value) -> usize {
 }
 
 /// Runs a command on a machine of one state, `A`, with these items.
-fn on_machine(items: &str, arguments: &[&str]) -> Finished {
+pub fn on_machine(items: &str, arguments: &[&str]) -> Finished {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("m.vsm"), format!("machine M; state A; start -> A; {items}")).unwrap();
     vsm_in(folder.path(), &[arguments, &["m.vsm"]].concat(), "")
 }
 
-fn shown(finished: &Finished) -> String {
+pub fn shown(finished: &Finished) -> String {
     format!("{}{}exit {}", finished.stdout, finished.stderr, finished.status)
 }

@@ -20,6 +20,7 @@ mod projects;
 mod restarts;
 mod serving;
 mod terminal;
+mod unbounded;
 mod verifiers;
 #[cfg(unix)]
 mod wire;

@@ -53,3 +53,36 @@ fn horn_clauses_are_sat_exactly_when_no_run_faults() {
         assert_eq!(finish(Command::new("z3").args(["-T:120", &script]), "").stdout.trim(), answer, "{path}");
     }
 }
+
+/// Each has lemmas about keys or instances, and two have a `reachable` that only a sample meets.
+const UNBOUNDED: [&str; 3] = ["holds", "files", "turns"];
+
+#[test]
+fn either_solver_proves_machines_with_any_number_of_keys_and_instances() {
+    let folder = tempfile::tempdir().unwrap();
+    for path in UNBOUNDED.map(|name| format!("vsm/tests/fixtures/unbounded/{name}.vsm")) {
+        let out = folder.path().to_str().unwrap();
+        let script = vsm(&["gen", "smt", &path, "--timeout", "300", "--out", out]).stdout;
+        for solver in SOLVERS {
+            let answers = finish(Command::new(solver).arg(script.trim()), "").stdout;
+            assert!(
+                answers.lines().count() > 1 && answers.lines().all(|it| it == "unsat"),
+                "{path}: {answers}"
+            );
+            let report = vsm(&["check", &path, "--json", "--solver", solver, "--timeout", "300"]).json();
+            assert_eq!(report["machines"][0]["verdict"], "proved", "{solver} on {path}");
+        }
+    }
+}
+
+/// The proofs need what is known of other keys and instances than the followed ones.
+#[test]
+fn horn_clauses_prove_machines_with_any_number_of_keys_and_instances() {
+    let folder = tempfile::tempdir().unwrap();
+    let broken = ["turns_break", "team_limit_breaks"].map(|name| (name, "unsat"));
+    for (name, answer) in UNBOUNDED.map(|name| (name, "sat")).into_iter().chain(broken) {
+        let script = horn_clauses(&format!("vsm/tests/fixtures/unbounded/{name}.vsm"), &folder);
+        assert!(std::fs::read_to_string(&script).unwrap().contains("unsat does not show a fault"));
+        assert_eq!(finish(Command::new("z3").args(["-T:120", &script]), "").stdout.trim(), answer, "{name}");
+    }
+}
