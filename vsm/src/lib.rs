@@ -36,8 +36,8 @@ pub use generate::Generator;
 pub use machine::Machine;
 pub use script::Script;
 pub use typed::{
-    Bound, Decimal, Duration, EffectError, InDoubt, Invalid, QueryError, Refusal, RefusalKind, Refused,
-    Source, StepError, Time,
+    Bound, Decimal, Duration, EffectError, InDoubt, Invalid, OpenMap, OpenSet, QueryError, Refusal,
+    RefusalKind, Refused, Source, StepError, Tally, Time,
 };
 pub use vsm_core::Json;
 pub use vsm_core::value::Secret;

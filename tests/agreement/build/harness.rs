@@ -48,6 +48,10 @@ pub fn of(machine: &Machine, module: &syn::File) -> TokenStream {
         }
     }
     let start = call(machine, TransitionId::START, &quote!(generated::), &starts);
+    let (handle, copy) = match machine.has_shared_variables() {
+        true => (quote!(Shared), quote!(Some(crate::round_trip(&self.shared().variables())))),
+        false => (quote!(()), quote!(None)),
+    };
     quote! {
         use self::generated::*;
         #[allow(unused_imports, reason = "only some signatures name them")]
@@ -56,14 +60,17 @@ pub fn of(machine: &Machine, module: &syn::File) -> TokenStream {
         impl crate::Generated for State {
             const SOURCE: &'static ::vsm::Source = &generated::SOURCE;
             type Snapshot = Snapshot;
+            type Shared = #handle;
 
-            fn step(state: Option<Self>, play: &crate::Play<'_>) -> crate::Ending<Self> {
+            fn step(state: Option<Self>, _shared: &Self::Shared, play: &crate::Play<'_>) -> crate::Ending<Self> {
                 match (state, play.transition()) {
                     (None, 0) => #start,
                     #(#arms)*
                     _ => panic!("the generated code lacks a transition"),
                 }
             }
+
+            fn shared_json(&self) -> Option<String> { #copy }
 
             fn snapshot(&self) -> Snapshot { Snapshot::from(self) }
 
@@ -78,11 +85,14 @@ pub fn of(machine: &Machine, module: &syn::File) -> TokenStream {
 fn call(machine: &Machine, id: TransitionId, owner: &TokenStream, forms: &[&Signature]) -> TokenStream {
     let positions = 0..machine[id].parameters.len();
     let (name, arguments) = (&forms[0].ident, quote!(#(play.argument(#positions)),*));
+    let handle = (id == TransitionId::START && machine.has_shared_variables()).then(|| quote!(_shared,));
+    let is_host = |input: &FnArg| input.to_token_stream().to_string().starts_with("host :");
+    let host = forms[0].inputs.iter().any(is_host).then(|| quote!(play,));
     let call = match forms.get(1).map(|it| &it.ident) {
         None => quote!(#owner #name(#arguments)),
         Some(other) => quote!(match play.is_async {
-            false => #owner #name(play, #arguments),
-            true => crate::ready(#owner #other(play, #arguments)),
+            false => #owner #name(#handle #host #arguments),
+            true => crate::ready(#owner #other(#handle #host #arguments)),
         }),
     };
     let split = match machine[id].reply {

@@ -28,14 +28,17 @@ fn main() {
     let out = PathBuf::from(std::env::var_os("OUT_DIR").unwrap());
     let names: Vec<_> = (0..machines.len()).map(|position| format_ident!("machine_{position}")).collect();
     let modules = machines.iter().zip(&names).map(|(machine, name)| {
-        let path = vsm_codegen::Module::new(machine, false).named(name.clone()).write(&out).unwrap();
+        // The code of a proved machine leaves some checks to the proof, so both kinds are compared.
+        let is_proved = machine.sources.files[0].text.starts_with("// expect: proved");
+        let path = vsm_codegen::Module::new(machine, is_proved).named(name.clone()).write(&out).unwrap();
         let harness =
             harness::of(machine, &syn::parse_file(&std::fs::read_to_string(&path).unwrap()).unwrap());
         let path = path.to_str().unwrap();
         // Public, since some lints pass over what a crate keeps to itself.
         quote!(pub mod #name { #[path = #path] pub mod generated; #harness })
     });
-    let all = quote!(#(#modules)* const ALL: &[fn() -> Tally] = &[#(compare::<#names::generated::State>),*];);
+    let all =
+        quote!(#(#modules)* const ALL: &[fn() -> Counts] = &[#(compare::<#names::generated::State>),*];);
     std::fs::write(out.join("all.rs"), prettyplease::unparse(&syn::parse2(all).unwrap())).unwrap();
 }
 

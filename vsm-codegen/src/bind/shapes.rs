@@ -53,8 +53,8 @@ impl Shapes {
                 let tag = &declared.tag;
                 quote!(Enum { tag: #tag, variants: &const { [#(#variants),*] } })
             }),
-            Type::Json | Type::Alias(_) | Type::Never => quote!(Json),
-            &vsm_core::Type::Open(_) | &vsm_core::Type::Tally(_) => todo!(),
+            // No host is given an open collection or a tally.
+            Type::Json | Type::Alias(_) | Type::Never | Type::Open(_) | Type::Tally(_) => quote!(Json),
         };
         quote!(::vsm::elicit::Shape::of(__vsm::Kind::#kind))
     }

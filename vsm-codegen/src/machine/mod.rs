@@ -32,7 +32,7 @@ impl Module {
             let (path, text) = (&file.path, &file.text);
             quote!((#path, #text))
         });
-        let items = items::all(machine, &Names::new(machine));
+        let items = items::all(machine, &Names::new(machine), is_proved);
         let content = quote! {
             #overview
             #![allow(dead_code, unused_imports, reason = "a program may use any part of a machine")]
@@ -99,7 +99,7 @@ impl ToTokens for Module {
 
 /// prettyplease leaves no line between items.
 fn pretty(file: &syn::File) -> String {
-    const BEGINNINGS: [&str; 11] = [
+    const BEGINNINGS: [&str; 12] = [
         "///",
         "#[",
         "impl",
@@ -110,6 +110,7 @@ fn pretty(file: &syn::File) -> String {
         "struct ",
         "enum ",
         "rt::declared",
+        "rt::shared_data",
         "rt::viewed",
     ];
     let (mut text, mut has_ended) = (String::new(), false);

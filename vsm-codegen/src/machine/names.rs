@@ -23,6 +23,9 @@ const OWN_FUNCTIONS: &str = "bind bind_async drive drive_async start start_async
 /// The generated code's own variables, some of which are numbered.
 const OWN_LOCALS: &str = "at attempt before checked drive drive_async element ended entry_key exit folded host initial \
     key literal next operand outcome permit reply request saved secrets slot state step stop stopped subject token ty variables";
+/// More of each kind, which only a machine with shared variables, open collections or tallies has.
+const STORAGE_NAMES: &str =
+    "Shared SharedVariables checks earlier entry_value handle instances locked shared step_time totals";
 
 fn lists(words: &str, name: &str) -> bool {
     words.split(' ').any(|word| word == name)
@@ -57,7 +60,8 @@ pub fn beside(taken: &str, name: &str) -> Ident {
 
 /// A variable of a private function.
 pub fn local(name: &str) -> Ident {
-    escape(name, |stem| lists(OWN_LOCALS, stem.trim_end_matches(|c: char| c.is_ascii_digit())))
+    let is_own = |stem: &str| lists(OWN_LOCALS, stem) || lists(STORAGE_NAMES, stem);
+    escape(name, |stem| is_own(stem.trim_end_matches(|c: char| c.is_ascii_digit())))
 }
 
 /// `name` in snake case, or `fallback` if that leaves no identifier.
@@ -119,6 +123,7 @@ pub struct Names {
     pub last_step: Ident,
     pub entered: Ident,
     pub at: Ident,
+    pub position: Ident,
     /// The variant of a transition's enums for `self`.
     pub stay: Ident,
 }
@@ -132,10 +137,17 @@ pub fn declared_name(ty: &Type) -> Option<&str> {
     }
 }
 
+/// The methods that every token of the machine has.
+pub fn token_methods(machine: &Machine) -> &'static str {
+    if machine.has_shared_variables() { "shared state variables" } else { "state variables" }
+}
+
 impl Names {
     pub fn new(machine: &Machine) -> Self {
-        let mut items = Namespace::without(&[OWN_TYPES, OWN_FUNCTIONS, OWN_LOCALS].join(" "));
-        let mut methods = Namespace::without("state variables");
+        let has_storage = machine.variables.iter().any(|it| it.is_shared || it.field.ty.is_for_variables());
+        let storage = if has_storage { STORAGE_NAMES } else { "" };
+        let mut items = Namespace::without(&[OWN_TYPES, OWN_FUNCTIONS, OWN_LOCALS, storage].join(" "));
+        let mut methods = Namespace::without(token_methods(machine));
         let mut host = Namespace::without("caller confirm now");
         let mut data = Namespace::without("sealed");
         let transitions = || machine.transitions.iter().map(|transition| &transition.name);
@@ -161,6 +173,7 @@ impl Names {
             last_step: data.claim("last_step", "_"),
             entered: data.claim("entered", "_"),
             at: data.claim("at", "_"),
+            position: data.claim("position", "_"),
         }
     }
 

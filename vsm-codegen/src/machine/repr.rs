@@ -29,6 +29,10 @@ pub enum Repr {
     List(Box<Repr>),
     Set(Box<Repr>),
     Map(Box<Repr>, Box<Repr>),
+    OpenSet(Box<Repr>),
+    OpenMap(Box<Repr>, Box<Repr>),
+    /// The unit of its amounts, and its window.
+    Tally(Unit, i64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,7 +90,11 @@ impl Repr {
             Type::List { item, .. } => Self::List(inner(item)),
             Type::Set(key) => Self::Set(inner(key)),
             Type::Map { key, value } => Self::Map(inner(key), inner(value)),
-            &vsm_core::Type::Open(_) | &vsm_core::Type::Tally(_) => todo!(),
+            Type::Open(open) if open.is_set => Self::OpenSet(inner(&open.key)),
+            Type::Open(open) => Self::OpenMap(inner(&open.key), inner(&open.value)),
+            Type::Tally(tally) => {
+                Self::Tally(tally.amount.as_number().map_or(Unit::INTEGER, |it| it.unit), tally.window)
+            }
         }
     }
 
@@ -108,16 +116,21 @@ impl Repr {
         if let Self::Number(_, width) = self.bare() { Some(*width) } else { None }
     }
 
-    /// What an option, a list or a set holds, or a map's values.
+    /// What an option, a list or a set holds, or a map's values. An open set is a map to `bool`.
     pub fn item(&self) -> &Self {
         match self.bare() {
-            Self::Option(item) | Self::List(item) | Self::Set(item) | Self::Map(_, item) => item,
+            Self::Option(item) | Self::List(item) | Self::Set(item) => item,
+            Self::Map(_, value) | Self::OpenMap(_, value) => value,
+            Self::OpenSet(_) => &Self::Bool,
             _ => &Self::Never,
         }
     }
 
     pub fn key(&self) -> &Self {
-        if let Self::Map(key, _) = self.bare() { key } else { &Self::Never }
+        match self.bare() {
+            Self::Map(key, _) | Self::OpenMap(key, _) | Self::OpenSet(key) => key,
+            _ => &Self::Never,
+        }
     }
 
     /// An option or a collection like this one that holds `item`.
@@ -178,13 +191,14 @@ impl Repr {
 }
 
 pub fn is_newtype(alias: &AliasType) -> bool {
-    alias.refinement.is_some() || (!matches!(alias.ty.base(), Type::Enum(_)) && has_bounds(&alias.ty))
+    let is_checked_elsewhere = matches!(alias.ty.base(), Type::Enum(_)) || alias.ty.is_for_variables();
+    alias.refinement.is_some() || (!is_checked_elsewhere && has_bounds(&alias.ty))
 }
 
 /// Whether the Rust type that holds `ty` has values that `ty` does not.
 pub fn has_bounds(ty: &Type) -> bool {
     match ty {
-        Type::Bool | Type::Json | Type::Never | Type::Struct(_) => false,
+        Type::Bool | Type::Json | Type::Never | Type::Struct(_) | Type::Open(_) | Type::Tally(_) => false,
         Type::Number(number) => (number.min, number.max) != Width::of_type(ty).limits(),
         Type::Text(_) | Type::Secret | Type::List { .. } | Type::Map { .. } => true,
         Type::Option(item) | Type::Set(item) => has_bounds(item),
@@ -192,7 +206,6 @@ pub fn has_bounds(ty: &Type) -> bool {
             declared.variants.iter().flat_map(|variant| &variant.fields).any(|field| has_bounds(&field.ty))
         }
         Type::Alias(alias) => !is_newtype(alias) && has_bounds(&alias.ty),
-        &vsm_core::Type::Open(_) | &vsm_core::Type::Tally(_) => todo!(),
     }
 }
 
@@ -226,6 +239,12 @@ impl ToTokens for Repr {
             Self::List(item) => quote!(Vec<#item>),
             Self::Set(key) => quote!(BTreeSet<#key>),
             Self::Map(key, value) => quote!(BTreeMap<#key, #value>),
+            Self::OpenSet(key) => quote!(::vsm::OpenSet<#key>),
+            Self::OpenMap(key, value) => quote!(::vsm::OpenMap<#key, #value>),
+            Self::Tally(unit, window) => {
+                let (sum, window) = (Self::Number(*unit, Width::I128), Literal::i64_unsuffixed(*window));
+                quote!(::vsm::Tally<#sum, #window>)
+            }
         });
     }
 }

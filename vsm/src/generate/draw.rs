@@ -126,7 +126,9 @@ impl<'d> Draw<'d> {
                 Value::Items(key.keys().map(|_| self.part(value)).collect::<Result<_, _>>()?)
             }
             Type::Never => return Err(Error::new(ErrorKind::NoValue, "this type has no values")),
-            &vsm_core::Type::Open(_) | &vsm_core::Type::Tally(_) => todo!(),
+            Type::Open(_) | Type::Tally(_) => {
+                return Err(Error::new(ErrorKind::NoValue, format!("only a variable can be a `{ty}`")));
+            }
         })
     }
 

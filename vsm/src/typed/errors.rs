@@ -40,8 +40,11 @@ pub enum RefusalKind {
     EffectFailed,
     /// A query failed, or its answer is outside its type.
     HostError,
-    /// The effect's outcome is unknown. Only the [cause](InDoubt::cause) of a doubt has this kind.
+    /// An effect's outcome is unknown. It is the [cause](InDoubt::cause) of a doubt, and refuses the steps of other
+    /// instances that need the same shared variables.
     InDoubt,
+    /// Another instance's effect holds a shared variable, and this call could not wait for it without stopping it.
+    Busy,
     /// The step broke a property, which no step of a proved machine does.
     Fault,
 }
@@ -138,6 +141,7 @@ impl RefusalKind {
             Self::EffectFailed => "effect_failed",
             Self::HostError => "host_error",
             Self::InDoubt => "in_doubt",
+            Self::Busy => "busy",
             Self::Fault => "fault",
         }
     }

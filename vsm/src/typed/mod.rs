@@ -5,19 +5,27 @@
 
 mod bound;
 mod bounds;
+mod builtins;
 mod encoding;
 mod errors;
+mod holds;
+mod open;
 mod scalars;
 mod secrets;
 #[cfg(feature = "server")]
 mod serving;
+mod sharing;
 mod source;
 mod step;
+mod tally;
+mod view;
 
 pub use bound::Bound;
 pub use errors::{EffectError, InDoubt, Invalid, QueryError, Refusal, RefusalKind, Refused, StepError};
+pub use open::{OpenMap, OpenSet};
 pub use scalars::{Decimal, Duration, Time};
 pub use source::Source;
+pub use tally::Tally;
 
 /// The part that generated code knows as `rt`.
 pub mod support {
@@ -25,12 +33,17 @@ pub mod support {
     pub use super::bounds::{
         Format, Site, any, ensure, entry, entry_mut, invalid, item, item_mut, length, nonzero, within,
     };
+    pub use super::builtins::{Lookup, Zone, date_of_day};
     pub use super::encoding::{Decode, Encode, Parts, outlines, parts, position, record, variant};
+    pub use super::holds::Footprint;
     pub use super::scalars::{LongDuration, LongTime, Never};
     pub use super::secrets::without_secrets;
-    pub use super::source::{Declared, View, Viewed, deserialize, parse, schema, serialize, source};
+    pub use super::sharing::{Check, Contents, Store};
+    pub use super::source::{Declared, deserialize, parse, schema, serialize, source};
     pub use super::step::{Key, Memo, StepContext, Stop};
-    pub use crate::{__declared as declared, __viewed as viewed};
+    pub use super::view::{SharedData, View, Viewed, deserialize_shared, serialize_shared};
+    pub use crate::{__declared as declared, __shared_data as shared_data, __viewed as viewed};
     pub use vsm_core::show::Outline;
+    pub use vsm_core::text::patterns::lies_under;
     pub use vsm_core::{Type, Value};
 }

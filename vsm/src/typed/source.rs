@@ -7,14 +7,12 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use vsm_core::eval::Configuration;
 use vsm_core::json::Reader;
-use vsm_core::model::StateId;
 use vsm_core::source::SourceFile;
 use vsm_core::{Json, Machine, Sources, Type, show};
 
 use super::Invalid;
-use super::encoding::{Decode, Encode, encode_fields};
+use super::encoding::{Decode, Encode};
 use super::step::Stop;
 
 /// Every decimal of up to this many digits survives a trip through a double.
@@ -32,20 +30,6 @@ pub trait Declared: Encode + Decode {
     const NAME: &'static str;
 
     fn source() -> &'static Source;
-}
-
-/// An instance in any state.
-pub trait Viewed {
-    fn view(&self) -> View<'_>;
-}
-
-/// The parts of an instance, in the model's order.
-pub struct View<'a> {
-    pub source: &'static Source,
-    pub state: usize,
-    pub fields: Vec<&'a dyn Encode>,
-    pub variables: Vec<&'a dyn Encode>,
-    pub props: Vec<Option<Vec<&'a dyn Encode>>>,
 }
 
 pub const fn source(files: &'static [(&'static str, &'static str)], is_proved: bool) -> Source {
@@ -115,45 +99,6 @@ impl fmt::Debug for Source {
     }
 }
 
-impl View<'_> {
-    /// The instance as the evaluator would hold it, but for its times.
-    pub fn configuration(&self) -> Option<Configuration> {
-        let machine = self.source.model();
-        let fields = machine.states.get(self.state)?.fields.iter().map(|each| &each.field);
-        let props = machine.props.iter().zip(&self.props).map(|(prop, held)| match held {
-            Some(values) => Some(Some(encode_fields(&prop.parameters, values)?.into())),
-            None => Some(None),
-        });
-        Some(Configuration {
-            state: StateId::new(self.state),
-            fields: encode_fields(fields, &self.fields)?,
-            variables: encode_fields(machine.variables.iter().map(|each| &each.field), &self.variables)?,
-            props: props.collect::<Option<_>>()?,
-            entered: 0,
-            now: 0,
-        })
-    }
-}
-
-/// `state`, `data` and `established`, as in a result, and without hidden data.
-impl Serialize for View<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let configuration = self
-            .configuration()
-            .ok_or_else(|| serde::ser::Error::custom("the machine's source is damaged"))?;
-        let machine = self.source.model();
-        let view = vsm_core::result::View {
-            machine,
-            configuration: Some(&configuration),
-            shows_hidden: false,
-            is_frozen: false,
-        };
-        let state = machine[configuration.state].name.as_str().into();
-        let members = [("state", state), ("data", view.data()), ("established", view.established())];
-        keep_digits(Json::object(members)).into_serde().serialize(serializer)
-    }
-}
-
 fn type_of<T: Declared>() -> Result<&'static Type, String> {
     let is_named = |ty: &&Type| match ty {
         Type::Alias(declared) => declared.name == T::NAME,
@@ -173,7 +118,7 @@ fn read<T: Declared>(json: &Json) -> Result<T, String> {
 }
 
 /// Writes as a string each fraction that would be refused when read back from a double.
-fn keep_digits(json: Json) -> Json {
+pub(super) fn keep_digits(json: Json) -> Json {
     match json {
         Json::Number(number) if number.as_str().contains('.') => {
             let digits = number.as_str().replace(['-', '.'], "");
@@ -264,23 +209,6 @@ macro_rules! __declared {
             impl ::std::fmt::Display for $ty {
                 fn fmt(&self, f: &mut ::std::fmt::Formatter<'_>) -> ::std::fmt::Result {
                     f.pad(&rt::Encode::outline(self).in_prose())
-                }
-            }
-        };
-    };
-}
-
-/// Gives a generated state enum `Serialize`. There is no way back, since that would forge a token.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __viewed {
-    ($ty:ident) => {
-        const _: () = {
-            use $crate::__private::{rt, serde};
-
-            impl serde::Serialize for $ty {
-                fn serialize<__S: serde::Serializer>(&self, to: __S) -> Result<__S::Ok, __S::Error> {
-                    serde::Serialize::serialize(&rt::Viewed::view(self), to)
                 }
             }
         };

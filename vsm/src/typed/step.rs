@@ -14,15 +14,17 @@ use vsm_core::time::{LAST_NOW, format_time};
 use vsm_core::types::TextType;
 
 use super::bounds::Site;
+use super::sharing::Turn;
 use super::{EffectError, InDoubt, Invalid, QueryError, Refusal, RefusalKind, Refused, StepError, Time};
 
 /// What the world has said so far in one step. `Answers` has a [`Memo`] for each query.
 pub struct StepContext<Answers, Done> {
     pub answers: Answers,
     pub effect: Option<Result<Done, EffectError>>,
-    pub is_agreed: Option<bool>,
     pub confirmations: Vec<String>,
     pub key: Key,
+    pub(super) is_agreed: bool,
+    pub(super) turn: Turn,
     now: i64,
     caller: Option<Arc<str>>,
 }
@@ -34,6 +36,8 @@ pub enum Stop<Question> {
     Range(Site),
     Ask(Question),
     Confirm,
+    /// Another step's effect holds shared data that this step needs.
+    Wait,
 }
 
 /// The answers to one query. The first is kept inline, so that most steps allocate nothing for it.
@@ -49,8 +53,8 @@ pub struct Key(pub(super) OnceLock<String>);
 impl<Answers: Default, Done> Default for StepContext<Answers, Done> {
     #[inline]
     fn default() -> Self {
-        let (answers, confirmations, key) = Default::default();
-        Self { answers, effect: None, is_agreed: None, confirmations, key, now: 0, caller: None }
+        let (answers, confirmations, key, turn) = Default::default();
+        Self { answers, effect: None, is_agreed: false, confirmations, key, turn, now: 0, caller: None }
     }
 }
 
@@ -81,7 +85,10 @@ impl<Answers, Done> StepContext<Answers, Done> {
     /// Raises the time to the last step's, and holds it and the caller to what the proofs assume.
     #[inline]
     pub fn admit<Q>(&mut self, last_step: i64) -> Result<(), Stop<Q>> {
-        self.now = self.now.max(last_step);
+        // Other instances may move the clock during an effect, but the step keeps the time at which it ran that.
+        if self.effect.is_none() {
+            self.now = self.now.max(last_step);
+        }
         if self.now > LAST_NOW {
             return Err(Stop::bad_input("now: expected a time before the year 9000"));
         }
@@ -106,18 +113,22 @@ impl<Answers, Done> StepContext<Answers, Done> {
         self.confirmations.push(text.into());
     }
 
-    /// Asks about the `confirm`s passed so far, unless the person has answered.
+    /// Asks about the `confirm`s passed so far, unless the person has agreed.
     #[inline]
     pub fn await_agreement<Q>(&self) -> Result<(), Stop<Q>> {
-        match self.is_agreed {
-            _ if self.confirmations.is_empty() => Ok(()),
-            Some(true) => Ok(()),
-            Some(false) => {
-                let message = vsm_core::eval::Refusal::declined(&self.confirmations).message;
-                Err(Stop::refused(RefusalKind::Declined, message))
-            }
-            None => Err(Stop::Confirm),
+        if self.is_agreed || self.confirmations.is_empty() { Ok(()) } else { Err(Stop::Confirm) }
+    }
+
+    /// Takes the person's answer. A no ends the step.
+    pub fn record_agreement<Q>(&mut self, is_agreed: bool) -> Result<(), Stop<Q>> {
+        self.is_agreed = is_agreed;
+        if is_agreed {
+            return Ok(());
         }
+        Err(Stop::refused(
+            RefusalKind::Declined,
+            vsm_core::eval::Refusal::declined(&self.confirmations).message,
+        ))
     }
 
     /// Ends a step that can run an effect. If that is in doubt, keeps all that `attempt` needs to run again.
@@ -133,12 +144,19 @@ impl<Answers, Done> StepContext<Answers, Done> {
         Outcome: 'static,
     {
         let (token, refusal) = match ended {
-            Ok(next) => return Ok(next),
+            Ok(next) => {
+                self.release();
+                return Ok(next);
+            }
             Err((token, stop)) => (token, stop.into_refusal()),
         };
         // A fault after the effect is a doubt too: with the token back, the effect could be run twice.
         if matches!(self.effect, None | Some(Err(EffectError::Rejected(_)))) {
+            self.release();
             return Err(StepError::Refused(Refused { token, refusal }));
+        }
+        if let Some(hold) = &self.turn.hold {
+            hold.put_in_doubt();
         }
         let key = self.key.get().to_owned();
         let resume = move |outcome: Result<Outcome, String>| {
@@ -148,6 +166,13 @@ impl<Answers, Done> StepContext<Answers, Done> {
             self.conclude(ended, attempt, done)
         };
         Err(StepError::InDoubt(InDoubt { cause: refusal, key, resume: Box::new(resume) }))
+    }
+
+    #[inline]
+    fn release(&mut self) {
+        if let Some(hold) = self.turn.hold.take() {
+            hold.release();
+        }
     }
 }
 

@@ -14,6 +14,7 @@ fn each_misuse_is_a_compile_error_on_its_own_line() {
     let dependent = Dependent::new("misuse", &[("dependencies", &["server"])]);
     dependent.write("refund.vsm", &read("machines/refund.vsm"));
     dependent.write("courier.vsm", &read("vsm/tests/fixtures/courier.vsm"));
+    dependent.write("team.vsm", &read("vsm/tests/fixtures/team.vsm"));
     let mut expected = BTreeMap::new();
     for path in files("vsm/tests/outside/misuse", ".rs") {
         let (copy, text) = (path.replace("vsm/tests/outside/misuse", "src/bin"), read(&path));

@@ -9,9 +9,11 @@ mod generators;
 mod hosts;
 #[rustfmt::skip]
 mod journal;
+mod open;
 mod questions;
 mod rounds;
 mod secrets;
 mod sessions;
+mod sharing;
 mod tools;
 mod typestate;

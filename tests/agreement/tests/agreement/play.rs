@@ -64,6 +64,10 @@ pub fn ready<T>(future: impl Future<Output = T>) -> T {
     }
 }
 
+pub fn has_tallies(machine: &Machine) -> bool {
+    machine.variables.iter().any(|variable| variable.field.ty.tally().is_some())
+}
+
 pub fn shown(value: &dyn Encode) -> String {
     value.outline().literal()
 }
@@ -155,9 +159,13 @@ impl<'p> Play<'p> {
         self.trouble != Some(Trouble::Declining)
     }
 
-    /// A step that takes no host does not note the time, so it is raised here as the evaluator raises it.
+    /// Without a tally, a step that takes no host does not note the time, so it is raised here as the evaluator
+    /// raises it.
     pub fn time(&self) -> Time {
-        Time { milliseconds: self.taken.call.time(self.taken.from.as_ref()) }
+        let (call, from) = (&self.taken.call, self.taken.from.as_ref());
+        Time {
+            milliseconds: if has_tallies(self.machine) { call.now } else { call.time(self.machine, from) },
+        }
     }
 
     pub fn name(&self) -> Arc<str> {

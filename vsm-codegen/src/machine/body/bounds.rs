@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 use vsm_core::model::Expr;
-use vsm_core::types::{Refinement, TextFormat, TextType};
+use vsm_core::types::{Refinement, TextFormat, TextPattern, TextType};
 use vsm_core::{Span, Type};
 
 use super::Writer;
@@ -21,6 +21,12 @@ pub(super) fn range(min: i128, max: i128, width: Width) -> Option<TokenStream> {
     let (min, max) = width.clamp_range(min, max)?;
     let (min, max) = (Code::integer(min, width, false), Code::integer(max, width, false));
     Some(quote!(#min..=#max))
+}
+
+/// An `rt::Format` that compiles the pattern on its first use.
+pub(super) fn pattern_format(pattern: &TextPattern) -> TokenStream {
+    let written = pattern.as_str();
+    quote!(({ static FORMAT: rt::Format = rt::Format::pattern(#written); &FORMAT }))
 }
 
 fn is_between(number: &Code, min: i128, max: i128) -> Code {
@@ -130,10 +136,7 @@ impl Writer<'_> {
                     TextFormat::Url => quote!(rt::Format::Url),
                     TextFormat::Uuid => quote!(rt::Format::Uuid),
                     TextFormat::Date => quote!(rt::Format::Date),
-                    TextFormat::Pattern(pattern) => {
-                        let written = pattern.as_str();
-                        quote!(({ static FORMAT: rt::Format = rt::Format::pattern(#written); &FORMAT }))
-                    }
+                    TextFormat::Pattern(pattern) => pattern_format(pattern),
                 });
                 let length = has_length(quote!(rt::length(#borrowed)), text.min, text.max);
                 std::iter::once(length)

@@ -91,7 +91,15 @@ impl Writer<'_> {
                 self.established(*prop, arguments.as_deref().unwrap_or_default())
             }
             ExprKind::Now | ExprKind::Caller | ExprKind::Confirmed => self.circumstance(expr),
-            _ => todo!(),
+            ExprKind::Matches(text, pattern) => {
+                let (format, text) = (super::bounds::pattern_format(pattern), self.text(text));
+                Code::call(quote!(#format.allows(#text)), Repr::Bool)
+            }
+            ExprKind::Apply(builtin, arguments) => self.apply(builtin, arguments, &expr.ty),
+            ExprKind::Entry(variable, key) => self.entry(*variable, key),
+            ExprKind::Every(every) => self.every(every),
+            ExprKind::Total(id) => self.total(*id),
+            ExprKind::Tally(measure, tally) => self.measure(*measure, tally),
         }
     }
 
@@ -223,7 +231,7 @@ impl Writer<'_> {
     }
 
     /// A text as a `&str`, so that comparing with a literal allocates nothing.
-    fn text(&mut self, expr: &Expr) -> Code {
+    pub(super) fn text(&mut self, expr: &Expr) -> Code {
         match &expr.kind {
             ExprKind::Literal(Value::Text(text)) => {
                 let text = &**text;

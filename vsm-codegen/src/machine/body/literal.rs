@@ -24,6 +24,12 @@ impl Writer<'_> {
             (Repr::Number(_, width), Value::Number(count)) => {
                 Code::integer(*count, *width, is_annotated && repr.wrapper().is_none()).convert(repr)
             }
+            (Repr::Tally(..), _) => call(quote!(<#repr>::default())),
+            (_, Value::Open(open)) => {
+                let value_type = ty.as_open().map_or(&Type::Never, |ty| &ty.value);
+                let initial = self.literal(open.initial(), value_type, repr.item(), false);
+                call(quote!(<#repr>::new(#initial)))
+            }
             (_, Value::Bool(truth)) => call(quote!(#truth)),
             (_, Value::Text(text)) if text.is_empty() => call(quote!(Arc::<str>::default())),
             (_, Value::Text(text)) => {
@@ -63,8 +69,14 @@ impl Writer<'_> {
         }
     }
 
+    /// What a variable holds before `start`.
+    pub fn initial_value(&self, field: &Field) -> Code {
+        let value = field.default.clone().unwrap_or_else(|| Self::placeholder(&field.ty));
+        self.literal(&value, &field.ty, &self.repr(&field.ty), false)
+    }
+
     /// What a variable holds until `start` assigns it, which the compiler has checked comes before any read.
-    pub fn placeholder(ty: &Type) -> Value {
+    fn placeholder(ty: &Type) -> Value {
         let record = |fields: &[Field]| fields.iter().map(|field| Self::placeholder(&field.ty)).collect();
         match ty.base() {
             Type::Bool => Value::Bool(false),

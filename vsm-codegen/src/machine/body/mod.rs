@@ -3,9 +3,11 @@
 //! Each part mirrors the part of the evaluator that has its name, in its results and in their order.
 
 mod bounds;
+mod builtins;
 mod collections;
 mod expr;
 mod literal;
+mod open;
 mod pattern;
 mod place;
 mod routines;
@@ -14,7 +16,7 @@ mod stmt;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use proc_macro2::{Ident, Literal, TokenStream};
-use quote::{ToTokens, quote};
+use quote::{ToTokens, format_ident, quote};
 use vsm_core::model::{Effect, FieldId, LocalId, PropId, Root, TransitionId, VariableId};
 use vsm_core::types::Field;
 use vsm_core::{Machine, Span, Type};
@@ -29,6 +31,7 @@ use super::repr::Repr;
 pub struct Writer<'m> {
     pub machine: &'m Machine,
     pub names: &'m Names,
+    pub is_proved: bool,
     /// What is read under `old`, and so must be in a `Snapshot`.
     pub remembered: BTreeSet<Datum>,
     routines: routines::Routines,
@@ -42,12 +45,17 @@ struct Scope {
     needs: Needs,
     is_in_old: bool,
     transition: Option<TransitionId>,
+    /// The keys of the claims about every key that visit only what the step has changed.
+    checked_by_change: Vec<LocalId>,
 }
 
 /// What a piece of code takes from its surroundings, and how it can stop.
 #[derive(Clone, Default)]
 pub struct Needs {
     pub variables: bool,
+    pub shared: bool,
+    /// The time at which tallies are read.
+    pub time: bool,
     pub at: bool,
     pub before: bool,
     pub step: bool,
@@ -61,7 +69,7 @@ pub struct Needs {
     pub changes: BTreeSet<Datum>,
 }
 
-/// A field of `Variables`.
+/// A field of `Variables` or `SharedVariables`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Datum {
     Variable(VariableId),
@@ -71,6 +79,8 @@ pub enum Datum {
 impl Needs {
     pub fn include(&mut self, other: &Self) {
         self.variables |= other.variables;
+        self.shared |= other.shared;
+        self.time |= other.time;
         self.at |= other.at;
         self.before |= other.before;
         self.step |= other.step;
@@ -90,9 +100,9 @@ impl Needs {
 }
 
 impl<'m> Writer<'m> {
-    pub fn new(machine: &'m Machine, names: &'m Names) -> Self {
+    pub fn new(machine: &'m Machine, names: &'m Names, is_proved: bool) -> Self {
         let (remembered, routines, locals, scope) = Default::default();
-        Self { machine, names, remembered, routines, locals, scope }
+        Self { machine, names, is_proved, remembered, routines, locals, scope }
     }
 
     pub fn repr(&self, ty: &Type) -> Repr {
@@ -112,6 +122,26 @@ impl<'m> Writer<'m> {
 
     pub fn is_hidden(&self, datum: Datum) -> bool {
         matches!(datum, Datum::Variable(id) if self.machine[id].field.is_hidden)
+    }
+
+    pub fn is_shared(&self, datum: Datum) -> bool {
+        matches!(datum, Datum::Variable(id) if self.machine[id].is_shared)
+    }
+
+    pub fn has_tallies(&self) -> bool {
+        self.machine.variables.iter().any(|variable| variable.field.ty.tally().is_some())
+    }
+
+    /// Where a datum is kept: in `shared`, or else in the instance's `variables`.
+    pub fn place_of(&self, datum: Datum, variables: &TokenStream) -> TokenStream {
+        let name = self.datum_name(datum);
+        if self.is_shared(datum) { quote!(shared.#name) } else { quote!(#variables.#name) }
+    }
+
+    /// Where the time of the last step is kept. Instances that share data share it.
+    pub fn last_step(&self, variables: &TokenStream) -> TokenStream {
+        let name = &self.names.last_step;
+        if self.machine.has_shared_variables() { quote!(shared.#name) } else { quote!(#variables.#name) }
     }
 
     /// The type of a datum, and whether it is `Copy`. A prop is held as an optional tuple of its values.
@@ -143,8 +173,12 @@ impl<'m> Writer<'m> {
             self.remembered.insert(datum);
             return quote!(before.#name);
         }
-        self.scope.needs.variables = true;
-        quote!(variables.#name)
+        if self.is_shared(datum) {
+            self.scope.needs.shared = true;
+        } else {
+            self.scope.needs.variables = true;
+        }
+        self.place_of(datum, &quote!(variables))
     }
 
     fn read(&mut self, root: Root) -> Code {
@@ -170,9 +204,19 @@ impl<'m> Writer<'m> {
 
     /// Makes `local` an owned variable, and gives its name.
     fn declare(&mut self, local: LocalId, repr: Repr) -> Ident {
-        let name = names::local(&self.machine[local].name);
+        let name = self.local_name(local);
         self.locals.insert(local, Code::place(&name, repr));
         name
+    }
+
+    fn local_name(&self, local: LocalId) -> Ident {
+        match self.machine[local].name.as_str() {
+            // For claims about every key, the compiler adds locals and inlines functions. A number keeps those from
+            // hiding the author's locals.
+            name if self.machine.has_open_collections => format_ident!("local{}_{name}", local.index()),
+            "self" => format_ident!("subject"),
+            name => names::local(name),
+        }
     }
 
     /// Writes a part of the current function, and says whether it can stop, which a closure could not pass on.

@@ -6,6 +6,7 @@ use vsm_core::model::{Access, Change, Expr, Place, Root};
 use vsm_core::{Span, Type};
 
 use super::bounds::Condition;
+use super::open::Key;
 use super::{Datum, Writer};
 use crate::machine::code::{Binding, Code, index};
 use crate::machine::names;
@@ -24,23 +25,52 @@ impl<'m> Writer<'m> {
         if let Root::Variable(id) = place.root {
             self.scope.needs.changes.insert(Datum::Variable(id));
         }
-        let root = self.read(place.root);
-        let mut parts = vec![Part { read: root.clone(), write: root, ty: self.type_of(place.root) }];
+        let (root, ty) = (self.read(place.root), self.type_of(place.root));
+        let (Root::Variable(id), [Access::Entry(key), path @ ..], Some(open)) =
+            (place.root, &place.path[..], ty.as_open())
+        else {
+            let (operand, rest) = self.change_part(root, ty, &place.path, change, span);
+            return quote!(#operand #rest);
+        };
+        // The entry is changed as a copy and then put back, which keeps the totals.
+        let copy = Code::place(quote!(entry_value), root.repr.item().clone());
+        let (operand, rest) = self.change_part(copy, &open.value, path, change, span);
+        let shares = self.shares(id);
+        let edit = quote! {
+            let mut entry_value = #root.get(&entry_key).clone();
+            #rest
+            #root.put(entry_key, entry_value, #shares);
+        };
+        match self.open_key(&root, key) {
+            Key::Exact(key) => quote!({ #operand let entry_key = #key; #edit }),
+            Key::Optional(key) => quote!({ #operand if let Some(entry_key) = #key { #edit } }),
+        }
+    }
+
+    /// The statement that works out the operand, and then those that make the change.
+    fn change_part(
+        &mut self,
+        root: Code,
+        ty: &Type,
+        path: &[Access],
+        change: &Change,
+        span: Span,
+    ) -> (TokenStream, TokenStream) {
+        let mut parts = vec![Part { read: root.clone(), write: root, ty }];
         let mut indices = TokenStream::new();
-        for (depth, access) in place.path.iter().enumerate() {
+        for (depth, access) in path.iter().enumerate() {
             let part = self.descend(&parts[depth], access, depth, &mut indices);
             parts.push(part);
         }
-        let target = parts[place.path.len()].clone();
+        let target = parts[path.len()].clone();
         let operand = change.operand().map(|operand| self.operand(change, operand, &target.write.repr));
         let is_assignment = matches!(change, Change::Assign(_));
         // The evaluator takes the operand first, and the checks that follow may need the changed value.
         let (first, operand) = match operand {
-            Some(value) if !indices.is_empty() || !is_assignment => {
+            Some(value) => {
                 let repr = value.repr.clone();
                 (quote!(let operand: #repr = #value;), Code::call(quote!(operand), repr))
             }
-            Some(value) => (quote!(), value),
             None => (quote!(), Code::call(quote!(()), Repr::Never)),
         };
         let edit = self.edit(&target, change, &operand);
@@ -52,7 +82,7 @@ impl<'m> Writer<'m> {
         }
         self.scope.needs.faults |= !conditions.is_empty();
         let checks = Self::ensure(conditions, |reason| self.site(span, reason));
-        quote!(#first #indices #edit #checks)
+        (first, quote!(#indices #edit #checks))
     }
 
     fn type_of(&self, root: Root) -> &'m Type {
@@ -78,7 +108,8 @@ impl<'m> Writer<'m> {
                 let (name, repr) = (names::member(&field.name), self.repr(&field.ty));
                 Part { read: read.field(&name, repr.clone()), write: write.field(&name, repr), ty: &field.ty }
             }
-            Access::Index(written) => {
+            // An entry comes first in its path, and `change` has taken it off.
+            Access::Index(written) | Access::Entry(written) => {
                 let (name, key) = (format_ident!("slot{depth}"), self.key(&read, written));
                 let slot = Code::place(&name, key.repr.clone());
                 let (found, can_miss) =
@@ -92,7 +123,6 @@ impl<'m> Writer<'m> {
                     Code::reference(quote!(rt::#find(#items, #name).ok_or(#site)?), found.repr.clone());
                 Part { read: found, write, ty: whole.ty.item().unwrap_or(&Type::Never) }
             }
-            &Access::Entry(_) => todo!(),
         }
     }
 
@@ -101,6 +131,7 @@ impl<'m> Writer<'m> {
             Change::Assign(_) => target.clone(),
             Change::RemoveAt(_) => Repr::integer(Width::of_type(&operand.ty)),
             Change::Remove(_) => target.item().join(&self.repr(&operand.ty)),
+            Change::Add(_) => Repr::integer(Width::I128),
             _ => target.item().clone(),
         };
         self.value_as(operand, &repr)
@@ -129,7 +160,10 @@ impl<'m> Writer<'m> {
                     Code::binary(&element.owned(), quote!(!=), operand, Binding::Comparison, Repr::Bool);
                 quote!(#items.retain(|element| #differs);)
             }
-            &vsm_core::model::Change::Add(_) => todo!(),
+            Change::Add(_) => {
+                self.scope.needs.time = true;
+                quote!(#items.record(step_time, #operand);)
+            }
         }
     }
 

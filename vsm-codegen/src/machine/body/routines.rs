@@ -6,16 +6,17 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use vsm_core::Type;
 use vsm_core::model::{
-    Clause, EffectId, Expr, FunctionId, LocalId, Parameter, QueryId, Root, StateId, Stmt, StmtKind,
-    TransitionId,
+    Clause, EffectId, Expr, FunctionId, LocalId, Parameter, PredicateKind, QueryId, Root, StateId, Stmt,
+    StmtKind, TotalId, TransitionId,
 };
 use vsm_core::types::{Field, Refinement};
 
+use super::open::conjunction;
 use super::{Needs, Scope, Writer};
 use crate::machine::code::{Code, index, tuple};
 use crate::machine::items::Shape;
 use crate::machine::names::{self, Namespace};
-use crate::machine::repr::Repr;
+use crate::machine::repr::{Repr, Width};
 
 #[derive(Clone)]
 pub struct Routine {
@@ -29,6 +30,7 @@ enum Purpose {
     Refinement(LocalId),
     Query(QueryId),
     Effect(EffectId),
+    Total(TotalId),
 }
 
 #[derive(Default)]
@@ -43,6 +45,8 @@ impl Needs {
         let access = if changes { quote!(&mut) } else { quote!(&) };
         let all = [
             (self.variables || changes, quote!(variables), quote!(#access Variables)),
+            (self.shared, quote!(shared), quote!(#access SharedVariables)),
+            (self.time, quote!(step_time), quote!(i64)),
             (self.at, quote!(at), quote!(Option<StateName>)),
             (self.before, quote!(before), quote!(&Snapshot)),
             (self.step, quote!(step), quote!(#access InFlight)),
@@ -91,17 +95,17 @@ impl Writer<'_> {
         body: &Expr,
         result: &Repr,
     ) -> Routine {
-        let mut declared = Vec::new();
+        // The caller may be in the middle of an inlined copy of this function, which has the same locals.
+        let (mut declared, mut outer) = (Vec::new(), Vec::new());
         for (local, repr) in parameters {
-            let name = match self.machine[*local].name.as_str() {
-                "self" => format_ident!("subject"),
-                name => names::local(name),
-            };
-            self.locals.insert(*local, Code::parameter(&name, repr.clone()));
+            let name = self.local_name(*local);
+            let hidden = self.locals.insert(*local, Code::parameter(&name, repr.clone()));
+            outer.extend(hidden.map(|code| (*local, code)));
             let ty = repr.as_parameter();
             declared.push(quote!(#name: #ty));
         }
         let (value, needs) = self.apart(scope, |this| this.value_as(body, result));
+        self.locals.extend(outer);
         let (context, fields) = (needs.context(false).0, self.field_parameters(&needs));
         let error = if needs.asks { quote!(EarlyExit) } else { quote!(rt::Site) };
         let rest = if needs.can_stop() {
@@ -196,6 +200,37 @@ impl Writer<'_> {
     pub fn predicate(&mut self, position: usize) -> Routine {
         let predicate = &self.machine.predicates[position];
         self.pure(("predicates", &predicate.name), Scope::default(), &[], &predicate.condition, &Repr::Bool)
+    }
+
+    /// The same condition as a step checks it, if that differs.
+    pub fn predicate_in_step(&mut self, position: usize) -> Option<Routine> {
+        let predicate = &self.machine.predicates[position];
+        if !self.ranges_over_keys(&predicate.condition) {
+            return None;
+        }
+        let (condition, checked_by_change) = match predicate.kind {
+            PredicateKind::Reachable if !self.is_proved => return None,
+            // A step evaluates a goal only to find a fault, and the proof has ruled that out.
+            PredicateKind::Reachable => (conjunction(&predicate.condition, []), Vec::new()),
+            kind => {
+                let held_before = kind == PredicateKind::Always && predicate.states.is_none();
+                self.as_checked_in_step(&predicate.condition, held_before)
+            }
+        };
+        let (name, scope) =
+            (format!("{}_in_step", predicate.name), Scope { checked_by_change, ..Scope::default() });
+        Some(self.pure(("predicates", &name), scope, &[], &condition, &Repr::Bool))
+    }
+
+    /// What one key and its value add to a total.
+    pub(super) fn share(&mut self, id: TotalId) -> Routine {
+        self.once(Purpose::Total(id), |this| {
+            let (total, result) = (&this.machine[id], Repr::integer(Width::I128));
+            let field = &this.machine[total.variable].field;
+            let open = this.repr(&field.ty);
+            let parameters = [(total.key, open.key().clone()), (total.value, open.item().clone())];
+            this.pure(("totals", &field.name), Scope::default(), &parameters, &total.share, &result)
+        })
     }
 
     fn owned_arguments<'f>(
@@ -298,8 +333,13 @@ impl Writer<'_> {
         let (context, mismatch) =
             (needs.context(true).0, format!("the step ran `{}`, and this is not its result", effect.name));
         let arguments = tuple(&names);
+        let proposal = self.machine.has_shared_variables().then(|| {
+            let (name, copies) = (&effect.name, tuple(names.iter().map(|name| quote!(#name.clone()))));
+            quote!(step.propose(|| (#name, #copies));)
+        });
         let rest = quote!((#context #(#names: #types),*) -> Result<Result<#result, String>, EarlyExit> {
             #contract
+            #proposal
             step.await_agreement()?;
             let outcome = match &step.effect {
                 None => return Err(EarlyExit::Ask(HostQuestion::#variant(#arguments))),
@@ -327,24 +367,28 @@ impl Writer<'_> {
                 needs.fields.insert(field, true);
             }
         });
-        let (body, mut needs) = self.apart(Scope { needs, is_in_old: false, transition: Some(id) }, |this| {
-            let mut body = this.admit_arguments(id);
-            body.extend(transition.needs.iter().map(|obligation| this.oblige(obligation)));
-            body.extend(shape.reply.as_ref().map(|reply| {
-                let repr = &reply.repr;
-                if reply.is_certain {
-                    quote!(let mut reply: #repr;)
-                } else {
-                    quote!(let mut reply: Option<#repr> = None;)
-                }
-            }));
-            body.extend(this.block(&transition.body, true));
-            body
-        });
+        let (body, mut needs) =
+            self.apart(Scope { needs, transition: Some(id), ..Scope::default() }, |this| {
+                let mut body = this.admit_arguments(id);
+                body.extend(transition.needs.iter().map(|obligation| this.oblige(obligation)));
+                body.extend(shape.reply.as_ref().map(|reply| {
+                    let repr = &reply.repr;
+                    if reply.is_certain {
+                        quote!(let mut reply: #repr;)
+                    } else {
+                        quote!(let mut reply: Option<#repr> = None;)
+                    }
+                }));
+                body.extend(this.block(&transition.body, true));
+                body
+            });
         let is_timed =
             |state| self.machine.transitions_from(state).any(|it| self.machine[it].after.is_some());
         needs.clock |= transition.after.is_some() || shape.named_targets().any(is_timed);
-        (needs.step, needs.variables) = (needs.step || needs.clock, true);
+        // A property reads a tally at the time of the last step, so every step must note its time.
+        needs.clock |= self.has_tallies();
+        needs.step |= needs.clock || self.machine.has_shared_variables();
+        needs.variables = true;
         let (context, fields, exit) =
             (needs.context(true).0, self.field_parameters(&needs), shape.exit_type(self.names));
         let rest = quote!((#context #fields #(#names: #types),*) -> Result<#exit, EarlyExit> { #body });

@@ -88,8 +88,9 @@ impl Writer<'_> {
 
     pub(super) fn oblige(&mut self, obligation: &Obligation) -> TokenStream {
         let property = &self.machine[obligation.property];
-        let (kind, name, fails) =
-            (property.kind.as_str(), &property.name, self.truth(&obligation.condition).negated());
+        let (condition, keys) = self.as_checked_in_step(&obligation.condition, false);
+        self.scope.checked_by_change.extend(keys);
+        let (kind, name, fails) = (property.kind.as_str(), &property.name, self.truth(&condition).negated());
         let site = self.site(obligation.condition.span, "is false");
         quote!(if #fails { return Err(EarlyExit::broken(#kind, #name, #site)); })
     }

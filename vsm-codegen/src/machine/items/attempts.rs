@@ -6,8 +6,8 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use vsm_core::model::{PredicateKind, StateId, Target, TransitionId};
 
-use super::Shape;
-use crate::machine::body::{Needs, Routine, Writer};
+use super::{Shape, sharing};
+use crate::machine::body::{Datum, Needs, Routine, Writer};
 use crate::machine::code::{Code, index};
 use crate::machine::names;
 use crate::machine::repr::Width;
@@ -16,24 +16,45 @@ use crate::machine::repr::Width;
 pub struct Routines {
     pub predicates: Vec<Routine>,
     bodies: Vec<Routine>,
-    /// By state, and by whether it is `start` that enters it. Absent where there is nothing to check.
-    invariants: HashMap<(StateId, bool), Routine>,
+    /// The predicates as a step checks them.
+    in_steps: Vec<Routine>,
+    /// Absent where there is nothing to check.
+    invariants: HashMap<(StateId, Cause), Routine>,
+    /// The functions that make an instance's `rt::Check`, for the states that need one.
+    checks: HashMap<StateId, TokenStream>,
+}
+
+/// What makes an instance's invariants be checked.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Cause {
+    Start,
+    Transition,
+    OtherInstance,
 }
 
 impl Routines {
     pub fn new(writer: &mut Writer<'_>) -> Self {
         let machine = writer.machine;
-        let predicates = (0..machine.predicates.len()).map(|position| writer.predicate(position)).collect();
+        let predicates: Vec<_> =
+            (0..machine.predicates.len()).map(|position| writer.predicate(position)).collect();
+        let in_steps = (predicates.iter().enumerate())
+            .map(|(position, whole)| writer.predicate_in_step(position).unwrap_or_else(|| whole.clone()))
+            .collect();
         let bodies = machine.transition_ids().map(|id| writer.transition(id)).collect();
-        let mut routines = Self { predicates, bodies, invariants: HashMap::new() };
-        let entered_by_start: Vec<_> = Shape::of(writer, TransitionId::START).named_targets().collect();
-        let entries = machine
-            .state_ids()
-            .map(|id| (id, false))
-            .chain(entered_by_start.into_iter().map(|id| (id, true)));
-        for (state, is_start) in entries {
-            let routine = routines.invariants_of(writer, state, is_start);
-            routines.invariants.extend(routine.map(|routine| ((state, is_start), routine)));
+        let (invariants, checks) = Default::default();
+        let mut routines = Self { predicates, bodies, in_steps, invariants, checks };
+        let mut entries: Vec<_> = machine.state_ids().map(|id| (id, Cause::Transition)).collect();
+        entries.extend(Shape::of(writer, TransitionId::START).named_targets().map(|id| (id, Cause::Start)));
+        if sharing::checks_others(writer) {
+            entries.extend(machine.state_ids().map(|id| (id, Cause::OtherInstance)));
+        }
+        for (state, cause) in entries {
+            let Some(routine) = routines.invariants_of(writer, state, cause) else { continue };
+            if cause == Cause::OtherInstance {
+                let check = sharing::instance_check(writer, state, &routine, routines.use_clock());
+                routines.checks.insert(state, check);
+            }
+            routines.invariants.insert((state, cause), routine);
         }
         routines
     }
@@ -54,18 +75,19 @@ impl Routines {
 
     fn check_of(&self, target: Target, source: Option<StateId>) -> Option<&Routine> {
         let state = if let Target::State(state) = target { state } else { source? };
-        self.invariants.get(&(state, source.is_none()))
+        self.invariants.get(&(state, if source.is_none() { Cause::Start } else { Cause::Transition }))
     }
 
-    fn invariants_of(&self, writer: &mut Writer<'_>, state: StateId, is_start: bool) -> Option<Routine> {
+    fn invariants_of(&self, writer: &mut Writer<'_>, state: StateId, cause: Cause) -> Option<Routine> {
         let (machine, mut needs, mut checks) = (writer.machine, Needs::default(), Vec::new());
-        for (predicate, routine) in machine.predicates.iter().zip(&self.predicates) {
+        for (predicate, routine) in machine.predicates.iter().zip(&self.in_steps) {
             let is_asked = match predicate.kind {
                 PredicateKind::Always => true,
-                PredicateKind::EveryTransition => !is_start,
+                PredicateKind::EveryTransition => cause != Cause::Start,
                 PredicateKind::Reachable => routine.needs.faults,
             };
-            if !is_asked || !predicate.applies_in(state) {
+            let is_affected = cause != Cause::OtherInstance || predicate.binds_others;
+            if !is_asked || !is_affected || !predicate.applies_in(state) {
                 continue;
             }
             needs.include(&routine.needs);
@@ -94,15 +116,17 @@ impl Routines {
             #(#checks)*
             Ok(())
         });
-        let label = format!(
-            "{}_{}",
-            if is_start { "started_in" } else { "in" },
-            names::snake(&machine[state].name, "")
-        );
+        let prefix = match cause {
+            Cause::Start => "started_in",
+            Cause::Transition => "in",
+            Cause::OtherInstance => "other_in",
+        };
+        let label = format!("{prefix}_{}", names::snake(&machine[state].name, ""));
         Some(Routine { path: writer.define("invariants", &label, rest), needs })
     }
 
-    /// A function of the token, the step if it needs one, and the arguments. For `start` the token is `()`.
+    /// A function of the token, the step if it needs one, and the arguments. For `start` the token is `()`,
+    /// and any handle comes before the arguments.
     pub fn attempt(&self, writer: &mut Writer<'_>, id: TransitionId, source: Option<StateId>) -> Routine {
         let (machine, names, shape) = (writer.machine, writer.names, Shape::of(writer, id));
         let (transition, needs, body) =
@@ -122,36 +146,36 @@ impl Routines {
         };
         let initial = source.is_none().then(|| self.initial_variables(writer));
         let at_binding = (needs.at || needs.before).then(|| quote!(let at = #at;));
-        let before = needs.before.then(|| quote!(let before = &Snapshot::of(&#variables, at);));
-        let (save, restore) =
-            if source.is_some() { undoing(writer, &body.needs) } else { Default::default() };
+        let before = needs.before.then(|| snapshot(writer, &variables));
+        let (save, restore) = undoing(writer, &body.needs, source.is_none());
+        let sharing::Locking { parameter: handle, lock, check_others, hold } =
+            sharing::Locking::of(writer, id, source.is_none());
         let admission = admission(writer, id, &needs);
         let call = writer.call_in_state(body, source, &quote!(token.state), quote!(#(#parameters),*));
         let (exit, reply) =
             if shape.reply.is_some() { (quote!((exit, reply)), true) } else { (quote!(exit), false) };
         let checks = self.checks(writer, &shape, source);
-        let agreement = needs.asks.then(|| quote!(step.await_agreement()?;));
+        let proposal = machine.has_shared_variables().then(|| quote!(step.propose(|| ());));
+        let agreement = needs.asks.then(|| quote!(#proposal step.await_agreement()?;));
         let commits = shape.targets.iter().map(|&target| {
             let is_named = target != Target::Stay;
             let pattern = shape.exit(names, target, is_named.then(|| quote!(state)));
-            let token =
-                if is_named { quote!(Established { variables: #variables, state }) } else { quote!(token) };
-            let (next, entered, last_step) =
-                (shape.next(names, target, token), &names.entered, &names.last_step);
-            let times = [needs.clock.then_some(last_step), (needs.clock && is_named).then_some(entered)]
-                .into_iter()
-                .flatten();
+            let handle = machine.has_shared_variables().then(|| quote!(shared: handle.clone()));
+            let token = match is_named {
+                true => quote!(Established { variables: #variables, state, #handle }),
+                false => quote!(token),
+            };
+            let next = shape.next(names, target, token);
             let (pattern, next) =
                 if reply { (quote!((#pattern, reply)), quote!((#next, reply))) } else { (pattern, next) };
-            match needs.clock {
-                true => quote!(Ok(#pattern) => { #(#variables.#times = step.now();)* Ok(#next) }),
-                false => quote!(Ok(#pattern) => Ok(#next),),
-            }
+            let commit = self.commit(writer, &needs, &variables, source, target);
+            quote!(Ok(#pattern) => { #commit Ok(#next) })
         });
         let (step, next) =
             (needs.step.then(|| quote!(step: &mut InFlight,)), shape.next_type(names, source_name));
         let owner = &machine[transition.range].name;
-        let rest = quote!((mut token: #token, #step #(#parameters: #types),*) -> Result<#next, (#token, EarlyExit)> {
+        let rest = quote!((mut token: #token, #step #handle #(#parameters: #types),*) -> Result<#next, (#token, EarlyExit)> {
+            #lock
             #initial
             #at_binding
             #before
@@ -162,12 +186,14 @@ impl Routines {
                 let #exit = #call?;
                 #checks
                 #agreement
+                #check_others
                 Ok(#exit)
             })();
             match ended {
                 #(#commits)*
                 Err(stop) => {
                     #restore
+                    #hold
                     Err((token, stop.blame(#owner)))
                 }
             }
@@ -176,6 +202,36 @@ impl Routines {
             .map(|state| format!("_from_{}", names::snake(&machine[state].name, "")))
             .unwrap_or_default();
         Routine { path: writer.define("attempts", &format!("{}{from}", transition.name), rest), needs }
+    }
+
+    /// The statements that note a step which has passed every check.
+    fn commit(
+        &self,
+        writer: &Writer<'_>,
+        needs: &Needs,
+        variables: &TokenStream,
+        source: Option<StateId>,
+        target: Target,
+    ) -> TokenStream {
+        let is_open = |datum: &&Datum| matches!(datum, Datum::Variable(id) if writer.machine[*id].field.ty.as_open().is_some());
+        let open = needs.changes.iter().filter(is_open).map(|&datum| writer.place_of(datum, variables));
+        let mut commit = quote!(#(#open.end_step();)*);
+        if needs.clock {
+            let (last_step, entered) = (writer.last_step(variables), &writer.names.entered);
+            commit.extend(quote!(#last_step = #last_step.max(step.now());));
+            commit.extend((target != Target::Stay).then(|| quote!(#variables.#entered = step.now();)));
+        }
+        if sharing::checks_others(writer) {
+            let (id, state) = match target {
+                Target::State(id) => (Some(id), quote!(state)),
+                Target::Stay => (source, quote!(token.state)),
+            };
+            let check = id.and_then(|id| self.checks.get(&id));
+            let check = check.map_or(quote!(None), |path| quote!(Some(#path(&#variables, &#state))));
+            let position = &writer.names.position;
+            commit.extend(quote!(instances.record(#variables.#position, #check);));
+        }
+        commit
     }
 
     fn checks(&self, writer: &Writer<'_>, shape: &Shape, source: Option<StateId>) -> TokenStream {
@@ -203,36 +259,52 @@ impl Routines {
 
     fn initial_variables(&self, writer: &Writer<'_>) -> TokenStream {
         let (machine, names) = (writer.machine, writer.names);
-        let values = machine.variables.iter().map(|variable| {
-            let (field, repr) = (&variable.field, writer.repr(&variable.field.ty));
-            let value = field.default.clone().unwrap_or_else(|| Writer::placeholder(&field.ty));
-            writer.literal(&value, &field.ty, &repr, false)
-        });
-        let (variables, props) = (&names.variables, &names.held_props);
+        let own = machine.variables.iter().zip(&names.variables).filter(|(variable, _)| !variable.is_shared);
+        let (variables, values): (Vec<_>, Vec<_>) =
+            own.map(|(variable, name)| (name, writer.initial_value(&variable.field))).unzip();
+        let props = &names.held_props;
+        let position = sharing::checks_others(writer).then_some(&names.position).into_iter();
         let times = [&names.last_step, &names.entered].into_iter().filter(|_| self.use_clock());
-        quote!(let mut initial = Variables { #(#variables: #values,)* #(#props: None,)* #(#times: 0,)* sealed: () };)
+        quote!(let mut initial = Variables {
+            #(#variables: #values,)*
+            #(#props: None,)*
+            #(#times: 0,)*
+            #(#position: instances.next_position(),)*
+            sealed: ()
+        };)
+    }
+}
+
+fn snapshot(writer: &Writer<'_>, variables: &TokenStream) -> TokenStream {
+    let last_step = &writer.names.last_step;
+    match (writer.machine.has_shared_variables(), writer.has_tallies()) {
+        (false, _) => quote!(let before = &Snapshot::of(&#variables, at);),
+        (true, false) => quote!(let before = &Snapshot::of(&#variables, shared, at);),
+        (true, true) => quote! {
+            let before =
+                &Snapshot { #last_step: step.time_before(shared.#last_step), ..Snapshot::of(&#variables, shared, at) };
+        },
     }
 }
 
 /// The checks that come before the arguments'.
 fn admission(writer: &Writer<'_>, id: TransitionId, needs: &Needs) -> TokenStream {
-    let (transition, last_step, entered) =
-        (&writer.machine[id], &writer.names.last_step, &writer.names.entered);
-    let last_step = if needs.clock { quote!(variables.#last_step) } else { quote!(0) };
+    let (transition, entered) = (&writer.machine[id], &writer.names.entered);
+    let last_step = if needs.clock { writer.last_step(&quote!(variables)) } else { quote!(0) };
     let admit = (needs.clock || needs.caller).then(|| quote!(step.admit(#last_step)?;));
     let due = transition.after.map(|delay| {
         let (name, delay) = (&transition.json_name, Code::integer(delay.into(), Width::I64, false));
         quote!(step.require_due(#name, variables.#entered.saturating_add(#delay))?;)
     });
-    quote!(#admit #due)
+    let time = needs.time.then(|| quote!(let step_time = step.now();));
+    quote!(#admit #due #time)
 }
 
 /// The statements that copy what a body may change, and those that put it back.
-fn undoing(writer: &Writer<'_>, needs: &Needs) -> (TokenStream, TokenStream) {
-    let data = needs.changes.iter().map(|&datum| {
-        let name = writer.datum_name(datum);
-        (quote!(token.variables.#name), writer.datum_type(datum).1)
-    });
+fn undoing(writer: &Writer<'_>, needs: &Needs, is_start: bool) -> (TokenStream, TokenStream) {
+    let data = needs.changes.iter().filter(|&&datum| !is_start || writer.is_shared(datum));
+    let data =
+        data.map(|&datum| (writer.place_of(datum, &quote!(token.variables)), writer.datum_type(datum).1));
     let changed = needs.fields.iter().filter(|(_, is_changed)| **is_changed);
     let fields = changed.filter_map(|(&id, _)| writer.state_field(id)).map(|field| {
         let name = names::member(&field.name);

@@ -25,7 +25,8 @@ pub fn all(writer: &Writer<'_>) -> TokenStream {
     let flavours = [false, true];
     let traits = flavours.map(|is_async| host_trait(&operations, is_async));
     let bindings = flavours.map(|is_async| binding(&operations, is_async));
-    let drivers = flavours.map(|is_async| driver(&operations, is_async));
+    let drivers =
+        flavours.map(|is_async| driver(&operations, is_async, writer.machine.has_shared_variables()));
     let types = types(&operations);
     quote!(#(#traits)* #(#bindings)* #types #(#drivers)*)
 }
@@ -176,7 +177,7 @@ fn types(operations: &[Operation<'_>]) -> TokenStream {
     }
 }
 
-fn driver(operations: &[Operation<'_>], is_async: bool) -> TokenStream {
+fn driver(operations: &[Operation<'_>], is_async: bool, has_shared_variables: bool) -> TokenStream {
     let wait = is_async.then(|| quote!(.await));
     let arms =
         operations.iter().map(|Operation { spelling, method, variant, parameters, is_effect, .. }| {
@@ -210,6 +211,11 @@ fn driver(operations: &[Operation<'_>], is_async: bool) -> TokenStream {
         });
     let head = if is_async { quote!(async fn drive_async) } else { quote!(fn drive) };
     let bound = if is_async { quote!(AsyncHost) } else { quote!(Host) };
+    let attempt = match (has_shared_variables, is_async) {
+        (false, _) => quote!(attempt(token, step)),
+        (true, false) => quote!(step.attempt(token, attempt)),
+        (true, true) => quote!(step.attempt_async(token, attempt).await),
+    };
     quote! {
         /// Tries the step again with each answer, until it has nothing more to ask.
         #[inline]
@@ -222,13 +228,18 @@ fn driver(operations: &[Operation<'_>], is_async: bool) -> TokenStream {
             loop {
                 step.confirmations.clear();
                 let stop;
-                (token, stop) = match attempt(token, step) {
+                (token, stop) = match #attempt {
                     Ok(next) => return Ok(next),
                     Err(stopped) => stopped,
                 };
                 match stop {
                     #(#arms)*
-                    EarlyExit::Confirm => step.is_agreed = Some(host.confirm(&step.confirmations) #wait),
+                    EarlyExit::Confirm => {
+                        let outcome = host.confirm(&step.confirmations) #wait;
+                        if let Err(stop) = step.record_agreement(outcome) {
+                            return Err((token, stop));
+                        }
+                    }
                     stop => return Err((token, stop)),
                 }
             }

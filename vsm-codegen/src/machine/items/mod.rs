@@ -4,6 +4,7 @@ mod attempts;
 mod host;
 mod predicates;
 mod shape;
+mod sharing;
 mod states;
 mod transitions;
 mod types;
@@ -21,12 +22,13 @@ use super::docs;
 use super::names::Names;
 use super::repr::Repr;
 
-pub fn all(machine: &Machine, names: &Names) -> TokenStream {
-    let mut writer = Writer::new(machine, names);
+pub fn all(machine: &Machine, names: &Names, is_proved: bool) -> TokenStream {
+    let mut writer = Writer::new(machine, names, is_proved);
     // These come first, since they decide what a `Snapshot` and the `Variables` must hold.
     let routines = Routines::new(&mut writer);
     let parts = [
         states::all(&writer, &routines),
+        sharing::all(&writer),
         transitions::all(&mut writer, &routines),
         host::all(&writer),
         predicates::all(&writer, &routines),

@@ -27,11 +27,17 @@ pub fn all(writer: &Writer<'_>, routines: &Routines) -> TokenStream {
         };
         let is_everywhere = states.len() == machine.states.len();
         let elsewhere = (!is_everywhere).then(|| quote!(_ => #is_invariant,));
-        let body = match is_everywhere && needs.fields.is_empty() && (needs.variables || needs.at) {
+        let is_shared = machine.has_shared_variables();
+        let reads_own = needs.variables || (needs.time && !is_shared);
+        let reads_shared = needs.shared || (needs.time && is_shared);
+        let body = match is_everywhere && needs.fields.is_empty() && (reads_own || reads_shared || needs.at) {
             true => anywhere,
             false => quote!(match state { #arms #elsewhere }),
         };
-        let variables = needs.variables.then(|| quote!(let variables = state.variables();));
+        let variables = reads_own.then(|| quote!(let variables = state.variables();));
+        let shared = reads_shared.then(|| quote!(let shared = &state.shared().variables();));
+        let last_step = writer.last_step(&quote!(variables));
+        let time = needs.time.then(|| quote!(let step_time = #last_step;));
         let at = needs.at.then(|| quote!(let at = Some(state.name());));
         let before = needs.before.then(|| quote!(before: &Snapshot,));
         let condition = docs::code(machine.sources.quote(predicate.condition.span));
@@ -40,7 +46,7 @@ pub fn all(writer: &Writer<'_>, routines: &Routines) -> TokenStream {
             about += &format!(" It is {is_invariant} in any state that it is not about.");
         }
         let about = docs::described(&predicate.doc, about);
-        quote!(#about pub fn #name(#before state: &State) -> bool { #variables #at #body })
+        quote!(#about pub fn #name(#before state: &State) -> bool { #variables #shared #time #at #body })
     });
     functions.collect()
 }

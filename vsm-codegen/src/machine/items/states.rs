@@ -3,14 +3,22 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
-use vsm_core::model::{PropId, StateId, VariableId};
+use vsm_core::model::{PropId, StateId};
 
-use super::{Routines, accessor};
+use super::{Routines, accessor, sharing};
 use crate::machine::body::{Datum, Writer};
 use crate::machine::code::{part, tuple};
 use crate::machine::{docs, names};
 
 pub fn all(writer: &Writer<'_>, routines: &Routines) -> TokenStream {
+    let is_shared = writer.machine.has_shared_variables();
+    let handle = is_shared.then(|| quote!(shared: Shared,));
+    let handle_accessor = is_shared.then(|| {
+        quote! {
+            /// The handle that the instance was started with.
+            pub fn shared(&self) -> &Shared { &self.shared }
+        }
+    });
     let token = quote! {
         /// An instance that is in the state `S`. Only `start` and the transitions make one, and each
         /// transition consumes one. It owns the instance's data, and dereferences to the state.
@@ -19,6 +27,7 @@ pub fn all(writer: &Writer<'_>, routines: &Routines) -> TokenStream {
         pub struct Established<S> {
             variables: Variables,
             state: S,
+            #handle
         }
 
         impl<S> Established<S> {
@@ -27,6 +36,8 @@ pub fn all(writer: &Writer<'_>, routines: &Routines) -> TokenStream {
 
             /// The data of every state, and the props.
             pub fn variables(&self) -> &Variables { &self.variables }
+
+            #handle_accessor
         }
 
         impl<S> ::std::ops::Deref for Established<S> {
@@ -38,10 +49,10 @@ pub fn all(writer: &Writer<'_>, routines: &Routines) -> TokenStream {
     let states = writer.machine.state_ids().map(|id| state(writer, id));
     let props = (0..writer.machine.props.len()).map(|position| prop(writer, PropId::new(position)));
     let data = [variables(writer, routines), snapshot(writer)];
-    [token, enums(writer)].into_iter().chain(states).chain(data).chain(props).collect()
+    [token, enums(writer, routines)].into_iter().chain(states).chain(data).chain(props).collect()
 }
 
-fn enums(writer: &Writer<'_>) -> TokenStream {
+fn enums(writer: &Writer<'_>, routines: &Routines) -> TokenStream {
     let (machine, names, states) = (writer.machine, writer.names, &writer.names.states);
     let about: Vec<_> =
         machine.states.iter().map(|it| docs::doc(format!("In {}.", docs::code(&it.name)))).collect();
@@ -57,9 +68,24 @@ fn enums(writer: &Writer<'_>) -> TokenStream {
         let held = if prop.parameters.is_empty() { quote!(()) } else { quote!(element) };
         quote!(variables.#name.as_ref().map(|#held| rt::parts([#(&element.#positions),*])))
     });
-    let variables = &names.variables;
+    let own = machine.variables.iter().zip(&names.variables).filter(|(variable, _)| !variable.is_shared);
+    let variables: Vec<_> = own.map(|(_, name)| name).collect();
     let data = (!variables.is_empty() || !machine.props.is_empty())
         .then(|| quote!(let variables = self.variables();));
+    let is_shared = machine.has_shared_variables();
+    let (copy, shared) = match is_shared {
+        true => (quote!(let shared = self.shared().variables();), quote!(rt::SharedData::parts(&shared))),
+        false => (quote!(), quote!(Vec::new())),
+    };
+    let now = if routines.use_clock() { writer.last_step(&quote!(self.variables())) } else { quote!(0) };
+    let handle_accessor = is_shared.then(|| {
+        quote! {
+            /// The handle that the instance was started with.
+            pub fn shared(&self) -> &Shared {
+                match self { #(Self::#states(token) => &token.shared),* }
+            }
+        }
+    });
     quote! {
         /// An instance in any state. It serialises as `state`, `data` and `established`, without hidden data.
         #[derive(Debug)]
@@ -76,17 +102,22 @@ fn enums(writer: &Writer<'_>) -> TokenStream {
             pub fn variables(&self) -> &Variables {
                 match self { #(Self::#states(token) => &token.variables),* }
             }
+
+            #handle_accessor
         }
 
         impl rt::Viewed for State {
             fn view(&self) -> rt::View<'_> {
                 #data
+                #copy
                 rt::View {
                     source: &SOURCE,
                     state: self.name() as usize,
                     fields: match self { #(Self::#states #fields),* },
                     variables: rt::parts([#(&variables.#variables),*]),
+                    shared: #shared,
                     props: Vec::from([#(#props),*]),
+                    now: #now,
                 }
             }
         }
@@ -119,7 +150,12 @@ fn state(writer: &Writer<'_>, id: StateId) -> TokenStream {
     };
     let declared = fields().map(|(name, repr, _)| quote!(#name: #repr));
     let accessors = fields().map(|(name, repr, field)| {
-        accessor(&names::beside("state variables", &field.name), quote!(self.#name), field, repr)
+        accessor(
+            &names::beside(names::token_methods(writer.machine), &field.name),
+            quote!(self.#name),
+            field,
+            repr,
+        )
     });
     let (sealed, methods) = match state.fields.is_empty() {
         true => (quote!(sealed: ()), quote!()),
@@ -140,15 +176,20 @@ fn state(writer: &Writer<'_>, id: StateId) -> TokenStream {
     }
 }
 
+/// What each instance has for itself.
+pub fn own_data(writer: &Writer<'_>) -> impl Iterator<Item = Datum> {
+    let variables = writer.machine.variable_ids().map(Datum::Variable).filter(|&it| !writer.is_shared(it));
+    variables.chain((0..writer.machine.props.len()).map(|position| Datum::Prop(PropId::new(position))))
+}
+
 fn variables(writer: &Writer<'_>, routines: &Routines) -> TokenStream {
     let (machine, names) = (writer.machine, writer.names);
-    let variables = (0..machine.variables.len()).map(|position| Datum::Variable(VariableId::new(position)));
-    let data = variables.chain((0..machine.props.len()).map(|position| Datum::Prop(PropId::new(position))));
-    let debug = debug_data(writer, "Variables", data.clone());
+    let debug = debug_data(writer, "Variables", own_data(writer));
     let (fields, types): (Vec<_>, Vec<_>) =
-        data.map(|it| (writer.datum_name(it), writer.datum_type(it).0)).unzip();
+        own_data(writer).map(|it| (writer.datum_name(it), writer.datum_type(it).0)).unzip();
     let times = [&names.last_step, &names.entered].into_iter().filter(|_| routines.use_clock());
-    let accessors = machine.variables.iter().zip(&names.variables);
+    let position = sharing::checks_others(writer).then_some(&names.position).into_iter();
+    let accessors = machine.variables.iter().zip(&names.variables).filter(|(it, _)| !it.is_shared);
     let accessors =
         accessors.map(|(it, name)| accessor(name, quote!(self.#name), &it.field, writer.repr(&it.field.ty)));
     let props = machine.props.iter().zip(&names.held_props).zip(&names.props).map(|((prop, name), ty)| {
@@ -162,7 +203,7 @@ fn variables(writer: &Writer<'_>, routines: &Routines) -> TokenStream {
     });
     quote! {
         /// The data of every state, and the props. It can be read, but neither changed nor copied.
-        pub struct Variables { #(#fields: #types,)* #(#times: i64,)* sealed: () }
+        pub struct Variables { #(#fields: #types,)* #(#times: i64,)* #(#position: usize,)* sealed: () }
 
         #debug
 
@@ -171,29 +212,41 @@ fn variables(writer: &Writer<'_>, routines: &Routines) -> TokenStream {
 }
 
 fn snapshot(writer: &Writer<'_>) -> TokenStream {
-    let (fields, at): (Vec<_>, _) =
-        (writer.remembered.iter().map(|&it| writer.datum_name(it)).collect(), &writer.names.at);
-    let (types, copies): (Vec<_>, Vec<_>) = (writer.remembered.iter().map(|&it| writer.datum_type(it)))
-        .map(|(ty, is_copy)| (ty, (!is_copy).then(|| quote!(.clone()))))
-        .unzip();
-    let variables = if fields.is_empty() { quote!(_) } else { quote!(variables) };
+    let (at, own, is_shared) = (&writer.names.at, quote!(variables), writer.machine.has_shared_variables());
+    let (mut fields, mut copies) = (Vec::new(), Vec::new());
+    for &datum in &writer.remembered {
+        let (name, (ty, is_copy), place) =
+            (writer.datum_name(datum), writer.datum_type(datum), writer.place_of(datum, &own));
+        fields.push(quote!(#name: #ty));
+        copies.push(if is_copy { quote!(#name: #place) } else { quote!(#name: #place.clone()) });
+    }
+    if writer.has_tallies() {
+        let (name, place) = (&writer.names.last_step, writer.last_step(&own));
+        fields.push(quote!(#name: i64));
+        copies.push(quote!(#name: #place));
+    }
+    let (parameter, argument) = match is_shared {
+        true => (quote!(shared: &SharedVariables,), quote!(&state.shared().variables(),)),
+        false => (quote!(), quote!()),
+    };
     let debug = debug_data(writer, "Snapshot", writer.remembered.iter().copied());
     quote! {
         /// What the machine reads under `old`, as it was at one moment.
         #[derive(Clone)]
-        pub struct Snapshot { #(#fields: #types,)* #at: Option<StateName> }
+        pub struct Snapshot { #(#fields,)* #at: Option<StateName> }
 
         #debug
 
         impl Snapshot {
             #[inline]
-            fn of(#variables: &Variables, #at: Option<StateName>) -> Self {
-                Self { #(#fields: variables.#fields #copies,)* #at }
+            #[allow(unused_variables, reason = "a machine may read nothing under `old`")]
+            fn of(variables: &Variables, #parameter #at: Option<StateName>) -> Self {
+                Self { #(#copies,)* #at }
             }
         }
 
         impl From<&State> for Snapshot {
-            fn from(state: &State) -> Self { Self::of(state.variables(), Some(state.name())) }
+            fn from(state: &State) -> Self { Self::of(state.variables(), #argument Some(state.name())) }
         }
     }
 }
@@ -211,7 +264,7 @@ fn debug(name: &Ident, fields: impl Iterator<Item = (Ident, bool)>) -> TokenStre
     })
 }
 
-fn debug_data(writer: &Writer<'_>, name: &str, data: impl Iterator<Item = Datum>) -> TokenStream {
+pub fn debug_data(writer: &Writer<'_>, name: &str, data: impl Iterator<Item = Datum>) -> TokenStream {
     debug(&format_ident!("{name}"), data.map(|it| (writer.datum_name(it).clone(), writer.is_hidden(it))))
 }
 

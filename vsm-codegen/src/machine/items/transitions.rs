@@ -25,7 +25,7 @@ pub fn all(writer: &mut Writer<'_>, routines: &Routines) -> TokenStream {
     items
 }
 
-/// One that needs a host comes twice: for a host that blocks, and for one that is async.
+/// One that needs a host, or may wait for shared data, comes twice: to block, and to be awaited.
 fn functions(
     writer: &mut Writer<'_>,
     routines: &Routines,
@@ -36,15 +36,18 @@ fn functions(
     let (machine, names, transition) = (writer.machine, writer.names, &writer.machine[id]);
     let (name, about) = (&names.transitions[id.index()], about(writer, transition));
     let next = Shape::of(writer, id).next_type(names, source.map(|state| &names.states[state.index()]));
+    let is_shared = machine.has_shared_variables();
+    let takes_handle = is_shared && source.is_none();
     let (receiver, token, token_type) = if source.is_some() {
-        (quote!(self,), quote!(self), quote!(Self))
+        (Some(quote!(self,)), quote!(self), quote!(Self))
     } else {
-        (quote!(), quote!(()), quote!(()))
+        (takes_handle.then(|| quote!(shared: &Shared,)), quote!(()), quote!(()))
     };
+    let taken = format!("{OWN_NAMES} {}", if takes_handle { "shared" } else { "" });
     let (parameters, types): (Vec<_>, Vec<_>) = transition
         .parameters
         .iter()
-        .map(|it| (names::beside(OWN_NAMES, &it.field.name), writer.repr(&it.field.ty)))
+        .map(|it| (names::beside(&taken, &it.field.name), writer.repr(&it.field.ty)))
         .unzip();
     let (error, conclusion) = match (&effects_of(transition)[..], source) {
         ([], None) => (quote!(::vsm::Refusal), quote!(ended.map_err(|((), stop)| stop.into_refusal()))),
@@ -59,9 +62,10 @@ fn functions(
             quote!(step.conclude(ended, attempt, ::std::convert::identity)),
         ),
     };
-    let signature = |host| quote!((#receiver #host #(#parameters: #types),*) -> Result<#next, #error>);
-    if !(needs.asks || needs.clock || needs.caller) {
-        let (signature, step) = (signature(quote!()), needs.step.then(|| quote!(&mut InFlight::default(),)));
+    let signature = |host: Option<TokenStream>| quote!((#receiver #host #(#parameters: #types),*) -> Result<#next, #error>);
+    let takes_host = needs.asks || needs.clock || needs.caller;
+    if !takes_host && !is_shared {
+        let (signature, step) = (signature(None), needs.step.then(|| quote!(&mut InFlight::default(),)));
         return quote!(#about #[inline] pub fn #name #signature {
             let ended = #path(#token, #step #(#parameters),*);
             #conclusion
@@ -71,22 +75,31 @@ fn functions(
     let copies = parameters.iter().zip(&types).map(|(name, repr)| Code::place(name, repr.clone()).owned());
     let (clock, caller) =
         (needs.clock.then(|| quote!(.at(host.now()))), needs.caller.then(|| quote!(.by(host.caller()))));
+    let (own_handle, handle) =
+        takes_handle.then(|| (quote!(let shared = shared.clone();), quote!(&shared,))).unzip();
     let prelude = quote! {
+        #own_handle
         let mut step = InFlight::default() #clock #caller;
-        let attempt = move |instance, step: &mut InFlight| #path(instance, step, #(#copies),*);
+        let attempt = move |instance, step: &mut InFlight| #path(instance, step, #handle #(#copies),*);
     };
-    let (blocking, awaiting) =
-        (signature(quote!(host: &impl Host,)), signature(quote!(host: &impl AsyncHost,)));
+    let [blocking, awaiting] = [quote!(Host), quote!(AsyncHost)]
+        .map(|host| signature(takes_host.then(|| quote!(host: &impl #host,))));
     let async_name = &names.async_transitions[id.index()];
     let async_about = docs::doc(format!(
-        "{}, with an async host. If the future is dropped, so is the instance.",
-        docs::code(&transition.name)
+        "{}, {}. If the future is dropped, so is the instance.",
+        docs::code(&transition.name),
+        if takes_host { "with an async host" } else { "for async code" }
     ));
-    let ended = |driver: TokenStream, wait: TokenStream| match needs.asks {
-        true => quote!(#driver(#token, &mut step, host, &attempt) #wait),
-        false => quote!(attempt(#token, &mut step)),
+    let (ended, awaited) = match (needs.asks, is_shared) {
+        (true, _) => (
+            quote!(drive(#token, &mut step, host, &attempt)),
+            quote!(drive_async(#token, &mut step, host, &attempt).await),
+        ),
+        (false, true) => {
+            (quote!(step.attempt(#token, &attempt)), quote!(step.attempt_async(#token, &attempt).await))
+        }
+        (false, false) => (quote!(attempt(#token, &mut step)), quote!(attempt(#token, &mut step))),
     };
-    let (ended, awaited) = (ended(quote!(drive), quote!()), ended(quote!(drive_async), quote!(.await)));
     quote! {
         #about
         #[inline]
@@ -111,7 +124,7 @@ fn about(writer: &Writer<'_>, transition: &Transition) -> TokenStream {
     )
 }
 
-fn effects_of(transition: &Transition) -> Vec<EffectId> {
+pub fn effects_of(transition: &Transition) -> Vec<EffectId> {
     let mut effects = Vec::new();
     Stmt::walk(&transition.body, &mut |stmt| match stmt.kind {
         StmtKind::Run { effect, .. } if !effects.contains(&effect) => effects.push(effect),
