@@ -24,8 +24,7 @@ const OWN_FUNCTIONS: &str = "bind bind_async drive drive_async start start_async
 const OWN_LOCALS: &str = "at attempt before checked drive drive_async element ended entry_key exit folded host initial \
     key literal next operand outcome permit reply request saved secrets slot state step stop stopped subject token ty variables";
 /// More of each kind, which only a machine with shared variables, open collections or tallies has.
-const STORAGE_NAMES: &str =
-    "Shared SharedVariables checks earlier entry_value handle instances locked shared step_time totals";
+const STORAGE_NAMES: &str = "Shared SharedVariables checks earlier entry_value footprint handle instances keys locked shared step_time totals";
 
 fn lists(words: &str, name: &str) -> bool {
     words.split(' ').any(|word| word == name)

@@ -4,17 +4,20 @@
 //! have at once, and every run equals some order of whole steps.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
 use std::thread::ThreadId;
 
 use super::{Refusal, RefusalKind};
 
-/// The names of the shared variables that a transition can read and write.
+/// One thing that a step can do to a shared variable.
 #[derive(Clone, Copy)]
-pub struct Footprint {
-    pub reads: &'static [&'static str],
-    pub writes: &'static [&'static str],
+pub struct Access {
+    variable: &'static str,
+    /// The hash of the one key that it concerns. Two keys with one hash only make a step wait without need.
+    key: Option<u64>,
+    is_write: bool,
 }
 
 #[derive(Default)]
@@ -30,7 +33,7 @@ struct Table {
 }
 
 struct Entry {
-    footprint: Footprint,
+    footprint: Vec<Access>,
     /// The thread that runs the effect, unless its host is async.
     thread: Option<ThreadId>,
     is_in_doubt: bool,
@@ -43,22 +46,35 @@ pub(super) struct Hold(Arc<Holds>, u64);
 /// Lasts until another step's hold is released or in doubt.
 pub(super) struct Wait(Arc<Holds>, u64);
 
-impl Footprint {
-    /// A variable that one writes and the other reads or writes.
-    fn conflict(self, other: Self) -> Option<&'static str> {
-        let disturbed = |writer: Self, victim: Self| {
-            writer.writes.iter().copied().find(|it| victim.reads.contains(it) || victim.writes.contains(it))
-        };
-        disturbed(self, other).or_else(|| disturbed(other, self))
+impl Access {
+    pub fn read(variable: &'static str) -> Self {
+        Self { variable, key: None, is_write: false }
+    }
+
+    pub fn write(variable: &'static str) -> Self {
+        Self { variable, key: None, is_write: true }
+    }
+
+    #[must_use]
+    pub fn at(self, key: &impl Hash) -> Self {
+        Self { key: Some(BuildHasherDefault::<DefaultHasher>::new().hash_one(key)), ..self }
+    }
+
+    fn conflicts_with(&self, other: &Self) -> bool {
+        let meets = self.key.zip(other.key).is_none_or(|(own, other)| own == other);
+        (self.is_write || other.is_write) && self.variable == other.variable && meets
     }
 }
 
 impl Holds {
     /// What a step must wait for, if anything.
-    pub fn admit(self: &Arc<Self>, footprint: Footprint, is_async: bool) -> Result<Option<Wait>, Refusal> {
+    pub fn admit(self: &Arc<Self>, footprint: &[Access], is_async: bool) -> Result<Option<Wait>, Refusal> {
         let (table, mut wait) = (self.lock(), None);
         for (&id, entry) in &table.entries {
-            let Some(name) = entry.footprint.conflict(footprint) else { continue };
+            let is_needed = |held: &&Access| footprint.iter().any(|access| access.conflicts_with(held));
+            let Some(Access { variable: name, .. }) = entry.footprint.iter().find(is_needed) else {
+                continue;
+            };
             if entry.is_in_doubt {
                 let message = format!("an effect that uses `{name}` is in doubt; resolve that step first");
                 return Err(Refusal::new(RefusalKind::InDoubt, message));
@@ -78,7 +94,7 @@ impl Holds {
         Ok(wait.map(|id| Wait(self.clone(), id)))
     }
 
-    pub fn take(self: &Arc<Self>, footprint: Footprint, is_async: bool) -> Hold {
+    pub fn take(self: &Arc<Self>, footprint: Vec<Access>, is_async: bool) -> Hold {
         let (mut table, thread) = (self.lock(), (!is_async).then(|| std::thread::current().id()));
         let id = table.next_id;
         table.next_id += 1;

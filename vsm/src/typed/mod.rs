@@ -35,7 +35,7 @@ pub mod support {
     };
     pub use super::builtins::{Lookup, Zone, date_of_day};
     pub use super::encoding::{Decode, Encode, Parts, outlines, parts, position, record, variant};
-    pub use super::holds::Footprint;
+    pub use super::holds::Access;
     pub use super::scalars::{LongDuration, LongTime, Never};
     pub use super::secrets::without_secrets;
     pub use super::sharing::{Check, Contents, Store};

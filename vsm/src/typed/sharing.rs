@@ -5,9 +5,9 @@
 use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::holds::{Footprint, Hold, Holds, Wait};
+use super::holds::{Access, Hold, Holds, Wait};
 use super::step::{StepContext, Stop};
-use super::{Refusal, RefusalKind};
+use super::{Refusal, RefusalKind, Time};
 
 /// What a generated handle points to.
 pub struct Store<Data> {
@@ -26,13 +26,15 @@ pub type Check<Data> = Box<dyn Fn(&Data, &Data, i64) -> Result<(), Refusal> + Se
 /// The invariants that a step of another instance could break. Only a machine that is not proved has any.
 pub struct Instances<Data>(Vec<Option<Check<Data>>>);
 
-/// The part of a step that only machines with shared data use.
+/// The part of a step that only machines with shared data or tallies use.
 #[derive(Default)]
 pub(super) struct Turn {
     pub hold: Option<Hold>,
     wait: Option<Wait>,
     /// The texts and the effect that the person was last asked about.
     proposal: Option<Box<dyn Any + Send + Sync>>,
+    proposed_at: Option<i64>,
+    pub has_waited: bool,
     last_step: i64,
     is_async: bool,
 }
@@ -68,15 +70,18 @@ impl<Data> Instances<Data> {
 }
 
 impl<Answers, Done> StepContext<Answers, Done> {
-    /// Tries the step, and tries it again after each effect that is in its way.
+    /// Tries the step, and tries it again after each effect that is in its way. After any wait, for an effect or
+    /// for the person, the step moves on to the time that `clock` gives.
     pub fn attempt<Token, Next, Q>(
         &mut self,
         mut token: Token,
         attempt: &impl Fn(Token, &mut Self) -> Result<Next, (Token, Stop<Q>)>,
+        clock: impl Fn() -> Time,
     ) -> Result<Next, (Token, Stop<Q>)> {
         loop {
+            self.prepare(&clock);
             token = match attempt(token, self) {
-                Err((token, Stop::Wait)) => token,
+                Err((token, Stop::Retry)) => token,
                 ended => return ended,
             };
             if let Some(wait) = self.turn.wait.take() {
@@ -89,11 +94,13 @@ impl<Answers, Done> StepContext<Answers, Done> {
         &mut self,
         mut token: Token,
         attempt: &impl Fn(Token, &mut Self) -> Result<Next, (Token, Stop<Q>)>,
+        clock: impl Fn() -> Time,
     ) -> Result<Next, (Token, Stop<Q>)> {
         self.turn.is_async = true;
         loop {
+            self.prepare(&clock);
             token = match attempt(token, self) {
-                Err((token, Stop::Wait)) => token,
+                Err((token, Stop::Retry)) => token,
                 ended => return ended,
             };
             if let Some(wait) = self.turn.wait.take() {
@@ -102,26 +109,34 @@ impl<Answers, Done> StepContext<Answers, Done> {
         }
     }
 
+    fn prepare(&mut self, clock: &impl Fn() -> Time) {
+        self.confirmations.clear();
+        if std::mem::take(&mut self.turn.has_waited) {
+            self.now = self.now.max(clock().milliseconds);
+        }
+    }
+
     /// Locks the data for one attempt, unless another step's effect holds a part of `footprint`.
     pub fn lock<'s, Data, Q>(
         &mut self,
         store: &'s Store<Data>,
-        footprint: Footprint,
+        footprint: &[Access],
     ) -> Result<MutexGuard<'s, Contents<Data>>, Stop<Q>> {
         let contents = store.contents.lock().map_err(|_| {
             let message =
                 "an earlier step panicked while it changed the shared data, which is a defect in vsm";
             Stop::Refused(Refusal::new(RefusalKind::Fault, message))
         })?;
-        if self.turn.hold.is_none() {
+        if self.effect.is_none() {
             self.turn.wait = store.holds.admit(footprint, self.turn.is_async).map_err(Stop::Refused)?;
         }
-        if self.turn.wait.is_some() { Err(Stop::Wait) } else { Ok(contents) }
+        self.turn.has_waited = self.turn.wait.is_some();
+        if self.turn.has_waited { Err(Stop::Retry) } else { Ok(contents) }
     }
 
     /// Keeps other steps out of `footprint` until this one ends. The data must still be locked.
-    pub fn hold<Data>(&mut self, store: &Store<Data>, footprint: Footprint) {
-        self.turn.hold = Some(store.holds.take(footprint, self.turn.is_async));
+    pub fn hold<Data>(&mut self, store: &Store<Data>, footprint: &[Access]) {
+        self.turn.hold = Some(store.holds.take(footprint.to_vec(), self.turn.is_async));
     }
 
     /// The time of the step before this one. Steps that pass this one during its effect come after it.
@@ -132,15 +147,25 @@ impl<Answers, Done> StepContext<Answers, Done> {
         self.turn.last_step
     }
 
-    /// Forgets the person's yes if another instance's step has since changed the texts or `effect`.
-    pub fn propose<Effect: PartialEq + Send + Sync + 'static>(&mut self, effect: impl FnOnce() -> Effect) {
+    /// Forgets the person's yes if the texts or `effect` are no longer what they agreed to.
+    pub fn propose<Effect: PartialEq + Send + Sync + 'static, Q>(
+        &mut self,
+        effect: impl FnOnce() -> Effect,
+    ) -> Result<(), Stop<Q>> {
         if self.confirmations.is_empty() || self.effect.is_some() {
-            return;
+            return Ok(());
         }
         let proposal = (self.confirmations.clone(), effect());
-        if self.turn.proposal.as_deref().and_then(|it| it.downcast_ref()) != Some(&proposal) {
-            self.is_agreed = false;
-            self.turn.proposal = Some(Box::new(proposal));
+        if self.turn.proposal.as_deref().and_then(|it| it.downcast_ref()) == Some(&proposal) {
+            return Ok(());
         }
+        // If only the time has changed them, the step is taken as of the question. Asking again might never end.
+        if let Some(time) = self.turn.proposed_at.take() {
+            self.now = time;
+            return Err(Stop::Retry);
+        }
+        self.is_agreed = false;
+        (self.turn.proposal, self.turn.proposed_at) = (Some(Box::new(proposal)), Some(self.now));
+        Ok(())
     }
 }

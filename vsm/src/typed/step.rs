@@ -25,7 +25,7 @@ pub struct StepContext<Answers, Done> {
     pub key: Key,
     pub(super) is_agreed: bool,
     pub(super) turn: Turn,
-    now: i64,
+    pub(super) now: i64,
     caller: Option<Arc<str>>,
 }
 
@@ -36,8 +36,8 @@ pub enum Stop<Question> {
     Range(Site),
     Ask(Question),
     Confirm,
-    /// Another step's effect holds shared data that this step needs.
-    Wait,
+    /// The step must be tried again, perhaps after another step's effect has ended.
+    Retry,
 }
 
 /// The answers to one query. The first is kept inline, so that most steps allocate nothing for it.
@@ -121,7 +121,7 @@ impl<Answers, Done> StepContext<Answers, Done> {
 
     /// Takes the person's answer. A no ends the step.
     pub fn record_agreement<Q>(&mut self, is_agreed: bool) -> Result<(), Stop<Q>> {
-        self.is_agreed = is_agreed;
+        (self.is_agreed, self.turn.has_waited) = (is_agreed, true);
         if is_agreed {
             return Ok(());
         }

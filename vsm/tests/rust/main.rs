@@ -9,6 +9,7 @@ mod generators;
 mod hosts;
 #[rustfmt::skip]
 mod journal;
+mod keys;
 mod open;
 mod questions;
 mod rounds;

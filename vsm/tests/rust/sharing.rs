@@ -19,6 +19,8 @@ type Hook<'h> = Mutex<Option<Box<dyn FnOnce() + Send + 'h>>>;
 #[derive(Default)]
 struct Bank<'h> {
     clock: i64,
+    /// How long the person takes to answer.
+    delay: i64,
     failure: Option<EffectError>,
     /// The async effect does not end while this is set.
     is_slow: AtomicBool,
@@ -53,7 +55,7 @@ impl team::Host for Bank<'_> {
     }
 
     fn now(&self) -> Time {
-        Time { milliseconds: self.clock }
+        Time { milliseconds: self.clock + self.delay * self.questions.load(Ordering::Relaxed) }
     }
 }
 
@@ -192,6 +194,16 @@ fn a_question_holds_nothing_and_a_yes_covers_only_what_was_asked() {
         assert_eq!(claim(&shared, 100).pay(&bank).is_ok(), spent >= 100);
         assert_eq!((bank.questions.into_inner(), shared.variables().spent()), (questions, spent));
     }
+}
+
+#[test]
+fn a_step_is_taken_when_the_person_agrees_unless_the_time_is_in_the_question() {
+    let (shared, patient) = (Shared::new(), || Bank { delay: HOUR, ..Bank::default() });
+    let bank = patient();
+    let (_, stamped) = claim(&shared, 1).stamp(&bank).unwrap();
+    assert_eq!((stamped.milliseconds, bank.questions.into_inner()), (0, 1));
+    assert_eq!(claim(&shared, 100).pay(&patient()).unwrap().at().milliseconds, HOUR);
+    assert_eq!(refusal(claim(&shared, 30).pay(&at(HOUR + 1)).unwrap_err()).1, "Wait an hour.");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod bounds;
 mod builtins;
 mod collections;
 mod expr;
+mod footprint;
 mod literal;
 mod open;
 mod pattern;
@@ -21,6 +22,7 @@ use vsm_core::model::{Effect, FieldId, LocalId, PropId, Root, TransitionId, Vari
 use vsm_core::types::Field;
 use vsm_core::{Machine, Span, Type};
 
+pub use footprint::{SharedAccess, shared_accesses};
 pub use routines::Routine;
 
 use super::code::{Code, tuple};
@@ -130,6 +132,16 @@ impl<'m> Writer<'m> {
 
     pub fn has_tallies(&self) -> bool {
         self.machine.variables.iter().any(|variable| variable.field.ty.tally().is_some())
+    }
+
+    /// Whether the same step can come out differently after a wait, because of another instance or of the time.
+    pub fn changes_while_waiting(&self) -> bool {
+        self.machine.has_shared_variables() || self.has_tallies()
+    }
+
+    /// What a step calls to read the clock again after a wait. An amount must count from when it is really added.
+    pub fn later_time(&self) -> TokenStream {
+        if self.has_tallies() { quote!(|| host.now()) } else { quote!(::vsm::Time::default) }
     }
 
     /// Where a datum is kept: in `shared`, or else in the instance's `variables`.

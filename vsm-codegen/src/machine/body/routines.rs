@@ -7,7 +7,7 @@ use quote::{ToTokens, format_ident, quote};
 use vsm_core::Type;
 use vsm_core::model::{
     Clause, EffectId, Expr, FunctionId, LocalId, Parameter, PredicateKind, QueryId, Root, StateId, Stmt,
-    StmtKind, TotalId, TransitionId,
+    StmtKind, TotalId, TransitionId, VariableId,
 };
 use vsm_core::types::{Field, Refinement};
 
@@ -222,6 +222,14 @@ impl Writer<'_> {
         Some(self.pure(("predicates", &name), scope, &[], &condition, &Repr::Bool))
     }
 
+    /// A key of `variable`, as a function of the context, the state's fields and all the transition's arguments.
+    pub fn known_key(&mut self, id: TransitionId, variable: VariableId, key: &Expr) -> Routine {
+        let (field, declared) = (&self.machine[variable].field, &self.machine[id].parameters);
+        let parameters: Vec<_> = declared.iter().map(|it| (it.local, self.repr(&it.field.ty))).collect();
+        let open = self.repr(&field.ty);
+        self.pure(("keys", &field.name), Scope::default(), &parameters, key, open.key())
+    }
+
     /// What one key and its value add to a total.
     pub(super) fn share(&mut self, id: TotalId) -> Routine {
         self.once(Purpose::Total(id), |this| {
@@ -333,9 +341,9 @@ impl Writer<'_> {
         let (context, mismatch) =
             (needs.context(true).0, format!("the step ran `{}`, and this is not its result", effect.name));
         let arguments = tuple(&names);
-        let proposal = self.machine.has_shared_variables().then(|| {
+        let proposal = self.changes_while_waiting().then(|| {
             let (name, copies) = (&effect.name, tuple(names.iter().map(|name| quote!(#name.clone()))));
-            quote!(step.propose(|| (#name, #copies));)
+            quote!(step.propose(|| (#name, #copies))?;)
         });
         let rest = quote!((#context #(#names: #types),*) -> Result<Result<#result, String>, EarlyExit> {
             #contract

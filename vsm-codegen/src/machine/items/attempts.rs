@@ -149,13 +149,13 @@ impl Routines {
         let before = needs.before.then(|| snapshot(writer, &variables));
         let (save, restore) = undoing(writer, &body.needs, source.is_none());
         let sharing::Locking { parameter: handle, lock, check_others, hold } =
-            sharing::Locking::of(writer, id, source.is_none());
+            sharing::Locking::of(writer, id, source);
         let admission = admission(writer, id, &needs);
         let call = writer.call_in_state(body, source, &quote!(token.state), quote!(#(#parameters),*));
         let (exit, reply) =
             if shape.reply.is_some() { (quote!((exit, reply)), true) } else { (quote!(exit), false) };
         let checks = self.checks(writer, &shape, source);
-        let proposal = machine.has_shared_variables().then(|| quote!(step.propose(|| ());));
+        let proposal = writer.changes_while_waiting().then(|| quote!(step.propose(|| ())?;));
         let agreement = needs.asks.then(|| quote!(#proposal step.await_agreement()?;));
         let commits = shape.targets.iter().map(|&target| {
             let is_named = target != Target::Stay;

@@ -25,8 +25,7 @@ pub fn all(writer: &Writer<'_>) -> TokenStream {
     let flavours = [false, true];
     let traits = flavours.map(|is_async| host_trait(&operations, is_async));
     let bindings = flavours.map(|is_async| binding(&operations, is_async));
-    let drivers =
-        flavours.map(|is_async| driver(&operations, is_async, writer.machine.has_shared_variables()));
+    let drivers = flavours.map(|is_async| driver(writer, &operations, is_async));
     let types = types(&operations);
     quote!(#(#traits)* #(#bindings)* #types #(#drivers)*)
 }
@@ -177,7 +176,7 @@ fn types(operations: &[Operation<'_>]) -> TokenStream {
     }
 }
 
-fn driver(operations: &[Operation<'_>], is_async: bool, has_shared_variables: bool) -> TokenStream {
+fn driver(writer: &Writer<'_>, operations: &[Operation<'_>], is_async: bool) -> TokenStream {
     let wait = is_async.then(|| quote!(.await));
     let arms =
         operations.iter().map(|Operation { spelling, method, variant, parameters, is_effect, .. }| {
@@ -211,10 +210,11 @@ fn driver(operations: &[Operation<'_>], is_async: bool, has_shared_variables: bo
         });
     let head = if is_async { quote!(async fn drive_async) } else { quote!(fn drive) };
     let bound = if is_async { quote!(AsyncHost) } else { quote!(Host) };
-    let attempt = match (has_shared_variables, is_async) {
+    let clock = writer.later_time();
+    let attempt = match (writer.changes_while_waiting(), is_async) {
         (false, _) => quote!(attempt(token, step)),
-        (true, false) => quote!(step.attempt(token, attempt)),
-        (true, true) => quote!(step.attempt_async(token, attempt).await),
+        (true, false) => quote!(step.attempt(token, attempt, #clock)),
+        (true, true) => quote!(step.attempt_async(token, attempt, #clock).await),
     };
     quote! {
         /// Tries the step again with each answer, until it has nothing more to ask.

@@ -1,17 +1,14 @@
 //! The handle to a machine's shared variables, and what a step does to take its turn at them.
 
-use std::collections::BTreeSet;
-
 use proc_macro2::TokenStream;
 use quote::quote;
-use vsm_core::footprint::{Footprint, Part};
-use vsm_core::model::{PredicateKind, StateId, TransitionId};
+use vsm_core::model::{StateId, TransitionId};
 
 use super::accessor;
 use super::states::{debug_data, own_data};
 use super::transitions::effects_of;
-use crate::machine::body::{Datum, Routine, Writer};
-use crate::machine::code::index;
+use crate::machine::body::{Datum, Routine, SharedAccess, Writer, shared_accesses};
+use crate::machine::code::{Code, index};
 use crate::machine::names;
 
 pub fn all(writer: &Writer<'_>) -> TokenStream {
@@ -123,11 +120,12 @@ pub struct Locking {
 }
 
 impl Locking {
-    pub fn of(writer: &Writer<'_>, id: TransitionId, is_start: bool) -> Self {
+    pub fn of(writer: &mut Writer<'_>, id: TransitionId, source: Option<StateId>) -> Self {
         if !writer.machine.has_shared_variables() {
             return Self::default();
         }
-        let (footprint, position) = (footprint(writer, id), &writer.names.position);
+        let (footprint, is_start, position) =
+            (footprint(writer, id, source), source.is_none(), &writer.names.position);
         let effects = effects_of(&writer.machine[id]);
         let questions = effects.iter().map(|effect| &writer.names.effect_types[effect.index()]);
         let handle = (!is_start).then(|| quote!(let handle = token.shared.clone();));
@@ -137,7 +135,8 @@ impl Locking {
             parameter: is_start.then(|| quote!(handle: &Shared,)),
             lock: quote! {
                 #handle
-                let mut locked = match step.lock(&handle.0, #footprint) {
+                let footprint = &#footprint;
+                let mut locked = match step.lock(&handle.0, footprint) {
                     Ok(locked) => locked,
                     Err(stop) => return Err((token, stop)),
                 };
@@ -148,30 +147,30 @@ impl Locking {
                 .then(|| quote!(instances.check_others(variables.#position, earlier, shared, step.now())?;)),
             hold: (!effects.is_empty()).then(|| {
                 quote!(if let EarlyExit::Ask(#(HostQuestion::#questions(_))|*) = &stop {
-                    step.hold(&handle.0, #footprint);
+                    step.hold(&handle.0, footprint);
                 })
             }),
         }
     }
 }
 
-fn footprint(writer: &Writer<'_>, id: TransitionId) -> TokenStream {
+/// An array of `rt::Access`.
+fn footprint(writer: &mut Writer<'_>, id: TransitionId, source: Option<StateId>) -> TokenStream {
     let machine = writer.machine;
-    let Footprint { mut reads, writes, .. } = Footprint::of_transition(machine, id);
-    // A step that others pass during its effect still comes before them. The properties that depend on that order
-    // must find, after the effect, the data that they would have found before it.
-    for predicate in machine.predicates.iter().filter(|_| machine[id].runs_effect()) {
-        let checked = Footprint::of_expression(machine, &predicate.condition);
-        if checked.reads_clock || predicate.kind == PredicateKind::EveryTransition {
-            reads.extend(checked.reads);
-        }
-    }
-    let names = |parts: BTreeSet<Part>| {
-        parts.into_iter().filter_map(|part| match part {
-            Part::Variable(id) if machine[id].is_shared => Some(&machine[id].field.name),
-            _ => None,
-        })
-    };
-    let (reads, writes) = (names(reads), names(writes));
-    quote!(rt::Footprint { reads: &[#(#reads),*], writes: &[#(#writes),*] })
+    let arguments = (machine[id].parameters.iter())
+        .map(|it| Code::place(names::local(&it.field.name), writer.repr(&it.field.ty)).as_argument());
+    let arguments = quote!(#(#arguments),*);
+    let accesses = shared_accesses(machine, id, writer.is_proved).into_iter();
+    let accesses = accesses.map(|SharedAccess { variable, key, is_write }| {
+        let (name, kind) =
+            (&machine[variable].field.name, if is_write { quote!(write) } else { quote!(read) });
+        let key = key.map(|key| {
+            let routine = writer.known_key(id, variable, &key);
+            let variables = routine.needs.variables.then(|| quote!(let variables = &token.variables;));
+            let call = writer.call_in_state(&routine, source, &quote!(token.state), arguments.clone());
+            quote!(.at(&{ #variables #call }))
+        });
+        quote!(rt::Access::#kind(#name) #key)
+    });
+    quote!([#(#accesses),*])
 }

@@ -90,14 +90,16 @@ fn functions(
         docs::code(&transition.name),
         if takes_host { "with an async host" } else { "for async code" }
     ));
+    let clock = writer.later_time();
     let (ended, awaited) = match (needs.asks, is_shared) {
         (true, _) => (
             quote!(drive(#token, &mut step, host, &attempt)),
             quote!(drive_async(#token, &mut step, host, &attempt).await),
         ),
-        (false, true) => {
-            (quote!(step.attempt(#token, &attempt)), quote!(step.attempt_async(#token, &attempt).await))
-        }
+        (false, true) => (
+            quote!(step.attempt(#token, &attempt, #clock)),
+            quote!(step.attempt_async(#token, &attempt, #clock).await),
+        ),
         (false, false) => (quote!(attempt(#token, &mut step)), quote!(attempt(#token, &mut step))),
     };
     quote! {
