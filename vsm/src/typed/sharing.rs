@@ -165,7 +165,8 @@ impl<Answers, Done> StepContext<Answers, Done> {
             return Err(Stop::Retry);
         }
         self.is_agreed = false;
-        (self.turn.proposal, self.turn.proposed_at) = (Some(Box::new(proposal)), Some(self.now));
+        self.turn.proposal = Some(Box::new(proposal));
+        self.turn.proposed_at = Some(self.now);
         Ok(())
     }
 }
