@@ -65,7 +65,7 @@ pub fn shared_accesses(machine: &Machine, id: TransitionId, is_proved: bool) -> 
 impl Finder<'_> {
     fn note(&mut self, variable: VariableId, key: Option<&Expr>, is_write: bool) {
         let covers =
-            |it: &SharedAccess| it.variable == variable && it.key.is_none() && it.is_write >= is_write;
+            |it: &SharedAccess| it.variable == variable && it.key.is_none() && (it.is_write || !is_write);
         if !self.machine[variable].is_shared || self.found.iter().any(covers) {
             return;
         }
