@@ -89,6 +89,7 @@ impl Builder<'_> {
             let value = keys.get(&cell).unwrap_or(&lowering.encoding.cells[&cell]).part(0).clone();
             lowering.accesses.keys.push(Key { ty, value, is_real: Formula::TRUE });
         }
+        self.lowering.add_spare_keys();
         let is_timed = self.pass_time(draft, transition);
 
         let lowering = &mut self.lowering;
@@ -111,6 +112,7 @@ impl Builder<'_> {
         let lowering = &mut self.lowering;
         lowering.before = Snapshot { is_before: true, writes_seen: Some(0), ..draft.before.clone() };
         lowering.now = draft.before.clone();
+        lowering.data_inputs().into_iter().for_each(|data| data.aged.clone_from(&aged));
         lowering.now.changed.extend(keys.into_iter().chain(aged));
         lowering.write(Cell::Confirmed, Symbolic::Bool(Formula::FALSE));
         lowering.now.changed.extend(lowering.inputs.now.map(|now| (Cell::Clock, Symbolic::Number(now))));
@@ -430,6 +432,7 @@ impl Builder<'_> {
             });
         }
         lowering.relate_applications();
+        lowering.note_entries_and_facts(draft.actor.owner());
         views
     }
 }

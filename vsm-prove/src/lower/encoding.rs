@@ -44,6 +44,7 @@ pub struct Encoding {
     pub censuses: Vec<Census>,
     /// In a sample, the instances besides the first.
     pub others: Vec<OtherInstance>,
+    pub compared: Option<super::Compared>,
 }
 
 /// A sum over the keys of an open collection.

@@ -112,6 +112,7 @@ pub struct Inputs {
     pub applications: Vec<Application>,
     pub confirms: Vec<Shown>,
     pub replies: Vec<Shown>,
+    pub data: super::DataInputs,
 }
 
 /// A `confirm` or `reply`, with the values in it. No proof reads it, but a comparison of versions does.

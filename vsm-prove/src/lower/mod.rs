@@ -26,7 +26,9 @@ use std::collections::BTreeMap;
 
 pub use encoding::{Encoding, Extent, Share};
 pub use functions::{Application, Function};
-pub use guest::{Guest, lower_with_guest};
+pub use guest::{
+    Compared, DataInputs, EntryInput, Exception, Guest, MAX_ADDITIONS, TallyChange, lower_with_guest,
+};
 pub use identities::{ANY as ANY_IDENTITY, DATES, Identities, TextClasses};
 pub use layout::{Store, constant};
 pub use lowering::{Cell, EffectInput, Inputs, QueryInput, Shown};
@@ -144,6 +146,7 @@ impl<'a> Builder<'a> {
         let invariants = machine.predicates.iter().enumerate().filter(|(_, invariant)| is_judged(invariant));
         let breakable = invariants.map(|(index, invariant)| (index, self.breakable(invariant))).collect();
         let goals = self.goals();
+        self.lowering.describe_slots();
         let Self { lowering: Lowering { terms, encoding, slots, .. }, locations, edges, .. } = self;
         let is_exact = edges.iter().all(|edge| edge.inputs.applications.is_empty())
             && machine.variables.iter().all(|it| !it.is_shared && !it.field.ty.is_for_variables());

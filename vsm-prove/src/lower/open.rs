@@ -21,7 +21,7 @@ use super::symbolic::Symbolic;
 pub(super) struct Accesses {
     pub keys: Vec<Key>,
     /// By the key's position: the value before the step, and the same value at the step's time.
-    found: BTreeMap<(Collection, usize), [Symbolic; 2]>,
+    pub found: BTreeMap<(Collection, usize), [Symbolic; 2]>,
     writes: Vec<Write>,
     claims: Vec<Claim>,
 }
@@ -72,7 +72,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// The keys that have slots, each with its value.
-    fn followed_entries(&self, variable: VariableId) -> Vec<(Symbolic, Symbolic)> {
+    pub fn followed_entries(&self, variable: VariableId) -> Vec<(Symbolic, Symbolic)> {
         let (keys, values) = (
             self.read(Cell::Keys(self.encoding.key_type_of[&variable])),
             self.read(Cell::Variable(variable)),
@@ -203,7 +203,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// What one key adds to a total.
-    fn share(&mut self, total: usize, key: &Symbolic, value: &Symbolic) -> Term {
+    pub fn share(&mut self, total: usize, key: &Symbolic, value: &Symbolic) -> Term {
         match self.encoding.totals[total].share {
             Share::Written(id) => {
                 let total = &self.machine[id];
@@ -251,6 +251,8 @@ impl<'a> Lowering<'a> {
         self.only_if(!holds, |this| {
             let key = this.input(&this.machine[every.key].name, ty);
             this.validity(&key, ty).into_iter().for_each(|fact| this.fact(fact));
+            let exception = super::Exception { variable, key: key.clone(), is_found: this.is_reached() };
+            this.data_inputs().into_iter().for_each(|data| data.exceptions.push(exception.clone()));
             let holds = holds_of(this, &key).truth();
             this.fact(!holds);
             Symbolic::Absent

@@ -153,6 +153,7 @@ impl Lowering<'_> {
 
     fn change(&mut self, place: &Place, change: &Change) {
         let operand = change.operand().map_or(Symbolic::Absent, |operand| self.value(operand));
+        self.note_tally_change(place, change, &operand);
         let ty = match place.root {
             Root::Variable(id) => self.machine[id].field.ty.clone(),
             Root::Field(id) => self.encoding.field_types.get(&id).cloned().unwrap_or(Type::Never),

@@ -54,7 +54,11 @@ struct Stimulus {
 impl Trace {
     /// Replays a path from `start`. `None` if the evaluator does not commit every move before the last.
     pub fn of_path(system: &System<'_>, path: &[Move]) -> Option<Self> {
-        let mut decoder = Decoder::new(system);
+        Self::of_path_with(system, path, &mut Decoder::new(system))
+    }
+
+    /// The same, and `decoder` is left knowing the run's texts.
+    pub fn of_path_with(system: &System<'_>, path: &[Move], decoder: &mut Decoder<'_>) -> Option<Self> {
         let stimuli = |decoder: &mut Decoder<'_>| -> Option<Vec<Stimulus>> {
             let mut point = Some(system.origin());
             let each = path.iter().map(|step| {
@@ -69,13 +73,13 @@ impl Trace {
             });
             each.collect()
         };
-        stimuli(&mut decoder);
+        stimuli(decoder);
         decoder.respell();
         // What a later step finds in a `Json` must be in it from the first.
         if !system.is_exact {
-            stimuli(&mut decoder);
+            stimuli(decoder);
         }
-        Some(Self { path: path.to_vec(), ..Self::run(system.machine, None, stimuli(&mut decoder)?)? })
+        Some(Self { path: path.to_vec(), ..Self::run(system.machine, None, stimuli(decoder)?)? })
     }
 
     /// Replays one step from the configuration in `model`, which no run may reach.

@@ -9,9 +9,11 @@ use vsm_prove::lower::{Cell, Symbolic};
 use super::convert::{Converted, Converter};
 
 /// A variable, field or prop that both versions have under one name, or the clock.
-pub struct SharedCell<'m> {
+pub struct CommonCell<'m> {
     pub own: Cell,
     pub other: Cell,
+    /// Whether both hold the same value in it, and have all of that in slots. See [`super::variables`] for the others.
+    pub is_copied: bool,
     shape: Shape<'m>,
 }
 
@@ -29,33 +31,46 @@ pub fn data(machine: &Machine, state: StateId) -> impl Iterator<Item = (Cell, &F
     variables.chain(machine[state].fields.iter().map(|shared| (Cell::Field(shared.id), &shared.field)))
 }
 
-pub fn shared_cells<'m>(
+pub fn common_cells<'m>(
     machine: &'m Machine,
     guest: &'m Machine,
     states: (StateId, StateId),
-) -> Vec<SharedCell<'m>> {
+) -> Vec<CommonCell<'m>> {
     let values = data(machine, states.0).filter_map(|(own, from)| {
         let (other, to) = data(guest, states.1).find(|(_, to)| to.name == from.name)?;
-        Some(SharedCell { own, other, shape: Shape::Value(from, to) })
+        let is_copied = is_shared(machine, own) == is_shared(guest, other)
+            && !from.ty.is_for_variables()
+            && !to.ty.is_for_variables();
+        Some(CommonCell { own, other, is_copied, shape: Shape::Value(from, to) })
     });
     let props = machine.props.iter().enumerate().filter_map(|(own, prop)| {
         let other = guest.props.iter().position(|each| each.name == prop.name)?;
         let shape = Shape::Prop(&prop.parameters, &guest.props[other].parameters);
-        Some(SharedCell { own: Cell::Prop(PropId::new(own)), other: Cell::Prop(PropId::new(other)), shape })
+        let [own, other] = [own, other].map(|position| Cell::Prop(PropId::new(position)));
+        Some(CommonCell { own, other, is_copied: true, shape })
     });
-    let times =
-        [Cell::Clock, Cell::Entered].map(|cell| SharedCell { own: cell, other: cell, shape: Shape::Time });
+    let times = [(Cell::Clock, have_same_clock(machine, guest)), (Cell::Entered, true)]
+        .map(|(cell, is_copied)| CommonCell { own: cell, other: cell, is_copied, shape: Shape::Time });
     values.chain(props).chain(times).collect()
+}
+
+/// Where instances share data, the time of the last step is that of any instance.
+pub fn have_same_clock(machine: &Machine, guest: &Machine) -> bool {
+    machine.has_shared_variables() == guest.has_shared_variables()
+}
+
+fn is_shared(machine: &Machine, cell: Cell) -> bool {
+    matches!(cell, Cell::Variable(id) if machine[id].is_shared)
 }
 
 /// Whether `machine` has data in that state of which `guest` has no counterpart.
 pub fn has_own_data(machine: &Machine, guest: &Machine, states: (StateId, StateId)) -> bool {
-    let shared = shared_cells(machine, guest, states);
-    let count = shared.iter().filter(|cell| !matches!(cell.shape, Shape::Time)).count();
+    let common = common_cells(machine, guest, states);
+    let count = common.iter().filter(|cell| !matches!(cell.shape, Shape::Time)).count();
     count < data(machine, states.0).count() + machine.props.len()
 }
 
-impl SharedCell<'_> {
+impl CommonCell<'_> {
     pub fn convert(&self, converter: &mut Converter<'_>, value: &Symbolic) -> Converted {
         match self.shape {
             Shape::Value(from, to) => converter.value(value, &from.ty, &to.ty),

@@ -1,26 +1,24 @@
 //! Asks the solver whether one version can do what the other cannot.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use vsm_core::Machine;
-use vsm_core::eval::Configuration;
 use vsm_core::model::{RoleId, TransitionId};
-use vsm_core::script::Step;
-use vsm_logic::{Formula, Node};
+use vsm_logic::Formula;
 use vsm_prove::budget::Budget;
-use vsm_prove::lower::{Guest, Identities, MAX_UNITS, lower_with_guest};
+use vsm_prove::lower::{Extent, Guest, MAX_UNITS, lower_with_guest};
 use vsm_prove::solver::{Certified, certify};
-use vsm_prove::system::{EdgeId, Scalar, System, variables_in};
-use vsm_prove::trace::Trace;
+use vsm_prove::system::{Actor, Edge, EdgeId, System};
 use vsm_prove::{Reach, reach};
 
-use super::cells::has_own_data;
+use super::examples::SAMPLE_SIZES;
 use super::joint::{Environment, Joint, Scope};
 use super::replay::Example;
-use super::runs::{end_of, hurried, steps_of};
 
 /// A run only adds to an example, so the search for one gets this fraction of a question's work.
 const SHARE_OF_SEARCH: u64 = 4;
+/// Where the system is not exact there is a search in it and one in each sample, so each gets this fraction.
+const SHARE_OF_ONE_SEARCH: u64 = 10;
 
 pub struct Comparison<'m> {
     pub system: System<'m>,
@@ -28,7 +26,11 @@ pub struct Comparison<'m> {
     pub scope: Scope,
     pub environment: Environment,
     effort: Effort,
+    /// The keys of the items that may not mean what they did.
+    changed: &'m BTreeSet<String>,
     refuted: HashSet<Formula>,
+    /// One for each of [`SAMPLE_SIZES`], which is made when it is first needed.
+    samples: Vec<Option<Self>>,
 }
 
 #[derive(Clone)]
@@ -69,14 +71,40 @@ const UNCONFIRMED: &str =
     "the solver could not rule it out, and found no example that the evaluator confirms";
 
 impl<'m> Comparison<'m> {
-    pub fn new(own: &'m Machine, other: &'m Machine, scope: Scope, effort: &Effort) -> Option<Self> {
-        let (mut system, guest) = lower_with_guest(own, other, &effort.clock.child(MAX_UNITS))?;
+    pub fn new(
+        [own, other]: [&'m Machine; 2],
+        scope: Scope,
+        extent: Extent,
+        effort: &Effort,
+        changed: &'m BTreeSet<String>,
+    ) -> Option<Self> {
+        let (mut system, guest) = lower_with_guest(own, other, extent, &effort.clock.child(MAX_UNITS))?;
         let [agrees, is_rejected] = ["the person agrees", "the effect is rejected"].map(|name| {
             let variable = system.terms.boolean(name);
             system.terms.truth(variable)
         });
-        let environment = Environment { agrees, is_rejected };
-        Some(Self { system, guest, scope, environment, effort: effort.clone(), refuted: HashSet::new() })
+        let (environment, effort) = (Environment { agrees, is_rejected }, effort.clone());
+        let (refuted, samples) = Default::default();
+        Some(Self { system, guest, scope, environment, effort, changed, refuted, samples })
+    }
+
+    pub fn sample(&mut self, attempt: usize) -> Option<&mut Self> {
+        for &size in SAMPLE_SIZES.iter().take(attempt + 1).skip(self.samples.len()) {
+            let machines = [self.system.machine, self.guest.machine];
+            self.samples.push(Self::new(
+                machines,
+                self.scope,
+                Extent::Sample(size),
+                &self.effort,
+                self.changed,
+            ));
+        }
+        self.samples.get_mut(attempt)?.as_mut()
+    }
+
+    /// Whether the solver's examples can be read straight from the two systems.
+    fn is_exact(&self) -> bool {
+        self.system.is_exact && self.guest.is_exact
     }
 
     /// About any of these transitions of the system.
@@ -97,25 +125,11 @@ impl<'m> Comparison<'m> {
 
     /// Whether certificates show that `event` happens in no run. No example is sought.
     pub fn rules_out(&mut self, transition: TransitionId, event: fn(&Joint) -> Formula) -> bool {
-        let mut open = Vec::new();
-        for role in self.roles(transition) {
-            for edge in 0..self.system.edges.len() {
-                if self.system.edges[edge].transition != transition {
-                    continue;
-                }
-                if self.effort.clock.is_exhausted() {
-                    return false;
-                }
-                let formula = self.case(edge, role).map(|case| event(&case.joint));
-                open.extend(
-                    formula.filter(|&each| self.is_possible(each) != Some(false)).map(|each| (edge, each)),
-                );
-            }
-        }
-        let budget = self.effort.clock.child(self.effort.work / SHARE_OF_SEARCH);
-        open.is_empty()
-            || (transition != TransitionId::START
-                && matches!(reach(&self.system, &open, &budget), Reach::Never))
+        self.roles(transition).into_iter().all(|role| {
+            let Some(open) = self.open_cases(transition, role, event) else { return false };
+            let events: Vec<_> = open.iter().map(|(case, _)| (case.edge, event(&case.joint))).collect();
+            events.is_empty() || matches!(self.reach(&events), Reach::Never)
+        })
     }
 
     /// A step cannot see its role, so one will do of those that are new, and one of those that are not.
@@ -135,63 +149,120 @@ impl<'m> Comparison<'m> {
     }
 
     fn ask_for(&mut self, transition: TransitionId, role: RoleId, question: Question) -> Answer {
-        let (mut open, mut doubt) = (Vec::new(), OUT_OF_TIME);
+        let Some(open) = self.open_cases(transition, role, |joint| joint.event(question)) else {
+            return Answer::Unknown(OUT_OF_TIME);
+        };
+        if open.is_empty() {
+            return Answer::No;
+        }
+        let doubt = if open.iter().any(|(_, is_possible)| *is_possible) { UNCONFIRMED } else { OUT_OF_TIME };
+        let mut open: Vec<_> = open.into_iter().map(|(case, _)| case).collect();
+        let is_exact = self.is_exact();
+        // A contract or property must stand by itself, whatever the transitions do today.
+        if self.scope == Scope::Calls {
+            if !is_exact && let Some(example) = self.sampled_run(transition, role, question) {
+                return Answer::Yes(Box::new(example));
+            }
+            match self.search(&open, question) {
+                Reach::Never => return Answer::InNoRun,
+                Reach::After(path, edge) if is_exact => {
+                    let case = open.iter_mut().find(|case| case.edge == edge);
+                    if let Some(example) = case.and_then(|case| self.example_after(&path, case, question)) {
+                        return Answer::Yes(Box::new(example));
+                    }
+                }
+                Reach::After(..) | Reach::Unknown => {}
+            }
+        }
+        let example = match is_exact {
+            true => self.example_from_any_data(&mut open, question),
+            false => self.sampled_step(transition, role, question),
+        };
+        example.map_or(Answer::Unknown(doubt), |example| Answer::Yes(Box::new(example)))
+    }
+
+    pub fn search(&self, cases: &[Case], question: Question) -> Reach {
+        self.reach(&cases.iter().map(|case| (case.edge, case.joint.event(question))).collect::<Vec<_>>())
+    }
+
+    fn reach(&self, events: &[(EdgeId, Formula)]) -> Reach {
+        // No run leads up to the first `start`.
+        if events.iter().any(|&(edge, _)| self.system.edges[edge].source.is_none()) {
+            return Reach::Unknown;
+        }
+        let share = if self.is_exact() { SHARE_OF_SEARCH } else { SHARE_OF_ONE_SEARCH };
+        reach(&self.system, events, &self.effort.clock.child(self.effort.work / share))
+    }
+
+    /// The cases in which no certificate rules `event` out, each with whether the solver found it possible. `None` if
+    /// time ran out.
+    pub fn open_cases(
+        &mut self,
+        transition: TransitionId,
+        role: RoleId,
+        event: impl Fn(&Joint) -> Formula,
+    ) -> Option<Vec<(Case, bool)>> {
+        let mut open = Vec::new();
         for edge in 0..self.system.edges.len() {
             if self.system.edges[edge].transition != transition {
                 continue;
             }
-            if self.effort.clock.is_exhausted() {
-                return Answer::Unknown(OUT_OF_TIME);
-            }
-            let Some(case) = self.case(edge, role) else { continue };
-            match self.is_possible(case.event(question)) {
-                Some(false) => continue,
-                Some(true) => doubt = UNCONFIRMED,
-                None => {}
-            }
-            open.push(case);
-        }
-        if open.is_empty() {
-            return Answer::No;
-        }
-        // A contract or property must stand by itself, whatever the transitions do today.
-        if self.scope == Scope::Calls && transition != TransitionId::START {
-            let events: Vec<_> = open.iter().map(|case| (case.edge, case.event(question))).collect();
-            match reach(&self.system, &events, &self.effort.clock.child(self.effort.work / SHARE_OF_SEARCH)) {
-                Reach::Never => return Answer::InNoRun,
-                Reach::After(run, edge) => {
-                    let case = open.iter_mut().find(|case| case.edge == edge);
-                    if let Some(example) = case.and_then(|case| self.example_after(&run, case, question)) {
-                        return Answer::Yes(Box::new(example));
-                    }
+            let own = self.system.edges[edge].clone();
+            for other in self.counterparts(&own, role) {
+                if self.effort.clock.is_exhausted() {
+                    return None;
                 }
-                Reach::Unknown => {}
+                let edges = (&own, other.map(|other| &self.guest.edges[other]));
+                let joint = Joint::new(
+                    &mut self.system,
+                    &self.guest,
+                    edges,
+                    self.scope,
+                    self.environment,
+                    self.changed,
+                );
+                match self.is_possible(event(&joint)) {
+                    Some(false) => {}
+                    is_possible => open.push((Case { edge, other, role, joint }, is_possible.is_some())),
+                }
             }
         }
-        let example = open.iter_mut().find_map(|case| self.example(case, question, Formula::TRUE, None));
-        example.map_or(Answer::Unknown(doubt), |example| Answer::Yes(Box::new(example)))
+        Some(open)
     }
 
-    /// `None` for a contract or property in a state that only one version has.
-    fn case(&mut self, edge: EdgeId, role: RoleId) -> Option<Case> {
-        let (machine, guest, own) = (self.system.machine, &self.guest, self.system.edges[edge].clone());
-        let other = self.counterpart(own.transition, role).and_then(|transition| {
-            let source = own.source.map(|state| &machine[state].name);
-            guest.edges.iter().position(|other| {
-                other.transition == transition
-                    && other.source.map(|state| &guest.machine[state].name) == source
-            })
-        });
-        if other.is_none() && self.scope != Scope::Calls {
-            return None;
-        }
-        let edges = (&own, other.map(|other| &guest.edges[other]));
-        Some(Case {
-            edge,
-            other,
-            role,
-            joint: Joint::new(&mut self.system, guest, edges, self.scope, self.environment),
-        })
+    /// The guest's edges that can be taken together with `own`, where `None` is a call that the guest does not have.
+    ///
+    /// Any instance can be the followed one, so the steps of the others need no comparing. What they do to the followed
+    /// instance's invariants is judged with those invariants.
+    fn counterparts(&self, own: &Edge, role: RoleId) -> Vec<Option<EdgeId>> {
+        let (machine, guest) = (self.system.machine, &self.guest);
+        let is_sample = self.system.encoding.extent.is_sample();
+        let is_later_start = match own.actor {
+            Actor::Followed => false,
+            Actor::Successor => true,
+            Actor::Other { source: None, .. } if is_sample => true,
+            Actor::Other { .. } => return Vec::new(),
+        };
+        let later_start =
+            if is_sample { Actor::Other { position: 0, source: None } } else { Actor::Successor };
+        let (transition, source) =
+            (self.counterpart(own.transition, role), own.source.map(|it| &machine[it].name));
+        let is_counterpart = |other: &Edge| {
+            let is_there = other.source.map(|state| &guest.machine[state].name) == source;
+            match (is_later_start, guest.machine.has_shared_variables()) {
+                (true, true) => other.actor == later_start && is_there,
+                // Without shared data, every `start` is like the first.
+                (true, false) => other.actor == Actor::Followed,
+                _ if other.actor == Actor::Successor => !machine.has_shared_variables(),
+                _ => other.actor == Actor::Followed && is_there,
+            }
+        };
+        let all = guest.edges.iter().enumerate();
+        let found = all.filter(|(_, other)| Some(other.transition) == transition && is_counterpart(other));
+        let found: Vec<_> = found.map(|(position, _)| Some(position)).collect();
+        // A contract or property says nothing of a state that only one version has, and neither does a `start`.
+        let is_gain = self.scope == Scope::Calls && (transition.is_none() || !is_later_start);
+        if found.is_empty() && is_gain { vec![None] } else { found }
     }
 
     /// The solver's word is not taken for a no.
@@ -210,76 +281,7 @@ impl<'m> Comparison<'m> {
         }
     }
 
-    fn solve(&mut self, formula: Formula) -> Certified {
+    pub fn solve(&mut self, formula: Formula) -> Certified {
         certify(&mut self.system.terms, formula, &self.effort.clock.child(self.effort.work))
-    }
-
-    fn example_after(&mut self, run: &Trace, case: &mut Case, question: Question) -> Option<Example> {
-        let machine = self.system.machine;
-        // The search picks times at random, so the run is first tried with no more waiting than its timers need.
-        [hurried(machine, run), steps_of(machine, run)].iter().find_map(|steps| {
-            // The texts of this run get identities for as long as it is the subject.
-            let mut identities = self.system.encoding.identities.clone();
-            let is_there = self.is_at(&end_of(machine, steps)?, &mut identities);
-            let usual = std::mem::replace(&mut self.system.encoding.identities, identities);
-            let example = self.example(case, question, is_there, Some(steps));
-            self.system.encoding.identities = usual;
-            example
-        })
-    }
-
-    fn is_at(&mut self, configuration: &Configuration, identities: &mut Identities) -> Formula {
-        let point = self.system.flatten(configuration, identities);
-        let System { terms, slots, .. } = &mut self.system;
-        let each = slots.iter().zip(point).map(|(slot, value)| {
-            let value = Scalar::constant(terms, slot.variable, value);
-            Scalar::of(terms, slot.variable).equals(terms, value)
-        });
-        let each: Vec<_> = each.collect();
-        terms.all(each)
-    }
-
-    fn example(
-        &mut self,
-        case: &mut Case,
-        question: Question,
-        is_there: Formula,
-        run: Option<&[Step]>,
-    ) -> Option<Example> {
-        let may_be_renamed = self.may_be_renamed(case, question);
-        for preference in case.joint.preferences {
-            let formula = self.system.terms.all([case.event(question), is_there, preference]);
-            let model = match self.solve(formula) {
-                Certified::Sat(model) => model,
-                Certified::Unsat(_) => continue,
-                Certified::Unknown => return None,
-            };
-            let scene = self.scene(case, &model);
-            let example = scene.and_then(|scene| scene.replay(run, question));
-            // Data under a new name looks unrelated to the old, and only a run of both shows that it differs.
-            if let Some(example) = example.filter(|example| example.is_run_of_both || !may_be_renamed) {
-                return Some(example);
-            }
-        }
-        None
-    }
-
-    /// Each version has data that the other lacks, and the other's matters here.
-    fn may_be_renamed(&self, case: &Case, question: Question) -> bool {
-        let sources = self.system.edges[case.edge]
-            .source
-            .zip(case.other.and_then(|other| self.guest.edges[other].source));
-        let read = variables_in(&self.system.terms, [Node::Formula(case.event(question))]);
-        sources.is_some_and(|states| has_own_data(self.system.machine, self.guest.machine, states))
-            && self.guest.slots.iter().any(|slot| read.binary_search(&slot.variable).is_ok())
-    }
-}
-
-impl Case {
-    fn event(&self, question: Question) -> Formula {
-        match question {
-            Question::Gains => self.joint.gains,
-            Question::Differs => self.joint.differs,
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use vsm_core::types::{Field, NumberType, TextFormat, Unit};
+use vsm_core::types::{Field, NumberType, Unit};
 use vsm_core::{Type, Value};
 use vsm_logic::{Formula, Terms};
 use vsm_prove::lower::{Identities, Symbolic, constant, within};
@@ -14,7 +14,7 @@ pub enum Origin {
     Caller,
     /// Each version reads the fields that it knows.
     Host,
-    /// Like a host's answer, but text is known to be of its format.
+    /// Like a host's answer, but a map may have other keys, and an enum another tag.
     Store,
     /// What is sent to a host must be the same to the letter.
     Machine,
@@ -40,22 +40,14 @@ impl Converter<'_> {
                 (value.clone(), Formula::TRUE)
             }
             (Type::Number(from), Type::Number(to)) => self.number(value, from.unit, *to),
-            (Type::Text(from), Type::Text(to)) => {
+            (Type::Text(_), Type::Text(to)) => {
                 let (length, identity) = (value.length(self.terms), value.term(self.terms));
                 let (least, most) = Identities::range(to);
-                let mut conditions = vec![
+                // Each version tests the format of its own inputs, as it does their `where`s.
+                let conditions = [
                     within(self.terms, length, to.min as i128, to.max as i128),
                     within(self.terms, identity, least, most),
                 ];
-                let spelling =
-                    |format: &TextFormat| format.pattern().map(|pattern| pattern.as_str().to_owned());
-                let is_same_format = to.format.is_none()
-                    || from.format.as_ref().map(spelling) == to.format.as_ref().map(spelling);
-                // The solver knows too little of patterns to say, so it may suppose either.
-                if !is_same_format && matches!(self.origin, Origin::Caller | Origin::Host) {
-                    let has_format = self.terms.boolean("has the format");
-                    conditions.push(self.terms.truth(has_format));
-                }
                 (value.clone(), self.terms.all(conditions))
             }
             (Type::Option(from), Type::Option(to)) => {

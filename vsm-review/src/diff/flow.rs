@@ -1,4 +1,4 @@
-//! Finds the parts of a transition that depend on hidden data, a query or the clock.
+//! Finds the parts of a transition that depend on hidden data, a query, the clock or other instances.
 
 use std::collections::BTreeSet;
 
@@ -11,6 +11,8 @@ pub enum Source<'m> {
     Hidden,
     Query(&'m str),
     Clock,
+    /// A shared variable, which other instances change.
+    Shared,
 }
 
 pub type Sources<'m> = BTreeSet<Source<'m>>;
@@ -74,7 +76,8 @@ pub fn passages<'m>(machine: &'m Machine, transition: &'m Transition) -> Vec<Pas
 fn sources<'m>(machine: &'m Machine, footprint: &Footprint) -> Sources<'m> {
     let queries = footprint.queries.iter().map(|&id| Source::Query(&machine[id].name));
     let hidden = footprint.reads_hidden(machine).then_some(Source::Hidden);
-    queries.chain(hidden).chain(footprint.reads_clock.then_some(Source::Clock)).collect()
+    let shared = footprint.reads.iter().any(|part| part.is_shared(machine)).then_some(Source::Shared);
+    queries.chain(hidden).chain(shared).chain(footprint.reads_clock.then_some(Source::Clock)).collect()
 }
 
 pub fn changes(kind: &StmtKind) -> bool {

@@ -7,12 +7,13 @@ use vsm_core::Machine;
 use vsm_core::model::{EffectId, Predicate, PredicateKind, TransitionId};
 use vsm_logic::Formula;
 use vsm_prove::budget::Budget;
+use vsm_prove::lower::Extent;
 
 use super::comparison::{Answer, Comparison, Effort, OUT_OF_TIME, Question};
 use super::items::Versions;
 use super::joint::{Joint, Scope};
 use super::{Change, Edit, Judgement, Limits, Shift, assertions, disclosure, probe, retries, rules, timers};
-use crate::wording::quoting::key_of;
+use crate::wording::quoting::{key, key_of};
 
 /// What allows things comes before what it is made of.
 const ORDER: [&str; 13] = [
@@ -37,6 +38,10 @@ struct Judge<'m> {
     effort: Effort,
     /// Whether an invariant or `reachable` has changed, and so may stop a step that has not.
     has_new_claims: bool,
+    /// Whether one of those may stop the steps of other instances, which a comparison of one instance does not show.
+    binds_others_anew: bool,
+    /// The keys of the items that may not mean what they did.
+    changed: &'m BTreeSet<String>,
     /// Of the new version with the old, and of the old with the new. Each is made when it is first needed.
     comparisons: [Option<Option<Comparison<'m>>>; 2],
 }
@@ -54,8 +59,14 @@ pub fn changes(old: &Machine, new: &Machine, limits: Limits) -> Vec<Change> {
     let mut claims = new.syntax.items.iter().filter(|item| matches!(item.kind, "invariant" | "reachable"));
     let has_new_claims = claims.any(|item| !versions.is_unchanged(&key_of(item)));
     let effort = Effort { clock, work: limits.work };
-    let mut judge = Judge { old, new, effort, has_new_claims, comparisons: [None, None] };
     let keys = versions.old.items.keys().chain(versions.new.items.keys());
+    let changed = &keys.clone().filter(|key| !versions.is_unchanged(key)).cloned().collect::<BTreeSet<_>>();
+    let binds_others_anew =
+        new.predicates.iter().filter(|each| each.binds_others).any(|each| {
+            ["invariant", "reachable"].iter().any(|kind| changed.contains(&key(kind, &each.name)))
+        });
+    let comparisons = [None, None];
+    let mut judge = Judge { old, new, effort, has_new_claims, binds_others_anew, changed, comparisons };
     let rank = |key: &str| ORDER.iter().position(|kind| key.split(':').next() == Some(kind));
     let ranked: BTreeSet<_> = keys.map(|key| (rank(key), key)).collect();
     ranked.into_iter().filter_map(|(_, key)| judge.change(&versions, key)).collect()
@@ -159,7 +170,11 @@ impl<'m> Judge<'m> {
         });
         if let Some(stake) = stake.filter(|_| !judgement.is_looser()) {
             let note = format!("It may now fault. {stake}");
-            self.suspect(Version::Old, id, |joint| joint.is_stopped, &note, judgement);
+            if self.binds_others_anew {
+                judgement.note(Shift::Unknown, note);
+            } else {
+                self.suspect(Version::Old, id, |joint| joint.is_stopped, &note, judgement);
+            }
         }
     }
 
@@ -182,10 +197,13 @@ impl<'m> Judge<'m> {
         let is_it =
             |each: &Predicate| each.name == name && (each.kind == PredicateKind::Reachable) == is_reachable;
         let [gains, losses] = [(self.new, self.old), (self.old, self.new)].map(|(own, other)| {
-            let (all, one) = match other.predicates.iter().find(|each| is_it(each))?.kind {
+            let it = other.predicates.iter().find(|each| is_it(each))?;
+            let (all, one) = match it.kind {
                 PredicateKind::EveryTransition => {
-                    let sources = probe::distinct_sources(own, other);
-                    (probe::steps(own, &sources, |_| true), probe::steps(other, &sources, is_it))
+                    let Some(probes) = probe::steps_under(own, other, it) else {
+                        return Some(Answer::Unknown("what it says of this data cannot be compared"));
+                    };
+                    probes
                 }
                 _ => (probe::configurations(own, |_| true), probe::configurations(other, is_it)),
             };
@@ -210,7 +228,7 @@ impl<'m> Judge<'m> {
             Version::New => (self.new, self.old),
             Version::Old => (self.old, self.new),
         };
-        let lower = || Comparison::new(own, other, Scope::Calls, &self.effort);
+        let lower = || Comparison::new([own, other], Scope::Calls, Extent::Whole, &self.effort, self.changed);
         self.comparisons[version as usize].get_or_insert_with(lower).as_mut()
     }
 
@@ -235,7 +253,7 @@ impl<'m> Judge<'m> {
 
     fn probe(&self, own: &Machine, other: &Machine, scope: Scope, question: Question) -> Answer {
         let transitions: Vec<_> = own.transition_ids().filter(|&id| id != TransitionId::START).collect();
-        Comparison::new(own, other, scope, &self.effort)
+        Comparison::new([own, other], scope, Extent::Whole, &self.effort, self.changed)
             .map_or(Answer::Unknown(OUT_OF_TIME), |mut comparison| comparison.ask(&transitions, question))
     }
 }

@@ -3,6 +3,9 @@
 //! If nothing is `looser`, `both` or `unknown`, then every run of the new version is a run of the old one, with the
 //! same effects. The proof is by induction on runs: from the same data, each step that the new version takes is one
 //! that the old one takes, and leaves the same data again. Anything short of a checked proof of that is `unknown`.
+//!
+//! The data need not be quite the same where a tally has another window, or a variable is shared in only one version.
+//! There the proof is that one version always has at least as much in it.
 
 mod assertions;
 mod binding;
@@ -10,6 +13,7 @@ mod cells;
 mod comparison;
 mod convert;
 mod disclosure;
+mod examples;
 mod flow;
 mod items;
 mod joint;
@@ -23,6 +27,7 @@ mod rules;
 mod runs;
 mod scene;
 mod timers;
+mod variables;
 
 use std::time::Duration;
 

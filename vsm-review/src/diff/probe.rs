@@ -4,10 +4,11 @@
 
 use std::collections::BTreeSet;
 
+use vsm_core::footprint::{Footprint, Part};
 use vsm_core::model::{
     Change, EffectId, Expr, ExprKind, Local, LocalId, Obligation, Parameter, Place, Predicate, PredicateKind,
-    PropId, PropertyId, RoleId, Root, StateId, Stmt, StmtKind, Target, Template, Transition, TransitionId,
-    VariableId,
+    PropId, PropertyId, RoleId, Root, StateId, Stmt, StmtKind, Target, Template, TotalId, Transition,
+    TransitionId, VariableId,
 };
 use vsm_core::types::Field;
 use vsm_core::{Machine, Span, Type};
@@ -65,16 +66,84 @@ pub fn configurations(machine: &Machine, is_chosen: impl Fn(&Predicate) -> bool)
     probe
 }
 
-/// Goes from the named states to any state, with any data, under the chosen predicates.
-pub fn steps(machine: &Machine, sources: &[&str], is_chosen: impl Fn(&Predicate) -> bool) -> Machine {
-    let mut probe = bare(machine);
-    probe.predicates.extend(machine.predicates.iter().filter(|each| is_chosen(each)).cloned());
-    let (mut shared, mut writes) = (Vec::new(), Vec::new());
+/// Two machines that can take any step: one under the predicates of `own`, and one under `claim`, which is a
+/// predicate of `other` that uses `old`. `None` if no such pair would show whether the first implies the second.
+pub fn steps_under(own: &Machine, other: &Machine, claim: &Predicate) -> Option<(Machine, Machine)> {
+    // Both are given the same values after the step, which two versions that share differently do not have.
+    let is_shared_alike = |id: VariableId| {
+        let namesake = own.variables.iter().find(|each| each.field.name == other[id].field.name);
+        namesake.is_none_or(|each| each.is_shared == other[id].is_shared)
+    };
+    variables_read(other, &claim.condition).all(is_shared_alike).then_some(())?;
+    let sources = distinct_sources(own, other);
+    // A claim about the steps of other instances follows only from others of its kind.
+    let applies = |each: &&Predicate| {
+        each.kind != PredicateKind::EveryTransition || each.binds_others || !claim.binds_others
+    };
+    let premises = own.predicates.iter().filter(applies).filter_map(|each| for_any_step(own, each));
+    Some((
+        steps(own, &sources, premises.collect()),
+        steps(other, &sources, vec![for_any_step(other, claim)?]),
+    ))
+}
+
+fn variables_read(machine: &Machine, expr: &Expr) -> impl Iterator<Item = VariableId> + use<> {
+    let parts = Footprint::of_expression(machine, expr).reads.into_iter();
+    parts.filter_map(|part| if let Part::Variable(id) = part { Some(id) } else { None })
+}
+
+/// No argument can give an open collection or a tally any value. So in a probe each has a second variable, which holds
+/// any value and stands for the first after the step. `None` if the predicate cannot be made to read that one.
+fn for_any_step(machine: &Machine, predicate: &Predicate) -> Option<Predicate> {
+    let doubled = doubled_variables(machine);
+    let reads_doubled = |expr: &Expr| variables_read(machine, expr).any(|id| doubled.contains(&id));
+    if predicate.kind != PredicateKind::EveryTransition {
+        return (!reads_doubled(&predicate.condition)).then(|| predicate.clone());
+    }
+    let second = |id: VariableId| {
+        doubled.iter().position(|&it| it == id).map_or(id, |at| VariableId::new(machine.variables.len() + at))
+    };
+    let mut predicate = predicate.clone();
+    let mut pending = vec![&mut predicate.condition];
+    while let Some(expr) = pending.pop() {
+        match &mut expr.kind {
+            ExprKind::Old(_) => continue,
+            ExprKind::Call(id, _) if reads_doubled(&machine[*id].body) => return None,
+            ExprKind::Variable(id) | ExprKind::Entry(id, _) => *id = second(*id),
+            ExprKind::Total(id) => *id = TotalId::new(machine.totals.len() + id.index()),
+            ExprKind::Every(every) => every.variables.extend(every.variables.clone().into_iter().map(second)),
+            _ => {}
+        }
+        pending.extend(expr.operands_mut());
+    }
+    Some(predicate)
+}
+
+fn doubled_variables(machine: &Machine) -> Vec<VariableId> {
+    machine.variable_ids().filter(|&id| machine[id].field.ty.is_for_variables()).collect()
+}
+
+/// Goes from the named states to any state, with any data, under these predicates.
+fn steps(machine: &Machine, sources: &[&str], predicates: Vec<Predicate>) -> Machine {
+    let mut probe = Machine { predicates, ..bare(machine) };
+    probe.totals.extend(machine.totals.clone());
+    for id in doubled_variables(machine) {
+        let (mut second, second_id) = (machine[id].clone(), VariableId::new(probe.variables.len()));
+        let name = format!("{} afterwards", second.field.name);
+        (second.field.json_name, second.field.name) = (name.clone(), name);
+        probe.variables.push(second);
+        let totals = probe.totals[machine.totals.len()..].iter_mut().filter(|total| total.variable == id);
+        totals.for_each(|total| total.variable = second_id);
+    }
+    let (mut common, mut writes) = (Vec::new(), Vec::new());
     for (index, variable) in machine.variables.iter().enumerate() {
+        if variable.field.ty.is_for_variables() {
+            continue;
+        }
         let value = parameter(&mut probe, &variable.field.name, &variable.field.ty);
         let place = Place { root: Root::Variable(VariableId::new(index)), path: Vec::new() };
         writes.push(StmtKind::Change(place, Change::Assign(read(&value))));
-        shared.push(value);
+        common.push(value);
     }
     for (index, prop) in machine.props.iter().enumerate() {
         let (id, holds) = (PropId::new(index), parameter(&mut probe, &prop.name, &Type::Bool));
@@ -84,7 +153,7 @@ pub fn steps(machine: &Machine, sources: &[&str], is_chosen: impl Fn(&Predicate)
             .collect();
         let establish = stmt(StmtKind::Establish(id, values.iter().map(read).collect()));
         writes.push(StmtKind::If(read(&holds), vec![establish], vec![stmt(StmtKind::Revoke(id))]));
-        shared.extend([holds].into_iter().chain(values));
+        common.extend([holds].into_iter().chain(values));
     }
     let sources: Vec<_> = sources.iter().filter_map(|name| machine.state_named(name)).collect();
     for state in machine.state_ids() {
@@ -92,7 +161,7 @@ pub fn steps(machine: &Machine, sources: &[&str], is_chosen: impl Fn(&Predicate)
         let fields: Vec<_> =
             each.map(|each| parameter(&mut probe, &each.field.name, &each.field.ty)).collect();
         let goto = StmtKind::Goto(Target::State(state), fields.iter().map(read).collect());
-        let (parameters, body) = ([shared.clone(), fields].concat(), [writes.clone(), vec![goto]].concat());
+        let (parameters, body) = ([common.clone(), fields].concat(), [writes.clone(), vec![goto]].concat());
         let name = format!("goto {}", machine[state].name);
         probe.transitions.push(transition(
             &name,
@@ -107,7 +176,7 @@ pub fn steps(machine: &Machine, sources: &[&str], is_chosen: impl Fn(&Predicate)
 
 /// Of the states that `own` can leave and `other` has, enough to stand for all. No predicate can tell apart those
 /// that are never named in an `in` or an `at`, so one of them will do.
-pub fn distinct_sources<'m>(own: &'m Machine, other: &'m Machine) -> Vec<&'m str> {
+fn distinct_sources<'m>(own: &'m Machine, other: &'m Machine) -> Vec<&'m str> {
     let mut named = BTreeSet::new();
     for machine in [own, other] {
         let mut states: Vec<_> =
@@ -119,10 +188,10 @@ pub fn distinct_sources<'m>(own: &'m Machine, other: &'m Machine) -> Vec<&'m str
         });
         named.extend(states.into_iter().map(|&state| machine[state].name.as_str()));
     }
-    let shared =
+    let common =
         own.states.iter().filter(|state| !state.is_final && other.state_named(&state.name).is_some());
     let (named, alike): (Vec<_>, Vec<_>) =
-        shared.map(|state| state.name.as_str()).partition(|name| named.contains(name));
+        common.map(|state| state.name.as_str()).partition(|name| named.contains(name));
     named.into_iter().chain(alike.first().copied()).collect()
 }
 

@@ -5,21 +5,28 @@ use vsm_core::json::{Secrets, fields_to_json};
 use vsm_core::result::View;
 use vsm_core::script::{DEFAULT_CALLER, Step};
 use vsm_core::{Json, Machine};
+use vsm_prove::trace::Trace;
 
 use super::comparison::Question;
 use super::joint::Scope;
-use super::runs::end_of;
+use super::runs::{Store, is_start, name_instances};
 
+#[derive(Clone)]
 pub struct Scene<'m> {
     pub own: Side<'m>,
     pub other: Side<'m>,
     pub scope: Scope,
+    /// The run that was decoded together with the step, if one was.
+    pub run: Option<Trace>,
 }
 
+#[derive(Clone)]
 pub struct Side<'m> {
     pub machine: &'m Machine,
-    /// `None` for `start`, and where this version lacks the state.
+    /// `None` for the first `start`, and where this version lacks the state.
     pub from: Option<Configuration>,
+    /// All the instances, if a run has led here.
+    pub store: Option<Store<'m>>,
     pub step: Step,
 }
 
@@ -61,24 +68,36 @@ pub enum StepResult {
 }
 
 impl Scene<'_> {
+    /// The same step at another time. `None` is the time of the step before.
+    pub fn at(mut self, now: Option<i64>) -> Self {
+        (self.own.step.now, self.other.step.now) = (now, now);
+        self
+    }
+
     /// `None` unless the two versions part in the way that was asked about.
     pub fn replay(mut self, run: Option<&[Step]>, question: Question) -> Option<Example> {
-        let mut is_run_of_both = self.own.from.is_none();
+        let (machine, other) = (self.own.machine, self.other.machine);
+        let (mut is_run_of_both, starts) = (self.own.from.is_none(), is_start(machine, &self.own.step));
         let mut steps = is_run_of_both.then(Vec::new);
         if let Some(before) = run {
-            let (machine, other) = (self.own.machine, self.other.machine);
-            let reached = end_of(machine, before)?;
-            let also =
-                end_of(other, before).filter(|also| other[also.state].name == machine[reached.state].name);
+            let mut before = before.to_vec();
+            name_instances(machine, &mut before, &mut self.own.step);
+            self.other.step.instance.clone_from(&self.own.step.instance);
+            let store = Store::after(machine, &before)?;
+            let reached = store.before(&self.own.step)?;
+            let also = Store::after(other, &before).and_then(|it| Some((it.before(&self.other.step)?, it)));
+            let also = also.filter(|(also, _)| other[also.state].name == machine[reached.state].name);
             is_run_of_both = also.is_some();
-            (self.own.from, self.other.from, steps) =
-                (Some(reached), also.or(self.other.from), Some(before.to_vec()));
+            if let Some((also, store)) = also {
+                (self.other.from, self.other.store) = (Some(also), Some(store));
+            }
+            (self.own.from, self.own.store, steps) = (Some(reached), Some(store), Some(before));
         }
 
         let own = self.own.ending()?;
         let mut from = self.own.from.as_ref().map(|from| Place::of(self.own.machine, from));
         let other = match (&mut from, &self.other.from) {
-            (Some(place), None) => {
+            (Some(place), None) if !starts => {
                 let result = StepResult::Refused {
                     code: "wrong_state",
                     message: format!("there is no state `{}`", place.state),
@@ -89,7 +108,7 @@ impl Scene<'_> {
                 place.include(Place::of(self.other.machine, also));
                 self.other.ending()?
             }
-            (None, _) => self.other.ending()?,
+            _ => self.other.ending()?,
         };
         let parts = match question {
             Question::Gains => own.gains_on(&other, self.scope),
@@ -104,10 +123,14 @@ impl Scene<'_> {
 impl Side<'_> {
     /// `None` if the step lacks an answer that this version asks for, since that refusal would prove nothing.
     fn ending(&self) -> Option<Ending> {
-        let (machine, now) =
-            (self.machine, self.step.now.unwrap_or(self.from.as_ref().map_or(0, |from| from.now)));
+        let last = self.store.as_ref().map(Store::now).or(self.from.as_ref().map(|from| from.now));
+        let (machine, now) = (self.machine, self.step.now.or(last).unwrap_or(0));
         let (questions, effect) = self.requests(now)?;
-        let result = match self.step.play(machine, self.from.as_ref(), now) {
+        let outcome = match self.store.clone() {
+            Some(mut store) => store.play(&self.step),
+            None => self.step.play(machine, self.from.as_ref(), now),
+        };
+        let result = match outcome {
             Outcome::Ok(commit) => {
                 let ty = machine[machine.transition_named(&self.step.call)?].reply.as_ref();
                 let reply = commit.reply.zip(ty).map(|(reply, ty)| reply.to_json(ty)).into();
@@ -150,7 +173,7 @@ impl Side<'_> {
                     let args = fields_to_json(fields, &arguments, Secrets::Expose);
                     return Some((answers.agreed, Some((effect.name.clone(), args))));
                 }
-                vsm_core::eval::Question::Entry(_, _) => todo!(),
+                Asked::Entry(..) => return None,
             }
         }
         Some((answers.agreed, None))

@@ -57,7 +57,7 @@ pub fn judge(
         let (name, is_unchanged) = match source {
             Source::Query(name) => (format!("`{name}`"), versions.is_unchanged(&key("query", name))),
             Source::Hidden => ("hidden data".to_owned(), true),
-            Source::Clock => continue,
+            Source::Clock | Source::Shared => continue,
         };
         let guards = is.iter().rposition(|each| each.can_refuse && each.sources.contains(&source));
         let guarding = leading_to(&is[..guards.map_or(0, |last| last + 1)], source);
@@ -80,7 +80,9 @@ pub fn judge(
 /// Whether it may record a failure, which a fault would undo.
 pub fn keeps_count(machine: &Machine, transition: &Transition) -> bool {
     !effects(machine, transition, true).is_empty()
-        || decisive(&passages(machine, transition)).iter().any(|source| *source != Source::Clock)
+        || decisive(&passages(machine, transition))
+            .iter()
+            .any(|source| matches!(source, Source::Hidden | Source::Query(_)))
 }
 
 fn effects<'m>(machine: &'m Machine, transition: &Transition, are_caught: bool) -> BTreeSet<&'m str> {

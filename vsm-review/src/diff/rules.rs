@@ -59,7 +59,10 @@ pub fn judge(
             }
         }
         "prop" => prop(versions, name, judgement),
-        "var" => key(versions, name, judgement),
+        "var" => {
+            key(versions, name, judgement);
+            sharing(versions, name, judgement);
+        }
         _ => {}
     }
 }
@@ -184,6 +187,17 @@ fn key(versions: [&Machine; 2], name: &str, judgement: &mut Judgement) {
                 .note(Shift::Unknown, "The key has new parts, so one old key may have several instances.");
         }
         _ => {}
+    }
+}
+
+/// Whether a variable that is newly shared allows more is for the solver to say, at each step that uses it.
+fn sharing(versions: [&Machine; 2], name: &str, judgement: &mut Judgement) {
+    let variables = versions.map(|machine| machine.variables.iter().find(|each| each.field.name == name));
+    if let [Some(before), Some(after)] = variables
+        && before.is_shared
+        && !after.is_shared
+    {
+        judgement.note(Shift::Looser, "It is no longer shared, so each instance starts afresh with its own.");
     }
 }
 

@@ -1,16 +1,18 @@
 //! Turns the solver's numbers into data for each version, and one step for both.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use vsm_core::eval::Configuration;
+use vsm_core::eval::{self, Configuration};
 use vsm_core::json::{Reader, Secrets, fields_to_json};
-use vsm_core::model::{PropId, StateId};
+use vsm_core::model::{PropId, StateId, VariableId};
 use vsm_core::script::{HostEntry, Step};
 use vsm_core::types::{Field, TextType};
-use vsm_core::{Json, Machine, Type, Value};
+use vsm_core::{Json, Machine, Type, Value, tally};
 use vsm_logic::{Assignment, Evaluator};
-use vsm_prove::lower::{Cell, Inputs, Symbolic};
-use vsm_prove::trace::Decoder;
+use vsm_prove::lower::{Cell, Encoding, Inputs, MAX_ADDITIONS, Symbolic};
+use vsm_prove::system::Move;
+use vsm_prove::trace::{Decoder, Trace};
 
 use super::binding::substituted;
 use super::cells::data;
@@ -24,7 +26,8 @@ struct Reading<'r> {
 }
 
 impl<'m> Comparison<'m> {
-    pub fn scene(&mut self, case: &mut Case, model: &Assignment) -> Option<Scene<'m>> {
+    /// `path` leads up to the step, unless it is empty.
+    pub fn scene(&mut self, case: &mut Case, model: &Assignment, path: &[Move]) -> Option<Scene<'m>> {
         let cells = self.guest.encoding.cells.iter().map(|(cell, value)| {
             (*cell, substituted(&mut self.system.terms, value, &mut case.joint.substitution))
         });
@@ -33,7 +36,11 @@ impl<'m> Comparison<'m> {
         // The first reading learns which formats each text must have.
         self.read(&mut reading, case, &cells);
         reading.decoder.respell();
-        self.read(&mut reading, case, &cells)
+        let run = match path {
+            [] => None,
+            _ => Some(Trace::of_path_with(&self.system, path, &mut reading.decoder)?),
+        };
+        Some(Scene { run, ..self.read(&mut reading, case, &cells)? })
     }
 
     fn read(
@@ -45,8 +52,12 @@ impl<'m> Comparison<'m> {
         let (machine, guest, edge) = (self.system.machine, self.guest.machine, &self.system.edges[case.edge]);
         let (inputs, other_inputs) = (&edge.inputs, &case.joint.other_inputs);
         let transition = &machine[edge.transition];
+        for application in inputs.applications.iter().chain(&other_inputs.applications) {
+            reading.decoder.heed(&mut reading.model, application);
+        }
+        let encoding = &self.system.encoding;
         let from = match edge.source {
-            Some(state) => Some(reading.decoder.configuration(&mut reading.model, state)?),
+            Some(state) => Some(reading.configuration(machine, state, encoding, &encoding.cells)?),
             None => None,
         };
         let caller = match inputs.caller.as_ref().or(other_inputs.caller.as_ref()) {
@@ -77,11 +88,11 @@ impl<'m> Comparison<'m> {
             }
         }
 
-        let mut other = Side { machine: guest, from: None, step: step.clone() };
+        let mut other = Side { machine: guest, from: None, store: None, step: step.clone() };
         match case.other.map(|other| &self.guest.edges[other]) {
             Some(edge) => {
                 if let Some(state) = edge.source {
-                    other.from = Some(reading.configuration(guest, state, cells)?);
+                    other.from = Some(reading.configuration(guest, state, &self.guest.encoding, cells)?);
                 }
                 if self.scope == Scope::Claim {
                     let arguments = Symbolic::record(other_inputs.arguments.clone());
@@ -97,7 +108,7 @@ impl<'m> Comparison<'m> {
                     state.map(|state| Configuration { state, fields, variables, props, entered: 0, now: 0 });
             }
         }
-        Some(Scene { own: Side { machine, from, step }, other, scope: self.scope })
+        Some(Scene { own: Side { machine, from, store: None, step }, other, scope: self.scope, run: None })
     }
 }
 
@@ -154,9 +165,16 @@ impl Reading<'_> {
         &mut self,
         machine: &Machine,
         state: StateId,
+        encoding: &Encoding,
         cells: &BTreeMap<Cell, Symbolic>,
     ) -> Option<Configuration> {
-        let values = data(machine, state).map(|(cell, field)| self.stored(machine, cells.get(&cell)?, field));
+        let values = data(machine, state).map(|(cell, field)| match cell {
+            Cell::Variable(id) if field.ty.as_open().is_some() => {
+                let keys = cells.get(&Cell::Keys(*encoding.key_type_of.get(&id)?))?;
+                self.collection(machine, id, keys, cells.get(&cell)?)
+            }
+            _ => self.stored(machine, cells.get(&cell)?, &field.ty),
+        });
         let mut variables: Vec<_> = values.collect::<Option<_>>()?;
         let fields = variables.split_off(machine.variables.len());
         let mut props = Vec::new();
@@ -164,7 +182,7 @@ impl Reading<'_> {
             let held = cells.get(&Cell::Prop(PropId::new(index)))?;
             props.push(if self.decoder.truth(&mut self.model, held.truth()) {
                 let each = prop.parameters.iter().enumerate();
-                let values = each.map(|(at, field)| self.stored(machine, held.part(0).part(at), field));
+                let values = each.map(|(at, field)| self.stored(machine, held.part(0).part(at), &field.ty));
                 Some(values.collect::<Option<Vec<_>>>()?.into())
             } else {
                 None
@@ -174,10 +192,52 @@ impl Reading<'_> {
         Some(Configuration { state, fields, variables, props, entered, now })
     }
 
+    /// In a sample, the keys without slots have the initial value. If a key has slots twice, the first counts.
+    fn collection(
+        &mut self,
+        machine: &Machine,
+        id: VariableId,
+        keys: &Symbolic,
+        values: &Symbolic,
+    ) -> Option<Value> {
+        let (field, Symbolic::Record(keys)) = (&machine[id].field, keys) else { return None };
+        let (ty, mut open) = (field.ty.as_open()?, field.default.as_ref()?.as_open()?.clone());
+        for (at, key) in keys.iter().enumerate().rev() {
+            let value = self.stored(machine, values.part(at), &ty.value)?;
+            if value != *open.initial() {
+                eval::put(machine, id, &mut open, self.stored(machine, key, &ty.key)?, value)?;
+            }
+        }
+        Some(Value::Open(Arc::new(open)))
+    }
+
+    /// Each batch becomes additions at its time, which are as equal as they can be.
+    fn tally(&mut self, batches: &[Symbolic]) -> Option<Value> {
+        let mut additions = Vec::new();
+        for batch in batches {
+            let [sum, count, time] = [0, 1, 2].map(|part| match batch.part(part) {
+                Symbolic::Number(term) => self.decoder.number(&mut self.model, *term),
+                _ => None,
+            });
+            let (sum, count, time) = (sum?, count.filter(|&count| count <= MAX_ADDITIONS)?, time?);
+            additions.extend((0..count).map(|index| (time, (sum + index).div_euclid(count))));
+        }
+        additions.sort_unstable();
+        Some(Value::items(additions.into_iter().map(|(time, amount)| tally::addition(time, amount))))
+    }
+
     /// `None` if it breaks a format or a `where`.
-    fn stored(&mut self, machine: &Machine, value: &Symbolic, field: &Field) -> Option<Value> {
-        let json = self.value(value, &field.ty)?.to_json(&field.ty);
-        Reader::for_caller(machine).value("", &json, &field.ty).ok()
+    fn stored(&mut self, machine: &Machine, value: &Symbolic, ty: &Type) -> Option<Value> {
+        let value = match (value, ty.base()) {
+            (Symbolic::Record(batches), Type::Tally(_)) => self.tally(batches)?,
+            (Symbolic::Record(items), Type::Map { value: item, .. }) if item.tally().is_some() => {
+                Value::Items(
+                    items.iter().map(|each| self.stored(machine, each, item)).collect::<Option<_>>()?,
+                )
+            }
+            _ => self.value(value, ty)?,
+        };
+        Reader::for_caller(machine).value("", &value.to_json(ty), ty).ok()
     }
 }
 

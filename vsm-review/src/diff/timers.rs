@@ -4,6 +4,7 @@
 //! often leaves more time for other calls, which a comparison of single steps does not show.
 
 use vsm_core::Machine;
+use vsm_core::footprint::Footprint;
 use vsm_core::model::{Target, TransitionId};
 
 use super::flow::{Source, passages};
@@ -33,8 +34,8 @@ pub fn delayed(machine: &Machine, id: TransitionId, judgement: &mut Judgement) {
         passages.iter().flat_map(|each| &each.sources).any(|source| *source != Source::Hidden)
     };
     if reads_world(id) {
-        judgement
-            .note(Shift::Unknown, "It reads the clock or a query later, and so may act where it did not.");
+        let note = "It reads the clock, a query or shared data later, and so may act where it did not.";
+        judgement.note(Shift::Unknown, note);
     }
     // A timer counts from the entry into its state, so each one that follows this one is delayed too.
     let (mut seen, mut pending) = (vec![id], vec![id]);
@@ -64,6 +65,10 @@ pub fn delayed(machine: &Machine, id: TransitionId, judgement: &mut Judgement) {
 /// What is at stake if this transition of the old version fires less, where it is a timer with rivals.
 pub fn warning(old: &Machine, new: &Machine, id: TransitionId) -> Option<String> {
     let timer = &old[id];
+    // The rivals of a timer that changes shared data are the steps of all the other instances.
+    if timer.after.is_some() && changes_shared_data(old, id) {
+        return Some("Where this timer no longer fires, other instances do not see its changes.".to_owned());
+    }
     let has_rival = |name: &&str| {
         new.state_named(name)
             .is_some_and(|state| new.transitions_from(state).any(|id| new[id].json_name != timer.json_name))
@@ -73,4 +78,24 @@ pub fn warning(old: &Machine, new: &Machine, id: TransitionId) -> Option<String>
     (timer.after.is_some() && !states.is_empty()).then(|| {
         format!("Where this timer no longer fires, the other calls in {} stay possible.", listed(states))
     })
+}
+
+/// It may also lead to a timer that does.
+fn changes_shared_data(machine: &Machine, id: TransitionId) -> bool {
+    let (mut seen, mut pending) = (vec![id], vec![id]);
+    while let Some(timer) = pending.pop() {
+        if Footprint::of_transition(machine, timer).writes.iter().any(|part| part.is_shared(machine)) {
+            return true;
+        }
+        for target in &machine[timer].targets {
+            let Target::State(state) = *target else { continue };
+            for next in machine.transitions_from(state).filter(|&next| machine[next].after.is_some()) {
+                if !seen.contains(&next) {
+                    seen.push(next);
+                    pending.push(next);
+                }
+            }
+        }
+    }
+    false
 }

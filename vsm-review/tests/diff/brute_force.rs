@@ -1,16 +1,19 @@
 //! Runs two versions side by side through every step of one, with nothing but the evaluator.
+//!
+//! It tries a few texts, two instances where they share data, and whole hours where time matters.
 
 use std::collections::{HashSet, VecDeque};
 
-use test_random::values::{all_records, all_values};
-use vsm_core::eval::{self, Answers, Configuration, EffectOutcome, Outcome, Question, Request};
+use test_random::values::all_values;
+use vsm_core::eval::{self, Answers, Configuration, EffectOutcome, Instances, Outcome, Question, Request};
 use vsm_core::json::{ReadOptions, Reader, Secrets, fields_to_json};
-use vsm_core::model::TransitionId;
+use vsm_core::model::{ExprKind, Transition, TransitionId};
 use vsm_core::result::View;
-use vsm_core::{Json, Machine, Type};
+use vsm_core::{Json, Machine, Type, Value};
 
-/// The search gives up after this many steps.
-const MOST_STEPS: usize = 2500;
+const MOST_INSTANCES: usize = 2;
+const HOUR: i64 = 3_600_000;
+const TEXTS: [&str; 3] = ["a", "b", "ab"];
 
 #[derive(Default)]
 pub struct Findings {
@@ -32,43 +35,51 @@ struct World {
 struct Ending {
     is_refused: bool,
     reached: Option<Configuration>,
+    /// All the instances, if it was committed.
+    instances: Instances,
     effect: Option<(String, Json)>,
     questions: Vec<String>,
     reply: Option<Json>,
 }
 
-pub fn search(own: &Machine, other: &Machine) -> Findings {
+/// It gives up after `most_steps`.
+pub fn search(own: &Machine, other: &Machine, most_steps: usize) -> Findings {
     let (mut findings, mut seen, mut count) = (Findings::default(), HashSet::new(), 0);
-    let mut pending: VecDeque<[Option<Configuration>; 2]> = VecDeque::from([[None, None]]);
-    while let Some([from, other_from]) = pending.pop_front() {
-        let offered = from
-            .as_ref()
-            .map_or(vec![TransitionId::START], |from| own.transitions_from(from.state).collect());
-        for transition in offered.into_iter().map(|id| &own[id]) {
-            let fields = || transition.parameters.iter().map(|parameter| &parameter.field);
-            let records = all_records(own, fields());
-            for (values, &role) in
-                records.iter().flat_map(|values| transition.roles.iter().map(move |role| (values, role)))
-            {
-                let arguments = &fields_to_json(fields(), values, Secrets::Expose);
-                let (role, now) = (Some(own[role].name.as_str()), transition.after.unwrap_or(0));
+    let most_instances =
+        if own.has_shared_variables() || other.has_shared_variables() { MOST_INSTANCES } else { 1 };
+    let is_timed = reads_time(own) || reads_time(other);
+    let mut pending = VecDeque::from([([Instances::default(), Instances::default()], 0)]);
+    while let Some(([instances, others], last)) = pending.pop_front() {
+        let mut offered =
+            Vec::from_iter((instances.len() < most_instances).then_some((None, TransitionId::START)));
+        for position in (0..instances.len()).map(Some) {
+            let state = instances.get(own, position).unwrap().state;
+            offered.extend(own.transitions_from(state).map(|id| (position, id)));
+        }
+        for (position, id) in offered {
+            let transition = &own[id];
+            let times = if is_timed { vec![last, last + HOUR] } else { vec![transition.after.unwrap_or(0)] };
+            for (arguments, role, now) in calls(own, transition, &times) {
+                let (arguments, role) = (&arguments, Some(role));
                 let request = Request { call: &transition.json_name, arguments, role, caller: "local", now };
                 let mut worlds = vec![World::default()];
                 while let Some(world) = worlds.pop() {
                     count += 1;
-                    if count > MOST_STEPS {
+                    if count > most_steps {
                         return findings;
                     }
-                    let both = step(own, from.as_ref(), request, &world)
-                        .and_then(|ending| Ok((ending, step(other, other_from.as_ref(), request, &world)?)));
-                    let (ending, also) = match both {
-                        Ok(both) => both,
-                        Err(more) => {
-                            worlds.extend(more);
-                            continue;
-                        }
-                    };
-                    let describe = || Some(format!("{request:?} in {world:?} from {from:?}"));
+                    let play =
+                        |machine, instances| step(machine, (instances, position), request, &world, is_timed);
+                    let (ending, also) =
+                        match play(own, &instances).and_then(|it| Ok((it, play(other, &others)?))) {
+                            Ok(both) => both,
+                            Err(more) => {
+                                worlds.extend(more);
+                                continue;
+                            }
+                        };
+                    let describe =
+                        || Some(format!("{request:?} in {world:?} at {position:?} of {instances:?}"));
                     if gains((own, &ending), (other, &also)) {
                         return Findings { gain: describe(), ..findings };
                     }
@@ -76,14 +87,53 @@ pub fn search(own: &Machine, other: &Machine) -> Findings {
                         if findings.difference.is_none() && differs((own, &ending), (other, &also)) {
                             findings.difference = describe();
                         }
-                        let next = [ending.reached, also.reached];
-                        pending.extend(seen.insert(next.clone()).then_some(next));
+                        let now = if is_timed { now } else { 0 };
+                        let is_new =
+                            seen.insert((all(own, &ending.instances), all(other, &also.instances), now));
+                        pending.extend(is_new.then_some(([ending.instances, also.instances], now)));
                     }
                 }
             }
         }
     }
-    Findings { is_complete: true, ..findings }
+    // Some times and texts were left out, and with them perhaps a run that allows more.
+    let is_finite =
+        |machine: &Machine| machine.locals.iter().all(|it| !matches!(it.ty.base(), Type::Text(_)));
+    Findings { is_complete: !is_timed && most_instances == 1 && is_finite(own), ..findings }
+}
+
+fn reads_time(machine: &Machine) -> bool {
+    let mut found = machine.variables.iter().any(|variable| variable.field.ty.tally().is_some());
+    machine.walk_expressions(&mut |expr| found |= matches!(expr.kind, ExprKind::Now));
+    found
+}
+
+fn all(machine: &Machine, instances: &Instances) -> Vec<Configuration> {
+    (0..instances.len()).filter_map(|position| instances.get(machine, Some(position))).collect()
+}
+
+/// Each choice of arguments, role and time.
+fn calls<'m>(machine: &'m Machine, transition: &Transition, times: &[i64]) -> Vec<(Json, &'m str, i64)> {
+    let fields = || transition.parameters.iter().map(|parameter| &parameter.field);
+    let mut records = vec![Vec::new()];
+    for field in fields() {
+        let values = match field.ty.base() {
+            Type::Text(ty) => TEXTS.into_iter().filter(|text| ty.allows(text)).map(Value::text).collect(),
+            _ => all_values(machine, &field.ty),
+        };
+        let longer = |head: &Vec<Value>| {
+            Vec::from_iter(values.iter().map(|it| [head.clone(), vec![it.clone()]].concat()))
+        };
+        records = records.iter().flat_map(longer).collect();
+    }
+    let mut calls = Vec::new();
+    for values in &records {
+        for &role in &transition.roles {
+            let arguments = fields_to_json(fields(), values, Secrets::Expose);
+            calls.extend(times.iter().map(|&now| (arguments.clone(), machine[role].name.as_str(), now)));
+        }
+    }
+    calls
 }
 
 fn gains((own, ending): (&Machine, &Ending), (other, also): (&Machine, &Ending)) -> bool {
@@ -106,10 +156,17 @@ fn differs((own, ending): (&Machine, &Ending), (other, also): (&Machine, &Ending
     let props = |view: &View<'_>| {
         Json::Object(view.established().members().iter().filter(is_shared).cloned().collect())
     };
+    // With another window, or shared in one version only, a variable is meant to hold something else.
+    let kind = |machine: &Machine, name: &str| {
+        let variable = machine.variables.iter().find(|variable| variable.field.json_name == name);
+        variable.map_or((false, None), |it| (it.is_shared, it.field.ty.tally().map(|tally| tally.window)))
+    };
+    let mut data = view.data().members().to_vec();
+    data.retain(|(name, _)| kind(own, name) == kind(other, name));
     ending.effect != also.effect
         || ending.reply != also.reply
         || also.questions.iter().any(|question| !ending.questions.contains(question))
-        || clash(&view.data(), &other_view.data())
+        || clash(&Json::Object(data), &other_view.data())
         || props(&view).members().len() != props(&other_view).members().len()
         || clash(&props(&view), &props(&other_view))
 }
@@ -128,10 +185,13 @@ fn clash(a: &Json, b: &Json) -> bool {
 /// If `world` does not say enough, gives each way in which it could say one thing more.
 fn step(
     machine: &Machine,
-    from: Option<&Configuration>,
+    (instances, position): (&Instances, Option<usize>),
     request: Request<'_>,
     world: &World,
+    is_timed: bool,
 ) -> Result<Ending, Vec<World>> {
+    let from = instances.get(machine, position);
+    let from = from.as_ref();
     let (mut ending, mut answers) = (Ending { is_refused: true, ..Ending::default() }, Answers::default());
     let Ok(call) = request.read(machine, from) else { return Ok(ending) };
     let read = |json: &Json, ty| Reader::for_host(machine, ReadOptions::default()).value("", json, ty).ok();
@@ -139,13 +199,19 @@ fn step(
         |ty: &Type| all_values(machine, ty).iter().map(|value| Some(value.to_json(ty))).collect::<Vec<_>>();
     loop {
         match eval::step(machine, from, &call, &answers) {
-            Ok(Outcome::Ok(commit)) => {
+            Ok(Outcome::Ok(mut commit)) => {
+                if !is_timed {
+                    (commit.configuration.entered, commit.configuration.now) = (0, 0);
+                }
+                let (mut instances, mut outcome) = (instances.clone(), Outcome::Ok(commit));
+                instances.commit(machine, position, &mut outcome);
+                let Outcome::Ok(commit) = outcome else { return Ok(Ending { is_refused: false, ..ending }) };
                 let reply = commit
                     .reply
                     .zip(machine[call.transition].reply.as_ref())
                     .map(|(value, ty)| value.to_json(ty));
-                let reached = Some(Configuration { entered: 0, now: 0, ..commit.configuration });
-                return Ok(Ending { is_refused: false, reached, reply, questions: answers.agreed, ..ending });
+                let (reached, questions) = (Some(commit.configuration), answers.agreed);
+                return Ok(Ending { is_refused: false, reached, instances, reply, questions, ..ending });
             }
             Ok(outcome) => {
                 return Ok(Ending { is_refused: matches!(outcome, Outcome::Refused(_)), ..ending });

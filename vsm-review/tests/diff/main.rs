@@ -1,10 +1,12 @@
-//! Random finite machines, each with one random edit, whose verdicts must agree with brute force by the evaluator.
+//! Random machines, each with one random edit, whose verdicts must agree with brute force by the evaluator.
 //!
 //! `VSM_MACHINES` sets how many machines are taken, and `VSM_FIRST_SEED` where they begin.
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test's helpers may panic as it does")]
 
 mod brute_force;
 mod edits;
+mod policies;
+mod policy_verdicts;
 mod verdicts;
 
 use std::collections::BTreeMap;
@@ -17,23 +19,54 @@ use vsm_review::{Diff, Limits, Shift};
 const DEFAULT_MACHINES: u64 = 10;
 const EDITS: usize = 4;
 const LIMITS: Limits = Limits { work: 400_000, timeout: None };
+/// Brute force gives up after this many steps.
+const MOST_STEPS: usize = 2500;
 
 #[test]
 fn verdicts_agree_with_brute_force() {
+    compare_with_brute_force(
+        |seed| generate(seed, Profile::Finite),
+        edits::edit,
+        ["nothing new", "allows more"],
+    );
+}
+
+#[test]
+fn verdicts_on_open_tallied_and_shared_data_agree_with_brute_force() {
+    compare_with_brute_force(policies::generate, policies::edit, ["nothing new so far", "allows more"]);
+}
+
+fn compare_with_brute_force(
+    generate: fn(u64) -> String,
+    edit: fn(&str, &mut Random) -> String,
+    [no_gain, gain]: [&str; 2],
+) {
     let (mut tally, mut failures) = (BTreeMap::<_, usize>::new(), Vec::new());
     for seed in seeds(DEFAULT_MACHINES) {
-        let (source, mut random) = (generate(seed, Profile::Finite), Random(seed));
+        let (source, mut random) = (generate(seed), Random(seed));
         let original = compile(&source);
         for _ in 0..EDITS {
-            let edited = std::iter::repeat_with(|| edits::edit(&source, &mut random))
-                .find_map(|text| valid(&text).ok());
+            let edited =
+                std::iter::repeat_with(|| edit(&source, &mut random)).find_map(|text| valid(&text).ok());
             let edited = edited.unwrap();
             let (old, new) = if random.chance(50) { (&original, &edited) } else { (&edited, &original) };
             let diff = Diff::new(old, new, LIMITS);
+            if std::env::var("SHOW").is_ok()
+                && diff.shift() == Shift::Unknown
+                && check(old, new, &diff) != Ok("does something else")
+            {
+                println!(
+                    "SHOW {:?}\n{source}\n{}",
+                    check(old, new, &diff),
+                    diff.text(|it| it.as_str().to_owned())
+                );
+            }
             match check(old, new, &diff) {
                 Ok(truth) => *tally.entry((diff.shift().as_str(), truth)).or_default() += 1,
-                Err(why) => failures
-                    .push(format!("seed {seed}: {why}\n{}", diff.text(|shift| shift.as_str().to_owned()))),
+                Err(why) => failures.push(format!(
+                    "seed {seed}: {why}\n{source}\n{}",
+                    diff.text(|shift| shift.as_str().to_owned())
+                )),
             }
         }
     }
@@ -45,8 +78,8 @@ fn verdicts_agree_with_brute_force() {
         let all: usize = ["same", "stricter", "unknown", "looser", "both"].map(count).iter().sum();
         100 * verdicts.map(count).iter().sum::<usize>() / all
     };
-    assert!(share(["same", "stricter"], "nothing new") >= 75);
-    assert!(share(["looser", "both"], "allows more") >= 33);
+    assert!(share(["same", "stricter"], no_gain) >= 75);
+    assert!(share(["looser", "both"], gain) >= 33);
     let unknown: usize =
         tally.iter().filter(|((verdict, _), _)| *verdict == "unknown").map(|(_, count)| count).sum();
     assert!(2 * unknown <= tally.values().sum(), "most verdicts are unknown");
@@ -54,14 +87,14 @@ fn verdicts_agree_with_brute_force() {
 
 /// Gives what brute force found.
 fn check(old: &Machine, new: &Machine, diff: &Diff<'_>) -> Result<&'static str, String> {
-    let (forward, shift) = (search(new, old), diff.shift());
+    let (forward, shift) = (search(new, old, MOST_STEPS), diff.shift());
     if matches!(shift, Shift::Same | Shift::Stricter)
         && let Some(step) = forward.gain.as_ref().or(forward.difference.as_ref())
     {
         return Err(format!("the new version is not within the old at {step}"));
     }
     if shift == Shift::Same
-        && let Some(step) = search(old, new).gain
+        && let Some(step) = search(old, new, MOST_STEPS).gain
     {
         return Err(format!("{step} is no longer allowed"));
     }

@@ -6,7 +6,7 @@ use crate::{LIMITS, compile};
 
 /// Each row has the text to replace, its replacement, and the two verdicts.
 #[track_caller]
-fn assert_verdicts(source: &str, rows: &[(&str, &str, &str, &str)]) {
+pub fn assert_verdicts(source: &str, rows: &[(&str, &str, &str, &str)]) {
     let mut wrong = Vec::new();
     for &(from, to, forward, backward) in rows {
         assert!(source.contains(from), "there is no `{from}`");

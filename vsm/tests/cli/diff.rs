@@ -128,8 +128,7 @@ fn a_guard_is_judged_however_it_changed() {
         (r#"require sum != 7 else "unlucky""#, "", "transition pay", "looser", "stricter"),
         ("level: 0..=2", "level: 0..=3", "transition note", "looser", "stricter"),
         ("Text(1..=3)", "Text(1..=4)", "transition note", "looser", "stricter"),
-        // The solver cannot tell that one pattern is within another.
-        ("[A-Z]+", "[a-zA-Z]+", "transition note", "looser", "unknown"),
+        ("[A-Z]+", "[a-zA-Z]+", "transition note", "looser", "stricter"),
         // No run gets to `Ready` without an approval.
         (r#"confirm "Pay"#, r#"require Approval(amount); confirm "Pay"#, "transition pay", "same", "same"),
     ]);

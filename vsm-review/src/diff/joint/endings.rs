@@ -8,7 +8,7 @@ use vsm_prove::system::{Edge, Exit};
 
 use super::{Builder, fields};
 use crate::diff::binding::substituted;
-use crate::diff::cells::shared_cells;
+use crate::diff::cells::common_cells;
 use crate::diff::convert::Origin;
 use crate::diff::parts::read_alike;
 
@@ -49,6 +49,7 @@ impl Builder<'_, '_> {
             self.terms().implies(other_runs, runs),
             self.asks_as_much(transitions, &own.inputs.confirms, &inputs.confirms),
             self.replies_alike(transitions, &own.inputs.replies, &inputs.replies),
+            self.changes_tallies_alike(own, other),
         ];
         let acts_alike = self.terms().all(conditions);
 
@@ -63,8 +64,8 @@ impl Builder<'_, '_> {
                 departures.push(both);
                 continue;
             }
-            let leaves_same_data = self.leaves_same_data(exit, also);
-            let is_alike = self.terms().and(acts_alike, leaves_same_data);
+            let data = [self.leaves_same_data(exit, also), self.keeps_relations([own, other], [exit, also])];
+            let is_alike = self.terms().all([acts_alike].into_iter().chain(data));
             divergences.push(self.terms().and(both, !is_alike));
         }
         (self.terms().any(departures), self.terms().any(divergences))
@@ -73,14 +74,14 @@ impl Builder<'_, '_> {
     fn leaves_same_data(&mut self, exit: &Exit, also: &Exit) -> Formula {
         let (mut updates, mut other_updates) = (exit.substitution(), also.substitution());
         let (machine, guest) = (self.system.machine, self.guest.machine);
-        let mut shared = shared_cells(machine, guest, (exit.target, also.target));
+        let mut common = common_cells(machine, guest, (exit.target, also.target));
         // When a state was entered matters only to its timers.
         let is_timed =
             |machine: &Machine, state| machine.transitions_from(state).any(|id| machine[id].after.is_some());
         let is_timed = is_timed(machine, exit.target) || is_timed(guest, also.target);
-        shared.retain(|cell| cell.own != Cell::Entered || is_timed);
+        common.retain(|cell| cell.is_copied && (cell.own != Cell::Entered || is_timed));
         let mut conditions = Vec::new();
-        for cell in shared {
+        for cell in common {
             let terms = &mut self.system.terms;
             let value = substituted(terms, &self.system.encoding.cells[&cell.own], &mut updates);
             let other = substituted(terms, &self.guest.encoding.cells[&cell.other], &mut other_updates);

@@ -4,7 +4,12 @@
 //! replaced by the system's. Anything that only the guest has may take any value.
 
 mod endings;
+mod entries;
+mod functions;
+mod tallies;
 mod world;
+
+use std::collections::BTreeSet;
 
 use vsm_core::model::{Parameter, StateId};
 use vsm_core::types::Field;
@@ -12,9 +17,11 @@ use vsm_logic::{Formula, Substitution, Terms};
 use vsm_prove::lower::{Cell, Guest, Inputs, Symbolic};
 use vsm_prove::system::{Edge, System};
 
-use super::binding::bind;
-use super::cells::shared_cells;
+use super::binding::{bind, substituted};
+use super::cells::{common_cells, have_same_clock};
+use super::comparison::Question;
 use super::convert::{Converted, Converter, Origin};
+use super::variables::{Pair, pairs};
 
 /// What counts as allowed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,11 +61,16 @@ struct Builder<'b, 'm> {
     system: &'b mut System<'m>,
     guest: &'b Guest<'m>,
     environment: Environment,
+    /// The keys of the items that may not mean what they did.
+    changed: &'b BTreeSet<String>,
+    pairs: Vec<Pair<'m>>,
     substitution: Substitution,
     /// Both hold the same data, and are told the same.
     assumed: Vec<Formula>,
     /// The other version can read the arguments and the answers, and the person lets it go on.
     is_admitted: Vec<Formula>,
+    /// What is true of the other version's inputs if the call is admitted. If it is not, they stand for nothing.
+    facts: Vec<Formula>,
 }
 
 impl Joint {
@@ -69,11 +81,20 @@ impl Joint {
         (own, other): (&Edge, Option<&Edge>),
         scope: Scope,
         environment: Environment,
+        changed: &BTreeSet<String>,
     ) -> Self {
         let assumed = own.source.map_or_else(Vec::new, |state| system.locations[state.index()].given.clone());
-        let substitution = Substitution::new();
-        Builder { system, guest, environment, substitution, assumed, is_admitted: Vec::new() }
+        let pairs = pairs(system.machine, guest.machine, system.encoding.extent);
+        let (substitution, is_admitted, facts) = Default::default();
+        Builder { system, guest, environment, changed, pairs, substitution, assumed, is_admitted, facts }
             .build(own, other, scope)
+    }
+
+    pub fn event(&self, question: Question) -> Formula {
+        match question {
+            Question::Gains => self.gains,
+            Question::Differs => self.differs,
+        }
     }
 }
 
@@ -90,7 +111,17 @@ impl Builder<'_, '_> {
                 self.bind_data(states);
             }
             self.bind_call(own, other, if scope == Scope::Claim { Origin::Store } else { Origin::Caller });
-            other_inputs = self.share_answers(&own.inputs, &other.inputs);
+            // A key can come from an answer, and a query's argument from what is at a key.
+            for _ in 0..2 {
+                self.merge_entries(own, other);
+                self.merge_applications(&own.inputs, &other.inputs);
+                self.merge_answers(&own.inputs, &other.inputs);
+            }
+            self.link_entries(own, other);
+            other_inputs = self.inputs_of(&other.inputs);
+            self.link_answers(&own.inputs, &other_inputs);
+            self.link_applications(&own.inputs, &other_inputs);
+            self.assume_facts(own, other);
             skips_query = self.skips_query(&own.inputs, &other_inputs);
             let conditions = [self.is_let_through(&other_inputs), self.others(other.proceeds)];
             let is_taken = self.system.terms.all(self.is_admitted.iter().copied().chain(conditions));
@@ -128,6 +159,27 @@ impl Builder<'_, '_> {
         }
     }
 
+    /// The guest's formulas include its facts, so the solver could otherwise refuse its call by breaking one.
+    fn assume_facts(&mut self, own: &Edge, other: &Edge) {
+        let facts = self.terms().all(other.inputs.data.facts.iter().copied());
+        let facts = self.others(facts);
+        let terms = &mut self.system.terms;
+        let is_admitted = terms.all(self.is_admitted.iter().copied());
+        let facts = terms.all(self.facts.drain(..).chain([facts]));
+        self.assumed.push(terms.implies(is_admitted, facts));
+
+        let has_own_clock = own.source.is_none() || !have_same_clock(self.system.machine, self.guest.machine);
+        if let Some(now) = own.inputs.now.filter(|_| has_own_clock && other.source.is_some()) {
+            let clock = self.guest.encoding.cells[&Cell::Clock].term(terms);
+            let clock = self.substitution.term(terms, clock);
+            self.assumed.push(terms.le(clock, now));
+        }
+    }
+
+    fn others_value(&mut self, value: &Symbolic) -> Symbolic {
+        substituted(&mut self.system.terms, value, &mut self.substitution)
+    }
+
     fn terms(&mut self) -> &mut Terms {
         &mut self.system.terms
     }
@@ -154,8 +206,9 @@ impl Builder<'_, '_> {
 
     /// That the other version can hold the data is assumed, since each step that writes it must show as much.
     fn bind_data(&mut self, states: (StateId, StateId)) {
-        let guest = self.guest;
-        for cell in shared_cells(self.system.machine, guest.machine, states) {
+        let (guest, is_sample) = (self.guest, self.system.encoding.extent.is_sample());
+        let cells = common_cells(self.system.machine, guest.machine, states).into_iter();
+        for cell in cells.filter(|cell| cell.is_copied || (is_sample && cell.own == Cell::Clock)) {
             let value = self.system.encoding.cells[&cell.own].clone();
             let converted = cell.convert(&mut self.converter(Origin::Store), &value);
             // Assuming the impossible would make every step look harmless.
@@ -163,6 +216,9 @@ impl Builder<'_, '_> {
                 let fits = self.bind(&guest.encoding.cells[&cell.other], converted);
                 self.assumed.push(fits);
             }
+        }
+        if is_sample {
+            self.bind_sample();
         }
     }
 

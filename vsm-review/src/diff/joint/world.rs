@@ -24,14 +24,6 @@ impl Builder<'_, '_> {
         terms.all(conditions)
     }
 
-    /// Gives the other version's inputs over the system's variables.
-    pub(super) fn share_answers(&mut self, own: &Inputs, other: &Inputs) -> Inputs {
-        self.merge_answers(own, other);
-        let other = self.inputs_of(other);
-        self.link_answers(own, &other);
-        other
-    }
-
     pub(super) fn skips_query(&mut self, own: &Inputs, other: &Inputs) -> Formula {
         let mut ways = Vec::new();
         for also in &other.queries {
@@ -47,7 +39,7 @@ impl Builder<'_, '_> {
 
     /// Where both plainly ask the same, one answer serves them. What has not changed is then the same formula in
     /// both, and the solver need not look into it.
-    fn merge_answers(&mut self, own: &Inputs, other: &Inputs) {
+    pub(super) fn merge_answers(&mut self, own: &Inputs, other: &Inputs) {
         let (machine, guest) = (self.system.machine, self.guest.machine);
         for also in &other.queries {
             let Some(place) = &also.fresh else { continue };
@@ -86,7 +78,8 @@ impl Builder<'_, '_> {
         }
     }
 
-    fn inputs_of(&mut self, other: &Inputs) -> Inputs {
+    /// The other version's inputs over the system's variables, but for its `data`.
+    pub(super) fn inputs_of(&mut self, other: &Inputs) -> Inputs {
         let (mut inputs, terms, substitution) =
             (other.clone(), &mut self.system.terms, &mut self.substitution);
         let (mut truths, mut values): (Vec<_>, Vec<_>) = (Vec::new(), inputs.arguments.iter_mut().collect());
@@ -99,6 +92,11 @@ impl Builder<'_, '_> {
             truths.extend([&mut ran.is_run, &mut ran.is_rejected]);
             values.extend([&mut ran.arguments, &mut ran.result, &mut ran.error]);
         }
+        for application in &mut inputs.applications {
+            truths.push(&mut application.is_real);
+            let typed = application.arguments.iter_mut().chain([&mut application.result]);
+            values.extend(typed.map(|(value, _)| value));
+        }
         for shown in inputs.confirms.iter_mut().chain(&mut inputs.replies) {
             truths.push(&mut shown.is_reached);
             values.extend(&mut shown.values);
@@ -108,7 +106,7 @@ impl Builder<'_, '_> {
         inputs
     }
 
-    fn link_answers(&mut self, own: &Inputs, other: &Inputs) {
+    pub(super) fn link_answers(&mut self, own: &Inputs, other: &Inputs) {
         let (machine, guest) = (self.system.machine, self.guest.machine);
         for also in &other.queries {
             for asked in &own.queries {

@@ -88,6 +88,7 @@ impl Example {
 
 fn call(number: &str, step: &Step) -> Vec<String> {
     let mut line = format!("{number}{}({})", step.call, members(step.args.members()));
+    line.extend(step.instance.iter().map(|instance| format!(" in instance {instance}")));
     line.extend(step.role.iter().filter(|role| *role != "agent").map(|role| format!(" by {role}")));
     line.extend(step.caller.iter().map(|caller| format!(" as {}", Json::from(caller.as_str()))));
     line.extend(step.now.map(|now| format!(" at {}", format_time(now.into()))));
