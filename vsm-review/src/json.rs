@@ -47,6 +47,7 @@ impl Subject<'_> {
             ("doc", machine.doc.as_deref().into()),
             ("verdict", self.verdict().into()),
             ("variables", fields(machine.variables.iter().map(|variable| &variable.field))),
+            ("shared", Json::array(wording::shared_variables(machine))),
             ("states", Json::array(states)),
             (
                 "transitions",
@@ -158,6 +159,7 @@ fn transition(machine: &Machine, id: TransitionId, problems: &[Problem]) -> Json
                 if let StmtKind::Revoke(prop) = stmt.kind { Some(machine[prop].name.clone()) } else { None }
             }),
         ),
+        ("changes_shared", Json::array(wording::shared_changes(machine, id))),
         ("problems", codes_at(transition.span, problems)),
     ])
 }
@@ -220,6 +222,7 @@ fn run(run: &Run) -> Json {
     Json::array(run.steps.iter().map(|step| {
         Json::object([
             ("call", step.call.as_deref().into()),
+            ("instance", step.instance.as_deref().into()),
             ("outcome", step.outcome.as_str().into()),
             ("from", step.from.as_deref().into()),
             ("to", step.to.as_deref().into()),

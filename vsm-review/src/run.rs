@@ -1,5 +1,7 @@
 //! A run to lay over a graph: a script, a trace of the prover's, or a stored instance's journal.
 
+use std::collections::BTreeMap;
+
 use vsm_core::eval::{Configuration, Outcome};
 use vsm_core::model::TransitionId;
 use vsm_core::result::{View, outcome_members};
@@ -12,6 +14,8 @@ use vsm_prove::trace::Trace;
 pub struct Run {
     pub(crate) title: String,
     pub(crate) steps: Vec<RunStep>,
+    /// The instance of a step that names none.
+    started_last: Option<String>,
 }
 
 /// States and calls go by name, since a journal may be of another version of the machine.
@@ -19,6 +23,8 @@ pub struct Run {
 pub struct RunStep {
     /// `None` for a journal's entry that is no call.
     pub call: Option<String>,
+    /// `None` if the run gives its instance no name.
+    pub instance: Option<String>,
     /// The call with its arguments, and who made it.
     pub heading: String,
     /// `ok`, `refused`, `fault`, or the name of a journal's event.
@@ -46,11 +52,12 @@ impl Run {
     }
 
     pub fn of_trace(title: impl Into<String>, machine: &Machine, trace: &Trace) -> Self {
-        let (mut configuration, mut run) = (trace.from.as_ref(), Self::new(title));
+        let mut run = Self::new(title);
         for each in &trace.steps {
-            if let Outcome::Ok(commit) = &each.outcome {
-                configuration = Some(&commit.configuration);
-            }
+            let configuration = match &each.outcome {
+                Outcome::Ok(commit) => Some(&commit.configuration),
+                _ => each.before.as_ref().filter(|_| !each.call.is_start()),
+            };
             let ending = outcome_members(machine, each.call.transition, &each.outcome);
             let result = Json::Object([ending, view(machine, configuration).members()].concat());
             run.push_played(machine, &each.step, &each.outcome, result);
@@ -67,7 +74,7 @@ impl Run {
             if event == "intent" && index + 1 < entries.len() {
                 continue;
             }
-            let step = Step::from_json(entry).ok();
+            let step = Step::from_json(entry).ok().map(|step| Step { instance: None, ..step });
             let mut recorded = run.next_step(step.as_ref(), entry);
             if text(entry, "outcome").is_none() {
                 recorded.outcome = event;
@@ -91,13 +98,14 @@ impl Run {
     }
 
     fn new(title: impl Into<String>) -> Self {
-        Self { title: title.into(), steps: Vec::new() }
+        Self { title: title.into(), steps: Vec::new(), started_last: None }
     }
 
-    /// Where the run stands, which is not where a step that faulted would have led.
-    pub(crate) fn state(&self) -> Option<&str> {
-        let last = self.steps.last()?;
-        if last.outcome == "fault" { last.from.as_deref() } else { last.to.as_deref() }
+    /// The state of each instance after so many steps.
+    pub(crate) fn states_after(&self, count: usize) -> BTreeMap<Option<&str>, &str> {
+        let each =
+            self.steps[..count].iter().filter_map(|step| Some((step.instance.as_deref(), step.state()?)));
+        each.collect()
     }
 
     fn push_played(&mut self, machine: &Machine, step: &Step, outcome: &Outcome, result: Json) {
@@ -120,17 +128,23 @@ impl Run {
             }
         }
         if transition == Some(TransitionId::START) && played.outcome == "ok" {
-            played.from = None;
+            (played.from, self.started_last) = (None, played.instance.clone());
         }
         self.steps.push(played);
     }
 
     fn next_step(&self, step: Option<&Step>, result: &Json) -> RunStep {
+        let named = step.and_then(|step| step.instance.as_deref()).map(visible);
+        let starts = step.is_some_and(|step| step.call == "start")
+            && text(result, "outcome").is_some_and(|it| it == "ok");
+        let instance = named.or_else(|| self.started_last.clone().filter(|_| !starts));
+        let last = self.steps.iter().rfind(|earlier| earlier.instance == instance);
         RunStep {
             call: step.map(|step| step.call.clone()),
             heading: step.map_or_else(|| text(result, "event").unwrap_or_default(), heading),
             outcome: text(result, "outcome").unwrap_or_default(),
-            from: self.state().map(str::to_owned),
+            from: last.and_then(RunStep::state).map(str::to_owned),
+            instance,
             to: text(result, "state"),
             message: text(result, "message").or_else(|| text(result, "reason")),
             answers: step.map(answers).unwrap_or_default(),
@@ -139,10 +153,18 @@ impl Run {
     }
 }
 
-/// `request(amount: 70.00) by agent`.
+impl RunStep {
+    /// Where its instance stands, which is not where a step that faulted would have led.
+    fn state(&self) -> Option<&str> {
+        if self.outcome == "fault" { self.from.as_deref() } else { self.to.as_deref() }
+    }
+}
+
+/// `request(amount: 70.00) by agent`, after the instance's name if it has one.
 pub fn heading(step: &Step) -> String {
     let role = step.role.as_ref().map(|role| format!(" by {role}")).unwrap_or_default();
-    visible(&format!("{}{}{role}", step.call, arguments(&step.args)))
+    let instance = step.instance.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+    visible(&format!("{instance}{}{}{role}", step.call, arguments(&step.args)))
 }
 
 pub fn answers(step: &Step) -> Vec<String> {

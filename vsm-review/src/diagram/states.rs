@@ -61,6 +61,11 @@ impl Subject<'_> {
     fn heading(&self, detail: Detail, problems: &[Problem]) -> Vec<Line> {
         let mut lines = vec![Line::new(Tone::Title, &self.machine.name)];
         lines.extend(wording::doc(&self.machine.doc).map(|doc| Line::new(Tone::Aside, doc)));
+        let shared = wording::shared_variables(self.machine).join(", ");
+        lines.extend(
+            (!shared.is_empty())
+                .then(|| Line::new(Tone::Plain, format!("shared by all instances: {shared}"))),
+        );
         let mut faults: Vec<_> = (self.failures())
             .map(|each| {
                 let verdict = each.finding.verdict();
@@ -193,9 +198,14 @@ impl Subject<'_> {
             }
             edge.lines.push(Line::new(Tone::Run, format!("{noun} {}", numbers.join(", "))));
         }
-        if let Some(node) = node_of(run.state()) {
-            diagram.nodes[node].lines.push(Line::new(Tone::Run, "the run is here"));
+        let mut endings = vec![Vec::new(); self.machine.states.len()];
+        for (instance, state) in run.states_after(run.steps.len()) {
+            let who = instance.map_or("the run".to_owned(), |name| format!("instance {name}"));
+            node_of(Some(state))
+                .into_iter()
+                .for_each(|node| endings[node].push(Line::new(Tone::Run, format!("{who} is here"))));
         }
+        diagram.nodes.iter_mut().zip(endings).for_each(|(node, lines)| node.lines.extend(cut_short(lines)));
         let length = counted(run.steps.len(), "step", "steps");
         diagram.heading.push(Line::new(Tone::Run, format!("{}: {length}", run.title)));
         diagram.heading.extend(cut_short(mishaps));

@@ -93,6 +93,10 @@ pub fn declared_types(machine: &Machine) -> Vec<Holder<'_>> {
 fn users(machine: &Machine, detail: Detail) -> Vec<Holder<'_>> {
     let variables = machine.variables.iter().map(|variable| &variable.field);
     let mut all = vec![of_fields("machine", &machine.name, &None, variables)];
+    for (row, _) in all[0].rows.iter_mut().zip(&machine.variables).filter(|(_, variable)| variable.is_shared)
+    {
+        row.insert_str(0, "shared ");
+    }
     all.extend(
         machine
             .states
@@ -151,6 +155,14 @@ pub fn parts_of<'h>(holder: &'h Holder<'_>) -> Vec<(&'h str, Vec<&'h str>)> {
                 Type::Alias(alias) => &alias.name,
                 Type::Struct(record) => &record.name,
                 Type::Enum(choice) => &choice.name,
+                Type::Open(open) => {
+                    pending.extend([&open.value, &open.key]);
+                    continue;
+                }
+                Type::Tally(tally) => {
+                    pending.push(&tally.amount);
+                    continue;
+                }
                 _ => {
                     pending.extend(ty.item().into_iter().chain(ty.map_key()));
                     continue;

@@ -83,7 +83,8 @@ impl<'m> Comparison<'m> {
             let variable = system.terms.boolean(name);
             system.terms.truth(variable)
         });
-        let (environment, effort) = (Environment { agrees, is_rejected }, effort.clone());
+        let (environment, effort) =
+            (Environment { agrees, is_rejected, is_second_instance: false }, effort.clone());
         let (refuted, samples) = Default::default();
         Some(Self { system, guest, scope, environment, effort, changed, refuted, samples })
     }
@@ -160,7 +161,11 @@ impl<'m> Comparison<'m> {
         let is_exact = self.is_exact();
         // A contract or property must stand by itself, whatever the transitions do today.
         if self.scope == Scope::Calls {
-            if !is_exact && let Some(example) = self.sampled_run(transition, role, question) {
+            let run = |this: &mut Self| {
+                this.sampled_run(transition, role, question)
+                    .or_else(|| this.run_of_two(transition, role, question))
+            };
+            if !is_exact && let Some(example) = run(self) {
                 return Answer::Yes(Box::new(example));
             }
             match self.search(&open, question) {

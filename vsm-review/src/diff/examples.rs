@@ -2,6 +2,7 @@
 
 use vsm_core::eval::Configuration;
 use vsm_core::model::{RoleId, TransitionId};
+use vsm_core::script::Step;
 use vsm_logic::{Formula, Node};
 use vsm_prove::Reach;
 use vsm_prove::lower::Identities;
@@ -13,6 +14,7 @@ use super::cells::has_own_data;
 use super::comparison::{Case, Comparison, Question};
 use super::replay::{Example, Scene};
 use super::runs::{Store, hurried, steps_of};
+use super::variables::{OWN, pairs};
 
 /// The numbers of keys and instances with which a run is sought, where the system has more runs than the machine.
 pub const SAMPLE_SIZES: [usize; 2] = [2, 4];
@@ -43,6 +45,37 @@ impl<'m> Comparison<'m> {
                     Reach::Never | Reach::Unknown => None,
                 }
             })
+        })
+    }
+
+    /// Where only one version shares a variable, it takes two instances to show a difference. The first takes the steps
+    /// of a run. The second takes them too if the guest shares the variable, and otherwise only starts.
+    pub fn run_of_two(
+        &mut self,
+        transition: TransitionId,
+        role: RoleId,
+        question: Question,
+    ) -> Option<Example> {
+        let all = pairs(self.system.machine, self.guest.machine, self.system.encoding.extent);
+        let shared_in =
+            all.iter().find_map(|pair| pair.only_shared_in).filter(|_| transition != TransitionId::START)?;
+        let sample = self.sample(0)?;
+        sample.environment.is_second_instance = true;
+        let mut cases = sample.possible_cases(transition, role, question);
+        sample.environment.is_second_instance = false;
+        let Reach::After(path, edge) = sample.search(&cases, question) else { return None };
+        let (machine, is_there) = (sample.system.machine, sample.is_after(&path)?);
+        sample.example(cases.iter_mut().find(|case| case.edge == edge)?, question, is_there, &path, |scene| {
+            let (run, mut scene) = (hurried(machine, scene.run.as_ref()?), scene.at(None));
+            let (first, second) = match shared_in {
+                OWN => (run.clone(), run.get(..1)?),
+                _ => ([&run[..], std::slice::from_ref(&scene.own.step)].concat(), &run[..]),
+            };
+            let named = |name: &str, step: &Step| Step { instance: Some(name.to_owned()), ..step.clone() };
+            let steps =
+                first.iter().map(|step| named("a", step)).chain(second.iter().map(|step| named("b", step)));
+            scene.own.step = named("b", &scene.own.step);
+            scene.replay(Some(&steps.collect::<Vec<_>>()), question).filter(|example| example.is_run_of_both)
         })
     }
 
@@ -96,10 +129,7 @@ impl<'m> Comparison<'m> {
         case: &mut Case,
         question: Question,
     ) -> Option<Example> {
-        let system = &self.system;
-        let point =
-            path.iter().try_fold(system.origin(), |point, step| Some(system.advance(&point, step)?.1))?;
-        let (machine, guest, is_there) = (system.machine, self.guest.machine, self.has_values(point));
+        let (machine, guest, is_there) = (self.system.machine, self.guest.machine, self.is_after(path)?);
         let windows = machine.variables.iter().chain(&guest.variables).filter_map(|it| it.field.ty.tally());
         let times: Vec<_> = [None].into_iter().chain(windows.map(|tally| Some(tally.window))).collect();
         self.example(case, question, is_there, path, |scene| {
@@ -109,6 +139,13 @@ impl<'m> Comparison<'m> {
             let plain = times.iter().find_map(|&now| scene.clone().at(now).replay(Some(&steps), question));
             plain.or_else(|| scene.replay(Some(&steps_of(machine, &run)), question))
         })
+    }
+
+    fn is_after(&mut self, path: &[Move]) -> Option<Formula> {
+        let system = &self.system;
+        let point =
+            path.iter().try_fold(system.origin(), |point, step| Some(system.advance(&point, step)?.1))?;
+        Some(self.has_values(point))
     }
 
     fn is_at(&mut self, configuration: &Configuration, identities: &mut Identities) -> Formula {

@@ -37,14 +37,15 @@ pub fn hurried(machine: &Machine, run: &Trace) -> Vec<Step> {
     steps
 }
 
-/// Gives names to the instances of a run and its last step, if there are several. The last step is of the first
+/// Gives names to the instances of a run and its last step, if there are several. A step without a name is of the first
 /// instance, unless it starts another.
 pub fn name_instances(machine: &Machine, run: &mut [Step], last: &mut Step) {
     let starts = run.iter().filter(|step| is_start(machine, step)).count();
     if starts + usize::from(is_start(machine, last)) > 1 {
         let name = |position| ('a'..='z').nth(position).map(String::from);
         run.iter_mut().for_each(|step| step.instance = step.instance.take().or_else(|| name(0)));
-        last.instance = name(if is_start(machine, last) { starts } else { 0 });
+        last.instance =
+            last.instance.take().or_else(|| name(if is_start(machine, last) { starts } else { 0 }));
     }
 }
 

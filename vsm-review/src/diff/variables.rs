@@ -64,7 +64,7 @@ pub fn pairs<'m>(machine: &'m Machine, guest: &'m Machine, extent: Extent) -> Ve
             value_types: [value, other_value],
             initial,
             relation,
-            only_shared_in: only_shared_in.filter(|_| !extent.is_sample()),
+            only_shared_in,
         })
     });
     each.collect()
@@ -102,6 +102,11 @@ fn relation(types: [&Type; 2], only_shared_in: Option<usize>) -> Relation {
 impl Pair<'_> {
     pub fn is_of_tallies(&self) -> bool {
         self.value_types[OWN].tally().is_some()
+    }
+
+    /// Whether that version has more because it alone shares the variable.
+    pub fn is_added_to_by_others(&self, side: usize) -> bool {
+        self.only_shared_in == Some(side) && self.relation == Relation::MoreIn(side)
     }
 
     /// Whether it begins at the top of its type, as a budget that is used up does. More is then a smaller value.

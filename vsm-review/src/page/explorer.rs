@@ -4,13 +4,15 @@ use maud::{Markup, html};
 
 use super::prose;
 use crate::arrows::{Arrow, arrow_of, arrows};
-use crate::run::{Run, RunStep};
+use crate::run::Run;
 use crate::subject::Subject;
 use crate::wording::Detail;
 use crate::wording::quoting::key;
 
 /// Of a longer run, the page has only the end.
 const MOST_STEPS: usize = 500;
+/// A step lists no more of the other instances.
+const MOST_INSTANCES: usize = 12;
 
 impl Subject<'_> {
     pub(super) fn explorer(&self, detail: Detail) -> Markup {
@@ -72,15 +74,20 @@ impl Subject<'_> {
         given.into_iter().chain(findings).chain(warnings).collect()
     }
 
+    fn shared_json_names(&self) -> Vec<&str> {
+        let shared = self.machine.variables.iter().filter(|variable| variable.is_shared);
+        shared.map(|variable| variable.field.json_name.as_str()).collect()
+    }
+
     fn steps(&self, id: &str, run: &Run, arrows: &[Arrow]) -> Markup {
-        let first = run.steps.len().saturating_sub(MOST_STEPS);
+        let (first, shared) = (run.steps.len().saturating_sub(MOST_STEPS), self.shared_json_names());
         html! {
             ol.steps id=(id) start=(first + 1) hidden {
                 @for (index, step) in run.steps.iter().enumerate().skip(first) {
                     li class=(if step.outcome == "ok" { "ok" } else { "mishap" }) data-arrow=[arrow_of(self.machine, arrows, step)]
                         data-state=[step.to.as_ref().map(|state| key("state", state))] {
                         button { (step.heading) }
-                        div { (particulars(step, index.checked_sub(1).map(|before| &run.steps[before]))) }
+                        div { (particulars(run, index, &shared)) }
                     }
                 }
             }
@@ -88,8 +95,15 @@ impl Subject<'_> {
     }
 }
 
-fn particulars(step: &RunStep, before: Option<&RunStep>) -> Markup {
-    let is_new = |entry| before.is_none_or(|before| !before.data.contains(entry));
+fn particulars(run: &Run, index: usize, shared: &[&str]) -> Markup {
+    let (step, earlier) = (&run.steps[index], &run.steps[..index]);
+    let own = earlier.iter().rfind(|before| before.instance == step.instance);
+    let is_new = |entry: &(String, String)| {
+        let before = if shared.contains(&entry.0.as_str()) { earlier.last() } else { own };
+        before.is_none_or(|before| !before.data.contains(entry))
+    };
+    let mut others = run.states_after(index);
+    others.retain(|name, _| *name != step.instance.as_deref());
     html! {
         @for answer in &step.answers { p.faint { (answer) } }
         @if step.outcome != "ok" {
@@ -98,8 +112,14 @@ fn particulars(step: &RunStep, before: Option<&RunStep>) -> Markup {
         @if let Some(state) = &step.to {
             p { (if step.outcome == "fault" { "It would end in " } else { "Now in " }) strong { (state) } }
         }
+        @for (name, state) in others.iter().take(MOST_INSTANCES) {
+            p.faint { @if let Some(name) = name { "Instance " (name) } @else { "Another instance" } " is in " (state) }
+        }
         dl {
-            @for entry @ (name, value) in &step.data { dt { (name) } dd.changed[is_new(entry)] { (value) } }
+            @for entry @ (name, value) in &step.data {
+                dt { (name) @if shared.contains(&name.as_str()) { " (shared)" } }
+                dd.changed[is_new(entry)] { (value) }
+            }
         }
     }
 }

@@ -1,9 +1,11 @@
 //! The review page: one HTML file that needs no network.
 
 mod contracts;
+mod data;
 mod explorer;
 mod listing;
 mod powers;
+mod signs;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use vsm_core::model::PropertyKind;
@@ -19,22 +21,6 @@ const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
-
-/// How to read the conditions, which are shown as they are written.
-const SIGNS: [(&str, &str); 12] = [
-    ("a && b", "a and b"),
-    ("a || b", "a or b, or both"),
-    ("!a", "not a"),
-    ("a ==> b", "if a, then b"),
-    ("==  !=", "equals, differs from"),
-    ("1..=9", "from 1 to 9"),
-    ("x += n", "x grows by n"),
-    ("Some(x), None", "there is one, called x; there is none"),
-    ("xs.all(|x| …)", "it holds for each x in xs; likewise any, count and filter"),
-    ("at(S)", "the workflow is in the state S"),
-    ("old(x)", "x as it was before the step"),
-    ("confirmed()", "the person has said yes to this very step"),
-];
 
 /// A tool as the server lists it.
 pub struct Tool {
@@ -91,11 +77,17 @@ impl Subject<'_> {
         let all = counted(self.machine.properties.len(), "property", "properties");
         let problems = self.all_problems();
         let states_rules = self.machine.properties.iter().any(|each| each.kind != PropertyKind::Range);
+        let extent = match (self.machine.has_open_collections, self.machine.has_shared_variables()) {
+            (true, true) => " and any number of keys and workflows",
+            (true, false) => " and any number of keys",
+            (false, true) => " and any number of workflows",
+            (false, false) => "",
+        };
         html! {
             p {
                 @match self.verdict() {
                     "proved" if !states_rules => { "It states no rule of its own. All that is proved is that values fit their types." }
-                    "proved" => { "Proved for runs of any length, whatever the agent does: " (all) "." }
+                    "proved" => { "Proved for runs of any length" (extent) ", whatever the agent does: " (all) "." }
                     "refuted" => { "A property is false, so this machine cannot be served." }
                     "unknown" => { "A property is neither proved nor refuted. A step that would break it is still stopped." }
                     "invalid" => { "Its graph has errors, so nothing is proved and it cannot be served." }
@@ -111,42 +103,6 @@ impl Subject<'_> {
                         li { (badge(if problem.is_error { "error" } else { "warning" })) " " (prose(&problem.message)) }
                     }
                 }
-            }
-        }
-    }
-
-    fn data(&self) -> Markup {
-        let machine = self.machine;
-        let types =
-            (!machine.types.is_empty()).then(|| diagram::types(machine, Detail::Brief).picture(false));
-        html! {
-            @if machine.variables.is_empty() && machine.constants.is_empty() && types.is_none() {
-                p { "This machine declares no variables, constants or types." }
-            }
-            ul.plain {
-                @for variable in &machine.variables {
-                    li {
-                        (link("var", &variable.field.name)) " is a variable of type " code { (variable.field.ty) } "."
-                        @if let Some(value) = &variable.field.default {
-                            " It begins as " code { (vsm_core::show::literal(value, &variable.field.ty)) } "."
-                        }
-                        (aside(&variable.field.doc))
-                    }
-                }
-                @for constant in &machine.constants {
-                    li {
-                        (link("const", &constant.name)) " is always "
-                        code { (vsm_core::show::literal(&constant.value, &constant.ty)) } "." (aside(&constant.doc))
-                    }
-                }
-            }
-            @match types {
-                Some(Ok(picture)) => {
-                    p.faint { "An arrow leads from a type to those that it is made of. A wide graph scrolls sideways." }
-                    div.types { (picture) }
-                }
-                Some(Err(error)) => p { "The types are not drawn: " (error) "." },
-                None => {}
             }
         }
     }
@@ -219,20 +175,6 @@ fn outline(machine: &Machine, lines: &[Line]) -> Markup {
     html! {
         @if !lines.is_empty() {
             ul.outline { @for line in lines { li class=(line.tone.class()) style={"margin-left:" (2 * line.depth) "ch"} { (linked(machine, &line.text)) } } }
-        }
-    }
-}
-
-fn signs() -> Markup {
-    html! {
-        details.signs {
-            summary { "How to read a condition" }
-            dl { @for (sign, meaning) in SIGNS { dt { code { (sign) } } dd { (meaning) } } }
-            p {
-                "A call is refused unless each " code { "only if" } " holds. A " code { "needs" }
-                " is a claim to be proved: no run gets there without it. A capitalised name in a condition, \
-                unless it is a constant or a choice, is a fact that holds only once a step " code { "establishes" } " it."
-            }
         }
     }
 }

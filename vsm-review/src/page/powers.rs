@@ -7,7 +7,8 @@ use vsm_core::model::{Clause, Effect, Prop, RoleId, StmtKind, Target, Transition
 use vsm_core::{Machine, Span};
 use vsm_prove::Finding;
 
-use super::{aside, condition, link, linked, outline, signs};
+use super::signs::signs;
+use super::{aside, condition, link, linked, outline};
 use crate::json::gather;
 use crate::subject::{Problem, Subject};
 use crate::wording::quoting::{quote, remark};
@@ -25,7 +26,7 @@ impl Subject<'_> {
                 world. Tools that the agent has from elsewhere are not covered. Comments and messages, in \
                 grey, are the author's words, and nothing checks them."
             }
-            (signs())
+            (signs(machine))
             div.columns {
                 div #can {
                     h3 { "It can" }
@@ -61,7 +62,7 @@ impl Subject<'_> {
     fn openings(&self) -> Markup {
         let machine = self.machine;
         let timers = machine.transitions.iter().filter(|each| each.after.is_some());
-        let keys = keys(machine);
+        let (keys, shared) = (keys(machine), wording::shared_variables(machine));
         html! {
             @for timer in timers {
                 @for effect in effects_of(machine, timer) {
@@ -75,7 +76,12 @@ impl Subject<'_> {
                 li.caution {
                     @if keys.is_empty() { "Start afresh as often as it likes" }
                     @else { "Start a separate workflow for each " code { (keys) } }
-                    ": every limit here holds within one workflow."
+                    @if shared.is_empty() { ": every limit here holds within one workflow." }
+                    @else {
+                        ". All workflows share "
+                        @for (index, name) in shared.iter().enumerate() { @if index > 0 { ", " } (link("var", name)) }
+                        "; a limit on anything else holds within one workflow."
+                    }
                 }
             }
         }

@@ -1,16 +1,16 @@
 //! What a transition checks and does on its way to some of its targets, in the order in which it happens.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use vsm_core::Machine;
 use vsm_core::model::{
-    Arm, Catch, Change, Clause, Comparison, EffectId, Expr, ExprKind, LocalId, Pattern, Root, Stmt, StmtKind,
-    Target, Template, Transition,
+    Arm, Catch, Clause, Comparison, EffectId, Expr, ExprKind, LocalId, Pattern, Root, Stmt, StmtKind, Target,
+    Template, Transition,
 };
 use vsm_core::show::literal;
 
 use super::pattern::pattern;
-use super::quoting::{is_followed_by, names, quote};
+use super::quoting::{is_assignment, is_followed_by, names, quote};
 use super::{Detail, Line, Tone, template};
 
 struct Outline<'m> {
@@ -26,6 +26,8 @@ struct Outline<'m> {
     result: Option<LocalId>,
     /// The names given to the results of effects.
     results: Vec<&'m str>,
+    /// The shared variables that these paths change.
+    shared: BTreeSet<&'m str>,
 }
 
 /// One branch of an `if`, a `match` or a `catch`.
@@ -37,8 +39,9 @@ struct Branch<'m> {
 
 /// Only the paths that end at one of `targets` are told.
 pub fn body(machine: &Machine, transition: &Transition, targets: &[Target], detail: Detail) -> Vec<Line> {
-    let (lines, carried, results) = Default::default();
-    let mut outline = Outline { machine, targets, detail, depth: 0, lines, carried, result: None, results };
+    let (lines, carried, results, shared) = Default::default();
+    let mut outline =
+        Outline { machine, targets, detail, depth: 0, lines, carried, result: None, results, shared };
     for parameter in &transition.parameters {
         if let Some(choices) = &parameter.choices {
             outline.say(format!("only if {} is in {}", parameter.field.name, quote(machine, choices.span)));
@@ -107,12 +110,16 @@ impl<'m> Outline<'m> {
                 self.say(format!("only if {} is {}", quoted(value), pattern(machine, wanted, &value.ty)));
                 self.refusal(value, message);
             }
-            StmtKind::Change(place, change) => {
+            StmtKind::Change(place, _) => {
                 let written = quote(machine, stmt.span);
-                let verb = if matches!(change, Change::Assign(_)) { "sets" } else { "does" };
+                let verb = if is_assignment(machine, stmt.span) { "sets" } else { "does" };
                 let text = format!("{verb} {written}");
                 match place.root {
                     Root::Local(local) => self.define(&machine[local].name, text),
+                    Root::Variable(id) if machine[id].is_shared => {
+                        self.shared.insert(&machine[id].field.name);
+                        self.say(format!("{text}, for all instances"));
+                    }
                     Root::Variable(_) | Root::Field(_) => self.say(text),
                 }
             }
@@ -320,6 +327,10 @@ impl<'m> Outline<'m> {
         kept.reverse();
         if self.detail == Detail::Brief {
             kept.dedup();
+            let shared = Vec::from_iter(self.shared).join(", ");
+            kept.extend(
+                (!shared.is_empty()).then(|| Line::new(Tone::Plain, format!("changes shared {shared}"))),
+            );
         }
         let constants = self.machine.constants.iter().filter(|constant| used.contains(&constant.name));
         kept.extend(constants.map(|constant| {

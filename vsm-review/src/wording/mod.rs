@@ -6,11 +6,12 @@ pub mod quoting;
 
 pub use body::body;
 use quoting::quote;
-use vsm_core::Machine;
-use vsm_core::model::{Predicate, PredicateKind, Template, TemplatePart, Transition};
-use vsm_core::show::{alternatives, visible};
+use vsm_core::footprint::{Footprint, Part};
+use vsm_core::model::{Predicate, PredicateKind, Template, TemplatePart, Transition, TransitionId};
+use vsm_core::show::{alternatives, literal, visible};
 use vsm_core::time::format_duration;
 use vsm_core::types::Field;
+use vsm_core::{Machine, Type, Value};
 
 const DAY: i64 = 86_400_000;
 
@@ -90,11 +91,32 @@ pub fn signature(transition: &Transition, detail: Detail) -> String {
 pub fn field(field: &Field, detail: Detail) -> String {
     match &field.default {
         _ if detail < Detail::Full => field.name.clone(),
-        Some(value) => {
-            format!("{}: {} = {}", field.name, field.ty, vsm_core::show::literal(value, &field.ty))
-        }
+        Some(value) => format!("{}: {} = {}", field.name, field.ty, initial_value(value, &field.ty)),
         None => format!("{}: {}", field.name, field.ty),
     }
+}
+
+/// As an author writes it. An open map has one value for every key.
+pub fn initial_value(value: &Value, ty: &Type) -> String {
+    match value.as_open().zip(ty.as_open().filter(|open| !open.is_set)) {
+        Some((value, map)) => format!("[{}; {}]", literal(value.initial(), &map.value), map.key),
+        None => literal(value, ty),
+    }
+}
+
+pub fn shared_variables(machine: &Machine) -> Vec<&str> {
+    let shared = machine.variables.iter().filter(|variable| variable.is_shared);
+    shared.map(|variable| variable.field.name.as_str()).collect()
+}
+
+/// The shared variables that a step can change, in its body or through an effect.
+pub fn shared_changes(machine: &Machine, transition: TransitionId) -> Vec<&str> {
+    let written = Footprint::of_transition(machine, transition).writes.into_iter();
+    let each = written.filter_map(|part| match part {
+        Part::Variable(id) if machine[id].is_shared => Some(machine[id].field.name.as_str()),
+        _ => None,
+    });
+    each.collect()
 }
 
 /// A doc comment as one paragraph.

@@ -47,6 +47,18 @@ pub fn is_followed_by(machine: &Machine, span: Span, word: &str) -> bool {
     next.is_some_and(|token| machine.sources.text(token) == word)
 }
 
+/// Whether the statement at `span` is written with `=` or `+=`, and not as a method's call. The compiler may turn
+/// either into the other.
+pub fn is_assignment(machine: &Machine, span: Span) -> bool {
+    let pieces =
+        pieces(machine, span).into_iter().filter(|(kind, _)| matches!(kind, None | Some(TokenKind::Code)));
+    let mut depth = 0;
+    pieces.flat_map(|(_, text)| text.chars()).any(|character| {
+        depth += i32::from(matches!(character, '(' | '[')) - i32::from(matches!(character, ')' | ']'));
+        character == '=' && depth == 0
+    })
+}
+
 /// The `//` comment right above the clause whose condition is at `span`, if the clause begins its line.
 pub fn remark(machine: &Machine, span: Span) -> Option<String> {
     let mut lines =

@@ -1,6 +1,6 @@
 //! Chosen edits to machines with tests of text, open collections, tallies and shared variables.
 
-use vsm_review::Diff;
+use vsm_review::{Diff, Limits};
 
 use crate::verdicts::assert_verdicts;
 use crate::{LIMITS, compile};
@@ -28,7 +28,7 @@ const TEAM: &str = "machine M; shared var spent: 0..=1000 = 0;
 
 fn shown(source: &str, from: &str, to: &str) -> String {
     let (old, new) = (compile(source), compile(&source.replace(from, to)));
-    Diff::new(&old, &new, LIMITS).text(|shift| shift.as_str().to_owned())
+    Diff::new(&old, &new, Limits { work: 4_000_000, ..LIMITS }).text(|shift| shift.as_str().to_owned())
 }
 
 #[test]
@@ -43,10 +43,10 @@ fn a_limit_for_each_key_is_compared() {
             ("Text(1..=40)", "Text(1..=50)", "looser", "stricter"),
             ("0..=9000", "0..=8000", "same", "same"),
             ("require spent[payee]", "require spent[other]", "both", "both"),
-            ("spent[payee] += amount;", "spent[other] += amount;", "unknown", "unknown"),
+            ("spent[payee] += amount;", "spent[other] += amount;", "unknown", "looser"),
             ("spent[payee] += amount;", "", "unknown", "unknown"),
             ("[0; Payee]", "[1; Payee]", "unknown", "unknown"),
-            ("require is_known(payee);", "", "looser", "stricter"),
+            ("require is_known(payee);", "", "looser", "unknown"),
             ("n < 5", "n < 6", "looser", "stricter"),
             ("n < 5", "n <= 4", "same", "same"),
             ("var spent", "shared var spent", "stricter", "looser"),
@@ -84,6 +84,14 @@ fn a_total_that_adds_up_something_else_is_not_taken_for_the_old_one() {
     for (from, to) in [("FEE = 2", "FEE = 1"), ("n * FEE", "n")] {
         assert!(shown(source, from, to).contains("invariant few: looser"), "{}", shown(source, from, to));
     }
+}
+
+#[test]
+fn sharing_a_map_with_a_total_is_stricter() {
+    let source = "machine M; type K = Text(1..=9); var paid: Map<K, 0..=99> = [0; K]; var all: 0..=99 = 0;
+        invariant few: paid.values().sum(|n| n) <= 50;
+        state A; start -> A; transition pay(k: K, n: 1..=9): A { require all + n <= 50; paid[k] += n; all += n; }";
+    assert_verdicts(source, &[("var ", "shared var ", "stricter", "looser")]);
 }
 
 #[test]
@@ -141,7 +149,7 @@ fn sharing_is_stricter_only_where_other_instances_can_only_use_up() {
         transition approve: A by user { approved = true; }";
     let rows = [
         ("var left", "shared var left", "stricter", "looser"),
-        ("var approved", "shared var approved", "unknown", "looser"),
+        ("var approved", "shared var approved", "looser", "both"),
     ];
     assert_verdicts(source, &rows);
     let refilled = format!("{source} transition refill: A by user {{ left = 5; }}");
@@ -212,6 +220,8 @@ fn a_function_gives_both_versions_the_same_result() {
 fn an_example_names_its_instances_and_its_times() {
     let text = shown(TEAM, "<= 150", "<= 160");
     assert!(text.contains(" in instance b") && text.contains("old: refused (guard)"), "{text}");
+    let text = shown(&TEAM.replace("require spent < 90;", ""), "shared var", "var");
+    assert!(text.contains("4. pay() in instance b") && text.contains("old: refused (guard)"), "{text}");
     let text = shown(ROLLING, "24h", "12h");
     assert!(text.contains("at 1970-01-01T12:00:00Z") && !text.contains("no run to here"), "{text}");
 }

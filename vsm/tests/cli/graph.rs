@@ -21,6 +21,31 @@ transition open(code: 0..=9): Shut { require code > 0; run unlock(code); opened 
 transition remove: Shut -> Gone by host;
 ";
 
+const TEAM: &str = r#"machine Team;
+type Payee = Text(1..=40);
+type Money = 1..=100;
+shared var spent: 0..=900 = 0;
+shared var recent: Map<Text, Tally<Money, 24h>> = [[]; Text];
+var left: Map<Payee, 0..=3> = [3; Payee];
+var known: Set<Payee> = [];
+invariant in_budget: spent <= 150;
+invariant none_negative: !left.values().any(|count| count < 0);
+invariant few_known: known.len() >= 0 && Payee.all(|payee| left[payee] <= 3);
+effect send(note: Text, sum: Money) then { spent += sum; recent[caller()].add(sum); };
+state Asked { amount: Money }
+final state Paid;
+start(amount: Money) -> Asked { require spent + amount <= 150; }
+transition learn(payee: Payee, body: Json): Asked {
+    require payee.has_domain("example.com") && body.get::<Bool>("/checked") == Some(true);
+    if now().hour("UTC") < 17 { known.insert(payee); } else { left = [3; Payee]; }
+}
+transition pay(payee: Payee): Asked -> Paid {
+    require left[payee] > 0 && recent[caller()].count() < 5;
+    run send(format("Pay {payee}"), amount);
+    left[payee] -= 1;
+}
+"#;
+
 /// Exports `text` as `machine.vsm`. `flags` is split at spaces.
 fn export(text: &str, flags: &str) -> Finished {
     let folder = tempfile::tempdir().unwrap();
@@ -190,6 +215,47 @@ fn a_counterexample_is_laid_over_the_graph() {
     let text = read("machines/sql_panel_bug.vsm");
     insta::assert_snapshot!(drawn(&text, "--property no_stale_rows --detail brief --format dot"));
     export(&text, "--property stale").says(1, "there is one for `no_stale_rows` or `shows_rows`");
+}
+
+#[test]
+fn shared_and_open_data_is_shown_as_it_is_written() {
+    insta::assert_snapshot!("team_dot", drawn(TEAM, "--format dot"));
+    insta::assert_snapshot!("team_types", drawn(TEAM, "--types --format dot"));
+    let json = export(TEAM, "--format json --no-proof").json();
+    assert_eq!(json["shared"], json!(["spent", "recent"]));
+    let changes: Vec<_> =
+        json["transitions"].as_array().unwrap().iter().map(|it| &it["changes_shared"]).collect();
+    assert_eq!(json!(changes), json!([[], [], ["spent", "recent"]]));
+
+    let page = drawn(TEAM, "--format html");
+    insta::assert_snapshot!("team_page", ["agent", "properties"].map(|id| section(&page, id)).join("\n"));
+    let data = section(&page, "data");
+    assert!(data.contains("All workflows have this one value. It is changed by pay (by agent)."), "{data}");
+    assert!(data.contains("It has any number of keys. Each begins with 3."), "{data}");
+}
+
+#[test]
+fn a_run_follows_each_of_its_instances() {
+    let text = "machine Lock;\nshared var locked: Bool = false;\nstate Waiting;\nstate Working;\nfinal state Done;\n\
+        invariant holds_lock in Working: locked;\nstart -> Waiting;\n\
+        transition enter: Waiting -> Working { require !locked; locked = true; }\n\
+        transition leave: Waiting | Working -> Done { locked = false; }\n";
+    insta::assert_snapshot!(drawn(text, "--property holds_lock --detail brief --format dot"));
+    let graph = section(&drawn(text, "--format html"), "graph");
+    assert!(graph.contains(" is in Working") && graph.contains("locked (shared)"), "{graph}");
+
+    // A step that names no instance is for the one that started last.
+    let steps = r#"[{"call": "start", "instance": "x"}, {"call": "enter"}, {"call": "start", "instance": "y"},
+        {"call": "leave", "instance": "x"}, {"call": "enter"}]"#;
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("lock.vsm"), text).unwrap();
+    let json = vsm_in(folder.path(), &["graph", "lock.vsm", "--format=json", "--trace=-"], steps).json();
+    let moves: Vec<_> =
+        json["run"].as_array().unwrap().iter().map(|it| [&it["instance"], &it["from"]]).collect();
+    assert_eq!(
+        json!(moves),
+        json!([["x", null], ["x", "Waiting"], ["y", null], ["x", "Working"], ["y", "Waiting"]])
+    );
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use vsm_core::Machine;
 use vsm_logic::Formula;
 use vsm_prove::lower::{Cell, Encoding, EntryInput, Symbolic, constant};
-use vsm_prove::system::{Actor, Edge, Exit};
+use vsm_prove::system::{Actor, Edge, Exit, System};
 
 use super::Builder;
 use super::tallies::positions;
@@ -11,14 +11,13 @@ use crate::diff::binding::substituted;
 use crate::diff::cells::have_same_clock;
 use crate::diff::convert::Origin;
 use crate::diff::variables::{OTHER, OWN, Pair, Relation};
-use crate::wording::quoting;
 
 impl<'m> Builder<'_, 'm> {
     fn machine(&self, side: usize) -> &'m Machine {
         if side == OWN { self.system.machine } else { self.guest.machine }
     }
 
-    fn encoding(&self, side: usize) -> &Encoding {
+    pub(super) fn encoding(&self, side: usize) -> &Encoding {
         if side == OWN { &self.system.encoding } else { &self.guest.encoding }
     }
 
@@ -27,7 +26,7 @@ impl<'m> Builder<'_, 'm> {
     }
 
     /// A value of either version, over the system's variables.
-    fn joint_value(&mut self, side: usize, value: &Symbolic) -> Symbolic {
+    pub(super) fn joint_value(&mut self, side: usize, value: &Symbolic) -> Symbolic {
         if side == OWN { value.clone() } else { self.others_value(value) }
     }
 
@@ -86,7 +85,7 @@ impl<'m> Builder<'_, 'm> {
     }
 
     /// In a sample the guest gets the system's keys and values, and has no other instances.
-    pub(super) fn bind_sample(&mut self) {
+    pub(super) fn bind_sample(&mut self, own: &Edge) {
         for pair in self.related_pairs() {
             for ((key, value), (other_key, place)) in
                 self.followed(&pair, OWN).iter().zip(self.followed(&pair, OTHER))
@@ -95,7 +94,12 @@ impl<'m> Builder<'_, 'm> {
                     let converted = self.converter(Origin::Machine).value(key, from, to);
                     self.bind(&other_key, converted);
                 }
-                let fits = self.copy(&pair, value, &place);
+                let value = match pair.only_shared_in.filter(|_| self.environment.is_second_instance) {
+                    Some(OWN) => self.initial(&pair, OWN),
+                    Some(_) => self.value_after(own, value),
+                    None => value.clone(),
+                };
+                let fits = self.copy(&pair, &value, &place);
                 self.assumed.push(fits);
             }
         }
@@ -107,6 +111,28 @@ impl<'m> Builder<'_, 'm> {
         for other in &encoding.others {
             let not_started = Symbolic::Number(self.terms().constant(0));
             self.bind(&other.state, (not_started, Formula::TRUE));
+        }
+    }
+
+    fn value_after(&mut self, edge: &Edge, place: &Symbolic) -> Symbolic {
+        let each = edge
+            .exits
+            .iter()
+            .map(|exit| (exit.commits, substituted(self.terms(), place, &mut exit.substitution())));
+        let cases: Vec<_> = each.collect();
+        Symbolic::first_of(self.terms(), &cases)
+    }
+
+    /// What is at one key at first. It is absent if there is no initial value.
+    fn initial(&mut self, pair: &Pair<'_>, side: usize) -> Symbolic {
+        let System { terms, encoding, .. } = self.system;
+        match pair.initial[side] {
+            _ if pair.is_of_tallies() => {
+                let batch = Symbolic::record(vec![Symbolic::Number(terms.constant(0)); 3]);
+                Symbolic::record(vec![batch; encoding.extent.size()])
+            }
+            Some(initial) => constant(terms, &mut encoding.identities, initial, pair.value_types[side]),
+            None => Symbolic::Absent,
         }
     }
 
@@ -177,36 +203,10 @@ impl<'m> Builder<'_, 'm> {
                 let holds = self.terms().all(holds);
                 self.facts.push(self.system.terms.implies(applies, holds));
             }
-            if found.iter().all(|entries| !entries.is_empty()) {
-                for [total, also] in self.common_totals(&pair) {
-                    let also = self.others_value(&also);
-                    self.facts.push(total.equals(&mut self.system.terms, &also));
-                }
-            }
+            self.link_totals(&pair, found.map(|entries| !entries.is_empty()));
         }
         self.link_exceptions([own, other], OWN);
         self.link_exceptions([own, other], OTHER);
-    }
-
-    /// The slots of the totals that are the same in both. If the variable has changed, each step that writes it is
-    /// compared, and must keep them the same. If it has not, they must plainly add up the same thing.
-    fn common_totals(&mut self, pair: &Pair<'_>) -> Vec<[Symbolic; 2]> {
-        let (machine, guest, mut common) = (self.system.machine, self.guest.machine, Vec::new());
-        let is_changed = self.changed.contains(&quoting::key("var", &machine[pair.ids[OWN]].field.name));
-        for (id, total) in machine.totals_of(pair.ids[OWN]).filter(|_| pair.relation == Relation::Equal) {
-            for (other_id, also) in guest.totals_of(pair.ids[OTHER]) {
-                let positions = [id.index(), other_id.index()];
-                let [share, other_share] = [OWN, OTHER].map(|side| {
-                    let share = self.encoding(side).compared.as_ref()?.followed_totals[positions[side]];
-                    Some(self.joint_value(side, &Symbolic::Number(share)))
-                });
-                let is_same = if is_changed { total.text == also.text } else { share == other_share };
-                let slots =
-                    [OWN, OTHER].map(|side| self.encoding(side).cells[&Cell::Total(positions[side])].clone());
-                common.extend(is_same.then_some(slots));
-            }
-        }
-        common
     }
 
     /// Where a claim of one version is false at some key, the other version's true claims must be tried on that key.
@@ -258,7 +258,7 @@ impl<'m> Builder<'_, 'm> {
                     let (key, value) = (after(self, side, &key), after(self, side, &place));
                     conditions.push(self.holds_alone(&pair, side, &key, &value));
                     // The other instances keep what they have, so what is shared may not shrink.
-                    if pair.only_shared_in == Some(side) && self.finds(&pair, side, edges[side]) {
+                    if pair.is_added_to_by_others(side) && self.finds(&pair, side, edges[side]) {
                         let before = self.joint_value(side, &place);
                         conditions.push(self.has_all_of(&pair, side, &value, &before));
                     }
@@ -272,9 +272,10 @@ impl<'m> Builder<'_, 'm> {
                     conditions.push(self.terms().implies(is_same, holds));
                 }
             }
-            for [total, also] in self.common_totals(&pair) {
-                let (total, also) = (after(self, OWN, &total), after(self, OTHER, &also));
-                conditions.push(total.equals(self.terms(), &also));
+            for slots in self.common_totals(&pair) {
+                let totals = [OWN, OTHER].map(|side| after(self, side, &slots[side]));
+                let finds = [OWN, OTHER].map(|side| self.finds(&pair, side, edges[side]));
+                conditions.push(self.keeps_total(&pair, &slots, &totals, finds));
             }
         }
         self.terms().all(conditions)
@@ -290,12 +291,10 @@ impl<'m> Builder<'_, 'm> {
             let is_empty = self.is_empty_tally(value);
             return self.terms().or(is_common, is_empty);
         }
-        let Some(initial) = pair.initial[side] else { return Formula::TRUE };
-        let identities = &mut self.system.encoding.identities;
-        let initial = constant(&mut self.system.terms, identities, initial, pair.value_types[side]);
+        let initial = self.initial(pair, side);
         let is_unused = value.equals(self.terms(), &initial);
         let mut conditions = vec![self.terms().or(is_common, is_unused)];
-        if pair.only_shared_in == Some(side) {
+        if pair.is_added_to_by_others(side) {
             conditions.push(self.has_all_of(pair, side, value, &initial));
         }
         self.terms().all(conditions)

@@ -7,6 +7,7 @@ mod endings;
 mod entries;
 mod functions;
 mod tallies;
+mod totals;
 mod world;
 
 use std::collections::BTreeSet;
@@ -39,6 +40,8 @@ pub enum Scope {
 pub struct Environment {
     pub agrees: Formula,
     pub is_rejected: Formula,
+    /// In a sample: the step is of a second instance, so a variable that only one version shares differs between them.
+    pub is_second_instance: bool,
 }
 
 pub struct Joint {
@@ -108,7 +111,7 @@ impl Builder<'_, '_> {
             (Inputs::default(), Formula::FALSE, Formula::FALSE);
         if let Some(other) = other {
             if let Some(states) = own.source.zip(other.source) {
-                self.bind_data(states);
+                self.bind_data(own, states);
             }
             self.bind_call(own, other, if scope == Scope::Claim { Origin::Store } else { Origin::Caller });
             // A key can come from an answer, and a query's argument from what is at a key.
@@ -145,7 +148,7 @@ impl Builder<'_, '_> {
             let given = other.source.map_or(&[][..], |state| &guest.locations[state.index()].given);
             plausible.extend(given.iter().map(|&fact| self.others(fact)));
         }
-        let (Environment { agrees, is_rejected }, terms) = (self.environment, &mut self.system.terms);
+        let (Environment { agrees, is_rejected, .. }, terms) = (self.environment, &mut self.system.terms);
         let assumed = terms.all(self.assumed.into_iter().chain([is_let_through]));
         let plausible = terms.all(plausible);
         Joint {
@@ -205,7 +208,7 @@ impl Builder<'_, '_> {
     }
 
     /// That the other version can hold the data is assumed, since each step that writes it must show as much.
-    fn bind_data(&mut self, states: (StateId, StateId)) {
+    fn bind_data(&mut self, own: &Edge, states: (StateId, StateId)) {
         let (guest, is_sample) = (self.guest, self.system.encoding.extent.is_sample());
         let cells = common_cells(self.system.machine, guest.machine, states).into_iter();
         for cell in cells.filter(|cell| cell.is_copied || (is_sample && cell.own == Cell::Clock)) {
@@ -218,7 +221,7 @@ impl Builder<'_, '_> {
             }
         }
         if is_sample {
-            self.bind_sample();
+            self.bind_sample(own);
         }
     }
 

@@ -48,7 +48,10 @@ impl Builder<'_, '_> {
         let is_same_amount = match (&own.amount, &other.amount) {
             (Some(own), Some(other)) => own.equals(self.terms(), other),
             // To clear a shared tally is to clear it for the other instances too.
-            (own, other) => (own.is_none() && other.is_none() && pair.only_shared_in.is_none()).into(),
+            (own, other) => (own.is_none()
+                && other.is_none()
+                && ![OWN, OTHER].iter().any(|&side| pair.is_added_to_by_others(side)))
+            .into(),
         };
         self.terms().and(is_same_key, is_same_amount)
     }
