@@ -5,7 +5,7 @@
 
 use vsm_core::Machine;
 use vsm_core::footprint::Footprint;
-use vsm_core::model::{Target, TransitionId};
+use vsm_core::model::{Change, StmtKind, Target, TransitionId};
 
 use super::flow::{Source, passages};
 use super::rules::listed;
@@ -31,7 +31,9 @@ pub fn order(old: &Machine, new: &Machine, name: &str, judgement: &mut Judgement
 pub fn delayed(machine: &Machine, id: TransitionId, judgement: &mut Judgement) {
     let reads_world = |timer: TransitionId| {
         let passages = passages(machine, &machine[timer]);
-        passages.iter().flat_map(|each| &each.sources).any(|source| *source != Source::Hidden)
+        // An addition to a tally keeps its time.
+        passages.iter().any(|each| each.has(|kind| matches!(kind, StmtKind::Change(_, Change::Add(_)))))
+            || passages.iter().flat_map(|each| &each.sources).any(|source| *source != Source::Hidden)
     };
     if reads_world(id) {
         let note = "It reads the clock, a query or shared data later, and so may act where it did not.";

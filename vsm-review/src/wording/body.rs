@@ -118,7 +118,7 @@ impl<'m> Outline<'m> {
                     Root::Local(local) => self.define(&machine[local].name, text),
                     Root::Variable(id) if machine[id].is_shared => {
                         self.shared.insert(&machine[id].field.name);
-                        self.say(format!("{text}, for all instances"));
+                        self.say(format!("{text} (shared)"));
                     }
                     Root::Variable(_) | Root::Field(_) => self.say(text),
                 }

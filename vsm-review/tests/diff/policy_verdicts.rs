@@ -167,6 +167,13 @@ fn a_timer_that_changes_shared_data_has_the_other_instances_for_rivals() {
 }
 
 #[test]
+fn a_timer_that_adds_to_a_tally_later_keeps_it_filled_for_longer() {
+    let source = "machine M; var checks: Tally<1..=1, 3h> = []; state A; state B; start -> A;
+        transition check: A -> B after 1h { checks.add(1); } transition deploy: B { require checks.count() > 0; }";
+    assert_verdicts(source, &[("1h", "2h", "unknown", "looser")]);
+}
+
+#[test]
 fn tests_of_text_are_decided() {
     let source = r#"machine M; type Code = Text(1..=9) matching "[a-f]+"; state A; start -> A;
         transition read(path: Text): A { require path.is_under("/srv/data") && !path.glob("**/*.env"); }
