@@ -15,7 +15,7 @@ use crate::system::{Aim, System};
 use crate::trace::Trace;
 
 /// Each attempt's size, and its work. A small sample is searched far more quickly, and gives the plainest run.
-pub const ATTEMPTS: [(usize, u64); 4] = [(2, 1_000_000), (3, 4_000_000), (5, 8_000_000), (12, 16_000_000)];
+pub const ATTEMPTS: [(usize, u64); 4] = [(2, 1_500_000), (3, 4_000_000), (5, 8_000_000), (12, 16_000_000)];
 const UNITS_TO_SHORTEN: u64 = 300_000;
 
 /// A run that meets a goal, and the system that it is a path of.

@@ -25,6 +25,8 @@ pub struct Team<'s> {
     enumeration: Option<Enumeration<'s>>,
     solvers: Vec<Box<dyn Engine + 's>>,
     finished: Vec<Member>,
+    /// The rounds that guessing has to itself.
+    guessing_rounds: std::ops::Range<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,7 +38,17 @@ pub enum Member {
 
 impl<'s> Team<'s> {
     pub fn new(system: &'s System<'s>, enumerates: bool) -> Self {
-        Self { system, enumerates, scout: None, enumeration: None, solvers: Vec::new(), finished: Vec::new() }
+        // Of the engines, only guessing uses views, so it is the best hope for a proof about keys and instances.
+        let guessing_rounds = 0..if system.is_exact || system.encoding.extent.is_sample() { 1 } else { 6 };
+        Self {
+            system,
+            enumerates,
+            scout: None,
+            enumeration: None,
+            solvers: Vec::new(),
+            finished: Vec::new(),
+            guessing_rounds,
+        }
     }
 
     /// `all_open` also has the goals that are not pursued yet, which the engines that take real steps can
@@ -72,8 +84,12 @@ impl<'s> Team<'s> {
                 Box::new(Pdr::new(system)),
                 Box::new(BoundedSearch::new(system)),
             ];
-            // Alone at first: its lemmas are in the author's own terms, so they explain a proof best.
-            return vec![(Member::Solver(0), self.solvers[0].advance(&for_guesses, &ration(allowance)))];
+        }
+        // Alone at first: its lemmas are in the author's own terms, so they explain a proof best.
+        if self.guessing_rounds.next().is_some() && !self.finished.contains(&Member::Solver(0)) {
+            let findings = self.solvers[0].advance(&for_guesses, &ration(allowance));
+            self.finished.extend(findings.is_finished.then_some(Member::Solver(0)));
+            return vec![(Member::Solver(0), findings)];
         }
 
         let mut jobs: Vec<(Member, &mut dyn Engine, &Board<'_>, u64)> = Vec::new();
