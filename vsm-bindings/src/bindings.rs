@@ -109,11 +109,3 @@ impl Limits {
         format!("the answer is longer than the `max_answer_bytes` of {}", self.max_answer_bytes)
     }
 }
-
-/// The name in `known` that `written` most likely misspells.
-pub(crate) fn closest<'k>(written: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
-    let written = written.to_lowercase();
-    let most_edits = (written.chars().count() / 3).clamp(1, 3);
-    let edits = known.into_iter().map(|name| (strsim::osa_distance(&written, &name.to_lowercase()), name));
-    edits.filter(|(edits, _)| *edits <= most_edits).min().map(|(_, name)| name)
-}

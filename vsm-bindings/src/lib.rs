@@ -22,9 +22,10 @@ pub mod stderr;
 mod template;
 
 pub use bindings::Bindings;
-use bindings::{Binding, Limits, closest};
+use bindings::{Binding, Limits};
 pub use output::{decode_text, required};
 use rejections::{Rejections, StatusClass, Statuses};
 #[cfg(feature = "http")]
 use retry_after::RetryAfter;
+use vsm_core::spelling::closest;
 use vsm_engine::host::{Answer, Cause, Host, HostRequest, Policy};

@@ -15,6 +15,7 @@ pub mod schema;
 pub mod script;
 pub mod show;
 pub mod source;
+pub mod spelling;
 pub mod tally;
 pub mod text;
 pub mod time;

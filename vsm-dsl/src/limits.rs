@@ -18,6 +18,12 @@ pub const MAX_PENDING_DEFINITIONS: usize = 1024;
 /// The most values in one type, and the most rounds of nested loops, folds and calls.
 pub const MAX_EXPANSION: u64 = 1_000_000;
 
+/// The most characters in the constant of a test on text.
+pub const MAX_PATTERN_LENGTH: usize = 4096;
+
+/// The most characters that a `format` may give.
+pub const MAX_FORMAT_LENGTH: usize = 16_000_000;
+
 /// The most decimals for which a 1 still fits in 128 bits.
 pub const MAX_DECIMALS: u8 = 38;
 

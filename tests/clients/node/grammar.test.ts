@@ -65,6 +65,7 @@ test("every keyword of the parser's grammar is marked", () => {
 test("a word that is not reserved stays a name", () => {
   const text = "transition confirm(type: Kind, state: Int): A { reply = order.role; require type is B; }";
   assert.deepEqual(keywords(text), ["transition", "require", "is"]);
+  assert.deepEqual(keywords("shared var shared: Bool = on && on is B;"), ["shared", "var", "is"]);
 });
 
 test("comments nest, raw strings end at their own mark, and only messages have values", () => {
@@ -82,4 +83,5 @@ test("comments nest, raw strings end at their own mark, and only messages have v
     "é",
     "e",
   ]);
+  assert.deepEqual(values('reply [format("{f}"), "{g}"];'), ["f"]);
 });

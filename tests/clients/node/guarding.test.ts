@@ -13,12 +13,14 @@ const EXAMPLE = join(ROOT, "machines/filesystem");
 const read = (...path: string[]) => readFileSync(join(...path), "utf8");
 
 for (const era of ERAS) {
-  test(`${era}: the example has a file read before it is overwritten, and a move confirmed`, async (t) => {
+  test(`${era}: the example keeps to its folder, has a file read first, and a move confirmed`, async (t) => {
     const workspace = new Workspace(t);
     useInstalled(workspace);
     const files = join(workspace.folder, "files");
     workspace.environment.FILES = files;
-    const [path, other] = [workspace.write("files/a.txt", "one\ntwo"), workspace.write("files/b.txt", "b")];
+    const [path, other] = ["work/a.txt", "work/b.txt"];
+    workspace.write(`files/${path}`, "one\ntwo");
+    workspace.write(`files/${other}`, "b");
     const person = answering({ confirm: false }, { confirm: true }, { confirm: true });
     const agent = await gate(workspace, [EXAMPLE], { era, person });
     const write = (path: string) => agent.say("write_file", { path, content: "new" });
@@ -29,20 +31,21 @@ for (const era of ERAS) {
     assert.match(await agent.say("edit_file", { path, edits: [] }), /^refused: Read all/);
     assert.equal(await agent.say("read_text_file", { path }), "one\ntwo");
     assert.match(await write(path), /^Successfully/);
-    assert.match(await write("fresh.txt"), /^Successfully/);
-    for (const spelling of ["b.txt", "./b.txt", `${files}/../files/b.txt`]) {
-      assert.match(await write(spelling), /^refused: .* exists/);
+    assert.match(await write("work/fresh.txt"), /^Successfully/);
+    for (const spelling of ["b.txt", "work/../b.txt", "./work/b.txt", join(files, other)]) {
+      assert.match(await write(spelling), /^refused: .* not a plain path within work/);
+      assert.match(await agent.say("read_text_file", { path: spelling }), /^refused: .* within work/);
     }
 
     const move = (destination: string) => agent.say("move_file", { source: path, destination });
     assert.match(await move(other), /^refused: .* exists/);
-    assert.match(await move("c.txt"), /^refused: the person said no/);
-    assert.match(await move("c.txt"), /^Successfully/);
+    assert.match(await move("work/c.txt"), /^refused: the person said no/);
+    assert.match(await move("work/c.txt"), /^Successfully/);
     // The server's refusal leaves no doubt.
-    assert.match(await move("d.txt"), /^refused: .*ENOENT/);
+    assert.match(await move("work/d.txt"), /^refused: .*ENOENT/);
     assert.match(await agent.say("read_text_file", { path }), /^refused: .*ENOENT/);
-    assert.match(await write("later.txt"), /^Successfully/);
-    assert.deepEqual([read(files, "b.txt"), read(files, "c.txt")], ["b", "new"]);
+    assert.match(await write("work/later.txt"), /^Successfully/);
+    assert.deepEqual([read(files, other), read(files, "work/c.txt")], ["b", "new"]);
   });
 }
 
@@ -50,7 +53,9 @@ test("the example serves its own folder, with the version of the server that is 
   const workspace = new Workspace(t);
   useInstalled(workspace);
   const agent = await gate(workspace, [EXAMPLE]);
-  assert.equal(await agent.say("read_text_file", { path: "notes.txt" }), read(EXAMPLE, "files/notes.txt"));
+  const path = "work/notes.txt";
+  assert.equal(await agent.say("read_text_file", { path }), read(EXAMPLE, "files", path));
+  assert.match(await agent.say("read_text_file", { path: "private.txt" }), /^refused/);
   const server = "@modelcontextprotocol/server-filesystem";
   const version = JSON.parse(read(ROOT, "tests/clients/package.json")).devDependencies[server];
   assert.ok(read(EXAMPLE, "vsm.toml").includes(`"${server}@${version}"`));

@@ -175,10 +175,9 @@ fn check_members(json: &Json, place: &'static str, known: &'static [&'static str
 }
 
 fn suggestion(name: &str, known: &[&str]) -> String {
-    let scored = known.iter().map(|known| (strsim::jaro_winkler(&name.to_lowercase(), known), known));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((likeness, nearest)) if likeness > 0.65 => format!("did you mean `{nearest}`?"),
-        _ => format!("expected {}", alternatives(known.iter().map(|known| format!("`{known}`")))),
+    match crate::spelling::closest(name, known.iter().copied()) {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None => format!("expected {}", alternatives(known.iter().map(|known| format!("`{known}`")))),
     }
 }
 
@@ -204,7 +203,7 @@ mod tests {
     fn an_unknown_member_is_an_error_that_names_the_right_one() {
         for (members, message) in [
             (r#""confirmed": false"#, "a step has no member `confirmed`; did you mean `confirm`?"),
-            (r#""arguments": {}"#, "a step has no member `arguments`; did you mean `args`?"),
+            (r#""Args": {}"#, "a step has no member `Args`; did you mean `args`?"),
             (
                 r#""event": "step""#,
                 "a step has no member `event`; expected `call`, `instance`, `args`, `role`, `caller`, `now`, `confirm` or `host`",
@@ -215,7 +214,7 @@ mod tests {
             ),
             (
                 r#""host": [{"name": "f", "error": "no"}]"#,
-                "a `host` entry has no member `error`; did you mean `err`?",
+                "a `host` entry has no member `error`; expected `name`, `args`, `ok` or `err`",
             ),
         ] {
             assert_eq!(

@@ -26,6 +26,7 @@ pub enum Subject {
     HostParameter,
     PlainParameter,
     Predicate,
+    QueryOrEffect,
     Other,
 }
 
@@ -67,8 +68,8 @@ pub const KNOWN: [(&str, &str, &str, &[Subject]); 9] = {
         (
             "allow",
             "`#[allow(stuck)]`",
-            "a machine, state, transition or invariant",
-            &[Machine, State, Start, Transition, Predicate],
+            "a machine, state, transition, invariant, query or effect",
+            &[Machine, State, Start, Transition, Predicate, QueryOrEffect],
         ),
     ]
 };

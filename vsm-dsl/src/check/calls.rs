@@ -12,8 +12,8 @@ use super::convert::wrap;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::syntax::ast;
 
-pub const BUILT_IN_FUNCTIONS: [&str; 9] =
-    ["min", "max", "abs", "old", "at", "now", "caller", "confirmed", "Some"];
+pub const BUILT_IN_FUNCTIONS: [&str; 10] =
+    ["min", "max", "abs", "old", "at", "now", "caller", "confirmed", "format", "Some"];
 
 impl<'a> Checker<'a> {
     pub(super) fn call(
@@ -87,6 +87,10 @@ impl<'a> Checker<'a> {
                 let [operand] = self.exactly_so_many(name, arguments)?;
                 return self.old(operand, hint, span);
             }
+            "format" => {
+                let help = "put the values inside it, as in `format(\"Order {id}\")`";
+                return self.fail(Code::WrongArguments, span, "`format` takes one string in quotes", help);
+            }
             "now" => (ExprKind::Now, Type::Number(NumberType::NOW)),
             "caller" => (ExprKind::Caller, Type::Text(TextType::ANY)),
             "confirmed" => (ExprKind::Confirmed, Type::Bool),
@@ -135,6 +139,16 @@ impl<'a> Checker<'a> {
         if let Some(field) = field {
             let help = "the state before may not have had it; `old` reads variables, props and `at`";
             return self.fail(Code::MisplacedOld, field, "`old` cannot read a state's field", help);
+        }
+        let mut tally = None;
+        operand.walk(&mut |expr| {
+            let is_outer = matches!(expr.kind, ExprKind::Local(id) if !span.contains(self.machine[id].span));
+            tally = tally.or((is_outer && expr.ty.is_for_variables()).then_some(expr.span));
+        });
+        if let Some(tally) = tally {
+            let message = format!("`{}` is a tally as it is now, which `old` cannot read", self.quote(tally));
+            let help = "range over the keys, as in `Key.all(|k| old(tallies[k].sum()) <= …)`";
+            return self.fail(Code::MisplacedOld, tally, message, help);
         }
         let ty = operand.ty.clone();
         Some(wrap(ExprKind::Old, operand, ty))

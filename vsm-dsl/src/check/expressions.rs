@@ -45,6 +45,7 @@ impl<'a> Checker<'a> {
                 let spelt = hint.filter(|ty| self.scope.is_in_test || is_time(ty));
                 let spelt = spelt.and_then(|ty| self.spelt_value(text, ty, span));
                 spelt.unwrap_or_else(|| {
+                    self.warn_of_missing_format(text, span);
                     Some(literal(Value::text(text.as_str()), type_of_text(text, hint), span))
                 })
             }
@@ -88,7 +89,7 @@ impl<'a> Checker<'a> {
                 Code::MisplacedStatement,
                 span,
                 "`run` cannot be part of an expression",
-                "write `let result = run …;` in a body first",
+                "write `let result = run …;` in a body first, or `reply run …;`",
             ),
         };
         expr.map(|expr| Expr { span, ..expr }).inspect(|expr| self.note_type(expr))

@@ -4,14 +4,14 @@
 
 use std::collections::HashSet;
 
+use vsm_core::Span;
 use vsm_core::footprint::{Footprint, Part};
-use vsm_core::model::{Arithmetic, Expr, ExprKind, LocalId};
-use vsm_core::types::{Field, Refinement};
-use vsm_core::{Span, Type};
+use vsm_core::model::{Arithmetic, Builtin, Expr, ExprKind, LocalId};
 
 use super::Checker;
+use super::sizes::lengths;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::limits::{MAX_EVALUATION_DEPTH, MAX_EXPANSION, MAX_NESTING};
+use crate::limits::{MAX_EVALUATION_DEPTH, MAX_EXPANSION};
 
 /// Where an expression stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,11 +22,11 @@ pub enum Site {
     /// A prompt or an address.
     Prompt,
     Choices,
-    /// An effect's `require` or `spends`.
+    /// A `let`, `require` or `spends` among the clauses of an effect or a query.
     Header,
     Needs,
     Assert,
-    /// The message of an effect's clause.
+    /// The message of such a clause.
     HeaderMessage,
     Body,
     /// A message, a confirmation or a reply.
@@ -38,36 +38,36 @@ pub enum Site {
 #[derive(Clone, Default)]
 pub struct Facts {
     pub query: Option<Span>,
+    /// A query that has clauses.
+    pub contract: Option<Span>,
+    pub confirmed: Option<Span>,
     /// A claim about every key of an open type.
     pub every: Option<Span>,
     /// That, or a total over an open collection.
     all_keys: Option<Span>,
+    /// One key of an open collection.
     entry: Option<Span>,
     /// A query, `now()`, `caller()` or `confirmed()`.
     step: Option<Span>,
     /// Anything that is not constant.
     pub changing: Option<Span>,
     pub fault: Option<Span>,
-    cost: Cost,
+    pub cost: Cost,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Cost {
-    depth: usize,
+pub struct Cost {
+    pub depth: usize,
     /// How often the innermost folds and calls run.
-    rounds: u64,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Measure {
-    values: u64,
-    nesting: usize,
-    /// Of evaluating the `where`s on one value.
-    checking: Cost,
+    pub rounds: u64,
 }
 
 impl Cost {
-    fn beside(self, other: Self) -> Self {
+    fn of_call(self) -> Self {
+        Self { depth: self.depth + 1, rounds: self.rounds.max(1) }
+    }
+
+    pub fn beside(self, other: Self) -> Self {
         Self { depth: self.depth.max(other.depth), rounds: self.rounds.saturating_add(other.rounds) }
     }
 }
@@ -75,13 +75,22 @@ impl Cost {
 impl Checker<'_> {
     /// `None` if the expression is past a limit.
     pub(super) fn facts(&mut self, expr: &Expr) -> Option<Facts> {
-        let mut facts = Facts::default();
-        facts.cost = self.gather(expr, &mut facts, 0);
+        let facts = self.facts_of_all([expr]);
         self.afford(facts.cost.depth, facts.cost.rounds, expr.span)?;
-        if let Some(whole) = super::open::first_whole_use(expr) {
+        if let Some(whole) = super::entries::first_whole_use(expr) {
             return self.used_whole(whole);
         }
         Some(facts)
+    }
+
+    /// Of evaluating one after another. Nothing is reported.
+    pub(super) fn facts_of_all<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Facts {
+        let mut facts = Facts::default();
+        for expr in exprs {
+            let cost = self.gather(expr, &mut facts, 0);
+            facts.cost = facts.cost.beside(cost);
+        }
+        facts
     }
 
     /// Checks that so much more depth and work stay within the limits, at this point of a body.
@@ -129,22 +138,33 @@ impl Checker<'_> {
         note(&mut facts.all_keys, is_every || is_total);
         note(&mut facts.entry, is_entry);
         note(&mut facts.query, is_query);
+        note(&mut facts.confirmed, matches!(expr.kind, ExprKind::Confirmed));
         note(&mut facts.step, is_step);
         note(&mut facts.changing, is_step || is_data);
         note(&mut facts.fault, can_fault(expr));
         let mut cost = Cost::default();
         match &expr.kind {
-            ExprKind::Fit(_) | ExprKind::Struct(_) => cost = self.measure(&expr.ty).checking,
+            ExprKind::Fit(_) | ExprKind::Struct(_) | ExprKind::Apply(Builtin::Get(_), _) => {
+                cost = self.measure(&expr.ty).checking;
+            }
+            ExprKind::Query(id, _) => {
+                if let Some(contract) = self.query_contracts.get(id) {
+                    note(&mut facts.contract, true);
+                    cost = contract.facts.cost.of_call();
+                }
+            }
             ExprKind::Call(id, _) => {
                 let called = &self.function_facts[id.index()];
                 note(&mut facts.query, called.query.is_some());
+                note(&mut facts.contract, called.contract.is_some());
+                note(&mut facts.confirmed, called.confirmed.is_some());
                 note(&mut facts.every, called.every.is_some());
                 note(&mut facts.all_keys, called.all_keys.is_some());
                 note(&mut facts.entry, called.entry.is_some());
                 note(&mut facts.step, called.step.is_some());
                 note(&mut facts.changing, called.changing.is_some());
                 note(&mut facts.fault, called.fault.is_some());
-                cost = Cost { depth: called.cost.depth + 1, rounds: called.cost.rounds.max(1) };
+                cost = called.cost.of_call();
             }
             ExprKind::Fold { collection, body, .. } => {
                 let (before, each) =
@@ -205,6 +225,17 @@ impl Checker<'_> {
                 "its keys are read only during a step; put the value in a `confirm`, a message or a reply";
             return self.fail(Code::OpenKeys, span, "a prompt cannot read an open collection", help);
         }
+        let is_in_header = site == Site::Choices || (site == Site::Needs && self.scope.header.is_some());
+        if let Some(span) = facts.contract.filter(|_| is_in_header) {
+            let message =
+                format!("`{}` asks a query that has clauses, which a header cannot check", self.quote(span));
+            return self.fail(
+                Code::InvalidHeader,
+                span,
+                message,
+                "ask it in the body, with `require` or `assert`",
+            );
+        }
         if let (Some(span), Site::Test) = (facts.query, site) {
             let help = "only the machine asks the host; name the value with `let`, and give it to `answer`";
             return self.fail(Code::OutsideStep, span, "a test cannot ask a query", help);
@@ -220,8 +251,12 @@ impl Checker<'_> {
         }
         let is_shown = matches!(site, Site::Prompt | Site::Choices | Site::HeaderMessage | Site::Shown);
         if facts.changing.is_some() && (is_shown || !self.scope.flow.unassigned.is_empty()) {
-            for part in Footprint::of_expression(&self.machine, &expr).reads {
+            let footprint = Footprint::of_expression(&self.machine, &expr);
+            for &part in &footprint.reads {
                 self.check_read(&expr, part, is_shown);
+            }
+            for part in self.read_by_contracts(&footprint) {
+                self.check_read(&expr, part, false);
             }
         }
         Some(expr)
@@ -279,104 +314,6 @@ impl Checker<'_> {
         if !allowed.any(|code| code == warning.code.as_str()) {
             self.report(warning);
         }
-    }
-
-    /// Passes a type that has been written or built, unless it is too large.
-    pub(super) fn within_limits(&mut self, ty: Type, span: Span) -> Option<Type> {
-        let measure = self.measure(&ty);
-        if measure.nesting > MAX_NESTING {
-            return self.fail(
-                Code::TooDeep,
-                span,
-                format!("this type nests more than {MAX_NESTING} deep"),
-                "flatten it",
-            );
-        }
-        if measure.values > MAX_EXPANSION {
-            let message = "this type expands past a million values";
-            return self.fail(
-                Code::TooManyValues,
-                span,
-                message,
-                "make its collections smaller, or keep the data in the host",
-            );
-        }
-        self.afford(measure.checking.depth, measure.checking.rounds, span)?;
-        if let Some(Type::Set(key)) =
-            std::iter::successors(Some(&ty), |ty| ty.item()).find(|ty| matches!(ty, Type::Set(_)))
-        {
-            self.finite(Type::clone(key), span)?;
-        }
-        self.type_measures.extend(declared_at(&ty).map(|name| (name, measure)));
-        Some(ty)
-    }
-
-    fn measure(&self, ty: &Type) -> Measure {
-        if let Some(known) = declared_at(ty).and_then(|name| self.type_measures.get(&name)) {
-            return *known;
-        }
-        let of_fields = |fields: &mut dyn Iterator<Item = &Field>| {
-            fields.map(|field| self.measure(&field.ty)).fold(Measure::default(), |all, one| Measure {
-                values: all.values.saturating_add(one.values),
-                nesting: all.nesting.max(one.nesting),
-                checking: all.checking.beside(one.checking),
-            })
-        };
-        let refined = |inner: Measure, refinement: &Option<Refinement>| {
-            let own = refinement.as_ref().map(|it| self.gather(&it.condition, &mut Facts::default(), 0));
-            Measure {
-                checking: inner.checking.beside(own.map_or_else(Cost::default, |own| Cost {
-                    depth: own.depth + 2,
-                    rounds: own.rounds.max(1),
-                })),
-                ..inner
-            }
-        };
-        let inner = match (ty, ty.item()) {
-            (Type::Alias(alias), _) => refined(self.measure(&alias.ty), &alias.refinement),
-            (Type::Struct(declared), _) => {
-                refined(of_fields(&mut declared.fields.iter()), &declared.refinement)
-            }
-            (Type::Enum(declared), _) => {
-                of_fields(&mut declared.variants.iter().flat_map(|variant| &variant.fields))
-            }
-            (Type::Open(open), _) => {
-                let (key, value) = (self.measure(&open.key), self.measure(&open.value));
-                Measure {
-                    values: key.values.saturating_add(value.values),
-                    nesting: key.nesting.max(value.nesting),
-                    ..value
-                }
-            }
-            (_, Some(item)) => {
-                let (one, count) = (self.measure(item), lengths(ty).1.max(1) as u64);
-                let checking =
-                    Cost { depth: one.checking.depth + 1, rounds: one.checking.rounds.saturating_mul(count) };
-                Measure { values: one.values.saturating_mul(count), checking, ..one }
-            }
-            (_, None) => return Measure { values: 1, ..Measure::default() },
-        };
-        Measure { values: inner.values.max(1), nesting: inner.nesting + 1, ..inner }
-    }
-}
-
-fn declared_at(ty: &Type) -> Option<Span> {
-    match ty {
-        Type::Alias(alias) => Some(alias.span),
-        Type::Struct(declared) => Some(declared.span),
-        Type::Enum(declared) => Some(declared.span),
-        _ => None,
-    }
-}
-
-/// The least and greatest length of a text or collection.
-pub fn lengths(ty: &Type) -> (usize, usize) {
-    match ty.base() {
-        Type::Text(text) => (text.min, text.max),
-        Type::List { min, max, .. } => (*min, *max),
-        Type::Set(key) => (0, key.key_count().unwrap_or_default()),
-        Type::Map { key, .. } => key.key_count().map_or((0, 0), |count| (count, count)),
-        _ => (0, 0),
     }
 }
 

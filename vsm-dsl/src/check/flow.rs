@@ -8,7 +8,8 @@ use vsm_core::types::Field;
 
 use super::Checker;
 use super::branches::{Fork, fold_ladder, is_flat};
-use super::facts::{Site, lengths};
+use super::facts::Site;
+use super::sizes::lengths;
 use crate::diagnostic::{Code, Diagnostic, listed};
 use crate::syntax::ast;
 
@@ -207,7 +208,7 @@ impl<'a> Checker<'a> {
         let mut result = None;
         if keeps_result {
             let Some(ty) = self.machine[effect?].result.clone() else {
-                let help = "run it without `let`, or declare its result with `-> Type`";
+                let help = "run it as a statement of its own, or declare its result with `-> Type`";
                 return self.fail(Code::TypeMismatch, span, format!("`{}` has no result", name.text), help);
             };
             result = Some(self.new_local(&name.text, span, ty));

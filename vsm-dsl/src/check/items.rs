@@ -2,9 +2,8 @@
 
 use vsm_core::footprint::{Footprint, Part};
 use vsm_core::model::{
-    Clause, Constant, ConstantId, Effect, EffectId, Expr, FieldId, Function, FunctionId, Obligation,
-    Parameter, Predicate, PredicateKind, Prop, PropertyKind, Query, RoleId, State, StateField, StateId,
-    Variable,
+    Constant, ConstantId, Expr, FieldId, Function, FunctionId, Obligation, Parameter, Predicate,
+    PredicateKind, Prop, PropertyKind, RoleId, State, StateField, StateId, Variable,
 };
 use vsm_core::types::Field;
 use vsm_core::{Span, Type, Value, eval};
@@ -37,8 +36,6 @@ impl<'a> Checker<'a> {
                 | ItemKind::Struct(_)
                 | ItemKind::Prop(_)
                 | ItemKind::Role(_)
-                | ItemKind::Query(_)
-                | ItemKind::Effect(_)
                 | ItemKind::Test(_)
                 | ItemKind::Setup(_)
                 | ItemKind::Function(_) => drop(self.attributes(&item.notes, Subject::Other)),
@@ -156,14 +153,6 @@ impl<'a> Checker<'a> {
         })
     }
 
-    pub(super) fn query_item(&mut self, item: &'a ast::Item) -> Option<Query> {
-        let ItemKind::Query(written) = &item.kind else { return None };
-        let (parameters, result) =
-            (self.fields(&written.parameters, Subject::HostParameter), self.storable_type(&written.result));
-        let (name, doc, span) = (written.name.text.clone(), item.notes.doc.clone(), written.name.span);
-        Some(Query { name, doc, span, parameters: parameters?, result: result?, error_of: None })
-    }
-
     /// Checks the parameters in order, bringing each into sight for those after it.
     pub(super) fn parameters(
         &mut self,
@@ -198,49 +187,9 @@ impl<'a> Checker<'a> {
         Some(FunctionId::new(self.machine.functions.len() - 1))
     }
 
-    pub(super) fn effect_item(&mut self, item: &'a ast::Item) -> Option<EffectId> {
-        let ItemKind::Effect(written) = &item.kind else { return None };
-        let parameters = self.parameters(&written.parameters, Subject::HostParameter);
-        let result =
-            written.result.as_ref().map_or(Some(None), |result| self.storable_type(result).map(Some));
-        let clauses = written.clauses.iter().filter_map(|clause| self.clause(clause)).collect();
-        let then = written.then.as_ref().map(|then| self.block(then)).unwrap_or_default();
-        let (name, doc, span) = (written.name.text.clone(), item.notes.doc.clone(), written.name.span);
-        let range = self.property(PropertyKind::Range, &name, span);
-        let id = EffectId::new(self.machine.effects.len());
-        self.machine.effects.push(Effect {
-            name,
-            doc,
-            span,
-            parameters: parameters?,
-            result: result?,
-            clauses,
-            then,
-            range,
-        });
-        self.established_by_effect.insert(id, std::mem::take(&mut self.scope.established));
-        Some(id)
-    }
-
-    fn clause(&mut self, clause: &'a ast::Clause) -> Option<Clause> {
-        Some(match clause {
-            ast::Clause::Require(requirement) => {
-                let (condition, message) = self.requirement(requirement, Site::Header)?;
-                Clause::Require { condition, message }
-            }
-            ast::Clause::Needs(condition) => Clause::Needs(self.needs(condition)?),
-            ast::Clause::Spends(call) => {
-                let (id, prop) = self.prop_named(&call.name)?;
-                let arguments = (!call.arguments.is_empty()).then_some(&call.arguments[..]);
-                let condition = self.established(id, &prop, arguments, call.span)?;
-                let condition = self.admit(condition, Site::Header)?;
-                Clause::Spends(id, self.obligation(PropertyKind::Needs, condition))
-            }
-        })
-    }
-
     pub(super) fn needs(&mut self, condition: &'a ast::Expr) -> Option<Obligation> {
         let condition = self.condition(condition, Site::Needs)?;
+        self.warn_of_deny_lists(&condition);
         Some(self.obligation(PropertyKind::Needs, condition))
     }
 
@@ -342,6 +291,7 @@ impl<'a> Checker<'a> {
 
     fn predicate(&mut self, claim: &'a ast::Claim, item: &'a ast::Item) -> Option<Predicate> {
         let allowed = self.attributes(&item.notes, Subject::Predicate).allowed;
+        self.scope.allowed_warnings = allowed.clone();
         let is_invariant = matches!(item.kind, ItemKind::Invariant(_));
         let states = self.enter_named_states(&claim.states);
         self.scope.allows_old = is_invariant;

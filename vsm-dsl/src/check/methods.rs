@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use vsm_core::model::{Arithmetic, Arm, Expr, ExprKind, Fold, LocalId, Method, Pattern, TallyMeasure};
-use vsm_core::types::{NumberType, Unit};
+use vsm_core::model::{Arm, Expr, ExprKind, Fold, Method, Pattern, TallyMeasure};
+use vsm_core::types::Unit;
 use vsm_core::{Span, Type, Value};
 
 use super::Checker;
-use super::arithmetic::bounds;
 use super::calendar::CalendarPart;
 use super::convert::{describe, holding};
 use super::expressions::literal;
-use super::facts::lengths;
+use super::folds::{OPEN_FOLDS, PAIR_FOLDS, fold_named};
+use super::sizes::lengths;
 use super::text::TextTest;
 use crate::diagnostic::{Code, listed};
 use crate::syntax::ast::{self, ExprKind as Written};
@@ -29,6 +29,8 @@ pub enum Operation {
     Measure(TallyMeasure),
     /// `get::<T>`, written without its type.
     LookUp,
+    /// `zip`, written without a fold after it.
+    Zip,
 }
 
 use Operation::Plain;
@@ -44,8 +46,12 @@ const COLLECTION: &[(&str, Operation)] = &[
     ("map", Operation::Fold(Fold::Map)),
     ("filter", Operation::Fold(Fold::Filter)),
 ];
-const LIST: &[(&str, Operation)] =
-    &[("first", Plain(Method::First)), ("last", Plain(Method::Last)), ("get", Plain(Method::Get))];
+const LIST: &[(&str, Operation)] = &[
+    ("first", Plain(Method::First)),
+    ("last", Plain(Method::Last)),
+    ("get", Plain(Method::Get)),
+    ("zip", Operation::Zip),
+];
 const SET: &[(&str, Operation)] = &[
     ("union", Plain(Method::Union)),
     ("intersection", Plain(Method::Intersection)),
@@ -79,23 +85,18 @@ const TALLY: &[(&str, Operation)] =
     &[("sum", Operation::Measure(TallyMeasure::Sum)), ("count", Operation::Measure(TallyMeasure::Count))];
 const OPEN_SET: &[(&str, Operation)] =
     &[("contains", Plain(Method::Contains)), ("is_subset", Plain(Method::IsSubset))];
-/// Of an open set, and of an open map's `values()`.
-const OPEN_FOLDS: &[(&str, Operation)] = &[
-    ("all", Operation::Fold(Fold::All)),
-    ("any", Operation::Fold(Fold::Any)),
-    ("count", Operation::Fold(Fold::Count)),
-    ("sum", Operation::Fold(Fold::Sum)),
-];
 
 pub const UPDATES: [&str; 5] = ["push", "remove", "insert", "clear", "add"];
 
 pub fn operations(ty: &Type) -> impl Iterator<Item = (&'static str, Operation)> + Clone + use<> {
+    let is_open_set = ty.as_open().is_some_and(|open| open.is_set);
+    let open_folds = OPEN_FOLDS.iter().filter(move |_| is_open_set);
     let groups: &[_] = match ty.base() {
         Type::Text(_) => &[SIZE, TEXT],
         Type::Number(number) if number.unit == Unit::Time => &[TIME],
         Type::Json => &[&[("get", Operation::LookUp)]],
         Type::Tally(_) => &[TALLY],
-        Type::Open(open) if open.is_set => &[SIZE, OPEN_SET, OPEN_FOLDS],
+        Type::Open(open) if open.is_set => &[SIZE, OPEN_SET],
         Type::Open(_) => &[MAP],
         Type::List { .. } => &[SIZE, COLLECTION, LIST],
         Type::Set(_) => &[SIZE, COLLECTION, SET],
@@ -103,17 +104,22 @@ pub fn operations(ty: &Type) -> impl Iterator<Item = (&'static str, Operation)> 
         Type::Map { .. } => &[MAP],
         _ => &[],
     };
-    groups.iter().copied().flatten().copied()
+    groups
+        .iter()
+        .copied()
+        .flatten()
+        .copied()
+        .chain(open_folds.map(|&(name, fold)| (name, Operation::Fold(fold))))
 }
 
-fn list_like(collection: &Type, item: Type) -> Type {
+pub fn list_like(collection: &Type, item: Type) -> Type {
     let (min, max) = lengths(collection);
     Type::List { item: Arc::new(item), min, max }
 }
 
 impl<'a> Checker<'a> {
     /// Where a collection is likely, a type's name comes before a variant that is called the same.
-    fn receiver(&mut self, written: &'a ast::Expr, hint: Option<&Type>) -> Option<Expr> {
+    pub(super) fn receiver(&mut self, written: &'a ast::Expr, hint: Option<&Type>) -> Option<Expr> {
         match written.as_name().filter(|name| self.names_a_type(&name.text)) {
             Some(name) => self.all_values(name),
             None => self.expr(written, hint),
@@ -123,6 +129,12 @@ impl<'a> Checker<'a> {
     /// A list or a set, and the type of its items.
     pub(super) fn collection(&mut self, written: &'a ast::Expr, hint: Option<&Type>) -> Option<(Expr, Type)> {
         let collection = self.receiver(written, hint)?;
+        if collection.ty.as_open().is_some() {
+            let message =
+                format!("`{}` has any number of keys, which cannot be listed", self.quote(collection.span));
+            let help = "a step reads single keys; a property can range over them with `all` or `any`";
+            return self.fail(Code::OpenKeys, collection.span, message, help);
+        }
         let (Type::List { item, .. } | Type::Set(item)) = collection.ty.base() else {
             return self.mismatch(
                 &collection,
@@ -162,17 +174,21 @@ impl<'a> Checker<'a> {
                 "make it a statement of its own in a body, ending in `;`",
             );
         }
-        let open_fold = OPEN_FOLDS.iter().find_map(|(known, operation)| match operation {
-            Operation::Fold(fold) if *known == name.text => Some(*fold),
-            _ => None,
-        });
         if let (Some(fold @ (Fold::All | Fold::Any)), Some(keys)) =
-            (open_fold, receiver.as_name().filter(|name| self.names_a_type(&name.text)))
+            (fold_named(OPEN_FOLDS, name), receiver.as_name().filter(|name| self.names_a_type(&name.text)))
             && let keys = self.named_type(keys)?
             && keys.key_count().is_none()
         {
             let [closure] = self.exactly_so_many(name, arguments)?;
             return self.over_type(fold, keys, closure, span);
+        }
+        if let Written::Method(left, zip, right) = &receiver.without_brackets().kind
+            && zip.text == "zip"
+        {
+            let Some(fold) = fold_named(PAIR_FOLDS, name) else { return self.lone_zip(name.span) };
+            let ([right], [closure]) =
+                (self.exactly_so_many(zip, right)?, self.exactly_so_many(name, arguments)?);
+            return self.fold_pairs(fold, [left, right], closure, hint, span);
         }
         let receiver = match (&receiver.without_brackets().kind, arguments) {
             // Brackets say nothing of the items, so here the receiver must say whether they are sets.
@@ -190,7 +206,7 @@ impl<'a> Checker<'a> {
             _ => self.receiver(receiver, hint.filter(|_| name.text == "filter"))?,
         };
         if receiver.ty.as_open().is_some() {
-            return self.open_method(receiver, name, open_fold, arguments, span);
+            return self.open_method(receiver, name, arguments, span);
         }
         match self.operation(&receiver, name)? {
             Operation::Test(test) => {
@@ -209,6 +225,7 @@ impl<'a> Checker<'a> {
                 let help = "write `get::<Text>(\"/parent/id\")`";
                 self.fail(Code::WrongArguments, name.span, "`get` needs the type to look for", help)
             }
+            Operation::Zip => self.lone_zip(name.span),
             Plain(Method::Values) if receiver.ty.is_for_variables() => {
                 let message = "a map of tallies is read key by key";
                 self.fail(
@@ -264,48 +281,6 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// An open map's `values()` stays in the model only until the fold that follows it is checked.
-    fn open_method(
-        &mut self,
-        receiver: Expr,
-        name: &ast::Name,
-        fold: Option<Fold>,
-        arguments: &'a [ast::Expr],
-        span: Span,
-    ) -> Option<Expr> {
-        if let ExprKind::Method(Method::Values, map, _) = &receiver.kind {
-            let Some(fold) = fold else {
-                let message = format!("the values of an open map have no method `{}`", name.text);
-                return self.fail(
-                    Code::UnknownName,
-                    name.span,
-                    message,
-                    "they have `all`, `any`, `count` and `sum`",
-                );
-            };
-            let [closure] = self.exactly_so_many(name, arguments)?;
-            return self.over_entries(fold, map, closure, span);
-        }
-        match self.operation(&receiver, name)? {
-            Plain(method @ (Method::Values | Method::Len | Method::IsEmpty)) => {
-                let [] = self.exactly_so_many(name, arguments)?;
-                if method != Method::Values {
-                    return self.size(method, &receiver, span);
-                }
-                let ty = receiver.ty.clone();
-                Some(Expr { kind: ExprKind::Method(method, Box::new(receiver), None), ty, span })
-            }
-            operation => {
-                let [argument] = self.exactly_so_many(name, arguments)?;
-                match operation {
-                    Operation::Fold(fold) => self.over_entries(fold, &receiver, argument, span),
-                    Plain(Method::IsSubset) => self.is_subset(&receiver, argument, span),
-                    _ => self.entry(receiver, argument),
-                }
-            }
-        }
-    }
-
     /// In `[A, B].contains(x)` and `[1, 2].union(s)`, the argument says what the brackets hold.
     fn method_of_literal(
         &mut self,
@@ -325,7 +300,7 @@ impl<'a> Checker<'a> {
         self.with_argument(method, receiver, argument, span)
     }
 
-    fn operation(&mut self, receiver: &Expr, name: &ast::Name) -> Option<Operation> {
+    pub(super) fn operation(&mut self, receiver: &Expr, name: &ast::Name) -> Option<Operation> {
         let operations = operations(&receiver.ty);
         if let Some((_, operation)) = operations.clone().find(|(known, _)| *known == name.text) {
             return Some(operation);
@@ -385,61 +360,5 @@ impl<'a> Checker<'a> {
             }
         };
         Some(Expr { kind: ExprKind::Method(method, Box::new(receiver), Some(Box::new(argument))), ty, span })
-    }
-
-    /// A closure's parameter, and its body as `check` makes it.
-    pub(super) fn closure(
-        &mut self,
-        written: &'a ast::Expr,
-        item: &Type,
-        check: impl FnOnce(&mut Self, &'a ast::Expr) -> Option<Expr>,
-    ) -> Option<(LocalId, Expr)> {
-        let Written::Closure(parameter, body) = &written.kind else {
-            let help = "write `|x| …`, where `x` is each item in turn";
-            return self.fail(Code::WrongArguments, written.span, "expected a closure", help);
-        };
-        self.in_inner_scope(|checker| {
-            Some((checker.bind_item(parameter, Some(item.clone()))?, check(checker, body)?))
-        })
-    }
-
-    fn fold(
-        &mut self,
-        fold: Fold,
-        collection: Expr,
-        closure: &'a ast::Expr,
-        hint: Option<&Type>,
-        span: Span,
-    ) -> Option<Expr> {
-        let item_type = collection.ty.item()?.clone();
-        let (item, body) = self.closure(closure, &item_type, |checker, body| match fold {
-            Fold::Map => checker.expr(body, hint.and_then(Type::item)),
-            Fold::Sum => checker.expr(body, None),
-            _ => checker.truth(body),
-        })?;
-        let (least, most) = lengths(&collection.ty);
-        let ty = match (fold, collection.ty.base()) {
-            (Fold::All | Fold::Any, _) => Type::Bool,
-            (Fold::Count, _) => Type::integer(0, most as i128),
-            (Fold::Find, _) => Type::Option(Arc::new(item_type)),
-            (Fold::Map, _) => self.within_limits(list_like(&collection.ty, body.ty.clone()), span)?,
-            (Fold::Filter, set @ Type::Set(_)) => set.clone(),
-            (Fold::Filter, _) => Type::List { item: Arc::new(item_type), min: 0, max: most },
-            (Fold::Sum, _) => {
-                let each = self.magnitude(&body)?;
-                let total = bounds(
-                    Arithmetic::Multiply,
-                    each,
-                    NumberType::integer(least as i128, most as i128),
-                    each.unit,
-                );
-                Type::Number(total.or_else(|| self.too_large(span))?)
-            }
-        };
-        Some(Expr {
-            kind: ExprKind::Fold { fold, collection: Box::new(collection), item, body: Box::new(body) },
-            ty,
-            span,
-        })
     }
 }

@@ -9,13 +9,18 @@ mod branches;
 mod calendar;
 mod calls;
 mod catches;
+mod contracts;
 mod convert;
+mod copies;
 mod declare;
 mod definitions;
+mod deny_lists;
+mod entries;
 mod exhaustive;
 mod expressions;
 mod facts;
 mod flow;
+mod folds;
 mod graph;
 mod items;
 mod methods;
@@ -24,22 +29,28 @@ mod open;
 mod operators;
 mod patterns;
 mod quantifiers;
+mod query_checks;
 mod references;
 mod scope;
+mod sizes;
 mod statements;
 mod structs;
 pub mod survey;
 mod tests;
 mod text;
+mod totals;
 mod transitions;
 mod types;
+mod unused_keys;
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use vsm_core::model::{
-    ConstantId, EffectId, FieldId, FunctionId, PropId, Property, PropertyId, PropertyKind, RoleId, StateId,
+    ConstantId, EffectId, FieldId, FunctionId, PropId, Property, PropertyId, PropertyKind, QueryId, RoleId,
+    StateId,
 };
-use vsm_core::types::Field;
+use vsm_core::types::{Field, TextPattern};
 use vsm_core::{Machine, Sources, Span, Type};
 
 use crate::diagnostic::{Code, Diagnostic, closest};
@@ -57,12 +68,15 @@ pub fn check(
     sources: &Sources,
     diagnostics: &mut Vec<Diagnostic>,
 ) -> Option<(Machine, Option<Suite>)> {
-    let mut checker = Checker { diagnostics: std::mem::take(diagnostics), ..Checker::default() };
+    let mut checker = Checker { files, diagnostics: std::mem::take(diagnostics), ..Checker::default() };
     checker.machine.sources = sources.clone();
     checker.machine.essence = files.iter().map(|file| file.essence.clone()).collect();
     let items: Vec<_> = files.iter().flat_map(|file| &file.items).collect();
     checker.declare(&items);
     checker.items(&items);
+    if !checker.diagnostics.iter().any(Diagnostic::is_error) {
+        checker.insert_query_checks();
+    }
     *diagnostics = std::mem::take(&mut checker.diagnostics);
     if checker.machine.name.is_empty() || diagnostics.iter().any(Diagnostic::is_error) {
         return None;
@@ -80,6 +94,7 @@ pub fn check(
 
 #[derive(Default)]
 struct Checker<'a> {
+    files: &'a [ast::File],
     machine: Machine,
     diagnostics: Vec<Diagnostic>,
     scope: Scope<'a>,
@@ -110,8 +125,14 @@ struct Checker<'a> {
     function_facts: Vec<Facts>,
     /// For each effect, what its `then` establishes.
     established_by_effect: HashMap<EffectId, Vec<(PropId, Span)>>,
+    /// Of the queries that have clauses.
+    query_contracts: HashMap<QueryId, contracts::QueryContract>,
+    /// The patterns of the tests on text so far.
+    patterns: HashMap<String, Arc<TextPattern>>,
+    allow_lists: deny_lists::AllowLists,
+    copies: copies::Copies,
     /// By the place of the type's name.
-    type_measures: HashMap<Span, facts::Measure>,
+    type_measures: HashMap<Span, sizes::Measure>,
     /// Kept only for an outline.
     survey: Option<survey::Types>,
 }

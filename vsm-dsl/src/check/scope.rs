@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use vsm_core::model::{FieldId, Local, LocalId, PropId, StateId};
+use vsm_core::model::{Expr, ExprKind, FieldId, Local, LocalId, PropId, StateId};
 use vsm_core::{Span, Type};
 
 use super::Checker;
@@ -100,6 +100,10 @@ impl<'a> Checker<'a> {
     pub(super) fn new_local(&mut self, name: &str, span: Span, ty: Type) -> LocalId {
         self.machine.locals.push(Local { name: name.to_owned(), span, ty, is_mutable: false });
         LocalId::new(self.machine.locals.len() - 1)
+    }
+
+    pub(super) fn read_local(&self, local: LocalId, span: Span) -> Expr {
+        Expr { kind: ExprKind::Local(local), ty: self.machine[local].ty.clone(), span }
     }
 
     /// Makes a local and names it. Without a type, uses of the name stay silent.

@@ -58,7 +58,7 @@ impl<'a> Checker<'a> {
                     block.push(Stmt { kind: StmtKind::PassOn(error), span });
                     self.expr(value, None).map(StmtKind::Reply)
                 }
-                None => self.reply(value),
+                None => self.reply(value, span, block),
             },
             StatementKind::Assert(condition) => {
                 let condition = self.condition(condition, Site::Assert)?;
@@ -120,13 +120,7 @@ impl<'a> Checker<'a> {
                 return Some(value);
             }
             let Written::Run(run) = &written.value.kind else { return checker.expr(&written.value, hint) };
-            let (kind, result) = checker.run(run, true)?;
-            block.push(Stmt { kind, span });
-            Some(Expr {
-                kind: ExprKind::Local(result?),
-                ty: checker.machine[result?].ty.clone(),
-                span: run.call.span,
-            })
+            checker.result_of_run(run, span, block)
         });
         if written.otherwise.is_some() {
             self.before_run(span, "`let … else`");
@@ -134,7 +128,10 @@ impl<'a> Checker<'a> {
         let (bound, value) = binding?;
         let value = self.admit(value, Site::Body)?;
         Some(match bound {
-            Bound::Local(local) => StmtKind::Let(local, value),
+            Bound::Local(local) => {
+                self.note_allow_lists(local, &value);
+                StmtKind::Let(local, value)
+            }
             // A pattern without an `else` covers every value, so its message is never shown.
             Bound::Pattern(pattern) => StmtKind::LetElse {
                 pattern,
@@ -144,12 +141,19 @@ impl<'a> Checker<'a> {
         })
     }
 
+    /// Puts the `run` in `block`, and gives what reads its result.
+    fn result_of_run(&mut self, run: &'a ast::Run, span: Span, block: &mut Vec<Stmt>) -> Option<Expr> {
+        let (kind, result) = self.run(run, true)?;
+        block.push(Stmt { kind, span });
+        Some(self.read_local(result?, run.call.span))
+    }
+
     pub(super) fn requirement(
         &mut self,
         written: &'a ast::Requirement,
         site: Site,
     ) -> Option<(Expr, Template)> {
-        let condition = self.condition(&written.condition, site);
+        let condition = self.condition(&written.condition, site).inspect(|it| self.warn_of_deny_lists(it));
         let message = match &written.message {
             Some(message) => {
                 self.template(message, if site == Site::Header { Site::HeaderMessage } else { Site::Shown })?
@@ -191,9 +195,13 @@ impl<'a> Checker<'a> {
         self.template(text, Site::Shown).map(StmtKind::Confirm)
     }
 
-    fn reply(&mut self, written: &'a ast::Expr) -> Option<StmtKind> {
+    fn reply(&mut self, written: &'a ast::Expr, span: Span, block: &mut Vec<Stmt>) -> Option<StmtKind> {
+        let value = match &written.kind {
+            Written::Run(run) => self.result_of_run(run, span, block),
+            _ => self.expr(written, Some(&self.scope.reply.clone().unwrap_or(Type::Never))),
+        }?;
+        // It is read only now, since the `catch` of a `run` may have replies too.
         let so_far = self.scope.reply.clone().unwrap_or(Type::Never);
-        let value = self.expr(written, Some(&so_far))?;
         if super::convert::join(&so_far, &value.ty).is_err() {
             return self.mismatch(
                 &value,

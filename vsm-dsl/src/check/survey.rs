@@ -38,6 +38,16 @@ pub fn methods(ty: &Type) -> impl Iterator<Item = &'static str> + use<> {
     super::methods::operations(ty).map(|(name, _)| name)
 }
 
+/// What can follow a call of `method` that gives no value of its own. `ty` is the type noted for the call.
+pub fn folds_after(method: &str, ty: Option<&Type>) -> Option<impl Iterator<Item = &'static str> + use<>> {
+    let folds = match method {
+        "zip" => super::folds::PAIR_FOLDS,
+        "values" if ty?.as_open().is_some() => super::folds::OPEN_FOLDS,
+        _ => return None,
+    };
+    Some(folds.iter().map(|(name, _)| *name))
+}
+
 pub fn attributes() -> impl Iterator<Item = &'static str> {
     super::attributes::KNOWN.iter().map(|(name, ..)| *name)
 }

@@ -8,8 +8,9 @@ use vsm_core::{Span, Type, Value};
 
 use super::Checker;
 use super::expressions::{exactly, literal};
-use super::facts::{Site, lengths};
+use super::facts::Site;
 use super::scope::Bindings;
+use super::sizes::lengths;
 use crate::diagnostic::{Code, listed};
 use crate::syntax::ast::{self, ItemKind, Name};
 use crate::syntax::tests as written;
@@ -102,10 +103,18 @@ impl<'a> Checker<'a> {
                 let arrival = self.arrival(arrival.as_ref());
                 TestActionKind::Wait(delay?, arrival?)
             }
+            written::TestStatementKind::On(name) => TestActionKind::On(self.instance_name(name)?),
             written::TestStatementKind::Clock(time) => {
                 TestActionKind::Clock(self.test_value(time, &Type::Number(NumberType::NOW))?)
             }
         })
+    }
+
+    /// The instance that it names may be in any state.
+    fn instance_name(&mut self, written: &'a ast::Expr) -> Option<Expr> {
+        let name = self.test_value(written, &Type::Text(TextType::ANY));
+        self.may_be_in(self.machine.state_ids().collect());
+        name
     }
 
     fn test_value(&mut self, written: &'a ast::Expr, ty: &Type) -> Option<Expr> {
@@ -182,6 +191,7 @@ impl<'a> Checker<'a> {
             let help = format!("the calls are {}", listed(known.clone(), "and"));
             return self.reject(self.unknown("transition", name, known, &help));
         };
+        let instance = call.instance.as_ref().map(|name| self.instance_name(name));
         let may_be_refused = call.is_attempt || call.refusal.is_some();
         let arguments = self.call_arguments(&call.invocation, transition, may_be_refused);
         let role = self.role_ids(call.role.as_slice()).map(|mut roles| roles.pop());
@@ -203,6 +213,7 @@ impl<'a> Checker<'a> {
         });
         Some(Call {
             transition,
+            instance: instance.map_or(Some(None), |instance| instance.map(Some))?,
             arguments: arguments?,
             role: role?,
             caller: caller.map_or(Some(None), |caller| caller.map(Some))?,

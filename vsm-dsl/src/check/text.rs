@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use vsm_core::model::{Builtin, Expr, ExprKind, TemplatePart};
-use vsm_core::text::{Automaton, patterns};
+use vsm_core::text::{Automaton, Undecidable, patterns};
 use vsm_core::types::{TextPattern, TextType, Unit};
 use vsm_core::{Span, Type, Value, eval};
 
 use super::Checker;
 use super::convert::wrap;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::limits::{MAX_FORMAT_LENGTH, MAX_PATTERN_LENGTH};
 use crate::syntax::ast;
 
 /// Longer than any time or duration in writing.
@@ -67,21 +68,48 @@ impl<'a> Checker<'a> {
                     span,
                 });
             }
-            (_, None) => self.constant_text(written)?,
+            (_, None) => self.evaluate_text(argument)?,
         };
-        let pattern = match test.pattern(&constant) {
-            Ok(pattern) => self.compile_pattern(&pattern, written.span)?,
-            Err(reason) => {
-                let message = format!("`{}` cannot be used here", self.quote(written.span));
-                return self.fail(Code::InvalidRegex, written.span, message, reason);
-            }
-        };
-        if let Err(reason) = Automaton::new(&[pattern.as_str()]) {
-            let message = format!("this test cannot be decided, since {reason}");
-            let help = "shorten it or split it in two, test a length with `len()`, and write a word boundary as `\\b`";
-            return self.fail(Code::InvalidRegex, written.span, message, help);
+        let pattern = self.test_pattern(test, &constant, written.span)?;
+        if matches!(test, TextTest::IsUnder | TextTest::HasHost | TextTest::HasDomain) {
+            self.allow_lists.patterns.insert(pattern.as_str().to_owned());
         }
         Some(wrap(|text| ExprKind::Matches(text, pattern), text, Type::Bool))
+    }
+
+    /// The pattern for a test against `constant`, if the prover can decide it.
+    fn test_pattern(&mut self, test: TextTest, constant: &str, span: Span) -> Option<Arc<TextPattern>> {
+        const SHORTEN: &str = "shorten it or split it in two, and test a length with `len()`";
+        if constant.chars().count() > MAX_PATTERN_LENGTH {
+            let message =
+                format!("this is longer than the {MAX_PATTERN_LENGTH} characters that a test may have");
+            return self.fail(Code::InvalidRegex, span, message, SHORTEN);
+        }
+        let written = match test.pattern(constant) {
+            Ok(written) => written,
+            Err(reason) => {
+                let message = format!("`{}` cannot be used here", self.quote(span));
+                return self.fail(Code::InvalidRegex, span, message, reason);
+            }
+        };
+        if let Some(known) = self.patterns.get(&written) {
+            return Some(known.clone());
+        }
+        let pattern = self.compile_pattern(&written, span)?;
+        if let Err(reason) = Automaton::new(&[&written]) {
+            let help = match reason {
+                Undecidable::TooLarge => SHORTEN,
+                Undecidable::AsciiBoundary => r"write a word boundary as plain `\b`",
+            };
+            return self.fail(
+                Code::InvalidRegex,
+                span,
+                format!("this test cannot be decided, since {reason}"),
+                help,
+            );
+        }
+        self.patterns.insert(written, pattern.clone());
+        Some(pattern)
     }
 
     pub(super) fn compile_pattern(&mut self, pattern: &str, span: Span) -> Option<Arc<TextPattern>> {
@@ -106,6 +134,10 @@ impl<'a> Checker<'a> {
 
     pub(super) fn constant_text(&mut self, written: &'a ast::Expr) -> Option<Arc<str>> {
         let value = self.text_value(written)?;
+        self.evaluate_text(value)
+    }
+
+    fn evaluate_text(&mut self, value: Expr) -> Option<Arc<str>> {
         if let Value::Text(text) = self.evaluate(value)?.0 { Some(text) } else { None }
     }
 
@@ -146,12 +178,30 @@ impl<'a> Checker<'a> {
             };
             (ty.min, ty.max) = (ty.min.saturating_add(min), ty.max.saturating_add(max));
         }
-        if ty.max > u32::MAX as usize {
-            let message = format!("this text could be longer than {} characters", u32::MAX);
+        if ty.max > MAX_FORMAT_LENGTH {
+            let message = format!("this text could be longer than {MAX_FORMAT_LENGTH} characters");
             return self.fail(Code::TooManyElements, call.span, message, "give its parts shorter types");
         }
         let kind = ExprKind::Apply(Builtin::Format(pieces.into()), arguments);
         Some(Expr { kind, ty: Type::Text(ty), span: call.span })
+    }
+
+    /// Warns if a plain string has `{name}` or `{name.field}`, and a value of that name is in sight.
+    pub(super) fn warn_of_missing_format(&mut self, text: &str, span: Span) {
+        if self.scope.is_in_test || !self.machine.sources.text(span).starts_with('"') {
+            return;
+        }
+        let mut names = text.split("{{").flat_map(|part| part.split('{').skip(1)).filter_map(|rest| {
+            let (inside, _) = rest.split_once('}')?;
+            inside.split('.').next()
+        });
+        let is_value = |name: &&str| self.in_sight(name).is_some() || self.constants.position(name).is_some();
+        if let Some(name) = names.find(is_value) {
+            let message = format!("this text is used as it stands, without the value of `{name}`");
+            let help =
+                "write `format(\"…\")` to put the value in, or a raw string, `r\"…\"`, to keep the braces";
+            self.warn(Diagnostic::new(Code::MissingFormat, span, message).with_help(help));
+        }
     }
 
     /// `json.get::<T>(pointer)`.
@@ -180,12 +230,8 @@ impl<'a> Checker<'a> {
                 "each name follows a `/`, as in \"/parent/id\"; within a name, `~` is `~0` and `/` is `~1`";
             return self.fail(Code::WrongArguments, written.span, "this is not a JSON pointer", help);
         }
-        let span = json.span;
-        Some(Expr {
-            kind: ExprKind::Apply(Builtin::Get(pointer), vec![json]),
-            ty: Type::Option(Arc::new(ty)),
-            span,
-        })
+        let (ty, span) = (self.within_limits(Type::Option(Arc::new(ty)), wanted.span)?, json.span);
+        Some(Expr { kind: ExprKind::Apply(Builtin::Get(pointer), vec![json]), ty, span })
     }
 }
 

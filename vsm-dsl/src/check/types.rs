@@ -279,6 +279,7 @@ impl<'a> Checker<'a> {
                     return Some(ty);
                 }
                 let help = match text {
+                    "Tally" => "write `Tally<Money, 24h>`",
                     "String" | "string" | "str" => "write `Text`, or `Text(1..=80)`",
                     "f32" | "f64" | "float" | "Float" | "Decimal" => {
                         "write a range with decimals, such as `0.00..=500.00`"

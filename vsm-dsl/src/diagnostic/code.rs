@@ -80,6 +80,8 @@ codes! {
     warnings {
         UnreachableCode = "unreachable_code",
         RevealsHidden = "reveals_hidden",
+        MissingFormat = "missing_format",
+        DenyList = "deny_list",
         CannotFinish = "cannot_finish",
         NeverFires = "never_fires",
         NeverReached = "never_reached",

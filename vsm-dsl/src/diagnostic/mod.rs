@@ -97,20 +97,9 @@ pub fn keep_the_first(diagnostics: &mut Vec<Diagnostic>) {
     }
 }
 
-/// The candidate that `written` is most likely a misspelling of.
+/// The candidate that `written` is most likely a misspelling of. Its own spelling is no advice.
 pub fn closest<'c>(written: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<&'c str> {
-    const LONGEST_COMPARED: usize = 64;
-    let tolerance = (written.len() / 3).max(usize::from(written.len() > 1));
-    let lower_case = written.to_lowercase();
-    let near = |candidate: &&str| {
-        *candidate != written
-            && candidate.len() <= LONGEST_COMPARED
-            && candidate.len().abs_diff(written.len()) <= tolerance
-    };
-    let distance =
-        |candidate: &'c str| (strsim::osa_distance(&lower_case, &candidate.to_lowercase()), candidate);
-    let (distance, best) = candidates.into_iter().filter(near).map(distance).min()?;
-    (distance <= tolerance).then_some(best)
+    vsm_core::spelling::closest(written, candidates.into_iter().filter(|candidate| *candidate != written))
 }
 
 /// "`a`, `b` or `c`", cut short if there are many.

@@ -25,7 +25,8 @@ impl<'t> Layout<'t> {
             | Rule::path
             | Rule::pattern_argument
             | Rule::pattern_value
-            | Rule::state_test => self.tight(parts),
+            | Rule::state_test
+            | Rule::type_argument => self.tight(parts),
             Rule::list if tree.child(Rule::written_type).is_some() => self.tight(parts),
             Rule::arguments | Rule::test_arguments if is_bracketed_already(tree) => self.tight(parts),
             Rule::list | Rule::arguments | Rule::test_arguments => self.group(|this| this.list(tree)),

@@ -40,13 +40,19 @@ impl<'t> Layout<'t> {
         };
         match rule {
             Rule::start_item | Rule::transition_item => self.transition(parts),
-            Rule::effect_item => self.effect(parts),
+            Rule::effect_item | Rule::query_item => self.with_clauses(parts),
             Rule::invariant_item | Rule::reachable_item => self.claim(parts),
             Rule::require_clause => self.group(|this| this.with_tail(parts, &[Rule::kw_else], &[Op::Line])),
             Rule::let_statement => self.with_tail(parts, &[Rule::kw_else], &FILL),
             Rule::test_call => {
-                let clauses =
-                    [Rule::acting_role, Rule::acting_caller, Rule::arrival, Rule::effect_run, Rule::refusal];
+                let clauses = [
+                    Rule::acting_instance,
+                    Rule::acting_role,
+                    Rule::acting_caller,
+                    Rule::arrival,
+                    Rule::effect_run,
+                    Rule::refusal,
+                ];
                 self.with_tail(parts, &clauses, &FILL);
             }
             Rule::sources | Rule::targets | Rule::roles | Rule::pattern | Rule::variant_test => {
@@ -154,8 +160,9 @@ impl<'t> Layout<'t> {
         self.node(end);
     }
 
-    fn effect(&mut self, parts: &[Tree<'t>]) {
-        let clauses = [Rule::require_clause, Rule::needs_clause, Rule::spends_clause, Rule::kw_then];
+    fn with_clauses(&mut self, parts: &[Tree<'t>]) {
+        let clauses =
+            [Rule::let_clause, Rule::require_clause, Rule::needs_clause, Rule::spends_clause, Rule::kw_then];
         self.with_tail(parts, &clauses, &[Op::Break]);
     }
 

@@ -123,7 +123,8 @@ impl<'p, 't> Place<'p, 't> {
             let owners: Vec<_> = namesakes.filter_map(|other| owner_name(symbols, other)).collect();
             states.iter().all(|state| owners.contains(state))
         };
-        let is_let = self.above.iter().nth_back(3).is_some_and(|it| it.rule == Some(Rule::let_statement));
+        let may_run =
+            self.up(3).is_some_and(|it| matches!(it.rule, Some(Rule::let_statement | Rule::reply_statement)));
         self.select(&[Local, Parameter, Field], |it| it.scope.is_some_and(|scope| contains(scope, place)))
             .select(&[StateField], |it| owner_name(symbols, it) == states.first().copied() && is_shared(it))
             .declared(&[Variable, Constant, Prop, Function, Query])
@@ -132,7 +133,7 @@ impl<'p, 't> Place<'p, 't> {
             .built_in(Function, survey::BUILT_IN_FUNCTIONS)
             .built_in(Variant, ["None"])
             .keywords(words::VALUES)
-            .built_in(Keyword, (is_let && item == Some(Rule::transition_item)).then_some("run"))
+            .built_in(Keyword, (may_run && item == Some(Rule::transition_item)).then_some("run"))
             .built_in(Keyword, (item == Some(Rule::type_item)).then_some("self"))
     }
 
@@ -140,11 +141,21 @@ impl<'p, 't> Place<'p, 't> {
         use Kind::*;
         self.declared(&[Alias, Enum, Struct, Constant])
             .built_in(Alias, survey::BUILT_IN_TYPES)
+            .built_in(Alias, ["Tally"])
             .built_in(Struct, [vsm_core::types::tool_result::NAME])
     }
 
     fn after_dot(&mut self) -> Option<&mut Self> {
-        let Some(receiver) = self.type_before(self.up(0)?.range.start) else {
+        let dot = self.up(0)?.range.start;
+        let previous = self.up(1)?.children.iter().rfind(|part| part.range.end <= dot);
+        let method =
+            previous.filter(|part| part.rule == Some(Rule::member) && part.child(Rule::arguments).is_some());
+        if let Some(folds) = method
+            .and_then(|method| survey::folds_after(method.child(Rule::name)?.text, self.type_before(dot)))
+        {
+            return Some(self.built_in(Kind::Method, folds));
+        }
+        let Some(receiver) = self.type_before(dot) else {
             self.mention.is_guess = true;
             return Some(self.declared(&[Kind::Field]));
         };
@@ -154,6 +165,9 @@ impl<'p, 't> Place<'p, 't> {
         let updates: &[_] = match receiver.base() {
             Type::List { .. } if self.begins_statement() => &["push", "remove", "clear"],
             Type::Set(_) if self.begins_statement() => &["insert", "remove", "clear"],
+            Type::Open(open) if self.begins_statement() && open.is_set => &["insert", "remove", "clear"],
+            Type::Open(_) if self.begins_statement() => &["remove", "clear"],
+            Type::Tally(_) if self.begins_statement() => &["add", "clear"],
             _ => &[],
         };
         Some(self.built_in(Kind::Method, updates.iter().copied().chain(survey::methods(receiver))))

@@ -20,16 +20,32 @@ pub fn closed(text: &str) -> String {
 
 /// Like [`syntax::with_tree`], with each `{expression}` of a message as a child of its string.
 pub fn with_tree(text: &str, read: impl FnOnce(&Tree<'_>, &Scanned)) {
-    syntax::with_tree(text, |tree, scanned| read(&with_holes(tree, None), scanned));
+    syntax::with_tree(text, |tree, scanned| read(&with_holes(tree, false), scanned));
 }
 
-fn with_holes<'t>(tree: &Tree<'t>, parent: Option<Rule>) -> Tree<'t> {
-    use Rule::{attribute_argument, confirm_statement, let_statement, require_clause, string};
-    let children = match (tree.rule, parent) {
-        (Some(string), Some(require_clause | let_statement | confirm_statement | attribute_argument)) => {
-            holes(tree)
+/// `is_message` says that the tree is a message, or the arguments of a `format`.
+fn with_holes<'t>(tree: &Tree<'t>, is_message: bool) -> Tree<'t> {
+    use Rule::{
+        arguments, attribute_argument, confirm_statement, expression, let_statement, operand, require_clause,
+        string,
+    };
+    let children = match tree.rule {
+        Some(string) if is_message => holes(tree),
+        _ => {
+            let mut previous = "";
+            let each = tree.children.iter().map(|child| {
+                let is_format = std::mem::replace(&mut previous, child.text) == "format";
+                let is_message = match (tree.rule, child.rule) {
+                    (Some(require_clause | let_statement | confirm_statement | attribute_argument), rule) => {
+                        rule == Some(string)
+                    }
+                    (_, Some(arguments)) => is_format,
+                    (_, rule) => is_message && matches!(rule, Some(expression | operand | string)),
+                };
+                with_holes(child, is_message)
+            });
+            each.collect()
         }
-        _ => tree.children.iter().map(|child| with_holes(child, tree.rule)).collect(),
     };
     Tree { rule: tree.rule, range: tree.range.clone(), text: tree.text, children }
 }

@@ -61,7 +61,7 @@ impl<'r, 't> Reader<'r, 't> {
             Rule::field if self.rule_above(0) == Some(Rule::parameters) => Kind::Parameter,
             Rule::field if self.rule_above(1) == Some(Rule::state_item) => Kind::StateField,
             Rule::field => Kind::Field,
-            Rule::catch | Rule::test_let => Kind::Local,
+            Rule::catch | Rule::test_let | Rule::let_clause => Kind::Local,
             Rule::field_pattern if tree.children.len() == 1 => Kind::Local,
             Rule::path if self.rule_above(0) == Some(Rule::pattern_value) && binds(tree) => Kind::Local,
             _ => return None,
@@ -105,8 +105,9 @@ impl<'r, 't> Reader<'r, 't> {
         }
         for node in self.above.iter().copied().chain([tree]).rev() {
             match node.rule? {
-                let_statement | test_let => start = node.range.end,
-                block | test_block | arm | branch | closure | for_statement | test_for | catch => {
+                let_statement | test_let | let_clause => start = node.range.end,
+                block | test_block | arm | branch | closure | for_statement | test_for | catch
+                | effect_item | query_item => {
                     return Some(start..node.range.end);
                 }
                 _ => {}

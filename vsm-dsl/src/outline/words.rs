@@ -7,6 +7,7 @@ pub const ITEMS: &[&str] = &[
     "state",
     "final",
     "var",
+    "shared",
     "invariant",
     "reachable",
     "effect",
@@ -26,15 +27,17 @@ pub const ITEMS: &[&str] = &[
 ];
 pub const VALUES: &[&str] = &["true", "false", "if", "match"];
 pub const AFTER_VALUE: &[&str] = &["else", "is", "catch"];
-pub const TEST_STEPS: &[&str] = &["call", "try", "answer", "reject", "wait", "clock", "assert", "let", "for"];
-pub const AFTER_CALL: &[&str] = &["by", "as", "runs", "refused", "declined"];
+pub const TEST_STEPS: &[&str] =
+    &["call", "try", "answer", "reject", "wait", "clock", "on", "assert", "let", "for"];
+pub const AFTER_CALL: &[&str] = &["on", "by", "as", "runs", "refused", "declined"];
 
 /// What may go on from an item that has not ended.
 pub fn clauses(item: Option<Rule>) -> &'static [&'static str] {
     match item {
         Some(Rule::transition_item) => &["by", "after", "needs"],
         Some(Rule::start_item | Rule::prop_item) => &["by"],
-        Some(Rule::effect_item) => &["require", "needs", "spends", "then", "else"],
+        Some(Rule::effect_item) => &["require", "needs", "spends", "let", "then", "else"],
+        Some(Rule::query_item) => &["require", "needs", "let", "else"],
         Some(Rule::type_item) => &["where", "matching"],
         Some(Rule::invariant_item | Rule::reachable_item) => &["in", "is"],
         _ => &[],

@@ -3,6 +3,8 @@
 use vsm_core::Span;
 use vsm_core::model::Token;
 
+pub use super::operator::Operator;
+
 /// One file, as written.
 #[derive(Debug, Default)]
 pub struct File {
@@ -146,6 +148,7 @@ pub struct Query {
     pub name: Name,
     pub parameters: Vec<Field>,
     pub result: Type,
+    pub clauses: Vec<Clause>,
 }
 
 #[derive(Debug)]
@@ -159,9 +162,18 @@ pub struct Effect {
 
 #[derive(Debug)]
 pub enum Clause {
+    Let(Box<LetClause>),
     Require(Requirement),
     Needs(Expr),
     Spends(Call),
+}
+
+#[derive(Debug)]
+pub struct LetClause {
+    pub name: Name,
+    pub ty: Option<Type>,
+    pub value: Expr,
+    pub span: Span,
 }
 
 #[derive(Debug)]
@@ -327,7 +339,7 @@ pub enum ExprKind {
     TypedMethod(Box<Expr>, Name, Box<Type>, Vec<Expr>),
     /// `format("…")` as a plain call, and its string as a template. A machine may have a `format` of its own.
     Format(Box<Expr>, Result<Template, Vec<crate::diagnostic::Diagnostic>>),
-    Closure(Box<Pattern>, Box<Expr>),
+    Closure(Vec<Pattern>, Box<Expr>),
     Block(Block),
     If(Vec<Branch>, Option<Block>),
     Match(Box<Expr>, Vec<Arm>),
@@ -346,51 +358,6 @@ pub struct Link {
     pub operator: Operator,
     pub operator_span: Span,
     pub operand: Expr,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Operator {
-    Implies,
-    Or,
-    And,
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Remainder,
-}
-
-impl Operator {
-    const SPELLINGS: [(&str, Self); 14] = [
-        ("==>", Self::Implies),
-        ("||", Self::Or),
-        ("&&", Self::And),
-        ("==", Self::Equal),
-        ("!=", Self::NotEqual),
-        ("<", Self::Less),
-        ("<=", Self::LessOrEqual),
-        (">", Self::Greater),
-        (">=", Self::GreaterOrEqual),
-        ("+", Self::Add),
-        ("-", Self::Subtract),
-        ("*", Self::Multiply),
-        ("/", Self::Divide),
-        ("%", Self::Remainder),
-    ];
-
-    pub fn from_spelling(text: &str) -> Option<Self> {
-        Self::SPELLINGS.iter().find(|(spelling, _)| *spelling == text).map(|&(_, operator)| operator)
-    }
-
-    pub fn spelling(self) -> &'static str {
-        Self::SPELLINGS.iter().find(|(_, operator)| *operator == self).map_or("", |(spelling, _)| spelling)
-    }
 }
 
 /// `name: value`. The short form `name` has the name as its value too.

@@ -9,7 +9,7 @@ use super::node::{Node, Origin};
 use crate::diagnostic::{Code, Diagnostic, closest};
 use crate::limits::{MAX_DIAGNOSTICS, MAX_NESTING};
 
-const ITEM_KEYWORDS: [&str; 20] = [
+const ITEM_KEYWORDS: [&str; 21] = [
     "machine",
     "use",
     "const",
@@ -17,6 +17,7 @@ const ITEM_KEYWORDS: [&str; 20] = [
     "enum",
     "struct",
     "var",
+    "shared",
     "state",
     "final",
     "prop",
@@ -298,6 +299,15 @@ fn slip(rule: Rule, parent: &Node, before: &str, after: &str) -> Option<String> 
         "where" => "only a `type` or `struct` item has a `where`",
         "as" => "there are no casts; a number fits any type whose bounds it can be proved to meet",
         "let" if rule == Rule::stray_item => "a machine's data is declared with `var`, or with `const`",
+        "shared" if rule == Rule::stray_item => {
+            "only a variable is shared: write `shared var name: Type = value;`"
+        }
+        "spends" | "then" if parent.rule() == Rule::query_item => {
+            "a query changes nothing, so its clauses are `let`, `require` and `needs`"
+        }
+        "require" | "needs" | "spends" | "then" if rule == Rule::stray_item && before.ends_with(';') => {
+            "one `;` ends the whole effect or query, so put none between its clauses"
+        }
         "pub" if rule == Rule::stray_item => "every item of a library is visible, so leave `pub` out",
         _ if rule == Rule::stray_item => {
             return closest(found, ITEM_KEYWORDS).map(|word| format!("did you mean `{word}`?"));
@@ -323,12 +333,12 @@ fn form(rule: Rule, parent: &Node) -> &'static str {
             "a statement is an assignment, or begins with a word such as `let`, `require` or `goto`"
         }
         (Rule::stray_step, _) => {
-            "a step begins with `call`, `try`, `answer`, `reject`, `wait`, `clock`, `assert`, `let` or `for`"
+            "a step begins with `call`, `try`, `answer`, `reject`, `wait`, `clock`, `on`, `assert`, `let` or `for`"
         }
         (_, Rule::test_item) if parent.has(Rule::kw_setup) => "write `setup { answer name = value; … }`",
         (_, Rule::test_item) => "a test is `test \"name\" { call start; … }`",
         (_, Rule::test_step | Rule::test_call) => {
-            "a call is `call name(arguments) by role as \"caller\"`, then `-> State runs effect` or `refused code \"text\"`, and `;`"
+            "a call is `call name(arguments) on \"instance\" by role as \"caller\"`, then `-> State runs effect` or `refused code \"text\"`, and `;`"
         }
         (_, Rule::answer_step) => "write `answer name(arguments) = value;`",
         (_, Rule::reject_step) => "write `reject name(arguments) \"why\";`",
@@ -362,6 +372,8 @@ fn form(rule: Rule, parent: &Node) -> &'static str {
         (_, Rule::reachable_item) => "a goal is `reachable name: condition;`",
         (_, Rule::field) => "write `name: Type`",
         (_, Rule::let_statement) => "write `let name = value;` or `let pattern = value else \"why\";`",
+        (_, Rule::let_clause) => "write `let name = value`, and the next clause after it",
+        (_, Rule::type_argument) => "write `get::<Type>(\"/pointer\")`",
         (_, Rule::for_statement) => "a loop is `for x in collection { … }`",
         (_, Rule::require_clause) => "write `require condition else \"why\"`",
         (_, Rule::confirm_statement) => "write `confirm \"question\";`",

@@ -204,8 +204,8 @@ impl Builder<'_> {
                 ExprKind::Struct(path, self.field_values(&fields)?, base.map(Box::new))
             }
             Rule::closure => {
-                let parameter = self.pattern_atom(&node.child(Rule::pattern_atom)?)?;
-                ExprKind::Closure(Box::new(parameter), Box::new(self.expression_in(node)?))
+                let parameters = self.each(node, Rule::pattern_atom, Self::pattern_atom)?;
+                ExprKind::Closure(parameters, Box::new(self.expression_in(node)?))
             }
             Rule::block => ExprKind::Block(self.block(node)?),
             Rule::if_expression => ExprKind::If(

@@ -68,6 +68,7 @@ impl Builder<'_> {
                 name,
                 parameters: self.fields_in(node, Rule::parameters)?,
                 result: self.type_in(node)?,
+                clauses: self.clauses_in(node)?,
             }),
             Rule::function_item => ItemKind::Function(Function {
                 name,
@@ -139,21 +140,31 @@ impl Builder<'_> {
         })
     }
 
-    fn effect(&mut self, node: &Node, name: Name) -> Option<Effect> {
+    fn clauses_in(&mut self, node: &Node) -> Option<Vec<Clause>> {
         let mut clauses = Vec::new();
         for clause in node.children() {
             clauses.push(match clause.rule() {
+                Rule::let_clause => Clause::Let(Box::new(LetClause {
+                    name: self.name_in(&clause)?,
+                    ty: self.optional(&clause, Rule::written_type, Self::written_type)?,
+                    value: self.expression_in(&clause)?,
+                    span: self.span(&clause),
+                })),
                 Rule::require_clause => Clause::Require(self.requirement(&clause)?),
                 Rule::needs_clause => Clause::Needs(self.expression_in(&clause)?),
                 Rule::spends_clause => Clause::Spends(self.call(&clause)?),
                 _ => continue,
             });
         }
+        Some(clauses)
+    }
+
+    fn effect(&mut self, node: &Node, name: Name) -> Option<Effect> {
         Some(Effect {
             name,
             parameters: self.fields_in(node, Rule::parameters)?,
             result: self.optional(node, Rule::written_type, Self::written_type)?,
-            clauses,
+            clauses: self.clauses_in(node)?,
             then: self.optional(node, Rule::block, Self::block)?,
         })
     }

@@ -7,6 +7,7 @@ mod expressions;
 mod items;
 mod literals;
 mod node;
+mod operator;
 mod patterns;
 mod statements;
 pub mod tests;

@@ -31,6 +31,8 @@ pub enum TestStatementKind {
     /// With the state that it must end in.
     Wait(Expr, Option<Name>),
     Clock(Expr),
+    /// The name of an instance.
+    On(Expr),
 }
 
 /// A transition, query or effect, with some of its arguments.
@@ -44,6 +46,7 @@ pub struct Invocation {
 pub struct Call {
     pub is_attempt: bool,
     pub invocation: Invocation,
+    pub instance: Option<Expr>,
     pub role: Option<Name>,
     pub caller: Option<Expr>,
     pub arrival: Option<Name>,
@@ -96,6 +99,7 @@ impl Builder<'_> {
             (Rule::wait_step, _) => {
                 TestStatementKind::Wait(self.expression_in(node)?, self.names_in(node, Rule::arrival).pop())
             }
+            (Rule::acting_instance, _) => TestStatementKind::On(self.expression_in(node)?),
             (Rule::clock_step, _) => TestStatementKind::Clock(self.expression_in(node)?),
             _ => TestStatementKind::Assert(self.expression_in(node)?),
         };
@@ -114,6 +118,7 @@ impl Builder<'_> {
         Some(Box::new(Call {
             is_attempt: node.has(Rule::kw_try),
             invocation: self.invocation(node)?,
+            instance: self.optional(node, Rule::acting_instance, Self::expression_in)?,
             role: self.names_in(node, Rule::acting_role).pop(),
             caller: self.optional(node, Rule::acting_caller, Self::expression_in)?,
             arrival: self.names_in(node, Rule::arrival).pop(),

@@ -89,5 +89,7 @@ fn guards(machine: &Machine) -> Vec<(Span, Span)> {
         }
     }
     guards.sort();
+    // A query's clauses stand before each of its uses.
+    guards.dedup();
     guards
 }

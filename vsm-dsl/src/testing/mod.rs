@@ -3,6 +3,7 @@
 mod coverage;
 mod host;
 mod run;
+mod store;
 mod write;
 
 pub use coverage::{Coverage, Gap, Tally};
@@ -54,11 +55,15 @@ pub(crate) enum TestActionKind {
     Answer(HostPattern, Result<Option<Expr>, String>),
     Wait(Expr, Option<StateId>),
     Clock(Expr),
+    /// Makes the instance of this name the current one.
+    On(Expr),
 }
 
 #[derive(Debug)]
 pub(crate) struct Call {
     pub transition: TransitionId,
+    /// The name of the instance that takes the step, or that `start` makes.
+    pub instance: Option<Expr>,
     /// One for each parameter. They go as JSON, as a caller's do, so they need not fit.
     pub arguments: Vec<Option<Expr>>,
     pub role: Option<RoleId>,

@@ -1,14 +1,16 @@
 //! Runs one test, step by step, until something is not as it expects.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
+use std::sync::Arc;
 
-use vsm_core::eval::{Configuration, Objection, Observer, Outcome, RefusalCode, Request};
-use vsm_core::model::{Expr, LocalId, StateId, Target, TransitionId};
+use vsm_core::eval::{Objection, Observer, Outcome, RefusalCode, Request};
+use vsm_core::model::{Expr, LocalId, StateId, TransitionId};
 use vsm_core::script::DEFAULT_CALLER;
 use vsm_core::time::{LAST_NOW, format_time};
 use vsm_core::{Json, Machine, Span, Value, show};
 
 use super::host::{Host, HostRequest, Played};
+use super::store::Store;
 use super::{
     Call, Coverage, Expectation, HostCall, HostPattern, Suite, Test, TestAction, TestActionKind, write,
 };
@@ -30,19 +32,13 @@ pub struct Failure {
 
 type Checked<T> = Result<T, Box<Failure>>;
 
-struct Instance {
-    configuration: Configuration,
-    /// The timers that have been tried since the state was entered.
-    spent: Vec<TransitionId>,
-}
-
 struct Run<'r> {
     machine: &'r Machine,
     coverage: &'r mut Coverage,
     host: Host,
-    instance: Option<Instance>,
-    /// The instances that a later `start` left behind, by key.
-    others: HashMap<Vec<Value>, Instance>,
+    store: Store,
+    /// The instance that was started or named last. Calls go to it, and expressions read it.
+    current: Option<usize>,
     now: i64,
     locals: Vec<(LocalId, Value)>,
     calls: VecDeque<(String, String)>,
@@ -50,8 +46,8 @@ struct Run<'r> {
 }
 
 pub(super) fn run(Suite { machine, setup, .. }: &Suite, test: &Test, coverage: &mut Coverage) -> Checked<()> {
-    let (host, instance, others, locals, calls) = Default::default();
-    let mut run = Run { machine, coverage, host, instance, others, now: 0, locals, calls, timers_fired: 0 };
+    let (host, store, current, locals, calls) = Default::default();
+    let mut run = Run { machine, coverage, host, store, current, now: 0, locals, calls, timers_fired: 0 };
     run.steps(setup)?;
     run.steps(&test.steps).map_err(|failure| Box::new(Failure { calls: run.calls.into(), ..*failure }))
 }
@@ -81,7 +77,7 @@ impl Run<'_> {
             TestActionKind::Call(call) => self.call(call, step.span)?,
             TestActionKind::Let(local, value) => self.locals.push((*local, self.value(value)?)),
             TestActionKind::Assert(condition) => {
-                self.observer().insist(condition).map_err(|it| objected(condition, it))?
+                self.observe(|observer| observer.insist(condition)).map_err(|it| objected(condition, it))?
             }
             TestActionKind::For(local, collection, body) => {
                 let depth = self.locals.len();
@@ -104,25 +100,29 @@ impl Run<'_> {
                 self.expect_state(*state, step.span)?;
             }
             TestActionKind::Clock(time) => self.now = self.time(time, 0)?,
+            TestActionKind::On(name) => {
+                let text = self.name(name)?;
+                self.current = Some(self.store.position(&text).ok_or_else(|| {
+                    let quoted = write::quoted(&text);
+                    let help = format!("put `call start on {quoted};` before this");
+                    advised(name.span, format!("no instance is called {quoted}"), help)
+                })?);
+            }
         }
         Ok(())
     }
 
-    fn configuration(&self) -> Option<&Configuration> {
-        self.instance.as_ref().map(|instance| &instance.configuration)
-    }
-
-    fn observer(&self) -> Observer<'_> {
-        Observer {
-            machine: self.machine,
-            configuration: self.configuration(),
-            now: self.now,
-            locals: &self.locals,
-        }
+    fn observe<T>(&self, look: impl FnOnce(Observer<'_>) -> T) -> T {
+        let (machine, configuration) = (self.machine, self.store.get(self.machine, self.current));
+        look(Observer { machine, configuration: configuration.as_ref(), now: self.now, locals: &self.locals })
     }
 
     fn value(&self, expr: &Expr) -> Checked<Value> {
-        self.observer().value(expr).map_err(|objection| objected(expr, objection))
+        self.observe(|observer| observer.value(expr)).map_err(|objection| objected(expr, objection))
+    }
+
+    fn name(&self, expr: &Expr) -> Checked<Arc<str>> {
+        Ok(if let Value::Text(name) = self.value(expr)? { name } else { Arc::default() })
     }
 
     fn optional_value(&self, expr: &Option<Expr>) -> Checked<Option<Value>> {
@@ -144,9 +144,10 @@ impl Run<'_> {
         })
     }
 
-    /// As on a server, each timer is tried when it is due, and once for each entry into its state.
+    /// As on a server, each timer of every instance is tried when it is due, and once for each entry into its state.
     fn wait(&mut self, until: i64, span: Span) -> Checked<()> {
-        while let Some((timer, due)) = self.next_timer().filter(|&(_, due)| due <= until) {
+        let current = self.current;
+        while let Some(timer) = self.store.take_timer(until) {
             self.timers_fired += 1;
             if self.timers_fired > MAX_TIMERS_IN_A_TEST {
                 let message = format!("more than {MAX_TIMERS_IN_A_TEST} timers fire in this test");
@@ -156,33 +157,29 @@ impl Run<'_> {
                     "wait less, or set the time with `clock`, which fires none",
                 ));
             }
-            self.now = self.now.max(due);
-            self.instance.iter_mut().for_each(|instance| instance.spent.push(timer));
-            let (transition, arguments, expectation) = (timer, Vec::new(), Expectation::NoFault);
-            let call = Call { transition, arguments, role: None, caller: None, expectation, reply: None };
-            let played = self.play(&call)?;
+            (self.now, self.current) = (self.now.max(timer.due), Some(timer.instance));
+            let (instance, arguments, role, caller, reply) = Default::default();
+            let (transition, expectation) = (timer.transition, Expectation::NoFault);
+            let call = Call { transition, instance, arguments, role, caller, expectation, reply };
+            let played = self.play(&call, None)?;
             self.judge(&call, &played, span)?;
             self.expect_answers(&played, span)?;
         }
-        self.now = until;
+        (self.now, self.current) = (until, current);
         Ok(())
     }
 
-    fn next_timer(&self) -> Option<(TransitionId, i64)> {
-        let Instance { configuration, spent } = self.instance.as_ref()?;
-        let waiting = self.machine.transitions_from(configuration.state).filter(|id| !spent.contains(id));
-        let due =
-            |id: TransitionId| Some((id, configuration.entered.saturating_add(self.machine[id].after?)));
-        waiting.filter_map(due).min_by_key(|&(_, due)| due)
-    }
-
     fn call(&mut self, call: &Call, span: Span) -> Checked<()> {
+        let instance = call.instance.as_ref().map(|name| self.name(name)).transpose()?;
+        if let Some(name) = instance.as_ref().filter(|_| call.transition != TransitionId::START) {
+            self.current = self.store.position(name);
+        }
         // The expected arguments are those of before the call, which may change what they read.
         let wanted = match &call.expectation {
             Expectation::Success { effect: Some(pattern), .. } => Some(self.request(pattern)?),
             _ => None,
         };
-        let played = self.play(call)?;
+        let played = self.play(call, instance)?;
         self.judge(call, &played, span)?;
         let (machine, name) = (self.machine, &self.machine[call.transition].name);
         if let Some(wanted) =
@@ -200,8 +197,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Makes the call, and commits it if it succeeds.
-    fn play(&mut self, call: &Call) -> Checked<Played> {
+    /// Makes the call, and commits it if it succeeds. `name` is what its `on` gives.
+    fn play(&mut self, call: &Call, name: Option<Arc<str>>) -> Checked<Played> {
         let (machine, transition) = (self.machine, &self.machine[call.transition]);
         let (mut members, mut shown) = (Vec::new(), Vec::new());
         for (parameter, argument) in transition.parameters.iter().zip(&call.arguments) {
@@ -220,48 +217,29 @@ impl Run<'_> {
         };
         let agrees =
             !matches!(call.expectation, Expectation::Refusal { code: Some(RefusalCode::Declined), .. });
-        let mut played = match request.read(machine, self.configuration()) {
-            Ok(admitted) => self.host.play(machine, self.configuration(), &admitted, agrees),
+        let from = self.store.before(machine, call.transition, self.current);
+        let mut played = match request.read(machine, from.as_ref()) {
+            Ok(admitted) => self.host.play(machine, from.as_ref(), &admitted, agrees),
             Err(refusal) => Played::refused(refusal),
         };
+        let step = (call.transition, self.current);
+        let stepped = self.store.commit(machine, step, played.trail.target, &mut played.outcome);
         self.coverage.record(call.transition, &played);
-        let ending = match &mut played.outcome {
-            Outcome::Ok(commit) => {
-                if !self.commit(call.transition, commit.configuration.clone(), played.trail.target) {
-                    commit.reply = None;
-                }
-                format!("-> {}", self.state_name())
-            }
+        if let Some((instance, name)) = stepped.zip(name.clone()) {
+            self.store.give_name(instance, name);
+        }
+        self.current = name.as_ref().map_or(stepped.or(self.current), |name| self.store.position(name));
+        let ending = match &played.outcome {
+            Outcome::Ok(_) => format!("-> {}", self.state_name()),
             Outcome::Refused(refusal) => format!("refused {}", refusal.code.as_str()),
             Outcome::Fault(_) => "fault".to_owned(),
         };
         if self.calls.len() == MAX_CALLS_SHOWN {
             self.calls.pop_front();
         }
-        self.calls.push_back((write::invocation(&transition.name, &shown), ending));
+        let name = name.as_deref().or_else(|| self.store.name(self.current?));
+        self.calls.push_back((write::invocation(&transition.name, &shown) + &write::on(name), ending));
         Ok(played)
-    }
-
-    /// Gives `false` for a `start` whose key is taken, which finds that instance and changes nothing.
-    fn commit(
-        &mut self,
-        transition: TransitionId,
-        configuration: Configuration,
-        target: Option<Target>,
-    ) -> bool {
-        let before = self.instance.take();
-        if transition != TransitionId::START {
-            let spent =
-                before.filter(|_| target == Some(Target::Stay)).map(|it| it.spent).unwrap_or_default();
-            self.instance = Some(Instance { configuration, spent });
-            return true;
-        }
-        self.others.extend(before.map(|before| (before.configuration.key(self.machine), before)));
-        let key = configuration.key(self.machine);
-        let found = self.others.remove(&key).filter(|_| !key.is_empty());
-        let is_new = found.is_none();
-        self.instance = found.or(Some(Instance { configuration, spent: Vec::new() }));
-        is_new
     }
 
     fn judge(&self, call: &Call, played: &Played, span: Span) -> Checked<()> {
@@ -315,11 +293,11 @@ impl Run<'_> {
     }
 
     fn expect_state(&self, wanted: Option<StateId>, span: Span) -> Checked<()> {
-        match (wanted, self.configuration()) {
+        match (wanted, self.state()) {
             (Some(_), None) => {
                 Err(advised(span, "nothing has started".to_owned(), "put `call start;` before this"))
             }
-            (Some(wanted), Some(configuration)) if configuration.state != wanted => Err(failure(
+            (Some(wanted), Some(state)) if state != wanted => Err(failure(
                 span,
                 format!("this led to `{}`, not `{}`", self.state_name(), self.machine[wanted].name),
             )),
@@ -327,8 +305,12 @@ impl Run<'_> {
         }
     }
 
+    fn state(&self) -> Option<StateId> {
+        self.store.get(self.machine, self.current).map(|configuration| configuration.state)
+    }
+
     fn state_name(&self) -> &str {
-        self.configuration().map_or("", |configuration| &self.machine[configuration.state].name)
+        self.state().map_or("", |state| &self.machine[state].name)
     }
 }
 

@@ -9,9 +9,10 @@ use vsm_core::{Json, Machine, Type, Value, show};
 
 use super::HostCall;
 use super::host::HostRequest;
+use super::store::Store;
 
-/// A call, and all that was answered during it.
-pub type RecordedStep<'s> = (&'s Call, &'s Answers);
+/// A call, all that was answered during it, and the name of its instance if the run has several.
+pub type RecordedStep<'s> = (&'s Call, &'s Answers, Option<&'s str>);
 
 /// What to add to the end of `file` so that it has a test which repeats a run that broke `property`. `None` if it
 /// has that test already.
@@ -43,9 +44,11 @@ fn write_test<'s>(
     name: &str,
     steps: impl IntoIterator<Item = RecordedStep<'s>>,
 ) -> String {
-    let (mut lines, mut now, mut configuration) = (Vec::new(), 0, None);
+    let (mut lines, mut now, mut store) = (Vec::new(), 0, Store::default());
     let mut rejected = Vec::new();
-    for (call, answers) in steps {
+    for (call, answers, instance) in steps {
+        let position = store.position(instance.unwrap_or_default());
+        let configuration = store.before(machine, call.transition, position);
         if call.now > now {
             now = call.now;
             lines.push(format!("clock {}", quoted(&format_time(now.into()))));
@@ -73,19 +76,22 @@ fn write_test<'s>(
                 _ => rejected.contains(&id).then(|| format!("answer {}", effect.name)),
             });
         }
-        lines.push(attempt(machine, call));
-        if let Ok(eval::Outcome::Ok(commit)) = eval::step(machine, configuration.as_ref(), call, answers) {
-            configuration = Some(commit.configuration);
+        lines.push(attempt(machine, call, instance));
+        if let Ok(mut outcome) = eval::step(machine, configuration.as_ref(), call, answers)
+            && let Some(stepped) = store.commit(machine, (call.transition, position), None, &mut outcome)
+        {
+            store.give_name(stepped, instance.unwrap_or_default().into());
         }
     }
     let body: String = lines.iter().map(|line| format!("    {line};\n")).collect();
     format!("test {} {{\n{body}}}\n", quoted(name))
 }
 
-fn attempt(machine: &Machine, call: &Call) -> String {
+fn attempt(machine: &Machine, call: &Call, instance: Option<&str>) -> String {
     let transition = &machine[call.transition];
     let fields = transition.parameters.iter().map(|parameter| &parameter.field);
     let mut line = format!("try {}", invocation(&transition.name, &members(fields, &call.arguments)));
+    line += &on(instance);
     if transition.after.is_none() && transition.roles != [RoleId::AGENT] {
         line += &format!(" by {}", machine[call.role].name);
     }
@@ -97,6 +103,11 @@ fn attempt(machine: &Machine, call: &Call) -> String {
 
 pub(super) fn invocation(name: &str, arguments: &[String]) -> String {
     if arguments.is_empty() { name.to_owned() } else { format!("{name}({})", arguments.join(", ")) }
+}
+
+/// The clause that names a call's instance, with a space before it.
+pub(super) fn on(instance: Option<&str>) -> String {
+    instance.map(|name| format!(" on {}", quoted(name))).unwrap_or_default()
 }
 
 /// A value as a test writes it where one of type `ty` is expected.
@@ -134,6 +145,6 @@ fn members<'f>(fields: impl IntoIterator<Item = &'f Field>, values: &[Value]) ->
     each.map(|(field, value)| format!("{}: {}", field.name, literal(value, &field.ty))).collect()
 }
 
-fn quoted(text: &str) -> String {
+pub(super) fn quoted(text: &str) -> String {
     show::literal(&Value::text(text), &Type::Never)
 }

@@ -1,4 +1,4 @@
-//! The language's two pages stay true.
+//! The language's pages stay true.
 
 use vsm_dsl::Code;
 
@@ -6,8 +6,9 @@ use crate::{compile, rendered};
 
 #[test]
 fn every_example_compiles_cleanly_is_formatted_and_passes_its_tests() {
-    let examples: Vec<_> = include_str!("../../../docs/language.md").split("```vsm\n").skip(1).collect();
-    assert!(examples.len() >= 3);
+    let pages = [include_str!("../../../docs/language.md"), include_str!("../../../docs/policies.md")];
+    let examples: Vec<_> = pages.iter().flat_map(|page| page.split("```vsm\n").skip(1)).collect();
+    assert!(examples.len() >= 10);
     for example in examples {
         let text = example.split("```").next().unwrap();
         let compilation = compile(text);

@@ -106,6 +106,18 @@ fn a_file_past_four_mebibytes_is_not_read() {
 }
 
 #[test]
+fn a_long_pattern_is_refused_before_it_is_compiled() {
+    let test =
+        |length| format!("transition t(x: Text): S {{ require x.starts_with({:?}); }}", "a".repeat(length));
+    assert_eq!(rendered(&compile(&machine_with(&test(4_096)))), "");
+    let refused = compile(&machine_with(&test(1_000_000)));
+    assert_eq!(
+        refused.diagnostics[0].message,
+        "this is longer than the 4096 characters that a test may have"
+    );
+}
+
+#[test]
 fn a_thousand_states_compile() {
     let states = numbered(1_000, |i| {
         format!(

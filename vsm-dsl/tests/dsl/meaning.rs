@@ -87,6 +87,16 @@ fn expressions() {
         ("{ let base = 0; Span { lo: base, ..Span { hi: base + 7, ..span } } }", json!({"lo": 0, "hi": 7})),
         ("[xs.first().is_some_and(|x| x == 3), xs.first().is_none_or(|x| x == 4)]", json!([true, false])),
         ("[code.is_some_and(|_| xs[9] == 0), code.is_none_or(|_| xs[9] == 0)]", json!([false, true])),
+        ("xs.zip([10, 20]).map(|x, y| x + y)", json!([13, 21])),
+        (
+            "[(1..=9).zip(xs).sum(|i, x| i * x), xs.zip(xs).count(|a, b| a == b), xs.zip([]).count(|_, _| true)]",
+            json!([11, 3, 0]),
+        ),
+        (
+            "[xs.zip([3, 1]).all(|x, y| x == y), xs.zip([0, 0, 2, 3]).any(|x, y| x == y), xs.zip([0, 9]).all(|x, y| xs[y] == 0)]",
+            json!([true, true, false]),
+        ),
+        ("xs.zip(xs).map(|a, b| xs.zip([a, b]).sum(|c, d| c * d))", json!([12, 4, 8])),
         ("seats.values()", json!([1, 1, 1])),
         (
             "[at(S), Quote, Quote(100.123), confirmed(), caller() == \"local\"]",
@@ -166,6 +176,15 @@ fn a_goto_takes_fields_by_name_then_by_default() {
         (data["kept"].as_f64(), &data["given"], &data["plain"]),
         (Some(4.0), &json!(true), &json!("x"))
     );
+}
+
+#[test]
+fn a_run_can_be_the_reply() {
+    let items = r#"var tries: 0..=9 = 0; effect send(n: 1..=9) -> 0..=99 then { tries += 1; };
+        transition t(n: 1..=9): S { reply run send(n) catch _ { reply 0.5; goto self; }; }"#;
+    let steps = r#"answer send = 42; let sent = call t(3) runs send(3); assert sent == 42 && tries == 1;
+        reject send "no"; let failed = call t(3); assert failed == 0.5 && tries == 1;"#;
+    crate::passes(items, steps);
 }
 
 #[test]

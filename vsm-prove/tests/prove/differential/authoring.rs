@@ -20,7 +20,8 @@ fn formatted_machines_repeat_their_runs_as_tests() {
             properties += 1;
             unknown += usize::from(matches!(each.finding, Finding::Unknown(_)));
             let Some(trace) = each.finding.trace() else { continue };
-            let steps = || trace.steps.iter().map(|step| (&step.call, &step.answers));
+            let steps =
+                || trace.steps.iter().map(|step| (&step.call, &step.answers, step.step.instance.as_deref()));
             let test = counterexample(&machine, each.property, steps(), &formatted).unwrap();
             assert_eq!(counterexample(&machine, each.property, steps(), &(formatted.clone() + &test)), None);
 

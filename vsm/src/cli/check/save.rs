@@ -27,7 +27,7 @@ pub fn counterexamples(source: &Source, report: &Report<'_>) -> Result<(), Failu
     let mut count = 0;
     for each in &report.properties {
         let Finding::Broken { trace, .. } = &each.finding else { continue };
-        let steps = trace.steps.iter().map(|step| (&step.call, &step.answers));
+        let steps = trace.steps.iter().map(|step| (&step.call, &step.answers, step.step.instance.as_deref()));
         if let Some(test) = vsm_dsl::testing::counterexample(report.machine, each.property, steps, &text) {
             text += &test.replace('\n', line_end);
             count += 1;
