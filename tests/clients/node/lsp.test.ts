@@ -115,6 +115,19 @@ test("verdicts come on opening and saving, and go with the first edit", async (t
   assert.deepEqual(await file.marks(), []);
 });
 
+test("a run with several instances names them, and a query has its verdict", async (t) => {
+  const editor = await start(t);
+  const read = (path: string): string => readFileSync(join(ROOT, "tests/cases", path), "utf8");
+  const claims = await editor.open("claims.vsm", read("sharing/checked_too_early_breaks.vsm"));
+  await claims.verdicts();
+  assert.match((await claims.diagnostics())[0].message, /a: start.*b: start/s);
+  assert.match(await claims.hover("needs §spent"), /shared var spent/);
+
+  const prices = await editor.open("prices.vsm", read("traps/query_clauses_breaks.vsm"));
+  assert.ok((await prices.verdicts()).includes("query refuted"));
+  assert.match(await prices.hover("§price(item)"), /needs \(line 6\): \*\*refuted\*\*/);
+});
+
 test("what the limit leaves open is unknown, and the prover's warnings are shown", async (t) => {
   const file = await (await start(t, "--work", "1")).open("counter.vsm", COUNTER);
   assert.deepEqual(await file.verdicts(), [
