@@ -144,13 +144,13 @@ impl Cost {
     }
 }
 
-fn median(mut figures: Vec<f64>) -> f64 {
+pub fn median(mut figures: Vec<f64>) -> f64 {
     figures.sort_by(f64::total_cmp);
     figures.get(figures.len() / 2).copied().unwrap_or(f64::NAN)
 }
 
 /// Only Linux says.
-fn resident_mebibytes() -> Option<f64> {
+pub fn resident_mebibytes() -> Option<f64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
     Some(line.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
@@ -193,8 +193,7 @@ impl Tallies {
         let machine = Arc::new(compilation.machine.context("the machine does not compile")?);
         let store = StoreAddress::Sqlite(path.to_owned()).open(IfMissing::Create).await?;
         let host = BoundHost { host: Arc::new(Bindings::default()), file: None };
-        let admission: Admission =
-            Arc::new(|_| Box::pin(async { Err("a new store holds no other version".to_owned()) }));
+        let admission = Admission::by_invariants(machine.clone());
         let deployments = vec![Deployment { machine, host, admission }];
         let options = Options {
             deployments,

@@ -7,6 +7,7 @@ mod echo;
 mod explorer;
 mod footprint;
 mod gate;
+mod keys;
 mod machines;
 mod peers;
 mod process;
@@ -24,6 +25,7 @@ use clap::{Parser, Subcommand};
 use tempfile::TempDir;
 
 const Z3_TIMEOUT: u64 = 30;
+const KEYS: usize = 1_000_000;
 
 #[derive(Parser)]
 struct Arguments {
@@ -46,6 +48,12 @@ enum Topic {
     },
     /// Durable steps on SQLite beside bare commits. `TMPDIR` picks the disk.
     Durability,
+    /// A step on a large open collection beside one on a small one. `TMPDIR` picks the disk.
+    Keys {
+        /// The size of the large one.
+        #[arg(long, default_value_t = KEYS)]
+        keys: usize,
+    },
     /// Transitions over stdio beside a bare rmcp tool.
     Calls,
     /// The delay that the gate adds to a direct call. `TMPDIR` picks the disk.
@@ -83,12 +91,20 @@ fn run(topic: Topic, repeat: NonZero<usize>) -> Result<()> {
     match topic {
         Topic::All => {
             let verification = Topic::Verification { z3_timeout: Z3_TIMEOUT };
-            let topics =
-                [verification, Topic::Steps, Topic::Durability, Topic::Calls, Topic::Gate, Topic::Footprint];
+            let topics = [
+                verification,
+                Topic::Steps,
+                Topic::Durability,
+                Topic::Keys { keys: KEYS },
+                Topic::Calls,
+                Topic::Gate,
+                Topic::Footprint,
+            ];
             topics.into_iter().try_for_each(|topic| run(topic, repeat).map(|()| println!()))
         }
         Topic::Verification { z3_timeout } => verification(&Context::new(repeat)?, z3_timeout),
         Topic::Durability => durability::run(repeat.get()),
+        Topic::Keys { keys } => keys::run(keys, repeat),
         Topic::Calls => calls::run(&Context::new(repeat)?),
         Topic::Footprint => footprint::run(root()?),
         Topic::Gate => gate::run(&Context::new(repeat)?),

@@ -26,6 +26,8 @@ pub struct Footprint {
     pub reads: BTreeSet<Part>,
     pub writes: BTreeSet<Part>,
     pub reads_clock: bool,
+    /// Whether it reads the clock through `now()`, and not only through tallies.
+    pub calls_now: bool,
     pub queries: BTreeSet<QueryId>,
     pub effects: BTreeSet<EffectId>,
     pub locals: BTreeSet<LocalId>,
@@ -81,7 +83,8 @@ impl Footprint {
                 ExprKind::At(_) => drop(self.reads.insert(Part::State)),
                 ExprKind::Query(id, _) => drop(self.queries.insert(*id)),
                 ExprKind::Local(id) => drop(self.locals.insert(*id)),
-                ExprKind::Now | ExprKind::Tally(..) => self.reads_clock = true,
+                ExprKind::Now => (self.reads_clock, self.calls_now) = (true, true),
+                ExprKind::Tally(..) => self.reads_clock = true,
                 ExprKind::Call(id, _) if self.functions.insert(*id) => pending.push(&machine[*id].body),
                 _ => {}
             });

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::task::JoinSet;
-use vsm_engine::store::{Commit, Filter, PAGE_SIZE, Record, Row, Store};
+use vsm_engine::store::{Commit, Filter, Item, PAGE_SIZE, Record, Row, Store};
 
 /// `first` and `second` are two connections to one empty store.
 pub async fn run(first: Arc<dyn Store>, second: Arc<dyn Store>) {
@@ -16,6 +16,7 @@ pub async fn run(first: Arc<dyn Store>, second: Arc<dyn Store>) {
     forgetting_spares_permanent_records(&*first).await;
     records_are_written_once_and_expire(&*first, &*second).await;
     a_record_is_swapped_only_from_what_it_holds(&*first, &*second).await;
+    other_rows_and_items_are_written_with_a_commit_or_not_at_all(&*first, &*second).await;
     let runner = first.runner().await.unwrap();
     assert_eq!(first.runner().await.unwrap(), runner);
     assert!(second.is_running(runner).await.unwrap());
@@ -33,8 +34,7 @@ pub fn commit(id: &str, sequence: i64, edit: impl FnOnce(&mut Commit)) -> Arc<Co
         body: format!("body '{sequence}'"),
     };
     let (entry, hash) = (format!("entry {sequence}"), format!("hash {sequence}"));
-    let mut commit =
-        Commit { row, entry, hash, records: Vec::new(), replacements: Vec::new(), forgets_history: false };
+    let mut commit = Commit { row, entry, hash, ..Commit::default() };
     edit(&mut commit);
     Arc::new(commit)
 }
@@ -175,4 +175,36 @@ async fn records_are_written_once_and_expire(first: &dyn Store, second: &dyn Sto
     first.expire(11).await.unwrap();
     assert_eq!(second.record("brief").await.unwrap(), None);
     assert!(second.record("key").await.unwrap().is_some());
+}
+
+async fn other_rows_and_items_are_written_with_a_commit_or_not_at_all(first: &dyn Store, second: &dyn Store) {
+    let item = |key: &str, body: Option<&str>| Item {
+        collection: "c".into(),
+        key: key.into(),
+        body: body.map(Into::into),
+    };
+    let write = async |sequence, other_sequence, items| {
+        let other = commit("member", other_sequence, |_| {});
+        let others = vec![(other.row.clone(), other.entry.clone(), other.hash.clone())];
+        first.commit(&commit("holder", sequence, |c| (c.others, c.items) = (others, items))).await.unwrap()
+    };
+    let many = (0..PAGE_SIZE + 2).map(|number| item(&format!("{number:04}"), Some("one")));
+    assert!(!write(1, 2, Vec::new()).await);
+    assert!(write(1, 1, many.collect()).await);
+    for (sequence, other_sequence) in [(1, 2), (2, 1), (2, 3)] {
+        assert!(!write(sequence, other_sequence, vec![item("0000", None), item("0001", Some("lost"))]).await);
+    }
+    assert_eq!(second.item("holder", "c", "0000").await.unwrap(), (Some(1), Some("one".into())));
+    assert!(write(2, 2, vec![item("0000", None), item("0001", Some("two"))]).await);
+    assert_eq!(second.load("member").await.unwrap().unwrap(), commit("member", 2, |_| {}).row);
+    assert_eq!(entries(second, "member", 1).await, ["entry 1", "entry 2"]);
+    assert_eq!(second.item("holder", "c", "0000").await.unwrap(), (Some(2), None));
+    assert_eq!(second.item("absent", "c", "0001").await.unwrap(), (None, Some("two".into())));
+    let page = second.items("c", "").await.unwrap();
+    assert_eq!((page.len(), &page[0]), (PAGE_SIZE, &("0001".into(), "two".into())));
+    assert_eq!(second.items("c", &page[PAGE_SIZE - 1].0).await.unwrap().len(), 1);
+    assert!(!first.drop_items("b").await.unwrap());
+    for has_any in [true, true, false] {
+        assert_eq!(first.drop_items("c").await.unwrap(), has_any);
+    }
 }

@@ -94,7 +94,8 @@ pub fn step(
     step_noting(machine, from, call, answers, None)
 }
 
-fn step_noting(
+/// [`step`], which adds the way that it takes to `trail`, even if it ends in a question.
+pub fn step_noting(
     machine: &Machine,
     from: Option<&Configuration>,
     call: &Call,

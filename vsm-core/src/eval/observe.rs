@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use super::evaluator::{Evaluator, Stop};
 use super::{Answers, Call, Configuration, Outcome, Question};
-use crate::model::{Expr, LocalId, Machine, PropertyId, RoleId, Target, TransitionId};
+use crate::model::{Expr, LocalId, Machine, PropertyId, RoleId, Target, TransitionId, VariableId};
 use crate::script::DEFAULT_CALLER;
 use crate::source::Span;
 use crate::value::Value;
@@ -15,6 +15,8 @@ pub struct Trail {
     /// For each `require` and `let … else` met, the place of its expression and whether it let the call pass.
     pub guards: Vec<(Span, bool)>,
     pub target: Option<Target>,
+    /// Each key of an open collection that the body read, or wrote (`true`). What a property reads is left out.
+    pub keys: Vec<(VariableId, Value, bool)>,
 }
 
 /// [`step`](super::step), and the way that it took.

@@ -45,12 +45,14 @@ impl Evaluator<'_> {
     }
 
     pub fn entry(&self, variable: VariableId, key: &Value) -> Eval<Value> {
+        self.trail.inspect(|trail| trail.borrow_mut().keys.push((variable, key.clone(), false)));
         let ask = || Box::new(Stop::Ask(Question::Entry(variable, key.clone())));
         self.open(variable)?.get(key).cloned().ok_or_else(ask)
     }
 
     pub fn with_entry(&mut self, variable: VariableId, key: Value, value: Value) -> Eval<Value> {
         let mut open = OpenValue::clone(self.open(variable)?);
+        self.trail.inspect(|trail| trail.borrow_mut().keys.push((variable, key.clone(), true)));
         self.touched.push((variable, key.clone()));
         put(self.machine, variable, &mut open, key, value).ok_or_else(Stop::unknown)?;
         Ok(Value::Open(Arc::new(open)))
@@ -100,6 +102,13 @@ impl Evaluator<'_> {
         if !self.machine.has_open_collections {
             return self.truth(condition);
         }
+        let trail = self.trail.take();
+        let holds = self.known_conjuncts_hold(condition, predicate);
+        self.trail = trail;
+        holds
+    }
+
+    fn known_conjuncts_hold(&mut self, condition: &Expr, predicate: Option<&Predicate>) -> Eval<bool> {
         for conjunct in condition.conjuncts() {
             let holds = match &conjunct.kind {
                 ExprKind::Every(every) if predicate.is_some_and(|it| self.only_touched_matter(it, every)) => {

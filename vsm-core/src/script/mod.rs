@@ -2,15 +2,17 @@
 
 mod step;
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
 pub use step::{DEFAULT_CALLER, HostEntry, Step, StepError};
 
 use crate::eval::{
     self, Answers, Configuration, EffectOutcome, Instances, Outcome, Question, Refusal, RefusalCode, Request,
+    Trail,
 };
 use crate::json::{Json, Problems, ReadOptions, Reader, Secrets, fields_to_json};
-use crate::model::{EffectId, Machine, QueryId, TransitionId};
+use crate::model::{EffectId, Machine, QueryId, TransitionId, VariableId};
 use crate::result::{View, outcome_members};
 use crate::show::{excerpt, visible};
 use crate::types::Field;
@@ -88,7 +90,21 @@ impl<'m> Script<'m> {
 impl Step {
     /// Runs this step alone on `from`. `now` is used if the step has no time of its own.
     pub fn play(&self, machine: &Machine, from: Option<&Configuration>, now: i64) -> Outcome {
-        self.try_play(machine, from, self.now.unwrap_or(now)).unwrap_or_else(Outcome::Refused)
+        self.play_partial(machine, from, now, None).unwrap_or_else(|_| {
+            Outcome::Refused(Refusal::new(RefusalCode::HostError, "a script needs each collection whole"))
+        })
+    }
+
+    /// [`Step::play`] on collections that may be partial. The error is a key that must be loaded first.
+    pub fn play_partial(
+        &self,
+        machine: &Machine,
+        from: Option<&Configuration>,
+        now: i64,
+        trail: Option<&RefCell<Trail>>,
+    ) -> Result<Outcome, (VariableId, Value)> {
+        self.try_play(machine, from, self.now.unwrap_or(now), trail)
+            .unwrap_or_else(|it| Ok(Outcome::Refused(it)))
     }
 
     fn try_play(
@@ -96,15 +112,16 @@ impl Step {
         machine: &Machine,
         from: Option<&Configuration>,
         now: i64,
-    ) -> Result<Outcome, Refusal> {
+        trail: Option<&RefCell<Trail>>,
+    ) -> Result<Result<Outcome, (VariableId, Value)>, Refusal> {
         let caller = self.caller.as_deref().unwrap_or(DEFAULT_CALLER);
         let request =
             Request { call: &self.call, arguments: &self.args, role: self.role.as_deref(), caller, now };
         let call = request.read(machine, from)?;
         let mut answers = Answers::default();
         loop {
-            match eval::step(machine, from, &call, &answers) {
-                Ok(outcome) => return Ok(outcome),
+            match eval::step_noting(machine, from, &call, &answers, trail) {
+                Ok(outcome) => return Ok(Ok(outcome)),
                 Err(Question::Query(query, arguments)) => {
                     self.answer_query(machine, query, arguments, &mut answers)?
                 }
@@ -113,9 +130,7 @@ impl Step {
                 Err(Question::Effect(effect, arguments)) => {
                     answers.effect = Some(self.answer_effect(machine, effect, &arguments)?);
                 }
-                Err(Question::Entry(..)) => {
-                    return Err(Refusal::new(RefusalCode::HostError, "a script needs each collection whole"));
-                }
+                Err(Question::Entry(variable, key)) => return Ok(Err((variable, key))),
             }
         }
     }

@@ -197,7 +197,7 @@ fn steps_of(instance: &Instance, viewer: &Caller, questions: &[Pending]) -> Vec<
         prompt: surveyor.invitation(id),
         has_own_prompt: machine[id].doc.is_some() || surveyor.wording(&machine[id].prompts).is_some(),
         url: link_of(machine, configuration, id),
-        since: configuration.now,
+        since: instance.stepped_at,
     };
     enabled.iter().copied().filter(waits).map(describe).collect()
 }

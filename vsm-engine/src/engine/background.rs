@@ -10,7 +10,8 @@ use tokio::time::sleep;
 use tracing::Instrument;
 use vsm_core::model::TransitionId;
 
-use super::call::{KeptAnswers, LockedInstance, MOST_TIMERS_IN_A_ROW, step_span};
+use super::attempt::{Attempt, KeptAnswers, LockedInstance};
+use super::call::{MOST_TIMERS_IN_A_ROW, step_span};
 use super::commit::{Change, Writes};
 use super::completion::Reporter;
 use super::effects::SENDER_DIED;
@@ -20,6 +21,7 @@ use super::journal::{Entry, EntryKind};
 use super::request::{Dialogue, Request};
 use super::results::Submission;
 use super::routing::Route;
+use super::waiting::Waiter;
 use super::{Caller, Engine, Error};
 use crate::host::BoundHost;
 use crate::store::{Filter, Rows};
@@ -27,6 +29,7 @@ use crate::{lock, wall_clock};
 
 const BETWEEN_SWEEPS: Duration = Duration::from_millis(250);
 const SWEEPS_BETWEEN_EXPIRIES: u64 = 2400;
+const SWEEPS_BETWEEN_DELETIONS: u64 = 40;
 const MOST_AT_ONCE: usize = 64;
 /// How long an instance is left alone after attending to it failed.
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(5);
@@ -49,6 +52,8 @@ struct Sweeper {
     engine: Arc<Engine>,
     in_hand: Mutex<HashSet<String>>,
     permits: Arc<Semaphore>,
+    /// Held while the items of dropped collections are being deleted, which can take long.
+    deleting: Arc<Semaphore>,
 }
 
 impl Engine {
@@ -56,7 +61,12 @@ impl Engine {
     pub async fn serve_in_background(self: &Arc<Self>) -> Result<(), Error> {
         self.register().await?;
         let permits = Arc::new(Semaphore::new(MOST_AT_ONCE));
-        let sweeper = Arc::new(Sweeper { engine: self.clone(), in_hand: Mutex::default(), permits });
+        let sweeper = Arc::new(Sweeper {
+            engine: self.clone(),
+            in_hand: Mutex::default(),
+            permits,
+            deleting: Arc::new(Semaphore::new(1)),
+        });
         self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(sweeper.run()));
         let (engine, mut changes) = (self.clone(), self.events.store_changes());
         self.tasks.spawn(async move {
@@ -147,20 +157,40 @@ impl Engine {
         }
     }
 
-    /// Does all that an instance needs.
-    pub(super) async fn catch_up(self: &Arc<Self>, id: &str) -> Result<(), Error> {
-        for _ in 0..MOST_TIMERS_IN_A_ROW {
+    /// Does all that an instance needs. A timer waits for other instances' effects only if `is_patient`.
+    pub(super) async fn catch_up(self: &Arc<Self>, id: &str, is_patient: bool) -> Result<(), Error> {
+        let (mut answers, mut waiter, mut jobs) = (KeptAnswers::default(), Waiter::new(self), 0);
+        while jobs < MOST_TIMERS_IN_A_ROW {
             let Some(mut slot) = self.slots.acquire(id, false).await else { break };
-            *slot = None;
+            *slot.copy = None;
             let Some(instance) = self.load(id).await? else { break };
             let Some(work) = self.next_work(&instance).await?.filter(|_| !self.is_closing()) else { break };
-            Box::pin(self.do_work(LockedInstance { slot, instance, is_fresh: true }, work)).await?;
+            let locked = LockedInstance { slot, instance, is_fresh: true };
+            match Box::pin(self.do_work(locked, work, &mut answers, &mut waiter)).await {
+                Ok(Attempt::Held(obstacle)) => {
+                    answers = KeptAnswers::default();
+                    if !is_patient || Box::pin(waiter.wait(self, obstacle, false)).await?.is_some() {
+                        break;
+                    }
+                    continue;
+                }
+                Ok(Attempt::LostRace) | Err(Error::LostRace) => waiter.lose_race().await?,
+                Ok(Attempt::Done(_) | Attempt::Refresh) => {}
+                Err(error) => return Err(error),
+            }
+            jobs += 1;
         }
         Ok(())
     }
 
-    /// A lost race is no error, since whoever calls this looks again.
-    pub(super) async fn do_work(self: &Arc<Self>, locked: LockedInstance, work: Work) -> Result<(), Error> {
+    /// Whatever comes of it, whoever calls this looks again.
+    pub(super) async fn do_work(
+        self: &Arc<Self>,
+        mut locked: LockedInstance,
+        work: Work,
+        answers: &mut KeptAnswers,
+        waiter: &mut Waiter<'_>,
+    ) -> Result<Attempt, Error> {
         match work {
             Work::Migrate(change) => drop(self.commit(&change).await?),
             Work::Timer(timer) => {
@@ -169,11 +199,14 @@ impl Engine {
                 let request = Request::on(caller, &*locked.instance.id, &version.machine[timer].json_name);
                 let submission = Submission::new(self, &version, "", &request, &dialogue, None);
                 let span = step_span(Some(&version.machine.name), &request.call);
-                self.attempt(locked, &submission, &mut KeptAnswers::default()).instrument(span).await?;
+                return self.attempt(locked, &submission, answers, waiter).instrument(span).await;
             }
-            Work::Recover(position, recovery) => self.recover(locked, position, *recovery).await?,
+            Work::Recover(position, recovery) => {
+                waiter.take_turn(&mut locked).await?;
+                self.recover(locked, position, *recovery).await?;
+            }
         }
-        Ok(())
+        Ok(Attempt::Refresh)
     }
 
     async fn recover(
@@ -187,8 +220,8 @@ impl Engine {
         let (host, call) = match recovery {
             Recovery::Send(host, call) => (host, call),
             Recovery::Fail(failure) => {
-                let completion = self.complete(instance, effect, &Err(failure), Reporter::Successor)?;
-                return Ok(self.commit(&completion.change).await.map(drop)?);
+                let completion = self.complete(instance, effect, &Err(failure), Reporter::Successor).await?;
+                return self.commit_or_retry(&completion.change).await;
             }
         };
         let dispatch = effect.claim(instance.machine(), host, call, self.store.runner().await?);
@@ -198,10 +231,11 @@ impl Engine {
         instance.effects.push(effect);
         let receiver = self.dispatch(slot, self.change(instance, entry, Writes::default())?, dispatch);
         // The process that queued an effect waits for it, so nothing here needs to.
-        if is_takeover && let Ok(Err(error)) = receiver.await {
-            return Err(error);
+        match if is_takeover { receiver.await.ok() } else { None } {
+            Some(Err(error)) => Err(error),
+            Some(Ok(None)) => Err(Error::LostRace),
+            _ => Ok(()),
         }
-        Ok(())
     }
 }
 
@@ -211,6 +245,12 @@ impl Work {
         let Self::Timer(timer) = *self else { return false };
         instance.machine()[timer].json_name == request.call
             && request.caller.acting(instance.machine(), timer).is_some()
+    }
+
+    /// Whether it is a timer that the request may overtake, should it have to wait.
+    pub fn is_timer_apart_from(&self, instance: &Instance, request: &Request) -> bool {
+        let id = instance.machine().transition_named(&request.call);
+        matches!(*self, Self::Timer(timer) if id.is_none_or(|id| !instance.conflicts_with_timer(id, timer)))
     }
 }
 
@@ -233,6 +273,16 @@ impl Sweeper {
         let engine = &self.engine;
         if count.is_multiple_of(SWEEPS_BETWEEN_EXPIRIES) {
             engine.store.expire(wall_clock()).await?;
+        }
+        if count % SWEEPS_BETWEEN_DELETIONS == 1
+            && let Ok(permit) = self.deleting.clone().try_acquire_owned()
+        {
+            let deleter = engine.clone();
+            engine.tasks.spawn(engine.stopping.clone().run_until_cancelled_owned(async move {
+                // The sweep itself reports a store that is down.
+                deleter.delete_dropped_items().await.ok();
+                drop(permit);
+            }));
         }
         let mut rows = Rows::new(&*engine.store, Filter { due_by: Some(engine.now()), ..Filter::default() });
         while let Some(row) = rows.next().await? {
@@ -257,7 +307,7 @@ impl Sweeper {
         lock(&self.in_hand).insert(id.clone());
         let sweeper = self.clone();
         self.engine.tasks.spawn(async move {
-            let attended = sweeper.engine.catch_up(&id).await;
+            let attended = sweeper.engine.catch_up(&id, true).await;
             drop(permit);
             if let Err(error) = attended {
                 tracing::warn!(instance = id, %error, "cannot attend to an instance");

@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
-use vsm_core::Machine;
+use vsm_core::{Json, Machine};
 
 use super::instance::Instance;
 use super::journal::{Entry, EntryKind, Stamped, link};
+use super::shared::Shared;
 use super::{Engine, OutcomeKind};
 use crate::format::to_stored;
-use crate::store::{Commit, Record, StoreError};
+use crate::store::{Commit, Record, Row, StoreError};
 use crate::wall_clock;
 
 /// For learning the fate of a write while a caller waits: about three seconds in all.
@@ -26,8 +27,8 @@ const TRIES_WHILE_CLOSING: u32 = 3;
 /// An instance as it will be, with the commit that makes it so.
 pub(crate) struct Change {
     pub instance: Instance,
-    commit: Arc<Commit>,
-    entry: Entry,
+    pub(super) commit: Arc<Commit>,
+    pub(super) entry: Entry,
 }
 
 /// The records that go into a commit.
@@ -63,22 +64,76 @@ impl Engine {
         entry: Entry,
         writes: Writes,
     ) -> Result<Change, StoreError> {
-        let stamped = Stamped { entry: &entry, after: &instance, writer: &self.writer, time: wall_clock() };
-        let text = to_stored(&stamped)?;
-        instance.sequence += 1;
-        instance.head = link(&instance.head, &instance.id, instance.sequence, &text);
         if !self.is_operators() {
             instance.fixed_time = self.fixed_time;
         }
-        let commit = Arc::new(Commit {
-            row: instance.to_row()?,
+        let forgets_history = entry.kind == EntryKind::Pruning;
+        // Pruning an instance's journal changes nothing that the others could notice.
+        let mut shared = instance.shared.take_if(|_| !forgets_history).map(Arc::unwrap_or_clone);
+        let mut items = std::mem::take(&mut instance.unwritten);
+        if let Some(before) = instance.before_step.take() {
+            let machine = &*instance.version.machine;
+            let (before, after) = ((machine, &before), (machine, &instance.configuration));
+            items.note(&mut instance.collections, false, before, after)?;
+            if let Some(shared) = &mut shared {
+                items.note(&mut shared.body.collections, true, before, after)?;
+            }
+        }
+        let (mut main, mut others) = (self.append(&mut instance, &entry)?, Vec::new());
+        if let Some(mut shared) = shared {
+            shared.take_data(&instance);
+            shared.take_holds(&instance);
+            let copy = entry.clone().with("instance", &*instance.id);
+            let copy = copy.with("instance_sequence", Json::number(instance.sequence));
+            let copy = copy.with("instance_hash", instance.head.as_str());
+            others.push(std::mem::replace(&mut main, self.append_shared(&mut shared, &copy, &instance)?));
+            instance.shared = Some(Arc::new(shared));
+        }
+        instance.others.clear();
+        if instance.machine().has_open_collections && instance.version.is_proved {
+            instance.keep_only_named_keys();
+        }
+        let ((row, text, hash), Writes { new: records, replacing: mut replacements }) = (main, writes);
+        replacements.extend(items.records());
+        let commit = Commit {
+            row,
             entry: text,
-            hash: instance.head.clone(),
-            records: writes.new,
-            replacements: writes.replacing,
-            forgets_history: entry.kind == EntryKind::Pruning,
-        });
-        Ok(Change { instance, commit, entry })
+            hash,
+            records,
+            replacements,
+            forgets_history,
+            others,
+            items: items.items,
+        };
+        Ok(Change { instance, commit: Arc::new(commit), entry })
+    }
+
+    /// Moves the instance on by one journal entry. Gives its row, and the entry's text and hash.
+    pub(super) fn append(
+        &self,
+        instance: &mut Instance,
+        entry: &Entry,
+    ) -> Result<(Row, String, String), StoreError> {
+        let text = self.stamp(entry, instance)?;
+        instance.sequence += 1;
+        instance.head = link(&instance.head, &instance.id, instance.sequence, &text);
+        Ok((instance.to_row()?, text, instance.head.clone()))
+    }
+
+    pub(super) fn append_shared(
+        &self,
+        shared: &mut Shared,
+        entry: &Entry,
+        about: &Instance,
+    ) -> Result<(Row, String, String), StoreError> {
+        let text = self.stamp(entry, about)?;
+        shared.sequence += 1;
+        shared.body.head = link(&shared.body.head, &shared.id, shared.sequence, &text);
+        Ok((shared.to_row()?, text, shared.body.head.clone()))
+    }
+
+    fn stamp(&self, entry: &Entry, after: &Instance) -> Result<String, StoreError> {
+        to_stored(&Stamped { entry, after, writer: &self.writer, time: wall_clock() })
     }
 
     /// Whether the change was written; if not, something else got there first.
@@ -107,10 +162,19 @@ impl Engine {
         &self,
         attempt: impl FnMut() -> Attempt,
     ) -> Result<T, E> {
+        self.persist_while(attempt, |_| true).await
+    }
+
+    pub(super) async fn persist_while<T, E: std::fmt::Display, Attempt: Future<Output = Result<T, E>>>(
+        &self,
+        attempt: impl FnMut() -> Attempt,
+        may_pass: impl Fn(&E) -> bool,
+    ) -> Result<T, E> {
         let tries = AtomicU32::new(0);
         let goes_on = |error: &E| {
             tracing::debug!(%error, "waiting for the store");
-            !self.is_closing() || tries.fetch_add(1, Ordering::Relaxed) < TRIES_WHILE_CLOSING
+            may_pass(error)
+                && (!self.is_closing() || tries.fetch_add(1, Ordering::Relaxed) < TRIES_WHILE_CLOSING)
         };
         attempt.retry(UNTIL_IT_SUCCEEDS).when(goes_on).await
     }
@@ -119,6 +183,7 @@ impl Engine {
         if !is_written {
             return;
         }
+        instance.place.iter().for_each(|place| place.leave(self));
         log(instance, entry);
         self.count(instance.machine(), entry);
         self.events.announce(&instance.id);

@@ -16,6 +16,7 @@ use super::instance::{Instance, PendingEffect, Sender};
 use super::journal::{Entry, EntryKind};
 use super::results::{DeliveryStatus, result_writes};
 use super::status::in_doubt;
+use super::waiting::Waiter;
 use super::{Engine, Error, Outcome, OutcomeKind, Report};
 use crate::store::{Record, StoreError};
 
@@ -48,35 +49,61 @@ impl Engine {
     /// conclusive; or settled it, after which the outcome is only noted.
     pub(super) async fn store_outcome(
         self: &Arc<Self>,
-        mut instance: Instance,
+        instance: Instance,
         dispatch: &Dispatch,
         outcome: &EffectOutcome,
     ) -> Result<Report, Error> {
+        let (id, shared) = (instance.id.clone(), instance.shared_id().map(str::to_owned));
+        let (mut known, mut waiter) = (shared.is_none().then_some(instance), Waiter::new(self));
+        waiter.works_on(shared.as_deref());
+        loop {
+            let turn = if let Some(shared) = &shared { Some(self.slots.turn(shared).await) } else { None };
+            let plan = || {
+                let (known, id) = (known.take(), &id);
+                async move {
+                    let instance = if let Some(known) = known { known } else { self.load_known(id).await? };
+                    match self.plan_outcome(instance, dispatch, outcome).await {
+                        Err(error @ Error::Store(StoreError::Unavailable(_))) => Err(error),
+                        planned => Ok(planned),
+                    }
+                }
+            };
+            match self.persist_while(plan, |error| !matches!(error, Error::UnknownInstance(_))).await? {
+                Ok(Completion { change, mut report, sending }) => {
+                    if self.persist(|| self.commit_again(&change)).await? {
+                        self.slots.remember(change.instance);
+                        report.delivery = sending.map(|record| self.delivery(record));
+                        return Ok(report);
+                    }
+                }
+                Err(Error::LostRace) => {}
+                Err(error) => return Err(error),
+            }
+            drop(turn);
+            // The outcome must be stored even if a ticket cannot be.
+            waiter.lose_race().await.ok();
+        }
+    }
+
+    async fn plan_outcome(
+        &self,
+        mut instance: Instance,
+        dispatch: &Dispatch,
+        outcome: &EffectOutcome,
+    ) -> Result<Completion, Error> {
         let reporter = if dispatch.takeovers == 0 { Reporter::FirstSender } else { Reporter::Successor };
         let is_ours = |it: &PendingEffect| {
             it.key == dispatch.key && (it.takeovers == dispatch.takeovers || outcome.is_ok())
         };
-        loop {
-            let Completion { change, mut report, sending } = match instance.effects.iter().position(is_ours) {
-                Some(position) => {
-                    let effect = instance.effects.remove(position);
-                    self.complete(instance, effect, outcome, reporter)?
-                }
-                None => self.late_outcome(instance, dispatch, outcome)?,
-            };
-            if self.persist(|| self.commit_again(&change)).await? {
-                self.slots.remember(change.instance);
-                report.delivery = sending.map(|record| self.delivery(record));
-                return Ok(report);
-            }
-            let id = &change.instance.id;
-            let found = self.persist(|| self.load(id)).await?;
-            instance = found.ok_or_else(|| Error::UnknownInstance(id.to_string()))?;
-        }
+        let Some(position) = instance.effects.iter().position(is_ours) else {
+            return self.late_outcome(instance, dispatch, outcome);
+        };
+        let effect = instance.effects.remove(position);
+        self.complete(instance, effect, outcome, reporter).await
     }
 
     /// Plans the commit that ends the effect's step. The caller has taken `effect` out of `instance`.
-    pub(super) fn complete(
+    pub(super) async fn complete(
         &self,
         mut instance: Instance,
         mut effect: PendingEffect,
@@ -87,7 +114,13 @@ impl Engine {
         let damaged = || StoreError::Damaged(format!("the pending step of `{}` is unreadable", instance.id));
         let (id, begun) =
             effect.transition(&version.machine).zip(effect.step_with(None)).ok_or_else(damaged)?;
-        let consequence = Consequence::of(&instance, &effect, id, outcome);
+        self.load_for_step(&mut instance).await?;
+        let consequence = loop {
+            match Consequence::of(&instance, &effect, id, outcome) {
+                Ok(consequence) => break consequence,
+                Err(key) => self.load_key(&mut instance, key).await?,
+            }
+        };
         let disclosed = |failure, shows_hidden| Disclosure::new(&version, id, &name, failure, shows_hidden);
         let unconfirmed = |failure, shows_hidden, advice: &str| {
             let cause = disclosed(failure, shows_hidden).cause();

@@ -8,6 +8,7 @@ use vsm_core::script::Step;
 use vsm_core::types::{Field, TextFormat, TextType};
 use vsm_core::{Json, Machine, Type, Value};
 
+use super::collections::MissingKey;
 use super::completion::EffectOutcome;
 use super::disclosure::only_replies_with;
 use super::hosting::{FailureKind, HostFailure};
@@ -34,21 +35,21 @@ impl<'o> Consequence<'o> {
         effect: &PendingEffect,
         id: TransitionId,
         outcome: &'o EffectOutcome,
-    ) -> Self {
+    ) -> Result<Self, MissingKey> {
         let machine = instance.machine();
-        let play = |answer| {
-            let step = effect.step_with(Some(answer))?;
-            let played = step.play(machine, Some(&instance.configuration), 0);
-            Some((step, played))
+        let play = |answer| -> Result<_, MissingKey> {
+            let Some(step) = effect.step_with(Some(answer)) else { return Ok(None) };
+            let played = step.play_partial(machine, Some(&instance.configuration), 0, None)?;
+            Ok(Some((step, instance.judge_for_others(played))))
         };
         let failure = match outcome {
             Ok(result) => {
                 let lost = Refusal::new(RefusalCode::InDoubt, "its step is lost");
-                return match play(Ok(result.clone())) {
+                return Ok(match play(Ok(result.clone()))? {
                     Some((step, played @ eval::Outcome::Ok(_))) => Self::Played(step, played, None),
                     Some((_, played)) => Self::Stuck(played),
                     None => Self::Stuck(eval::Outcome::Refused(lost)),
-                };
+                });
             }
             Err(failure) => failure,
         };
@@ -58,7 +59,7 @@ impl<'o> Consequence<'o> {
         let played = if is_rejection {
             let error = failure.cause.quote.as_deref().unwrap_or(&failure.cause.summary);
             let error = error.chars().take(TextType::ANY.max).collect();
-            play(Err(error)).map(|(step, played)| Self::Played(step, played, Some(failure)))
+            play(Err(error))?.map(|(step, played)| Self::Played(step, played, Some(failure)))
         } else if failure.kind == FailureKind::NotSent {
             Some(Self::NotSent(failure))
         } else if !changes_data && effect.original.is_some() {
@@ -66,11 +67,11 @@ impl<'o> Consequence<'o> {
         } else {
             let result =
                 effect.counts_unknown_as_done.then(|| stand_in_result(machine, id, &effect.name)).flatten();
-            let played = result.and_then(|result| play(Ok(result)));
+            let played = result.map(|result| play(Ok(result))).transpose()?.flatten();
             let succeeded = played.filter(|(_, played)| matches!(played, eval::Outcome::Ok(_)));
             succeeded.map(|(step, played)| Self::Assumed(step, played, failure))
         };
-        played.unwrap_or(Self::Doubt(failure))
+        Ok(played.unwrap_or(Self::Doubt(failure)))
     }
 }
 
@@ -87,7 +88,7 @@ fn stand_in_result(machine: &Machine, id: TransitionId, effect: &str) -> Option<
     least_value(ty).filter(|_| !statements.iter().any(is_kept)).map(|value| value.to_json(ty))
 }
 
-fn least_value(ty: &Type) -> Option<Value> {
+pub(super) fn least_value(ty: &Type) -> Option<Value> {
     let all = |fields: &[Field]| fields.iter().map(|it| least_value(&it.ty)).collect::<Option<Vec<_>>>();
     Some(match ty.base() {
         Type::Bool => Value::Bool(false),

@@ -14,7 +14,7 @@ use tracing::Instrument;
 use uuid::Uuid;
 use vsm_core::Machine;
 
-use super::call::{Attempt, LockedInstance};
+use super::attempt::{Attempt, LockedInstance};
 use super::commit::{Change, Writes};
 use super::completion::{EffectOutcome, outcome_json};
 use super::evaluation::Intent;
@@ -54,7 +54,7 @@ impl Engine {
         self: &Arc<Self>,
         LockedInstance { slot, mut instance, .. }: LockedInstance,
         submission: &Submission<'_>,
-        Intent { step, arguments, call, .. }: Intent,
+        Intent { step, arguments, call, forecast, .. }: Intent,
         route: Route,
     ) -> Result<Attempt, Error> {
         let mut effect = PendingEffect {
@@ -74,6 +74,7 @@ impl Engine {
             result_plan: submission.result_plan(self).await?,
             is_handed_over: false,
             shows_hidden: submission.request.caller.sees_hidden(instance.machine()),
+            forecast,
         };
         let entry = effect.describe(Entry::of_call(EntryKind::Intent, &step, None));
         let report = match route {

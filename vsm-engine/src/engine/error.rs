@@ -21,6 +21,9 @@ pub enum Error {
     /// Nothing is stored, so the timer stays due for a process that can run it.
     #[error("the timer `{timer}` is due and must fire first, but this process cannot run it: {cause}")]
     TimerBlocked { timer: String, cause: String },
+    /// What was being read has changed meanwhile. Whoever is reading starts again.
+    #[error("another process kept changing the data")]
+    LostRace,
     /// An operator asked for something that cannot be done.
     #[error("{0}")]
     Impossible(String),
@@ -48,7 +51,7 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Store(StoreError::Unconfirmed(_)) | Self::OutcomeNotStored { .. } => ErrorKind::Unconfirmed,
-            Self::Store(StoreError::Unavailable(_)) => ErrorKind::Unavailable,
+            Self::Store(StoreError::Unavailable(_)) | Self::LostRace => ErrorKind::Unavailable,
             Self::Store(_) | Self::Uncompilable { .. } => ErrorKind::Damaged,
             Self::Setup(_) | Self::TimerBlocked { .. } => ErrorKind::Setup,
             Self::UnknownInstance(_) | Self::Impossible(_) => ErrorKind::BadInput,

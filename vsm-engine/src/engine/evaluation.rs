@@ -1,9 +1,10 @@
 //! Takes one call as far as it can go with what is known. It changes nothing and asks nobody.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use vsm_core::eval::{self, Answers, Call, Configuration, Refusal, RefusalCode};
+use vsm_core::eval::{self, Answers, Call, Configuration, Refusal, RefusalCode, Trail};
 use vsm_core::form::Surveyor;
 use vsm_core::json::{Reader, Secrets, fields_to_json};
 use vsm_core::model::{EffectId, QueryId, TransitionId};
@@ -11,6 +12,8 @@ use vsm_core::script::Step;
 use vsm_core::types::Field;
 use vsm_core::{Json, Machine, Value};
 
+use super::claims::{Claim, Forecast};
+use super::collections::MissingKey;
 use super::disclosure::Disclosure;
 use super::hosting::{FailureKind, HostCall, HostFailure, Vault, check_depth};
 use super::instance::Instance;
@@ -32,7 +35,9 @@ pub(super) struct Evaluation<'e> {
     pub engine: &'e Engine,
     pub version: &'e Arc<Version>,
     /// `None` for `start`.
-    pub instance: Option<&'e Instance>,
+    instance: Option<&'e Instance>,
+    /// The instance, or for `start` a blank one with the shared data.
+    from: &'e Instance,
     pub submission: &'e Submission<'e>,
     pub context: CallContext,
     pub now: i64,
@@ -43,6 +48,8 @@ pub(super) enum Verdict {
     Ended(Ending),
     /// Add the host's answer to the results, and evaluate again.
     Query(QueryId, Vec<Value>, Box<HostCall>),
+    /// Load this key into the instance, and evaluate again.
+    Load(MissingKey),
     Ask(Box<NeededInput>),
     Perform(Box<Intent>),
 }
@@ -62,15 +69,17 @@ pub(super) struct Intent {
     /// With a stand-in for each secret.
     pub arguments: Json,
     pub call: HostCall,
+    pub forecast: Forecast,
 }
 
 /// A call that has been read, on its way through the evaluator.
-struct ReadCall {
+struct ReadCall<'t> {
     call: Call,
     vault: Vault,
     answers: Answers,
     /// The text that the person must agree to, if the step is theirs and has no form for them to fill in.
     invitation: Option<String>,
+    trail: &'t RefCell<Trail>,
 }
 
 /// Where the evaluator stopped, with all queries answered.
@@ -87,12 +96,39 @@ impl<'e> Evaluation<'e> {
     /// For a call on an instance, at the present time.
     pub fn on(engine: &'e Engine, instance: &'e Instance, submission: &'e Submission<'e>) -> Self {
         let context = engine.context_of(instance, submission.dialogue);
-        let now = engine.now_under(instance.fixed_time);
-        Self { engine, version: &instance.version, instance: Some(instance), submission, context, now }
+        Self::new(engine, instance, submission, context, engine.now_under(instance.fixed_time))
     }
 
-    pub fn run(&self, results: &QueryResults) -> Verdict {
-        self.decide(results).unwrap_or_else(|verdict| *verdict)
+    pub fn new(
+        engine: &'e Engine,
+        from: &'e Instance,
+        submission: &'e Submission<'e>,
+        context: CallContext,
+        now: i64,
+    ) -> Self {
+        let instance = Some(from).filter(|from| from.sequence > 0);
+        Self { engine, version: &from.version, instance, from, submission, context, now }
+    }
+
+    /// With the keys that the step has used.
+    pub fn run(&self, results: &QueryResults) -> (Verdict, Claim) {
+        let (trail, mut claim) = (RefCell::default(), Claim::default());
+        match self.decide(results, &trail).unwrap_or_else(|verdict| *verdict) {
+            Verdict::Perform(intent) => {
+                let claim = intent.forecast.claim.clone();
+                (Verdict::Perform(intent), claim)
+            }
+            verdict => {
+                // A call that is refused before its body has used nothing.
+                if !matches!(&verdict, Verdict::Ended(Ending { decision: None, .. }))
+                    && let Some(id) = self.machine().transition_named(&self.request().call)
+                {
+                    claim.clone_from(self.version.claim(id));
+                }
+                claim.add_keys(self.machine(), &trail.borrow());
+                (verdict, claim)
+            }
+        }
     }
 
     /// Refuses the call for a reason that the evaluator would not find.
@@ -123,8 +159,8 @@ impl<'e> Evaluation<'e> {
         self.instance.map_or(&self.request().caller.name, Instance::session)
     }
 
-    fn decide(&self, results: &QueryResults) -> OrVerdict<Verdict> {
-        let mut read = self.read()?;
+    fn decide(&self, results: &QueryResults, trail: &RefCell<Trail>) -> OrVerdict<Verdict> {
+        let mut read = self.read(trail)?;
         let mut pause = self.advance(&mut read, results)?;
         if let Some((texts, terms)) = self.terms(&read, &pause, &self.version.id) {
             let Some(agreed) = self.agreed_texts(&mut read, &pause, results)? else {
@@ -156,14 +192,19 @@ impl<'e> Evaluation<'e> {
                 let fields = machine[id].parameters.iter().map(|parameter| &parameter.field);
                 let (transition, arguments) = (call.transition, effect_arguments(machine, id, &values));
                 let call = self.host_call(&machine[id].name, vault.reveal(fields, &values));
-                Verdict::Perform(Box::new(Intent { transition, step, arguments, call }))
+                match self.from.forecast(&step, &call.name, &arguments) {
+                    Ok(forecast) => {
+                        Verdict::Perform(Box::new(Intent { transition, step, arguments, call, forecast }))
+                    }
+                    Err(key) => Verdict::Load(key),
+                }
             }
             // INVARIANT: the evaluator does not ask again about texts that are agreed.
             Pause::Confirm(..) => Verdict::Ended(self.turn_away(NoAnswer::Unusable.refusal(""))),
         })
     }
 
-    fn read(&self) -> OrVerdict<ReadCall> {
+    fn read<'t>(&self, trail: &'t RefCell<Trail>) -> OrVerdict<ReadCall<'t>> {
         let (machine, request, dialogue) = (self.machine(), self.request(), self.submission.dialogue);
         let (caller, given) = (&request.caller, &request.arguments);
         let header = eval::Request {
@@ -226,19 +267,25 @@ impl<'e> Evaluation<'e> {
         call.arguments = arguments;
         let invitation = (is_for_person && !has_form && !dialogue.is_persons_choice)
             .then(|| self.invitation(call.transition));
-        Ok(ReadCall { call, vault, answers: Answers::default(), invitation })
+        Ok(ReadCall { call, vault, answers: Answers::default(), invitation, trail })
     }
 
-    fn advance(&self, read: &mut ReadCall, results: &QueryResults) -> OrVerdict<Pause> {
+    fn advance(&self, read: &mut ReadCall<'_>, results: &QueryResults) -> OrVerdict<Pause> {
         let machine = self.machine();
         loop {
-            let (id, arguments) = match eval::step(machine, self.configuration(), &read.call, &read.answers) {
-                Ok(outcome) => return Ok(Pause::Ended(outcome)),
-                Err(eval::Question::Confirm { texts, effect }) => return Ok(Pause::Confirm(texts, effect)),
-                Err(eval::Question::Effect(id, arguments)) => return Ok(Pause::Effect(id, arguments)),
-                Err(eval::Question::Query(id, arguments)) => (id, arguments),
-                Err(vsm_core::eval::Question::Entry(_, _)) => todo!(),
-            };
+            let trail = machine.has_open_collections.then_some(read.trail);
+            let (id, arguments) =
+                match eval::step_noting(machine, self.configuration(), &read.call, &read.answers, trail) {
+                    Ok(outcome) => return Ok(Pause::Ended(self.from.judge_for_others(outcome))),
+                    Err(eval::Question::Confirm { texts, effect }) => {
+                        return Ok(Pause::Confirm(texts, effect));
+                    }
+                    Err(eval::Question::Effect(id, arguments)) => return Ok(Pause::Effect(id, arguments)),
+                    Err(eval::Question::Query(id, arguments)) => (id, arguments),
+                    Err(eval::Question::Entry(variable, key)) => {
+                        return Err(Box::new(Verdict::Load((variable, key))));
+                    }
+                };
             let asked = (machine.declared_query(id), arguments);
             let query = &machine[asked.0];
             let answer = match results.get(&asked) {
@@ -262,7 +309,7 @@ impl<'e> Evaluation<'e> {
     }
 
     /// The texts that the person must agree to before going on, with a digest of all that they stand for.
-    fn terms(&self, read: &ReadCall, pause: &Pause, version: &str) -> Option<(Vec<String>, String)> {
+    fn terms(&self, read: &ReadCall<'_>, pause: &Pause, version: &str) -> Option<(Vec<String>, String)> {
         let (confirmations, effect) = match (pause, &read.invitation) {
             (Pause::Confirm(texts, effect), _) => (&texts[..], effect.as_ref().map(|(id, all)| (*id, all))),
             (Pause::Effect(id, arguments), Some(_)) => (&[][..], Some((*id, arguments))),
@@ -292,19 +339,19 @@ impl<'e> Evaluation<'e> {
     /// so if time is all that has changed, it goes ahead as of the time when the person was asked.
     fn agreed_texts(
         &self,
-        read: &mut ReadCall,
+        read: &mut ReadCall<'_>,
         pause: &Pause,
         results: &QueryResults,
     ) -> OrVerdict<Option<Vec<String>>> {
         let Some(consent) = &self.submission.dialogue.consent else { return Ok(None) };
-        let agreed = |read: &ReadCall, pause: &Pause| {
+        let agreed = |read: &ReadCall<'_>, pause: &Pause| {
             let terms = self.terms(read, pause, &consent.version);
             terms.filter(|(_, terms)| *terms == consent.terms).map(|(texts, _)| texts)
         };
         if let Some(texts) = agreed(read, pause) {
             return Ok(Some(texts));
         }
-        let then = consent.time.max(self.instance.map_or(0, Instance::earliest_time));
+        let then = consent.time.max(self.from.earliest_time());
         let present = std::mem::replace(&mut read.call.now, then);
         let pause = self.advance(read, results)?;
         let texts = agreed(read, &pause);
@@ -393,7 +440,20 @@ impl<'e> Evaluation<'e> {
     }
 
     fn configuration(&self) -> Option<&Configuration> {
-        self.instance.map(|instance| &instance.configuration)
+        (self.instance.is_some() || self.from.shared.is_some()).then_some(&self.from.configuration)
+    }
+}
+
+impl Verdict {
+    /// The time of the step, if it goes ahead.
+    pub fn time(&self) -> Option<i64> {
+        match self {
+            Self::Ended(Ending { decision: Some((_, eval::Outcome::Ok(commit))), .. }) => {
+                Some(commit.configuration.now)
+            }
+            Self::Perform(intent) => intent.step.now,
+            _ => None,
+        }
     }
 }
 

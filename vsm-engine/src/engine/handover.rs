@@ -146,7 +146,7 @@ impl Engine {
                 if let Some(effect) = pending
                     && self.recovery(&instance, effect).await?.is_some()
                 {
-                    Box::pin(self.catch_up(&id)).await?;
+                    Box::pin(self.catch_up(&id, false)).await?;
                 }
                 if let Some(Ok(report)) = self.wait_for_reply(&key).await? {
                     return read_report(report);
@@ -204,7 +204,7 @@ impl Engine {
             let (engine, Mail { job }) = (self.clone(), from_stored(&name, &body)?);
             self.tasks.spawn(async move {
                 let done = match job {
-                    Job::Effect { instance } => engine.catch_up(&instance).await,
+                    Job::Effect { instance } => engine.catch_up(&instance, false).await,
                     Job::Query { id, version, sealed } => engine.answer_query(&id, &version, &sealed).await,
                 };
                 if let Err(error) = done {

@@ -5,15 +5,21 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use vsm_core::eval::Configuration;
-use vsm_core::json::Reader;
-use vsm_core::result::View;
+use vsm_core::json::{Reader, Secrets, fields_to_json};
+use vsm_core::model::Variable;
+use vsm_core::result::{Members, View};
+use vsm_core::time::parse_time;
 use vsm_core::{Json, Machine};
 
 use super::Error;
+use super::claims::Forecast;
+use super::collections::{Collections, ItemWrites, open_variables, read_whole};
 use super::projects::{DEFAULT_PROJECT, scope};
 use super::results::ResultPlan;
+use super::shared::Shared;
 use super::timers::Timers;
 use super::versions::{Version, Versions};
+use super::waiting::Place;
 use crate::format::{from_stored, to_stored};
 use crate::host::{BindingsFile, OriginalCall};
 use crate::store::{Row, StoreError};
@@ -34,10 +40,24 @@ pub struct Instance {
     pub(crate) head: String,
     /// Counts steps and migrations.
     pub revision: i64,
+    /// With the shared data and its clock. Its open collections have only the keys that have been loaded.
     pub configuration: Configuration,
+    /// The time of its own last step.
+    pub(crate) stepped_at: i64,
     pub(crate) timers: Timers,
     /// Each holds up the steps that conflict with its own.
     pub(crate) effects: Vec<PendingEffect>,
+    /// Its own open collections.
+    pub(crate) collections: Collections,
+    /// `Some` exactly if its version has shared variables.
+    pub(crate) shared: Option<Arc<Shared>>,
+    /// What is stored of its configuration, if a step has changed that since. Only with open collections.
+    pub(super) before_step: Option<Configuration>,
+    pub(super) unwritten: ItemWrites,
+    /// The other instances, while a step has to check their invariants.
+    pub(super) others: Vec<Configuration>,
+    /// That of the call which is about to change it.
+    pub(super) place: Option<Arc<Place>>,
 }
 
 /// An effect whose intent is stored and whose outcome is not. Format 1 lacks the fields with a default.
@@ -75,6 +95,8 @@ pub(crate) struct PendingEffect {
     #[serde(default)]
     pub is_handed_over: bool,
     pub shows_hidden: bool,
+    #[serde(default, skip_serializing_if = "Forecast::is_empty")]
+    pub forecast: Forecast,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,7 +110,8 @@ pub(crate) enum Sender {
     InDoubt(String),
 }
 
-/// A configuration by names, so that it can be read without the machine.
+/// A configuration by names, so that it can be read without the machine. It has no shared variables, and open
+/// collections only in a journal's checkpoint.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Snapshot {
     pub state: String,
@@ -113,21 +136,29 @@ pub(crate) struct Body {
     pub timers: Timers,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub effects: Vec<PendingEffect>,
+    #[serde(default, skip_serializing_if = "Collections::is_empty")]
+    pub collections: Collections,
     /// Format 1 has at most one effect, under this name.
     #[serde(default, skip_serializing)]
     effect: Option<PendingEffect>,
 }
 
 impl Instance {
-    /// One that has yet to be committed.
-    pub(super) fn new(
+    /// One that has yet to take its `start`.
+    pub(crate) fn blank(version: Arc<Version>, project: &str, owner: &str) -> Self {
+        let id = format!("i_{}", Uuid::new_v4().simple());
+        Self::new(&id, Configuration::initial(&version.machine), version, project, owner)
+    }
+
+    fn new(
+        id: &str,
+        configuration: Configuration,
         version: Arc<Version>,
         project: &str,
         owner: &str,
-        configuration: Configuration,
     ) -> Self {
         Self {
-            id: format!("i_{}", Uuid::new_v4().simple()).into(),
+            id: id.into(),
             owner: owner.into(),
             project: project.into(),
             version,
@@ -135,32 +166,40 @@ impl Instance {
             holds_key: false,
             sequence: 0,
             head: String::new(),
-            revision: 1,
+            revision: 0,
+            stepped_at: configuration.now,
             configuration,
             timers: Timers::default(),
             effects: Vec::new(),
+            collections: Collections::new(),
+            shared: None,
+            before_step: None,
+            unwritten: ItemWrites::default(),
+            others: Vec::new(),
+            place: None,
         }
     }
 
+    /// It has yet to be given its shared data.
     pub(crate) async fn read(row: Row, body: Body, versions: &Versions) -> Result<Self, Error> {
         let version = versions.get(&body.version).await?;
         let configuration = body.configuration.read(&version.machine);
         let configuration = configuration
             .map_err(|problem| StoreError::Damaged(format!("instance `{}`: {problem}", row.id)))?;
-        Ok(Self {
-            id: row.id.into(),
-            owner: row.owner.into(),
-            project: body.project().into(),
-            version,
+        let new = Self::new(&row.id, configuration, version.clone(), body.project(), &row.owner);
+        let mut instance = Self {
             fixed_time: body.fixed_time,
             holds_key: body.holds_key,
             sequence: row.sequence,
             head: body.head,
             revision: body.revision,
-            configuration,
             timers: body.timers,
             effects: body.effects,
-        })
+            collections: body.collections,
+            ..new
+        };
+        instance.forget_keys(|id| !version.machine[id].is_shared);
+        Ok(instance)
     }
 
     pub(super) fn to_row(&self) -> Result<Row, StoreError> {
@@ -179,6 +218,7 @@ impl Instance {
             configuration: self.snapshot(),
             timers: self.timers.clone(),
             effects: self.effects.clone(),
+            collections: self.collections.clone(),
             effect: None,
         };
         Ok(Row {
@@ -214,9 +254,7 @@ impl Instance {
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {
-        let (view, Configuration { entered, now, .. }) = (self.view(true), &self.configuration);
-        let (data, established) = (view.data(), view.established());
-        Snapshot { state: self.state().to_owned(), data, established, entered: *entered, now: *now }
+        Snapshot::of(self, |variable| !variable.is_shared && variable.field.ty.as_open().is_none())
     }
 
     /// Calls with the same name here may share what a host remembers.
@@ -228,6 +266,11 @@ impl Instance {
 impl PendingEffect {
     pub fn is_in_doubt(&self) -> bool {
         matches!(self.sender, Sender::InDoubt(_))
+    }
+
+    /// The time of its step.
+    pub fn begun(&self) -> i64 {
+        self.step.get("now").and_then(|now| parse_time(now.as_str()?, None).ok()).unwrap_or(0)
     }
 }
 
@@ -244,15 +287,54 @@ impl Body {
 }
 
 impl Snapshot {
-    /// Checks every value against its type.
+    /// With the instance's own open collections, which must be whole.
+    pub fn whole(instance: &Instance) -> Self {
+        Self::of(instance, |variable| !variable.is_shared)
+    }
+
+    fn of(instance: &Instance, is_wanted: impl Fn(&Variable) -> bool) -> Self {
+        let (machine, configuration) = (instance.machine(), &instance.configuration);
+        let mut data = variables_to_json(machine, configuration, is_wanted);
+        let fields = machine[configuration.state].fields.iter().map(|field| &field.field);
+        data.extend_from_slice(fields_to_json(fields, &configuration.fields, Secrets::Withhold).members());
+        Self {
+            state: instance.state().to_owned(),
+            data: Json::Object(data),
+            established: instance.view(true).established(),
+            entered: configuration.entered,
+            now: if machine.has_shared_variables() { instance.stepped_at } else { configuration.now },
+        }
+    }
+
+    pub fn to_json(&self) -> Json {
+        Json::object([
+            ("state", self.state.as_str().into()),
+            ("data", self.data.clone()),
+            ("established", self.established.clone()),
+            ("entered", Json::number(self.entered)),
+            ("now", Json::number(self.now)),
+        ])
+    }
+
+    /// Checks every value against its type. A shared variable or open collection that is left out has its constant.
     pub fn read(&self, machine: &Machine) -> Result<Configuration, String> {
         let state =
             machine.state_named(&self.state).ok_or_else(|| format!("there is no state `{}`", self.state))?;
         let declared = machine.variables.iter().map(|variable| &variable.field);
+        let is_open = |name: &str| open_variables(machine).any(|(id, _)| machine[id].field.json_name == name);
+        let without_open = machine
+            .has_open_collections
+            .then(|| Json::object(self.data.members().iter().filter(|(name, _)| !is_open(name)).cloned()));
         let declared = declared.chain(machine[state].fields.iter().map(|field| &field.field));
-        let read = Reader::for_caller(machine).fields("data", &self.data, declared);
+        let read =
+            Reader::for_caller(machine).fields("data", without_open.as_ref().unwrap_or(&self.data), declared);
         let mut variables = read.map_err(|problems| problems.to_string())?;
         let fields = variables.split_off(machine.variables.len());
+        for (id, _) in open_variables(machine) {
+            if let Some(json) = self.data.get(&machine[id].field.json_name) {
+                variables[id.index()] = read_whole(machine, id, json)?;
+            }
+        }
         let mut props = Vec::new();
         for prop in &machine.props {
             let read = |held| Reader::for_caller(machine).fields(&prop.name, held, &prop.parameters);
@@ -261,6 +343,15 @@ impl Snapshot {
         }
         Ok(Configuration { state, fields, variables, props, entered: self.entered, now: self.now })
     }
+}
+
+pub(crate) fn variables_to_json(
+    machine: &Machine,
+    configuration: &Configuration,
+    is_wanted: impl Fn(&Variable) -> bool,
+) -> Members {
+    let wanted = machine.variables.iter().zip(&configuration.variables).filter(|(it, _)| is_wanted(it));
+    wanted.map(|(it, value)| (it.field.json_name.clone(), value.to_json(&it.field.ty))).collect()
 }
 
 pub(super) fn view_of<'v>(

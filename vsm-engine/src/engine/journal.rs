@@ -9,7 +9,7 @@ use vsm_core::result::Members;
 use vsm_core::script::Step;
 use vsm_core::time::format_time;
 
-use super::instance::Instance;
+use super::instance::{Instance, Snapshot};
 use super::{Outcome, OutcomeKind};
 use crate::digest::digest;
 use crate::format::FORMAT;
@@ -34,13 +34,14 @@ pub enum EntryKind {
     UnknownOutcome,
     /// An effect's outcome arrived after it had been settled.
     LateOutcome,
-    /// The instance's version, project or clock was changed.
+    /// The instance's version, project or clock was changed, or keys were pruned from its collections.
     Migration,
     /// The earlier entries have been deleted.
     Pruning,
 }
 
 /// An entry to be written. Its public fields repeat some of its members, for the log and the metrics.
+#[derive(Clone)]
 pub(crate) struct Entry {
     pub kind: EntryKind,
     pub call: Option<String>,
@@ -80,6 +81,8 @@ pub struct LogEntry {
     pub key: Option<String>,
     /// The id of the question that was stored with it.
     pub question: Option<String>,
+    /// In the journal of shared data, the instance that it is about.
+    pub instance: Option<String>,
     /// In a checkpoint, the hash of the entry before it.
     pub(crate) previous: Option<String>,
 }
@@ -141,19 +144,11 @@ impl Entry {
         Self { call, caller, outcome: outcome.map(Outcome::kind_and_code), members, ..Self::new(kind) }
     }
 
-    /// An entry from which a replay can go on without the entries before it.
+    /// An entry from which a replay can go on without the entries before it. The instance's collections must be whole.
     pub fn checkpoint(kind: EntryKind, instance: &Instance) -> Self {
-        let snapshot = instance.snapshot();
-        let configuration = Json::object([
-            ("state", snapshot.state.into()),
-            ("data", snapshot.data),
-            ("established", snapshot.established),
-            ("entered", Json::number(snapshot.entered)),
-            ("now", Json::number(snapshot.now)),
-        ]);
         Self::new(kind)
             .with("version", instance.version.id.as_str())
-            .with("configuration", configuration)
+            .with("configuration", Snapshot::whole(instance).to_json())
             .with("previous", instance.head.as_str())
     }
 

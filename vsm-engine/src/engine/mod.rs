@@ -3,9 +3,13 @@
 //! Every change is one commit that must follow the instance's last, and holds the journal entry that
 //! explains it. A call that loses that race starts again from the instance as it now is.
 
+mod admission;
+mod attempt;
 mod background;
 mod call;
 mod caller;
+mod claims;
+pub(crate) mod collections;
 pub(crate) mod commit;
 mod completion;
 mod conflicts;
@@ -15,6 +19,7 @@ mod effects;
 mod error;
 mod evaluation;
 mod events;
+pub(crate) mod group;
 mod handover;
 mod hosting;
 pub(crate) mod instance;
@@ -31,17 +36,20 @@ mod resolution;
 pub(crate) mod results;
 pub(crate) mod rollout;
 mod routing;
+pub(crate) mod shared;
 mod slots;
 pub(crate) mod start;
 mod status;
 mod timers;
 mod translation;
 pub(crate) mod versions;
+mod waiting;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
+pub use admission::{Admission, Misfit};
 pub(crate) use caller::is_client_role;
 pub use caller::{Acting, Caller};
 pub use commit::Observation;
@@ -51,17 +59,19 @@ pub use events::Subscription;
 pub use hosting::check_depth;
 pub use instance::{Instance, is_handle};
 pub use journal::{EntryKind, LogEntry};
-pub use migration::{Admission, Migrated, Migration};
+pub use migration::{Migrated, Migration};
 pub use report::{NoAnswer, Outcome, OutcomeKind, Refused, Report};
 pub use request::Request;
 pub use resolution::Resolution;
 pub use results::Delivery;
 pub use rollout::RolloutSummary;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use translation::Mapping;
 use uuid::Uuid;
 pub use versions::{Compile, Version};
+use vsm_core::eval::wording;
 use vsm_core::footprint::Part;
 use vsm_core::model::{RoleId, TransitionId, VariableId};
 use vsm_core::show::visible;
@@ -72,7 +82,7 @@ use self::instance::Body;
 use self::versions::Versions;
 use crate::digest::digest;
 use crate::host::{Bind, BoundHost};
-use crate::store::{Record, Row, Store, StoreError};
+use crate::store::{NO_MACHINE, Record, Row, Store, StoreError};
 use crate::wall_clock;
 
 const SEALING_KEY: &str = "sealing-key";
@@ -138,6 +148,8 @@ struct Deployed {
     host: BoundHost,
     admission: Admission,
     summary: OnceLock<RolloutSummary>,
+    /// When next to try moving instances that share data, since each try reads them all.
+    next_move: Mutex<Instant>,
 }
 
 impl Deployed {
@@ -193,9 +205,16 @@ impl Engine {
                 let name = &machine.name;
                 return Err(Error::Setup(format!("two machines are called `{name}`\nhelp: {help}")));
             }
-            let version = engine.versions.serve(machine).await?;
+            let version = engine.versions.serve(machine, admission.is_proof).await?;
             let project = engine.claim_project(&version, host.file.as_ref()).await?;
-            engine.deployed.push(Deployed { version, project, host, admission, summary: OnceLock::new() });
+            engine.deployed.push(Deployed {
+                version,
+                project,
+                host,
+                admission,
+                summary: OnceLock::new(),
+                next_move: Mutex::new(Instant::now()),
+            });
         }
         let engine = Arc::new(engine);
         for deployed in &engine.deployed {
@@ -261,8 +280,29 @@ impl Engine {
         self.load(id).await?.ok_or_else(|| Error::UnknownInstance(visible(id)))
     }
 
-    pub(crate) async fn read(&self, row: Row) -> Result<Option<Instance>, Error> {
-        if !self.is_operators() && self.deployed(&row.machine).is_none() {
+    pub(crate) async fn read(&self, mut row: Row) -> Result<Option<Instance>, Error> {
+        loop {
+            let Some(mut instance) = self.read_own(row).await? else { return Ok(None) };
+            if instance.machine().has_shared_variables() {
+                match Box::pin(self.refresh_shared(&mut instance)).await {
+                    Err(Error::LostRace) => {
+                        let Some(newer) = self.store.load(&instance.id).await? else { return Ok(None) };
+                        row = newer;
+                        continue;
+                    }
+                    refreshed => refreshed?,
+                }
+            }
+            // After a lost race, `next` does without the key. A step loads it again.
+            return match self.load_named_keys(&mut instance).await {
+                Ok(()) | Err(Error::LostRace) => Ok(Some(instance)),
+                Err(error) => Err(error),
+            };
+        }
+    }
+
+    async fn read_own(&self, row: Row) -> Result<Option<Instance>, Error> {
+        if row.machine == NO_MACHINE || (!self.is_operators() && self.deployed(&row.machine).is_none()) {
             return Ok(None);
         }
         let body = Body::of(&row)?;
@@ -282,7 +322,8 @@ impl Engine {
     }
 
     /// A digest of the data that a person decides on in `call`, one of their own steps. It covers what the step
-    /// reads, and whatever anyone else can change.
+    /// reads, and whatever anyone else can change. Shared variables change with other callers'
+    /// steps, so those count only as far as the person's prompts show them.
     pub(crate) fn data_digest(&self, instance: &Instance, call: &str) -> String {
         let (version, machine) = (&instance.version, instance.machine());
         let matters = |part: Part| {
@@ -299,7 +340,14 @@ impl Engine {
         };
         let data =
             Json::object(snapshot.data.members().iter().filter(|(name, _)| !is_left_out(name)).cloned());
-        digest([&*self.sealing_key, &snapshot.state, &data.to_string(), &snapshot.established.to_string()])
+        let shown = machine.transition_named(call).filter(|_| machine.has_shared_variables()).map(|id| {
+            let prompts =
+                machine[id].parameters.iter().flat_map(|it| &it.field.prompts).chain(&machine[id].prompts);
+            Json::array(prompts.map(|it| wording(machine, Some(&instance.configuration), &[], &it.text)))
+                .to_string()
+        });
+        let (data, established) = (data.to_string(), snapshot.established.to_string());
+        digest([&*self.sealing_key, &snapshot.state, &data, &established].into_iter().chain(shown.as_deref()))
     }
 
     fn deployed(&self, machine: &str) -> Option<&Deployed> {

@@ -9,6 +9,7 @@ use vsm_core::show::excerpt;
 use vsm_core::{Json, Machine};
 
 use super::Caller;
+use super::collections::open_variables;
 use super::instance::{Instance, view_of};
 use super::results::Delivery;
 
@@ -129,12 +130,19 @@ impl Report {
     }
 
     pub(crate) fn about(instance: &Instance, outcome: Outcome, shows_hidden: bool) -> Self {
-        let view = instance.view(shows_hidden);
+        let (view, machine) = (instance.view(shows_hidden), instance.machine());
+        let mut data = view.data();
+        // An open collection can be of any size, and can hold other callers' data.
+        if let Json::Object(members) = &mut data {
+            members.retain(|(name, _)| {
+                open_variables(machine).all(|(id, _)| machine[id].field.json_name != *name)
+            });
+        }
         let report = Self {
             instance: Some(instance.id.to_string()),
             revision: Some(instance.revision),
             state: Some(instance.state().to_owned()),
-            data: view.data(),
+            data,
             established: view.established(),
             next: Json::array(instance.next().into_iter().map(|id| view.next_entry(id))),
             ..Self::without_instance(None, outcome)

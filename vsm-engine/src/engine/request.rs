@@ -46,7 +46,7 @@ pub(crate) struct NeededInput {
     pub asked: Asked,
     /// The call, whose arguments may have yet to be given.
     pub call: Call,
-    /// `None` for `start`, as is the configuration.
+    /// `None` for `start`, as is the configuration unless it has shared data.
     pub revision: Option<i64>,
     pub configuration: Option<Configuration>,
     pub version: Arc<Version>,

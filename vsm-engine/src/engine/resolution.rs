@@ -23,7 +23,8 @@ pub struct Resolution {
 impl Engine {
     /// Settles an effect that is in doubt, and gives the result of the step that ran it.
     pub async fn resolve(&self, id: &str, resolution: &Resolution) -> Result<Report, Error> {
-        loop {
+        let shared = self.load_known(id).await?.shared_id().map(str::to_owned);
+        let attempt = || async {
             let mut instance = self.load_known(id).await?;
             let effect = instance.effects.remove(self.effect_to_resolve(&instance, resolution).await?);
             let (version, name) = (instance.version.clone(), &effect.name);
@@ -37,11 +38,10 @@ impl Engine {
                 }
             };
             let completion =
-                self.complete(instance, effect, &outcome, Reporter::Operator(&resolution.operator))?;
-            if self.commit(&completion.change).await? {
-                return Ok(completion.report);
-            }
-        }
+                self.complete(instance, effect, &outcome, Reporter::Operator(&resolution.operator)).await?;
+            self.commit_or_retry(&completion.change).await.map(|()| completion.report)
+        };
+        self.until_it_wins(shared.as_deref(), attempt).await
     }
 
     async fn effect_to_resolve(&self, instance: &Instance, resolution: &Resolution) -> Result<usize, Error> {

@@ -6,20 +6,25 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use super::commit::Change;
 use super::instance::Instance;
 use super::keys::{carried_key, key_record};
-use super::migration::{Migrated, Migration};
+use super::migration::{Migrated, Migration, Moves};
 use super::request::CallContext;
 use super::versions::Version;
 use super::{Deployed, Engine, Error, ErrorKind, Mapping};
 use crate::digest::short_digest;
 use crate::format::{from_stored, to_stored};
+use crate::lock;
 use crate::store::{Filter, PAGE_SIZE, Record, Rows};
+
+const BETWEEN_TRIES_TO_MOVE: Duration = Duration::from_secs(1);
 
 /// What became of a machine's unfinished instances of earlier versions.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -84,7 +89,7 @@ impl fmt::Display for RolloutSummary {
 }
 
 impl Rollout {
-    fn is_earlier(&self, version: &str, than: &str) -> bool {
+    pub(super) fn is_earlier(&self, version: &str, than: &str) -> bool {
         let position = |wanted: &str| self.order.iter().position(|id| id == wanted);
         position(version) < position(than)
     }
@@ -138,17 +143,45 @@ impl Engine {
         self.versions.get(id).await
     }
 
+    pub(super) async fn is_earlier(
+        &self,
+        version: &Version,
+        than: &str,
+        context: &CallContext,
+    ) -> Result<bool, Error> {
+        let stored = self.rollout(&version.machine.name, &context.project, context.fixed_time).await?;
+        Ok(stored.rollout.is_earlier(&version.id, than))
+    }
+
     /// For an instance that could not be moved when the server started, or that was made since.
     pub(super) async fn move_to_served_version(&self, instance: &Instance) -> Result<Option<Change>, Error> {
         let deployed = self.deployed(&instance.machine().name);
-        let Some(deployed) = deployed.filter(|_| !instance.is_finished()) else {
+        let Some(deployed) = deployed.filter(|_| instance.shared.is_some() || !instance.is_finished()) else {
             return Ok(None);
         };
         let rollout = self.rollout_for(instance).await?;
         if rollout.current != deployed.version.id || !rollout.is_outdated(&instance.version.id) {
             return Ok(None);
         }
-        Ok(self.plan_move(&deployed.migration(), instance.clone()).await?.ok())
+        let (migration, began) = (deployed.migration(), Instant::now());
+        let is_shared = instance.shared.is_some() || deployed.version.machine.has_shared_variables();
+        let has_effect =
+            instance.holds().any(|it| !it.is_in_doubt) || instance.effects.iter().any(|it| !it.is_in_doubt());
+        let planned = if !is_shared {
+            self.plan_move(&migration, instance.clone()).await.map(Result::ok)
+        } else if has_effect || began < *lock(&deployed.next_move) {
+            return Ok(None);
+        } else {
+            self.plan_together(&migration, Some(&rollout)).await.map(|(change, _)| change)
+        };
+        match planned {
+            Ok(None) if is_shared => {
+                *lock(&deployed.next_move) = Instant::now() + BETWEEN_TRIES_TO_MOVE + began.elapsed() * 10;
+                Ok(None)
+            }
+            Err(Error::LostRace) => Ok(None),
+            planned => planned,
+        }
     }
 
     /// Lets `vsm migrate` move instances to a version that no server has put in force yet.
@@ -252,10 +285,30 @@ impl Engine {
         let filter =
             Filter { machine: Some(&deployed.version.machine.name), only_open: true, ..Filter::default() };
         let (mut rows, migration) = (Rows::new(&*self.store, filter), Arc::new(deployed.migration()));
+        let together = if self.keeps_old_versions {
+            Ok(Moves::new())
+        } else {
+            self.move_together(&migration, Some(next)).await
+        };
+        let together = match together {
+            Err(error) if error.kind() == ErrorKind::Damaged => {
+                tracing::warn!(%error, "the instances that share data cannot be moved");
+                summary.left += 1;
+                Moves::new()
+            }
+            together => together?,
+        };
+        together.values().for_each(|migrated| summary.count(Some(migrated.clone())));
         // Many at once, so that their commits share a disk sync.
         let mut moves = JoinSet::new();
         while let Some(instance) = self.next_earlier(&mut rows, next).await? {
-            if self.keeps_old_versions {
+            if together.contains_key(&*instance.id) {
+                continue;
+            }
+            if self.keeps_old_versions
+                || instance.shared.is_some()
+                || deployed.version.machine.has_shared_variables()
+            {
                 summary.left += 1;
                 continue;
             }

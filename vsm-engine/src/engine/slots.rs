@@ -16,7 +16,13 @@ use crate::lock;
 const MOST_IDLE_SLOTS: usize = 1024;
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
 
-pub(super) type Slot = OwnedMutexGuard<Option<Instance>>;
+pub(super) type Guard = OwnedMutexGuard<Option<Instance>>;
+
+pub(super) struct Slot {
+    pub copy: Guard,
+    /// Held from reading the instance's shared data until the commit, and never while a host or person is asked.
+    pub turn: Option<Guard>,
+}
 
 #[derive(Default)]
 pub(super) struct Slots(Mutex<HashMap<String, Arc<AsyncMutex<Option<Instance>>>>>);
@@ -25,15 +31,21 @@ impl Slots {
     /// `None` after too long a wait, unless the caller `is_patient`.
     pub async fn acquire(&self, id: &str, is_patient: bool) -> Option<Slot> {
         let slot = self.of(id);
-        match slot.clone().try_lock_owned() {
+        let copy = match slot.clone().try_lock_owned() {
             Ok(free) => Some(free),
             Err(_) if is_patient => Some(slot.lock_owned().await),
             Err(_) => timeout(LONGEST_WAIT, slot.lock_owned()).await.ok(),
-        }
+        };
+        copy.map(|copy| Slot { copy, turn: None })
+    }
+
+    /// For shared data, or a queue. Those who wait get it in the order of their coming.
+    pub async fn turn(&self, name: &str) -> Guard {
+        self.of(name).lock_owned().await
     }
 
     /// `None` if a call with this id is under way in this process. No instance has the same id.
-    pub fn begin_call(&self, call_id: &str) -> Option<Slot> {
+    pub fn begin_call(&self, call_id: &str) -> Option<Guard> {
         self.of(call_id).try_lock_owned().ok()
     }
 

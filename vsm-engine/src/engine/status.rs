@@ -49,7 +49,7 @@ impl Engine {
         if self.next_work(&instance).await?.is_none() {
             return Ok(Some((instance, None)));
         }
-        let blocked_timer = match self.catch_up(id).await {
+        let blocked_timer = match self.catch_up(id, false).await {
             Err(error @ Error::TimerBlocked { .. }) => {
                 Some(Refusal::new(RefusalCode::Busy, error.to_string()))
             }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use vsm_core::eval::{Outcome, RefusalCode};
 use vsm_core::model::{Target, TransitionId};
 
+use super::conflicts::NotAdmitted;
 use super::instance::{Instance, PendingEffect};
 
 const FIRST_POSTPONEMENT: i64 = 2_000;
@@ -72,10 +73,10 @@ impl Instance {
         self.next_timer().filter(|&(_, time)| time <= now.max(self.configuration.now)).map(|(id, _)| id)
     }
 
-    /// Whether no pending effect holds the timer up, its own from an earlier firing included.
+    /// Whether none of the instance's effects is known to hold the timer up, its own from an earlier firing included.
     pub(super) fn may_fire(&self, timer: TransitionId, now: i64) -> bool {
         let is_its_own = |effect: &PendingEffect| effect.transition(self.machine()) == Some(timer);
-        !self.effects.iter().any(is_its_own) && self.admit(timer, now).is_ok()
+        !self.effects.iter().any(is_its_own) && !matches!(self.admit(timer, now), Err(NotAdmitted::Effect(_)))
     }
 
     pub(super) fn is_refused_timer(&self, call: &str) -> bool {
@@ -109,7 +110,9 @@ impl Instance {
             if always_enters || (old.state, old.entered) != (new.state, new.entered) {
                 self.timers.0.clear();
             }
+            self.before_step = self.version.machine.has_open_collections.then(|| old.clone());
             self.configuration.clone_from(new);
+            self.stepped_at = new.now;
             self.revision += 1;
         }
     }

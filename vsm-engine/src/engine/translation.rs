@@ -53,6 +53,21 @@ pub(super) fn translate(
     );
     let wanted = new.variables.iter().map(|variable| (None, &variable.field));
     let wanted = wanted.chain(state.fields.iter().map(|field| (Some(state.name.as_str()), &field.field)));
+    let is_shared = |machine: &Machine, name: &str| {
+        machine.variables.iter().any(|it| it.is_shared && it.field.name == name)
+    };
+    for Old { owner, field, .. } in
+        variables.iter().chain(&fields).filter(|it| !mapping.is_dropped(it.owner, &it.field.name))
+    {
+        let (name, new_name) = (&field.name, mapping.new_name(*owner, &field.name));
+        let has_place = wanted.clone().any(|(_, field)| field.name == new_name);
+        if has_place && is_shared(old, name) != is_shared(new, new_name) {
+            return Err(format!(
+                "`{name}` is shared in only one of the versions; pass `--drop {name}` to lose its value, \
+                 with `--default {new_name}=JSON` for the value to go on from"
+            ));
+        }
+    }
     let data = mapping.record([variables, fields].concat(), wanted)?;
 
     let mut established = Members::new();
@@ -154,6 +169,14 @@ impl Mapping {
             ) => Json::Array(
                 value.parts().iter().map(|item| self.value(item, old, new)).collect::<Result<_, _>>()?,
             ),
+            (Value::Open(open), Type::Open(old), Type::Open(new)) if old.is_set == new.is_set => {
+                let item = |(key, value)| {
+                    let key = self.value(key, &old.key, &new.key)?;
+                    let value = self.value(value, &old.value, &new.value)?;
+                    Ok(if new.is_set { key } else { Json::object([("key", key), ("value", value)]) })
+                };
+                Json::Array(open.entries().map(item).collect::<Result<_, String>>()?)
+            }
             (_, Type::Map { key: old_key, value: old }, Type::Map { key: new_key, value: new }) => {
                 let mut members = Members::new();
                 for (key, item) in old_key.keys().zip(value.parts()) {

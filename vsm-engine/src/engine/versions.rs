@@ -1,15 +1,16 @@
 //! The versions of machines that instances run. The store holds the source of each.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
-use vsm_core::footprint::Footprint;
-use vsm_core::model::TransitionId;
+use vsm_core::footprint::{Footprint, Part};
+use vsm_core::model::{Expr, TransitionId, VariableId};
 use vsm_core::source::SourceFile;
 use vsm_core::{Machine, Sources};
 
 use super::Error;
+use super::claims::{Claim, has_claims, named_keys, unforeseen};
 use super::key_order::KeyOrder;
 use crate::digest::short_digest;
 use crate::format::{read_record, to_stored};
@@ -26,8 +27,20 @@ pub struct Version {
     /// Whether this process serves some other version of the machine.
     pub is_superseded: bool,
     pub(super) key_order: KeyOrder,
-    /// For each transition: its footprint, and whether it has a `confirm`.
-    steps: Vec<(Footprint, bool)>,
+    /// Whether a step may leave to the proof the keys and the instances that it does not touch. It is also true of
+    /// a machine that has neither open collections nor shared variables.
+    pub(crate) is_proved: bool,
+    pub(super) named_keys: Vec<(VariableId, Expr)>,
+    transitions: Vec<TransitionFacts>,
+}
+
+struct TransitionFacts {
+    footprint: Footprint,
+    /// The same without open collections, whose keys are claimed one by one.
+    closed: Footprint,
+    claim: Claim,
+    unforeseen: BTreeSet<VariableId>,
+    confirms: bool,
 }
 
 pub(crate) struct Versions {
@@ -48,21 +61,38 @@ impl Versions {
         Self { store, compile, served: Vec::new(), compiled: Mutex::default() }
     }
 
-    pub(super) async fn serve(&mut self, machine: Arc<Machine>) -> Result<Arc<Version>, Error> {
-        let version = self.add(machine, true).await?;
+    pub(super) async fn serve(
+        &mut self,
+        machine: Arc<Machine>,
+        is_proved: bool,
+    ) -> Result<Arc<Version>, Error> {
+        let version = self.add(machine, is_proved, true).await?;
         self.served.push(version.clone());
         Ok(version)
     }
 
-    /// The version that `machine` is. With `is_kept`, its source is stored.
-    pub(super) async fn add(&self, machine: Arc<Machine>, is_kept: bool) -> Result<Arc<Version>, Error> {
+    /// The version that `machine` is. With `is_kept`, its source is stored, and whether it has been proved.
+    pub(super) async fn add(
+        &self,
+        machine: Arc<Machine>,
+        is_proved: bool,
+        is_kept: bool,
+    ) -> Result<Arc<Version>, Error> {
         let (id, order) = (version_id(&machine), KeyOrder::of(&machine, &*self.store, is_kept).await?);
         if is_kept && self.store.record(&record_name(&id)).await?.is_none() {
             let files = machine.sources.files.iter().map(|file| (file.path.clone(), file.text.clone()));
             let body = to_stored(&StoredSources { files: files.collect() })?;
             self.store.keep(Record::permanent(record_name(&id), body)).await?;
         }
-        Ok(Arc::new(Version::new(id, machine, false, order)))
+        if is_kept && is_proved && has_claims(&machine) {
+            self.store.keep(Record::permanent(proof_name(&id), String::new())).await?;
+        }
+        let is_proved = is_proved || self.is_proved(&id, &machine).await?;
+        Ok(Arc::new(Version::new(id, machine, (false, is_proved), order)))
+    }
+
+    async fn is_proved(&self, id: &str, machine: &Machine) -> Result<bool, StoreError> {
+        Ok(!has_claims(machine) || self.store.record(&proof_name(id)).await?.is_some())
     }
 
     pub async fn get(&self, id: &str) -> Result<Arc<Version>, Error> {
@@ -85,7 +115,13 @@ impl Versions {
             Ok(machine) => {
                 let is_superseded = self.served.iter().any(|served| served.machine.name == machine.name);
                 let order = KeyOrder::of(&machine, &*self.store, false).await?;
-                Ok(Arc::new(Version::new(id.to_owned(), Arc::new(machine), is_superseded, order)))
+                let is_proved = self.is_proved(id, &machine).await?;
+                Ok(Arc::new(Version::new(
+                    id.to_owned(),
+                    Arc::new(machine),
+                    (is_superseded, is_proved),
+                    order,
+                )))
             }
             Err(cause) => Err(Error::Uncompilable { version: id.to_owned(), cause }),
         };
@@ -94,19 +130,48 @@ impl Versions {
 }
 
 impl Version {
-    fn new(id: String, machine: Arc<Machine>, is_superseded: bool, key_order: KeyOrder) -> Self {
-        let steps = machine
-            .transition_ids()
-            .map(|id| (Footprint::of_transition(&machine, id), machine[id].confirms()));
-        Self { id, steps: steps.collect(), machine, is_superseded, key_order }
+    fn new(
+        id: String,
+        machine: Arc<Machine>,
+        (is_superseded, is_proved): (bool, bool),
+        key_order: KeyOrder,
+    ) -> Self {
+        let is_closed =
+            |part: &Part| !matches!(*part, Part::Variable(id) if machine[id].field.ty.as_open().is_some());
+        let facts = |id| {
+            let footprint = Footprint::of_transition(&machine, id);
+            let mut closed = footprint.clone();
+            closed.reads.retain(is_closed);
+            closed.writes.retain(is_closed);
+            let claim = Claim::of_transition(&machine, id, &footprint);
+            let unforeseen = machine
+                .has_open_collections
+                .then(|| unforeseen(&machine, id, &footprint))
+                .unwrap_or_default();
+            TransitionFacts { footprint, closed, claim, unforeseen, confirms: machine[id].confirms() }
+        };
+        let (transitions, named_keys) = (machine.transition_ids().map(facts).collect(), named_keys(&machine));
+        Self { id, machine, is_superseded, key_order, is_proved, named_keys, transitions }
     }
 
     pub fn footprint(&self, id: TransitionId) -> &Footprint {
-        &self.steps[id.index()].0
+        &self.transitions[id.index()].footprint
+    }
+
+    pub(super) fn closed_footprint(&self, id: TransitionId) -> &Footprint {
+        &self.transitions[id.index()].closed
+    }
+
+    pub(super) fn claim(&self, id: TransitionId) -> &Claim {
+        &self.transitions[id.index()].claim
+    }
+
+    pub(super) fn unforeseen(&self, id: TransitionId) -> &BTreeSet<VariableId> {
+        &self.transitions[id.index()].unforeseen
     }
 
     pub(super) fn confirms(&self, id: TransitionId) -> bool {
-        self.steps[id.index()].1
+        self.transitions[id.index()].confirms
     }
 }
 
@@ -122,4 +187,8 @@ fn whole_text_id(sources: &Sources) -> String {
 
 fn record_name(id: &str) -> String {
     format!("version/{id}")
+}
+
+fn proof_name(id: &str) -> String {
+    format!("proved/{id}")
 }

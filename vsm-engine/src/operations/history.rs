@@ -8,10 +8,11 @@ use vsm_core::result::outcome_members;
 use vsm_core::script::Step;
 use vsm_core::{Json, Machine};
 
+use super::SharedReplays;
 use crate::engine::instance::Snapshot;
 use crate::engine::journal::link;
 use crate::engine::versions::Version;
-use crate::engine::{Engine, EntryKind, Error, LogEntry};
+use crate::engine::{Engine, EntryKind, Error, ErrorKind, LogEntry};
 use crate::store::{JournalLine, StoreError};
 
 #[derive(Clone, Debug, Default)]
@@ -35,8 +36,14 @@ struct Rerun {
     version: Option<Arc<Version>>,
     configuration: Option<Configuration>,
     revision: i64,
-    sequence: i64,
-    replay: Replay,
+    chain: Chain,
+}
+
+/// How far a journal's hashes have been followed, and what has been found.
+#[derive(Default)]
+pub(super) struct Chain {
+    pub sequence: i64,
+    pub replay: Replay,
 }
 
 impl Engine {
@@ -53,6 +60,15 @@ impl Engine {
         Ok(self.store.journal(id, from).await?.iter().map(read).collect::<Result<_, _>>()?)
     }
 
+    /// The id of the data that an instance shares, if any. Its journal has every instance's steps.
+    pub async fn shared_journal_of(&self, id: &str) -> Result<Option<String>, Error> {
+        match self.load(id).await {
+            // The journal of a damaged instance can still be read.
+            Err(error) if error.kind() == ErrorKind::Damaged => Ok(None),
+            found => Ok(found?.and_then(|instance| instance.shared_id().map(str::to_owned))),
+        }
+    }
+
     /// The machine that a journal entry names as its `version`.
     pub async fn machine_of(&self, version: &str) -> Result<Arc<Machine>, Error> {
         Ok(self.versions.get(version).await?.machine.clone())
@@ -61,42 +77,66 @@ impl Engine {
     /// Checks the chain of hashes, runs every step again with its recorded answers, and compares where
     /// that leads with the stored instance. No host is called.
     pub async fn replay(&self, id: &str) -> Result<Replay, Error> {
-        let stored = self.load_known(id).await?;
+        self.replay_with(id, &mut SharedReplays::default()).await
+    }
+
+    /// The steps of instances that share data are run again all together. `shared` keeps what came of that, so
+    /// that it is done once for them all.
+    pub async fn replay_with(&self, id: &str, shared: &mut SharedReplays) -> Result<Replay, Error> {
+        let load = || async {
+            let mut stored = self.load_known(id).await?;
+            if stored.shared.is_none() {
+                self.load_whole(&mut stored).await?;
+            }
+            Ok(stored)
+        };
+        let stored = self.until_it_wins(None, load).await?;
         let mut rerun = Rerun::default();
         // Entries that are added meanwhile are left for the next replay.
-        while rerun.sequence < stored.sequence {
-            let page = self.store.journal(id, rerun.sequence + 1).await?;
+        while rerun.chain.sequence < stored.sequence {
+            let page = self.store.journal(id, rerun.chain.sequence + 1).await?;
             let page: Vec<_> = page.into_iter().filter(|line| line.sequence <= stored.sequence).collect();
             if page.is_empty() {
                 break;
             }
             for line in page {
                 let entry = LogEntry::read(&line);
-                rerun.follow_chain(id, &line, entry.as_ref().ok());
+                rerun.chain.follow(id, &line, entry.as_ref().ok());
                 let applied = match entry {
                     Ok(entry) => rerun.apply(self, &entry).await?,
                     Err(problem) => Err(problem),
                 };
-                applied.unwrap_or_else(|problem| rerun.report(problem));
+                applied.unwrap_or_else(|problem| rerun.chain.report(problem));
             }
         }
-        if (rerun.sequence, &rerun.replay.head) != (stored.sequence, &stored.head) {
+        if (rerun.chain.sequence, &rerun.chain.replay.head) != (stored.sequence, &stored.head) {
             let last = stored.sequence;
-            rerun.report(format!("the chain is broken: it does not end at the instance's entry {last}"));
+            rerun
+                .chain
+                .report(format!("the chain is broken: it does not end at the instance's entry {last}"));
+        }
+        if let Some(shared_id) = stored.shared_id() {
+            let problems = self.shared_problems(shared_id, id, shared).await?;
+            problems.into_iter().for_each(|problem| rerun.chain.report(problem));
+            return Ok(rerun.chain.replay);
         }
         let is_same_version = rerun.version.as_ref().is_some_and(|version| version.id == stored.version.id);
         if !is_same_version
             || rerun.configuration.as_ref() != Some(&stored.configuration)
             || rerun.revision != stored.revision
         {
-            rerun.report("the stored instance differs from what its journal leads to".to_owned());
+            rerun.chain.report("the stored instance differs from what its journal leads to".to_owned());
         }
-        Ok(rerun.replay)
+        Ok(rerun.chain.replay)
     }
 }
 
-impl Rerun {
-    fn follow_chain(&mut self, id: &str, line: &JournalLine, entry: Option<&LogEntry>) {
+impl Chain {
+    pub fn report(&mut self, problem: String) {
+        self.replay.findings.push(Finding { sequence: self.sequence, problem });
+    }
+
+    pub fn follow(&mut self, id: &str, line: &JournalLine, entry: Option<&LogEntry>) {
         let pruning = entry.filter(|entry| self.sequence == 0 && entry.kind == EntryKind::Pruning);
         let previous = pruning.and_then(|entry| entry.previous.as_ref()).unwrap_or(&self.replay.head);
         let is_linked = link(previous, id, line.sequence, &line.entry) == line.hash;
@@ -110,7 +150,9 @@ impl Rerun {
         self.replay.head.clone_from(&line.hash);
         self.replay.entries += 1;
     }
+}
 
+impl Rerun {
     /// The inner error says how the replay differs from the journal.
     async fn apply(&mut self, engine: &Engine, entry: &LogEntry) -> Result<Result<(), String>, Error> {
         if let Some(id) = &entry.version {
@@ -121,7 +163,10 @@ impl Rerun {
             }
         }
         let Some(version) = self.version.clone() else { return Ok(Ok(())) };
-        Ok(if entry.is_step() {
+        Ok(if version.machine.has_shared_variables() {
+            self.chain.replay.steps += u64::from(entry.is_step());
+            Ok(())
+        } else if entry.is_step() {
             self.step(&version, &entry.json)
         } else if entry.is_checkpoint() {
             self.restore(&version, entry)
@@ -133,37 +178,44 @@ impl Rerun {
     fn step(&mut self, version: &Version, entry: &Json) -> Result<(), String> {
         let (machine, step) = (&*version.machine, Step::from_json(entry).map_err(|error| error.to_string())?);
         let outcome = step.play(machine, self.configuration.as_ref(), 0);
-        let transition = machine.transition_named(&step.call).unwrap_or(TransitionId::START);
-        let mut result = outcome_members(machine, transition, &outcome);
-        if let Outcome::Ok(commit) = outcome {
-            (self.configuration, self.revision) = (Some(commit.configuration), self.revision + 1);
+        if let Outcome::Ok(commit) = &outcome {
+            (self.configuration, self.revision) = (Some(commit.configuration.clone()), self.revision + 1);
         }
-        self.replay.steps += 1;
-        let state =
-            self.configuration.as_ref().map(|configuration| machine[configuration.state].name.as_str());
-        result.push(("state".to_owned(), state.into()));
-        let result = Json::Object(result);
-        // Messages are left out, since their wording is free to improve.
-        for name in ["outcome", "code", "reply", "failed", "properties", "state"] {
-            let [recorded, replayed] = [entry, &result].map(|json| json.get(name).unwrap_or(&Json::Null));
-            if recorded != replayed {
-                let call = &step.call;
-                return Err(format!(
-                    "`{call}` was recorded with {name} {recorded}, and now gives {replayed}"
-                ));
-            }
-        }
-        Ok(())
+        self.chain.replay.steps += 1;
+        compare(machine, &step, entry, &outcome, self.configuration.as_ref())
     }
 
     fn restore(&mut self, version: &Version, entry: &LogEntry) -> Result<(), String> {
-        let written = entry.json.get("configuration").unwrap_or(&Json::Null).to_string();
-        let snapshot: Snapshot = serde_json::from_str(&written).map_err(|error| error.to_string())?;
-        (self.configuration, self.revision) = (Some(snapshot.read(&version.machine)?), entry.revision);
+        let configuration = snapshot_in(&entry.json)?.read(&version.machine)?;
+        (self.configuration, self.revision) = (Some(configuration), entry.revision);
         Ok(())
     }
+}
 
-    fn report(&mut self, problem: String) {
-        self.replay.findings.push(Finding { sequence: self.sequence, problem });
+pub(super) fn snapshot_in(checkpoint: &Json) -> Result<Snapshot, String> {
+    let written = checkpoint.get("configuration").unwrap_or(&Json::Null).to_string();
+    serde_json::from_str(&written).map_err(|error| error.to_string())
+}
+
+/// Says how a step that has been run again, and has led to `after`, differs from its entry.
+pub(super) fn compare(
+    machine: &Machine,
+    step: &Step,
+    entry: &Json,
+    outcome: &Outcome,
+    after: Option<&Configuration>,
+) -> Result<(), String> {
+    let transition = machine.transition_named(&step.call).unwrap_or(TransitionId::START);
+    let mut result = outcome_members(machine, transition, outcome);
+    result.push(("state".to_owned(), after.map(|after| machine[after.state].name.as_str()).into()));
+    let result = Json::Object(result);
+    // Messages are left out, since their wording is free to improve.
+    for name in ["outcome", "code", "reply", "failed", "properties", "state"] {
+        let [recorded, replayed] = [entry, &result].map(|json| json.get(name).unwrap_or(&Json::Null));
+        if recorded != replayed {
+            let call = &step.call;
+            return Err(format!("`{call}` was recorded with {name} {recorded}, and now gives {replayed}"));
+        }
     }
+    Ok(())
 }

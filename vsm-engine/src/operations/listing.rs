@@ -6,6 +6,7 @@ use vsm_core::Json;
 
 use crate::engine::instance::Body;
 use crate::engine::rollout::Rollout;
+use crate::engine::shared::shared_id;
 use crate::engine::{Engine, Error};
 use crate::store::{Filter, Rows};
 
@@ -21,7 +22,12 @@ pub struct Summary {
     pub revision: i64,
     /// The time of its last step.
     pub stepped_at: i64,
+    /// Its own, without open collections.
     pub data: Json,
+    /// How many keys each of its open collections has in use, if any.
+    pub keys: Vec<(String, u64)>,
+    /// The id of the data that its machine shares, if it has any.
+    pub shared: String,
     /// Those in doubt first.
     pub effects: Vec<EffectStatus>,
     /// The timers of its state whose last firing was refused.
@@ -79,6 +85,8 @@ impl Instances<'_> {
         }
         let is_outdated = self.rollouts.get(&key).is_some_and(|rollout| rollout.is_outdated(&body.version));
         Ok(Some(Ok(Summary {
+            shared: shared_id(&key.0, &key.1),
+            keys: body.collections.into_iter().map(|(name, it)| (name, it.keys)).collect(),
             id: row.id,
             machine: row.machine,
             project: key.1,

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 
-use super::{Commit, Filter, JournalLine, PAGE_SIZE, Record, Row, Store, StoreError};
+use super::{Commit, Filter, FoundItem, Item, JournalLine, PAGE_SIZE, Record, Row, Store, StoreError};
 use crate::lock;
 use journal::Journal;
 
@@ -24,7 +24,9 @@ struct Contents {
     alarms: BTreeSet<(i64, String)>,
     /// How many unfinished instances each owner has, if any.
     open: HashMap<String, u64>,
-    records: HashMap<String, Record>,
+    records: BTreeMap<String, Record>,
+    /// By collection and key.
+    items: BTreeMap<(String, String), String>,
     writes: u64,
 }
 
@@ -59,6 +61,24 @@ impl Contents {
         self.open.extend((count > 0).then(|| (owner.to_owned(), count)));
     }
 
+    fn follows(&self, row: &Row) -> bool {
+        self.instances.get(&row.id).map_or(0, |stored| stored.sequence) == row.sequence - 1
+    }
+
+    fn write(&mut self, row: &Row, entry: &str, hash: &str) {
+        let old = self.instances.insert(row.id.clone(), row.clone());
+        self.move_alarm(&row.id, old.as_ref().and_then(|old| old.wake_at), row.wake_at);
+        self.move_count(&row.owner, old.is_some_and(|old| !old.is_finished), !row.is_finished);
+        let line = JournalLine { sequence: row.sequence, entry: entry.to_owned(), hash: hash.to_owned() };
+        self.journal.push(&row.id, line);
+    }
+
+    fn page_of_items(&self, collection: &str, after: &str) -> Vec<(String, String)> {
+        let first = Bound::Excluded((collection.to_owned(), after.to_owned()));
+        let items = self.items.range((first, Bound::Unbounded)).take_while(|((of, _), _)| of == collection);
+        items.take(PAGE_SIZE).map(|((_, key), body)| (key.clone(), body.clone())).collect()
+    }
+
     fn forget_history(&mut self, id: &str) {
         self.journal.forget(id);
         self.records.retain(|_, record| record.instance.as_deref() != Some(id));
@@ -73,20 +93,22 @@ impl Store for MemoryStore {
 
     async fn commit(&self, commit: &Arc<Commit>) -> Result<bool, StoreError> {
         let (mut contents, row) = (self.contents_to_write(), &commit.row);
-        let stored_sequence = contents.instances.get(&row.id).map_or(0, |stored| stored.sequence);
         let is_taken = commit.records.iter().any(|record| contents.records.contains_key(&record.name));
-        if is_taken || stored_sequence != row.sequence - 1 {
+        if is_taken || !contents.follows(row) || !commit.others.iter().all(|(row, ..)| contents.follows(row))
+        {
             return Ok(false);
         }
-        let old = contents.instances.insert(row.id.clone(), row.clone());
-        contents.move_alarm(&row.id, old.as_ref().and_then(|old| old.wake_at), row.wake_at);
-        contents.move_count(&row.owner, old.is_some_and(|old| !old.is_finished), !row.is_finished);
         if commit.forgets_history {
             contents.forget_history(&row.id);
         }
-        let line =
-            JournalLine { sequence: row.sequence, entry: commit.entry.clone(), hash: commit.hash.clone() };
-        contents.journal.push(&row.id, line);
+        contents.write(row, &commit.entry, &commit.hash);
+        commit.others.iter().for_each(|(row, entry, hash)| contents.write(row, entry, hash));
+        for Item { collection, key, body } in commit.items.iter().cloned() {
+            match body {
+                Some(body) => contents.items.insert((collection, key), body),
+                None => contents.items.remove(&(collection, key)),
+            };
+        }
         let records = commit.records.iter().chain(&commit.replacements);
         contents.records.extend(records.map(|record| (record.name.clone(), record.clone())));
         Ok(true)
@@ -129,6 +151,25 @@ impl Store for MemoryStore {
         Ok(true)
     }
 
+    async fn item(&self, holder: &str, collection: &str, key: &str) -> Result<FoundItem, StoreError> {
+        let contents = lock(&self.0);
+        let body = contents.items.get(&(collection.to_owned(), key.to_owned())).cloned();
+        Ok((contents.instances.get(holder).map(|row| row.sequence), body))
+    }
+
+    async fn items(&self, collection: &str, after: &str) -> Result<Vec<(String, String)>, StoreError> {
+        Ok(lock(&self.0).page_of_items(collection, after))
+    }
+
+    async fn drop_items(&self, collection: &str) -> Result<bool, StoreError> {
+        let mut contents = self.contents_to_write();
+        let page = contents.page_of_items(collection, "");
+        for (key, _) in &page {
+            contents.items.remove(&(collection.to_owned(), key.clone()));
+        }
+        Ok(!page.is_empty())
+    }
+
     async fn record(&self, name: &str) -> Result<Option<String>, StoreError> {
         Ok(lock(&self.0).records.get(name).map(|record| record.body.clone()))
     }
@@ -167,8 +208,9 @@ impl Store for MemoryStore {
 
     async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
         let contents = lock(&self.0);
-        let found = contents.records.values().filter(|record| record.name.starts_with(prefix));
-        Ok(found.map(|record| (record.name.clone(), record.body.clone())).collect())
+        let found =
+            contents.records.range(prefix.to_owned()..).take_while(|(name, _)| name.starts_with(prefix));
+        Ok(found.map(|(name, record)| (name.clone(), record.body.clone())).collect())
     }
 
     async fn expire(&self, now: i64) -> Result<(), StoreError> {

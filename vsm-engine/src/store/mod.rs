@@ -1,7 +1,8 @@
 //! Where instances live. A store keeps text and knows nothing of machines.
 //!
-//! It holds three things: a row for each instance, a journal for each instance, and named records.
-//! A record's name is unique, which is how keys, `request_id`s and consents come to be used only once.
+//! It holds a row and a journal for each instance, named records, and the items of open collections. A machine's
+//! shared data has a row and a journal too. A record's name is unique, which is how keys, `request_id`s and consents
+//! come to be used only once.
 
 mod address;
 mod memory;
@@ -18,15 +19,18 @@ pub use memory::MemoryStore;
 
 /// The version of the store. One with a later version is refused, and one with an earlier version is upgraded.
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-const SCHEMA_VERSION: i32 = 2;
+const SCHEMA_VERSION: i32 = 3;
+
+/// What a row of shared data has for its machine.
+pub const NO_MACHINE: &str = "";
 
 /// Every write is durable by the time that it returns, and every read sees all writes that have returned.
 #[async_trait]
 pub trait Store: Send + Sync {
     async fn load(&self, id: &str) -> Result<Option<Row>, StoreError>;
 
-    /// Writes all of `commit` or nothing. It gives `false`, having written nothing, if the stored row's
-    /// sequence is not the one before the new row's, or if one of the records' names is taken.
+    /// Writes all of `commit` or nothing. It gives `false`, having written nothing, if a stored row's
+    /// sequence is not the one before its new row's, or if one of the records' names is taken.
     async fn commit(&self, commit: &Arc<Commit>) -> Result<bool, StoreError>;
 
     /// One page of the rows that `filter` describes, in order of id.
@@ -41,6 +45,15 @@ pub trait Store: Send + Sync {
 
     /// Deletes an instance with its journal and its records, unless it has moved on from `sequence`.
     async fn remove(&self, id: &str, sequence: i64) -> Result<bool, StoreError>;
+
+    /// The sequence of the row `holder` and the body of an item, as they were at one moment.
+    async fn item(&self, holder: &str, collection: &str, key: &str) -> Result<FoundItem, StoreError>;
+
+    /// The keys and bodies of one page of a collection's items, in order of key.
+    async fn items(&self, collection: &str, after: &str) -> Result<Vec<(String, String)>, StoreError>;
+
+    /// Deletes one page of a collection's items, and says whether there were any.
+    async fn drop_items(&self, collection: &str) -> Result<bool, StoreError>;
 
     /// The body of the record called `name`.
     async fn record(&self, name: &str) -> Result<Option<String>, StoreError>;
@@ -86,8 +99,10 @@ pub trait Store: Send + Sync {
 /// The most rows or journal entries in one answer.
 pub const PAGE_SIZE: usize = 256;
 
+pub type FoundItem = (Option<i64>, Option<String>);
+
 /// An instance as it is stored. Everything but `body` is there to be searched by.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Row {
     pub id: String,
     /// The machine's name, which never changes.
@@ -103,7 +118,7 @@ pub struct Row {
 }
 
 /// One atomic change to an instance: its new row and the journal entry that explains it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Commit {
     pub row: Row,
     pub entry: String,
@@ -114,6 +129,19 @@ pub struct Commit {
     pub replacements: Vec<Record>,
     /// Whether to delete the earlier journal entries, and the records that belong to the instance.
     pub forgets_history: bool,
+    /// Further rows that change with it, each with the text and hash of its journal entry.
+    pub others: Vec<(Row, String, String)>,
+    /// No two have the same collection and key.
+    pub items: Vec<Item>,
+}
+
+/// One key of an open collection.
+#[derive(Clone, Debug)]
+pub struct Item {
+    pub collection: String,
+    pub key: String,
+    /// `None` deletes it.
+    pub body: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -180,10 +208,12 @@ impl<'r> Rows<'r> {
         Self { store, filter, page: Vec::new().into_iter(), after: Some(filter.after.to_owned()) }
     }
 
+    /// Rows of shared data come only if the filter asks for [`NO_MACHINE`].
     pub async fn next(&mut self) -> Result<Option<Row>, StoreError> {
-        if let Some(after) = self.after.as_deref().filter(|_| self.page.as_slice().is_empty()) {
-            let page = self.store.list(&Filter { after, ..self.filter }).await?;
+        while let Some(after) = self.after.as_deref().filter(|_| self.page.as_slice().is_empty()) {
+            let mut page = self.store.list(&Filter { after, ..self.filter }).await?;
             self.after = page.get(PAGE_SIZE - 1).map(|last| last.id.clone());
+            page.retain(|row| row.machine != NO_MACHINE || self.filter.machine.is_some());
             self.page = page.into_iter();
         }
         Ok(self.page.next())

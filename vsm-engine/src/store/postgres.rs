@@ -13,8 +13,8 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSql, ToSql};
 
 use super::{
-    Commit, Filter, IfMissing, JournalLine, PAGE_SIZE, Record, Row, SCHEMA_VERSION, Store, StoreAddress,
-    StoreError, check_schema_version,
+    Commit, Filter, FoundItem, IfMissing, JournalLine, PAGE_SIZE, Record, Row, SCHEMA_VERSION, Store,
+    StoreAddress, StoreError, check_schema_version,
 };
 use crate::postgres::{Postgres, describe, describe_pool_error, plain_error};
 use liveness::Liveness;
@@ -39,6 +39,13 @@ const SCHEMA: &str = r#"
     );
     CREATE INDEX vsm_records_of_instances ON vsm_records (instance) WHERE instance IS NOT NULL;
     CREATE INDEX vsm_expiring_records ON vsm_records (expires_at) WHERE expires_at IS NOT NULL;"#;
+
+/// Format 3 added this to format 2, and changed nothing else. Format 1 has more to upgrade, and is marked after that.
+const ITEMS: &str = r#"
+    CREATE TABLE IF NOT EXISTS vsm_items (
+        collection text COLLATE "C", key text COLLATE "C", body text NOT NULL, PRIMARY KEY (collection, key)
+    );
+    UPDATE vsm_format SET version = 3 WHERE version = 2"#;
 
 const SELECT_ROWS: &str =
     "SELECT id, machine, owner, is_finished, sequence, wake_at, body FROM vsm_instances";
@@ -67,8 +74,28 @@ const COMMIT: &str = "
         DELETE FROM vsm_journal WHERE $14::boolean AND instance = $1 AND EXISTS (TABLE changed)
     ), forgotten_records AS (
         DELETE FROM vsm_records WHERE $14 AND instance = $1 AND EXISTS (TABLE changed)
+    )";
+
+/// The end of a commit that has other rows or items. If another row does not follow its stored one, the division
+/// fails, which undoes the whole statement. `xmax` is 0 in a row that was inserted.
+const WITH_OTHERS: &str = ", others AS (
+        INSERT INTO vsm_instances SELECT other.* FROM changed, unnest(
+            $19::text[], $20::text[], $21::text[], $22::boolean[], $23::bigint[], $24::bigint[], $25::text[]
+        ) AS other
+        ON CONFLICT (id) DO UPDATE SET is_finished = excluded.is_finished, sequence = excluded.sequence,
+            wake_at = excluded.wake_at, body = excluded.body
+        WHERE vsm_instances.sequence = excluded.sequence - 1
+        RETURNING (xmax = 0) = (sequence = 1) AS follows
+    ), others_appended AS (
+        INSERT INTO vsm_journal SELECT line.* FROM changed, unnest($19, $23, $26::text[], $27::text[]) AS line
+    ), written_items AS (
+        INSERT INTO vsm_items SELECT item.* FROM changed, unnest($28::text[], $29::text[], $30::text[]) AS item
+        ON CONFLICT (collection, key) DO UPDATE SET body = excluded.body
+    ), deleted_items AS (
+        DELETE FROM vsm_items USING changed, unnest($31::text[], $32::text[]) AS item (collection, key)
+        WHERE vsm_items.collection = item.collection AND vsm_items.key = item.key
     )
-    TABLE changed";
+    SELECT 1 / ((SELECT count(*) FROM others WHERE follows) = cardinality($19))::integer FROM changed";
 
 const REMOVE: &str = "
     WITH removed AS (
@@ -110,7 +137,8 @@ impl PostgresStore {
             Err(error) => return Err(unavailable(describe(&error))),
         }
         drop(client);
-        read(&store.pool, "SELECT FROM vsm_instances, vsm_journal, vsm_records LIMIT 0", &[]).await?;
+        read(&store.pool, "SELECT FROM vsm_instances, vsm_journal, vsm_records, vsm_items LIMIT 0", &[])
+            .await?;
         Ok(store)
     }
 
@@ -128,7 +156,7 @@ impl Store for PostgresStore {
     }
 
     async fn commit(&self, commit: &Arc<Commit>) -> Result<bool, StoreError> {
-        let Commit { row, entry, hash, records, replacements, forgets_history } = &**commit;
+        let Commit { row, entry, hash, records, replacements, forgets_history, others, items } = &**commit;
         let (kept, replaced) = (record_columns(records), record_columns(replacements));
         #[rustfmt::skip]
         let arguments: Arguments<'_> = &[
@@ -136,7 +164,30 @@ impl Store for PostgresStore {
             hash, entry, &kept.0, &kept.1, &kept.2, &kept.3, forgets_history,
             &replaced.0, &replaced.1, &replaced.2, &replaced.3,
         ];
-        self.write(COMMIT, arguments).await
+        if others.is_empty() && items.is_empty() {
+            return self.write(&format!("{COMMIT} TABLE changed"), arguments).await;
+        }
+        let rows: (Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>) = others
+            .iter()
+            .map(|(it, ..)| {
+                (&it.id, &it.machine, &it.owner, it.is_finished, it.sequence, it.wake_at, &it.body)
+            })
+            .collect();
+        let lines: (Vec<_>, Vec<_>) = others.iter().map(|(_, entry, hash)| (hash, entry)).collect();
+        let written: (Vec<_>, Vec<_>, Vec<_>) =
+            items.iter().filter_map(|it| Some((&it.collection, &it.key, it.body.as_ref()?))).collect();
+        let deleted: (Vec<_>, Vec<_>) =
+            items.iter().filter(|it| it.body.is_none()).map(|it| (&it.collection, &it.key)).collect();
+        #[rustfmt::skip]
+        let more: Arguments<'_> = &[
+            &rows.0, &rows.1, &rows.2, &rows.3, &rows.4, &rows.5, &rows.6, &lines.0, &lines.1,
+            &written.0, &written.1, &written.2, &deleted.0, &deleted.1,
+        ];
+        // A migration or a pruning can be of any size.
+        let size = entry.len() / 1000 + others.len() + items.len();
+        let limit = LONGEST_WAIT + Duration::from_millis(size as u64);
+        let (statement, arguments) = (format!("{COMMIT}{WITH_OTHERS}"), [arguments, more].concat());
+        Ok(!run_within(limit, &self.pool, &statement, &arguments).await?.is_empty())
     }
 
     async fn list(&self, filter: &Filter<'_>) -> Result<Vec<Row>, StoreError> {
@@ -172,6 +223,30 @@ impl Store for PostgresStore {
 
     async fn remove(&self, id: &str, sequence: i64) -> Result<bool, StoreError> {
         self.write(REMOVE, &[&id, &sequence]).await
+    }
+
+    async fn item(&self, holder: &str, collection: &str, key: &str) -> Result<FoundItem, StoreError> {
+        let query = "SELECT (SELECT sequence FROM vsm_instances WHERE id = $1),
+            (SELECT body FROM vsm_items WHERE collection = $2 AND key = $3)";
+        let rows = read(&self.pool, query, &[&holder, &collection, &key]).await?;
+        rows.first().map_or(Ok((None, None)), |row| Ok((column(row, 0)?, column(row, 1)?)))
+    }
+
+    async fn items(&self, collection: &str, after: &str) -> Result<Vec<(String, String)>, StoreError> {
+        let query = format!(
+            "SELECT key, body FROM vsm_items WHERE collection = $1 AND key > $2 ORDER BY key LIMIT {PAGE_SIZE}"
+        );
+        let rows = read(&self.pool, &query, &[&collection, &after]).await?;
+        rows.iter().map(|row| Ok((column(row, 0)?, column(row, 1)?))).collect()
+    }
+
+    async fn drop_items(&self, collection: &str) -> Result<bool, StoreError> {
+        let delete = format!(
+            "DELETE FROM vsm_items WHERE collection = $1
+             AND key = ANY (ARRAY(SELECT key FROM vsm_items WHERE collection = $1 ORDER BY key LIMIT {PAGE_SIZE}))
+             RETURNING 1"
+        );
+        self.write(&delete, &[&collection]).await
     }
 
     async fn record(&self, name: &str) -> Result<Option<String>, StoreError> {
@@ -251,11 +326,20 @@ async fn read(pool: &Pool, query: &str, arguments: Arguments<'_>) -> Result<Vec<
     })
 }
 
-/// Gives no rows if the statement was rolled back because a record's name is taken.
 async fn run(pool: &Pool, query: &str, arguments: Arguments<'_>) -> Result<Vec<PostgresRow>, StoreError> {
+    run_within(LONGEST_WAIT, pool, query, arguments).await
+}
+
+/// Gives no rows if the statement was rolled back because a record's name is taken, or a row has moved on.
+async fn run_within(
+    limit: Duration,
+    pool: &Pool,
+    query: &str,
+    arguments: Arguments<'_>,
+) -> Result<Vec<PostgresRow>, StoreError> {
     let client = connection(pool).await.map_err(StoreError::Unavailable)?;
     let answer = async { client.query(&client.prepare_cached(query).await?, arguments).await };
-    let error = match timeout(LONGEST_WAIT, answer).await {
+    let error = match timeout(limit, answer).await {
         Ok(Ok(rows)) => return Ok(rows),
         Ok(Err(error)) => error,
         Err(_) => {
@@ -266,7 +350,9 @@ async fn run(pool: &Pool, query: &str, arguments: Arguments<'_>) -> Result<Vec<P
     };
     // A plain error means that the statement was rolled back. A session that ends says nothing either way.
     Err(match plain_error(&error).map(|refusal| (refusal.code(), refusal.table())) {
-        Some((&SqlState::UNIQUE_VIOLATION, Some("vsm_records"))) => return Ok(Vec::new()),
+        Some((&SqlState::UNIQUE_VIOLATION, Some("vsm_records")) | (&SqlState::DIVISION_BY_ZERO, _)) => {
+            return Ok(Vec::new());
+        }
         Some((&SqlState::UNIQUE_VIOLATION | &SqlState::UNDEFINED_TABLE | &SqlState::DATA_CORRUPTED, _)) => {
             StoreError::Damaged(describe(&error))
         }
@@ -294,11 +380,16 @@ async fn schema_version(
             return Ok(None);
         }
         transaction.batch_execute(SCHEMA).await?;
+        transaction.batch_execute(ITEMS).await?;
         transaction.execute("INSERT INTO vsm_format VALUES ($1)", &[&SCHEMA_VERSION]).await?;
     }
     let version = transaction.query_one("SELECT coalesce(max(version), 0) FROM vsm_format", &[]).await?;
+    let version = version.try_get(0)?;
+    if matches!(version, 1 | 2) {
+        transaction.batch_execute(ITEMS).await?;
+    }
     transaction.commit().await?;
-    version.try_get(0)
+    Ok(Some(version))
 }
 
 /// The names, instances, expiries and bodies.

@@ -1,12 +1,17 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
 
 mod catching;
+mod collections;
 mod disclosure;
 mod doubts;
 mod effects;
+#[cfg(feature = "sqlite")]
+#[path = "../common/interleavings.rs"]
+mod interleavings;
 mod results;
 mod rig;
 mod rollouts;
+mod sharing;
 mod steps;
 #[cfg(feature = "sqlite")]
 mod stores;

@@ -17,7 +17,9 @@ use vsm_engine::engine::{
 };
 use vsm_engine::host::{self, Answer, BoundHost, Host, OriginalCall, Policy};
 use vsm_engine::operations::Summary;
-use vsm_engine::store::{Commit, Filter, JournalLine, MemoryStore, Record, Row, Store, StoreError};
+use vsm_engine::store::{
+    Commit, Filter, FoundItem, JournalLine, MemoryStore, Record, Row, Store, StoreError,
+};
 
 pub const HOUR: i64 = 3_600_000;
 
@@ -45,7 +47,7 @@ pub fn machine(text: &str) -> Arc<Machine> {
 
 /// The prover is above this crate, so the written invariants stand for the proof.
 pub fn admission(machine: Arc<Machine>) -> Admission {
-    Arc::new(move |it| Box::pin(std::future::ready(vsm_core::eval::check_invariants(&machine, &it))))
+    Admission { is_proof: true, ..Admission::by_invariants(machine) }
 }
 
 #[derive(Clone, Default)]
@@ -53,8 +55,9 @@ pub struct World {
     pub store: Arc<MemoryStore>,
     pub keeps_old_versions: bool,
     pub project: Option<String>,
-    alive: Arc<Mutex<HashSet<i64>>>,
-    runners: Arc<AtomicI64>,
+    pub is_unproved: bool,
+    pub alive: Arc<Mutex<HashSet<i64>>>,
+    pub runners: Arc<AtomicI64>,
 }
 
 #[derive(Clone)]
@@ -80,10 +83,15 @@ impl World {
 
     pub async fn open(&self, text: Option<&str>, fixed_time: Option<i64>) -> Result<Replica, Error> {
         let runner = self.runners.fetch_add(1, Ordering::Relaxed);
-        let link = Arc::new(Link { world: self.clone(), runner, faults: Mutex::default() });
+        let link = Arc::new(Link {
+            world: self.clone(),
+            runner,
+            faults: Mutex::default(),
+            item_counts: Mutex::default(),
+        });
         let host = Arc::new(ScriptedHost::default());
         let deploy = |machine: Arc<Machine>| Deployment {
-            admission: admission(machine.clone()),
+            admission: Admission { is_proof: !self.is_unproved, ..admission(machine.clone()) },
             machine,
             host: BoundHost { host: host.clone(), file: None },
         };
@@ -290,11 +298,17 @@ pub struct Link {
     world: World,
     runner: i64,
     faults: Mutex<VecDeque<Fault>>,
+    item_counts: Mutex<[usize; 2]>,
 }
 
 impl Link {
     pub fn will(&self, faults: impl IntoIterator<Item = Fault>) {
         *self.faults.lock().unwrap() = faults.into_iter().collect();
+    }
+
+    /// How many items it has read, and how many it has written.
+    pub fn item_counts(&self) -> [usize; 2] {
+        *self.item_counts.lock().unwrap()
     }
 
     /// To the others, this is the same as the replica's death.
@@ -316,6 +330,7 @@ impl Store for Link {
     async fn commit(&self, commit: &Arc<Commit>) -> Result<bool, StoreError> {
         tokio::task::yield_now().await;
         let store = self.store()?;
+        self.item_counts.lock().unwrap()[1] += commit.items.len();
         let fault = self.faults.lock().unwrap().pop_front();
         let Some(fault) = fault else { return store.commit(commit).await };
         if fault == Fault::LosesAcknowledgement {
@@ -342,6 +357,21 @@ impl Store for Link {
 
     async fn remove(&self, id: &str, sequence: i64) -> Result<bool, StoreError> {
         self.store()?.remove(id, sequence).await
+    }
+
+    async fn item(&self, holder: &str, collection: &str, key: &str) -> Result<FoundItem, StoreError> {
+        self.item_counts.lock().unwrap()[0] += 1;
+        self.store()?.item(holder, collection, key).await
+    }
+
+    async fn items(&self, collection: &str, after: &str) -> Result<Vec<(String, String)>, StoreError> {
+        let page = self.store()?.items(collection, after).await?;
+        self.item_counts.lock().unwrap()[0] += page.len();
+        Ok(page)
+    }
+
+    async fn drop_items(&self, collection: &str) -> Result<bool, StoreError> {
+        self.store()?.drop_items(collection).await
     }
 
     async fn record(&self, name: &str) -> Result<Option<String>, StoreError> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio::task::JoinSet;
 use vsm_engine::store::{IfMissing, MemoryStore, Store, StoreAddress, StoreError};
 
-use crate::store_suite;
+use crate::{interleavings, store_suite};
 
 async fn open(path: &Path) -> Result<Arc<dyn Store>, StoreError> {
     StoreAddress::Sqlite(path.to_owned()).open(IfMissing::Create).await
@@ -24,6 +24,31 @@ async fn sqlite_passes_the_suite() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("new folder/vsm.db");
     store_suite::run(open(&path).await.unwrap(), open(&path).await.unwrap()).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn interleaved_steps_give_what_the_order_of_their_journal_gives() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, memory) = (folder.path().join("vsm.db"), Arc::new(MemoryStore::default()));
+    for (seed, is_proof) in [(0, false), (1, true)] {
+        interleavings::run([memory.clone(), memory.clone()], seed, is_proof).await;
+        interleavings::run([open(&path).await.unwrap(), open(&path).await.unwrap()], seed + 2, is_proof)
+            .await;
+    }
+}
+
+#[tokio::test]
+async fn a_file_from_before_open_collections_is_upgraded_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, old) =
+        (folder.path().join("vsm.db"), store_suite::commit("old", 1, |it| it.row.owner = "olaf".into()));
+    assert!(open(&path).await.unwrap().commit(&old).await.unwrap());
+    let connection = rusqlite::Connection::open(&path).unwrap();
+    connection.execute_batch("DROP TABLE items; PRAGMA user_version = 2").unwrap();
+    let store = open(&path).await.unwrap();
+    assert_eq!(store.load("old").await.unwrap().as_ref(), Some(&old.row));
+    assert_eq!(connection.query_row("PRAGMA user_version", [], |row| row.get(0)), Ok(3));
+    store_suite::run(store.clone(), store).await;
 }
 
 #[tokio::test]
@@ -60,7 +85,7 @@ async fn a_newer_damaged_or_foreign_file_is_refused_untouched() {
     }
     type Spoil = fn(&Path);
     let cases: [(Spoil, &str); 6] = [
-        (|path| sql(path, "PRAGMA user_version = 3"), "written by a newer vsm"),
+        (|path| sql(path, "PRAGMA user_version = 4"), "written by a newer vsm"),
         (|path| sql(path, "PRAGMA application_id = 0; PRAGMA journal_mode = DELETE"), "something other"),
         (|path| sql(path, "DROP TABLE journal"), "the table `journal` is missing"),
         (|path| fs::write(path, "a shopping list, and no database").unwrap(), "damaged"),

@@ -9,7 +9,13 @@ use vsm_engine::store::{Commit, MemoryStore, Store};
 
 use crate::rig::{Replica, TILL, World, admission, machine};
 
-async fn migrate(replica: &Replica, id: &str, text: &str, mapping: &Mapping, is_dry_run: bool) -> Migrated {
+pub async fn migrate(
+    replica: &Replica,
+    id: &str,
+    text: &str,
+    mapping: &Mapping,
+    is_dry_run: bool,
+) -> Migrated {
     let (bindings, rules) =
         (BindingsFile::new("/nowhere/vsm.toml".as_ref(), ""), (mapping.clone(), admission(machine(text))));
     let migration = replica.engine.migration(machine(text), &bindings, rules, is_dry_run).await.unwrap();
@@ -168,14 +174,7 @@ async fn findings_after(alter: impl Fn(&mut Commit)) -> String {
     for line in source.journal(&id, 1).await.unwrap() {
         let mut row = source.load(&id).await.unwrap().unwrap();
         row.sequence = line.sequence;
-        let mut commit = Commit {
-            row,
-            entry: line.entry,
-            hash: line.hash,
-            records: Vec::new(),
-            replacements: Vec::new(),
-            forgets_history: false,
-        };
+        let mut commit = Commit { row, entry: line.entry, hash: line.hash, ..Commit::default() };
         alter(&mut commit);
         assert!(copy.store.commit(&Arc::new(commit)).await.unwrap());
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use vsm_engine::store::{IfMissing, Store, StoreAddress, StoreError};
 
+use crate::interleavings;
 use crate::store_suite::{self, commit};
 use test_support::postgres::PostgresServer;
 
@@ -29,6 +30,20 @@ async fn replicas_that_start_together_pass_the_suite() {
         }
     };
     tokio::time::timeout(Duration::from_secs(30), ends).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn on_an_upgraded_store_interleaved_steps_give_what_the_order_of_their_journal_gives() {
+    let server = PostgresServer::start();
+    let old = commit("old", 1, |_| {});
+    assert!(open(server.url()).await.unwrap().commit(&old).await.unwrap());
+    server.sql("DROP TABLE vsm_items; UPDATE vsm_format SET version = 2");
+    let stores = [open(server.url()).await.unwrap(), open(server.url()).await.unwrap()];
+    assert_eq!(stores[0].load("old").await.unwrap().as_ref(), Some(&old.row));
+    assert_eq!(server.sql("TABLE vsm_format"), "3");
+    for seed in 0..3 {
+        interleavings::run(stores.clone(), seed, seed != 0).await;
+    }
 }
 
 #[tokio::test]
@@ -71,7 +86,7 @@ async fn certificates_and_formats_are_checked() {
 
     server.sql("DROP TABLE vsm_journal");
     assert!(refusal(server.url()).await.contains("damaged"));
-    server.sql("UPDATE vsm_format SET version = 3");
+    server.sql("UPDATE vsm_format SET version = 4");
     assert!(refusal(server.url()).await.contains("newer"));
     assert_eq!(server.sql("SELECT to_regclass('vsm_journal') IS NULL"), "t");
 }

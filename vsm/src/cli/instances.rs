@@ -124,6 +124,7 @@ fn to_json(summary: Summary) -> Json {
         ("owner", summary.owner.into()),
         ("last_step", format_time(summary.stepped_at.into()).into()),
         ("data", summary.data),
+        ("keys", Json::object(summary.keys.into_iter().map(|(name, count)| (name, Json::number(count))))),
         ("effect", effects.first().cloned().into()),
         ("effects", Json::Array(effects)),
         ("refused_timers", Json::array(summary.refused_timers)),

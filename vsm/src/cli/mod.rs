@@ -3,6 +3,7 @@
 mod answer;
 mod check;
 mod completions;
+mod data;
 mod diff;
 mod explain;
 mod explore;
@@ -76,6 +77,7 @@ enum Command {
     Fire(fire::Arguments),
     Resolve(resolve::Arguments),
     Instances(instances::Arguments),
+    Data(data::Arguments),
     Log(log::Arguments),
     Replay(replay::Arguments),
     Prune(prune::Arguments),
@@ -106,6 +108,7 @@ pub fn main() -> ExitCode {
         Command::Fire(arguments) => fire::run(arguments),
         Command::Resolve(arguments) => resolve::run(arguments),
         Command::Instances(arguments) => instances::run(arguments),
+        Command::Data(arguments) => data::run(arguments),
         Command::Log(arguments) => log::run(arguments),
         Command::Replay(arguments) => replay::run(arguments),
         Command::Prune(arguments) => prune::run(arguments),

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use vsm_core::show::visible;
 use vsm_engine::engine::Error;
+use vsm_engine::operations::SharedReplays;
 
 use super::instances::for_each;
 use super::stored::{StoreFlag, exit_code};
@@ -24,9 +25,9 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     arguments.store.operate(async |engine| {
-        let mut is_sound = true;
+        let (mut is_sound, mut shared) = (true, SharedReplays::default());
         let mut replay = async |id: &str| {
-            let replay = engine.replay(id).await?;
+            let replay = engine.replay_with(id, &mut shared).await?;
             for finding in &replay.findings {
                 output::print_exactly(format_args!(
                     "{id}: entry {}: {}\n",

@@ -123,10 +123,15 @@ pub fn parse_json(flag: &str, text: &str) -> Result<Json, Failure> {
     })
 }
 
-/// `NAME=JSON`. What is not JSON is text, so that a variant needs no quotes.
+/// `NAME=JSON`.
 pub fn parse_assignment(text: &str) -> Result<(String, Json), &'static str> {
     let (name, value) = text.split_once('=').ok_or("expected `NAME=JSON`")?;
-    Ok((name.to_owned(), Json::parse(value).unwrap_or_else(|_| value.into())))
+    Ok((name.to_owned(), parse_value(value)?))
+}
+
+/// What is not JSON is text, so that a variant or a name needs no quotes.
+pub fn parse_value(text: &str) -> Result<Json, &'static str> {
+    Ok(Json::parse(text).unwrap_or_else(|_| text.into()))
 }
 
 /// The value of `--args`, where `-` stands for standard input.

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::desk::{Desk, EXPENSE, TOKEN};
-use crate::support::{finish, read, root};
+use crate::support::{finish, read, root, vsm_in};
 
 /// Kills a server while the host has its payment.
 fn crash_during_payment(desk: &Desk, claim: &str) -> String {
@@ -148,4 +148,77 @@ fn the_manuals_commands_work() {
         let ran = finish(shell.args(["-c", &format!(r#"vsm() {{ "$VSM" "$@"; }}; {command}"#)]), "");
         assert_eq!(ran.status, 0, "{command}\n{}{}", ran.stdout, ran.stderr);
     }
+}
+
+const POOL: &str = "machine Pool;
+    shared var free: 0..=10 = 10;
+    shared var seen: Set<Text> = [];
+    shared var visits: Map<Text, Tally<1..=9, 1h>> = [[]; Text];
+    state Held { count: 1..=6 }
+    final state Sold { count: 1..=6 }
+    final state Released;
+    invariant within in Held | Sold: free + count <= 10;
+    start(count: 1..=6, who: Text) -> Held {
+        require count <= free;
+        free -= count;
+        seen.insert(who);
+        visits[who].add(1);
+    }
+    transition buy: Held -> Sold {}
+    transition release: Held -> Released { free += count; }";
+
+#[test]
+fn shared_data_is_shown_replayed_pruned_and_migrated_under_its_proof() {
+    let folder = tempfile::tempdir().unwrap();
+    let vsm = |line: &str, input: &str| {
+        let store = if line.starts_with("run") { "" } else { " --store sqlite:vsm.db" };
+        vsm_in(folder.path(), &format!("{line}{store}").split(' ').collect::<Vec<_>>(), input)
+    };
+    let write = |text: &str| fs::write(folder.path().join("pool.vsm"), text).unwrap();
+    write(POOL);
+    let start = |time: &str, count: u8, who: &str| {
+        let meta = json!({
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientCapabilities": {},
+        });
+        let params = json!({"name": "pool_start", "arguments": {"count": count, "who": who}, "_meta": meta});
+        let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+        let served = vsm(&format!("serve pool.vsm --clock 2020-01-01T{time}:00Z"), &format!("{call}\n"));
+        let result = served.json()["result"]["structuredContent"].clone();
+        assert_eq!(result["data"].get("seen"), None);
+        result["instance"].as_str().unwrap_or_else(|| panic!("{result}")).to_owned()
+    };
+    let (released, held) = (start("00:00", 6, "ann"), start("02:00", 3, "bob"));
+    vsm(&format!("fire {released} release"), "").says(0, r#""free":7"#);
+
+    let listed = vsm("data --json", "").stdout;
+    let listed: Vec<Value> = listed.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let sizes: Vec<_> = listed.iter().map(|it| json!([it["variable"], it["value"], it["keys"]])).collect();
+    assert_eq!(json!(sizes), json!([["free", 7, null], ["seen", null, 2], ["visits", null, 2]]));
+    let shared = listed[0]["holder"].as_str().unwrap();
+    assert_eq!(vsm(&format!("data {shared} seen --key ann"), "").json()["value"], true);
+    assert_eq!(vsm(&format!("data {held} seen --key cy"), "").json()["value"], false);
+    vsm(&format!("data {shared} sen"), "").says(1, "it has `seen` or `visits`");
+    vsm(&format!("data {shared} seen --key 7"), "").says(1, "expected text");
+    let played = vsm("run pool.vsm --script -", &vsm(&format!("log {held} --json"), "").stdout).stdout;
+    assert!(
+        played.lines().count() == 3 && played.lines().last().unwrap().contains(r#""free":7"#),
+        "{played}"
+    );
+    vsm(&format!("log {held} --rust"), "").says(0, &released);
+
+    let pruned = vsm("prune", "");
+    pruned.says(0, &format!("{released}: pruned"));
+    pruned.says(0, "lapsed keys pruned: 1");
+    vsm(&format!("prune {shared} seen --key ann"), "").says(0, "keys of seen pruned: 1");
+    vsm("replay --all", "").says(0, &format!("{held}: ok"));
+
+    // No instance breaks this invariant, but together they hold more seats than are missing.
+    start("03:00", 4, "cy");
+    write(&POOL.replace("= 10;\n    shared var seen", "= 8;\n    shared var seen").replace("<= 10", "<= 8"));
+    vsm("migrate pool.vsm", "").says(1, "which the proof rests on");
+    write(&POOL.replace("free", "vacant"));
+    vsm("migrate pool.vsm --rename free=vacant", "").says(0, "2 moved");
+    vsm(&format!("fire {held} release"), "").says(0, r#""vacant":6"#);
+    vsm("replay --all", "").says(0, &format!("{held}: ok"));
 }

@@ -15,7 +15,8 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
 use self::runners::Runners;
 use self::writer::Writer;
 use super::{
-    Commit, Filter, IfMissing, JournalLine, PAGE_SIZE, Record, Row, SCHEMA_VERSION, Store, StoreError,
+    Commit, Filter, FoundItem, IfMissing, Item, JournalLine, PAGE_SIZE, Record, Row, SCHEMA_VERSION, Store,
+    StoreError,
 };
 use crate::lock;
 
@@ -121,6 +122,30 @@ impl Store for SqliteStore {
         self.writer.write(remove).await
     }
 
+    async fn item(&self, holder: &str, collection: &str, key: &str) -> Result<FoundItem, StoreError> {
+        let query = "SELECT (SELECT sequence FROM instances WHERE id = ?),
+            (SELECT body FROM items WHERE collection = ? AND key = ?)";
+        let arguments = [holder, collection, key].map(str::to_owned);
+        self.read(move |db| db.prepare_cached(query)?.query_row(arguments, |row| row.try_into())).await
+    }
+
+    async fn items(&self, collection: &str, after: &str) -> Result<Vec<(String, String)>, StoreError> {
+        let query = format!(
+            "SELECT key, body FROM items WHERE collection = ? AND key > ? ORDER BY key LIMIT {PAGE_SIZE}"
+        );
+        let arguments = [collection, after].map(str::to_owned);
+        self.read(move |db| db.prepare_cached(&query)?.query_map(arguments, |row| row.try_into())?.collect())
+            .await
+    }
+
+    async fn drop_items(&self, collection: &str) -> Result<bool, StoreError> {
+        let delete = format!(
+            "DELETE FROM items WHERE collection = ?1 AND key IN (SELECT key FROM items WHERE collection = ?1 LIMIT {PAGE_SIZE})"
+        );
+        let collection = collection.to_owned();
+        self.writer.write(move |db| Ok(db.prepare_cached(&delete)?.execute([&collection])? > 0)).await
+    }
+
     async fn record(&self, name: &str) -> Result<Option<String>, StoreError> {
         let name = name.to_owned();
         self.read(move |db| record_body(db, &name)).await
@@ -153,8 +178,7 @@ impl Store for SqliteStore {
     }
 
     async fn needs_upgrade(&self) -> Result<bool, StoreError> {
-        let version: i32 = self.read(|db| db.query_row("PRAGMA user_version", [], |row| row.get(0))).await?;
-        Ok(version < SCHEMA_VERSION)
+        Ok(self.read(opening::version).await? < SCHEMA_VERSION)
     }
 
     async fn finish_upgrade(&self) -> Result<(), StoreError> {
@@ -212,7 +236,47 @@ fn apply(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
             return Ok(false);
         }
     }
-    let Row { id, machine, owner, is_finished, sequence, wake_at, body } = &commit.row;
+    for (row, ..) in &commit.others {
+        let mut select = db.prepare_cached("SELECT sequence FROM instances WHERE id = ?")?;
+        if select.query_row([&row.id], |found| found.get(0)).optional()?.unwrap_or(0_i64) != row.sequence - 1
+        {
+            return Ok(false);
+        }
+    }
+    if !write_row(db, &commit.row)? {
+        return Ok(false);
+    }
+    if commit.forgets_history {
+        forget_history(db, &commit.row.id)?;
+    }
+    let mut append = db.prepare_cached("INSERT INTO journal VALUES (?, ?, ?, ?)")?;
+    append.execute(params![commit.row.id, commit.row.sequence, commit.hash, commit.entry])?;
+    for (row, entry, hash) in &commit.others {
+        write_row(db, row)?;
+        append.execute(params![row.id, row.sequence, hash, entry])?;
+    }
+    for Item { collection, key, body } in &commit.items {
+        match body {
+            Some(body) => {
+                db.prepare_cached("REPLACE INTO items VALUES (?, ?, ?)")?.execute([collection, key, body])?
+            }
+            None => db
+                .prepare_cached("DELETE FROM items WHERE collection = ? AND key = ?")?
+                .execute([collection, key])?,
+        };
+    }
+    for record in &commit.records {
+        insert_record(db, record)?;
+    }
+    for record in &commit.replacements {
+        replace_record(db, record)?;
+    }
+    Ok(true)
+}
+
+/// Whether the stored row was the one before it.
+fn write_row(db: &Connection, row: &Row) -> rusqlite::Result<bool> {
+    let Row { id, machine, owner, is_finished, sequence, wake_at, body } = row;
     let changed = if *sequence == 1 {
         db.prepare_cached("INSERT INTO instances VALUES (?, ?, ?, ?, 1, ?, ?) ON CONFLICT DO NOTHING")?
             .execute(params![id, machine, owner, is_finished, wake_at, body])?
@@ -226,21 +290,7 @@ fn apply(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
             changed => changed,
         }
     };
-    if changed == 0 {
-        return Ok(false);
-    }
-    if commit.forgets_history {
-        forget_history(db, id)?;
-    }
-    let mut append = db.prepare_cached("INSERT INTO journal VALUES (?, ?, ?, ?)")?;
-    append.execute(params![id, sequence, commit.hash, commit.entry])?;
-    for record in &commit.records {
-        insert_record(db, record)?;
-    }
-    for record in &commit.replacements {
-        replace_record(db, record)?;
-    }
-    Ok(true)
+    Ok(changed > 0)
 }
 
 fn forget_history(db: &Connection, id: &str) -> rusqlite::Result<()> {

@@ -35,6 +35,12 @@ const SCHEMA: &str = "
     CREATE INDEX records_of_instances ON records (instance) WHERE instance IS NOT NULL;
     CREATE INDEX expiring_records ON records (expires_at) WHERE expires_at IS NOT NULL;";
 
+/// Format 3 added this to format 2, and changed nothing else.
+const ITEMS: &str = "
+    CREATE TABLE IF NOT EXISTS items (
+        collection TEXT, key TEXT, body TEXT NOT NULL, PRIMARY KEY (collection, key)
+    ) STRICT, WITHOUT ROWID";
+
 /// Gives the file's real path, and a connection for writing.
 pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<(PathBuf, Connection), StoreError> {
     let shown = format!("`{}`", path.display());
@@ -83,16 +89,24 @@ fn prepare(path: &Path, shown: &str, size: u64, if_missing: IfMissing) -> Result
     use_write_ahead_log(&connection)?;
     connection
         .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
-    if is_new {
+    if version(&connection)? < SCHEMA_VERSION {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         if is_empty(&transaction, shown)? {
             transaction.execute_batch(SCHEMA)?;
             transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+        }
+        transaction.execute_batch(ITEMS)?;
+        // Format 1 has more to upgrade, and is marked after that.
+        if matches!(version(&transaction)?, 0 | 2) {
             transaction.pragma_update(None, "user_version", SCHEMA_VERSION)?;
         }
         transaction.commit()?;
     }
     Ok(connection)
+}
+
+pub(super) fn version(connection: &Connection) -> rusqlite::Result<i32> {
+    connection.query_row("PRAGMA user_version", [], |row| row.get(0))
 }
 
 /// An error if the file is neither empty nor a store that this release can use.
@@ -111,7 +125,8 @@ fn is_empty(connection: &Connection, shown: &str) -> Result<bool, StoreError> {
 }
 
 fn check_for_damage(connection: &Connection, size: u64) -> Result<(), StoreError> {
-    for table in ["instances", "journal", "records"] {
+    let items = (version(connection)? == SCHEMA_VERSION).then_some("items");
+    for table in ["instances", "journal", "records"].into_iter().chain(items) {
         if !connection.table_exists(None, table)? {
             return Err(StoreError::Damaged(format!("the table `{table}` is missing")));
         }

@@ -17,6 +17,7 @@ use super::{Failure, output};
     after_help = "Examples:\n  vsm log INSTANCE\n  vsm log INSTANCE --rust --machine machines/refund.vsm > tests/incident.rs"
 )]
 pub struct Arguments {
+    /// An instance, or the id of shared data
     instance: String,
     /// The steps as JSON Lines, which `vsm run --script` reads
     #[arg(long)]
@@ -36,14 +37,18 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     arguments.store.operate(async |engine| {
+        // A script needs the steps of all the instances that share data. They are in that data's journal.
+        let is_script = arguments.rust || (arguments.json && !arguments.all);
+        let shared = if is_script { engine.shared_journal_of(&arguments.instance).await? } else { None };
+        let journal = shared.as_ref().unwrap_or(&arguments.instance);
         if arguments.rust {
-            let test = rust_test::of(engine, &arguments.instance, arguments.machine.as_deref()).await?;
+            let test = rust_test::of(engine, journal, arguments.machine.as_deref()).await?;
             output::print_exactly(format_args!("{test}"));
             return Ok(ExitCode::SUCCESS);
         }
         let (mut rows, mut from) = (Vec::new(), 1);
         loop {
-            let page = engine.log(&arguments.instance, from).await?;
+            let page = engine.log(journal, from).await?;
             let Some(last) = page.last() else { break };
             from = last.sequence + 1;
             for entry in page {
@@ -71,6 +76,7 @@ fn to_json(LogEntry { sequence, hash, json, .. }: LogEntry) -> Json {
 
 fn to_row(entry: &LogEntry) -> [String; 8] {
     let labelled = [
+        "instance",
         "args",
         "effect",
         "effect_args",
@@ -81,6 +87,7 @@ fn to_row(entry: &LogEntry) -> [String; 8] {
         "host_error",
         "resolved_by",
         "version",
+        "pruned_keys",
     ];
     let labelled = labelled.iter().filter_map(|name| Some(format!("{name} {}", entry.json.get(name)?)));
     let explanation = ["message", "reason"].iter().find_map(|name| entry.json.get(name)?.as_str());
