@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from support.workspace import FIXTURES, PATIENCE
 
 CALLERS = 64
-BUDGET = 300
+BUDGET = 150
 MACHINE = FIXTURES / "budget.vsm"
 
 
@@ -30,7 +30,9 @@ def spend(name, replicas):
     for number in range(10 * BUDGET):
         token = f"{name}-{number}"
         revision = see_through("vsm_status", instance=instance)["revision"]
-        result = see_through("budget_pay", instance=instance, revision=revision, token=token, request_id=token)
+        result = see_through(
+            "budget_pay", instance=instance, revision=revision, token=token, request_id=token
+        )
         assert result["data"]["spent"] <= BUDGET, result
         match result.get("code", result["outcome"]):
             case "ok":
@@ -62,14 +64,14 @@ def test_a_shared_budget_is_never_passed_and_all_of_it_is_spent(workspace, host,
         spenders = [pool.submit(spend, f"caller{number}", replicas) for number in range(CALLERS)]
         next_kill = 0
         while not all(spender.done() for spender in spenders):
-            time.sleep(0.02)
+            time.sleep(0.1)
             doubts += settle_doubts(workspace, host)
             # Kills go by the payments made, so that their number does not depend on the computer's speed.
             if next_kill <= len(host.counts()) < BUDGET:
                 victim = chance.randrange(len(replicas))
                 replicas[victim].kill()
                 replicas[victim] = serve(machine=MACHINE)
-                kills, next_kill = kills + 1, len(host.counts()) + chance.randint(5, 25)
+                kills, next_kill = kills + 1, len(host.counts()) + chance.randint(3, 15)
     paid = [token for spender in spenders for token in spender.result()]
 
     assert host.counts() == dict.fromkeys(paid, 1)

@@ -370,3 +370,25 @@ async fn a_rewind_puts_back_the_shared_clock_and_its_tallies() {
     assert_eq!(real.step(&a, "tip", json!({"who": "x", "sum": 60})).await["code"], "guard");
     assert_eq!(real.history(&b).await, "ok intent ok migration");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_is_handed_over_waits_its_turn_and_is_owed_to_the_gates_caller() {
+    let text = TEAM.replace(r#"confirm "Pay {sum}?";"#, r#"confirm "Pay {sum}?"; run send(sum);"#);
+    let world = World::default();
+    let (server, operator) = (world.serve(&text).await, world.operator().await);
+    server.engine.serve_in_background().await.unwrap();
+    let [a, b] = two(&server).await;
+    let gated = json!({"instance": a, "call": "ask", "args": {"sum": 50}, "gated": true});
+    let question = server.call(gated.clone()).await;
+    let (answer, paying) = server.slow_call(call(&b, "pay", json!({"sum": 100}))).await;
+    server.host.will([value("r")]);
+    let agreeing = tokio::spawn(async move { operator.agree(&question).await });
+    pause(2000).await;
+    assert_eq!(server.host.keys().len(), 1);
+    answer.send(value("r")).unwrap();
+    assert_eq!(paying.await.unwrap()["outcome"], "ok");
+    assert_eq!(agreeing.await.unwrap()["data"]["spent"], 150);
+    assert_eq!(server.call(gated).await["answered_elsewhere"], true);
+    assert_eq!(server.host.keys().len(), 2);
+    assert_eq!(server.history(&a).await, "ok awaiting_person intent claim ok");
+}

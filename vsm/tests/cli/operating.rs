@@ -155,16 +155,15 @@ const POOL: &str = "machine Pool;
     shared var seen: Set<Text> = [];
     shared var visits: Map<Text, Tally<1..=9, 1h>> = [[]; Text];
     state Held { count: 1..=6 }
-    final state Sold { count: 1..=6 }
+    final state Sold;
     final state Released;
-    invariant within in Held | Sold: free + count <= 10;
     start(count: 1..=6, who: Text) -> Held {
         require count <= free;
         free -= count;
         seen.insert(who);
         visits[who].add(1);
     }
-    transition buy: Held -> Sold {}
+    transition buy: Held -> Sold;
     transition release: Held -> Released { free += count; }";
 
 #[test]
@@ -213,9 +212,9 @@ fn shared_data_is_shown_replayed_pruned_and_migrated_under_its_proof() {
     vsm(&format!("prune {shared} seen --key ann"), "").says(0, "keys of seen pruned: 1");
     vsm("replay --all", "").says(0, &format!("{held}: ok"));
 
-    // No instance breaks this invariant, but together they hold more seats than are missing.
+    // Each instance fits the narrower type, but if both gave their seats back there would be too many.
     start("03:00", 4, "cy");
-    write(&POOL.replace("= 10;\n    shared var seen", "= 8;\n    shared var seen").replace("<= 10", "<= 8"));
+    write(&POOL.replace("0..=10 = 10", "0..=8 = 8"));
     vsm("migrate pool.vsm", "").says(1, "which the proof rests on");
     write(&POOL.replace("free", "vacant"));
     vsm("migrate pool.vsm --rename free=vacant", "").says(0, "2 moved");
