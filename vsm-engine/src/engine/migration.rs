@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use vsm_core::eval::Configuration;
 use vsm_core::model::Variable;
 use vsm_core::types::Field;
 use vsm_core::{Machine, Value};
@@ -73,10 +72,11 @@ impl Migration {
         if let Some(effect) = instance.effects.iter().find(|effect| !effect.is_in_doubt()) {
             return Err(format!("its effect `{}` is not settled", effect.name));
         }
-        let old: Configuration =
-            first.map_or_else(|| instance.configuration.clone(), |_| instance.own_configuration());
-        moved.configuration = translate(instance.machine(), &old, machine, &self.mapping)?;
-        first.inspect(|first| moved.configuration.take_shared(machine, &first.configuration));
+        moved.configuration =
+            translate(instance.machine(), &instance.configuration, machine, &self.mapping, first.is_none())?;
+        if let Some(first) = first {
+            moved.configuration.take_shared(machine, &first.configuration);
+        }
         if let Some(reason) = changed_initial_value(instance, machine).filter(|_| !self.is_operators) {
             return Err(reason);
         }

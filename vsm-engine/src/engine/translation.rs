@@ -32,11 +32,13 @@ struct Old<'o> {
 
 type Members = Vec<(String, Json)>;
 
+/// Without `with_shared`, the shared variables get their constants.
 pub(super) fn translate(
     old: &Machine,
     configuration: &Configuration,
     new: &Machine,
     mapping: &Mapping,
+    with_shared: bool,
 ) -> Result<Configuration, String> {
     let old_state = &old[configuration.state];
     let name = mapping.new_name(None, &old_state.name);
@@ -44,7 +46,7 @@ pub(super) fn translate(
         format!("the new version has no state `{name}`; if it was renamed, pass `--rename {name}=NEW`")
     })?;
     // Data may move between variables and fields.
-    let variables =
+    let mut variables =
         parts(None, old.variables.iter().map(|variable| &variable.field), &configuration.variables);
     let fields = parts(
         Some(&old_state.name),
@@ -68,6 +70,7 @@ pub(super) fn translate(
             ));
         }
     }
+    variables.retain(|it| with_shared || !is_shared(old, &it.field.name));
     let data = mapping.record([variables, fields].concat(), wanted)?;
 
     let mut established = Members::new();

@@ -144,10 +144,11 @@ impl Version {
             closed.reads.retain(is_closed);
             closed.writes.retain(is_closed);
             let claim = Claim::of_transition(&machine, id, &footprint);
-            let unforeseen = machine
-                .has_open_collections
-                .then(|| unforeseen(&machine, id, &footprint))
-                .unwrap_or_default();
+            let unforeseen = if machine.has_open_collections {
+                unforeseen(&machine, id, &footprint)
+            } else {
+                BTreeSet::new()
+            };
             TransitionFacts { footprint, closed, claim, unforeseen, confirms: machine[id].confirms() }
         };
         let (transitions, named_keys) = (machine.transition_ids().map(facts).collect(), named_keys(&machine));

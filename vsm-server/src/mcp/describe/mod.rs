@@ -189,6 +189,8 @@ fn describe_state(machine: &Machine, id: StateId) -> Value {
 
 fn data(machine: &Machine) -> Value {
     let keys = machine.variables.iter().filter(|it| it.is_key && !it.field.is_hidden);
+    let shared = machine.variables.iter().filter(|it| it.is_shared && !it.field.is_hidden);
+    let shared: Vec<_> = shared.map(|it| &it.field.json_name).collect();
     let props = machine.props.iter().map(|prop| {
         let (about, roles) = (prop.doc.as_deref().map(str::trim), machine.role_names(&prop.roles));
         merged(
@@ -198,7 +200,11 @@ fn data(machine: &Machine) -> Value {
     });
     merged(
         json!({"variables": types::fields(machine.variables.iter().map(|it| &it.field))}),
-        json!({"key": keys.map(|it| &it.field.json_name).collect::<Vec<_>>(), "props": props.collect::<Vec<_>>()}),
+        json!({
+            "key": keys.map(|it| &it.field.json_name).collect::<Vec<_>>(),
+            "shared": shared,
+            "props": props.collect::<Vec<_>>(),
+        }),
     )
 }
 
