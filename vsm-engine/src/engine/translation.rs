@@ -32,11 +32,13 @@ struct Old<'o> {
 
 type Members = Vec<(String, Json)>;
 
+/// Without `with_shared`, the shared variables get their constants.
 pub(super) fn translate(
     old: &Machine,
     configuration: &Configuration,
     new: &Machine,
     mapping: &Mapping,
+    with_shared: bool,
 ) -> Result<Configuration, String> {
     let old_state = &old[configuration.state];
     let name = mapping.new_name(None, &old_state.name);
@@ -44,7 +46,7 @@ pub(super) fn translate(
         format!("the new version has no state `{name}`; if it was renamed, pass `--rename {name}=NEW`")
     })?;
     // Data may move between variables and fields.
-    let variables =
+    let mut variables =
         parts(None, old.variables.iter().map(|variable| &variable.field), &configuration.variables);
     let fields = parts(
         Some(&old_state.name),
@@ -53,6 +55,22 @@ pub(super) fn translate(
     );
     let wanted = new.variables.iter().map(|variable| (None, &variable.field));
     let wanted = wanted.chain(state.fields.iter().map(|field| (Some(state.name.as_str()), &field.field)));
+    let is_shared = |machine: &Machine, name: &str| {
+        machine.variables.iter().any(|it| it.is_shared && it.field.name == name)
+    };
+    for Old { owner, field, .. } in
+        variables.iter().chain(&fields).filter(|it| !mapping.is_dropped(it.owner, &it.field.name))
+    {
+        let (name, new_name) = (&field.name, mapping.new_name(*owner, &field.name));
+        let has_place = wanted.clone().any(|(_, field)| field.name == new_name);
+        if has_place && is_shared(old, name) != is_shared(new, new_name) {
+            return Err(format!(
+                "`{name}` is shared in only one of the versions; pass `--drop {name}` to lose its value, \
+                 with `--default {new_name}=JSON` for the value to go on from"
+            ));
+        }
+    }
+    variables.retain(|it| with_shared || !is_shared(old, &it.field.name));
     let data = mapping.record([variables, fields].concat(), wanted)?;
 
     let mut established = Members::new();
@@ -154,6 +172,14 @@ impl Mapping {
             ) => Json::Array(
                 value.parts().iter().map(|item| self.value(item, old, new)).collect::<Result<_, _>>()?,
             ),
+            (Value::Open(open), Type::Open(old), Type::Open(new)) if old.is_set == new.is_set => {
+                let item = |(key, value)| {
+                    let key = self.value(key, &old.key, &new.key)?;
+                    let value = self.value(value, &old.value, &new.value)?;
+                    Ok(if new.is_set { key } else { Json::object([("key", key), ("value", value)]) })
+                };
+                Json::Array(open.entries().map(item).collect::<Result<_, String>>()?)
+            }
             (_, Type::Map { key: old_key, value: old }, Type::Map { key: new_key, value: new }) => {
                 let mut members = Members::new();
                 for (key, item) in old_key.keys().zip(value.parts()) {
