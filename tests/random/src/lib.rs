@@ -7,6 +7,7 @@
 pub mod formula;
 mod generator;
 mod random;
+pub mod store;
 pub mod values;
 pub mod world;
 

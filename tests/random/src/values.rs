@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use vsm_core::model::VariableId;
+use vsm_core::open::OpenValue;
 use vsm_core::types::{Field, NumberType, TextType};
 use vsm_core::value::Secret;
-use vsm_core::{Json, Machine, Type, Value, eval};
+use vsm_core::{Json, Machine, Type, Value, eval, tally};
 
 use crate::Random;
 
 /// Every text type that the generator declares allows at least one of these.
-pub const TEXTS: [&str; 20] = [
+pub const TEXTS: [&str; 22] = [
     "",
     "a",
     "b",
@@ -24,6 +26,8 @@ pub const TEXTS: [&str; 20] = [
     "a@b",
     "zoë@mail.example",
     "urn:x",
+    "/srv",
+    "/srv/a.env",
     "https://a.example/",
     "2026-01-31",
     "2026-02-01",
@@ -31,7 +35,9 @@ pub const TEXTS: [&str; 20] = [
     "123e4567-e89b-12d3-a456-426614174000",
     "00000000-0000-0000-0000-000000000000",
 ];
-const JSON_VALUES: [&str; 5] = ["1", "1.0", "\"a\"", r#"{"a":1,"b":[]}"#, r#"{"b":[],"a":1}"#];
+/// Some are equal but for their spelling.
+const JSON_VALUES: [&str; 7] =
+    ["1", "1.0", "\"a\"", r#"{"a":1,"b":[2]}"#, r#"{"b":[2],"a":1}"#, r#"{"a":1,"b":2}"#, r#"{"b":2,"a":1}"#];
 const ATTEMPTS_AT_A_REFINEMENT: usize = 40;
 
 pub struct Sampler<'a> {
@@ -83,9 +89,39 @@ impl Sampler<'_> {
             Type::Map { key, value } => {
                 Value::Items(key.keys().map(|_| self.value(value)).collect::<Option<_>>()?)
             }
-            Type::Alias(_) | Type::Never => return None,
-            &vsm_core::Type::Open(_) | &vsm_core::Type::Tally(_) => todo!(),
+            Type::Alias(_) | Type::Never | Type::Open(_) | Type::Tally(_) => return None,
         })
+    }
+
+    /// Any value that the variable can have at the time `now`.
+    pub fn variable(&mut self, id: VariableId, now: i64) -> Option<Value> {
+        let field = &self.machine[id].field;
+        let Some(ty) = field.ty.as_open() else { return self.with_tallies(&field.ty, now) };
+        let mut open = OpenValue::clone(field.default.as_ref()?.as_open()?);
+        for _ in 0..self.random.below(4) {
+            let (key, value) = (self.value(&ty.key)?, self.with_tallies(&ty.value, now)?);
+            eval::put(self.machine, id, &mut open, key, value)?;
+        }
+        Some(Value::Open(Arc::new(open)))
+    }
+
+    fn with_tallies(&mut self, ty: &Type, now: i64) -> Option<Value> {
+        match (ty.base(), ty.tally()) {
+            (_, None) => self.value(ty),
+            (Type::Map { key, value }, _) => {
+                key.keys().map(|_| self.with_tallies(value, now)).collect::<Option<_>>().map(Value::Items)
+            }
+            (_, Some(tally)) => {
+                [tally.window, tally.window - 1, 0, 0].into_iter().try_fold(Value::items([]), |sum, age| {
+                    let amount = self.value(&tally.amount)?.as_number()?;
+                    Some(if self.random.chance(40) {
+                        tally.add(&sum, (now - age).max(0), amount)
+                    } else {
+                        sum
+                    })
+                })
+            }
+        }
     }
 
     fn number(&mut self, range: &NumberType) -> i128 {
@@ -143,11 +179,25 @@ pub fn all_values(machine: &Machine, ty: &Type) -> Vec<Value> {
     values
 }
 
+/// Every value of a type that has only a few. Of any other it gives up to three, and always the same three.
+pub fn few_values(machine: &Machine, ty: &Type) -> Vec<Value> {
+    if crate::generator::value_count(ty) <= 4.0 {
+        return all_values(machine, ty);
+    }
+    let mut sampler = Sampler { machine, random: &mut Random(0), landmarks: &[], has_uniform_maps: false };
+    let mut values = Vec::new();
+    for value in (0..12).filter_map(|_| sampler.value(ty)) {
+        values.extend((values.len() < 3 && !values.contains(&value)).then_some(value));
+    }
+    values
+}
+
 pub fn all_records<'f>(machine: &Machine, fields: impl IntoIterator<Item = &'f Field>) -> Vec<Vec<Value>> {
     combinations(fields.into_iter().map(|field| all_values(machine, &field.ty)).collect())
 }
 
-fn combinations<T: Clone>(options: Vec<Vec<T>>) -> Vec<Vec<T>> {
+/// Every way to take one value from each list.
+pub fn combinations<T: Clone>(options: Vec<Vec<T>>) -> Vec<Vec<T>> {
     options.iter().fold(vec![Vec::new()], |heads, tails| {
         let extend = |head: &Vec<T>, tail: &T| [head.as_slice(), std::slice::from_ref(tail)].concat();
         heads.iter().flat_map(|head| tails.iter().map(move |tail| extend(head, tail))).collect()
@@ -177,6 +227,13 @@ pub fn fits(machine: &Machine, value: &Value, ty: &Type) -> bool {
         }
         (Value::Items(items), Type::Map { key, value }) => {
             key.key_count() == Some(items.len()) && all_fit(items, value)
+        }
+        (Value::Open(open), Type::Open(ty)) => open.entries().all(|(key, value)| {
+            value != open.initial() && fits(machine, key, &ty.key) && fits(machine, value, &ty.value)
+        }),
+        (Value::Items(_), Type::Tally(ty)) => {
+            let amounts: Vec<_> = tally::additions(value).map(|(_, amount)| Value::Number(amount)).collect();
+            tally::additions(value).is_sorted_by_key(|(time, _)| time) && all_fit(&amounts, &ty.amount)
         }
         _ => false,
     };

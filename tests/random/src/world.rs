@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use vsm_core::eval::{self, Answers, Call, Commit, Configuration, EffectOutcome, Outcome, Question};
-use vsm_core::model::{ExprKind, PredicateKind, TransitionId};
+use vsm_core::model::{ExprKind, Predicate, PredicateKind, TransitionId};
 use vsm_core::time::LAST_NOW;
 use vsm_core::types::TextType;
 use vsm_core::{Machine, Type, Value};
@@ -61,6 +61,12 @@ impl<'m> World<'m> {
         let offered: Vec<_> = from.iter().flat_map(|from| machine.transitions_from(from.state)).collect();
         let from = from.filter(|_| !offered.is_empty());
         let id = self.random.one_of(&offered).unwrap_or(TransitionId::START);
+        self.call(from, id)
+    }
+
+    /// Calls a transition with random arguments and answers. `start` takes only the shared data from `from`.
+    pub fn call(&mut self, from: Option<&Configuration>, id: TransitionId) -> Option<Taken> {
+        let machine = self.machine;
         self.landmarks.truncate(self.written_count);
         for value in from.iter().flat_map(|from| from.variables.iter().chain(&from.fields)) {
             numbers_in(value, &mut self.landmarks);
@@ -86,7 +92,11 @@ impl<'m> World<'m> {
             match ask(machine, from, &call, &answers) {
                 Ok(outcome) => return Some(Taken { from: from.cloned(), call, answers, outcome }),
                 Err(Question::Query(query, arguments)) => {
-                    answers.queries.insert((query, arguments), self.sampler().value(&machine[query].result)?);
+                    let answer = match machine[query].catches() && self.random.chance(35) {
+                        true => Err(self.text()),
+                        false => Ok(self.sampler().value(&machine[machine.declared_query(query)].result)?),
+                    };
+                    answers.record_query(machine, query, arguments, answer).unwrap();
                 }
                 Err(Question::Confirm { texts, .. }) => answers.agreed = texts,
                 Err(Question::Effect(effect, _)) => {
@@ -96,7 +106,7 @@ impl<'m> World<'m> {
                         None => EffectOutcome::Done(None),
                     });
                 }
-                Err(Question::Entry(_, _)) => todo!(),
+                Err(Question::Entry(..)) => panic!("a whole collection lacks a key"),
             }
         }
     }
@@ -109,7 +119,7 @@ impl<'m> World<'m> {
         let now = entered + self.random.pick(&[0, 1, 1000]);
         let mut sampler = self.sampler();
         let fields = sampler.record(machine[state].fields.iter().map(|shared| &shared.field))?;
-        let variables = sampler.record(machine.variables.iter().map(|variable| &variable.field))?;
+        let variables = machine.variable_ids().map(|id| sampler.variable(id, now)).collect::<Option<_>>()?;
         let props = machine.props.iter().map(|prop| {
             sampler.record(&prop.parameters).filter(|_| sampler.random.chance(50)).map(Into::into)
         });
@@ -123,7 +133,7 @@ impl<'m> World<'m> {
         }
     }
 
-    fn sampler(&mut self) -> Sampler<'_> {
+    pub fn sampler(&mut self) -> Sampler<'_> {
         let Self { machine, random, landmarks, .. } = self;
         Sampler { machine, random, landmarks, has_uniform_maps: false }
     }
@@ -131,14 +141,8 @@ impl<'m> World<'m> {
 
 impl Taken {
     pub fn last_of(trace: &Trace) -> Self {
-        let mut from = trace.from.clone();
-        let each = trace.steps.iter().cloned().map(|step| {
-            let taken =
-                Self { from: from.take(), call: step.call, answers: step.answers, outcome: step.outcome };
-            from = taken.reached().cloned();
-            taken
-        });
-        each.collect::<Vec<_>>().pop().unwrap()
+        let step = trace.steps.last().unwrap().clone();
+        Self { from: step.before, call: step.call, answers: step.answers, outcome: step.outcome }
     }
 
     /// The observable goals that this step meets, worked out with the evaluator alone.
@@ -151,20 +155,7 @@ impl Taken {
             }
             Outcome::Ok(Commit { configuration, .. }) => {
                 aims.insert(Aim::Enters(configuration.state));
-                for (index, predicate) in machine.predicates.iter().enumerate() {
-                    let claim = match predicate.kind {
-                        _ if !predicate.applies_in(configuration.state) => None,
-                        PredicateKind::Reachable => {
-                            Some((Aim::Witness(predicate.property), &predicate.condition))
-                        }
-                        PredicateKind::Always => {
-                            premise(predicate).map(|premise| (Aim::Premise(index), premise))
-                        }
-                        PredicateKind::EveryTransition => None,
-                    };
-                    let met = claim.filter(|(_, condition)| eval::holds(machine, configuration, condition));
-                    aims.extend(met.map(|(aim, _)| aim));
-                }
+                aims.extend(claims_met(machine, configuration, |_| true));
             }
         }
         aims
@@ -173,6 +164,25 @@ impl Taken {
     pub fn reached(&self) -> Option<&Configuration> {
         if let Outcome::Ok(commit) = &self.outcome { Some(&commit.configuration) } else { None }
     }
+}
+
+/// The `reachable`s and premises that are true of a configuration, among those of the wanted predicates.
+pub fn claims_met(
+    machine: &Machine,
+    configuration: &Configuration,
+    is_wanted: fn(&Predicate) -> bool,
+) -> Vec<Aim> {
+    let claims =
+        machine.predicates.iter().enumerate().filter_map(|(index, predicate)| match predicate.kind {
+            _ if !is_wanted(predicate) || !predicate.applies_in(configuration.state) => None,
+            PredicateKind::Reachable => Some((Aim::Witness(predicate.property), &predicate.condition)),
+            PredicateKind::Always => premise(predicate).map(|premise| (Aim::Premise(index), premise)),
+            PredicateKind::EveryTransition => None,
+        });
+    claims
+        .filter(|(_, condition)| eval::holds(machine, configuration, condition))
+        .map(|(aim, _)| aim)
+        .collect()
 }
 
 /// [`eval::step`], with a check that the host is only ever sent values of the declared types.
@@ -188,8 +198,7 @@ pub fn ask(
             Question::Effect(effect, arguments) => {
                 record_fits(machine, arguments, machine[*effect].parameters.iter().map(|each| &each.field))
             }
-            Question::Confirm { .. } => true,
-            &Question::Entry(_, _) => todo!(),
+            Question::Confirm { .. } | Question::Entry(..) => true,
         };
         assert!(is_typed, "{question:?} is outside its types, after {call:?} from {from:?}");
     })
@@ -204,6 +213,7 @@ fn numbers_in(value: &Value, found: &mut Vec<i128>) {
     match value {
         Value::Number(number) => found.push(*number),
         Value::Option(Some(held)) => numbers_in(held, found),
+        Value::Open(open) => open.entries().for_each(|(key, _)| numbers_in(key, found)),
         _ => value.parts().iter().for_each(|part| numbers_in(part, found)),
     }
 }

@@ -1,6 +1,8 @@
 //! What each built-in function gives.
 
-use crate::json::{ReadOptions, Reader};
+use std::collections::BTreeMap;
+
+use crate::json::{Json, ReadOptions, Reader};
 use crate::model::{Builtin, Machine};
 use crate::text::patterns::lies_under;
 use crate::time::{EPOCH_DAY, format_date};
@@ -26,7 +28,9 @@ impl Builtin {
             }),
             (Self::Get(pointer), [(Value::Json(json), _)]) => {
                 let (reader, ty) = (Reader::for_host(machine, ReadOptions::default()), result.item()?);
-                Value::option(json.pointer(pointer).and_then(|found| reader.value("", found, ty).ok()))
+                let is_json = matches!(ty.base(), Type::Json);
+                let found = json.pointer(pointer).map(|it| if is_json { it.clone() } else { normalised(it) });
+                Value::option(found.and_then(|found| reader.value("", &found, ty).ok()))
             }
             (Self::Offset(zone), [(Value::Number(time), _)]) => Value::Number(zone.offset_at(*time)),
             (Self::DateOfDay, [(Value::Number(day), _)]) => {
@@ -34,5 +38,18 @@ impl Builtin {
             }
             _ => return None,
         })
+    }
+}
+
+/// Proofs assume that `get` finds the same in equal values. So it must not see the order of members, or whether a
+/// number came through a double.
+fn normalised(json: &Json) -> Json {
+    match json {
+        Json::Number(number) => Json::number(number.as_str()),
+        Json::Array(items) => Json::array(items.iter().map(normalised)),
+        Json::Object(members) => {
+            Json::object(members.iter().map(|(name, it)| (name, normalised(it))).collect::<BTreeMap<_, _>>())
+        }
+        _ => json.clone(),
     }
 }

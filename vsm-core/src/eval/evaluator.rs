@@ -43,6 +43,7 @@ pub(super) struct Evaluator<'a> {
 pub(super) enum Unknown {
     Root(Root),
     Prop(PropId),
+    State,
 }
 
 /// Why evaluation did not give a value.

@@ -200,6 +200,7 @@ impl Evaluator<'_> {
 
     fn circumstance(&self, expr: &Expr) -> Eval<Value> {
         Ok(match &expr.kind {
+            ExprKind::At(_) if self.unknown.contains(&Unknown::State) => return Err(Stop::unknown()),
             ExprKind::At(states) => {
                 let at = if self.is_in_old { self.before.map(|before| before.state) } else { self.at };
                 Value::Bool(at.is_some_and(|state| states.contains(&state)))

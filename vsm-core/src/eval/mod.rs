@@ -24,7 +24,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 pub use call::{Call, Request};
-use evaluator::{Evaluator, Stop};
+use evaluator::{Evaluator, Stop, Unknown};
 pub use instances::{Instances, breaches_for_other};
 pub(crate) use lookahead::narrowed;
 pub use lookahead::obstacle;
@@ -119,7 +119,8 @@ fn step_noting(
 
 /// Evaluates an expression that reads only constants. The machine may still lack all that it does not use.
 pub fn constant(machine: &Machine, expr: &Expr) -> Result<Value, String> {
-    Evaluator::for_constants(machine).value(expr).map_err(|stop| match *stop {
+    let mut evaluator = Evaluator { unknown: vec![Unknown::State], ..Evaluator::for_constants(machine) };
+    evaluator.value(expr).map_err(|stop| match *stop {
         Stop::Fault(breach) => breach.what,
         _ => "this is not a constant".to_owned(),
     })

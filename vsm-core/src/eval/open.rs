@@ -111,6 +111,10 @@ impl Evaluator<'_> {
             };
             match holds.map_err(|stop| *stop) {
                 Ok(false) => return Ok(false),
+                // Nothing proves this part of a `reachable`, and the later parts may fault where it is false.
+                Err(Stop::Unvisited) if predicate.is_some_and(|it| it.kind == PredicateKind::Reachable) => {
+                    return Ok(false);
+                }
                 Ok(true) | Err(Stop::Unvisited) => {}
                 Err(stop) => return Err(Box::new(stop)),
             }

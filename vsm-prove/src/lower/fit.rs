@@ -6,6 +6,7 @@ use vsm_core::Type;
 use vsm_core::types::{Field, TextType};
 use vsm_logic::Formula;
 
+use super::identities::Identities;
 use super::lowering::Lowering;
 use super::symbolic::{Symbolic, is_at, within};
 
@@ -18,9 +19,32 @@ impl Lowering<'_> {
             conditions.extend(self.for_each_held(value, |this, held| this.fits(held, item)));
         }
         if !matches!(ty, Type::Struct(_)) {
-            conditions.push(self.satisfies_refinements(value, ty));
+            conditions.push(self.is_refined(value, ty, &conditions));
         }
         self.terms.all(conditions)
+    }
+
+    /// Whether a value of the same shape is one of `ty`. Unlike a stored text, it may lack the format.
+    pub fn is_of_type(&mut self, value: &Symbolic, ty: &Type) -> Formula {
+        let mut conditions = vec![self.is_within_bounds(value, ty)];
+        if let Type::Text(text) = ty.base() {
+            let (identity, (first, last)) = (value.term(&mut self.terms), Identities::range(text));
+            conditions.extend([self.has_format(value, text), within(&mut self.terms, identity, first, last)]);
+        }
+        if let Some(item) = ty.item() {
+            conditions.extend(self.for_each_held(value, |this, held| this.is_of_type(held, item)));
+        }
+        conditions.push(self.is_refined(value, ty, &conditions));
+        self.terms.all(conditions)
+    }
+
+    /// The `where`s, which are evaluated only on a value that meets the `rest` of its type.
+    fn is_refined(&mut self, value: &Symbolic, ty: &Type, rest: &[Formula]) -> Formula {
+        if ty.refinements().is_empty() {
+            return Formula::TRUE;
+        }
+        let is_evaluated = self.terms.all(rest.iter().copied());
+        self.supposing(is_evaluated, |this| this.satisfies_refinements(value, ty))
     }
 
     /// What is known of an input or slot of type `ty` beyond the ranges of its variables.
@@ -35,9 +59,11 @@ impl Lowering<'_> {
             Type::Enum(declared) if declared.has_fields() => {
                 let chosen = value.term(&mut self.terms);
                 let variants = declared.variants.iter().enumerate().map(|(position, variant)| {
-                    let fields = self.record_validity(value.part(position), &variant.fields);
-                    let (is_chosen, are_valid) =
-                        (is_at(&mut self.terms, chosen, position), self.terms.all(fields));
+                    let (is_chosen, fields) =
+                        (is_at(&mut self.terms, chosen, position), value.part(position));
+                    let fields =
+                        self.supposing(is_chosen, |this| this.record_validity(fields, &variant.fields));
+                    let are_valid = self.terms.all(fields);
                     self.terms.implies(is_chosen, are_valid)
                 });
                 variants.collect()
@@ -49,7 +75,7 @@ impl Lowering<'_> {
                 }),
             _ => Vec::new(),
         };
-        conditions.push(self.satisfies_refinements(value, ty));
+        conditions.push(self.is_refined(value, ty, &conditions));
         conditions.retain(|condition| *condition != Formula::TRUE);
         conditions
     }
@@ -99,7 +125,7 @@ impl Lowering<'_> {
         };
         self.budget.spend(entries.len() as u64);
         let each = entries.into_iter().map(|(is_there, held)| {
-            let passes = test(self, &held);
+            let passes = self.supposing(is_there, |this| test(this, &held));
             self.terms.implies(is_there, passes)
         });
         each.collect()

@@ -251,6 +251,14 @@ impl Lowering<'_> {
         result
     }
 
+    /// Evaluates `part`, which cannot fault, so that its facts are claimed only where `condition` holds. What is
+    /// inside `None` or past a list's end is no real value, and a fact about it may be false.
+    pub fn supposing<T>(&mut self, condition: Formula, part: impl FnOnce(&mut Self) -> T) -> T {
+        let is_reached = self.is_reached();
+        let context = self.terms.and(is_reached, condition);
+        self.anywhere(context, part)
+    }
+
     /// Goes on only where `condition` holds. Elsewhere the call is refused, or cannot be made.
     pub fn assume(&mut self, condition: Formula) {
         self.path = self.terms.and(self.path, condition);

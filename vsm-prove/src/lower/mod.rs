@@ -211,7 +211,9 @@ impl<'a> Builder<'a> {
         }
         for (index, prop) in lowering.machine.props.iter().enumerate() {
             let held = lowering.read(Cell::Prop(PropId::new(index)));
-            for condition in lowering.record_validity(held.part(0), &prop.parameters) {
+            for condition in
+                lowering.supposing(held.truth(), |it| it.record_validity(held.part(0), &prop.parameters))
+            {
                 conditions.push(lowering.terms.implies(held.truth(), condition));
             }
         }

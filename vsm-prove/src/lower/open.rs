@@ -83,9 +83,7 @@ impl<'a> Lowering<'a> {
     pub fn entry(&mut self, variable: VariableId, key: &Expr) -> (Symbolic, Symbolic) {
         let (value, mut is_key) = (self.value(key), Formula::TRUE);
         if let Some(ty) = self.open_type(variable).map(|open| &open.key).filter(|ty| !key.ty.fits_in(ty)) {
-            let mut conditions = self.validity(&value, ty);
-            conditions.push(self.fits(&value, ty));
-            is_key = self.terms.all(conditions);
+            is_key = self.is_of_type(&value, ty);
         }
         let (found, initial) =
             (self.only_if(is_key, |this| this.read_entry(variable, &value)), self.initial_entry(variable));

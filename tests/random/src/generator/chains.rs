@@ -36,6 +36,12 @@ impl Generator {
     }
 
     fn root(&mut self, depth: usize) -> Option<Typed> {
+        if self.is_open && self.reach() >= Reach::Data && self.chance(25) {
+            return self.read_account();
+        }
+        if !self.is_finite() && self.chance(2) {
+            return self.format();
+        }
         match self.random.below(24) {
             0..=3 => {
                 let reach = self.reach();
@@ -63,7 +69,7 @@ impl Generator {
                     &first.ty,
                 ))
             }
-            8 if self.is_wide && self.reach() >= Reach::Step => {
+            8 if !self.is_finite() && self.reach() >= Reach::Step => {
                 Some(typed("caller()".to_owned(), &Type::Text(TextType::ANY)))
             }
             9..=16 if !self.scope.old_values.is_empty() => self.scoped(|this| {
@@ -105,6 +111,8 @@ impl Generator {
                 let field = self.random.one_of(&declared.fields)?;
                 then(format!(".{}", field.name), &field.ty)
             }
+            (Type::Json, 0..=5) => self.look_into(value),
+            (Type::Number(range), 0..=3) if range.unit == Unit::Time => self.calendar(value),
             (Type::Text(allowed), _) => {
                 then(".len()".into(), &Type::integer(allowed.min as i128, allowed.max as i128))
             }

@@ -5,7 +5,7 @@ use vsm_core::types::{TextFormat, TextType, Unit};
 
 use super::{Generator, Reach, Typed};
 
-const COMPARISONS: [&str; 6] = ["==", "!=", "<", "<=", ">", ">="];
+pub const COMPARISONS: [&str; 6] = ["==", "!=", "<", "<=", ">", ">="];
 
 impl Generator {
     pub(super) fn condition(&mut self, depth: usize) -> String {
@@ -14,6 +14,9 @@ impl Generator {
 
     fn try_condition(&mut self, depth: usize) -> Option<String> {
         let inner = depth.saturating_sub(1);
+        if self.is_open && self.scope.sees_all_keys && self.chance(35) {
+            return self.about_all_keys(inner);
+        }
         match self.random.below(if depth == 0 { 18 } else { 26 }) {
             0..=5 => {
                 let (unit, left_depth) = (self.unit(), self.random.pick(&[depth, inner]));
@@ -72,7 +75,10 @@ impl Generator {
     }
 
     /// A question that suits the type of `value`.
-    fn test(&mut self, value: &Typed, depth: usize) -> Option<String> {
+    pub(super) fn test(&mut self, value: &Typed, depth: usize) -> Option<String> {
+        if matches!(value.ty.base(), Type::Text(_)) && self.chance(50) {
+            return self.text_test(value, depth);
+        }
         let text = &value.text;
         Some(match (value.ty.base(), self.random.below(10)) {
             (Type::Bool, 0..=7) => text.clone(),

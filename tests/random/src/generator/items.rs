@@ -16,6 +16,9 @@ impl Generator {
         self.scope.risk = if self.is_careful { 0 } else { self.random.pick(&[3, 10, 25]) };
         self.emit("role manager;");
         self.several(0, 2, Self::declare_constant);
+        if self.is_wide && self.chance(30) {
+            self.declare_time_constant();
+        }
         self.several(0, 1, |this| this.declare_function(Reach::Constants));
         self.declare_states();
         self.several(0, 2, Self::declare_prop);
@@ -137,7 +140,15 @@ impl Generator {
     /// In the wide profile, a time and a JSON value are always in scope, since neither has a literal.
     fn declare_variables_and_start(&mut self) {
         let mut variables = self.several(2, 4, |this| this.field("v", 32.0));
+        if self.is_open {
+            variables.truncate(2);
+            let holder = self.random.one_of(&self.key_types).filter(|_| self.chance(60));
+            variables.extend(holder.map(|ty| typed(self.name("v"), &ty)));
+        }
         let mut parameters = Vec::new();
+        if self.shares && self.chance(50) {
+            parameters.push(typed(self.name("x"), &self.key_types[0]));
+        }
         for (name, ty) in [("time", Type::Number(NumberType::TIME)), ("blob", Type::Json)] {
             if self.is_wide {
                 variables.push(typed(name.to_owned(), &ty));
@@ -155,6 +166,9 @@ impl Generator {
         });
         let is_key = |variable: &&Typed| self.source.contains(&format!("#[key] var {}:", variable.text));
         self.scope.places = variables.iter().filter(|variable| !is_key(variable)).cloned().collect();
+        if self.is_open {
+            variables.extend(self.declare_accounts());
+        }
         self.scope.values.extend(variables.clone());
 
         self.step = Transition { role: "agent".to_owned(), ..Transition::default() };
@@ -174,22 +188,25 @@ impl Generator {
     fn declare_variable(&mut self, Typed { text, ty }: &Typed) -> Option<String> {
         let hidden = if self.chance(10) { "#[hidden] " } else { "" };
         if let Some(initial) = self.chance(70).then(|| self.literal(ty)).flatten() {
-            self.emit(&format!("{hidden}var {text}: {ty} = {initial};"));
+            let shared = self.sharing();
+            self.emit(&format!("{hidden}{shared}var {text}: {ty} = {initial};"));
             return None;
         }
         let is_scalar =
             matches!(ty.base(), Type::Text(_) | Type::Number(NumberType { unit: Unit::INTEGER, .. }));
-        let is_key = is_scalar && !self.source.contains("#[key]") && self.chance(20);
+        let is_key =
+            is_scalar && !self.source.contains("#[key]") && self.chance(if self.shares { 80 } else { 20 });
         self.emit(&format!("{}var {text}: {ty};", if is_key { "#[key] " } else { hidden }));
         Some(format!("{text} = {};", self.expression(ty, 1)))
     }
 
     /// Declares parameters and brings them into scope. Most have the type of something that they can go into.
     fn parameters(&mut self, most: usize) -> Vec<String> {
-        let mut room = if self.is_wide { f64::INFINITY } else { MOST_ARGUMENT_LISTS };
+        let mut room = if self.is_finite() { MOST_ARGUMENT_LISTS } else { f64::INFINITY };
         let declared = self.several(0, most, |this| {
             let related = this.random.one_of(&this.scope.places).filter(|_| this.chance(70));
             let related = related.map(|place| place.ty.item().filter(|_| this.chance(70)).unwrap_or(&place.ty).clone());
+            let related = this.key_or_amount().or(related);
             let ty = Some(related.unwrap_or_else(|| this.ty(8.0))).filter(|ty| value_count(ty) <= room)?;
             room /= value_count(&ty);
             let is_offer = |offer: &Type| {
@@ -237,7 +254,10 @@ impl Generator {
                 parameters.push(format!("{}: Secret", this.bind(&Type::Secret)));
             }
             let needs = if this.chance(8) { format!(" needs {}", this.claim()) } else { String::new() };
-            let statements = format!("{}\n{}", this.intake(outer_names), this.statements(1, 2, 2));
+            let intake = this.intake(outer_names);
+            let booking = (this.is_open && this.chance(65)).then(|| this.change_account()).flatten();
+            let rest = if booking.is_some() { this.statements(0, 1, 2) } else { this.statements(1, 2, 2) };
+            let statements = format!("{intake}\n{}\n{rest}", booking.unwrap_or_default());
             let ending = this.goto(target);
             let is_implied = this.step.targets.len() == 1 && !ending.contains('{');
             (parameters, needs, if is_implied { statements } else { format!("{statements}\n{ending}") })

@@ -5,15 +5,19 @@ mod conditions;
 mod expressions;
 mod items;
 mod numbers;
+mod open;
 mod patterns;
 mod predicates;
+mod quantifiers;
 mod statements;
+mod text;
 mod types;
 
 use std::collections::HashSet;
 
 use vsm_core::{Machine, Type};
 
+pub(crate) use self::types::value_count;
 use crate::world::World;
 use crate::{Random, compile};
 
@@ -21,7 +25,10 @@ use crate::{Random, compile};
 pub enum Profile {
     /// Every input and every variable has only a few values.
     Finite,
+    /// Also large numbers, text and its tests, times, JSON, secrets and a query's `catch`.
     Wide,
+    /// Also open collections, tallies and shared variables. Most of the other data is small, so runs go deep.
+    Open,
 }
 
 /// A machine that hardly moves is written again, up to this many times.
@@ -31,10 +38,12 @@ const FEWEST_CONFIGURATIONS: usize = 10;
 /// The same seed always gives the same text.
 pub fn generate(seed: u64, profile: Profile) -> String {
     let mut random = Random(seed);
-    let (is_wide, is_careful) = (profile == Profile::Wide, random.chance(55));
+    let (is_open, is_careful) = (profile == Profile::Open, random.chance(55));
+    let is_wide = profile == Profile::Wide || (is_open && random.chance(15));
+    let shares = is_open && random.chance(55);
     let mut attempt = || {
-        let mut generator =
-            Generator { is_wide, is_careful, ..Generator::new(random.below(usize::MAX) as u64) };
+        let fresh = Generator::new(random.below(usize::MAX) as u64);
+        let mut generator = Generator { is_wide, is_open, shares, is_careful, ..fresh };
         generator.declare_types();
         generator.declare_items();
         generator
@@ -47,6 +56,9 @@ pub fn generate(seed: u64, profile: Profile) -> String {
 struct Generator {
     random: Random,
     is_wide: bool,
+    is_open: bool,
+    /// Whether variables may be shared.
+    shares: bool,
     /// Aims at a machine of which everything can be proved.
     is_careful: bool,
     source: String,
@@ -57,6 +69,8 @@ struct Generator {
     effects: Vec<Effect>,
     props: Vec<Prop>,
     states: Vec<State>,
+    key_types: Vec<Type>,
+    accounts: Vec<open::Account>,
     scope: Scope,
     step: Transition,
 }
@@ -83,6 +97,8 @@ struct Scope {
     risk: usize,
     is_in_loop: bool,
     is_in_then: bool,
+    /// Whether a condition may depend on every key of an open collection.
+    sees_all_keys: bool,
 }
 
 /// How much of the world an expression may depend on.
@@ -142,6 +158,8 @@ impl Generator {
         Self {
             random: Random(seed),
             is_wide: false,
+            is_open: false,
+            shares: false,
             is_careful: false,
             source: "machine Random;\n".to_owned(),
             names_used: 0,
@@ -150,6 +168,8 @@ impl Generator {
             effects: Vec::new(),
             props: Vec::new(),
             states: Vec::new(),
+            key_types: Vec::new(),
+            accounts: Vec::new(),
             scope: Scope::default(),
             step: Transition::default(),
         }
@@ -161,6 +181,10 @@ impl Generator {
         let distinct: HashSet<_> =
             reached.map(|each| (each.state, &each.fields, &each.variables, &each.props)).collect();
         distinct.len() >= FEWEST_CONFIGURATIONS
+    }
+
+    fn is_finite(&self) -> bool {
+        !self.is_wide && !self.is_open
     }
 
     fn emit(&mut self, item: &str) {

@@ -7,6 +7,7 @@ use vsm_core::eval::{self, Configuration, Outcome};
 use vsm_core::model::{Predicate, PredicateKind};
 
 use super::{Generator, Reach, compile};
+use crate::store::StoreStep;
 use crate::world::{Taken, World};
 
 const CANDIDATES: usize = 14;
@@ -16,6 +17,7 @@ impl Generator {
     pub(super) fn declare_predicates(&mut self) {
         self.scope.reach = Reach::Data;
         self.scope.risk /= 2;
+        self.scope.sees_all_keys = true;
         let mut candidates = self.several(CANDIDATES, CANDIDATES, |this| this.predicate("invariant"));
         candidates.extend(self.several(0, 3, |this| this.predicate("reachable")));
         let mut machine = compile(&format!("{}{}\n", self.source, candidates.join("\n")));
@@ -25,6 +27,8 @@ impl Generator {
             (self.random.0, if self.is_careful { 150 } else { self.random.pick(&[8, 30]) });
         let mut world = World::new(&machine, seed);
         let steps = world.wander(step_count);
+        // What holds of a lone instance is often broken by a second, which the prover must notice.
+        let together = world.wander_together(if self.shares && self.is_careful { step_count } else { 0 });
         let arbitrary: Vec<_> = (0..12).filter_map(|_| world.configuration()).collect();
         let is_breakable = |machine: &_, predicate: &Predicate| {
             let mut relevant = arbitrary.iter().filter(|each| predicate.applies_in(each.state));
@@ -54,7 +58,8 @@ impl Generator {
                     Ok(Outcome::Ok(_))
                 )
             };
-            if is_of_interest && committed.iter().all(survives) {
+            let survives_together = |step: &StoreStep| step.after.is_none() || step.commits_in(&machine);
+            if is_of_interest && committed.iter().all(survives) && together.iter().all(survives_together) {
                 self.emit(text);
                 room = room.saturating_sub(1);
             }
@@ -78,7 +83,9 @@ impl Generator {
                 });
                 this.scope.old_values = shared_data;
             }
+            let balance = (this.is_open && this.chance(35)).then(|| this.balance()).flatten();
             let condition = match (keyword, this.random.below(3)) {
+                _ if let Some(balance) = balance => balance,
                 _ if !first.is_empty() && this.chance(50) => format!("{first} ==> {}", this.condition(2)),
                 ("invariant", 0) => format!("{} ==> {}", this.condition(1), this.condition(2)),
                 ("reachable", 0 | 1) => format!("{} && {}", this.condition(1), this.condition(1)),

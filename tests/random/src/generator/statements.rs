@@ -31,6 +31,12 @@ impl Generator {
     fn statement(&mut self, depth: usize) -> Option<String> {
         let (is_in_step, had_run) = (!self.scope.is_in_then, self.step.may_have_run);
         let may_refuse = is_in_step && !had_run;
+        if self.is_open && self.chance(25) {
+            return self.change_account();
+        }
+        if !self.is_finite() && may_refuse && !self.step.sources.is_empty() && self.chance(4) {
+            return self.caught_query();
+        }
         match self.random.below(if depth == 0 { 30 } else { 38 }) {
             0..=13 => self.change(),
             14 | 15 => self.binding(2),
@@ -122,7 +128,10 @@ impl Generator {
         // A known fact may hold a query.
         let known = self.random.one_of(&self.scope.facts).filter(|_| self.reach() == Reach::Queries);
         known.unwrap_or_else(|| {
-            let options = self.several(2, 3, |this| this.condition(1));
+            let options = self.scoped(|this| {
+                this.scope.sees_all_keys = true;
+                this.several(2, 3, |this| this.condition(1))
+            });
             let premise = if self.is_careful { format!("{} ==> ", options[0]) } else { String::new() };
             format!("{premise}{}", options.join(" || "))
         })
@@ -173,8 +182,23 @@ impl Generator {
         Some(format!("{}{call}{};", result.unwrap_or_default(), catch.unwrap_or_default()))
     }
 
+    fn caught_query(&mut self) -> Option<String> {
+        let query = self.random.one_of(&self.functions).filter(|callee| callee.name.starts_with('q'))?;
+        let arguments = self.arguments(&query.parameters, 1)?;
+        let catch = self.scoped(|this| {
+            let error = this.bind(&Type::Text(vsm_core::types::TextType::ANY));
+            let statements = this.statements(0, 2, 0);
+            format!("catch {error} {{\n{}\n}}", indented(&format!("{statements}\n{}", this.goto_anywhere())))
+        });
+        Some(format!("let {} = {}({arguments}) {catch};", self.bind(&query.result), query.name))
+    }
+
     fn change(&mut self) -> Option<String> {
-        let mut place = self.random.one_of(&self.scope.places)?;
+        let place = self.random.one_of(&self.scope.places)?;
+        self.change_within(place)
+    }
+
+    pub(super) fn change_within(&mut self, mut place: Typed) -> Option<String> {
         while self.chance(60) {
             // A part can be changed in a way that breaks the `where` of the whole.
             if !place.ty.refinements().is_empty() && !self.chance(4 * self.scope.risk) {
@@ -235,7 +259,7 @@ impl Generator {
         Some(self.guarded(&format!("{min} <= {result} && {result} <= {max}"), change))
     }
 
-    fn guarded(&mut self, guard: &str, statement: String) -> String {
+    pub(super) fn guarded(&mut self, guard: &str, statement: String) -> String {
         match self.random.below(2) {
             _ if self.dares() => statement,
             0 if !self.scope.is_in_then && !self.step.may_have_run => {

@@ -38,6 +38,12 @@ const PATTERNED_TEXTS: [&str; 4] = [
     r#"Text(0..=4) matching "[A-Z]-[0-9]{2}|[ab]*""#,
     r#"Text(1..=2) matching "(?i)a?b?""#,
 ];
+/// What these `where`s say is false of the slots inside a `None`, and of a value outside the bounds.
+const TESTED_TEXTS: [&str; 3] = [
+    r#"Text(1..=6) where self.starts_with("a")"#,
+    r#"Text(1..=3) where !format("{self}b").contains("bb")"#,
+    r#"0..=9 where format("{self}") != "7""#,
+];
 const ENDLESS: f64 = 1e6;
 
 impl Generator {
@@ -49,7 +55,14 @@ impl Generator {
             let text = self.random.pick(&PATTERNED_TEXTS);
             self.declare(&format!("type Code = {text};"));
         }
-        self.several(1, 3, |this| {
+        if self.is_wide && self.chance(25) {
+            let text = self.random.pick(&TESTED_TEXTS);
+            self.declare(&format!("type Tested = {text};"));
+        }
+        if self.is_open {
+            self.key_types = self.several(1, 2, Self::declare_key_type);
+        }
+        self.several(1, if self.is_open { 1 } else { 3 }, |this| {
             let name = this.name("T");
             match this.random.below(3) {
                 0 => this.declare_enum(&name),
@@ -100,7 +113,7 @@ impl Generator {
         self.declare(&format!("{head}{ending}"));
     }
 
-    fn declare(&mut self, item: &str) {
+    pub(super) fn declare(&mut self, item: &str) {
         self.emit(item);
         self.model = compile(&format!("{}final state Only;\nstart -> Only;\n", self.source));
     }

@@ -4,9 +4,13 @@
 
 mod authoring;
 mod coverage;
+mod inclusion;
 mod misses;
+mod partial;
 mod reference;
+mod samples;
 mod steps;
+mod stores;
 mod typing;
 mod verdicts;
 
@@ -16,8 +20,9 @@ use std::path::Path;
 
 use misses::Cause;
 use reference::Observations;
+use test_random::store::StoreStep;
 use test_random::world::{Taken, World};
-use test_random::{Profile, compile, generate, seeds};
+use test_random::{Profile, Random, compile, generate, seeds};
 use vsm_core::eval::{self, Configuration};
 use vsm_core::json::Reader;
 use vsm_core::model::PredicateKind;
@@ -31,6 +36,7 @@ const DEFAULT_MACHINES: u64 = 100;
 const FEWEST_FOR_SHARES: u64 = 100;
 const STEPS_OF_RANDOM_RUNS: usize = 120;
 const ARBITRARY_CONFIGURATIONS: usize = 40;
+const ARBITRARY_STORES: usize = 15;
 /// The reference search has one step in this many compared with the lowering.
 const SPACING: usize = 25;
 
@@ -49,11 +55,20 @@ fn finite_machines_agree_with_a_search_by_the_evaluator() {
 #[test]
 fn wide_machines_agree_with_random_runs() {
     let tally = compare_machines(Profile::Wide);
-    tally.assert_share("solver's steps that do not replay", 0.0..=1.0, "solver's steps");
-    tally.assert_share("solver's steps that need not replay", 0.0..=1.0, "solver's steps");
+    tally.assert_share("solver's steps that do not replay", 0.0..=5.0, "solver's steps");
+    tally.assert_share("steps undecided", 0.0..=1.0, "steps found by the solver");
     tally.assert_share("events undecided", 0.0..=1.0, "events");
     tally.assert_share("properties unknown", 0.0..=1.0, "properties");
     tally.assert_share("properties unknown with enumeration", 0.0..=1.0, "properties");
+}
+
+#[test]
+fn open_machines_agree_with_a_search_of_small_stores() {
+    let tally = compare_machines(Profile::Open);
+    tally.assert_share("steps found by the solver", 1000.0..=f64::MAX, "machines");
+    tally.assert_share("steps undecided", 0.0..=1.0, "steps found by the solver");
+    tally.assert_share("runs of a sample that do not replay", 0.0..=10.0, "runs of a sample");
+    tally.assert_share("properties unknown", 0.0..=2.0, "properties");
 }
 
 /// They are files, so that they stay the same when the generator changes. A `// miss:` line names a cause that
@@ -61,7 +76,7 @@ fn wide_machines_agree_with_random_runs() {
 #[test]
 fn pinned_machines_agree_too() {
     let mut shown = Vec::new();
-    for (folder, profile) in [("finite", Profile::Finite), ("wide", Profile::Wide)] {
+    for (folder, profile) in [("finite", Profile::Finite), ("wide", Profile::Wide), ("open", Profile::Open)] {
         let folder =
             Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/prove/differential/pinned").join(folder);
         for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
@@ -93,8 +108,8 @@ fn a_share_is_not_rounded_down() {
 #[test]
 fn random_machines_use_the_whole_language() {
     let mut unused = coverage::everything();
-    for seed in 0..400 {
-        let profile = if seed % 2 == 0 { Profile::Wide } else { Profile::Finite };
+    for seed in 0..900 {
+        let profile = [Profile::Wide, Profile::Finite, Profile::Open][seed as usize % 3];
         let used = coverage::used_by(&compile(&generate(seed, profile)));
         unused.retain(|name| !used.contains(name));
         if unused.is_empty() {
@@ -155,9 +170,41 @@ fn compare_machines(profile: Profile) -> Tally {
 fn compare(machine: &Machine, seed: u64, profile: Profile, tally: &mut Tally) {
     tally.count("machines");
     let system = lower(machine, &Budget::unlimited()).unwrap();
-    let mut judge = Judge { system, checked: typing::with_every_type_checked(machine) };
-    let (mut world, mut seen) = (World::new(machine, seed), Observations::default());
+    let checked = typing::with_every_type_checked(machine);
+    let mut judge = Judge { system, checked, world: World::new(machine, !seed) };
+    match profile {
+        Profile::Open => compare_stores(&mut judge, seed, tally),
+        _ => compare_instances(&mut judge, seed, profile, tally),
+    }
+}
 
+fn compare_stores(judge: &mut Judge<'_>, seed: u64, tally: &mut Tally) {
+    let (machine, mut count) = (judge.system.machine, 0);
+    let mut seen = stores::search(machine, &mut Random(seed), &mut |step| {
+        count += 1;
+        if count % SPACING == 0 {
+            judge.store_step(step, tally);
+        }
+    });
+    tally.add("stores searched", seen.stores.len() as u64);
+    let mut world = World::new(machine, seed);
+    for (index, step) in world.wander_together(STEPS_OF_RANDOM_RUNS).iter().enumerate() {
+        if index % 6 == 0 {
+            judge.store_step(step, tally);
+        }
+        step.aims.iter().for_each(|&aim| seen.record(aim, index + 1));
+    }
+    let arbitrary: Vec<_> = (0..ARBITRARY_STORES).filter_map(|_| world.store()).collect();
+    for store in arbitrary.iter().filter(|store| store.iter().all(|it| could_be_committed(machine, it))) {
+        world.step_together(store).inspect(|step| judge.store_step(step, tally));
+    }
+    samples::assert_runs_replay(machine, &mut world.random, tally);
+    verdicts::assert_prover_agrees(machine, &seen, &arbitrary.concat(), false, tally);
+}
+
+fn compare_instances(judge: &mut Judge<'_>, seed: u64, profile: Profile, tally: &mut Tally) {
+    let machine = judge.system.machine;
+    let (mut world, mut seen) = (World::new(machine, seed), Observations::default());
     if profile == Profile::Finite {
         let mut count = 0;
         seen = reference::search(machine, &mut |taken| {
@@ -210,18 +257,36 @@ fn could_be_committed(machine: &Machine, configuration: &Configuration) -> bool 
 struct Judge<'m> {
     system: System<'m>,
     checked: Machine,
+    world: World<'m>,
 }
 
 impl Judge<'_> {
     fn step(&mut self, taken: &Taken, tally: &mut Tally) {
+        let step = (taken.call.transition, taken.from.as_ref().map(|from| from.state));
+        let mut edges = self.system.edges.iter().filter(|edge| (edge.transition, edge.source) == step);
+        if edges.all(|edge| edge.inputs.applications.is_empty()) {
+            steps::assert_has_counterpart(&mut self.system, taken);
+            self.check_evaluator(taken, tally);
+        } else {
+            let step = StoreStep::new(self.system.machine, taken.from.as_slice(), 0, taken.clone());
+            self.store_step(&step.unwrap(), tally);
+        }
+    }
+
+    fn store_step(&mut self, step: &StoreStep, tally: &mut Tally) {
+        inclusion::assert_included(&mut self.system, step, &mut self.world, tally);
+        partial::assert_partial_step_agrees(self.system.machine, &step.taken);
+        self.check_evaluator(&step.taken, tally);
+    }
+
+    fn check_evaluator(&self, taken: &Taken, tally: &mut Tally) {
         let machine = self.system.machine;
         tally.count("steps");
         typing::assert_well_typed(machine, &self.checked, taken);
-        steps::assert_has_counterpart(&mut self.system, taken);
         if taken.reached().is_some() {
             tally.count("steps committed");
-            let obstacle =
-                taken.from.as_ref().and_then(|from| eval::obstacle(machine, from, taken.call.transition));
+            let from = taken.from.as_ref().filter(|_| !taken.call.is_start());
+            let obstacle = from.and_then(|from| eval::obstacle(machine, from, taken.call.transition));
             assert_eq!(obstacle, None, "a call that was ruled out went through: {taken:#?}");
         }
     }

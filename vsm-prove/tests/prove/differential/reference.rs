@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use test_random::values::{all_records, all_values};
 use test_random::world::{Taken, ask, is_observable};
-use vsm_core::Machine;
 use vsm_core::eval::{Answers, Call, Configuration, EffectOutcome, Outcome, Question};
 use vsm_core::model::{StateId, TransitionId};
+use vsm_core::{Machine, Type, Value};
 use vsm_prove::budget::Budget;
 use vsm_prove::explore::{Explorer, Stop};
 use vsm_prove::system::{Aim, System};
@@ -21,6 +21,8 @@ pub struct Observations {
     /// The length of the shortest run known to meet each aim.
     pub lengths: BTreeMap<Aim, usize>,
     pub configurations: HashSet<Configuration>,
+    /// Some of the stores that runs reach, each with all its instances.
+    pub stores: Vec<Vec<Configuration>>,
     /// Nothing else happens, and no run is shorter.
     pub is_complete: bool,
 }
@@ -63,18 +65,26 @@ pub fn search(machine: &Machine, visit: &mut dyn FnMut(&Taken)) -> Observations 
 fn every_step(machine: &Machine, from: Option<&Configuration>) -> Vec<Taken> {
     let offered =
         from.map_or(vec![TransitionId::START], |from| machine.transitions_from(from.state).collect());
-    let mut pending: Vec<(Call, Answers)> = Vec::new();
+    let mut calls = Vec::new();
     for id in offered {
         let transition = &machine[id];
         for arguments in all_records(machine, transition.parameters.iter().map(|parameter| &parameter.field))
         {
             let (role, now) = (transition.roles[0], transition.after.unwrap_or(0));
-            pending.push((
-                Call { transition: id, arguments, role, caller: "local".into(), now },
-                Answers::default(),
-            ));
+            calls.push(Call { transition: id, arguments, role, caller: "local".into(), now });
         }
     }
+    with_every_answer(machine, from, calls, all_values)
+}
+
+/// Makes each call with each answer that `values` has for the host.
+pub fn with_every_answer(
+    machine: &Machine,
+    from: Option<&Configuration>,
+    calls: Vec<Call>,
+    values: fn(&Machine, &Type) -> Vec<Value>,
+) -> Vec<Taken> {
+    let mut pending: Vec<_> = calls.into_iter().map(|call| (call, Answers::default())).collect();
     let mut steps = Vec::new();
     while let Some((call, answers)) = pending.pop() {
         let mut answer = |add: &dyn Fn(&mut Answers)| {
@@ -85,13 +95,18 @@ fn every_step(machine: &Machine, from: Option<&Configuration>) -> Vec<Taken> {
         match ask(machine, from, &call, &answers) {
             Ok(outcome) => steps.push(Taken { from: from.cloned(), call, answers, outcome }),
             Err(Question::Query(query, arguments)) => {
-                for value in all_values(machine, &machine[query].result) {
-                    answer(&|more| more.queries.extend([((query, arguments.clone()), value.clone())]));
+                let results =
+                    values(machine, &machine[machine.declared_query(query)].result).into_iter().map(Ok);
+                for result in results.chain(machine[query].catches().then(|| Err("no".to_owned()))) {
+                    answer(&|more| {
+                        more.record_query(machine, query, arguments.clone(), result.clone()).unwrap()
+                    });
                 }
             }
+            Err(Question::Entry(..)) => panic!("a whole collection lacks a key"),
             Err(Question::Confirm { texts, .. }) => answer(&|more| more.agreed = texts.clone()),
             Err(Question::Effect(effect, _)) => {
-                let results = machine[effect].result.as_ref().map(|ty| all_values(machine, ty));
+                let results = machine[effect].result.as_ref().map(|ty| values(machine, ty));
                 let results = results.map_or(vec![None], |values| values.into_iter().map(Some).collect());
                 for outcome in
                     results.into_iter().map(EffectOutcome::Done).chain([EffectOutcome::Rejected("no".into())])

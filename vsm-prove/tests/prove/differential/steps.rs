@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use test_random::world::{Taken, is_observable};
 use vsm_core::eval::{Configuration, EffectOutcome, Outcome, RefusalCode};
+use vsm_core::model::QueryId;
 use vsm_core::types::{Field, TextType};
-use vsm_core::{Type, Value};
+use vsm_core::{Machine, Type, Value};
 use vsm_logic::{Assignment, Formula, Variable};
 use vsm_prove::budget::Budget;
 use vsm_prove::lower::{Identities, Symbolic};
@@ -18,15 +19,18 @@ use super::{Tally, could_be_committed, misses};
 const UNITS_PER_MODEL: u64 = 100_000;
 
 /// The direction that proofs rest on: the system has a step with the same outcome as the evaluator's.
+/// It is for a system that is exact, where the call and the answers fix every input.
 pub fn assert_has_counterpart(system: &mut System<'_>, taken: &Taken) {
     let refusal = if let Outcome::Refused(refusal) = &taken.outcome { Some(refusal.code) } else { None };
     let source = taken.from.as_ref().map(|from| from.state);
     let edge = (system.edges.iter())
         .position(|edge| (edge.transition, edge.source) == (taken.call.transition, source))
         .unwrap();
-    // The system leaves out a rejection without `catch`, and the wait for a timer when nothing reads the clock.
+    // The system leaves out a failure without `catch`, and the wait for a timer when nothing reads the clock.
     let has_clock = system.edges[edge].inputs.now.is_some();
-    if refusal == Some(RefusalCode::EffectFailed) || (refusal == Some(RefusalCode::NotDue) && !has_clock) {
+    if matches!(refusal, Some(RefusalCode::EffectFailed | RefusalCode::HostError))
+        || (refusal == Some(RefusalCode::NotDue) && !has_clock)
+    {
         return;
     }
 
@@ -60,6 +64,19 @@ pub fn assert_has_counterpart(system: &mut System<'_>, taken: &Taken) {
     assert_eq!(system.advance(&before, &Move { edge, inputs }), after, "the successor: {taken:#?}");
 }
 
+/// Each list of arguments for which the step has an answer to the query, with that answer. A `catch` is told that
+/// there was no error wherever the declared query has a value.
+pub fn answers_to<'t>(
+    machine: &'t Machine,
+    query: QueryId,
+    taken: &'t Taken,
+) -> impl Iterator<Item = (&'t [Value], Value)> {
+    taken.answers.queries.iter().filter_map(move |((id, arguments), answer)| match *id == query {
+        true => Some((arguments.as_slice(), answer.clone())),
+        false => (machine[query].error_of == Some(*id)).then_some((arguments.as_slice(), Value::NONE)),
+    })
+}
+
 /// The other direction: has the solver pick a configuration and inputs for every event, and replays them.
 pub fn replay_every_event(system: &mut System<'_>, tally: &mut Tally) -> Vec<Taken> {
     let events =
@@ -79,9 +96,8 @@ pub fn replay_every_event(system: &mut System<'_>, tally: &mut Tally) -> Vec<Tak
             }
         }
         let model = solver.assignment();
-        // Every step is asked for its excuse, so that one which fits too many is noticed.
         let cause = misses::of_step(system, &system.edges[edge], &model);
-        tally.add("solver's steps that need not replay", cause.is_some().into());
+        tally.add("solver's steps with a function", cause.is_some().into());
         let taken = Trace::of_step(system, &system.edges[edge], &model).map(|trace| Taken::last_of(&trace));
         let begins_well =
             |taken: &Taken| taken.from.iter().all(|from| could_be_committed(system.machine, from));
@@ -118,7 +134,7 @@ impl Counterpart<'_, '_> {
         }
         if let Some(now) = inputs.now {
             // The system has no early times, which the evaluator raises.
-            self.pin(Scalar::Number(now), taken.call.time(taken.from.as_ref()).into());
+            self.pin(Scalar::Number(now), taken.call.time(machine, taken.from.as_ref()).into());
         }
         if let Some(caller) = &inputs.caller {
             self.pin_value(caller, &Value::Text(taken.call.caller.clone()), &text);
@@ -130,17 +146,15 @@ impl Counterpart<'_, '_> {
                 continue;
             }
             let query = &machine[input.query];
-            let answered = taken.answers.queries.iter().find(|((id, arguments), _)| {
+            let answered = answers_to(machine, input.query, taken).find(|(arguments, _)| {
                 let mut leaves = Vec::new();
-                *id == input.query && {
-                    self.record(&input.arguments, arguments, &query.parameters, &mut leaves);
-                    leaves.into_iter().all(|(leaf, value)| self.has(leaf, value))
-                }
+                self.record(&input.arguments, arguments, &query.parameters, &mut leaves);
+                leaves.into_iter().all(|(leaf, value)| self.has(leaf, value))
             });
             let (question, answer) =
                 answered.unwrap_or_else(|| panic!("only the system asks `{}`: {taken:#?}", query.name));
-            self.pin_value(&input.answer, answer, &query.result);
-            asked.insert(question);
+            self.pin_value(&input.answer, &answer, &query.result);
+            asked.insert((machine.declared_query(input.query), question));
         }
         assert_eq!(asked.len(), taken.answers.queries.len(), "the queries asked: {taken:#?}");
 

@@ -71,7 +71,7 @@ fn check_block(block: &mut [Stmt]) {
             }
             StmtKind::Change(place, change) => {
                 for access in &mut place.path {
-                    if let Access::Index(index) = access {
+                    if let Access::Index(index) | Access::Entry(index) = access {
                         check(index);
                     }
                 }
@@ -80,6 +80,7 @@ fn check_block(block: &mut [Stmt]) {
                     | Change::Push(only)
                     | Change::RemoveAt(only)
                     | Change::Insert(only)
+                    | Change::Add(only)
                     | Change::Remove(only) => check(only),
                     Change::Clear => {}
                 }
@@ -116,47 +117,15 @@ fn holes(template: &mut Template) -> impl Iterator<Item = &mut Expr> {
 }
 
 fn check(expr: &mut Expr) {
-    use ExprKind as Kind;
     assert_decimals_agree(expr);
-    let operands: Vec<&mut Expr> = match &mut expr.kind {
-        Kind::Old(only)
-        | Kind::Widen(only)
-        | Kind::Fit(only)
-        | Kind::Not(only)
-        | Kind::Negate(only)
-        | Kind::Abs(only)
-        | Kind::Is(only, _)
-        | Kind::Some(only)
-        | Kind::Repeat(only)
-        | Kind::Member(only, _)
-        | Kind::Method(_, only, None) => vec![only],
-        Kind::Logic(_, left, right)
-        | Kind::Arithmetic(_, left, right)
-        | Kind::Compare(_, left, right)
-        | Kind::Index(left, right)
-        | Kind::Method(_, left, Some(right))
-        | Kind::Range { start: left, end: right, .. }
-        | Kind::Fold { collection: left, body: right, .. } => vec![left, right],
-        Kind::If(condition, then, otherwise) => vec![condition, then, otherwise],
-        Kind::Match(subject, arms) => arms
-            .iter_mut()
-            .flat_map(|arm| arm.guard.iter_mut().chain([&mut arm.body]))
-            .chain([&mut **subject])
-            .collect(),
-        Kind::Block(lets, value) => lets.iter_mut().map(|(_, bound)| bound).chain([&mut **value]).collect(),
-        Kind::Struct(all)
-        | Kind::Variant(_, all)
-        | Kind::List(all)
-        | Kind::Set(all)
-        | Kind::Call(_, all)
-        | Kind::Query(_, all)
-        | Kind::Established(_, Some(all)) => all.iter_mut().collect(),
-        _ => Vec::new(),
-    };
-    operands.into_iter().for_each(check);
+    expr.operands_mut().into_iter().for_each(check);
+    // The evaluator looks for these two as they stand.
+    if expr.ty.is_for_variables() || matches!(expr.kind, ExprKind::Every(_)) {
+        return;
+    }
     let unchecked =
-        Expr { kind: std::mem::replace(&mut expr.kind, Kind::Now), ty: expr.ty.clone(), span: expr.span };
-    expr.kind = Kind::Fit(Box::new(unchecked));
+        Expr { kind: std::mem::replace(&mut expr.kind, ExprKind::Now), ty: expr.ty.clone(), span: expr.span };
+    expr.kind = ExprKind::Fit(Box::new(unchecked));
 }
 
 /// The evaluator and the lowering both count in last decimals, so they would agree on a missing `Widen`.

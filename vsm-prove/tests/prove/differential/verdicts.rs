@@ -1,6 +1,6 @@
 //! The prover's verdicts and warnings against what the evaluator has been seen to do.
 
-use test_random::world::{Taken, is_observable};
+use test_random::world::is_observable;
 use vsm_core::Machine;
 use vsm_core::eval::{self, Configuration};
 use vsm_core::model::PredicateKind;
@@ -8,9 +8,10 @@ use vsm_prove::system::Aim;
 use vsm_prove::{Finding, Method, Options, Report, prove};
 
 use super::reference::Observations;
-use super::{Tally, misses};
+use super::{Tally, misses, samples};
 
 const UNITS_PER_MACHINE: u64 = 1_000_000;
+const STORES_TO_ADMIT: usize = 4;
 
 /// `arbitrary` are configurations of the right types, which runs need not reach.
 pub fn assert_prover_agrees(
@@ -22,7 +23,14 @@ pub fn assert_prover_agrees(
 ) {
     let mut options = Options::with_work(UNITS_PER_MACHINE);
     options.enumerates = enumerates;
-    let report = prove(machine, &options).unwrap();
+    if !seen.stores.is_empty() {
+        options = options.with_invariant();
+    }
+    let mut report = prove(machine, &options).unwrap();
+    tally.add("units of work", report.work);
+    for store in seen.stores.iter().rev().step_by(seen.stores.len() / STORES_TO_ADMIT + 1) {
+        assert_eq!(report.admits_all(store), Ok(()), "a lemma is false of {store:#?}");
+    }
     for each in &report.properties {
         let (property, id) = (&machine[each.property], each.property);
         let name = format!("{} `{}`", property.kind.as_str(), property.name);
@@ -43,7 +51,7 @@ pub fn assert_prover_agrees(
                 }
             }
             Finding::Broken { trace, .. } | Finding::Reached(trace) => {
-                assert!(Taken::last_of(trace).aims(machine).contains(&aim), "the trace misses {name}");
+                assert!(samples::meets(machine, trace, aim), "the trace misses {name}");
                 let length = trace.steps.len();
                 assert!(
                     !seen.is_complete || known.is_some_and(|known| known <= length),
