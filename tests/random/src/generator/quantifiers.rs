@@ -4,13 +4,13 @@ use vsm_core::Type;
 
 use super::conditions::COMPARISONS;
 use super::open::{Account, COUNTER_LIMIT, Content, is_integer};
-use super::{Generator, typed};
+use super::{Generator, Reach, typed};
 
 impl Generator {
     pub(super) fn about_all_keys(&mut self, depth: usize) -> Option<String> {
         let account = self.random.one_of(&self.accounts).filter(Account::is_open)?;
         self.scoped(|this| {
-            this.scope.sees_all_keys = false;
+            (this.scope.sees_all_keys, this.scope.reach) = (false, this.reach().min(Reach::Step));
             if this.chance(60) {
                 return this.quantified(&account, depth);
             }

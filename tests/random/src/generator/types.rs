@@ -57,7 +57,7 @@ impl Generator {
         }
         if self.is_wide && self.chance(25) {
             let text = self.random.pick(&TESTED_TEXTS);
-            self.declare(&format!("type Tested = {text};"));
+            self.declare(&format!("type Checked = {text};"));
         }
         if self.is_open {
             self.key_types = self.several(1, 2, Self::declare_key_type);

@@ -147,9 +147,12 @@ fn compare_machines(profile: Profile) -> Tally {
         tally.machine = format!("{profile:?} machine {seed}");
         let mut source = String::new();
         let result = catch_unwind(AssertUnwindSafe(|| {
+            lap(&mut tally, "rest"); //T
             source = generate(seed, profile);
+            lap(&mut tally, "generate"); //T
             compare(&compile(&source), seed, profile, &mut tally);
         }));
+        std::fs::write(format!("/tmp/rand-a/m/{profile:?}{seed}.vsm"), &source).unwrap(); //T
         if result.is_err() || is_alone {
             eprintln!("// {}\n{source}", tally.machine);
         }
@@ -170,6 +173,7 @@ fn compare_machines(profile: Profile) -> Tally {
 fn compare(machine: &Machine, seed: u64, profile: Profile, tally: &mut Tally) {
     tally.count("machines");
     let system = lower(machine, &Budget::unlimited()).unwrap();
+    lap(tally, "lower"); //T
     let checked = typing::with_every_type_checked(machine);
     let mut judge = Judge { system, checked, world: World::new(machine, !seed) };
     match profile {
@@ -186,6 +190,7 @@ fn compare_stores(judge: &mut Judge<'_>, seed: u64, tally: &mut Tally) {
             judge.store_step(step, tally);
         }
     });
+    lap(tally, "search"); //T
     tally.add("stores searched", seen.stores.len() as u64);
     let mut world = World::new(machine, seed);
     for (index, step) in world.wander_together(STEPS_OF_RANDOM_RUNS).iter().enumerate() {
@@ -198,7 +203,9 @@ fn compare_stores(judge: &mut Judge<'_>, seed: u64, tally: &mut Tally) {
     for store in arbitrary.iter().filter(|store| store.iter().all(|it| could_be_committed(machine, it))) {
         world.step_together(store).inspect(|step| judge.store_step(step, tally));
     }
+    lap(tally, "steps"); //T
     samples::assert_runs_replay(machine, &mut world.random, tally);
+    lap(tally, "samples"); //T
     verdicts::assert_prover_agrees(machine, &seen, &arbitrary.concat(), false, tally);
 }
 
@@ -235,6 +242,7 @@ fn compare_instances(judge: &mut Judge<'_>, seed: u64, profile: Profile, tally: 
         judge.step(&taken, tally);
     }
 
+    lap(tally, "steps"); //T
     verdicts::assert_prover_agrees(machine, &seen, &arbitrary, false, tally);
     verdicts::assert_prover_agrees(machine, &seen, &arbitrary, true, tally);
 }
@@ -331,3 +339,4 @@ impl Tally {
         assert!(is_in_range, "there are {share:.2} {what} to 100 {whole}, outside {percent:?}");
     }
 }
+fn lap(tally: &mut Tally, what: &str) { static L: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0); let s = std::fs::read_to_string("/proc/self/stat").unwrap(); let f: Vec<_> = s.split(' ').collect(); let t: u64 = f[13].parse::<u64>().unwrap() + f[14].parse::<u64>().unwrap(); tally.add(&format!("~cs {what}"), t - L.swap(t, std::sync::atomic::Ordering::SeqCst)); } //T

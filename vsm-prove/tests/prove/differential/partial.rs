@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use test_random::world::Taken;
-use vsm_core::eval::{self, Configuration, Outcome, Question};
+use vsm_core::eval::{self, Configuration, Outcome, Question, RefusalCode};
 use vsm_core::model::ExprKind;
 use vsm_core::open::OpenValue;
 use vsm_core::{Machine, Value};
@@ -35,7 +35,10 @@ pub fn assert_partial_step_agrees(machine: &Machine, taken: &Taken) {
             first.reply == second.reply
                 && first.configuration == completed(machine, &second.configuration, whole)
         }
-        (Outcome::Refused(first), Ok(Outcome::Refused(second))) => first == second,
+        // Once one argument is not among its choices, no key is fetched to find fault with the others.
+        (Outcome::Refused(first), Ok(Outcome::Refused(second))) => {
+            first == second || (first.code == RefusalCode::BadInput && first.message.starts_with(&second.message))
+        }
         // A claim about the keys that were not asked for is left to the proof.
         (Outcome::Fault(_), _) if has_every => true,
         (Outcome::Fault(first), Ok(Outcome::Fault(second))) => {

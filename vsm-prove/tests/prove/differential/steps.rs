@@ -156,7 +156,8 @@ impl Counterpart<'_, '_> {
             self.pin_value(&input.answer, &answer, &query.result);
             asked.insert((machine.declared_query(input.query), question));
         }
-        assert_eq!(asked.len(), taken.answers.queries.len(), "the queries asked: {taken:#?}");
+        let answered = taken.answers.queries.keys().map(|(id, it)| (machine.declared_query(*id), it.as_slice()));
+        assert_eq!(asked, answered.collect(), "the queries asked: {taken:#?}");
 
         let ran: Vec<_> =
             inputs.effects.iter().filter(|input| self.has(Scalar::Truth(input.is_run), 1)).collect();

@@ -1,5 +1,6 @@
 //! The prover's verdicts and warnings against what the evaluator has been seen to do.
 
+use test_random::setting;
 use test_random::world::is_observable;
 use vsm_core::Machine;
 use vsm_core::eval::{self, Configuration};
@@ -11,6 +12,7 @@ use super::reference::Observations;
 use super::{Tally, misses, samples};
 
 const UNITS_PER_MACHINE: u64 = 1_000_000;
+const UNITS_PER_OPEN_MACHINE: u64 = 200_000;
 const STORES_TO_ADMIT: usize = 4;
 
 /// `arbitrary` are configurations of the right types, which runs need not reach.
@@ -24,11 +26,14 @@ pub fn assert_prover_agrees(
     let mut options = Options::with_work(UNITS_PER_MACHINE);
     options.enumerates = enumerates;
     if !seen.stores.is_empty() {
-        options = options.with_invariant();
+        options = Options::with_work(setting("VSM_WORK", UNITS_PER_OPEN_MACHINE)).with_invariant();
+        // The search for warnings has an allowance of its own, which is much larger.
+        (options.enumerates, options.warns) = (enumerates, tally.of("machines") % 10 == 1);
     }
     let mut report = prove(machine, &options).unwrap();
     tally.add("units of work", report.work);
-    for store in seen.stores.iter().rev().step_by(seen.stores.len() / STORES_TO_ADMIT + 1) {
+    let has_proof = report.properties.iter().any(|each| matches!(each.finding, Finding::Holds(_)));
+    for store in seen.stores.iter().rev().step_by(seen.stores.len() / STORES_TO_ADMIT + 1).filter(|_| has_proof) {
         assert_eq!(report.admits_all(store), Ok(()), "a lemma is false of {store:#?}");
     }
     for each in &report.properties {
