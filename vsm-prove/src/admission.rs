@@ -38,7 +38,9 @@ impl Report<'_> {
         let mut scratch = system.machine.has_open_collections.then(|| system.clone());
         let system = scratch.as_mut().unwrap_or(system);
         let mut identities = system.encoding.identities.clone();
-        let points = system.flatten_all(configurations, &[], &mut identities);
+        let mut points: Vec<Point> =
+            configurations.iter().map(|it| system.flatten(it, &mut identities)).collect();
+        system.take_censuses(configurations, &mut points);
         let mut checker = Admission { system, identities, settled: FxHashSet::default() };
         for (position, (configuration, point)) in configurations.iter().zip(&points).enumerate() {
             let state = configuration.state.index();
@@ -170,45 +172,12 @@ impl System<'_> {
         self.point_with(&pairs)
     }
 
-    /// The slots of each instance of a store, when it is the followed one. `keys` are the followed keys, in the order
-    /// of their types. The slots of any that are left out stay at rest.
-    pub fn flatten_all(
-        &mut self,
-        all: &[Configuration],
-        keys: &[Value],
-        identities: &mut Identities,
-    ) -> Vec<Point> {
-        let mut points: Vec<Point> = all.iter().map(|it| self.flatten(it, identities)).collect();
-        self.take_censuses(all, &mut points);
-        for (id, position) in self.encoding.key_type_of.clone() {
-            let Some((key, ty)) = keys.get(position).zip(self.machine[id].field.ty.as_open()) else {
-                continue;
-            };
-            let places =
-                [Cell::Keys(position), Cell::Variable(id)].map(|it| self.encoding.cells[&it].part(0).clone());
-            for (each, point) in all.iter().zip(&mut points) {
-                let Some(value) = each.variables[id.index()].as_open().and_then(|it| it.get(key)) else {
-                    continue;
-                };
-                let key = self.constant(key, &ty.key, each.now, identities);
-                let value = self.constant(value, &ty.value, each.now, identities);
-                self.overwrite(point, &[(&places[0], key), (&places[1], value)]);
-            }
-        }
-        points
-    }
-
     fn point_with(&mut self, pairs: &[(&Symbolic, Symbolic)]) -> Point {
-        let mut point = self.origin();
-        self.overwrite(&mut point, pairs);
-        point
-    }
-
-    fn overwrite(&mut self, point: &mut [i128], pairs: &[(&Symbolic, Symbolic)]) {
-        let nothing = Assignment::new();
+        let (mut point, nothing) = (self.origin(), Assignment::new());
         for (slot, update) in self.scalars(pairs) {
             point[slot.index()] = update.value(&self.terms, &mut nothing.evaluator()).unwrap_or_default();
         }
+        point
     }
 
     fn total(&mut self, position: usize, configuration: &Configuration, identities: &mut Identities) -> i128 {
@@ -247,6 +216,36 @@ impl System<'_> {
             .term(&self.terms, term)
             .to_i128()
             .unwrap_or_default()
+    }
+
+    /// Every slot of each instance of a store, when that instance and `keys` are the followed ones. There is one key
+    /// for each key type. Tests compare the steps of the system with real ones through this.
+    pub fn flatten_all(&mut self, all: &[Configuration], keys: &[Value], identities: &mut Identities) -> Vec<Point> {
+        let mut points: Vec<Point> = all.iter().map(|it| self.flatten(it, identities)).collect();
+        for (id, position) in self.encoding.key_type_of.clone() {
+            let Some((key, ty)) = keys.get(position).zip(self.machine[id].field.ty.as_open()) else { continue };
+            let places = [Cell::Keys(position), Cell::Variable(id)].map(|it| self.encoding.cells[&it].part(0).clone());
+            for (each, point) in all.iter().zip(&mut points) {
+                let Some(value) = each.variables[id.index()].as_open().and_then(|it| it.get(key)) else { continue };
+                let key = self.constant(key, &ty.key, each.now, identities);
+                let value = self.constant(value, &ty.value, each.now, identities);
+                self.overwrite(point, &[(&places[0], key), (&places[1], value)]);
+            }
+        }
+        for (position, census) in self.encoding.censuses.clone().into_iter().enumerate() {
+            let counted = all.iter().zip(&points).filter(|(it, _)| census.states.contains(&it.state));
+            let total: i128 = counted.map(|(_, point)| self.value_at(point, census.share)).sum();
+            let (place, total) = (self.encoding.cells[&Cell::Census(position)].clone(), self.terms.constant(total));
+            points.iter_mut().for_each(|point| self.overwrite(point, &[(&place, Symbolic::Number(total))]));
+        }
+        points
+    }
+
+    fn overwrite(&mut self, point: &mut [i128], pairs: &[(&Symbolic, Symbolic)]) {
+        let nothing = Assignment::new();
+        for (slot, update) in self.scalars(pairs) {
+            point[slot.index()] = update.value(&self.terms, &mut nothing.evaluator()).unwrap_or_default();
+        }
     }
 
     /// A tally becomes one batch, of what counts at `now`. An open collection becomes nothing.

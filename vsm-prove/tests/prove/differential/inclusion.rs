@@ -10,11 +10,11 @@ use test_random::world::{Taken, World, claims_met};
 use vsm_core::eval::{self, Configuration, EffectOutcome, Outcome};
 use vsm_core::types::{Field, TextPattern, TextType};
 use vsm_core::{Machine, Type, Value};
-use vsm_logic::{Assignment, Formula, Substitution, Variable};
+use vsm_logic::{Assignment, Formula, Node, Substitution, Variable};
 use vsm_prove::budget::Budget;
 use vsm_prove::lower::{Application, Cell, Function, Identities, Store, Symbolic, constant};
 use vsm_prove::solver::{Answer, Solver};
-use vsm_prove::system::{Actor, Aim, Edge, EdgeId, Point, Scalar, System, View};
+use vsm_prove::system::{Actor, Aim, Edge, EdgeId, Point, Scalar, System, View, variables_in};
 use vsm_prove::trace::Decoder;
 
 use super::Tally;
@@ -236,7 +236,13 @@ impl Check<'_, '_> {
                 points.iter_mut().for_each(|point| point[slot.index()] = initial[slot.index()]);
             }
         }
-        Choice { points, free: self.slots_of(Cell::Keys(ty)), unused: Some((ty, used)) }
+        let mut free = self.slots_of(Cell::Keys(ty));
+        for (position, census) in self.system.encoding.censuses.clone().into_iter().enumerate() {
+            if variables_in(&self.system.terms, [Node::Term(census.share)]).iter().any(|it| free.contains(it)) {
+                free.extend(self.slots_of(Cell::Census(position)));
+            }
+        }
+        Choice { points, free, unused: Some((ty, used)) }
     }
 
     fn slots_of(&mut self, cell: Cell) -> Vec<Variable> {
@@ -325,7 +331,8 @@ impl Check<'_, '_> {
 /// Some followed keys, and the slots that each instance has with them.
 struct Choice {
     points: Vec<Point>,
-    /// The slots of a key that can be any but those in use, its type, and the keys in use.
+    /// The slots that depend on which unused key is followed.
     free: Vec<Variable>,
+    /// That key's type, and the keys that it is not.
     unused: Option<(usize, Vec<Value>)>,
 }

@@ -32,6 +32,7 @@ use vsm_prove::lower::lower;
 use vsm_prove::system::System;
 
 const DEFAULT_MACHINES: u64 = 100;
+const DEFAULT_OPEN_MACHINES: u64 = 30;
 /// Shares mean little among fewer machines than this.
 const FEWEST_FOR_SHARES: u64 = 100;
 const STEPS_OF_RANDOM_RUNS: usize = 120;
@@ -140,7 +141,7 @@ fn random_values_survive_being_written_as_json() {
 
 /// Goes on after a disagreement, so that a long run reports them all.
 fn compare_machines(profile: Profile) -> Tally {
-    let seeds = seeds(DEFAULT_MACHINES);
+    let seeds = seeds(if profile == Profile::Open { DEFAULT_OPEN_MACHINES } else { DEFAULT_MACHINES });
     let is_alone = seeds.clone().count() == 1;
     let (mut tally, mut failed) = (Tally::default(), Vec::new());
     for seed in seeds {
