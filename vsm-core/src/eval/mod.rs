@@ -117,7 +117,7 @@ fn step_noting(
     }
 }
 
-/// Evaluates an expression that reads only constants. The machine may still lack all that it does not use.
+/// Evaluates an expression, and fails if that reads anything but constants. The machine may still lack all that it does not use.
 pub fn constant(machine: &Machine, expr: &Expr) -> Result<Value, String> {
     let mut evaluator = Evaluator { unknown: vec![Unknown::State], ..Evaluator::for_constants(machine) };
     evaluator.value(expr).map_err(|stop| match *stop {

@@ -22,12 +22,15 @@ impl Generator {
         self.several(0, 1, |this| this.declare_function(Reach::Constants));
         self.declare_states();
         self.several(0, 2, Self::declare_prop);
-        self.several(0, 2, Self::declare_query);
+        self.several(0, 2, |this| this.declare_query(false));
         self.declare_variables_and_start();
         self.several(0, 2, |this| {
             let reach = this.random.pick(&[Reach::Data, Reach::Data, Reach::Step, Reach::Queries]);
             this.declare_function(reach);
         });
+        if !self.is_finite() && self.chance(30) {
+            self.declare_query(true);
+        }
         self.several(0, 2, Self::declare_effect);
         self.declare_transitions();
     }
@@ -58,7 +61,7 @@ impl Generator {
             })
         });
         self.emit(&format!("fn {name}({}) -> {result} {{ {body} }}", signature(&parameters)));
-        self.functions.push(Callable { name, parameters, result, reach });
+        self.functions.push(Callable { name, parameters, result, reach, has_clauses: false });
     }
 
     fn declare_states(&mut self) {
@@ -97,10 +100,16 @@ impl Generator {
         parameters
     }
 
-    fn declare_query(&mut self) {
+    fn declare_query(&mut self, has_clauses: bool) {
         let (name, parameters, result) = (self.name("q"), self.host_parameters(), self.ty(3.0));
-        self.emit(&format!("query {name}({}) -> {result};", signature(&parameters)));
-        self.functions.push(Callable { name, parameters, result, reach: Reach::Queries });
+        let clauses = has_clauses.then(|| self.scoped(|this| {
+            this.scope.reach = Reach::Data;
+            this.scope.values.extend(parameters.clone());
+            let clauses = this.several(1, 2, |this| this.insist(|this| this.clause().filter(|it| !it.contains("spends"))));
+            format!("\n{}", indented(&clauses.join("\n")))
+        }));
+        self.emit(&format!("query {name}({}) -> {result}{};", signature(&parameters), clauses.unwrap_or_default()));
+        self.functions.push(Callable { name, parameters, result, reach: Reach::Queries, has_clauses });
     }
 
     fn declare_effect(&mut self) {
@@ -109,7 +118,12 @@ impl Generator {
         let clauses = self.scoped(|this| {
             this.scope.reach = Reach::Queries;
             this.scope.values.extend(parameters.clone());
+            let outer_names = this.scope.values.len();
             let mut clauses = this.several(0, 2, |this| this.insist(Self::clause));
+            // `then` cannot use a `let` that reads a spent prop.
+            if clauses.iter().any(|clause| clause.contains("spends")) {
+                this.scope.values.truncate(outer_names);
+            }
             if this.chance(60) {
                 (this.scope.reach, this.scope.is_in_then) = (Reach::Step, true);
                 clauses.push(format!("then {{\n{}\n}}", indented(&this.statements(1, 2, 1))));
@@ -122,6 +136,9 @@ impl Generator {
     }
 
     fn clause(&mut self) -> Option<String> {
+        if !self.is_finite() && self.chance(25) {
+            return Some(self.binding(2)?.trim_end_matches(';').to_owned());
+        }
         match self.random.below(5) {
             0 | 1 => Some(self.requirement()),
             2 => Some(format!("needs {}", self.claim())),
@@ -249,11 +266,13 @@ impl Generator {
             this.scope.values.extend(fields.clone());
             this.scope.places.extend(fields);
             let outer_names = this.scope.values.len();
+            this.scope.is_in_header = true;
             let mut parameters = this.parameters(if is_timer { 0 } else { 2 });
             if this.is_wide && role == "user" {
                 parameters.push(format!("{}: Secret", this.bind(&Type::Secret)));
             }
             let needs = if this.chance(8) { format!(" needs {}", this.claim()) } else { String::new() };
+            this.scope.is_in_header = false;
             let intake = this.intake(outer_names);
             let booking = (this.is_open && this.chance(65)).then(|| this.change_account()).flatten();
             let rest = if booking.is_some() { this.statements(0, 1, 2) } else { this.statements(1, 2, 2) };

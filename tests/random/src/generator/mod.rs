@@ -97,6 +97,8 @@ struct Scope {
     risk: usize,
     is_in_loop: bool,
     is_in_then: bool,
+    /// In a transition's choices or `needs`, where a query with clauses cannot be asked.
+    is_in_header: bool,
     /// Whether a condition may depend on every key of an open collection.
     sees_all_keys: bool,
 }
@@ -130,6 +132,7 @@ struct Callable {
     parameters: Vec<Typed>,
     result: Type,
     reach: Reach,
+    has_clauses: bool,
 }
 
 #[derive(Clone)]

@@ -168,6 +168,10 @@ impl Generator {
         let effect = self.random.one_of(&self.effects)?;
         let call = format!("run {}({})", effect.name, self.arguments(&effect.parameters, 1)?);
         self.step.may_have_run = true;
+        if !self.is_finite() && effect.result.is_some() && self.step.reply.is_none() && self.chance(30) {
+            self.step.reply = effect.result;
+            return Some(format!("reply {call};"));
+        }
         let catch = self.chance(45).then(|| {
             self.scoped(|this| {
                 let error = match this.is_wide {

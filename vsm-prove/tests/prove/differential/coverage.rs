@@ -71,6 +71,15 @@ const OTHERS: &[&str] = &[
     "claim about every key in a step",
 ];
 
+/// The checker rewrites these into other nodes, so they are looked for in the source.
+const SPELLINGS: &[&str] = &[
+    ".starts_with(\"", ".ends_with(\"", ".contains(\"", ".matches(", ".glob(", ".is_under(\"", ".has_host(", ".has_domain(",
+    ".date(", ".hour(", ".weekday(", ".zip(", "reply run ", CLAUSE_LET, QUERY_REQUIRE, QUERY_NEEDS,
+];
+const CLAUSE_LET: &str = "`let` among an effect's clauses";
+const QUERY_REQUIRE: &str = "`require` on a query";
+const QUERY_NEEDS: &str = "`needs` on a query";
+
 pub fn everything() -> BTreeSet<&'static str> {
     let families = [
         EXPRESSIONS,
@@ -90,13 +99,26 @@ pub fn everything() -> BTreeSet<&'static str> {
         UNITS,
         FORMATS,
         OTHERS,
+        SPELLINGS,
     ];
     // It only fills in `failed`, and has tests of its own.
     families.concat().into_iter().filter(|case| *case != "StmtKind::PassOn").collect()
 }
 
-pub fn used_by(machine: &Machine) -> BTreeSet<&'static str> {
-    let mut used = BTreeSet::new();
+pub fn used_by(source: &str) -> BTreeSet<&'static str> {
+    let machine = &test_random::compile(source);
+    let mut used: BTreeSet<_> = SPELLINGS.iter().copied().filter(|it| source.contains(it)).collect();
+    let mut item = "";
+    for line in source.lines() {
+        match (line.strip_prefix("    "), line.trim_start().split(' ').next().unwrap()) {
+            (None, keyword) => item = keyword,
+            (Some(rest), _) if rest.starts_with(' ') => {}
+            (_, "let") if item == "effect" => used.extend([CLAUSE_LET]),
+            (_, "require") if item == "query" => used.extend([QUERY_REQUIRE]),
+            (_, "needs") if item == "query" => used.extend([QUERY_NEEDS]),
+            _ => {}
+        }
+    }
     machine.walk_expressions(&mut |expr| {
         used.extend([expression(&expr.kind), ty(&expr.ty), ty(expr.ty.base())]);
         used.extend(expr.ty.item().map(ty));

@@ -111,7 +111,7 @@ fn random_machines_use_the_whole_language() {
     let mut unused = coverage::everything();
     for seed in 0..900 {
         let profile = [Profile::Wide, Profile::Finite, Profile::Open][seed as usize % 3];
-        let used = coverage::used_by(&compile(&generate(seed, profile)));
+        let used = coverage::used_by(&generate(seed, profile));
         unused.retain(|name| !used.contains(name));
         if unused.is_empty() {
             return;
