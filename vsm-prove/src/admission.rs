@@ -220,13 +220,23 @@ impl System<'_> {
 
     /// Every slot of each instance of a store, when that instance and `keys` are the followed ones. There is one key
     /// for each key type. Tests compare the steps of the system with real ones through this.
-    pub fn flatten_all(&mut self, all: &[Configuration], keys: &[Value], identities: &mut Identities) -> Vec<Point> {
+    pub fn flatten_all(
+        &mut self,
+        all: &[Configuration],
+        keys: &[Value],
+        identities: &mut Identities,
+    ) -> Vec<Point> {
         let mut points: Vec<Point> = all.iter().map(|it| self.flatten(it, identities)).collect();
         for (id, position) in self.encoding.key_type_of.clone() {
-            let Some((key, ty)) = keys.get(position).zip(self.machine[id].field.ty.as_open()) else { continue };
-            let places = [Cell::Keys(position), Cell::Variable(id)].map(|it| self.encoding.cells[&it].part(0).clone());
+            let Some((key, ty)) = keys.get(position).zip(self.machine[id].field.ty.as_open()) else {
+                continue;
+            };
+            let places =
+                [Cell::Keys(position), Cell::Variable(id)].map(|it| self.encoding.cells[&it].part(0).clone());
             for (each, point) in all.iter().zip(&mut points) {
-                let Some(value) = each.variables[id.index()].as_open().and_then(|it| it.get(key)) else { continue };
+                let Some(value) = each.variables[id.index()].as_open().and_then(|it| it.get(key)) else {
+                    continue;
+                };
                 let key = self.constant(key, &ty.key, each.now, identities);
                 let value = self.constant(value, &ty.value, each.now, identities);
                 self.overwrite(point, &[(&places[0], key), (&places[1], value)]);
@@ -235,7 +245,8 @@ impl System<'_> {
         for (position, census) in self.encoding.censuses.clone().into_iter().enumerate() {
             let counted = all.iter().zip(&points).filter(|(it, _)| census.states.contains(&it.state));
             let total: i128 = counted.map(|(_, point)| self.value_at(point, census.share)).sum();
-            let (place, total) = (self.encoding.cells[&Cell::Census(position)].clone(), self.terms.constant(total));
+            let (place, total) =
+                (self.encoding.cells[&Cell::Census(position)].clone(), self.terms.constant(total));
             points.iter_mut().for_each(|point| self.overwrite(point, &[(&place, Symbolic::Number(total))]));
         }
         points

@@ -99,10 +99,13 @@ fn try_samples<'m>(
         let until = limit.min(search.spent() + units);
         search.pursue(&Plan {
             pursues: &Aim::is_property,
-            shortens: &|_| false,
+            // A length counts as searched for every property, so one that has a run must not be left out.
+            shortens: &Aim::is_property,
             until,
             trusts_enumeration: true,
-            goes_on: &is_wanted,
+            goes_on: &|search| {
+                is_wanted(search) && (0..machine.properties.len()).any(|it| search.is_open(it))
+            },
         });
         let open: Vec<usize> = (0..machine.properties.len()).filter(|&goal| search.is_open(goal)).collect();
         if open.is_empty() || !is_wanted(search) || search.spent() >= limit || budget.is_exhausted() {

@@ -220,9 +220,6 @@ impl Checker<'_> {
             let help = "a step reads single keys; keep a count or a sum in a variable, and an `invariant` can tie the two";
             return self.fail(Code::OpenKeys, span, message, help);
         }
-        if facts.every.is_some() {
-            self.check_unused_keys(&expr, Some(true))?;
-        }
         if let (Some(span), Site::Prompt) = (facts.entry, site) {
             let help =
                 "its keys are read only during a step; put the value in a `confirm`, a message or a reply";

@@ -4,8 +4,8 @@
 //! visited, and what it says of all the others, which must be the same for each of them.
 
 use vsm_core::model::{Every, Expr, ExprKind, Fold, LocalId, Logic};
-use vsm_core::types::{Field, MAX_ENTRIES, OpenType, TextFormat};
-use vsm_core::{Span, Type, Value, eval};
+use vsm_core::types::OpenType;
+use vsm_core::{Span, Type};
 
 use super::Checker;
 use super::convert::wrap;
@@ -98,55 +98,8 @@ impl<'a> Checker<'a> {
         let all = Expr { span, ..all };
         Some(if fold == Fold::Any { not(all) } else { all })
     }
-
-    /// A claim about every key is judged as if some key were still unused. Where a run can use them all up, that is
-    /// safe only if it makes the property harder to meet. `polarity` says whether `expr` being true helps the
-    /// property, and is `None` if it can do either.
-    pub(super) fn check_unused_keys(&mut self, expr: &Expr, polarity: Option<bool>) -> Option<()> {
-        let opposite = polarity.map(|helps| !helps);
-        match &expr.kind {
-            ExprKind::Logic(Logic::And, rest, all) if let ExprKind::Every(every) = &all.kind => {
-                let (keys, of_unused) = (&self.machine[every.key].ty, eval::constant(&self.machine, rest));
-                if is_endless(keys) || of_unused.map_or(polarity == Some(true), |it| it == Value::Bool(true))
-                {
-                    return Some(());
-                }
-                let message = format!("this counts on an unused key, but a run may use every `{keys}`");
-                let help = "speak only of keys in use, as in `seen.contains(k) && …`, or compare `seen.len()` with a number";
-                self.fail(Code::OpenKeys, expr.span, message, help)
-            }
-            ExprKind::Logic(logic, left, right) => {
-                self.check_unused_keys(left, if *logic == Logic::Implies { opposite } else { polarity })?;
-                self.check_unused_keys(right, polarity)
-            }
-            ExprKind::Not(operand) => self.check_unused_keys(operand, opposite),
-            kind => {
-                if let ExprKind::Call(id, _) = kind {
-                    self.check_unused_keys(&self.machine[*id].body.clone(), polarity)?;
-                }
-                expr.operands().into_iter().try_for_each(|operand| self.check_unused_keys(operand, None))
-            }
-        }
-    }
 }
 
 fn logic(logic: Logic, left: Expr, right: Expr) -> Expr {
     wrap(|right| ExprKind::Logic(logic, Box::new(left), right), right, Type::Bool)
 }
-
-/// Whether the type surely has more values than a store can hold.
-fn is_endless(ty: &Type) -> bool {
-    let has_endless = |fields: &[Field]| fields.iter().any(|field| is_endless(&field.ty));
-    match ty.base() {
-        _ if !ty.refinements().is_empty() => false,
-        Type::Number(range) => range.max.saturating_sub(range.min) > MAX_ENTRIES,
-        // There are over a million characters.
-        Type::Text(text) => {
-            text.max >= 3 && !matches!(text.format, Some(TextFormat::Date | TextFormat::Pattern(_)))
-        }
-        Type::Struct(declared) => has_endless(&declared.fields),
-        Type::Enum(declared) => declared.variants.iter().any(|variant| has_endless(&variant.fields)),
-        _ => ty.item().is_some_and(is_endless),
-    }
-}
-

@@ -70,7 +70,8 @@ impl Checker<'_> {
             return self.fail(Code::OpenKeys, at, message, help);
         }
         // Once all keys are in use, nothing is claimed of an unused one. Only a claim that is always true does no harm then.
-        let is_always_true = !self.can_fault(&claim) && self.fixed_truth(&claim) == Some(true);
+        let is_always_true = self.fixed_value(&claim) == Some(Value::Bool(true))
+            || (!self.can_fault(&claim) && self.fixed_truth(&claim) == Some(true));
         if !is_always_true && fewest_values(keys) <= MAX_ENTRIES.unsigned_abs() {
             let message = format!(
                 "this depends on whether any `{keys}` is still unused, and all of them may be in use"

@@ -45,7 +45,9 @@ impl Generator {
         match self.random.below(24) {
             0..=3 => {
                 let reach = self.reach();
-                let callee = self.random.one_of(&self.functions).filter(|callee| callee.reach <= reach && !(callee.has_clauses && self.scope.is_in_header))?;
+                let callee = self.random.one_of(&self.functions).filter(|callee| {
+                    callee.reach <= reach && !(callee.has_clauses && self.scope.is_in_header)
+                })?;
                 Some(typed(
                     format!("{}({})", callee.name, self.arguments(&callee.parameters, depth)?),
                     &callee.result,
@@ -173,16 +175,22 @@ impl Generator {
     }
 
     fn zip(&mut self, list: &Typed, depth: usize) -> Option<Typed> {
-        let other = self.chain(depth, &|ty| matches!(ty.base(), Type::List { .. })).unwrap_or_else(|| list.clone());
+        let other =
+            self.chain(depth, &|ty| matches!(ty.base(), Type::List { .. })).unwrap_or_else(|| list.clone());
         let Type::List { item, max, .. } = list.ty.base() else { return None };
         self.scoped(|this| {
             let (first, second) = (this.bind(item), this.bind(other.ty.item()?));
             let (method, body, ty) = match this.random.pick(&["all", "any", "count", "map"]) {
                 "count" => ("count", this.condition(depth), Type::integer(0, *max as i128)),
-                "map" => this.any_value(depth).map(|mapped| ("map", mapped.text, list_of(&mapped.ty, 0, *max)))?,
+                "map" => {
+                    this.any_value(depth).map(|mapped| ("map", mapped.text, list_of(&mapped.ty, 0, *max)))?
+                }
                 method => (method, this.condition(depth), Type::Bool),
             };
-            Some(typed(format!("{}.zip({}).{method}(|{first}, {second}| {body})", list.text, other.text), &ty))
+            Some(typed(
+                format!("{}.zip({}).{method}(|{first}, {second}| {body})", list.text, other.text),
+                &ty,
+            ))
         })
     }
 

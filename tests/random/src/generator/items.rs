@@ -102,13 +102,21 @@ impl Generator {
 
     fn declare_query(&mut self, has_clauses: bool) {
         let (name, parameters, result) = (self.name("q"), self.host_parameters(), self.ty(3.0));
-        let clauses = has_clauses.then(|| self.scoped(|this| {
-            this.scope.reach = Reach::Data;
-            this.scope.values.extend(parameters.clone());
-            let clauses = this.several(1, 2, |this| this.insist(|this| this.clause().filter(|it| !it.contains("spends"))));
-            format!("\n{}", indented(&clauses.join("\n")))
-        }));
-        self.emit(&format!("query {name}({}) -> {result}{};", signature(&parameters), clauses.unwrap_or_default()));
+        let clauses = has_clauses.then(|| {
+            self.scoped(|this| {
+                this.scope.reach = Reach::Data;
+                this.scope.values.extend(parameters.clone());
+                let clauses = this.several(1, 2, |this| {
+                    this.insist(|this| this.clause().filter(|it| !it.contains("spends")))
+                });
+                format!("\n{}", indented(&clauses.join("\n")))
+            })
+        });
+        self.emit(&format!(
+            "query {name}({}) -> {result}{};",
+            signature(&parameters),
+            clauses.unwrap_or_default()
+        ));
         self.functions.push(Callable { name, parameters, result, reach: Reach::Queries, has_clauses });
     }
 

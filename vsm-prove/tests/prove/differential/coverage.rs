@@ -73,8 +73,22 @@ const OTHERS: &[&str] = &[
 
 /// The checker rewrites these into other nodes, so they are looked for in the source.
 const SPELLINGS: &[&str] = &[
-    ".starts_with(\"", ".ends_with(\"", ".contains(\"", ".matches(", ".glob(", ".is_under(\"", ".has_host(", ".has_domain(",
-    ".date(", ".hour(", ".weekday(", ".zip(", "reply run ", CLAUSE_LET, QUERY_REQUIRE, QUERY_NEEDS,
+    ".starts_with(\"",
+    ".ends_with(\"",
+    ".contains(\"",
+    ".matches(",
+    ".glob(",
+    ".is_under(\"",
+    ".has_host(",
+    ".has_domain(",
+    ".date(",
+    ".hour(",
+    ".weekday(",
+    ".zip(",
+    "reply run ",
+    CLAUSE_LET,
+    QUERY_REQUIRE,
+    QUERY_NEEDS,
 ];
 const CLAUSE_LET: &str = "`let` among an effect's clauses";
 const QUERY_REQUIRE: &str = "`require` on a query";

@@ -238,7 +238,8 @@ impl Check<'_, '_> {
         }
         let mut free = self.slots_of(Cell::Keys(ty));
         for (position, census) in self.system.encoding.censuses.clone().into_iter().enumerate() {
-            if variables_in(&self.system.terms, [Node::Term(census.share)]).iter().any(|it| free.contains(it)) {
+            if variables_in(&self.system.terms, [Node::Term(census.share)]).iter().any(|it| free.contains(it))
+            {
                 free.extend(self.slots_of(Cell::Census(position)));
             }
         }

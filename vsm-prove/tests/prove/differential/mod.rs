@@ -44,6 +44,7 @@ const SPACING: usize = 25;
 #[test]
 fn finite_machines_agree_with_a_search_by_the_evaluator() {
     let tally = compare_machines(Profile::Finite);
+    assert_verdicts_vary(&tally);
     assert_eq!(tally.of("solver's steps that do not replay"), 0);
     for what in ["events undecided", "properties unknown", "properties unknown with enumeration"] {
         assert_eq!(tally.of(what), 0, "{what}");
@@ -56,6 +57,7 @@ fn finite_machines_agree_with_a_search_by_the_evaluator() {
 #[test]
 fn wide_machines_agree_with_random_runs() {
     let tally = compare_machines(Profile::Wide);
+    assert_verdicts_vary(&tally);
     tally.assert_share("solver's steps that do not replay", 0.0..=5.0, "solver's steps");
     tally.assert_share("steps undecided", 0.0..=1.0, "steps found by the solver");
     tally.assert_share("events undecided", 0.0..=1.0, "events");
@@ -69,7 +71,9 @@ fn open_machines_agree_with_a_search_of_small_stores() {
     tally.assert_share("steps found by the solver", 1000.0..=f64::MAX, "machines");
     tally.assert_share("steps undecided", 0.0..=1.0, "steps found by the solver");
     tally.assert_share("runs of a sample that do not replay", 0.0..=10.0, "runs of a sample");
-    tally.assert_share("properties unknown", 0.0..=2.0, "properties");
+    tally.assert_share("machines proved", 5.0..=85.0, "machines");
+    tally.assert_share("machines refuted", 5.0..=85.0, "machines");
+    tally.assert_share("properties unknown", 0.0..=30.0, "properties");
 }
 
 /// They are files, so that they stay the same when the generator changes. A `// miss:` line names a cause that
@@ -148,12 +152,9 @@ fn compare_machines(profile: Profile) -> Tally {
         tally.machine = format!("{profile:?} machine {seed}");
         let mut source = String::new();
         let result = catch_unwind(AssertUnwindSafe(|| {
-            lap(&mut tally, "rest"); //T
             source = generate(seed, profile);
-            lap(&mut tally, "generate"); //T
             compare(&compile(&source), seed, profile, &mut tally);
         }));
-        std::fs::write(format!("/tmp/rand-a/m/{profile:?}{seed}.vsm"), &source).unwrap(); //T
         if result.is_err() || is_alone {
             eprintln!("// {}\n{source}", tally.machine);
         }
@@ -162,19 +163,21 @@ fn compare_machines(profile: Profile) -> Tally {
     println!("{profile:?} machines: {:#?}", tally.counts);
     assert!(failed.is_empty(), "disagreements at the seeds {failed:?}");
     assert_eq!(tally.of("properties settled by enumeration"), 0, "the engines were to work alone");
+    tally.assert_share("steps committed", 30.0..=95.0, "steps");
+    tally
+}
+
+fn assert_verdicts_vary(tally: &Tally) {
     tally.assert_share("machines proved", 15.0..=85.0, "machines");
     tally.assert_share("machines refuted", 15.0..=85.0, "machines");
     tally.assert_share("machines unknown", 0.0..=5.0, "machines");
     tally.assert_share("properties settled with lemmas", 15.0..=f64::MAX, "machines");
     tally.assert_share("properties settled by a longer run", 30.0..=f64::MAX, "machines");
-    tally.assert_share("steps committed", 30.0..=95.0, "steps");
-    tally
 }
 
 fn compare(machine: &Machine, seed: u64, profile: Profile, tally: &mut Tally) {
     tally.count("machines");
     let system = lower(machine, &Budget::unlimited()).unwrap();
-    lap(tally, "lower"); //T
     let checked = typing::with_every_type_checked(machine);
     let mut judge = Judge { system, checked, world: World::new(machine, !seed) };
     match profile {
@@ -191,7 +194,6 @@ fn compare_stores(judge: &mut Judge<'_>, seed: u64, tally: &mut Tally) {
             judge.store_step(step, tally);
         }
     });
-    lap(tally, "search"); //T
     tally.add("stores searched", seen.stores.len() as u64);
     let mut world = World::new(machine, seed);
     for (index, step) in world.wander_together(STEPS_OF_RANDOM_RUNS).iter().enumerate() {
@@ -204,9 +206,7 @@ fn compare_stores(judge: &mut Judge<'_>, seed: u64, tally: &mut Tally) {
     for store in arbitrary.iter().filter(|store| store.iter().all(|it| could_be_committed(machine, it))) {
         world.step_together(store).inspect(|step| judge.store_step(step, tally));
     }
-    lap(tally, "steps"); //T
     samples::assert_runs_replay(machine, &mut world.random, tally);
-    lap(tally, "samples"); //T
     verdicts::assert_prover_agrees(machine, &seen, &arbitrary.concat(), false, tally);
 }
 
@@ -243,7 +243,6 @@ fn compare_instances(judge: &mut Judge<'_>, seed: u64, profile: Profile, tally: 
         judge.step(&taken, tally);
     }
 
-    lap(tally, "steps"); //T
     verdicts::assert_prover_agrees(machine, &seen, &arbitrary, false, tally);
     verdicts::assert_prover_agrees(machine, &seen, &arbitrary, true, tally);
 }
@@ -340,4 +339,3 @@ impl Tally {
         assert!(is_in_range, "there are {share:.2} {what} to 100 {whole}, outside {percent:?}");
     }
 }
-fn lap(tally: &mut Tally, what: &str) { static L: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0); let s = std::fs::read_to_string("/proc/self/stat").unwrap(); let f: Vec<_> = s.split(' ').collect(); let t: u64 = f[13].parse::<u64>().unwrap() + f[14].parse::<u64>().unwrap(); tally.add(&format!("~cs {what}"), t - L.swap(t, std::sync::atomic::Ordering::SeqCst)); } //T

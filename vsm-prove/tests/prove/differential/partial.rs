@@ -37,7 +37,8 @@ pub fn assert_partial_step_agrees(machine: &Machine, taken: &Taken) {
         }
         // Once one argument is not among its choices, no key is fetched to find fault with the others.
         (Outcome::Refused(first), Ok(Outcome::Refused(second))) => {
-            first == second || (first.code == RefusalCode::BadInput && first.message.starts_with(&second.message))
+            first == second
+                || (first.code == RefusalCode::BadInput && first.message.starts_with(&second.message))
         }
         // A claim about the keys that were not asked for is left to the proof.
         (Outcome::Fault(_), _) if has_every => true,

@@ -156,7 +156,8 @@ impl Counterpart<'_, '_> {
             self.pin_value(&input.answer, &answer, &query.result);
             asked.insert((machine.declared_query(input.query), question));
         }
-        let answered = taken.answers.queries.keys().map(|(id, it)| (machine.declared_query(*id), it.as_slice()));
+        let answered =
+            taken.answers.queries.keys().map(|(id, it)| (machine.declared_query(*id), it.as_slice()));
         assert_eq!(asked, answered.collect(), "the queries asked: {taken:#?}");
 
         let ran: Vec<_> =

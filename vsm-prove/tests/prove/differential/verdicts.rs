@@ -12,6 +12,7 @@ use super::reference::Observations;
 use super::{Tally, misses, samples};
 
 const UNITS_PER_MACHINE: u64 = 1_000_000;
+/// `VSM_WORK` sets another amount.
 const UNITS_PER_OPEN_MACHINE: u64 = 200_000;
 const STORES_TO_ADMIT: usize = 4;
 
@@ -33,7 +34,9 @@ pub fn assert_prover_agrees(
     let mut report = prove(machine, &options).unwrap();
     tally.add("units of work", report.work);
     let has_proof = report.properties.iter().any(|each| matches!(each.finding, Finding::Holds(_)));
-    for store in seen.stores.iter().rev().step_by(seen.stores.len() / STORES_TO_ADMIT + 1).filter(|_| has_proof) {
+    for store in
+        seen.stores.iter().rev().step_by(seen.stores.len() / STORES_TO_ADMIT + 1).filter(|_| has_proof)
+    {
         assert_eq!(report.admits_all(store), Ok(()), "a lemma is false of {store:#?}");
     }
     for each in &report.properties {
