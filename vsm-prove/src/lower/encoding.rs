@@ -44,6 +44,7 @@ pub struct Encoding {
     pub censuses: Vec<Census>,
     /// In a sample, the instances besides the first.
     pub others: Vec<OtherInstance>,
+    pub compared: Option<super::Compared>,
 }
 
 /// A sum over the keys of an open collection.
@@ -69,6 +70,8 @@ pub struct Census {
     /// What one instance adds, over the followed instance's slots.
     pub share: Term,
     pub each: (i128, i128),
+    /// If only the instances that hold the followed key count: the cell that holds it, and the key's type.
+    pub key: Option<(Cell, usize)>,
 }
 
 #[derive(Clone, Debug)]

@@ -26,7 +26,9 @@ use std::collections::BTreeMap;
 
 pub use encoding::{Encoding, Extent, Share};
 pub use functions::{Application, Function};
-pub use guest::{Guest, lower_with_guest};
+pub use guest::{
+    Compared, DataInputs, EntryInput, Exception, Guest, MAX_ADDITIONS, TallyChange, lower_with_guest,
+};
 pub use identities::{ANY as ANY_IDENTITY, DATES, Identities, TextClasses};
 pub use layout::{Store, constant};
 pub use lowering::{Cell, EffectInput, Inputs, QueryInput, Shown};
@@ -53,9 +55,18 @@ pub fn lower<'m>(machine: &'m Machine, budget: &Budget) -> Option<System<'m>> {
 }
 
 pub fn lower_to<'m>(machine: &'m Machine, extent: Extent, budget: &Budget) -> Option<System<'m>> {
+    lower_with(machine, Identities::for_machines(&[machine]), extent, budget)
+}
+
+/// For a machine whose texts have been sorted into classes already.
+pub(crate) fn lower_with<'m>(
+    machine: &'m Machine,
+    identities: Identities,
+    extent: Extent,
+    budget: &Budget,
+) -> Option<System<'m>> {
     let mut terms = Terms::new();
-    let (encoding, slots) =
-        Encoding::new(machine, &mut terms, Identities::for_machines(&[machine]), extent, false);
+    let (encoding, slots) = Encoding::new(machine, &mut terms, identities, extent, false);
     lower_encoded(machine, terms, encoding, slots, budget)
 }
 
@@ -144,6 +155,7 @@ impl<'a> Builder<'a> {
         let invariants = machine.predicates.iter().enumerate().filter(|(_, invariant)| is_judged(invariant));
         let breakable = invariants.map(|(index, invariant)| (index, self.breakable(invariant))).collect();
         let goals = self.goals();
+        self.lowering.describe_slots();
         let Self { lowering: Lowering { terms, encoding, slots, .. }, locations, edges, .. } = self;
         let is_exact = edges.iter().all(|edge| edge.inputs.applications.is_empty())
             && machine.variables.iter().all(|it| !it.is_shared && !it.field.ty.is_for_variables());
@@ -238,7 +250,7 @@ impl<'a> Builder<'a> {
         let (mut given, mut hints) = self.known_of(snapshot, state);
         let lowering = &mut self.lowering;
         let shares = lowering.census_shares(Some(state), &BTreeMap::new());
-        given.extend(lowering.census_facts(&[shares]));
+        given.extend(lowering.census_facts(&BTreeMap::new(), &[shares]));
         given.append(&mut lowering.facts);
         given.retain(|fact| *fact != Formula::TRUE);
         hints.extend(lowering.census_hints());

@@ -54,7 +54,11 @@ struct Stimulus {
 impl Trace {
     /// Replays a path from `start`. `None` if the evaluator does not commit every move before the last.
     pub fn of_path(system: &System<'_>, path: &[Move]) -> Option<Self> {
-        let mut decoder = Decoder::new(system);
+        Self::of_path_with(system, path, &mut Decoder::new(system))
+    }
+
+    /// The same, and `decoder` is left knowing the run's texts.
+    pub fn of_path_with(system: &System<'_>, path: &[Move], decoder: &mut Decoder<'_>) -> Option<Self> {
         let stimuli = |decoder: &mut Decoder<'_>| -> Option<Vec<Stimulus>> {
             let mut point = Some(system.origin());
             let each = path.iter().map(|step| {
@@ -69,13 +73,13 @@ impl Trace {
             });
             each.collect()
         };
-        stimuli(&mut decoder);
+        stimuli(decoder);
         decoder.respell();
         // What a later step finds in a `Json` must be in it from the first.
         if !system.is_exact {
-            stimuli(&mut decoder);
+            stimuli(decoder);
         }
-        Some(Self { path: path.to_vec(), ..Self::run(system.machine, None, stimuli(&mut decoder)?)? })
+        Some(Self { path: path.to_vec(), ..Self::run(system.machine, None, stimuli(decoder)?)? })
     }
 
     /// Replays one step from the configuration in `model`, which no run may reach.
@@ -115,6 +119,7 @@ impl Trace {
             {
                 return None;
             }
+            name_the_harmed(machine, &trace.instances, position, &mut step.outcome);
             positions.insert(actor, named);
             step.step.instance = has_several.then(|| instance_name(named));
             trace.steps.push(step);
@@ -141,6 +146,22 @@ impl Trace {
         match &self.steps.last()?.outcome {
             Outcome::Fault(fault) => Some(fault),
             _ => None,
+        }
+    }
+}
+
+/// Adds to each breach of another instance's invariant which instance that is.
+fn name_the_harmed(machine: &Machine, before: &Instances, actor: Option<usize>, outcome: &mut Outcome) {
+    let Outcome::Fault(eval::Fault { breaches, attempted: Some(stepped) }) = outcome else { return };
+    for position in (0..before.len()).filter(|&position| Some(position) != actor) {
+        let Some(other) = before.get(machine, Some(position)) else { continue };
+        for own in eval::breaches_for_other(machine, &other, stepped) {
+            if let Some(breach) =
+                breaches.iter_mut().find(|it| it.property == own.property && it.what == own.what)
+            {
+                breach.what +=
+                    &format!(", {}, which is in `{}`", instance_name(position), machine[other.state].name);
+            }
         }
     }
 }
