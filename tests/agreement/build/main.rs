@@ -18,7 +18,7 @@ fn main() {
     println!("cargo::rerun-if-env-changed=VSM_FIRST_SEED");
     println!("cargo::rerun-if-env-changed=VSM_MACHINES");
     for seed in seeds(6) {
-        for profile in [Profile::Finite, Profile::Wide] {
+        for profile in [Profile::Finite, Profile::Wide, Profile::Open] {
             let mut machine = compile(&generate(seed, profile));
             machine.sources.files[0].path = format!("{profile:?}_{seed}.vsm");
             machines.push(machine);
