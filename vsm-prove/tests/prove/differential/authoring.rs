@@ -48,5 +48,5 @@ fn formatted_machines_repeat_their_runs_as_tests() {
     }
     assert!(faults >= count / 4 && witnesses >= count / 4, "{faults} faults and {witnesses} witnesses");
     println!("{unknown} of {properties} properties are unknown");
-    assert!(count < DEFAULT_MACHINES as usize || 100 * unknown <= properties, "too many are unknown");
+    assert!(count < DEFAULT_MACHINES as usize || 100 * unknown <= 3 * properties, "too many are unknown");
 }

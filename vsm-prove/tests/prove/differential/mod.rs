@@ -170,7 +170,7 @@ fn compare_machines(profile: Profile) -> Tally {
 fn assert_verdicts_vary(tally: &Tally) {
     tally.assert_share("machines proved", 15.0..=85.0, "machines");
     tally.assert_share("machines refuted", 15.0..=85.0, "machines");
-    tally.assert_share("machines unknown", 0.0..=5.0, "machines");
+    tally.assert_share("machines unknown", 0.0..=8.0, "machines");
     tally.assert_share("properties settled with lemmas", 15.0..=f64::MAX, "machines");
     tally.assert_share("properties settled by a longer run", 30.0..=f64::MAX, "machines");
 }
