@@ -98,6 +98,8 @@ fn try_samples<'m>(
     let (limit, mut all) = (options.work.unwrap_or(u64::MAX), Vec::new());
     let is_wanted = |search: &Search<'_>| !(options.stops_at_refutation && has_fault(search));
     for (size, units) in samples::ATTEMPTS {
+        // However little work is allowed, a sample gets its turn.
+        let units = units.min(limit / 4);
         let until = limit.min(search.spent() + units);
         search.pursue(&Plan {
             pursues: &Aim::is_property,
