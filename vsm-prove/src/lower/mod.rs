@@ -6,6 +6,7 @@
 mod collections;
 mod edge;
 mod encoding;
+mod exit;
 mod expr;
 mod fit;
 mod functions;
