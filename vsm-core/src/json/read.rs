@@ -83,7 +83,10 @@ impl<'m> Reader<'m> {
             (Type::Bool, Json::Bool(truth)) => Value::Bool(*truth),
             (Type::Bool, Json::String(text)) if text.eq_ignore_ascii_case("true") => Value::Bool(true),
             (Type::Bool, Json::String(text)) if text.eq_ignore_ascii_case("false") => Value::Bool(false),
-            (Type::Text(allowed), Json::String(text)) if allowed.allows(text) => Value::text(text.as_str()),
+            (Type::Text(allowed), Json::String(text)) if allowed.allows(text) => {
+                let is_folded = is_uuid(ty.base()) && self.has_uuid_keys();
+                if is_folded { Value::text(text.to_ascii_lowercase()) } else { Value::text(text.as_str()) }
+            }
             (Type::Secret, Json::String(text)) if TextType::ANY.allows(text) => {
                 Value::Secret(Secret::new(text.as_str()))
             }
@@ -96,6 +99,18 @@ impl<'m> Reader<'m> {
             Some(reason) => self.fail(format!("{} {reason}", quote(json))),
             None => Some(value),
         }
+    }
+
+    /// If so, a `Uuid` is read in lower case, or else one id in two spellings would be two keys.
+    fn has_uuid_keys(&self) -> bool {
+        let mut is_found = false;
+        for open in self.machine.variables.iter().filter_map(|variable| variable.field.ty.as_open()) {
+            open.key.walk(&mut |part| {
+                is_found |= is_uuid(part);
+                !is_found
+            });
+        }
+        is_found
     }
 
     fn number(&mut self, json: &Json, allowed: &NumberType, ty: &Type) -> Option<i128> {
@@ -253,6 +268,10 @@ impl<'m> Reader<'m> {
         self.problems.push(Problem { path: shorten(&self.path, 4 * MAX_QUOTED_CHARACTERS), message });
         None
     }
+}
+
+fn is_uuid(ty: &Type) -> bool {
+    matches!(ty, Type::Text(TextType { format: Some(TextFormat::Uuid), .. }))
 }
 
 /// Unlike `collect`, goes on after a failure, so that every problem is found.

@@ -106,8 +106,8 @@ pub fn has_host(host: &str) -> Result<String, String> {
 }
 
 pub fn has_domain(domain: &str) -> Result<String, String> {
-    // Mail servers can route on `%` and `!`, and decode `=?`, so those are left out.
-    let word = "[A-Za-z0-9_+'-]+";
+    // Mail servers can route on `%` and `!`, and decode `=?`, so those are left out. A leading `-` can pass for an option.
+    let word = "[A-Za-z0-9_][A-Za-z0-9_+'-]*";
     Ok(format!(r"{word}(?:\.{word})*@{}", name(domain)?))
 }
 
@@ -199,7 +199,13 @@ mod tests {
         check(
             has_domain("example.com"),
             &["a.b+c@Example.COM"],
-            &["a@evil.example,b@example.com", "A <a@example.com>", "a%evil@example.com", "a@b.example.com"],
+            &[
+                "a@evil.example,b@example.com",
+                "A <a@example.com>",
+                "a%evil@example.com",
+                "-oQx@example.com",
+                "a@b.example.com",
+            ],
         );
         assert!(has_host("https://example.com").is_err() && has_domain("@example.com").is_err());
     }

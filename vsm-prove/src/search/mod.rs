@@ -48,6 +48,7 @@ pub struct Search<'s> {
     pub searched_length: usize,
 }
 
+#[expect(clippy::large_enum_variant, reason = "there is one for each goal, and it is seldom moved")]
 pub enum Status {
     Open,
     /// Only goals whose runs are shown have a trace.

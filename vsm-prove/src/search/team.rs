@@ -39,7 +39,7 @@ pub enum Member {
 impl<'s> Team<'s> {
     pub fn new(system: &'s System<'s>, enumerates: bool) -> Self {
         // Of the engines, only guessing uses views, so it is the best hope for a proof about keys and instances.
-        let guessing_rounds = 0..if system.is_exact || system.encoding.extent.is_sample() { 1 } else { 6 };
+        let guessing_rounds = 0..if system.edges.iter().all(|edge| edge.views.is_empty()) { 1 } else { 6 };
         Self {
             system,
             enumerates,
