@@ -250,7 +250,7 @@ async fn convert_question(
     let call_id = engine.call_id(&version, &scope(&old.machine, &project), &request);
     let context =
         CallContext { project, version: version.id.clone(), fixed_time: old.fixed_time, server: None };
-    Ok((!request.has_secret(&version.machine)).then(|| StoredQuestion {
+    Ok((!request.has_secret(&version.machine)).then_some(StoredQuestion {
         id: old.id,
         call_id,
         machine: old.machine,

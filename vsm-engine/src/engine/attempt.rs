@@ -20,7 +20,6 @@ use super::waiting::{Obstacle, Waiter};
 use super::{Engine, Error, Outcome, Report};
 
 /// What comes of evaluating a call on the instance as it was read.
-#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 pub(super) enum Attempt {
     Done(Submitted),
     /// The instance must be read again.
@@ -110,7 +109,12 @@ impl Engine {
         let (verdict, claim) = loop {
             let (verdict, claim) =
                 self.evaluate(&mut locked.instance, submission, (&context, now), results).await?;
-            if !matches!(verdict, Verdict::Query(..)) || !locked.is_fresh {
+            // What the step has read so far may be all that allows its query.
+            if !matches!(verdict, Verdict::Query(..))
+                || !locked.is_fresh
+                || locked.instance.effect_claiming(&claim).is_some()
+                || waiter.obstacle(&locked.instance, &claim).is_some()
+            {
                 break (verdict, claim);
             }
             waiter.ask_host(&claim).await?;
@@ -119,13 +123,13 @@ impl Engine {
                 // A slow read holds up nobody. The call then starts again, with the answers in hand.
                 *locked.slot.copy = Some(locked.instance.clone());
                 drop(locked.slot);
-                return Box::pin(self.run_queries(&evaluation, verdict, results))
+                return Box::pin(self.run_queries(&evaluation, (verdict, &claim), results))
                     .await
                     .map(|()| Attempt::Refresh);
             }
             // Nor does any query hold up another instance.
             let had_turn = locked.slot.turn.take().is_some();
-            Box::pin(self.run_queries(&evaluation, verdict, results)).await?;
+            Box::pin(self.run_queries(&evaluation, (verdict, &claim), results)).await?;
             if had_turn {
                 return Box::pin(self.attempt(locked, submission, answers, waiter)).await;
             }
@@ -186,11 +190,11 @@ impl Engine {
         self.wait_or_refuse(locked, submission, effect, intent).await
     }
 
-    /// Asks the host until the evaluation needs something else.
+    /// Asks the host until the evaluation needs something else, or uses a key beyond the `checked` claim.
     pub(super) async fn run_queries(
         &self,
         evaluation: &Evaluation<'_>,
-        mut verdict: Verdict,
+        (mut verdict, checked): (Verdict, &Claim),
         results: &mut QueryResults,
     ) -> Result<(), Error> {
         while let Verdict::Query(id, arguments, call) = verdict {
@@ -200,7 +204,10 @@ impl Engine {
                 Err(cause) => Err(unbound(version, evaluation.submission.request, cause)?),
             };
             results.insert((id, arguments), result);
-            verdict = evaluation.run(results).0;
+            match evaluation.run(results) {
+                (next, claim) if claim == *checked => verdict = next,
+                _ => break,
+            }
         }
         Ok(())
     }

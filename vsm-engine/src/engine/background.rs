@@ -12,6 +12,7 @@ use vsm_core::model::TransitionId;
 
 use super::attempt::{Attempt, KeptAnswers, LockedInstance};
 use super::call::{MOST_TIMERS_IN_A_ROW, step_span};
+use super::claims::writes_tally;
 use super::commit::{Change, Writes};
 use super::completion::Reporter;
 use super::effects::SENDER_DIED;
@@ -122,7 +123,12 @@ impl Engine {
                     return Ok(None);
                 }
                 let call = sealed.as_ref().map_or_else(|| Some(call()), |sealed| self.unseal(sealed));
-                let Some(call) = call.filter(|_| self.server_id().is_some() && !self.is_closing()) else {
+                // It may have waited long for a server that has stopped, and a tally would count it from then.
+                let is_late =
+                    !is_ours && instance.footprint_of(effect).is_some_and(|it| writes_tally(machine, it));
+                let Some(call) =
+                    call.filter(|_| self.server_id().is_some() && !self.is_closing() && !is_late)
+                else {
                     return fail(FailureKind::NotSent, "the server that was to send it has stopped");
                 };
                 let outdated = self.why_outdated(instance).await?;

@@ -159,6 +159,12 @@ pub(super) fn has_claims(machine: &Machine) -> bool {
     machine.has_open_collections || machine.has_shared_variables()
 }
 
+/// Such a step must have the time at which its effect is sent, or its amount would cease to count too soon.
+pub(super) fn writes_tally(machine: &Machine, footprint: &Footprint) -> bool {
+    let mut parts = footprint.writes.iter();
+    parts.any(|part| matches!(*part, Part::Variable(id) if machine[id].field.ty.tally().is_some()))
+}
+
 /// The open collections of which the transition writes keys that cannot be told before its effect: they depend on
 /// the effect's answer, or on the clock, which may move on while the effect is under way.
 pub(super) fn unforeseen(machine: &Machine, id: TransitionId, footprint: &Footprint) -> BTreeSet<VariableId> {

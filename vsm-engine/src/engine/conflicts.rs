@@ -52,7 +52,7 @@ impl Engine {
         }
         Ok(match self.effect_changed_by(instance, now).await? {
             None => Ok(now.max(instance.earliest_time())),
-            Some(obstacle) if instance.version.footprint(id).reads_clock => Err(obstacle),
+            Some(obstacle) if instance.needs_clock(id) => Err(obstacle),
             Some(_) => Ok(instance.earliest_time()),
         })
     }
@@ -154,11 +154,21 @@ impl Instance {
         for effect in &self.effects {
             match self.is_same_at(effect, now).map_err(NotAdmitted::Key)? {
                 true => {}
-                false if self.version.footprint(id).reads_clock => return Err(NotAdmitted::Effect(effect)),
+                false if self.needs_clock(id) => return Err(NotAdmitted::Effect(effect)),
                 false => return Ok(self.earliest_time()),
             }
         }
         Ok(now)
+    }
+
+    /// Whether the step reads the clock, or may start a timer, which runs from the step's time.
+    fn needs_clock(&self, id: TransitionId) -> bool {
+        let machine = self.machine();
+        let has_timer = |target: &Target| match *target {
+            Target::State(state) => machine.transitions_from(state).any(|it| machine[it].after.is_some()),
+            Target::Stay => false,
+        };
+        self.version.footprint(id).reads_clock || machine[id].targets.iter().any(has_timer)
     }
 
     /// No call may overtake a due timer that it conflicts with, even if that timer has to wait.

@@ -13,8 +13,10 @@ use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 use uuid::Uuid;
 use vsm_core::Machine;
+use vsm_core::footprint::Footprint;
 
 use super::attempt::{Attempt, LockedInstance};
+use super::claims::writes_tally;
 use super::commit::{Change, Writes};
 use super::completion::{EffectOutcome, outcome_json};
 use super::evaluation::Intent;
@@ -192,7 +194,9 @@ impl PendingEffect {
             self.takeovers += 1;
         } else {
             let policy = host.host.policy(&machine.name, &self.name);
-            self.was_idempotent = policy.is_idempotent;
+            // After a crash it would be sent late, and yet count in its tally from the first time.
+            let is_counted = |id| writes_tally(machine, &Footprint::of_transition(machine, id));
+            self.was_idempotent = policy.is_idempotent && !self.transition(machine).is_some_and(is_counted);
             self.counts_unknown_as_done = policy.counts_unknown_as_done;
             self.sent_with = host.file.clone();
         }

@@ -12,12 +12,13 @@ use vsm_core::script::Step;
 use vsm_core::types::Field;
 use vsm_core::{Json, Machine, Value};
 
-use super::claims::{Claim, Forecast};
+use super::claims::{Claim, Forecast, writes_tally};
 use super::collections::MissingKey;
 use super::disclosure::Disclosure;
 use super::hosting::{FailureKind, HostCall, HostFailure, Vault, check_depth};
 use super::instance::Instance;
 use super::journal::{Entry, EntryKind};
+use super::pause::{Pause, only_time_differs};
 use super::report::{NoAnswer, Outcome};
 use super::request::{Asked, CallContext, Consent, NeededInput, Topic};
 use super::results::Submission;
@@ -80,13 +81,6 @@ struct ReadCall<'t> {
     /// The text that the person must agree to, if the step is theirs and has no form for them to fill in.
     invitation: Option<String>,
     trail: &'t RefCell<Trail>,
-}
-
-/// Where the evaluator stopped, with all queries answered.
-enum Pause {
-    Ended(eval::Outcome),
-    Confirm(Vec<String>, Option<(EffectId, Vec<Value>)>),
-    Effect(EffectId, Vec<Value>),
 }
 
 /// The error is the verdict of an evaluation that ends early.
@@ -310,12 +304,8 @@ impl<'e> Evaluation<'e> {
 
     /// The texts that the person must agree to before going on, with a digest of all that they stand for.
     fn terms(&self, read: &ReadCall<'_>, pause: &Pause, version: &str) -> Option<(Vec<String>, String)> {
-        let (confirmations, effect) = match (pause, &read.invitation) {
-            (Pause::Confirm(texts, effect), _) => (&texts[..], effect.as_ref().map(|(id, all)| (*id, all))),
-            (Pause::Effect(id, arguments), Some(_)) => (&[][..], Some((*id, arguments))),
-            (Pause::Ended(eval::Outcome::Ok(_)), Some(_)) => (&[][..], None),
-            _ => return None,
-        };
+        let is_asked = matches!(pause, Pause::Confirm(..)) || read.invitation.is_some();
+        let (confirmations, effect) = pause.proposal().filter(|_| is_asked)?;
         let texts: Vec<String> = read.invitation.iter().chain(confirmations).cloned().collect();
         let machine = self.machine();
         let call = Step::record(machine, &read.call, &Answers::default(), None, Secrets::Expose);
@@ -337,6 +327,7 @@ impl<'e> Evaluation<'e> {
     ///
     /// Terms that read `now()` differ at every asking. The call has passed its guards at the present time,
     /// so if time is all that has changed, it goes ahead as of the time when the person was asked.
+    /// A step that adds to a tally never goes back in time.
     fn agreed_texts(
         &self,
         read: &mut ReadCall<'_>,
@@ -353,10 +344,11 @@ impl<'e> Evaluation<'e> {
         }
         let then = consent.time.max(self.from.earliest_time());
         let present = std::mem::replace(&mut read.call.now, then);
-        let pause = self.advance(read, results)?;
-        let texts = agreed(read, &pause);
-        if texts.is_none() {
+        let earlier = self.advance(read, results)?;
+        let texts = agreed(read, &earlier);
+        if texts.is_none() || writes_tally(self.machine(), self.version.footprint(read.call.transition)) {
             read.call.now = present;
+            return Ok(texts.filter(|_| only_time_differs((&earlier, then), (pause, present))));
         }
         Ok(texts)
     }

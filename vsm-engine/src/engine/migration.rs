@@ -64,7 +64,13 @@ impl Migration {
     }
 
     /// The instance in the new version, or why it cannot move. `first` has moved already, with the shared data.
-    fn moved(&self, instance: &Instance, first: Option<&Instance>) -> Result<Instance, String> {
+    /// `is_in_use` says that it was there before this migration.
+    fn moved(
+        &self,
+        instance: &Instance,
+        first: Option<&Instance>,
+        is_in_use: bool,
+    ) -> Result<Instance, String> {
         let (machine, mut moved) = (&self.version.machine, instance.clone());
         if instance.version.id == self.version.id {
             return Ok(moved);
@@ -75,9 +81,22 @@ impl Migration {
         moved.configuration =
             translate(instance.machine(), &instance.configuration, machine, &self.mapping, first.is_none())?;
         if let Some(first) = first {
+            let values = moved.configuration.variables.iter().zip(&first.configuration.variables);
+            for (Variable { field: Field { name, .. }, is_shared, .. }, (given, held)) in
+                machine.variables.iter().zip(values)
+            {
+                if is_in_use && *is_shared && self.mapping.defaults.contains_key(name) && given != held {
+                    return Err(format!(
+                        "instances of the new version share `{name}` already, so `--default` cannot set it; \
+                         leave that out to go on from the value that `vsm data` shows"
+                    ));
+                }
+            }
             moved.configuration.take_shared(machine, &first.configuration);
         }
-        if let Some(reason) = changed_initial_value(instance, machine).filter(|_| !self.is_operators) {
+        let reason =
+            changed_initial_value(instance, machine).or_else(|| longer_window(instance.machine(), machine));
+        if let Some(reason) = reason.filter(|_| !self.is_operators) {
             return Err(reason);
         }
         moved.timers = instance.timers.renamed(|name| self.mapping.new_name(None, name).to_owned());
@@ -206,7 +225,7 @@ impl Engine {
             let mut joiner = Instance::read(row, body, &self.versions).await?;
             if is_due(&joiner) && (rollout.is_none() || !joiner.is_finished()) {
                 self.load_whole(&mut joiner).await?;
-                match migration.moved(&joiner, None) {
+                match migration.moved(&joiner, None, false) {
                     Ok(_) => group.instances.push(joiner),
                     Err(reason) => drop(moves.insert(joiner.id.to_string(), Migrated::Left(reason))),
                 }
@@ -245,17 +264,25 @@ impl Engine {
         group: &Group,
     ) -> Result<Result<(Change, Vec<String>), Misfit>, Error> {
         let (version, mut moved) = (&migration.version, Vec::<Instance>::new());
+        let is_in_use = group.instances.first().is_some_and(|it| it.version.id == version.id);
         for (position, instance) in group.instances.iter().enumerate() {
-            match migration.moved(instance, moved.first()) {
+            match migration.moved(instance, moved.first(), is_in_use) {
                 Ok(instance) => moved.push(instance),
                 Err(reason) => return Ok(Err((position, reason))),
             }
         }
         let is_shared = version.machine.has_shared_variables();
-        let now = moved.iter().map(|it| it.configuration.now).max().unwrap_or(0);
-        moved.iter_mut().for_each(|it| it.configuration.now = now);
-        if let Err(misfit) = (migration.admission.check)(configurations(&moved)).await {
-            return Ok(Err(misfit));
+        let mut now = moved.iter().map(|it| it.configuration.now).max().unwrap_or(0);
+        let present = moved.iter().map(|it| self.now_under(it.fixed_time)).min().unwrap_or(0);
+        let has_tally = version.machine.variables.iter().any(|it| it.field.ty.tally().is_some());
+        loop {
+            moved.iter_mut().for_each(|it| it.configuration.now = now);
+            match (migration.admission.check)(configurations(&moved)).await {
+                Ok(()) => break,
+                // Amounts may have lapsed since the last step. The clock moves on, so that they stay lapsed.
+                Err(_) if has_tally && now < present => now = present,
+                Err(misfit) => return Ok(Err(misfit)),
+            }
         }
         let earliest = group.instances.iter().map(Instance::earliest_time).fold(now, i64::max);
         let (mut new, mut names, mut claims) = (Vec::new(), HashSet::new(), Vec::new());
@@ -318,6 +345,16 @@ impl Engine {
         }
         Ok(self.store.put(Record::permanent(key_carried_name(instance, version), id)).await?)
     }
+}
+
+/// A tally drops what has lapsed, so a longer window would begin with too little in it.
+pub(super) fn longer_window(old: &Machine, new: &Machine) -> Option<String> {
+    old.variables.iter().find_map(|Variable { field: old, .. }| {
+        let new = &new.variables.iter().find(|it| it.field.name == old.name)?.field;
+        (new.ty.tally()?.window > old.ty.tally()?.window).then(|| {
+            format!("`{}` now has a longer window, and would lack the amounts that had lapsed", old.name)
+        })
+    })
 }
 
 /// A limit may be written as a variable's first value, which no invariant need mention.

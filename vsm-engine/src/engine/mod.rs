@@ -27,6 +27,7 @@ pub(crate) mod journal;
 mod key_order;
 mod keys;
 mod migration;
+mod pause;
 pub(crate) mod projects;
 mod quota;
 pub(crate) mod repeats;

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::commit::Change;
 use super::instance::Instance;
 use super::keys::{carried_key, key_record};
-use super::migration::{Migrated, Migration, Moves};
+use super::migration::{Migrated, Migration, Moves, longer_window};
 use super::request::CallContext;
 use super::versions::Version;
 use super::{Deployed, Engine, Error, ErrorKind, Mapping};
@@ -119,9 +119,14 @@ impl Engine {
         }
         let (id, is_outdated) = (&instance.id, rollout.is_outdated(&instance.version.id));
         Ok(is_outdated.then(|| {
-            let way_out = match instance.effects.is_empty() {
-                true => format!("an operator can see why, and move it, with `vsm migrate FILE {id}`"),
-                false => {
+            let served = self.deployed(name).filter(|it| it.version.id == rollout.current);
+            let reason = served.and_then(|it| longer_window(instance.machine(), &it.version.machine));
+            let way_out = match (instance.effects.is_empty(), reason) {
+                (true, Some(reason)) => {
+                    format!("{reason}; an operator can accept that with `vsm migrate FILE {id}`")
+                }
+                (true, None) => format!("an operator can see why, and move it, with `vsm migrate FILE {id}`"),
+                (false, _) => {
                     format!("it has an effect that must end first, or be settled with `vsm resolve {id}`")
                 }
             };
@@ -205,6 +210,9 @@ impl Engine {
     pub(super) async fn roll_out(self: &Arc<Self>, deployed: &Deployed) -> Result<RolloutSummary, Error> {
         let (machine, own) = (&deployed.version.machine.name, &deployed.version.id);
         let keeps_old_versions = self.keeps_old_versions;
+        if self.fixed_time.is_none() && deployed.version.machine.has_shared_variables() {
+            self.warn_of_clock_ahead(machine, &deployed.project).await;
+        }
         let mut summary =
             RolloutSummary { machine: machine.clone(), keeps_old_versions, ..RolloutSummary::default() };
         let next = loop {

@@ -20,6 +20,9 @@ use crate::digest::short_digest;
 use crate::format::{from_stored, to_stored};
 use crate::store::{Filter, NO_MACHINE, Row, Rows, StoreError};
 
+/// In milliseconds: how far the clocks of replicas may differ without a warning.
+const LARGEST_CLOCK_SKEW: i64 = 60_000;
+
 #[derive(Clone)]
 pub(crate) struct Shared {
     pub id: String,
@@ -163,6 +166,18 @@ impl Engine {
             return Ok(Shared { id, sequence: 0, body });
         };
         Ok(Shared::of(row)?)
+    }
+
+    /// For a server on real time. A trial with `--clock` may have left the shared clock in the future.
+    pub(super) async fn warn_of_clock_ahead(&self, machine: &str, project: &str) {
+        let shared = self.load_shared(machine, project).await;
+        if shared.is_ok_and(|it| it.body.now > self.now().saturating_add(LARGEST_CLOCK_SKEW)) {
+            tracing::warn!(
+                machine,
+                "the shared clock is in the future, so no tally lapses and no timer waits as it should; \
+                 put it back with `vsm rewind` on any of the instances"
+            );
+        }
     }
 
     /// The version of the instances that share this data; `None` if none do.

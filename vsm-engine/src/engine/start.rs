@@ -160,7 +160,10 @@ impl Engine {
             Verdict::Query(..) => {
                 waiter.ask_host(&claim).await?;
                 drop(turn);
-                return self.run_queries(&evaluation, verdict, results).await.map(|()| Attempt::Refresh);
+                return self
+                    .run_queries(&evaluation, (verdict, &claim), results)
+                    .await
+                    .map(|()| Attempt::Refresh);
             }
             // INVARIANT: `start` has no `run`, and its keys have been loaded.
             Verdict::Perform(_) | Verdict::Load(_) => return Ok(Attempt::LostRace),

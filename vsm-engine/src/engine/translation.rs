@@ -180,14 +180,41 @@ impl Mapping {
                 };
                 Json::Array(open.entries().map(item).collect::<Result<_, String>>()?)
             }
+            (_, Type::Set(old), Type::Open(new)) if new.is_set => Json::Array(
+                value.parts().iter().map(|key| self.value(key, old, &new.key)).collect::<Result<_, _>>()?,
+            ),
+            (Value::Open(open), Type::Open(old), Type::Set(new)) if old.is_set => Json::Array(
+                open.entries().map(|(key, _)| self.value(key, &old.key, new)).collect::<Result<_, _>>()?,
+            ),
+            (_, Type::Map { key: old_key, value: old }, Type::Open(new)) if !new.is_set => {
+                let mut items = Vec::new();
+                for (key, item) in old_key.keys().zip(value.parts()) {
+                    let key = self.value(&key, old_key, &new.key)?;
+                    items.push(Json::object([("key", key), ("value", self.value(item, old, &new.value)?)]));
+                }
+                Json::Array(items)
+            }
+            (Value::Open(open), Type::Open(old), Type::Map { key: new_key, value: new }) if !old.is_set => {
+                let mut members = Members::new();
+                for (key, item) in open.entries() {
+                    members.push((
+                        member_name(&self.value(key, &old.key, new_key)?),
+                        self.value(item, &old.value, new)?,
+                    ));
+                }
+                let initial = self.value(open.initial(), &old.value, new)?;
+                for name in new_key.keys().map(|key| key.to_json_key(new_key)) {
+                    if members.iter().all(|(held, _)| *held != name) {
+                        members.push((name, initial.clone()));
+                    }
+                }
+                Json::Object(members)
+            }
             (_, Type::Map { key: old_key, value: old }, Type::Map { key: new_key, value: new }) => {
                 let mut members = Members::new();
                 for (key, item) in old_key.keys().zip(value.parts()) {
                     let key = self.value(&key, old_key, new_key)?;
-                    members.push((
-                        key.as_str().map_or_else(|| key.to_string(), str::to_owned),
-                        self.value(item, old, new)?,
-                    ));
+                    members.push((member_name(&key), self.value(item, old, new)?));
                 }
                 // A key type that has grown takes its new entries from defaults named after the keys.
                 for key in new_key.keys() {
@@ -202,6 +229,10 @@ impl Mapping {
             _ => value.to_json(from),
         })
     }
+}
+
+fn member_name(key: &Json) -> String {
+    key.as_str().map_or_else(|| key.to_string(), str::to_owned)
 }
 
 fn parts<'o>(

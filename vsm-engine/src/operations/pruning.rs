@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use vsm_core::footprint::{Footprint, Part};
-use vsm_core::model::{PredicateKind, VariableId};
+use vsm_core::model::{PredicateKind, TransitionId, VariableId};
 use vsm_core::{Json, Machine, Type, Value, eval};
 
 use crate::engine::collections::{ItemWrites, open_variables, read_key};
@@ -73,6 +73,7 @@ impl Engine {
         for instance in self.until_it_wins(Some(shared), load).await?.instances {
             let is_old = instance.stepped_at <= latest
                 && is_dispensable(&instance)
+                && !may_hold_a_share(&instance)
                 && (with_unfinished || (instance.is_finished() && !self.is_behind_gate(&instance).await?));
             if is_old { old.push(instance) } else { kept.push(instance) }
         }
@@ -258,6 +259,17 @@ impl Engine {
 fn is_dispensable(instance: &Instance) -> bool {
     let has_timer = instance.machine().transitions.iter().any(|transition| transition.after.is_some());
     !instance.holds_key && instance.effects.is_empty() && (!has_timer || instance.is_finished())
+}
+
+/// Whether it has yet to take a step that changes both its state and shared data, as one that gives back seats does.
+fn may_hold_a_share(instance: &Instance) -> bool {
+    let machine = instance.machine();
+    let mut steps = machine.transition_ids().filter(|&id| id != TransitionId::START);
+    !instance.is_finished()
+        && steps.any(|id| {
+            let writes = Footprint::of_transition(machine, id).writes;
+            writes.contains(&Part::State) && writes.iter().any(|part| part.is_shared(machine))
+        })
 }
 
 async fn why_not_admitted(

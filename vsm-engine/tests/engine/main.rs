@@ -15,6 +15,7 @@ mod sharing;
 mod steps;
 #[cfg(feature = "sqlite")]
 mod stores;
+mod tallies;
 mod versions;
 
 #[cfg(feature = "sqlite")]
