@@ -273,7 +273,7 @@ test("completion suits the place, in a text that stops at the cursor", async (t)
     ["transition t: Open -> P§", "Open Held Paid self"],
     ["transition t: Open -> Paid §", "by after needs"],
     ["transition t: Open by §", "clerk agent user host"],
-    ["effect e() §", "require needs spends then else"],
+    ["effect e() §", "require needs spends let then else"],
     ["transition §", ""],
     ["// §", ""],
     ["var v: Int = 1§", ""],
