@@ -285,7 +285,10 @@ test("completion suits the place, in a text that stops at the cursor", async (t)
     [`${body}require lines.all(|each| each.p§`, "price size"],
     [`${body}if lines.any(|each| each.§) ==\n}`, "price size"],
     [`${body}confirm "Pay {first.§}?"`, "price size"],
-    [`${body}require note.§`, "len is_empty"],
+    [
+      `${body}require note.§`,
+      "len is_empty starts_with ends_with contains matches glob is_under has_host has_domain",
+    ],
     [`${body}require box == Box::§`, "Small Crate"],
     [`${body}require first.size is §`, "Small Large"],
     [`${body}match box { §`, "Small Crate"],
@@ -294,7 +297,7 @@ test("completion suits the place, in a text that stops at the cursor", async (t)
     [`${body}require true §`, "else is catch"],
     [`${body}confirm "never closed;\n    first.§`, "price size"],
     ['test "t" { call §', "start add pay"],
-    ['test "t" { call pay §', "by as runs refused declined"],
+    ['test "t" { call pay §', "on by as runs refused declined"],
     ['test "t" { answer §', "quote charge"],
   ]) {
     assert.equal((await labels(typed)).join(" "), all, typed);
