@@ -264,12 +264,17 @@ fn step_trials(proof: &Proof, encoder: &mut Encoder<'_>, taken: Taken, is_arbitr
 
 /// The ways to hand the step's answers to the inputs that stand for them, with either outcome for each test on text.
 fn ways<'t>(proof: &Proof, taken: &'t Taken) -> Vec<Vec<Option<&'t Value>>> {
+    static NO_ERROR: Value = Value::NONE;
     static OUTCOMES: [Value; 2] = [Value::Bool(false), Value::Bool(true)];
     inputs(proof, taken).iter().fold(vec![Vec::new()], |ways, (origin, _)| {
         let mut choices: Vec<_> = match origin {
             Origin::Answer(query) => {
                 let answers = taken.answers.queries.iter().filter(|((asked, _), _)| asked == query);
-                answers.map(|(_, answer)| vec![Some(answer)]).collect()
+                // An answer to the declared query is also the word that it did not fail.
+                let declared = proof.machine[*query].error_of;
+                let has_succeeded = taken.answers.queries.keys().any(|(asked, _)| Some(*asked) == declared);
+                let answers = answers.map(|(_, answer)| answer).chain(has_succeeded.then_some(&NO_ERROR));
+                answers.map(|answer| vec![Some(answer)]).collect()
             }
             Origin::TextTest => OUTCOMES.iter().map(|outcome| vec![Some(outcome)]).collect(),
             _ => return ways,

@@ -73,7 +73,8 @@ impl<'p> Encoder<'p> {
                 (Origin::Agreement, _) => Some(Value::Bool(agrees)),
                 (Origin::Answer(_) | Origin::TextTest, _) => answers.next().unwrap().cloned(),
                 (Origin::QueryFailure(id), _) => {
-                    Some(Value::Bool(taken.answers.queries.keys().all(|(asked, _)| *asked != id)))
+                    let telling = [id, self.proof.machine.declared_query(id)];
+                    Some(Value::Bool(taken.answers.queries.keys().all(|(asked, _)| !telling.contains(asked))))
                 }
                 (Origin::Rejection(id), _) => Some(Value::Bool(done != Some(id))),
                 (Origin::Error, Some(EffectOutcome::Rejected(error))) => Some(Value::text(error.as_str())),
