@@ -223,7 +223,7 @@ impl Leaf<'_> {
     }
 }
 
-/// Works out the updates that put a value into the slots of a [`Layout`].
+/// Works out the updates that put a value into the slots that were laid out for its type.
 pub struct Store<'a> {
     pub terms: &'a mut Terms,
     pub slots: &'a [Slot],

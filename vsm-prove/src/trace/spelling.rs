@@ -54,7 +54,7 @@ impl<'s> Speller<'s> {
         before: &str,
         after: &str,
     ) -> Option<()> {
-        let classes = self.identities.classes.as_deref()?;
+        let classes = self.identities.classes.as_deref().filter(|_| part.0 > 0)?;
         let (automaton, class) = (&classes.automaton, classes.class_of(whole.1)?);
         let plain =
             self.invent(part).filter(|text| automaton.class_of(&format!("{before}{text}{after}")) == class);
@@ -122,7 +122,7 @@ impl<'s> Speller<'s> {
         };
         let any = |attempt: u32| {
             let last = if attempt < 26 { u32::from(b'a') } else { 0x100 } + attempt;
-            Some(format!("{}{}", "a".repeat(length - 1), char::from_u32(last)?))
+            Some(format!("{}{}", "a".repeat(length.checked_sub(1)?), char::from_u32(last)?))
         };
         in_class
             .or_else(demanded)
