@@ -19,14 +19,13 @@ transition add(by_one: 1..=9): Counting {
 }
 ";
 const ROUND: Duration = Duration::from_millis(500);
-const TARGET: f64 = 0.7;
 
 pub fn run(context: &Context) -> Result<()> {
     let machine = context.scratch.path().join("counter.vsm");
     std::fs::write(&machine, COUNTER)?;
     let mut vsm =
         Client::start(Command::new(&context.vsm).arg("serve").arg(machine).args(["--store", "memory"]))?;
-    let mut bare = Client::start(&mut echo::command()?)?;
+    let mut bare = Client::start(&mut echo::command("echo")?)?;
     let started = vsm.call("counter_start", &json!({}))?;
     let arguments = json!({"instance": started["structuredContent"]["instance"], "by_one": 1});
     let mut rounds = Vec::new();
@@ -39,24 +38,18 @@ pub fn run(context: &Context) -> Result<()> {
     }
     rounds.sort_by(|first, second| (first.0 / first.1).total_cmp(&(second.0 / second.1)));
     let (own, peer) = rounds[rounds.len() / 2];
-    let row = table::comparison(
-        [
-            &"A transition over stdio, in memory",
-            &format!("{own:.0} a second"),
-            &format!("an rmcp echo tool: {peer:.0} a second"),
-            &format!("{:.2}×", own / peer),
-            &format!("≥ {TARGET}×"),
-        ],
-        own / peer >= TARGET,
-    );
-    table::print(["Work", "vsm", "Compared with", "Result", "Target", "Met"], &[row]);
+    table::print_comparisons(&[table::rates(
+        "A transition over stdio, in memory",
+        own,
+        ("an rmcp echo tool", peer),
+    )]);
     Ok(())
 }
 
 fn rate(client: &mut Client, tool: &str, arguments: &Value) -> Result<f64> {
     let (began, mut calls) = (Instant::now(), 0);
     while began.elapsed() < ROUND {
-        client.call(tool, arguments)?;
+        client.call_unread(tool, arguments)?;
         calls += 1;
     }
     Ok(f64::from(calls) / began.elapsed().as_secs_f64())

@@ -1,5 +1,6 @@
 //! The least that an MCP client can be, so that the times are the servers'.
 
+use std::fmt::Display;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
@@ -24,29 +25,32 @@ impl Client {
             "initialize",
             json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": identity}),
         )?;
-        client.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))?;
+        client.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))?;
         Ok(client)
     }
 
     /// Gives the result, which must not be an error.
     pub fn call(&mut self, tool: &str, arguments: &Value) -> Result<Value> {
-        let mut response = self.request("tools/call", json!({"name": tool, "arguments": arguments}))?;
-        ensure!(
-            response["result"].is_object() && response["result"]["isError"] != true,
-            "{tool}: {response}"
-        );
-        Ok(response["result"].take())
+        Ok(serde_json::from_str::<Value>(&self.call_unread(tool, arguments)?)?["result"].take())
     }
 
-    fn request(&mut self, method: &str, params: Value) -> Result<Value> {
+    /// Gives the response as it came, since a longer one would otherwise cost the client more.
+    pub fn call_unread(&mut self, tool: &str, arguments: &Value) -> Result<String> {
+        let response =
+            self.request("tools/call", format_args!(r#"{{"name":"{tool}","arguments":{arguments}}}"#))?;
+        ensure!(response.contains(r#""isError":false"#), "{tool}: {response}");
+        Ok(response)
+    }
+
+    fn request(&mut self, method: &str, params: impl Display) -> Result<String> {
         self.requests += 1;
-        self.send(&json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}))?;
-        let mut line = String::new();
-        self.output.read_line(&mut line)?;
-        serde_json::from_str(&line).with_context(|| format!("no answer to `{method}`"))
+        let (id, mut line) = (self.requests, String::new());
+        self.send(format_args!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#))?;
+        ensure!(self.output.read_line(&mut line)? > 0, "no answer to `{method}`");
+        Ok(line)
     }
 
-    fn send(&mut self, message: &Value) -> Result<()> {
+    fn send(&mut self, message: impl Display) -> Result<()> {
         Ok(self.input.write_all(format!("{message}\n").as_bytes())?)
     }
 }

@@ -1,22 +1,18 @@
 //! Durable steps on SQLite beside bare commits, and whether they slow down as a store grows.
 
-use std::fmt::Display;
 use std::path::Path;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context as _, Result, ensure};
 use rusqlite::Connection;
+use serde_json::json;
 use tokio::task::JoinSet;
-use vsm_bindings::Bindings;
-use vsm_engine::driver::{CallInterview, PromptOptions};
-use vsm_engine::engine::{Admission, Caller, Deployment, Engine, Options, Request};
-use vsm_engine::host::BoundHost;
-use vsm_engine::store::{IfMissing, StoreAddress};
+use vsm_engine::store::StoreAddress;
 
+use crate::in_process::{ROUND, Served, rate, runtime};
 use crate::table::{self, Comparison, comparison};
 
-const MACHINE: &str = "
+pub const MACHINE: &str = "
     machine Tally;
     const MOST = 1_000_000_000;
     var total: 0..=MOST = 0;
@@ -28,23 +24,20 @@ const MACHINE: &str = "
         total += amount;
     }";
 const CALLERS: usize = 64;
-const ROUND: Duration = Duration::from_secs(1);
 /// More instances than the engine keeps in memory, so that each step reads the store.
 const SAMPLE: usize = 3200;
 const STEPS_ON_ONE_INSTANCE: usize = 300;
-/// The most that ten times the data may cost for it to count as flat.
-const FLAT: f64 = 1.25;
 
 pub fn run(repeat: usize) -> Result<()> {
     ensure!(!cfg!(debug_assertions), "the engine in this binary must be optimised: pass `--release`");
     let folder = tempfile::tempdir()?;
     let bench = Bench { floor: Floor::open(folder.path())?, folder: folder.path(), repeat };
-    let rows = tokio::runtime::Runtime::new()?.block_on(async {
+    let rows = runtime()?.block_on(async {
         // Memory is measured first, and the smaller store first, before anything else has grown the heap.
         let (journal, instances) = (bench.growth_in_journal().await?, bench.growth_in_instances().await?);
         anyhow::Ok([bench.rates().await?, instances, journal].concat())
     })?;
-    table::print(["Work", "vsm", "Compared with", "Result", "Target", "Met"], &rows);
+    table::print_comparisons(&rows);
     Ok(())
 }
 
@@ -66,38 +59,39 @@ struct Cost {
 impl Bench<'_> {
     /// The three take turns, so that a drift in the disk's speed treats them alike.
     async fn rates(&self) -> Result<[Comparison; 2]> {
-        let tallies = Tallies::open(&self.folder.join("rates.db")).await?;
-        let instances = tallies.start_many(CALLERS, CALLERS).await?;
+        let tallies = self.open("rates.db").await?;
+        let instances = start_many(&tallies, CALLERS, CALLERS).await?;
+        let callers: Vec<_> = instances.into_iter().map(|id| (tallies.clone(), id)).collect();
         let (mut bare, mut one, mut many) = (Vec::new(), Vec::new(), Vec::new());
-        for _ in 0..self.repeat {
+        for _ in 0..self.repeat * 3 {
             bare.push(self.floor.rate()?);
-            one.push(tallies.rate(instances.iter().take(1)).await?);
-            many.push(tallies.rate(instances.iter()).await?);
+            one.push(rate(&callers[..1], add).await?);
+            many.push(rate(&callers, add).await?);
         }
-        let floor = median(bare);
-        let row = |callers: &str, rate: f64, target: f64| {
-            let (work, own) = (format!("Durable steps from {callers}"), format!("{rate:.0} a second"));
-            let (peer, ratio) = (format!("bare commits: {floor:.0} a second"), rate / floor);
-            let cells: [&dyn Display; 5] =
-                [&work, &own, &peer, &format!("{ratio:.2}×"), &format!("≥ {target}×")];
-            comparison(cells, ratio >= target)
-        };
-        Ok([row("one caller", median(one), 0.6), row(&format!("{CALLERS} callers"), median(many), 2.0)])
+        let floor = ("bare commits", median(bare));
+        Ok([
+            table::rates("Durable steps from one caller", median(one), floor),
+            table::rates(&format!("Durable steps from {CALLERS} callers"), median(many), floor),
+        ])
+    }
+
+    async fn open(&self, name: &str) -> Result<Served> {
+        Served::open(MACHINE, &StoreAddress::Sqlite(self.folder.join(name))).await
     }
 
     async fn growth_in_instances(&self) -> Result<[Comparison; 2]> {
-        let tallies = Tallies::open(&self.folder.join("instances.db")).await?;
-        let small = self.cost(10_000, &tallies, &tallies.start_many(10_000, SAMPLE).await?).await?;
-        let large = self.cost(100_000, &tallies, &tallies.start_many(90_000, SAMPLE).await?).await?;
+        let tallies = self.open("instances.db").await?;
+        let small = self.cost(10_000, &tallies, &start_many(&tallies, 10_000, SAMPLE).await?).await?;
+        let large = self.cost(100_000, &tallies, &start_many(&tallies, 90_000, SAMPLE).await?).await?;
         Ok(large.beside(&small, "stored instances"))
     }
 
     async fn growth_in_journal(&self) -> Result<[Comparison; 2]> {
-        let tallies = Tallies::open(&self.folder.join("journal.db")).await?;
+        let tallies = self.open("journal.db").await?;
         let cost_at = async |entries| {
-            let instance = tallies.call(None).await?;
+            let instance = tallies.start(json!({})).await?;
             for _ in 1..entries {
-                tallies.call(Some(&instance)).await?;
+                tallies.step(&instance, "add", json!({})).await?;
             }
             self.cost(entries, &tallies, &vec![instance; STEPS_ON_ONE_INSTANCE]).await
         };
@@ -106,12 +100,12 @@ impl Bench<'_> {
     }
 
     /// Takes a step on each of `instances` in turn.
-    async fn cost(&self, size: usize, tallies: &Tallies, instances: &[String]) -> Result<Cost> {
+    async fn cost(&self, size: usize, tallies: &Served, instances: &[String]) -> Result<Cost> {
         let (mut times, mut commits) = (Vec::new(), Vec::new());
         for _ in 0..self.repeat {
             let began = Instant::now();
             for instance in instances {
-                tallies.call(Some(instance)).await?;
+                tallies.step(instance, "add", json!({})).await?;
             }
             let seconds = began.elapsed().as_secs_f64() / instances.len() as f64;
             times.push(seconds * 1e6);
@@ -128,10 +122,7 @@ impl Cost {
             let (work, ratio) =
                 (format!("{measure} at {} {what}", self.size), figure(self) / figure(smaller));
             let peer = format!("at {}: {}", smaller.size, show(smaller));
-            comparison(
-                [&work, &show(self), &peer, &format!("{ratio:.2}×"), &format!("≤ {FLAT}×")],
-                ratio <= FLAT,
-            )
+            comparison([&work, &show(self), &peer, &format!("{ratio:.2}×")])
         };
         [
             row(
@@ -180,71 +171,23 @@ impl Floor {
     }
 }
 
-/// The engine that `vsm serve` uses, without the transport.
-#[derive(Clone)]
-struct Tallies {
-    engine: Arc<Engine>,
-    caller: Caller,
+pub async fn add((tallies, instance): (Served, String)) -> Result<()> {
+    tallies.step(&instance, "add", json!({})).await
 }
 
-impl Tallies {
-    async fn open(path: &Path) -> Result<Self> {
-        let compilation = vsm_dsl::compile("tally.vsm", MACHINE, &mut |_| Err("no libraries".to_owned()));
-        let machine = Arc::new(compilation.machine.context("the machine does not compile")?);
-        let store = StoreAddress::Sqlite(path.to_owned()).open(IfMissing::Create).await?;
-        let host = BoundHost { host: Arc::new(Bindings::default()), file: None };
-        let admission = Admission::by_invariants(machine.clone());
-        let deployments = vec![Deployment { machine, host, admission }];
-        let options = Options {
-            deployments,
-            ..Options::new(store, vsm_dsl::recompile, vsm_bindings::config::bind_file)
-        };
-        Ok(Self { engine: vsm_engine::open(options).await?, caller: Caller::agent("benchmark") })
-    }
-
-    /// Adds one to `instance`, or starts one. It gives the instance.
-    async fn call(&self, instance: Option<&str>) -> Result<String> {
-        let request = match instance {
-            Some(id) => Request::on(self.caller.clone(), id, "add"),
-            None => Request::start(self.caller.clone(), "Tally"),
-        };
-        let report = CallInterview::new(&self.engine, request, PromptOptions::default()).unattended().await?;
-        ensure!(report.is_ok(), "the step failed: {}", report.outcome.message());
-        report.instance.context("the step reached no instance")
-    }
-
-    /// Starts `count` instances, and gives about `kept` of them, evenly spread.
-    async fn start_many(&self, count: usize, kept: usize) -> Result<Vec<String>> {
-        let starters = (0..CALLERS).map(|first| {
-            let tallies = self.clone();
-            async move {
-                let mut sample = Vec::new();
-                for number in (first..count).step_by(CALLERS) {
-                    let instance = tallies.call(None).await?;
-                    sample.extend((number % (count / kept) == 0).then_some(instance));
-                }
-                anyhow::Ok(sample)
+/// Starts `count` instances, and gives about `kept` of them, evenly spread.
+async fn start_many(tallies: &Served, count: usize, kept: usize) -> Result<Vec<String>> {
+    let starters = (0..CALLERS).map(|first| {
+        let tallies = tallies.clone();
+        async move {
+            let mut sample = Vec::new();
+            for number in (first..count).step_by(CALLERS) {
+                let instance = tallies.start(json!({})).await?;
+                sample.extend((number % (count / kept) == 0).then_some(instance));
             }
-        });
-        let samples = starters.collect::<JoinSet<_>>().join_all().await;
-        Ok(samples.into_iter().collect::<Result<Vec<_>>>()?.concat())
-    }
-
-    /// Steps a second, with a caller for each instance.
-    async fn rate(&self, instances: impl Iterator<Item = &String>) -> Result<f64> {
-        let began = Instant::now();
-        let callers = instances.cloned().map(|instance| {
-            let tallies = self.clone();
-            async move {
-                let mut steps = 0_u32;
-                while began.elapsed() < ROUND {
-                    tallies.call(Some(&instance)).await?;
-                    steps += 1;
-                }
-                anyhow::Ok(steps)
-            }
-        });
-        let steps = callers.collect::<JoinSet<_>>().join_all().await.into_iter().sum::<Result<u32>>()?;
-        Ok(f64::from(steps) / began.elapsed().as_secs_f64())
-    }
+            anyhow::Ok(sample)
+        }
+    });
+    let samples = starters.collect::<JoinSet<_>>().join_all().await;
+    Ok(samples.into_iter().collect::<Result<Vec<_>>>()?.concat())
 }

@@ -14,8 +14,8 @@ const FEATURES: [&[&str]; 3] = [&[], &["server"], &["sqlite"]];
 /// Builds the README's example from nothing, as a debug build with Cargo's default settings.
 pub fn run(root: &Path) -> Result<()> {
     let readme = std::fs::read_to_string(root.join("README.md"))?;
-    let example = readme.split("```rust\n").nth(1).and_then(|rest| rest.split("```").next());
-    let example = example.context("the README has no Rust example")?;
+    let block = |language: &str| readme.split(&format!("```{language}\n")).nth(1)?.split("```").next();
+    let example = block("vsm").zip(block("rust")).context("the README has no example")?;
     let rows = FEATURES.into_iter().map(|features| row(root, example, features));
     table::print(
         ["Features", "Crates", "Clean build", "After an edit to the machine"],
@@ -24,19 +24,18 @@ pub fn run(root: &Path) -> Result<()> {
     Ok(())
 }
 
-fn row(root: &Path, example: &str, features: &[&str]) -> Result<[String; 4]> {
+fn row(root: &Path, (source, program): (&str, &str), features: &[&str]) -> Result<[String; 4]> {
     let scratch = tempfile::tempdir()?;
-    let (folder, machine) = (scratch.path(), "machines/refund.vsm");
+    let (folder, machine) = (scratch.path(), "payout.vsm");
     let dependency =
         format!("path = {:?}, default-features = false, features = {features:?}", root.join("vsm"));
     let manifest =
         format!("[package]\nname = \"shop\"\nedition = \"2024\"\n[dependencies]\nvsm = {{ {dependency} }}\n");
-    ["src", "machines"].into_iter().try_for_each(|name| std::fs::create_dir(folder.join(name)))?;
+    std::fs::create_dir(folder.join("src"))?;
     std::fs::write(folder.join("Cargo.toml"), manifest)?;
-    std::fs::write(folder.join("src/main.rs"), example)?;
-    for file in ["Cargo.lock", machine] {
-        std::fs::copy(root.join(file), folder.join(file))?;
-    }
+    std::fs::write(folder.join("src/main.rs"), program)?;
+    std::fs::write(folder.join(machine), source)?;
+    std::fs::copy(root.join("Cargo.lock"), folder.join("Cargo.lock"))?;
     let cargo = |arguments: &str| {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.arg("--quiet").args(arguments.split(' ')).current_dir(folder);
@@ -48,7 +47,7 @@ fn row(root: &Path, example: &str, features: &[&str]) -> Result<[String; 4]> {
     let crates: BTreeSet<Vec<_>> =
         tree.lines().skip(1).map(|line| line.split(' ').take(2).collect()).collect();
     let clean = measure(&mut cargo("build"), 1)?;
-    std::fs::write(folder.join(machine), std::fs::read_to_string(root.join(machine))?.replace("48h", "24h"))?;
+    std::fs::write(folder.join(machine), source.replace("= 100.00", "= 90.00"))?;
     let edited = measure(&mut cargo("build"), 1)?;
     ensure!(clean.has_succeeded && edited.has_succeeded, "the example did not build");
     Ok([

@@ -1,4 +1,4 @@
-//! The delay that the gate adds to a direct call.
+//! A call through the gate, beside a direct one and one through a bare proxy.
 //!
 //! The server behind it does no work, and the machine is the one that `vsm import` writes for it.
 
@@ -13,9 +13,10 @@ use crate::process::output_of;
 use crate::{Context, echo, table};
 
 const CALLS_IN_A_ROUND: usize = 100;
+const RULES: usize = 100;
 
 pub fn run(context: &Context) -> Result<()> {
-    let (folder, server) = (context.scratch.path().join("gate"), echo::command()?);
+    let (folder, server) = (context.scratch.path().join("gate"), echo::command("echo")?);
     let mut import = Command::new(&context.vsm);
     output_of(
         import
@@ -25,25 +26,45 @@ pub fn run(context: &Context) -> Result<()> {
             .arg(server.get_program())
             .args(server.get_args()),
     )?;
-    let gate = |store: &str| {
-        Client::start(Command::new(&context.vsm).arg("serve").arg(&folder).args(["--gate", "--store", store]))
+    let imported = std::fs::read_to_string(folder.join("rmcp.vsm"))?;
+    let gate = |rules: usize, is_durable: bool| {
+        let (machine, store) = (folder.join(format!("gate_{rules}.vsm")), folder.join(format!("{rules}.db")));
+        std::fs::write(&machine, imported.clone() + &(0..rules).map(rule).collect::<String>())?;
+        let store = if is_durable { format!("sqlite:{}", store.display()) } else { "memory".to_owned() };
+        Client::start(
+            Command::new(&context.vsm).arg("serve").arg(machine).args(["--gate", "--store", &store]),
+        )
     };
-    let sqlite = format!("sqlite:{}", folder.join("store.db").display());
-    let mut clients = [Client::start(&mut echo::command()?)?, gate("memory")?, gate(&sqlite)?];
+    let bare = |role| Client::start(&mut echo::command(role)?);
+    let (mut clients, rounds) =
+        ([bare("echo")?, bare("proxy")?, gate(0, false)?, gate(0, true)?], context.repeat * 5);
     let mut rows = Vec::new();
     for (work, tool, bytes) in [
-        ("A query", echo::QUERY, 10),
+        ("A read", echo::QUERY, 10),
         ("An effect", echo::EFFECT, 10),
-        ("A query, with 10 kB each way", echo::QUERY, 10_000),
+        ("A read, with 10 kB each way", echo::QUERY, 10_000),
         ("An effect, with 10 kB each way", echo::EFFECT, 10_000),
     ] {
-        let [direct, memory, sqlite] =
-            milliseconds(&mut clients, tool, &"x".repeat(bytes), context.repeat * 3)?;
-        let added = |time: f64| format!("{:+.3} ms", time - direct);
-        rows.push([work.to_owned(), format!("{direct:.3} ms"), added(memory), added(sqlite)]);
+        let [direct, proxy, memory, sqlite] = milliseconds(&mut clients, tool, &"x".repeat(bytes), rounds)?;
+        let beside_proxy = |time: f64| format!("{time:.3} ms, {:.1}×", time / proxy);
+        let (direct, proxy) = (format!("{direct:.3} ms"), format!("{proxy:.3} ms"));
+        rows.push([work.to_owned(), direct, proxy, beside_proxy(memory), beside_proxy(sqlite)]);
     }
-    table::print(["Call", "Direct", "Gate, in memory", "Gate, on SQLite"], &rows);
+    table::print(["Call", "Direct", "Bare proxy", "Gate, in memory", "Gate, on SQLite"], &rows);
+    let [one, many] =
+        milliseconds(&mut [gate(1, true)?, gate(RULES, true)?], echo::QUERY, "xxxxxxxxxx", rounds)?;
+    println!();
+    table::print_comparisons(&[table::comparison([
+        &format!("A read that {RULES} rules judge, on SQLite"),
+        &format!("{many:.3} ms"),
+        &format!("one rule: {one:.3} ms"),
+        &format!("{:.2}× the time", many / one),
+    ])]);
     Ok(())
+}
+
+fn rule(number: usize) -> String {
+    format!("rule ban_{number} on echo, announce require text != \"word {number}\" else \"Not that.\";\n")
 }
 
 /// Each client's median call.
@@ -59,9 +80,9 @@ fn milliseconds<const N: usize>(
         for (client, times) in clients.iter_mut().zip(&mut times) {
             for _ in 0..CALLS_IN_A_ROUND {
                 let began = Instant::now();
-                let result = client.call(tool, &arguments)?;
+                let result = client.call_unread(tool, &arguments)?;
                 times.push(began.elapsed());
-                ensure!(result["content"][0]["text"] == text, "`{tool}` gave {result}");
+                ensure!(result.contains(text), "`{tool}` gave {result}");
             }
         }
     }

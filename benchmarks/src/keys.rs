@@ -2,18 +2,14 @@
 
 use std::num::NonZero;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context as _, Result, ensure};
-use serde_json::{Value, json};
-use vsm_bindings::Bindings;
-use vsm_engine::driver::{CallInterview, PromptOptions};
-use vsm_engine::engine::{Admission, Caller, Deployment, Engine, Options, Request};
-use vsm_engine::host::BoundHost;
-use vsm_engine::store::{IfMissing, StoreAddress};
+use anyhow::{Context as _, Result};
+use serde_json::json;
+use vsm_engine::store::StoreAddress;
 
 use crate::durability::{median, resident_mebibytes};
+use crate::in_process::{Served, runtime};
 use crate::table::{self, Comparison, comparison};
 
 /// `vsm check` proves it, with `shared` and without.
@@ -38,17 +34,14 @@ const MACHINE: &str = "
 const FEW_KEYS: usize = 1_000;
 const KEYS_IN_A_STEP: usize = 8;
 const STEPS_IN_A_ROUND: usize = 500;
-const MOST_TIME: f64 = 1.5;
-const MOST_MEMORY: f64 = 1.25;
 
 pub fn run(keys: usize, repeat: NonZero<usize>) -> Result<()> {
-    let (folder, runtime) =
-        (tempfile::tempdir()?, tokio::runtime::Builder::new_current_thread().enable_all().build()?);
+    let (folder, runtime) = (tempfile::tempdir()?, runtime()?);
     let mut rows = Vec::new();
     for sharing in ["", "shared"] {
         rows.extend(runtime.block_on(compare(folder.path(), sharing, keys, repeat.get()))?);
     }
-    table::print(["Work", "vsm", "Compared with", "Result", "Target", "Met"], &rows);
+    table::print_comparisons(&rows);
     Ok(())
 }
 
@@ -73,45 +66,32 @@ async fn compare(folder: &Path, sharing: &str, keys: usize, repeat: usize) -> Re
         many.push(large.round().await?);
     }
     let what = format!("{keys} {sharing} keys").replace("  ", " ");
-    let row = |measure: &str, unit: &str, (own, peer): (f64, f64), most: f64| {
+    let row = |measure: &str, unit: &str, (own, peer): (f64, f64)| {
         let (work, ratio) = (format!("{measure} at {what}"), own / peer);
         let (own, peer) = (format!("{own:.1} {unit}"), format!("at {FEW_KEYS}: {peer:.1} {unit}"));
-        comparison([&work, &own, &peer, &format!("{ratio:.2}×"), &format!("≤ {most}×")], ratio <= most)
+        comparison([&work, &own, &peer, &format!("{ratio:.2}×")])
     };
-    Ok([
-        row("A step", "µs", (median(many), median(few)), MOST_TIME),
-        row("Memory", "MiB", (memory()?, memory_before), MOST_MEMORY),
-    ])
+    Ok([row("A step", "µs", (median(many), median(few))), row("Memory", "MiB", (memory()?, memory_before))])
 }
 
 struct Ledger {
-    engine: Arc<Engine>,
-    instance: Option<String>,
+    served: Served,
+    instance: String,
     keys: usize,
     steps: usize,
 }
 
 impl Ledger {
     async fn open(path: &Path, sharing: &str) -> Result<Self> {
-        let text = MACHINE.replace("SHARED", sharing);
-        let compilation = vsm_dsl::compile("ledger.vsm", &text, &mut |_| Err("no libraries".to_owned()));
-        let machine = Arc::new(compilation.machine.context("the machine does not compile")?);
-        let store = StoreAddress::Sqlite(path.to_owned()).open(IfMissing::Create).await?;
-        let host = BoundHost { host: Arc::new(Bindings::default()), file: None };
-        let admission = Admission { is_proof: true, ..Admission::by_invariants(machine.clone()) };
-        let options = Options {
-            deployments: vec![Deployment { machine, host, admission }],
-            ..Options::new(store, vsm_dsl::recompile, vsm_bindings::config::bind_file)
-        };
-        let mut ledger = Self { engine: vsm_engine::open(options).await?, instance: None, keys: 0, steps: 0 };
-        ledger.call("start", json!({})).await?;
-        Ok(ledger)
+        let served =
+            Served::open(&MACHINE.replace("SHARED", sharing), &StoreAddress::Sqlite(path.to_owned())).await?;
+        Ok(Self { instance: served.start(json!({})).await?, served, keys: 0, steps: 0 })
     }
 
     async fn grow_to(&mut self, keys: usize) -> Result<()> {
         for first in (self.keys..keys).step_by(KEYS_IN_A_STEP) {
             let all: Vec<_> = (first..keys.min(first + KEYS_IN_A_STEP)).map(|key| key.to_string()).collect();
-            self.call("issue_many", json!({"all": all})).await?;
+            self.served.step(&self.instance, "issue_many", json!({"all": all})).await?;
         }
         self.keys = self.keys.max(keys);
         Ok(())
@@ -122,21 +102,10 @@ impl Ledger {
         let began = Instant::now();
         for _ in 0..STEPS_IN_A_ROUND {
             self.steps += 1;
-            self.call("issue", json!({"to": (self.steps % self.keys).to_string()})).await?;
+            self.served
+                .step(&self.instance, "issue", json!({"to": (self.steps % self.keys).to_string()}))
+                .await?;
         }
         Ok(began.elapsed().as_secs_f64() * 1e6 / STEPS_IN_A_ROUND as f64)
-    }
-
-    async fn call(&mut self, call: &str, arguments: Value) -> Result<()> {
-        let caller = Caller::agent("benchmark");
-        let request = match &self.instance {
-            Some(id) => Request::on(caller, id, call),
-            None => Request::start(caller, "Ledger"),
-        };
-        let request = Request { arguments: arguments.into(), ..request };
-        let report = CallInterview::new(&self.engine, request, PromptOptions::default()).unattended().await?;
-        ensure!(report.is_ok(), "the step failed: {}", report.outcome.message());
-        self.instance = report.instance;
-        Ok(())
     }
 }

@@ -7,9 +7,13 @@ mod echo;
 mod explorer;
 mod footprint;
 mod gate;
+mod in_process;
+mod inbox;
 mod keys;
 mod machines;
 mod peers;
+mod policies;
+mod postgres;
 mod process;
 mod prover;
 #[cfg(feature = "stateright")]
@@ -23,6 +27,10 @@ use anyhow::{Context as _, Result};
 use benchmarks::table;
 use clap::{Parser, Subcommand};
 use tempfile::TempDir;
+
+/// As in the command. The bare peers are this program, so they have it too.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const Z3_TIMEOUT: u64 = 30;
 const KEYS: usize = 1_000_000;
@@ -48,21 +56,30 @@ enum Topic {
     },
     /// Durable steps on SQLite beside bare commits. `TMPDIR` picks the disk.
     Durability,
+    /// Durable steps on PostgreSQL beside bare commits.
+    Postgres,
+    /// Rules about earlier calls beside Dogwood.
+    Policies,
     /// A step on a large open collection beside one on a small one. `TMPDIR` picks the disk.
     Keys {
         /// The size of the large one.
         #[arg(long, default_value_t = KEYS)]
         keys: usize,
     },
+    /// The inbox and `vsm pending`, with few items waiting and with many. `TMPDIR` picks the disk.
+    Inbox,
     /// Transitions over stdio beside a bare rmcp tool.
     Calls,
-    /// The delay that the gate adds to a direct call. `TMPDIR` picks the disk.
+    /// The gate beside a bare proxy. `TMPDIR` picks the disk.
     Gate,
     /// Generated code and the evaluator beside a hand-written `match` and XState.
     Steps,
     /// The bare rmcp server.
     #[command(hide = true)]
     Echo,
+    /// The bare rmcp proxy.
+    #[command(hide = true)]
+    Proxy,
     /// The crates and the build time that `vsm` adds to a crate that depends on it.
     Footprint,
     /// Stateright as a process of its own, so that its time and memory can be measured.
@@ -95,7 +112,10 @@ fn run(topic: Topic, repeat: NonZero<usize>) -> Result<()> {
                 verification,
                 Topic::Steps,
                 Topic::Durability,
+                Topic::Postgres,
+                Topic::Policies,
                 Topic::Keys { keys: KEYS },
+                Topic::Inbox,
                 Topic::Calls,
                 Topic::Gate,
                 Topic::Footprint,
@@ -104,7 +124,10 @@ fn run(topic: Topic, repeat: NonZero<usize>) -> Result<()> {
         }
         Topic::Verification { z3_timeout } => verification(&Context::new(repeat)?, z3_timeout),
         Topic::Durability => durability::run(repeat.get()),
+        Topic::Postgres => postgres::run(repeat.get()),
+        Topic::Policies => policies::run(&mut Command::new(beside("dogwood-benchmark")?)),
         Topic::Keys { keys } => keys::run(keys, repeat),
+        Topic::Inbox => inbox::run(&Context::new(repeat)?),
         Topic::Calls => calls::run(&Context::new(repeat)?),
         Topic::Footprint => footprint::run(root()?),
         Topic::Gate => gate::run(&Context::new(repeat)?),
@@ -113,6 +136,7 @@ fn run(topic: Topic, repeat: NonZero<usize>) -> Result<()> {
             process::output_of(&mut Command::new(beside("steps")?)).map(|table| print!("{table}"))
         }
         Topic::Echo => echo::serve(),
+        Topic::Proxy => echo::proxy(),
         #[cfg(feature = "stateright")]
         Topic::Stateright { threads } => stateright_model::check(threads),
     }
@@ -125,7 +149,7 @@ fn verification(context: &Context, z3_timeout: u64) -> Result<()> {
     rows.push(prover::airline(context)?);
     rows.extend(explorer::beside_stateright(context, &checkers)?);
     rows.extend(prover::scaling(context)?);
-    table::print(["Work", "vsm", "Compared with", "Result", "Target", "Met"], &rows);
+    table::print_comparisons(&rows);
     println!("\n{}", peers::versions()?);
     Ok(())
 }

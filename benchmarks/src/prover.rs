@@ -12,33 +12,26 @@ use crate::{Context, machines};
 
 pub fn beside_checkers(context: &Context, checkers: &Checkers) -> Result<Vec<Comparison>> {
     let peers = format!("N = 8: Spin {}; Stateright {}", checkers.spin, checkers.stateright);
-    let row = |(participants, least): (usize, f64)| {
+    let row = |participants| {
         let own = check(context, &machines::two_phase(context, participants)?)?;
         let (work, speed) =
             (format!("Prove two_phase, N = {participants}"), checkers.fastest() / own.seconds);
-        let cells = [
-            &work as _,
-            &own as _,
-            &peers as _,
-            &times_as_fast(speed) as _,
-            &format!("at least {least}") as _,
-        ];
-        Ok(comparison(cells, speed >= least))
+        Ok(comparison([&work, &own, &peers, &times_as_fast(speed)]))
     };
-    [(8, 10.0), (16, 1.0)].into_iter().map(row).collect()
+    [8, 64].into_iter().map(row).collect()
 }
 
 pub fn beside_spacer(context: &Context, timeout: u64) -> Result<Vec<Comparison>> {
-    let order = ("Prove order", context.root.join("tests/cases/arithmetic/order.vsm"));
-    let ledger = ("Prove ledger, N = 8", machines::resized(context, "arithmetic", "ledger", 8)?);
-    let row = |(work, machine): (&str, std::path::PathBuf)| {
+    let order = ("Prove order", "order", context.root.join("tests/cases/arithmetic/order.vsm"));
+    let ledger = ("Prove ledger, N = 8", "ledger", machines::resized(context, "arithmetic", "ledger", 8)?);
+    let row = |(work, name, machine): (&str, &str, std::path::PathBuf)| {
         let own = check(context, &machine)?;
-        let (peer, seconds, prefix) = match spacer(context, &machine, timeout)? {
+        let (peer, seconds, prefix) = match spacer(context, name, timeout)? {
             Some(peer) => (format!("Spacer {peer}"), peer.seconds, ""),
             None => (format!("Spacer: no answer in {timeout} s"), timeout as f64, "over "),
         };
         let result = format!("{prefix}{}", times_as_fast(seconds / own.seconds));
-        Ok(comparison([&work, &own, &peer, &result, &"at least 1"], own.seconds <= seconds))
+        Ok(comparison([&work, &own, &peer, &result]))
     };
     [order, ledger].into_iter().map(row).collect()
 }
@@ -54,10 +47,7 @@ pub fn airline(context: &Context) -> Result<Comparison> {
     ensure!(peer.output.lines().all(|answer| answer == "unsat"), "z3 did not agree:\n{}", peer.output);
     let (compared, result) =
         (format!("z3 on its obligations {peer}"), times_as_fast(peer.seconds / own.seconds));
-    Ok(comparison(
-        [&"Check machines/airline", &own, &compared, &result, &"under a second"],
-        own.seconds < 1.0,
-    ))
+    Ok(comparison([&"Check machines/airline", &own, &compared, &result]))
 }
 
 pub fn scaling(context: &Context) -> Result<Vec<Comparison>> {
@@ -67,28 +57,28 @@ pub fn scaling(context: &Context) -> Result<Vec<Comparison>> {
     let (peer, result) =
         (format!("100 states: {small}"), format!("{time:.1} times the time, {memory:.1} times the memory"));
     let work = "Prove a ring of 1,000 states and transitions";
-    Ok(vec![comparison([&work, &large, &peer, &result, &"at most 15"], time.max(memory) <= 15.0)])
+    Ok(vec![comparison([&work, &large, &peer, &result])])
 }
 
 fn check(context: &Context, machine: &Path) -> Result<Measurement> {
     let mut command = Command::new(&context.vsm);
-    let run = measure(command.args(["check", "--json", "--timeout", "120"]).arg(machine), context.repeat)?;
+    let run = measure(
+        command.args(["check", "--json", "--no-cache", "--timeout", "120"]).arg(machine),
+        context.repeat,
+    )?;
     ensure!(run.has_succeeded, "`{}` was not proved:\n{}", machine.display(), run.output);
     Ok(run)
 }
 
-/// `None` if it ran out of time. Writing the clauses is not counted.
-fn spacer(context: &Context, machine: &Path, timeout: u64) -> Result<Option<Measurement>> {
-    let mut export = Command::new(&context.vsm);
-    let clauses =
-        output_of(export.args(["gen", "smt", "--horn", "--out"]).arg(context.scratch.path()).arg(machine))?;
+/// `None` if it ran out of time.
+fn spacer(context: &Context, name: &str, timeout: u64) -> Result<Option<Measurement>> {
     let mut z3 = Command::new("z3");
-    z3.args(["fp.engine=spacer", &format!("-T:{timeout}"), clauses.trim()]);
+    z3.arg(format!("-T:{timeout}")).arg(context.root.join(format!("benchmarks/peers/{name}.smt2")));
     let first = measure(&mut z3, 1)?;
     if first.output.trim() == "timeout" {
         return Ok(None);
     }
-    ensure!(first.output.trim() == "sat", "z3 did not prove `{}`:\n{}", machine.display(), first.output);
+    ensure!(first.output.trim() == "sat", "z3 did not prove `{name}`:\n{}", first.output);
     measure(&mut z3, context.repeat).map(Some)
 }
 

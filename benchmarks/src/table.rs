@@ -5,10 +5,20 @@ pub fn print<const COLUMNS: usize>(headings: [&str; COLUMNS], rows: &[[String; C
     rows.iter().for_each(|row| println!("| {} |", row.join(" | ")));
 }
 
-/// A measurement of vsm, what it is compared with, and whether that meets its target.
-pub type Comparison = [String; 6];
+/// The work, vsm's figure, the peer's, and how they compare.
+pub type Comparison = [String; 4];
 
-pub fn comparison(cells: [&dyn std::fmt::Display; 5], is_met: bool) -> Comparison {
-    let [work, own, peer, result, target] = cells.map(ToString::to_string);
-    [work, own, peer, result, target, if is_met { "yes" } else { "**no**" }.to_owned()]
+pub fn comparison(cells: [&dyn std::fmt::Display; 4]) -> Comparison {
+    cells.map(ToString::to_string)
+}
+
+pub fn print_comparisons(rows: &[Comparison]) {
+    print(["Work", "vsm", "Compared with", "Result"], rows);
+}
+
+/// For two figures of which more is better.
+pub fn rates(work: &str, own: f64, (peer, theirs): (&str, f64)) -> Comparison {
+    let ratio = own / theirs;
+    let ratio = if ratio < 10.0 { format!("{ratio:.2}×") } else { format!("{ratio:.0}×") };
+    [work.to_owned(), format!("{own:.0} a second"), format!("{peer}: {theirs:.0} a second"), ratio]
 }

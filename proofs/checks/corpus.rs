@@ -82,7 +82,7 @@ impl Proof {
     /// Writes the outputs to the machine's own folder in `outputs`.
     pub fn of(path: &str, machine: &Machine, outputs: &Path) -> Result<Self, Box<Refused>> {
         let work = if path.starts_with("random") { 1_000_000 } else { Options::USUAL_WORK };
-        let mut options = Options::with_work(work).with_invariant();
+        let mut options = Options::with_work(work).with_invariant().unrolled();
         options.warns = false;
         let mut report = vsm_prove::prove(machine, &options).unwrap();
         let folder = outputs.join(path.trim_end_matches(".vsm"));

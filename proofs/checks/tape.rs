@@ -48,7 +48,7 @@ impl<'p> Encoder<'p> {
                 }
                 Cell::Clock => self.number(Some(it.now.into()), (0, 0)),
                 Cell::Entered => self.number(Some(it.entered.into()), (0, 0)),
-                Cell::Local(_) | Cell::Confirmed => panic!("{cell:?} does not outlive a step"),
+                Cell::Local(_) | Cell::Confirmed(_) => panic!("{cell:?} does not outlive a step"),
                 Cell::Keys(_) | Cell::Total(_) | Cell::Census(_) => panic!("no model has {cell:?}"),
             }
         }

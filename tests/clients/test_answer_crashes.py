@@ -146,7 +146,7 @@ class Customer:
 
     def click(self):
         page = self.browser.post(self.url, data=self.form)
-        assert page.status_code in [200, 404, 409], page.text
+        assert page.status_code == 303, page.text
 
     def answer(self):
         answered = self.workspace.operate("answer", self.question, "--yes")
@@ -178,7 +178,7 @@ class Customer:
 
     def drop_request(self, booking, aim):
         """Sends Yes, and closes the connection without reading from it. Gives the phase in which it did."""
-        address, body = urlsplit(self.url), urlencode(self.form)
+        address, body = urlsplit(self.url), urlencode(self.form, doseq=True)
         cookies = "; ".join(f"{name}={value}" for name, value in self.browser.cookies.items())
         request = (
             f"POST {address.path} HTTP/1.1\r\nHost: {address.netloc}\r\nCookie: {cookies}\r\n"

@@ -2,18 +2,16 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 import pytest
 from mcp import MCPError
 from mcp.types import ElicitResult
 
 from support.agent import YES, Person, launch
-from support.workspace import VSM
+from support.service import EXAMPLES
 
 pytestmark = pytest.mark.anyio
 
-EXAMPLES = Path(VSM).parent / "examples"
 MODERN = "2026-07-28"
 BOOKING = {"contact.name": "Zoë", "contact.email": "zoe@shop.test", "guests": 4}
 

@@ -2,13 +2,16 @@
 
 import json
 import random
+import re
 import sqlite3
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import urljoin
 
+import httpx2
 import pytest
 
 from support import released
@@ -229,6 +232,20 @@ def test_an_agent_that_repeats_its_call_leaves_one_question(old, wallets, host):
     old.workspace.operate("answer", old.old_question("asked"), "--yes")
     assert old.open_questions("asked") == []
     assert effects(host) == {"asked": 1}
+
+
+def test_what_was_waiting_is_in_the_inbox(old, workspace):
+    with (
+        listening(workspace, "wallet") as url,
+        httpx2.Client(trust_env=False, follow_redirects=True) as browser,
+    ):
+        code = old.operate("login").strip()
+        page = browser.post(urljoin(url, "/inbox/sign-in"), data={"credential": code}).text
+        waiting = {row["id"] for row in workspace.listing("pending") if row["machine"] == "Wallet"}
+        # The default store also has another project's wallet.
+        waiting -= {old.ids.get("namesake")}
+        assert old.old_question("asked") in waiting and len(waiting) > 5
+        assert set(re.findall(r'class="card" href="/inbox/(\w+)"', page)) == waiting
 
 
 def test_each_caller_of_a_gate_keeps_their_instance(old, workspace, host):

@@ -33,7 +33,7 @@ def spend(name, replicas):
         result = see_through(
             "budget_pay", instance=instance, revision=revision, token=token, request_id=token
         )
-        assert result["data"]["spent"] <= BUDGET, result
+        assert result["data"]["recent"]["sum"] == result["data"]["spent"] <= BUDGET, result
         match result.get("code", result["outcome"]):
             case "ok":
                 paid.append(token)
@@ -78,7 +78,7 @@ def test_a_shared_budget_is_never_passed_and_all_of_it_is_spent(workspace, host,
     assert len(paid) == BUDGET and kills >= 3
     assert not workspace.listing("instances", "--in-doubt")
     data = {row["variable"]: row for row in workspace.listing("data")}
-    assert data["spent"]["value"] == BUDGET
+    assert data["spent"]["value"] == len(data["recent"]["value"]) == BUDGET
     shares = workspace.listing("data", data["shares"]["holder"], "shares")
     assert sum(share["value"] for share in shares) == BUDGET
     replay = workspace.operate("replay", "--all")

@@ -1,6 +1,7 @@
 //! The host that `vsm.toml` describes, and what its kinds of binding have in common.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -8,14 +9,15 @@ use vsm_core::time::format_duration;
 use vsm_core::{Json, Type};
 
 use super::credentials::Credentials;
-use super::mcp::whole;
+use super::mcp::{Server, whole};
 use super::{Answer, Host, HostRequest, Policy};
 
 /// A binding for each query and effect of some machines.
 #[derive(Default)]
 pub struct Bindings {
     by_machine: HashMap<String, HashMap<String, Binding>>,
-    pub(crate) credentials: Credentials,
+    pub(crate) credentials: Arc<Credentials>,
+    pub(crate) servers: Vec<Arc<Server>>,
 }
 
 pub(crate) struct Binding {
@@ -36,6 +38,12 @@ pub(crate) struct Limits {
 }
 
 impl Bindings {
+    /// Asks each imported server for its tools in the background, and warns of those that have changed.
+    /// Every call is checked whether or not this is done. It needs a Tokio runtime.
+    pub fn compare_pins(&self) {
+        self.servers.iter().for_each(Server::compare_pins);
+    }
+
     pub(crate) fn insert(&mut self, machine: &str, name: &str, binding: Binding) {
         self.by_machine.entry(machine.to_owned()).or_default().insert(name.to_owned(), binding);
     }

@@ -45,10 +45,11 @@ impl CommandHost {
         let variables = [
             ("VSM_MACHINE", Some(request.machine)),
             ("VSM_CALL", Some(request.name)),
+            ("VSM_CALLER", Some(request.caller)),
             ("VSM_IDEMPOTENCY_KEY", request.idempotency_key),
         ];
         let (mut process, mut stdin, stdout) =
-            self.program.start(&variables, Stdio::piped()).map_err(Answer::not_sent)?;
+            self.program.start(request.caller, &variables, Stdio::piped()).map_err(Answer::not_sent)?;
         let stderr = process.child().stderr().take();
         let name = format!("`{}`", self.program.name);
         let lost = |error: io::Error| Answer::unknown(format!("lost touch with {name}: {error}"));

@@ -11,6 +11,7 @@ use reqwest::{Client, Method, StatusCode, Url};
 use tokio::time::{Instant, timeout_at};
 use vsm_core::Json;
 
+use super::callers::CallerValues;
 use super::output::Captured;
 use super::template::{Part, Placeholder, Template, plain_text};
 use super::{Answer, Host, HostRequest, Limits, RetryAfter, StatusClass, Statuses};
@@ -21,6 +22,7 @@ const MAX_IDLE_TIME: Duration = Duration::from_secs(1);
 
 pub(crate) struct HttpHost {
     pub endpoint: Endpoint,
+    pub per_caller: CallerValues,
     pub url: UrlTemplate,
     pub method: Method,
     pub statuses: Statuses,
@@ -44,15 +46,16 @@ pub(crate) struct UrlTemplate {
 impl Host for HttpHost {
     async fn call(&self, request: &HostRequest<'_>) -> Answer {
         let has_body = ![Method::GET, Method::DELETE].contains(&self.method);
-        let url = match self.url.fill(request, has_body) {
-            Ok(url) => url,
-            Err(reason) => return Answer::not_sent(reason),
-        };
+        let (url, headers) =
+            match (self.url.fill(request, has_body), self.per_caller.headers_of(request.caller)) {
+                (Ok(url), Ok(headers)) => (url, headers),
+                (Err(reason), _) | (_, Err(reason)) => return Answer::not_sent(reason),
+            };
         let deadline = Instant::now() + self.limits.timeout;
         if let Err(seconds) = self.retry_after.wait(deadline).await {
             return Answer::not_sent(format!("the server asked for a pause; try again in {seconds}s"));
         }
-        match timeout_at(deadline, self.exchange(url, has_body, request)).await {
+        match timeout_at(deadline, self.exchange((url, headers), has_body, request)).await {
             Ok(Ok(answer)) => answer,
             Ok(Err(error)) if error.is_connect() || error.is_builder() => Answer::not_sent(format!(
                 "cannot connect to the server: {}",
@@ -67,7 +70,12 @@ impl Host for HttpHost {
 }
 
 impl HttpHost {
-    async fn exchange(&self, url: Url, has_body: bool, request: &HostRequest<'_>) -> reqwest::Result<Answer> {
+    async fn exchange(
+        &self,
+        (url, headers): (Url, HeaderMap),
+        has_body: bool,
+        request: &HostRequest<'_>,
+    ) -> reqwest::Result<Answer> {
         let mut message = self.endpoint.client.request(self.method.clone(), url);
         message = message.header(ACCEPT, "application/json, */*;q=0.5");
         if let Some(key) = request.idempotency_key {
@@ -76,7 +84,7 @@ impl HttpHost {
         if has_body {
             message = message.header(CONTENT_TYPE, "application/json").body(request.arguments.to_string());
         }
-        let mut response = message.headers(self.endpoint.headers.clone()).send().await?;
+        let mut response = message.headers(self.endpoint.headers.clone()).headers(headers).send().await?;
         let status = response.status();
         if [StatusCode::PAYLOAD_TOO_LARGE, StatusCode::TOO_MANY_REQUESTS, StatusCode::SERVICE_UNAVAILABLE]
             .contains(&status)

@@ -3,6 +3,7 @@
 //! This crate is internal: depend on `vsm`.
 
 mod bindings;
+mod callers;
 mod command;
 pub mod config;
 mod credentials;
@@ -11,6 +12,7 @@ mod file;
 pub mod http;
 mod inherited;
 pub mod mcp;
+mod notify;
 mod output;
 mod process;
 mod rejections;

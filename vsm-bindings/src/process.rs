@@ -8,6 +8,7 @@ use std::process::Stdio;
 use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
+use crate::callers::CallerValues;
 use crate::inherited;
 
 /// A program that was found, with all that it is started with.
@@ -17,6 +18,7 @@ pub(crate) struct Program {
     path: PathBuf,
     arguments: Vec<String>,
     environment: Vec<(String, String)>,
+    pub per_caller: CallerValues,
     folder: PathBuf,
 }
 
@@ -52,19 +54,27 @@ impl Program {
             Err(_) if folder.join(program).is_file() => return Err(MissingProgramError::NotExecutable(name)),
             Err(_) => return Err(MissingProgramError::WrongPath(name)),
         };
-        Ok(Self { name, path, arguments, environment, folder: folder.to_owned() })
+        Ok(Self {
+            name,
+            path,
+            arguments,
+            environment,
+            per_caller: CallerValues::default(),
+            folder: folder.to_owned(),
+        })
     }
 
     /// Starts the program on pipes of its own, since the server's standard streams carry MCP.
     pub(super) fn start(
         &self,
+        caller: &str,
         variables: &[(&str, Option<&str>)],
         stderr: Stdio,
     ) -> Result<(Process, ChildStdin, ChildStdout), String> {
         let mut command = Command::new(&self.path);
         command.args(&self.arguments).current_dir(&self.folder);
         command.env_clear().envs(inherited::environment(|name| env::var_os(name)));
-        command.envs(self.environment.iter().cloned());
+        command.envs(self.environment.iter().cloned()).envs(self.per_caller.of(caller)?);
         for (name, value) in variables {
             match value {
                 Some(value) => command.env(name, value),

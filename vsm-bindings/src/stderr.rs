@@ -1,12 +1,14 @@
 //! Writes to standard error from a thread of its own, so that a log that nobody reads holds up nothing.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::io::Write;
 use std::sync::{Condvar, Mutex, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use vsm_engine::lock;
+
+use crate::config::secrets::masked;
 
 const MAX_QUEUED_BYTES: usize = 4 << 20;
 const MAX_LINE_BYTES: u64 = 64 << 10;
@@ -16,6 +18,7 @@ const MAX_WAIT: Duration = Duration::from_secs(1);
 static QUEUE: Mutex<Queue> =
     Mutex::new(Queue { texts: VecDeque::new(), bytes: 0, dropped: 0, writing_since: None });
 static CHANGED: Condvar = Condvar::new();
+static HIDDEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 struct Queue {
     texts: VecDeque<Vec<u8>>,
@@ -45,12 +48,17 @@ pub fn flush() {
     drop(CHANGED.wait_timeout_while(queue, time_left, |queue| queue.bytes > 0));
 }
 
+/// Keeps these credentials out of the programs' logs from now on.
+pub(crate) fn hide<'v>(values: impl Iterator<Item = &'v str>) {
+    lock(&HIDDEN).extend(values.map(str::to_owned));
+}
+
 /// Passes a program's log on, in whole lines so that it does not break up vsm's own.
 pub(crate) async fn copy(log: Option<impl AsyncRead + Unpin>) {
     let Some(mut log) = log.map(BufReader::new) else { return };
     let mut line = Vec::new();
     while matches!((&mut log).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await, Ok(1..)) {
-        write(&line);
+        write(masked(&String::from_utf8_lossy(&line), lock(&HIDDEN).iter().map(String::as_str)).as_bytes());
         line.clear();
     }
 }

@@ -23,6 +23,7 @@ pub(crate) enum Placeholder {
     Argument(Vec<String>),
     Machine,
     Call,
+    Caller,
     IdempotencyKey,
 }
 
@@ -82,6 +83,7 @@ impl fmt::Display for Template {
             Part::Placeholder(Placeholder::Argument(path)) => write!(f, "{{{}}}", path.join(".")),
             Part::Placeholder(Placeholder::Machine) => f.write_str("{vsm_machine}"),
             Part::Placeholder(Placeholder::Call) => f.write_str("{vsm_call}"),
+            Part::Placeholder(Placeholder::Caller) => f.write_str("{vsm_caller}"),
             Part::Placeholder(Placeholder::IdempotencyKey) => f.write_str("{vsm_idempotency_key}"),
         })
     }
@@ -92,6 +94,7 @@ impl Placeholder {
         match name {
             "vsm_machine" => Self::Machine,
             "vsm_call" => Self::Call,
+            "vsm_caller" => Self::Caller,
             "vsm_idempotency_key" => Self::IdempotencyKey,
             _ => Self::Argument(name.split('.').map(str::to_owned).collect()),
         }
@@ -105,6 +108,7 @@ impl Placeholder {
             }
             Self::Machine => request.machine.into(),
             Self::Call => request.name.into(),
+            Self::Caller => request.caller.into(),
             Self::IdempotencyKey => request.idempotency_key.into(),
         }
     }

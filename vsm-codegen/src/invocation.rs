@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{ToTokens, quote};
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Ident, LitInt, LitStr, Result, Token};
 
-use crate::{Module, Options, judge, load};
+use crate::{Module, Modules, Options, judge, load};
 
 struct Invocation {
-    path: LitStr,
+    paths: Vec<LitStr>,
     name: Option<Ident>,
     options: Options,
 }
@@ -21,8 +21,12 @@ pub fn expand(input: TokenStream) -> TokenStream {
 
 impl Parse for Invocation {
     fn parse(input: ParseStream<'_>) -> Result<Self> {
-        let mut all = Self { path: input.parse()?, name: None, options: Options::default() };
+        let mut all = Self { paths: vec![input.parse()?], name: None, options: Options::default() };
         while !input.is_empty() && input.parse::<Token![,]>().map(|_| !input.is_empty())? {
+            if input.peek(LitStr) {
+                all.paths.push(input.parse()?);
+                continue;
+            }
             let word: Ident = input.parse()?;
             if word == "allow_unproved" {
                 all.options.allows_unproved = true;
@@ -44,15 +48,23 @@ impl Parse for Invocation {
 
 impl Invocation {
     fn expand(self) -> Result<TokenStream> {
-        let failure = |error| Error::new(self.path.span(), error);
         let root = std::env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from).unwrap_or_default();
-        let loaded = load(&root, Path::new(&self.path.value())).map_err(failure)?;
-        let module = Module::new(&loaded.machine, judge(&loaded.machine, &self.options).map_err(failure)?);
-        let module = match self.name {
-            Some(name) => module.named(name),
-            None => module,
+        let read = |path: &LitStr| {
+            let failure = |error| Error::new(path.span(), error);
+            let loaded = load(&root, Path::new(&path.value())).map_err(failure)?;
+            judge(&loaded.machine, &self.options).map(|is_proved| (loaded, is_proved)).map_err(failure)
         };
-        let files = loaded.files.iter().map(|file| file.to_string_lossy());
+        let machines = self.paths.iter().map(read).collect::<Result<Vec<_>>>()?;
+        let module = match (self.name, &machines[..]) {
+            (Some(name), [(only, is_proved)]) => {
+                Module::new(&only.machine, *is_proved).named(name).into_token_stream()
+            }
+            (Some(name), _) => return Err(Error::new(name.span(), "several machines go by their own names")),
+            (None, _) => Modules::new(&root, &machines)
+                .map_err(|error| Error::new(self.paths[0].span(), error))?
+                .into_token_stream(),
+        };
+        let files = machines.iter().flat_map(|(loaded, _)| &loaded.files).map(|file| file.to_string_lossy());
         // Including the files is what makes Cargo build again when one is edited.
         Ok(quote!(#module #(const _: &[u8] = ::core::include_bytes!(#files);)*))
     }

@@ -8,6 +8,8 @@ pub mod invocation;
 mod load;
 mod machine;
 pub mod prop;
+mod shapes;
+pub mod tools;
 
 pub use load::{Error, Loaded, Options, judge, load};
-pub use machine::Module;
+pub use machine::{Module, Modules};

@@ -3,7 +3,7 @@
 //! A footprint covers every path through the step, so two steps whose footprints do not conflict give the same
 //! result in either order.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Type;
 use crate::model::{
@@ -21,7 +21,7 @@ pub enum Part {
     Prop(PropId),
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Footprint {
     pub reads: BTreeSet<Part>,
     pub writes: BTreeSet<Part>,
@@ -185,30 +185,41 @@ impl Footprint {
     fn include_reads(&mut self, other: &Self) {
         self.reads.extend(&other.reads);
         self.queries.extend(&other.queries);
+        self.effects.extend(&other.effects);
         self.reads_clock |= other.reads_clock;
         self.tests_condition |= other.tests_condition;
     }
 }
 
-/// Follows values through a body. After `let copy = pin;`, whatever reads `copy` reads `pin` too.
-#[derive(Default)]
+/// Follows values through a body. After `let copy = pin;`, whatever reads `copy` reads `pin` too. Whatever reads an
+/// effect's result or error has that among its `effects`.
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct DataFlow {
     /// For each thing that has been assigned so far, what went into its value.
-    inputs: HashMap<Root, Footprint>,
+    parts: BTreeMap<Part, Footprint>,
+    locals: BTreeMap<LocalId, Footprint>,
 }
 
 impl DataFlow {
+    /// After the statements have run any number of times, in any order.
+    pub fn of_all(machine: &Machine, statements: &[&Stmt]) -> Self {
+        let mut flow = Self::default();
+        loop {
+            let before = flow.clone();
+            statements.iter().for_each(|stmt| flow.assign(stmt, &flow.reads(machine, stmt.expressions())));
+            if flow == before {
+                return flow;
+            }
+        }
+    }
+
     /// What the expressions read at this point of the body, directly or through earlier assignments.
     pub fn reads<'e>(&self, machine: &Machine, expressions: impl IntoIterator<Item = &'e Expr>) -> Footprint {
         let mut footprint = Footprint::default();
         expressions.into_iter().for_each(|expr| footprint.read(machine, expr));
-        let data = footprint.reads.iter().filter_map(|part| match *part {
-            Part::Variable(id) => Some(Root::Variable(id)),
-            Part::Field(id) => Some(Root::Field(id)),
-            Part::State | Part::Prop(_) => None,
-        });
-        let roots: Vec<_> = data.chain(footprint.locals.iter().copied().map(Root::Local)).collect();
-        for inputs in roots.iter().filter_map(|root| self.inputs.get(root)) {
+        let parts = footprint.reads.iter().filter_map(|part| self.parts.get(part));
+        let locals = footprint.locals.iter().filter_map(|local| self.locals.get(local));
+        for inputs in parts.chain(locals).collect::<Vec<_>>() {
             footprint.include_reads(inputs);
         }
         footprint
@@ -217,8 +228,19 @@ impl DataFlow {
     /// Notes that everything assigned in `stmt`, or in a block within it, depends on `inputs`.
     pub fn assign(&mut self, stmt: &Stmt, inputs: &Footprint) {
         Stmt::walk(std::slice::from_ref(stmt), &mut |inner| {
+            if let StmtKind::Establish(prop, _) | StmtKind::Revoke(prop) = inner.kind {
+                self.parts.entry(Part::Prop(prop)).or_default().include_reads(inputs);
+            }
             for root in inner.assigned() {
-                self.inputs.entry(root).or_default().include_reads(inputs);
+                let own = match root {
+                    Root::Local(id) => self.locals.entry(id).or_default(),
+                    Root::Variable(id) => self.parts.entry(Part::Variable(id)).or_default(),
+                    Root::Field(id) => self.parts.entry(Part::Field(id)).or_default(),
+                };
+                own.include_reads(inputs);
+                if let StmtKind::Run { effect, .. } = inner.kind {
+                    own.effects.insert(effect);
+                }
             }
         });
     }

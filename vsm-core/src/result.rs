@@ -49,7 +49,9 @@ pub fn broken_properties(machine: &Machine, fault: &Fault) -> Json {
 
 fn refusal_members(refusal: &Refusal) -> Members {
     let (code, message) = (refusal.code.as_str().into(), refusal.message.as_str().into());
-    named([("outcome", "refused".into()), ("code", code), ("message", message)])
+    let mut members = named([("outcome", "refused".into()), ("code", code), ("message", message)]);
+    members.extend(refusal.rule.as_deref().map(|rule| ("rule".to_owned(), rule.into())));
+    members
 }
 
 impl View<'_> {

@@ -103,7 +103,7 @@ fn of_text(text: &TextType) -> Schema {
         None => return schema,
         Some(TextFormat::Email) => ("format", "email".to_owned()),
         Some(TextFormat::Url) => ("format", "uri".to_owned()),
-        Some(TextFormat::Uuid) => ("format", "uuid".to_owned()),
+        Some(TextFormat::Uuid | TextFormat::LowerCaseUuid) => ("format", "uuid".to_owned()),
         Some(TextFormat::Date) => ("format", "date".to_owned()),
         Some(TextFormat::Pattern(pattern)) if is_portable(pattern.as_str()) => {
             ("pattern", format!("^(?:{})$", pattern.as_str()))
@@ -137,7 +137,8 @@ fn of_enum(machine: &Machine, declared: &EnumType) -> Schema {
         let mut schema = of_fields(machine, &variant.fields);
         let tag = json_schema!({"type": "string", "enum": [variant.json_name]});
         if let Some(JsonValue::Object(properties)) = schema.get_mut("properties") {
-            properties.shift_insert(0, declared.tag.clone(), tag.into());
+            *properties =
+                [(declared.tag.clone(), tag.into())].into_iter().chain(std::mem::take(properties)).collect();
         }
         if let Some(JsonValue::Array(required)) = schema.get_mut("required") {
             required.insert(0, declared.tag.as_str().into());

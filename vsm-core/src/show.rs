@@ -5,7 +5,7 @@ mod quoting;
 
 use std::fmt::Write as _;
 
-pub use outline::Outline;
+pub use outline::{Name, Outline};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::model::{Expr, ExprKind, Machine, Prop};
@@ -23,6 +23,21 @@ pub fn literal(value: &Value, ty: &Type) -> String {
 /// A value in the middle of a sentence.
 pub fn in_prose(value: &Value, ty: &Type) -> String {
     Outline::of(value, ty).in_prose()
+}
+
+/// `Not received` for `NotReceived`. An abbreviation keeps its capitals, as in `HTTP server`.
+pub fn in_words(name: &str) -> String {
+    let (letters, mut words) = (name.chars().collect::<Vec<_>>(), String::new());
+    for (position, &letter) in letters.iter().enumerate() {
+        let before = position.checked_sub(1).map(|before| letters[before]).filter(|it| it.is_alphanumeric());
+        let begins_word = letters.get(position + 1).is_some_and(|next| next.is_lowercase());
+        match before.filter(|_| letter.is_uppercase()) {
+            Some(_) if begins_word => words.extend(std::iter::once(' ').chain(letter.to_lowercase())),
+            Some(before) if before.is_lowercase() => words.extend([' ', letter]),
+            _ => words.push(letter),
+        }
+    }
+    words
 }
 
 /// Whether every value of `expr` is written in the machine, as in `if is_fast { "by air" } else { "by sea" }`.
@@ -101,6 +116,13 @@ pub fn alternatives(all: impl ExactSizeIterator<Item = String>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_is_parted_into_words() {
+        let names = ["NotReceived", "USD", "HTTPServer", "PlanB", "Tier2Support", "A1", "ÜberFällig"];
+        let words = ["Not received", "USD", "HTTP server", "Plan B", "Tier2 support", "A1", "Über fällig"];
+        assert_eq!(names.map(in_words), words);
+    }
 
     #[test]
     fn text_cannot_forge_a_line_or_hide() {

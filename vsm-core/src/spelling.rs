@@ -14,6 +14,15 @@ pub fn closest<'k>(written: &str, known: impl IntoIterator<Item = &'k str>) -> O
     (edits <= most_edits).then_some(nearest)
 }
 
+/// The styles of prompt that each audience gets unless another is preferred.
+pub const OWN_STYLES: [&str; 2] = ["human", "agent"];
+
+/// The style that was probably meant, if `style` is none of `declared` or vsm's own, but is near one.
+pub fn meant_style<'k>(style: &str, declared: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
+    let known: Vec<&str> = declared.into_iter().chain(OWN_STYLES).collect();
+    closest(style, known.iter().copied()).filter(|_| !known.contains(&style))
+}
+
 #[cfg(test)]
 mod tests {
     use super::closest;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::json::Json;
 use crate::open::OpenValue;
+use crate::tally::TallyValue;
 
 /// A value of some [`Type`](crate::Type). Cloning is cheap. The order is key order.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -19,9 +20,11 @@ pub enum Value {
     Variant(usize, Items),
     Option(Option<Arc<Value>>),
     /// A struct's fields as declared, a list's items, a set's members in key order, or a map's values in
-    /// key order. Also a [tally](crate::tally).
+    /// key order.
     Items(Items),
     Open(Arc<OpenValue>),
+    /// Never empty: an empty tally is `[]`, with no items.
+    Tally(Arc<TallyValue>),
 }
 
 /// A shared sequence of values, copied when it is changed.
@@ -72,6 +75,10 @@ impl Value {
 
     pub fn as_open(&self) -> Option<&OpenValue> {
         if let Self::Open(open) = self { Some(open) } else { None }
+    }
+
+    pub fn as_tally(&self) -> Option<&TallyValue> {
+        if let Self::Tally(tally) = self { Some(tally) } else { None }
     }
 
     /// The parts of a struct, variant or collection; nothing for any other value.

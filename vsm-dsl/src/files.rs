@@ -1,11 +1,12 @@
 //! Reads and parses a file and every file that it uses, each once.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use vsm_core::source::SourceFile;
 use vsm_core::{Sources, Span};
 
 use crate::diagnostic::{Code, Diagnostic};
+use crate::libraries::{self, Library};
 use crate::limits::{MAX_FILE_BYTES, MAX_FILES};
 use crate::syntax::{self, ast};
 
@@ -14,6 +15,7 @@ pub struct Files {
     /// One for each of the sources.
     pub trees: Vec<ast::File>,
     pub uses: Vec<(String, Span)>,
+    pub libraries: Vec<Library>,
     pub diagnostics: Vec<Diagnostic>,
     /// Whether every file was read and understood.
     pub is_complete: bool,
@@ -24,6 +26,7 @@ pub fn load(path: &str, text: &str, loader: &mut dyn FnMut(&str) -> Result<Strin
         sources: Sources::default(),
         trees: Vec::new(),
         uses: Vec::new(),
+        libraries: Vec::new(),
         diagnostics: Vec::new(),
         is_complete: true,
     };
@@ -46,10 +49,20 @@ pub fn load(path: &str, text: &str, loader: &mut dyn FnMut(&str) -> Result<Strin
             ),
         }
     }
+    files.find_libraries();
     files
 }
 
 impl Files {
+    fn find_libraries(&mut self) {
+        let positions: HashMap<_, _> =
+            self.sources.files.iter().map(|file| normalise(&file.path)).zip(0..).collect();
+        let used = self.uses.iter().filter_map(|(path, span)| Some((*span, *positions.get(path)?))).collect();
+        let mut errors = Vec::new();
+        self.libraries = libraries::resolve(&self.trees, &used, &mut errors);
+        errors.into_iter().for_each(|error| self.fail(error));
+    }
+
     /// Parses one more file, and gives the paths that it uses.
     fn add(&mut self, path: &str, text: &str) -> Vec<(String, Span)> {
         let file = self.trees.len() as u32;
@@ -68,7 +81,7 @@ impl Files {
         let folder = &path[..path.rfind(std::path::is_separator).map_or(0, |separator| separator + 1)];
         let mut used = Vec::new();
         for item in &parsed.file.items {
-            let ast::ItemKind::Use(relative) = &item.kind else { continue };
+            let ast::ItemKind::Use(relative, _) = &item.kind else { continue };
             if std::path::Path::new(&relative.value).has_root() {
                 let error = Diagnostic::new(
                     Code::UnreadableFile,

@@ -6,6 +6,7 @@ mod check;
 mod diagnostic;
 mod files;
 mod format;
+mod libraries;
 mod limits;
 pub mod outline;
 mod syntax;
@@ -27,7 +28,7 @@ pub struct Compilation {
     pub sources: Sources,
     /// The path that each `use` asks the loader for, and where it is written, in the order of the sources.
     pub uses: Vec<(String, Span)>,
-    /// There whenever the only errors, if any, are in the state graph or the tests. A library has none.
+    /// There whenever the only errors, if any, are in the state graph, the tests or the names of styles. A library has none.
     pub machine: Option<Machine>,
     /// There if the machine is, and its file has tests, all of them valid.
     pub suite: Option<testing::Suite>,
@@ -51,8 +52,27 @@ pub fn compile(
     text: &str,
     loader: &mut dyn FnMut(&str) -> Result<String, String>,
 ) -> Compilation {
+    compile_for(Purpose::Machine, path, text, loader)
+}
+
+/// What is compiled.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Purpose {
+    #[default]
+    Machine,
+    /// Types whose values are only asked for and checked. Nothing is proved or stored, so they may be of any size,
+    /// and hold secrets.
+    Values,
+}
+
+pub fn compile_for(
+    purpose: Purpose,
+    path: &str,
+    text: &str,
+    loader: &mut dyn FnMut(&str) -> Result<String, String>,
+) -> Compilation {
     stacker::grow(STACK_BYTES, || {
-        let files::Files { sources, trees, uses, mut diagnostics, is_complete } =
+        let files::Files { sources, trees, uses, libraries, mut diagnostics, is_complete } =
             files::load(path, text, loader);
         let items = trees.first().map_or(&[][..], |tree| &tree.items);
         let name = items.iter().find_map(|item| match &item.kind {
@@ -60,7 +80,11 @@ pub fn compile(
             _ => None,
         });
         let is_library = is_complete && items.iter().all(|item| item.kind.belongs_in_library());
-        let checked = if is_complete { check::check(&trees, &sources, &mut diagnostics) } else { None };
+        let checked = if is_complete {
+            check::check(purpose, &trees, &libraries, &sources, &mut diagnostics)
+        } else {
+            None
+        };
         let (machine, suite) = checked.map_or((None, None), |(machine, suite)| (Some(machine), suite));
         diagnostics.sort_by_key(|diagnostic| (diagnostic.span.file, diagnostic.span.start));
         diagnostics.dedup();
@@ -71,8 +95,12 @@ pub fn compile(
 
 /// Compiles a machine again from the sources that it carries, or renders the errors.
 pub fn recompile(sources: &Sources) -> Result<Machine, String> {
+    recompile_for(Purpose::Machine, sources)
+}
+
+pub fn recompile_for(purpose: Purpose, sources: &Sources) -> Result<Machine, String> {
     let (path, text) = sources.files.first().map_or(("", ""), |file| (&file.path, &file.text));
-    let compilation = compile(path, text, &mut |wanted| {
+    let compilation = compile_for(purpose, path, text, &mut |wanted| {
         let stored = sources.files.iter().skip(1).find(|file| file.path == wanted);
         stored.map(|file| file.text.clone()).ok_or_else(|| "it was not stored with the machine".to_owned())
     });

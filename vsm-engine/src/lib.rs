@@ -7,6 +7,7 @@ pub mod driver;
 pub mod engine;
 pub mod format;
 pub mod host;
+pub mod inbox;
 pub mod operations;
 #[cfg(feature = "postgres")]
 pub mod postgres;
@@ -27,7 +28,9 @@ pub async fn open(mut options: Options) -> Result<Arc<Engine>, Error> {
         upgrade::from_format_1(&*Engine::open(options.clone()).await?).await?;
         options.deployments = deployments;
     }
-    Engine::open(options).await
+    let engine = Engine::open(options).await?;
+    inbox::fill_lists(&engine).await?;
+    Ok(engine)
 }
 
 /// Milliseconds since 1970.

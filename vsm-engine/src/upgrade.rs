@@ -260,6 +260,7 @@ async fn convert_question(
         is_paused: old.is_paused,
         asked_at: old.asked_at,
         is_answered: false,
+        is_news: false,
     }))
 }
 
@@ -269,7 +270,7 @@ async fn convert_answer(engine: &Engine, name: &str, old: OldAnswer) -> Result<(
     let Some(instance) = engine.load(report.instance.as_deref().unwrap_or_default()).await? else {
         return Ok(());
     };
-    let (machine, key) = (instance.machine(), String::from_utf8_lossy(engine.sealing_key()));
+    let (machine, key) = (instance.machine(), engine.sealing_key());
     for id in machine.transition_ids() {
         let mut request = Request::on(Caller::agent(&*instance.owner), &*instance.id, &machine[id].json_name);
         request.arguments = old.arguments.clone();
@@ -277,7 +278,7 @@ async fn convert_answer(engine: &Engine, name: &str, old: OldAnswer) -> Result<(
         let arguments =
             if old.arguments.members().is_empty() { String::new() } else { old.arguments.canonical() };
         let subject = request.instance.clone().unwrap_or_else(|| format!("{} {arguments}", machine.name));
-        if digest([&*key, &instance.owner, &subject, &request.call])
+        if digest([key, &instance.owner, &subject, &request.call])
             .starts_with(name.trim_start_matches("answer/"))
         {
             let call_id = engine.call_id(&instance.version, &instance.scope(), &request);

@@ -1,6 +1,7 @@
 //! The arena that holds every formula and term once.
 
 use std::ops::Not;
+use std::time::Instant;
 
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -19,6 +20,8 @@ pub struct Terms {
     atoms: IndexMap<AtomView, (Term, Extent), FxBuildHasher>,
     /// The Boolean structure that each comparison was expanded into.
     pub(crate) expansions: FxHashMap<Formula, Formula>,
+    /// The size and the time past which whoever builds in it gives up.
+    limit: Option<(usize, Option<Instant>)>,
 }
 
 /// A Boolean formula. Negation, written `!formula`, builds nothing.
@@ -95,7 +98,28 @@ impl Terms {
             terms: IndexMap::default(),
             atoms: IndexMap::default(),
             expansions: FxHashMap::default(),
+            limit: None,
         }
+    }
+
+    /// How many variables, formulas and terms it holds.
+    pub fn size(&self) -> usize {
+        self.variables.len() + self.formulas.len() + self.terms.len() + self.atoms.len()
+    }
+
+    /// The arena itself takes no notice. Those who build much at once ask [`Terms::is_over_limit`].
+    pub fn set_limit(&mut self, limit: Option<(usize, Option<Instant>)>) {
+        self.limit = limit;
+    }
+
+    /// Puts it over its limit, to say that what is being built is of no use.
+    pub fn abandon(&mut self) {
+        self.limit = Some((0, None));
+    }
+
+    pub fn is_over_limit(&self) -> bool {
+        self.limit
+            .is_some_and(|(size, time)| self.size() > size || time.is_some_and(|it| Instant::now() >= it))
     }
 
     /// Declares a Boolean variable. Names need not be unique.

@@ -59,8 +59,7 @@ fn summary(report: &Report<'_>) -> String {
 
 fn claim(PropertyReport { property, finding, .. }: &PropertyReport, report: &Report<'_>) -> Claim {
     let shown = |trace: &Trace| {
-        let breach = trace.fault().and_then(|fault| fault.breach_of(*property));
-        let values = breach.map(|breach| format!("\n{}", trace.explain(breach)));
+        let values = trace.conclusion(report.machine, *property).map(|text| format!("\n{text}"));
         trace.table(report.machine, INDENT) + &values.unwrap_or_default()
     };
     let run = match finding {
@@ -98,7 +97,9 @@ fn objection(each: &PropertyReport, claim: &Claim, report: &Report<'_>) -> Optio
             let message = with_run(&format!("{subject} is neither proved nor refuted"), &claim.run);
             Diagnostic::new(Code::Unknown, claim.span, message).with_help(match &doubt.invariant {
                 Some(invariant) => format!("if no run gets there, say why, as in `{invariant}`"),
-                None => "`vsm check` with a longer `--timeout` may settle it".to_owned(),
+                None => {
+                    doubt.shortage.map_or("state an invariant that rules it out", |it| it.advice()).to_owned()
+                }
             })
         }
         Finding::Holds(_) | Finding::Reached(_) => return None,

@@ -15,6 +15,7 @@ use proc_macro::TokenStream;
 /// | `#[elicit(each(…))]` | list | Bounds on its items |
 /// | `#[elicit(where = "low <= high")]` | struct, field | A `.vsm` condition, on which proofs can rest |
 /// | `#[elicit(check(is_valid, "The rule."))]` | type, field | A `fn(&T) -> bool`, and its rule in words |
+/// | `#[elicit(try_from = Raw)]`, `#[elicit(parse)]` | type, field | It is given as a `Raw`, or as text for `FromStr` |
 /// | `#[elicit(default = 1)]` | field | A `.vsm` constant for when it is left out |
 /// | `#[elicit(skip)]`, `#[elicit(skip = value)]` | field, variant | No caller can set or see it |
 /// | `#[elicit(rename = "…")]`, `rename_all`, `tag` | | Spelling in JSON |
@@ -32,6 +33,7 @@ pub fn derive_elicit(input: TokenStream) -> TokenStream {
 ///
 /// | Option | Meaning |
 /// |---|---|
+/// | `"other.vsm"` | One more machine. The types of a library that both use are the same Rust types. |
 /// | `name = other` | The module's name |
 /// | `work = 50_000_000` | The prover's budget, in units of about a microsecond of an optimised build |
 /// | `allow_unproved` | Accepts a machine that is neither proved nor refuted |
@@ -60,4 +62,21 @@ pub fn derive_prop(input: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn host(arguments: TokenStream, item: TokenStream) -> TokenStream {
     vsm_codegen::bind::attribute(arguments.into(), item.into()).into()
+}
+
+/// Makes the methods of an `impl` block a set of tools, for `vsm::embed::ToolSets`.
+///
+/// Each `pub` method that takes `&self` is one, as is each such method of a trait. Their types implement `Elicit`,
+/// and a parameter takes the attributes of a field.
+///
+/// | Attribute | Meaning |
+/// |---|---|
+/// | `#[vsm(query)]` | The method changes nothing. Any other is an effect. |
+/// | `#[vsm(idempotent)]`, `#[vsm(timeout = …)]` | As for `#[vsm::host]` |
+/// | `#[vsm(name = "…")]` | The tool's name, in place of the method's |
+/// | `#[vsm(skip)]` | The method is no tool. |
+/// | `#[vsm::tools(forward = field)]` | A method without a body calls that of its name on this field. |
+#[proc_macro_attribute]
+pub fn tools(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    vsm_codegen::tools::attribute(arguments.into(), item.into()).into()
 }

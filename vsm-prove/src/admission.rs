@@ -10,7 +10,7 @@ use vsm_logic::{Assignment, Formula, Node, Substitution};
 
 use crate::budget::Budget;
 use crate::export::Phrase;
-use crate::lower::{Cell, Identities, Share, Store, Symbolic, constant};
+use crate::lower::{Cell, Identities, Share, Symbolic, constant, updates};
 use crate::proof::{Checker, Obligation};
 use crate::report::{Evidence, Report};
 use crate::system::{Point, Scalar, System, variables_in};
@@ -31,9 +31,17 @@ impl Report<'_> {
     /// The same for all the instances of a store, each with the shared data and with its open collections whole.
     /// The error has the position of the first that does not fit.
     pub fn admits_all(&mut self, configurations: &[Configuration]) -> Result<(), (usize, String)> {
-        let Some(Evidence { system, invariant, is_complete: true, .. }) = &mut self.evidence else {
+        if !self.has_invariant() {
             return Err((0, "the proof has no inductive invariant to check against".to_owned()));
-        };
+        }
+        self.evidence.iter_mut().try_for_each(|evidence| evidence.admits_all(configurations))
+    }
+}
+
+impl Evidence<'_> {
+    fn admits_all(&mut self, configurations: &[Configuration]) -> Result<(), (usize, String)> {
+        let Self { system, invariant, .. } = self;
+        let machine = system.machine;
         // Each key adds to the arena, and the report may be asked again and again.
         let mut scratch = system.machine.has_open_collections.then(|| system.clone());
         let system = scratch.as_mut().unwrap_or(system);
@@ -44,7 +52,7 @@ impl Report<'_> {
         let mut checker = Admission { system, identities, by_key, settled: FxHashSet::default() };
         for (position, (configuration, point)) in configurations.iter().zip(&points).enumerate() {
             let state = configuration.state.index();
-            eval::check_invariants(self.machine, configuration).map_err(|reason| (position, reason))?;
+            eval::check_invariants(machine, configuration).map_err(|reason| (position, reason))?;
             let given = checker.system.locations[state].given.clone();
             let mut facts = given.into_iter().chain(invariant.0[state].iter().copied());
             if let Some(fact) = facts.find(|&fact| !checker.holds(fact, configuration, point)) {
@@ -302,8 +310,10 @@ impl System<'_> {
         match ty.base() {
             Type::Open(_) => Symbolic::Absent,
             Type::Tally(ty) => {
-                let latest =
-                    tally::additions(value).last().filter(|_| ty.count(value, now) > 0).map_or(0, |it| it.0);
+                let latest = tally::additions(value)
+                    .next_back()
+                    .filter(|_| ty.count(value, now) > 0)
+                    .map_or(0, |it| it.0);
                 let parts = [ty.sum(value, now), ty.count(value, now), latest];
                 Symbolic::record(vec![Symbolic::record(
                     parts.map(|it| Symbolic::Number(self.terms.constant(it))).to_vec(),
@@ -317,10 +327,7 @@ impl System<'_> {
     }
 
     fn scalars(&mut self, pairs: &[(&Symbolic, Symbolic)]) -> Vec<(vsm_logic::Variable, Scalar)> {
-        let mut updates = Vec::new();
-        let mut store = Store { terms: &mut self.terms, slots: &self.slots, updates: &mut updates };
-        pairs.iter().for_each(|(place, value)| store.put(place, value));
-        updates
+        updates(&mut self.terms, &self.slots, pairs.iter().map(|(place, value)| (*place, value)))
     }
 
     /// The slots of the followed keys and their values, each with its key type; and those of them that are not shared.

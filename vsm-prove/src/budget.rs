@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::Instant;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
 /// The clock is read once in this many units.
 const CLOCK_INTERVAL: u64 = 1024;
+
+const MEMORY_INTERVAL: Duration = Duration::from_millis(20);
 
 /// An allowance of work, in units of roughly a microsecond. Clones share one allowance.
 ///
@@ -47,6 +50,26 @@ impl Budget {
         self
     }
 
+    /// Runs `work` with a budget that also runs out once the process has grown by `bytes`, and says whether it has.
+    pub fn within_memory<T>(&self, bytes: Option<usize>, work: impl FnOnce(&Budget) -> T) -> (T, bool) {
+        let used = || memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem);
+        let Some(most) = bytes.map(|bytes| used().saturating_add(bytes)) else { return (work(self), false) };
+        let is_over = Arc::new(AtomicBool::new(false));
+        let (budget, (running, has_ended)) =
+            (self.clone().with_cancel_flag(is_over.clone()), mpsc::channel::<()>());
+        let result = std::thread::scope(|scope| {
+            let is_over = &is_over;
+            scope.spawn(move || {
+                while has_ended.recv_timeout(MEMORY_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                    is_over.fetch_or(used() > most, Ordering::Relaxed);
+                }
+            });
+            let _running = running;
+            work(&budget)
+        });
+        (result, is_over.load(Ordering::Relaxed))
+    }
+
     /// A budget of at most `units` that also charges this one, and runs out when this one does.
     pub fn child(&self, units: u64) -> Budget {
         let mut child = self.clone();
@@ -63,6 +86,10 @@ impl Budget {
         let has_crossed_interval = before / CLOCK_INTERVAL != self.spent() / CLOCK_INTERVAL;
         let must_stop = if has_crossed_interval { self.is_exhausted() } else { self.is_used_up() };
         !must_stop
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
     }
 
     pub fn spent(&self) -> u64 {

@@ -1,5 +1,7 @@
 //! Breaks a machine in one small way at a time, to see whether its properties notice.
 
+use std::collections::HashSet;
+
 use vsm_core::model::{
     Arithmetic, Change, Clause, Comparison, Expr, ExprKind, Logic, Root, Stmt, StmtKind, TransitionId,
 };
@@ -20,7 +22,7 @@ pub struct Mutation {
     pub verdict: Verdict,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum MutationKind {
     /// A `require`, one of its `&&` operands, a `confirm` or a parameter's choices is left out.
     DropGuard,
@@ -35,7 +37,8 @@ pub fn mutate(machine: &Machine, options: &Options) -> Result<Vec<Mutation>, Out
     let options =
         Options { warns: false, stops_at_refutation: true, wants_invariant: false, ..options.clone() };
     let mutants = (0..).map_while(|skips| {
-        let (mut mutant, mut mutator) = (machine.clone(), Mutator { skips, made: None });
+        let (mut mutant, mut mutator) =
+            (machine.clone(), Mutator { skips, made: None, seen: HashSet::new() });
         mutator.machine(&mut mutant);
         mutator.made.map(|made| (mutant, made))
     });
@@ -51,10 +54,15 @@ pub fn mutate(machine: &Machine, options: &Options) -> Result<Vec<Mutation>, Out
 struct Mutator {
     skips: usize,
     made: Option<(Span, MutationKind)>,
+    /// A clause of a rule or a query has a copy at each use. All the copies are one chance, and change together.
+    seen: HashSet<(Span, MutationKind)>,
 }
 
 impl Mutator {
     fn takes(&mut self, span: Span, kind: MutationKind) -> bool {
+        if !self.seen.insert((span, kind)) {
+            return self.made == Some((span, kind));
+        }
         let is_turn = self.made.is_none() && self.skips == 0;
         self.skips = self.skips.saturating_sub(1);
         self.made = self.made.or(is_turn.then_some((span, kind)));
@@ -93,7 +101,7 @@ impl Mutator {
                 StmtKind::Change(..) | StmtKind::Establish(..) | StmtKind::Revoke(_) => {
                     return !self.takes(stmt.span, MutationKind::DropUpdate);
                 }
-                StmtKind::Confirm(_) => return !self.takes(stmt.span, MutationKind::DropGuard),
+                StmtKind::Confirm(..) => return !self.takes(stmt.span, MutationKind::DropGuard),
                 StmtKind::Require { condition, .. } => self.guard(condition),
                 StmtKind::If(_, then, otherwise) => {
                     self.block(then, is_first_value);

@@ -1,9 +1,11 @@
 //! What stands between a machine and `proved`, as plain text for a compiler's error or a library's.
 
+use vsm_core::Machine;
 use vsm_core::eval::Breach;
+use vsm_core::model::PropertyId;
 use vsm_core::show::visible;
 
-use crate::trace::Trace;
+use crate::trace::{Sequel, Trace};
 use crate::{Finding, Report};
 
 const INDENT: &str = "  ";
@@ -19,7 +21,7 @@ impl Report<'_> {
             let (headline, span, run) = match &each.finding {
                 Finding::Broken { trace, .. } => {
                     let breach = trace.fault().and_then(|fault| fault.breach_of(each.property));
-                    let values = breach.map(|breach| trace.explain(breach)).unwrap_or_default();
+                    let values = trace.conclusion(machine, each.property).unwrap_or_default();
                     let run = format!("\n{}\n{values}", trace.table(machine, INDENT));
                     (format!("a run breaks {subject}"), breach.map_or(property.span, |it| it.span), run)
                 }
@@ -44,6 +46,22 @@ impl Report<'_> {
 }
 
 impl Trace {
+    /// How it breaks a property, if it does.
+    pub fn conclusion(&self, machine: &Machine, property: PropertyId) -> Option<String> {
+        let Some(sequel) = self.sequel else { return Some(self.explain(self.fault()?.breach_of(property)?)) };
+        let (condition, last) = (machine.sources.quote(machine[property].span), self.steps.len());
+        Some(match sequel {
+            Sequel::Rest => format!(
+                "{INDENT}After step {last} nothing is due and nobody has to act, so `{condition}` may never hold.\n"
+            ),
+            Sequel::Loop(from) => format!(
+                "{INDENT}The run can go round from step {} for ever, and `{condition}` never holds.\n",
+                from + 1
+            ),
+            Sequel::NoWay => format!("{INDENT}After step {last} no run can make `{condition}` true.\n"),
+        })
+    }
+
     /// The clause that its last step broke, with its values.
     pub fn explain(&self, breach: &Breach) -> String {
         let values: String = breach

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
+use vsm_core::Json;
+
 use crate::budget::Budget;
 use crate::solver::Outside;
 
@@ -14,11 +16,17 @@ pub struct Options {
     /// A limit in units of about a microsecond of one core. With no `timeout` and no outside solver, the same
     /// machine then always gets the same report.
     pub work: Option<u64>,
+    /// By how many bytes the process may grow before the search ends.
+    pub memory: Option<usize>,
+    /// A list that can be longer than this is reasoned about as a whole, and unrolled only if that settles too little.
+    pub longest_unrolled: usize,
     /// Has this solver decide the obligations, in place of checking the built-in solver's certificates.
     pub solver: Option<Outside>,
     /// Whether small machines may be settled by visiting every configuration.
     pub enumerates: bool,
     pub warns: bool,
+    /// From an earlier [`Report::lemmas_to_keep`](crate::Report::lemmas_to_keep). They are tried first, and checked anew.
+    pub recalled: Option<Arc<Json>>,
     /// Setting it ends the search, which then reports what it knows.
     pub cancel: Option<Arc<AtomicBool>>,
     pub on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
@@ -42,9 +50,12 @@ impl Default for Options {
         Self {
             timeout: Some(Self::DEFAULT_TIMEOUT),
             work: None,
+            memory: None,
+            longest_unrolled: 8,
             solver: None,
             enumerates: true,
             warns: true,
+            recalled: None,
             cancel: None,
             on_progress: None,
             wants_invariant: false,
@@ -68,6 +79,12 @@ impl Options {
     #[must_use]
     pub fn with_invariant(self) -> Self {
         Self { wants_invariant: true, ..self }
+    }
+
+    /// Unrolls every list, as the models for other verifiers need.
+    #[must_use]
+    pub fn unrolled(self) -> Self {
+        Self { longest_unrolled: usize::MAX, ..self }
     }
 
     /// A budget that counts work without limiting it, and ends at the deadline or on cancellation.

@@ -1,5 +1,7 @@
 //! The prover from end to end: lower, search, then turn what was found into verdicts.
 
+use std::time::Instant;
+
 use vsm_core::Machine;
 use vsm_core::model::PropertyId;
 use vsm_logic::{Assignment, Formula};
@@ -7,10 +9,10 @@ use vsm_logic::{Assignment, Formula};
 use crate::budget::Budget;
 use crate::engines::projection::{Grain, project};
 use crate::export::Phrase;
-use crate::lower::{MAX_UNITS, lower};
+use crate::lower::{Extent, Identities, MAX_UNITS, has_outlines, lower_with};
 use crate::options::{Options, Progress};
 use crate::proof::Checker;
-use crate::report::{Doubt, Evidence, Finding, PropertyReport, Report, Witness};
+use crate::report::{Doubt, Evidence, Finding, PropertyReport, Report, Shortage, Verdict, Witness};
 use crate::samples::{self, Found};
 use crate::search::{Plan, Search, Status};
 use crate::solver::{Answer, OutsideError, Solver};
@@ -26,42 +28,154 @@ const UNITS_TO_TIDY: u64 = 60_000;
 /// A longer suggestion describes one configuration, not a rule that an author would write.
 const MAX_SUGGESTION_BYTES: usize = 240;
 
+/// The search has this long to itself before steps are repeated.
+const UNITS_BEFORE_REPEATING: u64 = 400_000;
+/// Some warnings need the lists unrolled. That is done for their sake alone if it takes no more than this.
+const UNITS_TO_UNROLL_FOR_WARNINGS: u64 = 40_000;
+
 /// Decides every property of `machine`. Fails only if the outside solver that was asked for cannot be run.
 pub fn prove<'m>(machine: &'m Machine, options: &Options) -> Result<Report<'m>, OutsideError> {
-    let checker = Checker::new(options.solver.map(Solver::outside).transpose()?);
-    let budget = options.clock();
     let unknown = |index| PropertyReport {
         property: PropertyId::new(index),
         finding: Finding::Unknown(Doubt::default()),
     };
     let properties = (0..machine.properties.len()).map(unknown).collect();
-    let mut report =
-        Report { machine, properties, warnings: Vec::new(), solver: options.solver, work: 0, evidence: None };
-    if let Some(mut system) = lower(machine, &budget.child(options.work.unwrap_or(u64::MAX).min(MAX_UNITS))) {
-        system.slice();
-        let mut search = Search::new(&system, &budget, checker, options.enumerates);
-        let sampled =
-            if system.is_exact { Vec::new() } else { try_samples(machine, &mut search, &budget, options) };
-        let is_complete = decide(&mut search, options);
-        if options.warns && !has_fault(&search) {
-            report.warnings = warnings::find(&mut search, &budget, options);
+    let mut report = Report {
+        machine,
+        properties,
+        warnings: Vec::new(),
+        solver: options.solver,
+        work: 0,
+        evidence: Vec::new(),
+    };
+    let (budget, mut is_cut_short) = (options.clock(), false);
+    let (was_lowered, lacks_memory) = budget.within_memory(options.memory, |budget| {
+        let identities = Identities::for_machines(&[machine]);
+        // With liveness to come, the other properties leave it a share of the time.
+        let share = options
+            .timeout
+            .filter(|_| !machine.liveness.is_empty())
+            .and_then(|it| Instant::now().checked_add(it / 4 * 3));
+        let was_lowered = report.settle(
+            &identities,
+            options,
+            &share.into_iter().fold(budget.clone(), Budget::with_deadline),
+        );
+        is_cut_short = share.is_some_and(|share| Instant::now() >= share);
+        if !(options.stops_at_refutation && report.verdict() == Verdict::Refuted) {
+            report.settle_liveness(&identities, options, budget);
         }
-        let Search { workspace, statuses, invariant, .. } = &mut search;
-        let (terms, invariant) = (std::mem::take(&mut workspace.terms), invariant.clone());
-        let statuses = std::mem::take(statuses);
-        let searched: Vec<_> =
-            (0..machine.properties.len()).map(|goal| search.length_searched(goal)).collect();
+        was_lowered
+    });
+    report.work = budget.spent();
+    let shortages = [
+        (lacks_memory, Shortage::Memory),
+        (
+            is_cut_short || budget.deadline().is_some_and(|deadline| Instant::now() >= deadline),
+            Shortage::Time,
+        ),
+        (options.work.is_some_and(|limit| report.work >= limit), Shortage::Work),
+        (!was_lowered? && !budget.is_exhausted(), Shortage::Size),
+    ];
+    for property in &mut report.properties {
+        if let Finding::Unknown(doubt) = &mut property.finding {
+            doubt.shortage = shortages.iter().find_map(|&(is_so, shortage)| is_so.then_some(shortage));
+        }
+    }
+    Ok(report)
+}
+
+impl<'m> Report<'m> {
+    /// Tries long lists as outlines first, and unrolls them for what that leaves. Says whether the machine could be
+    /// lowered as far as was needed.
+    fn settle(
+        &mut self,
+        identities: &Identities,
+        options: &Options,
+        budget: &Budget,
+    ) -> Result<bool, OutsideError> {
+        let (machine, outline) = (self.machine, Extent::Outline(options.longest_unrolled));
+        let lower = |extent, units: u64| {
+            let left = options.work.map_or(u64::MAX, |limit| limit.saturating_sub(budget.spent()));
+            lower_with(machine, identities.clone(), extent, &budget.child(units.min(left)))
+        };
+        let mut whole = None;
+        if has_outlines(machine, outline)
+            && let Some(system) = lower(outline, MAX_UNITS)
+        {
+            whole = options.warns.then(|| lower(Extent::Whole, UNITS_TO_UNROLL_FOR_WARNINGS)).flatten();
+            self.search(system, options, options.warns && whole.is_none(), budget)?;
+            let is_settled = |each: &PropertyReport| match &each.finding {
+                Finding::Broken { trace, is_shortest } => {
+                    *is_shortest || trace.steps.len() > options.longest_unrolled
+                }
+                finding => {
+                    !matches!(finding, Finding::Unknown(_)) || machine[each.property].kind.is_liveness()
+                }
+            };
+            let has_ended = options.stops_at_refutation && self.verdict() == Verdict::Refuted;
+            if has_ended || (whole.is_none() && self.properties.iter().all(is_settled)) {
+                return Ok(true);
+            }
+        }
+        let Some(system) = whole.or_else(|| lower(Extent::Whole, MAX_UNITS)) else { return Ok(false) };
+        self.search(system, options, options.warns, budget)?;
+        Ok(true)
+    }
+
+    /// Settles what it can of the properties that are still unknown.
+    fn search(
+        &mut self,
+        mut system: System<'m>,
+        options: &Options,
+        warns: bool,
+        budget: &Budget,
+    ) -> Result<(), OutsideError> {
+        let (machine, is_outline) = (self.machine, matches!(system.encoding.extent, Extent::Outline(_)));
+        system.slice();
+        options.recalled.iter().for_each(|kept| system.recall(kept));
+        let checker = Checker::new(options.solver.map(Solver::outside).transpose()?);
+        let mut search = Search::new(&system, budget, checker, options.enumerates && !is_outline);
+        // INVARIANT: the first goals are the properties, in order.
+        let mut goals = Vec::new();
+        for (goal, PropertyReport { property, finding }) in self.properties.iter().enumerate() {
+            match finding.clone() {
+                Finding::Holds(method) | Finding::Unreachable(method) => {
+                    search.statuses[goal] = Status::Impossible(method)
+                }
+                Finding::Reached(trace) => {
+                    search.statuses[goal] = Status::Met { trace: Some(trace), is_shortest: true }
+                }
+                Finding::Broken { trace, is_shortest } => {
+                    search.statuses[goal] = Status::Met { trace: Some(trace), is_shortest }
+                }
+                Finding::Unknown(_) => goals.extend((!machine[*property].kind.is_liveness()).then_some(goal)),
+            }
+        }
+        let attempts = if is_outline { &samples::SHORT_ATTEMPTS[..] } else { &samples::ATTEMPTS };
+        let sampled = if system.is_exact {
+            Vec::new()
+        } else {
+            try_samples(machine, &mut search, attempts, budget, options)
+        };
+        let is_complete = is_outline || decide(&mut search, options);
+        if warns {
+            self.warnings =
+                if has_fault(&search) { Vec::new() } else { warnings::find(&mut search, budget, options) };
+        }
         let doubts: Vec<_> = (0..machine.properties.len())
-            .map(|goal| search.doubt(goal).map(|(e, f, a)| (e, f, a.clone())))
+            .map(|goal| (search.length_searched(goal), search.doubt(goal).map(|(e, f, a)| (e, f, a.clone()))))
             .collect();
+        let Search { workspace, statuses, invariant, .. } = &mut search;
+        let (terms, invariant, statuses) =
+            (std::mem::take(&mut workspace.terms), invariant.clone(), std::mem::take(statuses));
         drop(search);
         system.terms = terms;
 
         let mut witnesses = Vec::new();
-        // INVARIANT: the first goals are the properties, in order.
-        for (goal, (status, doubt)) in statuses.into_iter().zip(doubts).enumerate() {
-            let aim = system.goals[goal].aim;
-            report.properties[goal].finding = match (aim, status) {
+        for (goal, (status, (searched_length, doubt))) in statuses.into_iter().zip(doubts).enumerate() {
+            self.properties[goal].finding = match (system.goals[goal].aim, status) {
+                (Aim::Lapse(_), _) => continue,
                 (Aim::Witness(_), Status::Impossible(method)) => Finding::Unreachable(method),
                 (_, Status::Impossible(method)) => Finding::Holds(method),
                 (Aim::Witness(_), Status::Met { trace: Some(trace), .. }) => {
@@ -73,33 +187,33 @@ pub fn prove<'m>(machine: &'m Machine, options: &Options) -> Result<Report<'m>, 
                 (_, Status::Met { trace: Some(trace), is_shortest }) => {
                     Finding::Broken { trace, is_shortest }
                 }
-                _ => Finding::Unknown(Doubt {
-                    searched_length: searched[goal],
-                    ..doubt
-                        .filter(|_| system.is_exact)
-                        .map(|step| describe(&mut system, step))
-                        .unwrap_or_default()
-                }),
+                _ => {
+                    let described = doubt.filter(|_| system.is_exact).map(|step| describe(&mut system, step));
+                    Finding::Unknown(Doubt { searched_length, ..described.unwrap_or_default() })
+                }
             };
         }
-        report.evidence = Some(Evidence { system, invariant, is_complete, witnesses });
+        goals.retain(|&goal| !is_outline || !matches!(self.properties[goal].finding, Finding::Unknown(_)));
+        if !goals.is_empty() || self.evidence.is_empty() {
+            self.evidence.push(Evidence { system, invariant, is_complete, goals, witnesses });
+        }
+        Ok(())
     }
-    report.work = budget.spent();
-    Ok(report)
 }
 
 /// Takes turns between the search for a proof and searches of larger and larger samples.
 fn try_samples<'m>(
     machine: &'m Machine,
     search: &mut Search<'_>,
+    attempts: &[(Extent, u64)],
     budget: &Budget,
     options: &Options,
 ) -> Vec<Found<'m>> {
     let (limit, mut all) = (options.work.unwrap_or(u64::MAX), Vec::new());
     let is_wanted = |search: &Search<'_>| !(options.stops_at_refutation && has_fault(search));
-    for (size, units) in samples::ATTEMPTS {
+    for &(extent, units) in attempts {
         // However little work is allowed, a sample gets its turn.
-        let units = units.min(limit / 4);
+        let units = units.min(limit / if matches!(extent, Extent::Short(_)) { 12 } else { 4 });
         let until = limit.min(search.spent() + units);
         search.pursue(&Plan {
             pursues: &Aim::is_property,
@@ -119,7 +233,8 @@ fn try_samples<'m>(
             machine,
             &search.workspace.system.encoding.identities,
             &open,
-            (size, units.min(limit - search.spent())),
+            (extent, units.min(limit - search.spent())),
+            limit,
             budget,
         ) {
             search.accept(found.goal, found.trace.clone());
@@ -155,6 +270,15 @@ fn decide(search: &mut Search<'_>, options: &Options) -> bool {
 
     // An outside solver is asked for as a second opinion, which it can only give on obligations.
     let needs_lemmas = options.wants_invariant || options.solver.is_some();
+    if search.workspace.system.is_exact && limit > search.spent() + 2 * UNITS_BEFORE_REPEATING {
+        let (until, goes_on) = (search.spent() + UNITS_BEFORE_REPEATING, &|it: &Search<'_>| {
+            is_undecided(it) && !it.has_enumerated()
+        });
+        search.pursue(&Plan { trusts_enumeration: !needs_lemmas, goes_on, until, ..plan });
+        if goes_on(search) {
+            search.repeat(&Vec::from_iter(0..properties), samples::units_to_repeat(limit));
+        }
+    }
     if needs_lemmas {
         let goes_on = &|search: &Search<'_>| is_undecided(search) && !search.has_enumerated();
         search.pursue(&Plan { trusts_enumeration: false, goes_on, ..plan });

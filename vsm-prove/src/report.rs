@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use vsm_core::model::{PropertyId, StateId};
 use vsm_core::{Machine, Span};
+use vsm_logic::Formula;
 
 use crate::export::Phrase;
 use crate::proof::Invariant;
 use crate::solver::Outside;
 use crate::system::{Path, System};
-use crate::trace::Trace;
+use crate::trace::{Sequel, Trace};
 
 #[non_exhaustive]
 pub struct Report<'m> {
@@ -21,8 +22,8 @@ pub struct Report<'m> {
     pub solver: Option<Outside>,
     /// In the units of [`Options::work`](crate::Options::work).
     pub work: u64,
-    /// `None` if the budget ran out before the machine was lowered.
-    pub(crate) evidence: Option<Evidence<'m>>,
+    /// One for each system that has settled anything.
+    pub(crate) evidence: Vec<Evidence<'m>>,
 }
 
 pub(crate) struct Evidence<'m> {
@@ -31,6 +32,8 @@ pub(crate) struct Evidence<'m> {
     pub invariant: Invariant,
     /// The invariant implies every proof, including those found by enumeration.
     pub is_complete: bool,
+    /// The properties whose findings come from here.
+    pub goals: Vec<usize>,
     pub witnesses: Vec<Witness<'m>>,
 }
 
@@ -84,6 +87,8 @@ pub enum Method {
     Enumeration {
         configurations: u64,
     },
+    /// For liveness. Each step of the argument has a checked certificate.
+    Ranking,
 }
 
 /// What stood in the way of a verdict.
@@ -96,6 +101,17 @@ pub struct Doubt {
     pub step: Option<Trace>,
     /// An invariant that would rule that step out, as an item of `.vsm` text.
     pub invariant: Option<String>,
+    /// What ran out, if anything did.
+    pub shortage: Option<Shortage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shortage {
+    Time,
+    Work,
+    Memory,
+    /// The machine's formulas are larger than the prover takes.
+    Size,
 }
 
 #[derive(Clone, Debug)]
@@ -121,6 +137,7 @@ impl Report<'_> {
         match finding {
             Finding::Holds(method) | Finding::Unreachable(method) => match *method {
                 Method::Simplification => "by simplification".to_owned(),
+                Method::Ranking => "by ranking, certificate checked".to_owned(),
                 Method::Enumeration { configurations } => {
                     format!("by enumeration of {}", counted(configurations, "configuration"))
                 }
@@ -135,19 +152,45 @@ impl Report<'_> {
                     )
                 }
             },
+            Finding::Broken { trace, .. } if let Some(Sequel::Loop(from)) = trace.sequel => {
+                format!("by a loop of {} after {}", steps(trace.steps.len() - from), steps(from))
+            }
             Finding::Broken { trace, is_shortest } => {
                 let remark = if *is_shortest { ", the shortest" } else { "" };
                 format!("by a run of {}{remark}", steps(trace.steps.len()))
             }
             Finding::Reached(trace) => format!("by a run of {}", steps(trace.steps.len())),
+            Finding::Unknown(doubt) if doubt.searched_length == 0 => {
+                "no proof or counterexample was found".to_owned()
+            }
             Finding::Unknown(doubt) => format!("no run of up to {} decides it", steps(doubt.searched_length)),
         }
     }
 
     /// The inferred lemmas in `.vsm` syntax, each with the states in which it holds.
     pub fn lemmas(&mut self) -> Vec<(String, Vec<StateId>)> {
-        let Some(Evidence { system, invariant, .. }) = &mut self.evidence else { return Vec::new() };
-        invariant.by_lemma().into_iter().map(|(lemma, states)| (Phrase::of(system, lemma), states)).collect()
+        let each = self.evidence.iter_mut().flat_map(|Evidence { system, invariant, .. }| {
+            let mut lemmas: Vec<(Formula, Vec<StateId>)> = Vec::new();
+            for (lemma, states) in invariant.by_lemma() {
+                // Two bounds that meet read better as one equation.
+                let equation =
+                    lemmas.iter_mut().filter(|(_, own)| *own == states).find_map(|(earlier, _)| {
+                        let both = system.terms.and(*earlier, lemma);
+                        system.terms.as_equality(both).map(|_| (earlier, both))
+                    });
+                match equation {
+                    Some((earlier, both)) => *earlier = both,
+                    None => lemmas.push((lemma, states)),
+                }
+            }
+            lemmas.into_iter().map(|(lemma, states)| (Phrase::of(system, lemma), states))
+        });
+        each.collect()
+    }
+
+    /// Whether the invariants of the evidence imply every proof.
+    pub(crate) fn has_invariant(&self) -> bool {
+        !self.evidence.is_empty() && self.evidence.iter().all(|evidence| evidence.is_complete)
     }
 }
 
@@ -162,6 +205,20 @@ impl Finding {
 
     pub fn trace(&self) -> Option<&Trace> {
         if let Self::Broken { trace, .. } | Self::Reached(trace) = self { Some(trace) } else { None }
+    }
+}
+
+impl Shortage {
+    /// In terms of the command's flags.
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::Time => "time ran out; a longer `--timeout` may settle it",
+            Self::Work => "the work ran out; more `--work` may settle it",
+            Self::Memory => "memory ran out; a higher `--memory-limit` may settle it",
+            Self::Size => {
+                "the machine's formulas are too large; shorten its longest lists, or state an invariant about them"
+            }
+        }
     }
 }
 

@@ -14,8 +14,16 @@ use crate::search::{Plan, Search, Status};
 use crate::system::{Aim, System};
 use crate::trace::Trace;
 
-/// Each attempt's size, and its work. A small sample is searched far more quickly, and gives the plainest run.
-pub const ATTEMPTS: [(usize, u64); 4] = [(2, 1_500_000), (3, 4_000_000), (5, 8_000_000), (12, 16_000_000)];
+/// Each attempt's extent, and its work. A small sample is searched far more quickly, and gives the plainest run.
+pub const ATTEMPTS: [(Extent, u64); 4] = [
+    (Extent::Sample(2), 1_500_000),
+    (Extent::Sample(3), 4_000_000),
+    (Extent::Sample(5), 8_000_000),
+    (Extent::Sample(12), 16_000_000),
+];
+/// Those beside an outline, after which the lists are unrolled.
+pub const SHORT_ATTEMPTS: [(Extent, u64); 2] = [(Extent::Short(2), 250_000), (Extent::Short(5), 1_000_000)];
+const UNITS_TO_REPEAT: u64 = 1_500_000;
 const UNITS_TO_SHORTEN: u64 = 300_000;
 
 /// A run that meets a goal, and the system that it is a path of.
@@ -25,16 +33,22 @@ pub struct Found<'m> {
     pub system: Arc<System<'m>>,
 }
 
-/// `goals` are positions of properties.
+/// The share of `limit` that repeating steps may take.
+pub fn units_to_repeat(limit: u64) -> u64 {
+    UNITS_TO_REPEAT.min(limit / 8)
+}
+
+/// `goals` are positions of properties, and `limit` is the work that the whole proof may take.
 pub fn search<'m>(
     machine: &'m Machine,
     identities: &Identities,
     goals: &[usize],
-    (size, units): (usize, u64),
+    (extent, units): (Extent, u64),
+    limit: u64,
     budget: &Budget,
 ) -> Vec<Found<'m>> {
     let Some(mut system) =
-        lower_with(machine, identities.clone(), Extent::Sample(size), &budget.child(units.min(MAX_UNITS)))
+        lower_with(machine, identities.clone(), extent, &budget.child((4 * units).min(MAX_UNITS)))
     else {
         return Vec::new();
     };
@@ -52,7 +66,10 @@ pub fn search<'m>(
         goes_on: &|_| true,
     };
     search.pursue(&plan);
-    let until = search.spent() + UNITS_TO_SHORTEN;
+    if extent.size() <= 2 {
+        search.repeat(goals, units_to_repeat(limit));
+    }
+    let until = search.spent() + UNITS_TO_SHORTEN.min(limit / 16);
     search.pursue(&Plan { pursues: &|_| false, shortens: &is_wanted, until, ..plan });
     let found =
         goals.iter().filter_map(|&goal| match std::mem::replace(&mut search.statuses[goal], Status::Open) {

@@ -74,11 +74,11 @@ fn subject(machine: &Machine, aim: Aim) -> Option<(&'static str, Span, &[String]
         Aim::Premise(index) => {
             ("vacuous", machine.predicates[index].span, &machine.predicates[index].allowed)
         }
-        Aim::Fault(_) | Aim::Witness(_) => return None,
+        Aim::Fault(_) | Aim::Witness(_) | Aim::Lapse(_) => return None,
     })
 }
 
-fn is_allowed(machine: &Machine, allowed: &[String], code: &str) -> bool {
+pub fn is_allowed(machine: &Machine, allowed: &[String], code: &str) -> bool {
     allowed.iter().chain(&machine.allowed).any(|silenced| silenced == code)
 }
 
@@ -86,7 +86,9 @@ fn describe(machine: &Machine, aim: Aim, trace: Option<Trace>) -> Option<Warning
     let (code, span, _) = subject(machine, aim)?;
     let name = machine.sources.text(span);
     let (message, help) = match aim {
-        Aim::Fires(_) => (format!("`{name}` is refused in every run"), "loosen its guards, or remove it"),
+        Aim::Fires(id) => {
+            (format!("`{}` is refused in every run", machine[id].name), "loosen its guards, or remove it")
+        }
         Aim::Enters(_) => {
             (format!("no run reaches `{name}`"), "check the guards on the way to it, or remove it")
         }
@@ -163,11 +165,11 @@ fn stuck_runs(
         trusts_enumeration: true,
         goes_on: &|_| true,
     });
-    let found = inner.goals.iter().zip(search.statuses).filter_map(|(goal, status)| match status {
-        Status::Met { trace, .. } => {
-            Some((goal.aim, trace.filter(|trace| ends_stuck(workspace, trace, budget))))
-        }
-        _ => None,
+    let statuses = std::mem::take(&mut search.statuses);
+    drop(search);
+    let found = statuses.into_iter().enumerate().filter_map(|(goal, status)| {
+        let Status::Met { trace, .. } = status else { return None };
+        Some((inner.goals[goal].aim, trace.filter(|trace| ends_stuck(workspace, &mut inner, trace, budget))))
     });
     found.collect()
 }
@@ -199,16 +201,13 @@ fn maybe_stuck(workspace: &mut Workspace<'_>, state: StateId, budget: &Budget) -
     (solver.check(terms, &[], budget) != Answer::Unsat).then(|| terms.all(conditions))
 }
 
-fn ends_stuck(workspace: &mut Workspace<'_>, trace: &Trace, budget: &Budget) -> bool {
-    let system = workspace.system;
-    let origin = (StateId::new(0), system.origin());
-    trace.path.iter().try_fold(origin, |(_, point), step| system.advance(&point, step)).is_some_and(
-        |(state, point)| {
-            system.edges_from(Some(state)).iter().all(|&edge| {
-                let inputs =
-                    workspace.inputs_for(&point, system.edges[edge].proceeds, &budget.child(UNITS_PER_STATE));
-                matches!(inputs, Err(Answer::Unsat))
-            })
-        },
-    )
+/// Judges the configuration that the evaluator reached, which need not be the one that the solver had in mind.
+fn ends_stuck(workspace: &mut Workspace<'_>, copy: &mut System<'_>, trace: &Trace, budget: &Budget) -> bool {
+    let (system, Some(end)) = (workspace.system, trace.end()) else { return false };
+    let point = copy.flatten(end, &mut system.encoding.identities.clone());
+    system.edges_from(Some(end.state)).iter().all(|&edge| {
+        let inputs =
+            workspace.inputs_for(&point, system.edges[edge].proceeds, &budget.child(UNITS_PER_STATE));
+        matches!(inputs, Err(Answer::Unsat))
+    })
 }

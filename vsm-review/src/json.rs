@@ -54,6 +54,7 @@ impl Subject<'_> {
                 Json::array(machine.transition_ids().map(|id| transition(machine, id, &problems))),
             ),
             ("edges", edges(machine, detail)),
+            ("rules", Json::array(machine.rules.iter().map(|each| rule(machine, each)))),
             ("effects", Json::array(machine.effects.iter().map(|each| effect(machine, each)))),
             ("props", Json::array(props)),
             ("properties", self.properties_json()),
@@ -112,6 +113,7 @@ fn transition(machine: &Machine, id: TransitionId, problems: &[Problem]) -> Json
         ("from", Json::array(transition.sources.iter().map(name))),
         ("from_any", Json::Bool(transition.from_any)),
         ("to", Json::array(targets)),
+        ("offers", transition.offers.map(|call| call.name(machine)).into()),
         ("by", Json::array(machine.role_names(&transition.roles))),
         ("after", transition.after.map(|delay| format_duration(delay.into())).into()),
         ("needs", Json::array(transition.needs.iter().map(|each| quote(machine, each.condition.span)))),
@@ -126,8 +128,9 @@ fn transition(machine: &Machine, id: TransitionId, problems: &[Problem]) -> Json
         (
             "confirms",
             gather(&|stmt| {
-                if let StmtKind::Confirm(text) = &stmt.kind {
-                    Some(wording::template(machine, text))
+                if let StmtKind::Confirm(role, text) = &stmt.kind {
+                    let text = wording::template(machine, text);
+                    Some(vsm_core::eval::Confirmation::new(machine.confirmer_name(*role), text).to_string())
                 } else {
                     None
                 }
@@ -199,6 +202,15 @@ fn edges(machine: &Machine, detail: Detail) -> Json {
             ("label", label.clone()),
         ])
     }))
+}
+
+fn rule(machine: &Machine, rule: &vsm_core::model::Rule) -> Json {
+    let targets = Json::array(rule.targets.iter().map(|call| call.name(machine)));
+    Json::object([
+        ("name", rule.name.as_str().into()),
+        ("doc", rule.doc.as_deref().into()),
+        ("applies_to", targets),
+    ])
 }
 
 fn effect(machine: &Machine, effect: &Effect) -> Json {

@@ -11,8 +11,8 @@ mod run;
 mod subject;
 mod wording;
 
-pub use diagram::{Diagram, TooLargeError, types};
-pub use diff::{Diff, Limits, Shift};
+pub use diagram::{Diagram, TooLargeError, types, types_from};
+pub use diff::{Diff, Limits, Settings, Shift};
 pub use json::types_json;
 pub use page::Tool;
 pub use run::Run;

@@ -8,12 +8,16 @@ use vsm_core::result::{View, outcome_members};
 use vsm_core::script::{Script, Step};
 use vsm_core::show::visible;
 use vsm_core::{Json, Machine};
-use vsm_prove::trace::Trace;
+use vsm_prove::trace::{Sequel, Trace};
+
+use crate::wording;
 
 #[derive(Clone, Debug)]
 pub struct Run {
     pub(crate) title: String,
     pub(crate) steps: Vec<RunStep>,
+    /// The position of the step from which it repeats for ever, if it does.
+    pub(crate) loop_start: Option<usize>,
     /// The instance of a step that names none.
     started_last: Option<String>,
 }
@@ -34,6 +38,8 @@ pub struct RunStep {
     pub to: Option<String>,
     /// Why it did not go through.
     pub message: Option<String>,
+    /// What each property that it breaks is for.
+    pub purposes: Vec<String>,
     /// What the world said during the step.
     pub answers: Vec<String>,
     /// The variables, fields and props afterwards. A journal does not keep them.
@@ -53,6 +59,9 @@ impl Run {
 
     pub fn of_trace(title: impl Into<String>, machine: &Machine, trace: &Trace) -> Self {
         let mut run = Self::new(title);
+        if let Some(Sequel::Loop(from)) = trace.sequel {
+            run.loop_start = Some(from);
+        }
         for each in &trace.steps {
             let configuration = match &each.outcome {
                 Outcome::Ok(commit) => Some(&commit.configuration),
@@ -98,7 +107,7 @@ impl Run {
     }
 
     fn new(title: impl Into<String>) -> Self {
-        Self { title: title.into(), steps: Vec::new(), started_last: None }
+        Self { title: title.into(), steps: Vec::new(), loop_start: None, started_last: None }
     }
 
     /// The state of each instance after so many steps.
@@ -122,6 +131,9 @@ impl Run {
                 format!("breaks {} {}: {}", property.kind.as_str(), property.name, breach.what)
             });
             played.message = Some(visible(&(broken.collect::<Vec<_>>().join("; ") + &values)));
+            played.purposes.extend(
+                fault.breaches.iter().filter_map(|breach| wording::purpose(machine, breach.property)),
+            );
             if let Some(attempted) = &fault.attempted {
                 played.to = Some(machine[attempted.state].name.clone());
                 played.data = data(&Json::Object(view(machine, Some(attempted)).members()));
@@ -147,6 +159,7 @@ impl Run {
             instance,
             to: text(result, "state"),
             message: text(result, "message").or_else(|| text(result, "reason")),
+            purposes: Vec::new(),
             answers: step.map(answers).unwrap_or_default(),
             data: data(result),
         }
@@ -171,6 +184,10 @@ pub fn answers(step: &Step) -> Vec<String> {
     let time = step.now.map(|now| format!("at {}", vsm_core::time::format_time(now.into())));
     let caller = step.caller.as_ref().map(|caller| format!("the caller is {}", Json::from(caller.as_str())));
     let declined = (!step.confirm).then(|| "the person does not confirm".to_owned());
+    let approvals = step.approved_by.iter().map(|(role, name)| match name {
+        Some(name) => format!("{} confirms as {role}", Json::from(name.as_str())),
+        None => format!("{role} does not confirm"),
+    });
     let host = step.host.iter().map(|entry| {
         let asked = format!("{}{}", entry.name, entry.args.as_ref().map(arguments).unwrap_or_default());
         match &entry.answer {
@@ -178,7 +195,13 @@ pub fn answers(step: &Step) -> Vec<String> {
             Err(_) => format!("{asked} is rejected"),
         }
     });
-    time.into_iter().chain(caller).chain(declined).chain(host).map(|line| visible(&line)).collect()
+    time.into_iter()
+        .chain(caller)
+        .chain(declined)
+        .chain(approvals)
+        .chain(host)
+        .map(|line| visible(&line))
+        .collect()
 }
 
 /// `(amount: 70.00)`, or nothing if there are none.

@@ -2,9 +2,11 @@
 //!
 //! This crate is internal: depend on `vsm`.
 
+mod cipher;
 pub mod gate;
 pub mod import;
 pub mod mcp;
+mod members;
 mod old_form;
 mod pins;
 pub mod sealer;

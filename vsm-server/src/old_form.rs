@@ -25,7 +25,10 @@ pub(crate) fn mark(machine: &Machine, pins: &[Pin]) -> Option<String> {
     if lines.any(|line| doc_line(line).and_then(keywords).is_some()) {
         return Some("a doc comment has a `JSON Schema:` line".to_owned());
     }
-    let mut unpinned = machine.transitions.iter().filter(|transition| pins::find(pins, transition).is_none());
+    let mut unpinned = machine
+        .transitions
+        .iter()
+        .filter(|transition| transition.offers.is_none() && pins::find(pins, machine, transition).is_none());
     let marked = unpinned.find(|transition| is_marked(transition))?;
     Some(format!("`{}` has a title or a name that the gate used to rewrite", marked.name))
 }

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use rmcp::model::Tool;
 use serde::{Deserialize, Serialize};
+use vsm_bindings::mcp::pinned::Method;
 use vsm_core::Machine;
-use vsm_core::model::Transition;
+use vsm_core::model::{Transition, flat_name, split_name};
 use vsm_core::types::Field;
 
 const VERSION: u64 = 1;
@@ -24,6 +25,9 @@ pub(crate) const DECIMALS: u8 = 18;
 pub(crate) struct Pin {
     /// The query or effect that calls the tool.
     pub name: String,
+    /// A second query on the tool, which answers with its structured content.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
     /// The transition's name in JSON, if the language refuses the tool's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub transition: Option<String>,
@@ -34,13 +38,32 @@ pub(crate) struct Pin {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reconstructed: bool,
     pub definition: Tool,
+    #[serde(skip)]
+    pub place: Place,
 }
 
-#[derive(Serialize, Deserialize)]
+/// Where in a machine the library of some pins is.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Place {
+    file: u32,
+    /// What begins the names of its tools, such as `crm_`. It is empty after a plain `use`.
+    pub prefix: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct PinFile {
-    version: u64,
-    tools: Vec<Pin>,
+pub(crate) struct PinFile {
+    pub version: u64,
+    /// What the server tells the agent about itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
+    pub tools: Vec<Pin>,
+    /// The request that each query on resources and prompts stands for.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub requests: BTreeMap<String, Method>,
+    /// How the addresses of the server's resources begin.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub schemes: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -75,17 +98,23 @@ impl Pin {
         properties.get(self.argument(parameter))?.get("description")?.as_str()
     }
 
-    /// Whether the transition is called what the import called it in JSON.
+    /// Whether the agent knows this pin's transition by the server's name for the tool.
     pub fn names(&self, transition: &Transition) -> bool {
-        transition.json_name == self.transition.as_deref().unwrap_or(&self.definition.name)
+        let imported = self.transition.as_deref().unwrap_or(&self.definition.name);
+        self.place.prefix.is_empty() && (transition.offers.is_some() || transition.json_name == imported)
     }
 }
 
 /// The pin of the tool that a transition stands for, even if the author has given it a `#[rename]`.
-pub(crate) fn find<'p>(pins: &'p [Pin], transition: &Transition) -> Option<&'p Pin> {
-    pins.iter()
-        .find(|pin| pin.names(transition))
-        .or_else(|| pins.iter().find(|pin| pin.name == transition.name))
+pub(crate) fn find<'p>(pins: &'p [Pin], machine: &Machine, transition: &Transition) -> Option<&'p Pin> {
+    let Some(call) = transition.offers else {
+        let is_its = |pin: &&Pin| transition.name.strip_prefix(&pin.place.prefix) == Some(&pin.name);
+        return pins.iter().find(|pin| pin.names(transition)).or_else(|| pins.iter().find(is_its));
+    };
+    let (name, file) = (split_name(call.name(machine)).1, call.span(machine).file);
+    // The author may have moved the declaration from a plain library into the machine.
+    let is_beside = |place: &Place| place.file == file || file == 0 && place.prefix.is_empty();
+    pins.iter().find(|pin| pin.name == name && is_beside(&pin.place))
 }
 
 /// The transition's doc comment, or else what the server says about the tool.
@@ -98,32 +127,77 @@ pub(crate) fn path(source: &str) -> PathBuf {
     Path::new(source).with_extension("pins.json")
 }
 
-pub(crate) fn text(tools: Vec<Pin>) -> String {
-    serde_json::to_string_pretty(&PinFile { version: VERSION, tools }).unwrap_or_default() + "\n"
-}
-
-/// The pins beside each of the machine's files.
+/// The pins of the tools, from beside each of the machine's files.
 pub(crate) fn of_machine(machine: &Machine) -> Result<Vec<Pin>, PinError> {
-    let each = machine.sources.files.iter().map(|file| read(path(&file.path)));
-    Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
+    let placed = |(place, file): (Place, PinFile)| {
+        file.tools.into_iter().map(move |pin| Pin { place: place.clone(), ..pin })
+    };
+    Ok(files(machine)?.into_iter().flat_map(placed).collect())
 }
 
-/// A missing file has no pins.
-pub(crate) fn read(path: PathBuf) -> Result<Vec<Pin>, PinError> {
-    #[derive(Deserialize)]
-    struct Header {
-        version: u64,
+/// The machine's doc comment, or else what the servers whose tools it offers say of themselves.
+pub(crate) fn instructions(machine: &Machine) -> Result<Option<String>, PinError> {
+    if let Some(doc) = &machine.doc {
+        return Ok(Some(doc.trim().to_owned()));
     }
-    let unreadable =
-        |reason: &dyn ToString| PinError::Unreadable { path: path.clone(), reason: reason.to_string() };
-    let text = match std::fs::read_to_string(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        text => text.map_err(|error| unreadable(&error))?,
-    };
-    let text = text.trim_start_matches('\u{feff}');
-    let Header { version } = serde_json::from_str(text).map_err(|error| unreadable(&error))?;
-    if version > VERSION {
-        return Err(PinError::LaterVersion { path, found: version });
+    let offered = || machine.transitions.iter().filter_map(|it| Some(it.offers?.span(machine).file));
+    let files = files(machine)?.into_iter();
+    let in_use =
+        files.filter(|(place, _)| place.prefix.is_empty() || offered().any(|file| file == place.file));
+    let texts = in_use.filter_map(|(Place { prefix, .. }, file)| match prefix.is_empty() {
+        true => file.instructions,
+        false => {
+            Some(format!("On the tools whose names begin with `{prefix}`:\n\n{}", file.instructions?.trim()))
+        }
+    });
+    Ok(texts.reduce(|all, text| format!("{all}\n\n{text}")))
+}
+
+fn files(machine: &Machine) -> Result<Vec<(Place, PinFile)>, PinError> {
+    let queries = || machine.queries.iter().map(|it| (&it.name, it.span));
+    let calls = || queries().chain(machine.effects.iter().map(|it| (&it.name, it.span)));
+    let each = machine.sources.files.iter().zip(0..).map(|(source, file)| {
+        let own = calls().find(|(_, span)| span.file == file);
+        let prefix = own.map(|(name, _)| flat_name(split_name(name).0)).unwrap_or_default();
+        Ok((Place { file, prefix }, PinFile::read(path(&source.path))?))
+    });
+    each.collect()
+}
+
+impl Default for PinFile {
+    fn default() -> Self {
+        let (instructions, tools, requests, schemes) = Default::default();
+        Self { version: VERSION, instructions, tools, requests, schemes }
     }
-    serde_json::from_str(text).map(|file: PinFile| file.tools).map_err(|error| unreadable(&error))
+}
+
+impl PinFile {
+    /// A missing file has no pins.
+    pub fn read(path: PathBuf) -> Result<Self, PinError> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: u64,
+        }
+        let unreadable =
+            |reason: &dyn ToString| PinError::Unreadable { path: path.clone(), reason: reason.to_string() };
+        let text = match std::fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
+            text => text.map_err(|error| unreadable(&error))?,
+        };
+        let text = text.trim_start_matches('\u{feff}');
+        let Header { version } = serde_json::from_str(text).map_err(|error| unreadable(&error))?;
+        if version > VERSION {
+            return Err(PinError::LaterVersion { path, found: version });
+        }
+        serde_json::from_str(text).map_err(|error| unreadable(&error))
+    }
+
+    pub fn text(&self) -> String {
+        serde_json::to_string_pretty(self).unwrap_or_default() + "\n"
+    }
+
+    /// The pin of the tool that the server calls `name`.
+    pub fn of_tool(&self, name: &str) -> Option<&Pin> {
+        self.tools.iter().find(|pin| pin.definition.name == name)
+    }
 }

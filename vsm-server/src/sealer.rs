@@ -1,9 +1,8 @@
-//! Lets an interview travel through a client, which can read it but neither change it nor use it twice.
+//! Lets an interview travel through a client, which can neither read it, nor change it, nor use it twice.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use rmcp::model::{RequestStateCodec, SealOptions};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -11,6 +10,8 @@ use vsm_engine::digest::digest;
 use vsm_engine::engine::{Engine, Error, sealing_key};
 use vsm_engine::store::{Record, Store};
 use vsm_engine::wall_clock;
+
+use crate::cipher::{decrypt, encrypt};
 
 /// How long a person has to answer.
 pub const TIME_TO_ANSWER: Duration = Duration::from_secs(15 * 60);
@@ -22,7 +23,7 @@ const FORMAT: &str = "3";
 /// Its key and its record of used tickets are in the store, so restarts and replicas share them.
 #[derive(Clone)]
 pub struct Sealer {
-    key: Arc<[u8]>,
+    key: Arc<str>,
     store: Arc<dyn Store>,
     /// How long what it seals is good for.
     pub(crate) lifetime: Duration,
@@ -50,12 +51,12 @@ impl Sealer {
     }
 
     pub async fn open(store: Arc<dyn Store>) -> Result<Self, Error> {
-        let key = sealing_key(&*store).await?.as_bytes().into();
+        let key = sealing_key(&*store).await?.into();
         Ok(Self { key, store, lifetime: TIME_TO_ANSWER })
     }
 
     pub fn digest(&self, text: &str) -> String {
-        digest(["note", &String::from_utf8_lossy(&self.key), text])
+        digest(["note", &*self.key, text])
     }
 
     /// `binding` names who may bring it back, and for what. If the store's key is damaged, the text is
@@ -64,15 +65,12 @@ impl Sealer {
         let lifetime = i64::try_from(self.lifetime.as_millis()).unwrap_or(i64::MAX);
         let (ticket, expires_at) =
             (Uuid::new_v4().simple().to_string(), wall_clock().saturating_add(lifetime));
-        let binding = [FORMAT, binding].join(" ");
-        let options = SealOptions::new().associated_data(binding.as_bytes());
-        let sealed = Sealed { ticket, expires_at, content };
-        self.codec().and_then(|codec| codec.seal_json_with(&sealed, &options).ok()).unwrap_or_default()
+        encrypt(&self.key, &[FORMAT, binding].join(" "), &Sealed { ticket, expires_at, content })
+            .unwrap_or_default()
     }
 
     pub async fn unseal<T: DeserializeOwned>(&self, text: &str, binding: &str) -> Result<Unsealed<T>, Error> {
-        let binding = [FORMAT, binding].join(" ");
-        let opened = self.codec().and_then(|codec| codec.open_json_with(text, binding.as_bytes()).ok());
+        let opened = decrypt(&self.key, &[FORMAT, binding].join(" "), text);
         let Some(Sealed { ticket, expires_at, content }) = opened else { return Ok(Unsealed::Forged) };
         if wall_clock() > expires_at {
             return Ok(Unsealed::Expired(content));
@@ -80,9 +78,5 @@ impl Sealer {
         let expires_at = Some(expires_at.saturating_add(CLOCK_SKEW));
         let used = Record { expires_at, ..Record::permanent(format!("ticket/{ticket}"), String::new()) };
         Ok(if self.store.keep(used).await? { Unsealed::Fresh(content) } else { Unsealed::Replayed(content) })
-    }
-
-    fn codec(&self) -> Option<RequestStateCodec> {
-        RequestStateCodec::try_new(&*self.key).ok()
     }
 }

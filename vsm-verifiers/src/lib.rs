@@ -84,7 +84,8 @@ pub enum ExportError {
     Unwritable(PathBuf, std::io::Error),
 }
 
-/// The report must have been made [`with_invariant`](vsm_prove::Options::with_invariant). If its machine is
+/// The report must have been made [`with_invariant`](vsm_prove::Options::with_invariant) and
+/// [`unrolled`](vsm_prove::Options::unrolled). If its machine is
 /// not proved, some obligation is false.
 pub fn export(report: &mut Report<'_>) -> Result<Export, ExportError> {
     let (machine, findings) = (report.machine, report.properties.clone());

@@ -88,7 +88,7 @@ pub enum Origin {
     Argument(usize),
     Now,
     Caller,
-    /// Whether the person agrees to every `confirm`.
+    /// Whether every `confirm` is agreed to, whoever it asks.
     Agreement,
     /// One of the host's answers to this query.
     Answer(QueryId),

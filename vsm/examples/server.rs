@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use refund::{Money, Order, OrderId, Permit, SendRefund};
+use refund::{Order, OrderId, Permit, SendRefund};
 use rmcp::handler::server::tool::ToolRouter;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResponse, ServerCapabilities, ServerConfig};
@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::sync::Mutex;
 use vsm::elicit::Valid;
 use vsm::embed::{Call, Conversation, Toolbox};
-use vsm::{EffectError, Elicit, QueryError};
+use vsm::{EffectError, Elicit, Origin, QueryError};
 
 vsm::machine!("../machines/refund.vsm");
 
@@ -22,20 +22,15 @@ struct Shop {
     sent: Arc<Mutex<Vec<String>>>,
 }
 
-impl refund::AsyncHost for Shop {
-    async fn find_order(&self, id: OrderId) -> Result<Option<Order>, QueryError> {
+impl refund::AsyncServedHost for Shop {
+    async fn find_order(&self, _: &Origin, id: OrderId) -> Result<Option<Order>, QueryError> {
         let paid = "80.00".parse()?;
         Ok(id.get().starts_with('A').then(|| Order::new(id, paid)))
     }
 
-    async fn send_refund(
-        &self,
-        _: Permit<'_, SendRefund>,
-        id: OrderId,
-        sum: Money,
-    ) -> Result<Arc<str>, EffectError> {
+    async fn send_refund(&self, _: &Origin, permit: Permit<'_, SendRefund>) -> Result<Arc<str>, EffectError> {
         let mut sent = self.sent.lock().await;
-        sent.push(format!("{sum} for {id}"));
+        sent.push(format!("{} for {}", permit.sum(), permit.id()));
         Ok(format!("R-{}", sent.len()).into())
     }
 }

@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use refund::{AfterRequest, Approval, Money, Order, OrderId, Permit, Reason, SendRefund};
-use vsm::{EffectError, Established, QueryError, StepError};
+use refund::{AfterRequest, Approval, Order, OrderId, Permit, Reason, SendRefund};
+use vsm::{Caller, EffectError, Established, QueryError, StepError};
 
 vsm::machine!("../machines/refund.vsm");
 
@@ -19,13 +19,8 @@ impl refund::Host for Shop {
     }
 
     /// Only a step that has met the effect's contract has a permit to pass.
-    fn send_refund(
-        &self,
-        _: Permit<'_, SendRefund>,
-        id: OrderId,
-        sum: Money,
-    ) -> Result<Arc<str>, EffectError> {
-        println!("the shop sends {sum} for {id}");
+    fn send_refund(&self, permit: Permit<'_, SendRefund>) -> Result<Arc<str>, EffectError> {
+        println!("the shop sends {} for {}", permit.sum(), permit.id());
         if self.loses_answers.get() {
             return Err(EffectError::Unknown("the line went dead".to_owned()));
         }
@@ -53,10 +48,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     println!("refused: {refused}");
 
+    // A real program takes its callers from its sign-in.
+    let manager = Caller::new("duty manager", ["manager"]);
+
     // A transition with two targets gives an enum of their tokens.
     let approved = match refused.token.request(&shop, "70".parse()?, Reason::Damaged)? {
         AfterRequest::Approved(approved) => approved,
-        AfterRequest::Requested(requested) => requested.approve()?,
+        AfterRequest::Requested(requested) => requested.approve(&manager.in_role()?)?,
     };
     if let Some(approval) = approved.variables().approval() {
         file_for_audit(approval);

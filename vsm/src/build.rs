@@ -15,14 +15,14 @@ use std::path::{Path, PathBuf};
 
 /// Begins with the file at `path`, from the crate's root.
 pub fn machine(path: impl AsRef<Path>) -> Build {
-    Build { path: path.as_ref().to_owned(), options: vsm_codegen::Options::default() }
+    Build { paths: vec![path.as_ref().to_owned()], options: vsm_codegen::Options::default() }
 }
 
 /// One machine to check, prove and generate.
 #[derive(Clone, Debug)]
 #[must_use = "nothing happens until `generate` is called"]
 pub struct Build {
-    path: PathBuf,
+    paths: Vec<PathBuf>,
     options: vsm_codegen::Options,
 }
 
@@ -30,6 +30,12 @@ pub struct Build {
 pub struct BuildError(String);
 
 impl Build {
+    /// Adds a machine to the same file of code. The types of a library that both use are the same Rust types.
+    pub fn and(mut self, path: impl AsRef<Path>) -> Self {
+        self.paths.push(path.as_ref().to_owned());
+        self
+    }
+
     /// Sets the prover's budget, in units of about a microsecond of an optimised build.
     pub fn work(mut self, units: u64) -> Self {
         self.options.work = units;
@@ -47,13 +53,17 @@ impl Build {
         let folder = std::env::var_os("OUT_DIR")
             .ok_or_else(|| BuildError("`OUT_DIR` is not set; call this from a build script".to_owned()))?;
         let failure = |error: vsm_codegen::Error| BuildError(error.to_string());
-        let loaded = vsm_codegen::load(Path::new(""), &self.path).map_err(failure)?;
-        for file in &loaded.files {
-            println!("cargo::rerun-if-changed={}", file.display());
+        let mut machines = Vec::new();
+        for path in &self.paths {
+            let loaded = vsm_codegen::load(Path::new(""), path).map_err(failure)?;
+            for file in &loaded.files {
+                println!("cargo::rerun-if-changed={}", file.display());
+            }
+            let is_proved = vsm_codegen::judge(&loaded.machine, &self.options).map_err(failure)?;
+            machines.push((loaded, is_proved));
         }
-        let is_proved = vsm_codegen::judge(&loaded.machine, &self.options).map_err(failure)?;
-        vsm_codegen::Module::new(&loaded.machine, is_proved)
-            .write_wrapped(Path::new(&folder))
+        vsm_codegen::Modules::new(Path::new(""), &machines)
+            .and_then(|all| all.write(Path::new(&folder)))
             .map_err(failure)
     }
 }

@@ -2,11 +2,14 @@
 
 use std::fmt;
 
+use crate::{Invalid, Refusal};
+
 /// Why something could not be done. Its text names the cause and, where there is one, the way out.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    refusal: Option<Box<Refusal>>,
 }
 
 /// What sort of [`Error`] it is.
@@ -35,13 +38,17 @@ pub enum ErrorKind {
     Declined,
     /// Nobody could be asked, or no answer came in time.
     Unanswered,
+    /// A typed call was refused. [`Error::refusal`] says why.
+    Refused,
+    /// `?` made it of an I/O or boxed error. A tool's caller is not shown its message.
+    Other,
     /// It was made by [`Error::custom`].
     Custom,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: message.to_string(), refusal: None }
     }
 
     /// An error of your own, for the body of a tool to end with. The caller is shown the message.
@@ -53,7 +60,35 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
+
+    /// Why a typed call was refused, if that is what happened.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.refusal.as_deref()
+    }
 }
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self { kind: ErrorKind::Refused, message: refusal.to_string(), refusal: Some(Box::new(refusal)) }
+    }
+}
+
+macro_rules! from {
+    ($($ty:ty => $kind:ident),*) => {$(
+        impl From<$ty> for Error {
+            fn from(error: $ty) -> Self {
+                Self::new(ErrorKind::$kind, error)
+            }
+        }
+    )*};
+}
+
+from!(
+    Invalid => BadInput,
+    std::io::Error => Other,
+    Box<dyn std::error::Error> => Other,
+    Box<dyn std::error::Error + Send + Sync> => Other
+);
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

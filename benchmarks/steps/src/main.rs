@@ -31,38 +31,17 @@ fn main() -> Result<()> {
     };
     let ((evaluated, xstate), (from_json, xstate_again)) = (evaluator(false)?, evaluator(true)?);
 
-    let (slowdown, speed_up) = (hand_written / generated, evaluated / xstate);
     let rows = [
-        table::comparison(
-            [
-                &"A generated step",
-                &format!("{:.2} ns, {allocations} allocations in all", 1e9 / generated),
-                &format!("a hand-written `match`: {:.2} ns", 1e9 / hand_written),
-                &format!("{slowdown:.2}× the time"),
-                &"≤ 1.2×, and none",
-            ],
-            slowdown <= 1.2 && allocations == 0,
-        ),
-        table::comparison(
-            [
-                &"The evaluator's steps",
-                &format!("{evaluated:.0} a second"),
-                &format!("XState: {xstate:.0} a second"),
-                &format!("{speed_up:.1}×"),
-                &"≥ 20×",
-            ],
-            speed_up >= 20.0,
-        ),
-        [
-            "The same, each call read from JSON".to_owned(),
-            format!("{from_json:.0} a second"),
-            format!("XState: {xstate_again:.0} a second"),
-            format!("{:.1}×", from_json / xstate_again),
-            String::new(),
-            String::new(),
-        ],
+        table::comparison([
+            &"A generated step",
+            &format!("{:.2} ns, {allocations} allocations in all", 1e9 / generated),
+            &format!("a hand-written `match`: {:.2} ns", 1e9 / hand_written),
+            &format!("{:.2}× the time", hand_written / generated),
+        ]),
+        table::rates("The evaluator's steps", evaluated, ("XState", xstate)),
+        table::rates("The same, each call read from JSON", from_json, ("XState", xstate_again)),
     ];
-    table::print(["Work", "vsm", "Compared with", "Result", "Target", "Met"], &rows);
+    table::print_comparisons(&rows);
     Ok(())
 }
 
@@ -92,7 +71,7 @@ fn xstate() -> Result<f64> {
     let run = node.arg(script).arg(XSTATE_STEPS.to_string()).env("NODE_ENV", "production").output();
     let run = run.context("cannot run `node`; XState needs 22.18 or later")?;
     let complaint = String::from_utf8_lossy(&run.stderr);
-    ensure!(run.status.success(), "XState failed; was `npm ci --prefix clients` run?\n{complaint}");
+    ensure!(run.status.success(), "XState failed; was `npm ci --prefix tests/clients` run?\n{complaint}");
     let (count, seconds) = serde_json::from_slice(&run.stdout)?;
     checked_rate(XSTATE_STEPS, count, seconds)
 }

@@ -1,6 +1,7 @@
 ; The proof of `Refund`. It holds if every check is unsat.
 ; Lemma in Requested | Approved: paid >= refunded + amount
 ; Lemma in Approved: refunded + amount <= 50.00 || Approval(amount)
+; The argument for `answered` is not restated here.
 
 ; `request` from `Open` keeps the lemmas
 (set-logic QF_LIA)

@@ -8,6 +8,11 @@ use vsm_core::model::TransitionId;
 
 pub fn of(machine: &Machine, module: &syn::File) -> TokenStream {
     let (mut starts, mut arms, mut predicates, mut impls) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut types = Vec::new();
+    let formats = module
+        .items
+        .iter()
+        .filter(|it| matches!(it, Item::Use(it) if it.to_token_stream().to_string().contains("Email as")));
     let mut states = machine.state_ids().filter(|&state| machine.transitions_from(state).next().is_some());
     for item in &module.items {
         match item {
@@ -32,7 +37,12 @@ pub fn of(machine: &Machine, module: &syn::File) -> TokenStream {
                     arms.push(quote!((Some(State::#state(token)), #position) => #call,));
                 }
             }
-            Item::Trait(host) => impls.push(host_impl(machine, host)),
+            Item::Trait(host) if host.ident == "Host" || host.ident == "AsyncHost" => {
+                impls.push(host_impl(machine, module, host));
+            }
+            Item::Macro(it) if it.mac.path.segments.last().is_some_and(|last| last.ident == "declared") => {
+                types.extend(it.mac.tokens.clone().into_iter().next());
+            }
             Item::Enum(results) if results.ident == "EffectResult" && results.variants.len() > 1 => {
                 let (positions, names) = (0_usize.., results.variants.iter().map(|it| &it.ident));
                 let arms =
@@ -56,6 +66,7 @@ pub fn of(machine: &Machine, module: &syn::File) -> TokenStream {
         use self::generated::*;
         #[allow(unused_imports, reason = "only some signatures name them")]
         use ::std::{collections::{BTreeMap, BTreeSet}, sync::Arc};
+        #(#[allow(unused_imports, reason = "only some signatures name them")] #formats)*
 
         impl crate::Generated for State {
             const SOURCE: &'static ::vsm::Source = &generated::SOURCE;
@@ -68,6 +79,10 @@ pub fn of(machine: &Machine, module: &syn::File) -> TokenStream {
                     #(#arms)*
                     _ => panic!("the generated code lacks a transition"),
                 }
+            }
+
+            fn declarations() -> ::vsm::elicit::Declarations {
+                ::vsm::elicit::Declarations::new() #(.with::<generated::#types>())*
             }
 
             fn shared_json(&self) -> Option<String> { #copy }
@@ -84,7 +99,15 @@ pub fn of(machine: &Machine, module: &syn::File) -> TokenStream {
 /// The call of either form, blocking or async, giving the next state and how the reply is shown.
 fn call(machine: &Machine, id: TransitionId, owner: &TokenStream, forms: &[&Signature]) -> TokenStream {
     let positions = 0..machine[id].parameters.len();
-    let (name, arguments) = (&forms[0].ident, quote!(#(play.argument(#positions)),*));
+    let is_role =
+        |input: &FnArg| input.to_token_stream().to_string().starts_with("role : & :: vsm :: Established");
+    let roles = machine.role_names(&machine[id].roles).into_iter();
+    let role = forms[0]
+        .inputs
+        .iter()
+        .any(is_role)
+        .then(|| quote!(&::vsm::Caller::new(&*play.name(), [#(#roles),*]).in_role().unwrap(),));
+    let (name, arguments) = (&forms[0].ident, quote!(#role #(play.argument(#positions)),*));
     let handle = (id == TransitionId::START && machine.has_shared_variables()).then(|| quote!(_shared,));
     let is_host = |input: &FnArg| input.to_token_stream().to_string().starts_with("host :");
     let host = forms[0].inputs.iter().any(is_host).then(|| quote!(play,));
@@ -102,24 +125,44 @@ fn call(machine: &Machine, id: TransitionId, owner: &TokenStream, forms: &[&Sign
     quote!(play.finish(#call, #split))
 }
 
-fn host_impl(machine: &Machine, host: &ItemTrait) -> TokenStream {
+/// Each argument in a permit, as its own type.
+fn arguments_in(module: &syn::File, signature: &Signature) -> Vec<TokenStream> {
+    let permit = signature.inputs.last().to_token_stream().to_string();
+    let blocks = module.items.iter().filter_map(|it| if let Item::Impl(it) = it { Some(it) } else { None });
+    let own = blocks.filter(|it| {
+        it.trait_.is_none() && permit.ends_with(&format!(", {} >", it.self_ty.to_token_stream()))
+    });
+    let methods = own
+        .flat_map(|it| &it.items)
+        .filter_map(|it| if let ImplItem::Fn(it) = it { Some(&it.sig) } else { None });
+    let each = methods.map(|Signature { ident, output, .. }| match output.to_token_stream().to_string() {
+        lent if lent == "-> & str" => quote!(Arc::<str>::from((*permit).#ident())),
+        lent if lent.starts_with("-> & [") => quote!((*permit).#ident().to_vec()),
+        lent if lent.starts_with("-> &") => quote!(Clone::clone((*permit).#ident())),
+        _ => quote!((*permit).#ident()),
+    });
+    each.collect()
+}
+
+fn host_impl(machine: &Machine, module: &syn::File, host: &ItemTrait) -> TokenStream {
     let name = &host.ident;
     let given = |answer| if name == "Host" { answer } else { quote!(::std::future::ready(#answer)) };
     let methods =
         host.items.iter().filter_map(|it| if let TraitItem::Fn(it) = it { Some(&it.sig) } else { None });
     let methods = methods.enumerate().map(|(position, signature)| {
-        let mut inputs = signature
+        let inputs = signature
             .inputs
             .iter()
             .filter_map(|it| if let FnArg::Typed(it) = it { Some(&it.pat) } else { None });
         let body = match (signature.ident.to_string().as_str(), position.checked_sub(machine.queries.len())) {
             ("confirm", _) => given(quote!(self.is_agreed(#(#inputs)*))),
+            ("confirm_by", _) => given(quote!(self.approver(#(#inputs),*))),
             ("now", _) => quote!(self.time()),
             ("caller", _) => quote!(self.name()),
             (_, None) => given(quote!(self.answer_query(#position, &[#(&#inputs),*]))),
             (_, Some(position)) => {
-                let permit = inputs.next();
-                given(quote!(self.perform(#position, #permit.idempotency_key(), &[#(&#inputs),*])))
+                let arguments = arguments_in(module, signature);
+                given(quote!(self.perform(#position, permit.idempotency_key(), &[#(&#arguments),*])))
             }
         };
         quote!(#signature { #body })

@@ -1,10 +1,12 @@
-// The official conformance suite's scenarios that need no fixture tools.
+// The official conformance suite's scenarios that need no fixture tools, and those that a server passes without a gate.
 
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { exampleHost, REFUND } from "./support/machines.ts";
+import { official } from "./support/official.ts";
+import { listening, peer } from "./support/peers.ts";
 import { serve } from "./support/server.ts";
 import { PATIENCE, ROOT, Workspace } from "./support/workspace.ts";
 
@@ -51,3 +53,29 @@ for (const [scenario, needingFixtures] of Object.entries(SCENARIOS)) {
     );
   });
 }
+
+/** The scenarios that have checks, and fail none. */
+async function passedBy(workspace: Workspace, url: string, name: string): Promise<string[]> {
+  const flags = ["--url", url, "--suite", "all", "-o", name, "--timeout", `${PATIENCE}`];
+  const { stdout } = await workspace.execute(process.execPath, SUITE, "server", ...flags);
+  return [...stdout.matchAll(/^✓ (\S+): [1-9]/gm)].map(([, scenario]) => scenario);
+}
+
+test("what the everything server passes alone, it passes through a gate", async (t) => {
+  const workspace = new Workspace(t);
+  const [, everything] = official("everything");
+  const url = await listening(workspace, "--import", peer("loopback"), everything, "streamableHttp");
+  await workspace.output("import", url);
+  const config = readFileSync(join(workspace.folder, "vsm.toml"), "utf8");
+  const gate = await serve(workspace, config, workspace.folder, "--gate");
+  const [alone, gated] = await Promise.all([
+    passedBy(workspace, url, "alone"),
+    passedBy(workspace, gate.url, "gated"),
+  ]);
+  t.diagnostic(`${alone.length} scenarios pass alone, and ${gated.length} through the gate`);
+  assert.ok(alone.includes("resources-subscribe") && alone.includes("prompts-list"), `${alone}`);
+  assert.deepEqual(
+    alone.filter((scenario) => !gated.includes(scenario)),
+    [],
+  );
+});

@@ -134,6 +134,8 @@ test("a yes that is sent again, at once or later and to any replica, pays once",
   };
   const urls = [await start(), await start()];
   const { requestState } = await pay(urls[0]);
+  for (const part of requestState.split("."))
+    assert.doesNotMatch(Buffer.from(part, "base64url").toString(), /"ticket"/);
   const yes = { requestState, inputResponses: { confirm: { action: "accept", content: { confirm: true } } } };
   const results = await Promise.all([...urls, ...urls].map((url) => pay(url, yes)));
   results.push(await pay(await start(), yes));

@@ -38,6 +38,9 @@ const keywords = (text: string): string[] =>
   tokens(text).flatMap(([token, scope]) => (isKeyword(scope) ? [token] : []));
 const EXAMPLES = globSync(["machines/**/*.vsm", "tests/cases/**/*.vsm"], { cwd: ROOT }).map(read);
 
+const RULES =
+  "offer * except a::b; offer queries a::*; rule r on effects a::* require true; rule s on * needs true;";
+
 test("in the example machines, only punctuation is left plain, and each item begins with a keyword", () => {
   assert.ok(EXAMPLES.length > 50);
   for (const text of EXAMPLES) {
@@ -55,7 +58,7 @@ test("every keyword of the parser's grammar is marked", () => {
   const wanted = rules.flatMap((rule) => [...rule.matchAll(/"(\w+)"/g)].map(([, word]) => word));
   assert.ok(wanted.length > 50);
   const rare = 'type T = Text matching "a" where true; test "t" { clock "2026"; try a as "ann"; }';
-  const marked = new Set([...EXAMPLES, rare].flatMap(keywords));
+  const marked = new Set([...EXAMPLES, rare, RULES].flatMap(keywords));
   assert.deepEqual(
     wanted.filter((word) => !marked.has(word)),
     [],
@@ -66,6 +69,19 @@ test("a word that is not reserved stays a name", () => {
   const text = "transition confirm(type: Kind, state: Int): A { reply = order.role; require type is B; }";
   assert.deepEqual(keywords(text), ["transition", "require", "is"]);
   assert.deepEqual(keywords("shared var shared: Bool = on && on is B;"), ["shared", "var", "is"]);
+});
+
+test("offers and rules have their keywords, and the same words elsewhere are names", () => {
+  const wanted = "offer except offer queries rule on effects require true rule on needs true";
+  assert.equal(keywords(RULES).join(" "), wanted);
+  assert.deepEqual(keywords("rule = offer * 2 + effects * 3 + except;"), []);
+  assert.deepEqual(tokens("crm::get")[0], ["crm", "entity.name.namespace"]);
+});
+
+test("a role's question is a message", () => {
+  const text = 'confirm by manager "Pay {sum}?";';
+  assert.deepEqual(keywords(text), ["confirm", "by"]);
+  assert.ok(tokens(text).some(([token, scope]) => token === "sum" && scope === "variable.other"));
 });
 
 test("comments nest, raw strings end at their own mark, and only messages have values", () => {

@@ -1,11 +1,11 @@
-// Rules in front of the official servers: the filesystem example, and the examples of docs/gate.md.
+// Rules in front of the official servers: the filesystem example, the tutorial and the commands of docs/gate.md.
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { answering } from "./support/agent.ts";
-import { ERAS, gate } from "./support/bare.ts";
+import { answering, type Person } from "./support/agent.ts";
+import { bare, ERAS, gate } from "./support/bare.ts";
 import { useInstalled } from "./support/official.ts";
 import { ROOT, Workspace } from "./support/workspace.ts";
 
@@ -61,32 +61,66 @@ test("the example serves its own folder, with the version of the server that is 
   assert.ok(read(EXAMPLE, "vsm.toml").includes(`"${server}@${version}"`));
 });
 
-test("the manual's commands print what it shows, and its rule is proved and kept", async (t) => {
+/** Each fenced block of a page, with its language. */
+function blocks(page: string): string[][] {
+  return [...read(ROOT, "docs", page).matchAll(/^```(\w+)\n(.*?)^```/gms)].map(([, ...parts]) => parts);
+}
+
+/** Each line that begins with the prompt, and the lines below it. */
+function entries(block: string, prompt: RegExp): string[][] {
+  return block
+    .split(prompt)
+    .slice(1)
+    .map((lines) => lines.trim().split("\n"));
+}
+
+async function typeIn(workspace: Workspace, block: string): Promise<string> {
+  let printed = "";
+  for (const [command, ...shown] of entries(block, /^\$ /m)) {
+    const { status, stdout, stderr } = await workspace.execute("sh", "-c", command);
+    assert.equal(status, 0, stdout + stderr);
+    for (const line of shown) assert.ok((stdout + stderr).includes(line), `${line}\n${stdout}${stderr}`);
+    printed += stdout + stderr;
+  }
+  return printed;
+}
+
+test("the gate's page shows what its commands print", async (t) => {
   const workspace = new Workspace(t);
   useInstalled(workspace);
-  const blocks = (language: string) =>
-    read(ROOT, "docs/gate.md")
-      .split(`\`\`\`${language}\n`)
-      .slice(1)
-      .map((block) => block.split("```")[0]);
-  const commands = blocks("console").join("").split("$ ").slice(1);
-  assert.equal(commands.length, 2);
-  for (const [command, ...shown] of commands.map((lines) => lines.trim().split("\n"))) {
-    const { status, stdout, stderr } = await workspace.execute("sh", "-c", command);
-    assert.equal(status, 0, stderr);
-    for (const line of shown) assert.ok((stdout + stderr).includes(line), `${line}\n${stdout}${stderr}`);
-  }
+  const [, commands] = blocks("gate.md").find(([language]) => language === "console") ?? [];
+  assert.match(await typeIn(workspace, commands), /mcpServers/);
+});
 
-  const [rule] = blocks("vsm");
-  const without = (file: string, item: RegExp) => read(workspace.folder, file).replace(item, "");
-  const [machine, library] = ["memory/memory.vsm", "memory/memory_tools.vsm"];
-  workspace.write(library, without(library, /effect delete_entities[^;]*;/));
-  const rest = without(machine, /(\/\/.*\n)+transition delete_entities[^}]*}/);
-  workspace.write(machine, rest + rule.replace(/ {4}confirm .*\n/, ""));
-  assert.match((await workspace.run("check", "memory")).stdout, /refuted/);
-  workspace.write(machine, rest + rule);
-  const agent = await gate(workspace, ["memory"], { person: answering({ confirm: true }) });
-  const remove = (...entityNames: string[]) => agent.say("delete_entities", { entityNames });
-  assert.match(await remove("a", "b", "c", "d"), /^refused: Delete at most three/);
-  assert.match(await remove("a"), /^Entities deleted/);
+test("the tutorial goes from a settings file to an enforced rule", async (t) => {
+  const workspace = new Workspace(t);
+  useInstalled(workspace);
+  workspace.write("notes/empty.txt", "");
+  const machine = "gate/gate.vsm";
+  let printed = "";
+  for (const [language, block] of blocks("tutorial.md")) {
+    if (language === "json") workspace.write(".mcp.json", block);
+    else if (language === "vsm") workspace.write(machine, read(workspace.folder, machine) + block);
+    else if (language === "console") printed += await typeIn(workspace, block);
+    else {
+      const [entry] = /^{\n {2}"mcpServers".*?^}/ms.exec(printed) ?? [""];
+      const { command, args } = JSON.parse(entry).mcpServers.gate;
+      const asked: string[] = [];
+      const person: Person = ({ message }) => {
+        asked.push(`? ${message}`);
+        return { action: "accept", content: { confirm: true } };
+      };
+      const flags = language === "trial" ? ["--report-only"] : [];
+      const agent = await bare(workspace, [command, ...args, ...flags], { person });
+      for (const [call, ...shown] of entries(block, /^> /m)) {
+        const [, tool, json] = /(\S+) (.*)/.exec(call) ?? [];
+        const said = await agent.say(tool, JSON.parse(json));
+        assert.ok(said.includes(shown.pop() ?? ""), said);
+        assert.deepEqual(asked.splice(0), shown);
+      }
+    }
+  }
+  assert.equal(read(workspace.folder, "notes/plan.txt"), "Launch in March.");
+  workspace.write(machine, read(workspace.folder, machine).replace("<= 3 else", "<= 4 else"));
+  assert.match((await workspace.run("check", "gate")).stdout, /Gate is refuted/);
 });

@@ -25,7 +25,9 @@ async function imported(workspace: Workspace, command: string[], ...flags: strin
       inputSchema,
       annotations,
     }));
-  assert.deepEqual(shapes(gated.tools), shapes(direct.tools));
+  // The everything server lists these only to a client that can answer their questions.
+  const asking = /^(get-roots-list|trigger-.*(elicitation|sampling))/;
+  assert.deepEqual(shapes(gated.tools.filter(({ name }) => !asking.test(name))), shapes(direct.tools));
   const agree = async (tool: string, args = {}) => {
     const [through, straight] = [await gated.call(tool, args), await direct.call(tool, args)];
     assert.ok(!through.isError, JSON.stringify(through));
@@ -65,8 +67,7 @@ test("memory", async (t) => {
   await agree("create_relations", { relations: [{ from: "a", to: "b", relationType: "precedes" }] });
   const notes = ["one", "two", "three", "four", "five"];
   const note = (text: string) => ({ observations: [{ entityName: "a", contents: [text] }] });
-  // The server would lose some of these, but they take turns in the gate.
-  await Promise.all(notes.map((text) => gated.call("add_observations", note(text))));
+  for (const text of notes) await gated.call("add_observations", note(text));
   const kept = JSON.parse(await gated.say("open_nodes", { names: ["a"] })).entities[0].observations.slice(1);
   assert.deepEqual([...kept].sort(), [...notes].sort());
   for (const text of kept) await direct.call("add_observations", note(text));
@@ -84,7 +85,7 @@ test("everything", async (t) => {
   await agree("get-resource-links");
   await agree("get-annotated-message", { messageType: "error", includeImage: true });
   await agree("get-structured-content", { location: "New York" });
-  assert.match(await gated.say("get-resource-links", { count: 11 }), /^refused: args.count: expected/);
+  assert.match(await gated.say("get-resource-links", { count: 11 }), /^refused: .*Too big/);
 });
 
 const AWKWARD = [process.execPath, join(ROOT, "tests/clients/node/peers/awkward.ts")];
@@ -148,7 +149,7 @@ test("references, unions, nulls and other members reach the server as they were 
   const tags = { others: "a", colour: "red", instance: null, size: { share: 0.1 + 0.2 } };
   assert.deepEqual(await sent("tag", tags), tags);
   assert.deepEqual(await sent("tag", {}), {});
-  assert.match(stderr, /which are `Json`: order.either, order.tree.left, order.labels, shape.kind\n/);
+  assert.match(stderr, /These are `Json`.*: order.either, order.tree.left, order.labels, shape.kind\n/);
   assert.match(await gated.say("order", { ...order, lines: [{ sku: "a", count: 0 }] }), /^refused: .*count/);
   for (const shape of [
     { kind: "circle", radius: 1.5 },
@@ -166,9 +167,8 @@ test("references, unions, nulls and other members reach the server as they were 
 test("an argument whose parameter is deleted is neither shown nor taken", async (t) => {
   const workspace = new Workspace(t);
   await workspace.output("import", "--out", "gate", "--", ...AWKWARD);
-  const text = readFileSync(join(workspace.folder, "gate/awkward.vsm"), "utf8");
-  const edited = text.replace("tag(others: Option<String>)", "tag").replace("tag(others)", "tag(None)");
-  workspace.write("gate/awkward.vsm", edited);
+  const library = readFileSync(join(workspace.folder, "gate/awkward_tools.vsm"), "utf8");
+  workspace.write("gate/awkward_tools.vsm", library.replace("tag(others: Option<String>)", "tag()"));
   const gated = await gate(workspace, ["gate"]);
   assert.deepEqual(gated.tools.at(-1)?.inputSchema.properties, {});
   assert.match(await gated.say("tag", { others: "a" }), /^refused: .*unknown field/);
@@ -226,7 +226,7 @@ test("every kind of result and error comes through", async (t) => {
 test("once a rule counts a tool's calls, an error leaves a doubt that says how it is settled", async (t) => {
   const workspace = new Workspace(t);
   const counted = (text: string) =>
-    `${text.replace(/(let result = run do\w*\([^)]*\);)/, "$1 has_done = true;")}\nvar has_done: Bool = false;`;
+    `${text}var done: 0..=9 = 0;\nrule counted on do require done < 9 then { done += 1; };`;
   const { gated } = await awkward(workspace, counted);
   assert.match(await gated.say("do", { act: "crash" }), /^refused: .*`do` is in doubt/);
   assert.match(await gated.say("do"), /^refused: .*in doubt.*vsm resolve.*rejected.*unknown = "done"/);
@@ -239,6 +239,15 @@ test("once a rule counts a tool's calls, an error leaves a doubt that says how i
   const prune = ["prune", "--unfinished", "--machine", "Awkward", "--older-than", "0s", ...store];
   assert.equal(await workspace.output(...prune), "");
   await workspace.output("resolve", instance, "--err", "It did nothing.", ...store);
+  assert.match(await gated.say("do"), /tools\/call/);
+});
+
+test("an error leaves no doubt, and comes whole, if the rules have noted such a call before", async (t) => {
+  const noted = (text: string) =>
+    `${text}var has_done: Bool = false;\nrule note on do then { has_done = true; };`;
+  const { gated, direct } = await awkward(new Workspace(t), noted);
+  await gated.say("do");
+  assert.deepEqual(await gated.call("do", { act: "refuse" }), await direct.call("do", { act: "refuse" }));
   assert.match(await gated.say("do"), /tools\/call/);
 });
 

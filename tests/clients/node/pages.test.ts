@@ -1,19 +1,15 @@
-// The inbox, in a browser.
+// Who may see and do what in the inbox, in a browser.
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { join } from "node:path";
 import { after, test } from "node:test";
 import { connect } from "./support/agent.ts";
-import { launch, newPage, PHONE, screenshot } from "./support/browser.ts";
+import { DESK, launch, newPage, PHONE, screenshot } from "./support/browser.ts";
 import { PASSWORD, press, register, signIn } from "./support/inbox.ts";
-import { callsOf, DEPLOY, exampleHost, LINK_ACCOUNT, REFUND, TICKET } from "./support/machines.ts";
+import { CLAIM, callsOf, DEPLOY, exampleHost, LINK_ACCOUNT, REFUND, TICKET } from "./support/machines.ts";
 import { AUTH, mock, serve, TOKENS } from "./support/server.ts";
-import { eventually, ROOT, Workspace } from "./support/workspace.ts";
-
-const CLAIM = join(ROOT, "tests/clients/fixtures/claim.vsm");
-const DESK = { viewport: { width: 1000, height: 700 } };
+import { eventually, Workspace } from "./support/workspace.ts";
 
 const browser = await launch({ after });
 const workspace = new Workspace({ after });
@@ -52,7 +48,7 @@ test("a manager approves from the inbox, and the person confirms on a phone", as
   const request = await requested("A1");
   const manager = await signedIn(t, TOKENS.manager);
   await screenshot(manager, "inbox");
-  await manager.getByRole("link", { name: /Refund.*Approve · Reject/ }).click();
+  await manager.getByRole("link", { name: /Approve or reject ann's refund: order A1, amount 70.00/ }).click();
   await manager.getByRole("heading", { name: "History" }).waitFor();
   assert.match(
     await shown(manager),
@@ -60,7 +56,7 @@ test("a manager approves from the inbox, and the person confirms on a phone", as
   );
   await screenshot(manager, "approval");
   await press(manager, "Approve");
-  assert.match(await shown(manager), /Approved.*Done\..*mia as manager/s);
+  assert.match(await shown(manager), /You chose Approve\. It is now in Approved.*mia as manager/s);
 
   const approved = await agent.call("vsm_status", { instance: request.instance });
   const waiting = await agent.step(approved, "refund_pay");
@@ -80,7 +76,7 @@ test("a manager approves from the inbox, and the person confirms on a phone", as
   assert.ok(await fitsTheScreen(person));
   assert.deepEqual(callsOf(host, "send_refund"), []);
   await press(person, "Yes, go ahead");
-  assert.match(await shown(person), /Done: R-1/);
+  assert.match(await shown(person), /Done\.\s+Result\s+R-1/);
   await person.reload();
   assert.equal((await agent.step(approved, "refund_pay")).reply, "R-1");
   assert.deepEqual(callsOf(host, "send_refund"), [{ id: "A1", sum: 70 }]);
@@ -121,12 +117,8 @@ test("a wrong answer is asked again with the reason, and never with the secret",
   assert.equal(await person.getByLabel("Your email address").inputValue(), "ann@shop.test");
   assert.equal(await person.getByLabel("Choose a password").inputValue(), "");
   const round = await person.locator("[name=round]").inputValue();
-  const readable = round
-    .split(".")
-    .map((part) => Buffer.from(part, "base64url").toString())
-    .join();
-  assert.match(readable, /ann@shop\.test/);
-  assert.doesNotMatch(readable + (await person.content()), /correct horse/);
+  assert.doesNotMatch(Buffer.from(round, "base64url").toString(), /ann@shop\.test/);
+  assert.doesNotMatch(await person.content(), /correct horse/);
   await screenshot(person, "wrong-answer-phone");
   await register(person);
   assert.equal(callsOf(host, "create_account").at(-1).password, PASSWORD);
@@ -145,7 +137,7 @@ test("every kind of field is answered, markup stays text, and hidden data stays 
   const staysText = async () => {
     // A prompt escapes the quotes in a value.
     assert.ok((await shown(manager)).replaceAll('\\"', '"').includes(markup.replace("\u202e", "\\u{202e}")));
-    assert.equal(await manager.locator("img, script").count(), 0);
+    assert.equal(await manager.locator("img:not(.graph img), script:not([src])").count(), 0);
     assert.ok(await fitsTheScreen(manager));
   };
   await staysText();
@@ -234,12 +226,9 @@ test("only a person's own credential opens the pages, until they sign out", asyn
   const [{ name, value }] = await page.context().cookies();
   const open = async (cookie, path = "/inbox") =>
     (await server.send(path, { headers: { cookie: `${name}=${cookie}` } })).status;
-  const [version, payload, signature] = value.split(".");
-  const altered = Buffer.from(payload, "base64url").toString("latin1").replace('"ann"', '"bob"');
-  assert.equal(
-    await open([version, Buffer.from(altered, "latin1").toString("base64url"), signature].join(".")),
-    401,
-  );
+  const altered = Buffer.from(value, "base64url");
+  altered[altered.length >> 1] ^= 1;
+  assert.equal(await open(altered.toString("base64url")), 401);
   assert.deepEqual([await open(value), await open(value, "/mcp")], [200, 401]);
   await press(page, "Sign out");
   assert.equal(await open(value), 401);

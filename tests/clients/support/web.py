@@ -83,12 +83,17 @@ async def fill_in(url: str, credential: str, **answers: str) -> None:
     """Signs in, and sends the page's form."""
     async with httpx2.AsyncClient(timeout=PATIENCE, trust_env=False) as http:
         await http.post(urljoin(url, "sign-in"), data={"credential": credential})
-        form = hidden_fields((await http.get(url)).raise_for_status().text)
-        values = {f"value.{name}": answer for name, answer in answers.items()}
-        (await http.post(url, data=form | values)).raise_for_status()
+        await send_form(http, url, **answers)
 
 
-def hidden_fields(page: str) -> dict[str, str]:
+async def send_form(http: httpx2.AsyncClient, url: str, **answers: str) -> httpx2.Response:
+    """Sends the page's form as a browser would, with its other fields left empty."""
+    form = hidden_fields((await http.get(url)).raise_for_status().text)
+    values = {f"value.{name}": [answer] for name, answer in answers.items()}
+    return (await http.post(url, data=form | values, follow_redirects=True)).raise_for_status()
+
+
+def hidden_fields(page: str) -> dict[str, list[str]]:
     parser = _HiddenFields()
     parser.feed(page)
     return parser.values
@@ -97,9 +102,9 @@ def hidden_fields(page: str) -> dict[str, str]:
 class _HiddenFields(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
-        self.values: dict[str, str] = {}
+        self.values: dict[str, list[str]] = {}
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         attributes = {name: value or "" for name, value in attrs}
         if attributes.get("type") == "hidden":
-            self.values[attributes["name"]] = attributes["value"]
+            self.values.setdefault(attributes["name"], []).append(attributes["value"])

@@ -231,7 +231,7 @@ pub fn fits(machine: &Machine, value: &Value, ty: &Type) -> bool {
         (Value::Open(open), Type::Open(ty)) => open.entries().all(|(key, value)| {
             value != open.initial() && fits(machine, key, &ty.key) && fits(machine, value, &ty.value)
         }),
-        (Value::Items(_), Type::Tally(ty)) => {
+        (Value::Items(_) | Value::Tally(_), Type::Tally(ty)) => {
             let amounts: Vec<_> = tally::additions(value).map(|(_, amount)| Value::Number(amount)).collect();
             tally::additions(value).is_sorted_by_key(|(time, _)| time) && all_fit(&amounts, &ty.amount)
         }

@@ -214,6 +214,7 @@ fn numbers_in(value: &Value, found: &mut Vec<i128>) {
         Value::Number(number) => found.push(*number),
         Value::Option(Some(held)) => numbers_in(held, found),
         Value::Open(open) => open.entries().for_each(|(key, _)| numbers_in(key, found)),
+        Value::Tally(tally) => found.extend(tally.iter().flat_map(<[_; 2]>::from)),
         _ => value.parts().iter().for_each(|part| numbers_in(part, found)),
     }
 }

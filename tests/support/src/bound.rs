@@ -89,7 +89,10 @@ impl Bound<'_> {
             check: Some(&check),
             idempotency_key: effect.map(|_| KEY),
             session,
+            caller: session,
+            instance: None,
             original: None,
+            relay: None,
         };
         self.bindings.call(&request).await
     }

@@ -23,7 +23,8 @@ pub fn vsm(arguments: &[&str]) -> Finished {
 
 pub fn vsm_in(folder: &Path, arguments: &[&str], input: &str) -> Finished {
     let binary = std::env::var_os("CARGO_BIN_EXE_vsm").expect("`cargo test` names the binary to vsm's tests");
-    finish(Command::new(binary).args(arguments).current_dir(folder), input)
+    // No lemmas can be kept there, so no test depends on an earlier one.
+    finish(Command::new(binary).args(arguments).current_dir(folder).env("XDG_CACHE_HOME", "/dev/null"), input)
 }
 
 pub fn finish(command: &mut Command, input: &str) -> Finished {

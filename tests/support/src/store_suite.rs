@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::task::JoinSet;
-use vsm_engine::store::{Commit, Filter, Item, PAGE_SIZE, Record, Row, Store};
+use vsm_engine::store::{Commit, Filter, Item, PAGE_SIZE, Record, RecordFilter, Row, Store};
 
 /// `first` and `second` are two connections to one empty store.
 pub async fn run(first: Arc<dyn Store>, second: Arc<dyn Store>) {
@@ -12,6 +12,7 @@ pub async fn run(first: Arc<dyn Store>, second: Arc<dyn Store>) {
     one_of_many_racing_commits_wins([&first, &second]).await;
     lists_come_in_pages(&first).await;
     records_are_replaced_listed_and_forgotten_once(&*first).await;
+    records_come_in_either_order_and_go_with_a_commit(&*first).await;
     open_instances_are_found_by_owner(&*first).await;
     forgetting_spares_permanent_records(&*first).await;
     records_are_written_once_and_expire(&*first, &*second).await;
@@ -49,7 +50,8 @@ async fn entries(store: &dyn Store, id: &str, from: i64) -> Vec<String> {
 
 async fn a_commit_must_follow_the_last(writer: &dyn Store, reader: &dyn Store) {
     for (sequence, is_written) in [(2, false), (1, true), (1, false), (3, false), (2, true), (2, false)] {
-        assert_eq!(writer.commit(&commit("a", sequence, |_| {})).await.unwrap(), is_written);
+        let commit = commit("a", sequence, |it| it.is_only_entry = sequence == 2);
+        assert_eq!(writer.commit(&commit).await.unwrap(), is_written);
     }
     assert_eq!(reader.load("a").await.unwrap().unwrap(), commit("a", 2, |_| {}).row);
     assert_eq!(reader.load("absent").await.unwrap(), None);
@@ -118,6 +120,28 @@ async fn records_are_replaced_listed_and_forgotten_once(store: &dyn Store) {
     assert_eq!(listed, [("q/a".into(), "new".into()), ("q/z9".into(), "other".into())]);
     assert_eq!([store.forget("q/a").await, store.forget("q/a").await], [Ok(true), Ok(false)]);
     assert_eq!(store.records("q/").await.unwrap().len(), 1);
+}
+
+async fn records_come_in_either_order_and_go_with_a_commit(store: &dyn Store) {
+    let owned = |name, instance: &str| Record { instance: Some(instance.to_owned()), ..record(name, "") };
+    store
+        .put_all(vec![owned("l/3", "x"), owned("l/1", "x"), owned("l/2", "y"), owned("m/1", "x")])
+        .await
+        .unwrap();
+    let names = async |filter| -> Vec<_> {
+        store.find_records(&filter).await.unwrap().into_iter().map(|(name, _)| name).collect()
+    };
+    let all = RecordFilter::new("l/");
+    assert_eq!(names(RecordFilter { limit: 2, ..all }).await, ["l/1", "l/2"]);
+    assert_eq!(names(RecordFilter { after: Some("1"), ..all }).await, ["l/2", "l/3"]);
+    assert_eq!(names(RecordFilter { after: Some("3"), is_reversed: true, ..all }).await, ["l/2", "l/1"]);
+    assert_eq!(names(RecordFilter { instance: Some("x"), ..all }).await, ["l/1", "l/3"]);
+    assert!(names(RecordFilter { after: Some("~~"), ..all }).await.is_empty());
+    for (sequence, name) in [(2, "l/1"), (1, "l/2")] {
+        store.commit(&commit("l", sequence, |c| c.deletions = vec![name.to_owned()])).await.unwrap();
+    }
+    assert!(store.swap("l/3", "", Some(record("l/4", ""))).await.unwrap());
+    assert_eq!(names(all).await, ["l/1", "l/4"]);
 }
 
 async fn open_instances_are_found_by_owner(store: &dyn Store) {

@@ -10,8 +10,9 @@ use vsm_engine::host::BoundHost;
 use super::connect::Connector;
 use super::environment::Text;
 use super::mistake::{Mistake, Mistakes};
-use super::stanza::HostStanza;
+use super::stanza::{HostStanza, Kind};
 use super::{Config, ConfigError};
+use crate::credentials::Credentials;
 use crate::mcp::Server;
 use crate::{Binding, Bindings, closest};
 
@@ -51,16 +52,30 @@ impl Config {
         server.map_err(|mistake| mistake.message().to_owned())
     }
 
+    /// The MCP server that the query or effect `name` is bound to, if it is bound to one.
+    pub fn server_of(&self, machine: &Machine, name: &str) -> Result<Option<Arc<Server>>, String> {
+        let declared = Declaration::all(machine).find(|declared| declared.name == name);
+        match declared.and_then(|declared| self.stanza_for(&declared, &[]).ok()).map(|stanza| &stanza.kind) {
+            Some(Kind::Mcp { server, .. }) => self.server(&server.written).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    pub(super) fn credentials(&self) -> Credentials {
+        let expand = |written: &str| Text::new(written, 0..0).expand().ok();
+        Credentials::in_config(&self.source.text, expand).with(self.secrets.values())
+    }
+
     fn bind_noting(&self, machines: &[&Machine], mistakes: &Mistakes) -> Bindings {
         let declarations: Vec<_> = machines.iter().flat_map(|machine| Declaration::all(machine)).collect();
         let is_used = |stanza: &&HostStanza| {
             declarations.iter().any(|declared| declared.stanza_names().contains(&stanza.name.written))
         };
         let unused: Vec<_> = self.hosts.iter().filter(|stanza| !is_used(stanza)).collect();
-        let mut connector = Connector::default();
         let mut bindings = Bindings::default();
-        let expand = |written: &str| Text::new(written, 0..0).expand().ok();
-        bindings.credentials = crate::credentials::Credentials::in_config(&self.source.text, expand);
+        bindings.credentials = Arc::new(self.credentials());
+        let mut connector = Connector::default();
+        connector.credentials = bindings.credentials.clone();
         for declared in &declarations {
             let stanza = self.stanza_for(declared, &unused);
             let policy = stanza.as_ref().map(|stanza| stanza.policy).unwrap_or_default();
@@ -72,6 +87,7 @@ impl Config {
             });
             bindings.insert(&declared.machine.name, declared.name, binding);
         }
+        bindings.servers = connector.servers.into_values().collect();
         bindings
     }
 
@@ -103,7 +119,7 @@ impl Config {
 }
 
 impl<'m> Declaration<'m> {
-    fn all(machine: &'m Machine) -> impl Iterator<Item = Self> {
+    pub fn all(machine: &'m Machine) -> impl Iterator<Item = Self> {
         let queries = machine.queries.iter().map(move |query| Self {
             machine,
             name: &query.name,
@@ -127,13 +143,20 @@ impl<'m> Declaration<'m> {
     }
 
     /// The stanzas that would bind this, the most particular first.
-    fn stanza_names(&self) -> [String; 4] {
-        let (machine, name) = (&self.machine.name, self.name);
-        [format!("{machine}.{name}"), name.to_owned(), format!("{machine}.*"), "*".to_owned()]
+    pub fn stanza_names(&self) -> Vec<String> {
+        let libraries = self.name.rmatch_indices("::").map(|(end, _)| format!("{}::*", &self.name[..end]));
+        let names = [self.name.to_owned()].into_iter().chain(libraries).chain(["*".to_owned()]);
+        names.flat_map(|name| [format!("{}.{name}", self.machine.name), name]).collect()
     }
 
     fn resembles(&self, stanza_name: &str) -> bool {
-        let is_near = |written, name| closest(written, [name]).is_some();
+        // A library's name is the same for all its declarations, so it says nothing of how near two are.
+        let is_near = |written: &str, name: &str| match (written.rsplit_once("::"), name.rsplit_once("::")) {
+            (Some((one, written)), Some((other, name))) if one == other => closest(written, [name]).is_some(),
+            (Some((one, "*")), Some((other, _))) => closest(one, [other]).is_some(),
+            (None, Some((_, name))) => written == name,
+            _ => closest(written, [name]).is_some(),
+        };
         match stanza_name.split_once('.') {
             Some((machine, name)) => is_near(machine, self.machine.name.as_str()) && is_near(name, self.name),
             None => is_near(stanza_name, self.name),
@@ -145,7 +168,11 @@ impl<'m> Declaration<'m> {
         let members: Vec<_> =
             self.parameters.iter().map(|field| format!("\"{}\": …", field.json_name)).collect();
         let answer = self.result.map(|result| format!(" and prints the `{result}`")).unwrap_or_default();
-        let header = if name.is_ascii() { format!("[host.{name}]") } else { format!("[host.\"{name}\"]") };
+        let header = if name.is_ascii() && !name.contains(':') {
+            format!("[host.{name}]")
+        } else {
+            format!("[host.\"{name}\"]")
+        };
         format!(
             "{header}\n\
              # The program reads {{{}}} on its standard input{answer}.\n\

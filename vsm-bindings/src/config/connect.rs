@@ -1,19 +1,25 @@
 //! Turns a stanza into a binding for one declaration, with the environment read and the paths checked.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use rmcp::model::Tool;
 use vsm_core::{Machine, Type};
 
 use super::Config;
 use super::bind::Declaration;
+use super::callers::PerCaller;
 use super::environment::Text;
 use super::mistake::Mistake;
 use super::stanza::{Address, CommandLine, HostStanza, Kind, ServerKind, ServerStanza};
+use crate::callers::CallerValues;
 use crate::command::CommandHost;
+use crate::credentials::Credentials;
 use crate::file::{FileHost, JsonFile};
 #[cfg(feature = "http")]
 use crate::http::{Endpoint, HttpHost, UrlTemplate};
+use crate::mcp::pinned::{self, Target, Targets};
 use crate::mcp::{McpHost, Server, Transport, whole};
 use crate::process::Program;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
@@ -24,7 +30,9 @@ use crate::{Binding, Host, Limits, Statuses};
 /// Remembers what several bindings of one `Config` share.
 #[derive(Default)]
 pub(super) struct Connector {
-    servers: HashMap<String, Arc<Server>>,
+    pub credentials: Arc<Credentials>,
+    pins: HashMap<PathBuf, Targets>,
+    pub servers: HashMap<String, Arc<Server>>,
     files: HashMap<String, Arc<JsonFile>>,
     machines: HashMap<String, Arc<Machine>>,
     /// By scheme, host and port.
@@ -48,6 +56,34 @@ impl Connector {
         Ok(self.machines.entry(machine.name.clone()).or_insert_with(|| Arc::new(machine.clone())).clone())
     }
 
+    /// Without a pin, it is the tool of the same name.
+    fn target(&mut self, config: &Config, declared: &Declaration) -> Result<Target, Mistake> {
+        let mistake = |reason| Mistake::in_machine(&declared.machine.sources, declared.span, reason);
+        for path in pinned::paths(declared.machine, declared.span, config.folder()) {
+            if !self.pins.contains_key(&path) {
+                let help = "restore the file, or copy it from a new `vsm import` of the server";
+                let targets = Targets::read(&path).map_err(|reason| {
+                    mistake(format!("cannot read the pinned tools in `{}`: {reason}", path.display()))
+                        .help(help)
+                })?;
+                self.pins.insert(path.clone(), targets);
+            }
+            if let Some(target) = self.pins.get(&path).and_then(|targets| targets.find(declared.name)) {
+                return Ok(target);
+            }
+        }
+        Ok(Target::Tool(pinned::bare_name(declared.name).to_owned()))
+    }
+
+    /// The pinned definition of `tool`, if the query or effect was imported for it.
+    fn pin(&mut self, config: &Config, declared: &Declaration, tool: &str) -> Result<Option<Tool>, Mistake> {
+        // This reads the files that are needed.
+        self.target(config, declared)?;
+        let paths = pinned::paths(declared.machine, declared.span, config.folder());
+        let pin = paths.iter().find_map(|path| self.pins.get(path)?.definition(declared.name));
+        Ok(pin.filter(|pin| pin.name == tool))
+    }
+
     pub fn connect(
         &mut self,
         config: &Config,
@@ -55,9 +91,10 @@ impl Connector {
         declared: &Declaration,
     ) -> Result<Binding, Mistake> {
         let limits = Limits { timeout: stanza.policy.timeout, max_answer_bytes: stanza.max_answer_bytes };
+        let mut policy = stanza.policy;
         let host: Box<dyn Host> = match &stanza.kind {
             Kind::Command(command, statuses) => Box::new(CommandHost {
-                program: program(command, config)?,
+                program: program(command, config, &self.credentials)?,
                 statuses: statuses.clone(),
                 limits,
             }),
@@ -68,10 +105,21 @@ impl Connector {
                 self.sql(config, statements, database, *must_change_rows, declared, limits)?
             }
             Kind::Mcp { server, tool, rejected } => {
-                let tool = tool.as_ref().map_or_else(|| Ok(declared.name.to_owned()), Text::expand)?;
+                let target = match tool {
+                    Some(tool) => Target::Tool(tool.expand()?),
+                    None => self.target(config, declared)?,
+                };
+                // A server computes in floating point, and the type of its output was only made from a schema.
+                policy.read_options.round |= matches!(target, Target::TypedOutput(_));
+                let server = self.server(config, server)?;
+                if let Target::Tool(tool) | Target::TypedOutput(tool) = &target
+                    && let Some(definition) = self.pin(config, declared, tool)?
+                {
+                    server.pins.add(definition, &config.secrets);
+                }
                 Box::new(McpHost {
-                    server: self.server(config, server)?,
-                    tool,
+                    server,
+                    target,
                     machine: self.machine_for_mcp(declared)?,
                     rejected: rejected.clone(),
                     limits,
@@ -81,17 +129,24 @@ impl Connector {
         };
         let error_prefix = stanza.error_prefix.as_ref().map(prefix).transpose()?;
         let absent_prefix = stanza.absent_prefix.as_ref().map(prefix).transpose()?;
-        Ok(Binding { host: Ok(host), policy: stanza.policy, error_prefix, absent_prefix })
+        Ok(Binding { host: Ok(host), policy, error_prefix, absent_prefix })
     }
 
     pub fn server(&mut self, config: &Config, name: &Text) -> Result<Arc<Server>, Mistake> {
         shared(&mut self.servers, &name.written, || {
             let stanza = ServerStanza::named(name, &config.servers)?;
             let transport = match &stanza.kind {
-                ServerKind::Command(command) => Transport::Stdio(program(command, config)?),
-                ServerKind::Url(address) => remote_server(address)?,
+                ServerKind::Command(command) => {
+                    Transport::Stdio(program(command, config, &self.credentials)?)
+                }
+                ServerKind::Url(address) => remote_server(address, &self.credentials)?,
             };
-            Ok(Arc::new(Server::new(&name.written, transport, stanza.sessions)))
+            Ok(Arc::new(Server::new(
+                &name.written,
+                transport,
+                (stanza.sessions, stanza.options),
+                self.credentials.clone(),
+            )))
         })
     }
 
@@ -118,7 +173,16 @@ impl Connector {
         let endpoint = endpoint(address, url.origin(), !declared.is_effect, limits.timeout)?;
         let retry_after =
             Arc::clone(self.pauses.entry(url.origin().origin().ascii_serialization()).or_default());
-        Ok(Box::new(HttpHost { endpoint, url, method, statuses: statuses.clone(), retry_after, limits }))
+        let per_caller = per_caller(&address.per_caller, &self.credentials)?;
+        Ok(Box::new(HttpHost {
+            endpoint,
+            per_caller,
+            url,
+            method,
+            statuses: statuses.clone(),
+            retry_after,
+            limits,
+        }))
     }
 
     #[cfg(not(feature = "http"))]
@@ -198,7 +262,15 @@ fn shared<T: Clone>(
     Ok(value)
 }
 
-fn program(command: &CommandLine, config: &Config) -> Result<Program, Mistake> {
+fn per_caller(written: &PerCaller, credentials: &Credentials) -> Result<CallerValues, Mistake> {
+    written.expand().inspect(|values| values.add_to(credentials))
+}
+
+pub(super) fn program(
+    command: &CommandLine,
+    config: &Config,
+    credentials: &Credentials,
+) -> Result<Program, Mistake> {
     let arguments = command.arguments.iter().map(Text::expand).collect::<Result<_, _>>()?;
     let environment =
         command.environment.iter().map(|(name, value)| Ok((name.written.clone(), value.expand()?)));
@@ -208,8 +280,10 @@ fn program(command: &CommandLine, config: &Config) -> Result<Program, Mistake> {
         let folder = config.folder().join(text.expand()?);
         if folder.is_dir() { Ok(folder) } else { Err(text.mistake("there is no such folder")) }
     })?;
-    Program::find(name, &command.program.expand()?, arguments, environment, &folder)
-        .map_err(|missing| command.program.mistake(missing.to_string()).help(missing.advice()))
+    let mut program = Program::find(name, &command.program.expand()?, arguments, environment, &folder)
+        .map_err(|missing| command.program.mistake(missing.to_string()).help(missing.advice()))?;
+    program.per_caller = per_caller(&command.per_caller, credentials)?;
+    Ok(program)
 }
 
 fn prefix(text: &Text) -> Result<String, Mistake> {
@@ -218,24 +292,24 @@ fn prefix(text: &Text) -> Result<String, Mistake> {
 }
 
 #[cfg(feature = "http")]
-fn remote_server(address: &Address) -> Result<Transport, Mistake> {
+fn remote_server(address: &Address, credentials: &Credentials) -> Result<Transport, Mistake> {
     let url = crate::http::parse_url(&address.url.expand()?).map_err(|reason| address.url.mistake(reason))?;
     let endpoint = endpoint(address, &url, true, crate::Policy::default().timeout)?;
-    Ok(Transport::Http(crate::mcp::Remote::new(endpoint, url)))
+    Ok(Transport::Http(crate::mcp::Remote::new(endpoint, url, per_caller(&address.per_caller, credentials)?)))
 }
 
 #[cfg(not(feature = "http"))]
-fn remote_server(address: &Address) -> Result<Transport, Mistake> {
+fn remote_server(address: &Address, _: &Credentials) -> Result<Transport, Mistake> {
     Err(without_http(address))
 }
 
 #[cfg(not(feature = "http"))]
-fn without_http(address: &Address) -> Mistake {
+pub(super) fn without_http(address: &Address) -> Mistake {
     address.url.mistake("this build of vsm lacks the `http` feature")
 }
 
 #[cfg(feature = "http")]
-fn endpoint(
+pub(super) fn endpoint(
     address: &Address,
     url: &reqwest::Url,
     keeps_connections: bool,
@@ -243,9 +317,12 @@ fn endpoint(
 ) -> Result<Endpoint, Mistake> {
     use reqwest::header::{HeaderName, HeaderValue};
 
+    let header = |name: &Text| {
+        HeaderName::try_from(&name.written).map_err(|_| name.mistake("this cannot name a header"))
+    };
+    address.per_caller.values.iter().try_for_each(|(name, _)| header(name).map(drop))?;
     let headers = address.headers.iter().map(|(name, value)| {
-        let header =
-            HeaderName::try_from(&name.written).map_err(|_| name.mistake("this cannot name a header"))?;
+        let header = header(name)?;
         let mut value = HeaderValue::try_from(value.expand()?.trim())
             .map_err(|_| value.mistake("a header cannot hold a line break or other control character"))?;
         value.set_sensitive(true);

@@ -4,6 +4,7 @@ use std::env::{self, VarError};
 use std::ops::Range;
 
 use super::mistake::Mistake;
+use super::secrets::Secrets;
 use crate::closest;
 
 /// A string as it was written. Messages quote only this, since the environment holds credentials.
@@ -11,11 +12,13 @@ use crate::closest;
 pub struct Text {
     pub written: String,
     pub span: Range<usize>,
+    /// These stand in for variables that are unset or empty.
+    pub(super) secrets: Secrets,
 }
 
 impl Text {
     pub fn new(written: &str, span: Range<usize>) -> Self {
-        Self { written: written.to_owned(), span }
+        Self { written: written.to_owned(), span, secrets: Secrets::default() }
     }
 
     pub fn mistake(&self, message: impl Into<String>) -> Mistake {
@@ -23,7 +26,11 @@ impl Text {
     }
 
     pub fn expand(&self) -> Result<String, Mistake> {
-        self.expand_from(|name| env::var(name))
+        self.expand_from(|name| match (env::var(name), self.secrets.get(name)) {
+            (Ok(value), _) if !value.is_empty() => Ok(value),
+            (_, Some(secret)) => Ok(secret.to_owned()),
+            (unset, None) => unset,
+        })
     }
 
     /// Replaces `${NAME}` and `${NAME:-default}`. `$${` stands for `${`, and any other `$` for itself.
@@ -67,7 +74,7 @@ impl Text {
         let mistake = self.mistake(format!("the environment variable `{name}` is not set"));
         let set: Vec<_> = env::vars_os().filter_map(|(name, _)| name.into_string().ok()).collect();
         match closest(name, set.iter().map(String::as_str)) {
-            _ if ["VSM_IDEMPOTENCY_KEY", "VSM_MACHINE", "VSM_CALL"].contains(&name) => {
+            _ if ["VSM_IDEMPOTENCY_KEY", "VSM_MACHINE", "VSM_CALL", "VSM_CALLER"].contains(&name) => {
                 mistake.help(format!("it is set for each call: write `${name}` and let a shell read it"))
             }
             Some(similar) => mistake.help(format!("did you mean `{similar}`?")),

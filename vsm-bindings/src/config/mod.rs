@@ -1,13 +1,17 @@
-//! `vsm.toml`: which program, address, statement, tool or file stands behind each query and effect, and
-//! who may call over HTTP.
+//! `vsm.toml`: which program, address, statement, tool or file stands behind each query and effect,
+//! who may call over HTTP, and where notices go.
 //!
-//! [`Config::parse`] checks all that the text alone decides. [`Config::bind`] then reads the environment
+//! [`Config::parse`] checks all that the text alone decides, and reads the file of secrets. [`Config::bind`] then reads the environment
 //! and the disk for the stanzas that some machines use, so one file can serve machines that run apart.
 
 mod bind;
+mod callers;
 mod connect;
 pub mod environment;
 pub mod mistake;
+mod notify;
+pub mod secrets;
+mod settings;
 pub mod site;
 mod stanza;
 mod table;
@@ -21,6 +25,8 @@ use vsm_engine::host::BindingsFile;
 use crate::decode_text;
 pub use bind::bind_file;
 use mistake::{Mistake, Mistakes};
+use notify::NotifyStanza;
+use secrets::Secrets;
 use site::{AuthStanza, HttpStanza};
 use stanza::{HostStanza, ServerStanza};
 use table::Table;
@@ -35,6 +41,8 @@ pub struct Config {
     servers: Vec<ServerStanza>,
     pub http: Option<HttpStanza>,
     pub auth: Option<AuthStanza>,
+    notify: Option<NotifyStanza>,
+    pub secrets: Secrets,
 }
 
 /// The text of a `vsm.toml`, with no variable expanded.
@@ -56,8 +64,14 @@ pub enum ConfigError {
 
 impl Config {
     pub fn parse(source: &ConfigSource) -> Result<Self, ConfigError> {
+        Self::with_secrets(source, Secrets::read(source.path.parent().unwrap_or(Path::new(".")))?)
+    }
+
+    /// With these secrets in place of those in the file.
+    pub fn with_secrets(source: &ConfigSource, secrets: Secrets) -> Result<Self, ConfigError> {
         let mistakes = Mistakes::default();
         let (mut hosts, mut servers, mut http, mut auth) = (Vec::new(), Vec::new(), None, None);
+        let mut notify = None;
         match DeTable::parse(&source.text) {
             Ok(document) => {
                 let mut root = Table::root(document.get_ref(), &mistakes);
@@ -65,6 +79,7 @@ impl Config {
                 servers.extend(root.tables("mcp").into_iter().filter_map(ServerStanza::read));
                 http = root.table("http").map(HttpStanza::read);
                 auth = root.table("auth").map(AuthStanza::read);
+                notify = root.table("notify").and_then(NotifyStanza::read);
                 root.finish();
             }
             Err(error) => mistakes.add(syntax_mistake(&error)),
@@ -73,7 +88,9 @@ impl Config {
             hosts.iter().for_each(|host| host.check_server(&servers, &mistakes));
         }
         mistakes.into_result(source)?;
-        Ok(Self { source: source.clone(), hosts, servers, http, auth })
+        servers.iter_mut().for_each(|server| secrets.give_to(server));
+        crate::stderr::hide(secrets.values());
+        Ok(Self { source: source.clone(), hosts, servers, http, auth, notify, secrets })
     }
 
     pub fn folder(&self) -> &Path {
@@ -99,6 +116,11 @@ impl ConfigSource {
     pub fn file(&self) -> BindingsFile {
         BindingsFile::new(&self.path, &self.text)
     }
+}
+
+/// A text of `vsm.toml` with the environment read into it, or why that cannot be done.
+pub fn expand(written: &str) -> Result<String, String> {
+    environment::Text::new(written, 0..0).expand().map_err(|mistake| mistake.message().to_owned())
 }
 
 /// One spelling for a file, wherever it is named from. The file itself may be missing, or a link.

@@ -7,10 +7,11 @@ use regex::Regex;
 use toml::de::DeValue;
 use vsm_core::time::{parse_duration, parse_offset};
 
+use super::callers::PerCaller;
 use super::environment::Text;
 use super::mistake::{Mistake, Mistakes};
 use super::table::{Table, Value, expected, flag, integer, list, named_texts, text};
-use crate::mcp::SessionSettings;
+use crate::mcp::{ServerOptions, SessionSettings};
 use crate::{Policy, Rejections, Statuses, closest};
 
 const DEFAULT_MAX_ANSWER_BYTES: u32 = 4 << 20;
@@ -25,7 +26,7 @@ const CLIENT_ERRORS_THAT_DO_NOT_REJECT: [i32; 7] = [401, 407, 408, 409, 413, 429
 
 #[derive(Debug)]
 pub(super) struct HostStanza {
-    /// `name`, `Machine.name`, `Machine.*` or `*`.
+    /// `name`, `Machine.name`, `library::*`, `Machine.*` or `*`.
     pub name: Text,
     pub kind: Kind,
     pub policy: Policy,
@@ -53,6 +54,7 @@ pub(super) struct ServerStanza {
     pub name: Text,
     pub kind: ServerKind,
     pub sessions: SessionSettings,
+    pub options: ServerOptions,
 }
 
 #[derive(Debug)]
@@ -66,6 +68,7 @@ pub(super) struct CommandLine {
     pub program: Text,
     pub arguments: Vec<Text>,
     pub environment: Vec<(Text, Text)>,
+    pub per_caller: PerCaller,
     pub folder: Option<Text>,
 }
 
@@ -74,6 +77,7 @@ pub(super) struct CommandLine {
 pub(super) struct Address {
     pub url: Text,
     pub headers: Vec<(Text, Text)>,
+    pub per_caller: PerCaller,
 }
 
 impl HostStanza {
@@ -136,9 +140,30 @@ impl ServerStanza {
             max_sessions: max_sessions.unwrap_or(default_max) as usize,
             idle_timeout: table.get("idle_timeout", timeout).unwrap_or(DEFAULT_IDLE_TIMEOUT),
         };
+        let options = ServerOptions {
+            passes_roots: table.get("roots", flag),
+            sends_caller: table.get("send_caller", flag).unwrap_or(false),
+        };
+        if sessions.is_shared {
+            let per_caller = match &kind {
+                Some(ServerKind::Command(command)) => command.per_caller.values.first(),
+                Some(ServerKind::Url(address)) => address.per_caller.values.first(),
+                None => None,
+            };
+            if let Some((_, value)) = per_caller {
+                let help = "take out `shared`, or name the caller in each request with `send_caller = true`";
+                table
+                    .mistakes
+                    .add(value.mistake("a `shared` session cannot differ from caller to caller").help(help));
+            }
+            if options.passes_roots == Some(true) {
+                let mistake = table.name.mistake("a `shared` session cannot have each caller's roots");
+                table.mistakes.add(mistake.help("take out `shared` or `roots`"));
+            }
+        }
         let name = table.name.clone();
         table.finish();
-        Some(Self { name, kind: kind?, sessions })
+        Some(Self { name, kind: kind?, sessions, options })
     }
 
     pub fn named<'s>(wanted: &Text, servers: &'s [Self]) -> Result<&'s Self, Mistake> {
@@ -156,8 +181,9 @@ impl ServerStanza {
 }
 
 impl CommandLine {
-    fn read(table: &mut Table) -> Option<Self> {
-        let environment = table.get("env", named_texts).unwrap_or_default();
+    pub fn read(table: &mut Table) -> Option<Self> {
+        let mut environment = table.get("env", named_texts).unwrap_or_default();
+        let per_caller = PerCaller::read(table, "env", &mut environment);
         let folder = table.get("cwd", text);
         table.get("command", |value| {
             if let Some(line) = value.get_ref().as_str() {
@@ -171,20 +197,21 @@ impl CommandLine {
             }
             let mut words = list(value, text)?.into_iter();
             let program = words.next().ok_or_else(|| Mistake::at(value.span(), "the command is empty"))?;
-            Ok(Self { program, arguments: words.collect(), environment, folder })
+            Ok(Self { program, arguments: words.collect(), environment, per_caller, folder })
         })
     }
 }
 
 impl Address {
-    fn read(table: &mut Table, key: &'static str) -> Option<Self> {
-        let headers = table.get("headers", named_texts).unwrap_or_default();
-        Some(Self { url: table.get(key, text)?, headers })
+    pub fn read(table: &mut Table, key: &'static str) -> Option<Self> {
+        let mut headers = table.get("headers", named_texts).unwrap_or_default();
+        let per_caller = PerCaller::read(table, "headers", &mut headers);
+        Some(Self { url: table.get(key, text)?, headers, per_caller })
     }
 }
 
 /// The one of `kinds` that the table has as a key.
-fn kind_of<'d>(table: &Table<'d>, section: &str, kinds: &[&str]) -> Option<&'d str> {
+pub(super) fn kind_of<'d>(table: &Table<'d>, section: &str, kinds: &[&str]) -> Option<&'d str> {
     let keys = table.keys();
     let mut given = keys.iter().filter(|(key, _, value)| kinds.contains(key) && !value.get_ref().is_table());
     let name = &table.name.written;
@@ -297,7 +324,7 @@ fn counts_as_done(value: &Value) -> Result<bool, Mistake> {
 }
 
 /// A duration such as `"500ms"`, or a number of seconds.
-fn timeout(value: &Value) -> Result<Duration, Mistake> {
+pub(super) fn timeout(value: &Value) -> Result<Duration, Mistake> {
     let milliseconds = match value.get_ref() {
         DeValue::String(text) => parse_duration(text),
         DeValue::Integer(seconds) => parse_duration(&format!("{seconds}s")),

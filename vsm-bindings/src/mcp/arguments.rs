@@ -5,7 +5,7 @@
 
 use rmcp::model::JsonObject;
 use serde_json::Value;
-use vsm_core::model::{RoleId, Transition, TransitionId};
+use vsm_core::model::{RoleId, Transition, TransitionId, flat_name};
 use vsm_core::show::excerpt;
 use vsm_core::time::{parse_duration, parse_time};
 use vsm_core::types::{Field, Unit};
@@ -30,8 +30,12 @@ pub fn spell(
     let Some((transition, sent)) = gated_call(request, machine, tool) else {
         return speller.object(request.arguments, &parameters, None, None, schema);
     };
-    speller.is_same_tool =
-        transition.name == request.name || request.original.is_some_and(|original| original.tool == tool);
+    speller.is_same_tool = match transition.offers {
+        Some(offered) => offered.name(machine) == request.name,
+        None => {
+            transition.name == flat_name(request.name) || request.original.is_some_and(|it| it.tool == tool)
+        }
+    };
     let own = |name: &str| transition.parameters.iter().find(|it| it.field.json_name == name);
 
     let calls = uses::calls(machine, transition, request.name, is_effect);

@@ -1,22 +1,28 @@
 //! One connection to a server: a process, or a session over HTTP.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::process::Stdio;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rmcp::model::{
-    ClientCapabilities, ClientConfig, ClientRequest, ErrorCode, Implementation, JsonObject, PingRequest,
-    ProtocolVersion,
+    ClientConfig, ClientNotification, ClientRequest, CustomNotification, CustomRequest, ErrorCode,
+    Implementation, PingRequest, ProtocolVersion, Tool,
 };
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::{Peer, RoleClient, ServiceError};
+use serde_json::{Value, json};
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use vsm_engine::lock;
 
+use super::client::Ability;
 use super::failure::Failure;
+use super::handler::{Handler, Roots, Routed};
+use super::router::Router;
+use super::server::{Server, Visitor};
 use super::stdio::Pipes;
 use crate::process::{Process, Program};
 use crate::{Cause, Limits, closest, stderr};
@@ -28,6 +34,13 @@ const MAX_PING_TIME: Duration = Duration::from_secs(5);
 const EXIT_TIME: Duration = Duration::from_secs(2);
 /// How long the end of a stopped server's log is waited for.
 const LOG_TIME: Duration = Duration::from_millis(200);
+/// How long a call waits for the server to take its client's log level, or roots.
+const ADOPTION_TIME: Duration = Duration::from_secs(2);
+/// A server does not say when it has put new roots to use.
+const AFTER_NEW_ROOTS: Duration = Duration::from_millis(100);
+
+/// A server may change its tools without a word, so its list is trusted only this long.
+const LIST_LIFE: Duration = Duration::from_secs(60);
 
 pub(crate) enum Transport {
     Stdio(Program),
@@ -36,9 +49,17 @@ pub(crate) enum Transport {
 }
 
 pub(super) struct Connection {
-    service: RunningService<RoleClient, ClientConfig>,
+    service: RunningService<RoleClient, Handler>,
+    pub router: Arc<Router>,
+    /// What the server was told that its client can answer. `None` if no client was there to say.
+    pub abilities: Option<BTreeSet<Ability>>,
+    /// Its receivers learn when the connection has gone.
+    pub closed: watch::Sender<()>,
+    roots: Arc<Roots>,
+    log_level: Mutex<Value>,
     child: Option<Child>,
-    input_schemas: Mutex<HashMap<String, Option<Arc<JsonObject>>>>,
+    tools: Mutex<HashMap<String, Option<Arc<Tool>>>>,
+    listed_at: Mutex<Instant>,
     /// `None` after a call that got no answer.
     last_answered: Mutex<Option<Instant>>,
 }
@@ -51,11 +72,11 @@ struct Child {
 
 impl Connection {
     /// Tries `initialize` first, since an older server may never answer `server/discover`.
-    pub async fn open(transport: &Transport, max_bytes: &Arc<AtomicUsize>) -> Result<Self, Failure> {
-        let mut outcome = Self::open_by(ClientLifecycleMode::Initialize, transport, max_bytes).await?;
+    pub async fn open(server: &Server, visitor: &Visitor) -> Result<Self, Failure> {
+        let mut outcome = Self::open_by(ClientLifecycleMode::Initialize, server, visitor).await?;
         if matches!(outcome, Err(ClientInitializeError::JsonRpcError(_))) {
             let modern = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
-            outcome = Self::open_by(modern, transport, max_bytes).await?.or(outcome);
+            outcome = Self::open_by(modern, server, visitor).await?.or(outcome);
         }
         Ok(outcome?)
     }
@@ -63,20 +84,25 @@ impl Connection {
     /// The outer error is for a program that does not start.
     async fn open_by(
         lifecycle: ClientLifecycleMode,
-        transport: &Transport,
-        max_bytes: &Arc<AtomicUsize>,
+        server: &Server,
+        visitor: &Visitor,
     ) -> Result<Result<Self, ClientInitializeError>, Failure> {
         let identity = Implementation::new("vsm", env!("CARGO_PKG_VERSION"));
-        let client = ClientConfig::new(ClientCapabilities::default(), identity)
+        let config = ClientConfig::new(Ability::declare(&visitor.abilities), identity)
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
-        let (service, child) = match transport {
+        let router = Arc::new(Router::new(&server.name, server.credentials.clone()));
+        let roots = Arc::new(Roots { relay: visitor.roots_relay().cloned().into(), ..Roots::default() });
+        let client = Handler { config, router: router.clone(), roots: roots.clone() };
+        let max_bytes: &Arc<AtomicUsize> = &server.max_message_bytes;
+        let (service, child) = match &server.transport {
             Transport::Stdio(program) => {
-                let (mut process, stdin, stdout) = (program.start(&[], Stdio::piped()))
+                let (mut process, stdin, stdout) = (program.start(&visitor.caller, &[], Stdio::piped()))
                     .map_err(|reason| Failure::not_sent(format!("is not running: {reason}")))?;
                 let log = tokio::spawn(stderr::copy(process.child().stderr().take()));
                 let child = Child { process: Mutex::new(process), log };
-                let pipes = Pipes::new(stdin, stdout, max_bytes.clone());
-                (client.serve_with_lifecycle(pipes, lifecycle).await, Some(child))
+                let transport = Pipes::new(stdin, stdout, max_bytes.clone());
+                let routed = Routed { transport, router: router.clone(), roots: roots.clone() };
+                (client.serve_with_lifecycle(routed, lifecycle).await, Some(child))
             }
             #[cfg(feature = "http")]
             Transport::Http(remote) => {
@@ -87,15 +113,32 @@ impl Connection {
                     .max_concurrent_requests(256)
                     // rmcp would send the call again on the new session.
                     .reinit_on_expired_session(false);
-                let http = super::remote::Client { remote: remote.clone(), max_bytes: max_bytes.clone() };
+                let headers = remote.per_caller.headers_of(&visitor.caller).map_err(Failure::not_sent)?;
+                let http =
+                    super::remote::Client { remote: remote.clone(), headers, max_bytes: max_bytes.clone() };
                 let transport = StreamableHttpClientTransport::with_client(http, config);
-                (client.serve_with_lifecycle(transport, lifecycle).await, None)
+                let routed = Routed { transport, router: router.clone(), roots: roots.clone() };
+                (client.serve_with_lifecycle(routed, lifecycle).await, None)
             }
         };
         let last_answered = Mutex::new(Some(Instant::now()));
         Ok(match (service, child) {
             (Ok(service), child) => {
-                Ok(Self { service, child, input_schemas: Mutex::default(), last_answered })
+                let abilities = visitor.client.is_some().then(|| visitor.abilities.clone());
+                let (closed, log_level, tools) = Default::default();
+                let listed_at = Mutex::new(Instant::now());
+                Ok(Self {
+                    service,
+                    router,
+                    abilities,
+                    closed,
+                    roots,
+                    log_level,
+                    child,
+                    tools,
+                    listed_at,
+                    last_answered,
+                })
             }
             (Err(error), Some(Child { process, log })) => {
                 drop(process);
@@ -129,17 +172,77 @@ impl Connection {
         *lock(&self.last_answered) = has_answered.then(Instant::now);
     }
 
-    /// The schema of a tool's arguments; `None` if the server lists no tools.
-    pub async fn input_schema(&self, tool: &str) -> Result<Option<Arc<JsonObject>>, Failure> {
-        if let Some(schema) = lock(&self.input_schemas).get(tool) {
-            return Ok(schema.clone());
+    pub fn is_modern(&self) -> bool {
+        self.peer().peer_info().is_some_and(|info| !info.protocol_version.has_initialize())
+    }
+
+    /// Whether a request is cancelled by closing its stream, so that no reply can come afterwards.
+    pub fn cancels_by_closing(&self) -> bool {
+        self.child.is_none() && self.is_modern()
+    }
+
+    /// Whether the server has declared the capability at this JSON pointer.
+    pub fn declares(&self, pointer: &str) -> bool {
+        let declared = self.peer().peer_info().and_then(|info| serde_json::to_value(&info.capabilities).ok());
+        declared.is_some_and(|declared| declared.pointer(pointer).is_some_and(|value| value != false))
+    }
+
+    /// Tells a legacy server what is new about its client. A modern one is told in each request.
+    pub async fn adopt(&self, visitor: &Visitor) {
+        let Some(client) = visitor.client.as_ref().filter(|_| !self.is_modern()) else { return };
+        let level = json!(client.log_level);
+        if !level.is_null()
+            && std::mem::replace(&mut *lock(&self.log_level), level.clone()) != level
+            && self.declares("/logging")
+        {
+            let request = CustomRequest::new("logging/setLevel", Some(json!({"level": level})));
+            timeout(ADOPTION_TIME, self.peer().send_request(ClientRequest::CustomRequest(request)))
+                .await
+                .ok();
+        }
+        *lock(&self.roots.relay) = visitor.roots_relay().cloned();
+        if visitor.roots_relay().is_some() {
+            let known = lock(&self.roots.version).replace(client.roots_version.clone());
+            if known.as_ref() != Some(&client.roots_version) {
+                timeout(ADOPTION_TIME, Box::pin(self.await_roots(known.is_some()))).await.ok();
+            }
+        }
+    }
+
+    /// A server asks for roots when it starts and when they change. The call should find them in place.
+    async fn await_roots(&self, have_changed: bool) {
+        let mut requests = self.roots.requests.subscribe();
+        let before = if have_changed { requests.borrow().0 } else { 0 };
+        if have_changed {
+            let notice = CustomNotification::new("notifications/roots/list_changed", None);
+            self.peer().send_notification(ClientNotification::CustomNotification(notice)).await.ok();
+        }
+        // By the time of its answer, the server has had its chance to ask.
+        self.peer().send_request(ClientRequest::PingRequest(PingRequest::default())).await.ok();
+        let has_asked =
+            requests.wait_for(|(come, answered)| come == answered).await.is_ok_and(|it| it.0 > before);
+        if has_asked {
+            sleep(AFTER_NEW_ROOTS).await;
+        }
+    }
+
+    /// The server's present definition of a tool; `None` if it lists no tools.
+    pub async fn tool(&self, tool: &str) -> Result<Option<Arc<Tool>>, Failure> {
+        if self.router.has_new_tools.swap(false, Ordering::Relaxed)
+            || lock(&self.listed_at).elapsed() > LIST_LIFE
+        {
+            *lock(&self.listed_at) = Instant::now();
+            lock(&self.tools).clear();
+        }
+        if let Some(definition) = lock(&self.tools).get(tool) {
+            return Ok(definition.clone());
         }
         // Until it answers, it may be hung.
         self.note_health(false);
         let tools = match self.peer().list_all_tools().await {
             Ok(tools) => tools,
             Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => {
-                lock(&self.input_schemas).insert(tool.to_owned(), None);
+                lock(&self.tools).insert(tool.to_owned(), None);
                 Vec::new()
             }
             // A tool may work although the list has a shape that `rmcp` does not take.
@@ -155,10 +258,10 @@ impl Connection {
         if tools.is_empty() {
             return Ok(None);
         }
-        let mut schemas = lock(&self.input_schemas);
-        schemas.extend(tools.into_iter().map(|tool| (tool.name.into_owned(), Some(tool.input_schema))));
-        schemas.get(tool).cloned().ok_or_else(|| {
-            let similar = closest(tool, schemas.keys().map(String::as_str));
+        let mut known = lock(&self.tools);
+        known.extend(tools.into_iter().map(|tool| (tool.name.to_string(), Some(Arc::new(tool)))));
+        known.get(tool).cloned().ok_or_else(|| {
+            let similar = closest(tool, known.keys().map(String::as_str));
             let hint = similar.map(|similar| format!("did you mean `{similar}`?")).unwrap_or_default();
             Failure::not_sent(Cause::quoting(format!("has no tool `{tool}`"), hint))
         })

@@ -4,14 +4,22 @@ use std::borrow::Cow;
 use std::error::Error;
 use std::sync::LazyLock;
 
-use rmcp::ErrorData;
-use rmcp::model::{ErrorCode, RequestId, ServerJsonRpcMessage as Message, ServerResult};
+use rmcp::model::{
+    CustomRequest, CustomResult, ErrorCode, JsonRpcVersion2_0, RequestId, ServerJsonRpcMessage as Message,
+    ServerRequest, ServerResult,
+};
+use rmcp::{ErrorData, ServiceError};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use vsm_core::Json;
 
+use super::client::Ability;
 use super::lines::{Line, Outline};
 use super::numbers;
+
+const AS_TEXT: &str = "vsm/text";
 
 /// The `data` of the errors that vsm makes up, which no server can guess.
 static OWN_ERROR: LazyLock<Value> = LazyLock::new(|| uuid::Uuid::new_v4().to_string().into());
@@ -78,29 +86,94 @@ pub(super) fn decode(line: Line) -> Result<Option<Message>, Unreadable> {
     }
 }
 
+/// rmcp's types drop what they do not know, and round numbers. So a result or a question travels through it as text.
 fn parse(text: &str) -> Result<Message, Box<dyn Error>> {
     #[derive(Deserialize)]
-    struct Response {
-        result: Structured,
-    }
-    #[derive(Deserialize)]
-    struct Structured {
-        #[serde(rename = "structuredContent")]
-        content: Json,
+    struct Parts<'t> {
+        #[serde(borrow)]
+        result: Option<&'t RawValue>,
+        #[serde(borrow)]
+        params: Option<&'t RawValue>,
+        error: Option<Json>,
     }
 
+    if let Some(message) = tool_result(text) {
+        return Ok(message);
+    }
     let mut message = match serde_json::from_str(text) {
         Ok(message) => message,
         // A number may be too large for a double.
         Err(_) => serde_json::from_str(&Json::parse(text)?.into_serde().to_string())?,
     };
-    if let Message::Response(response) = &mut message
-        && let ServerResult::CallToolResult(result) = &mut response.result
-        && let Some(content) = &mut result.structured_content
-    {
-        *content = numbers::pack(&serde_json::from_str::<Response>(text)?.result.content);
+    let parts = || serde_json::from_str::<Parts>(text);
+    match &mut message {
+        Message::Response(response) => match response.result {
+            ServerResult::InitializeResult(_)
+            | ServerResult::DiscoverResult(_)
+            | ServerResult::ListToolsResult(_) => {}
+            _ => {
+                response.result = as_text(parts()?.result);
+            }
+        },
+        Message::Request(received)
+            if Ability::for_request(received.request.method(), &Json::Null).is_some() =>
+        {
+            let params = json!({"method": received.request.method(), AS_TEXT: parts()?.params.map_or("{}", RawValue::get)});
+            received.request = ServerRequest::CustomRequest(CustomRequest::new(AS_TEXT, Some(params)));
+        }
+        Message::Error(failure) => {
+            failure.error.data = parts()?.error.and_then(|error| error.get("data").map(numbers::pack));
+        }
+        _ => {}
     }
     Ok(message)
+}
+
+/// Nearly every message is one, and `rmcp` would copy it and try each other kind of result first.
+fn tool_result(text: &str) -> Option<Message> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Response<'t> {
+        #[serde(rename = "jsonrpc")]
+        _version: JsonRpcVersion2_0,
+        id: RequestId,
+        #[serde(borrow)]
+        result: &'t RawValue,
+    }
+    #[derive(Deserialize)]
+    struct OfTool {
+        #[serde(rename = "content")]
+        _content: IgnoredAny,
+    }
+
+    let Response { id, result, .. } = serde_json::from_str(text).ok()?;
+    serde_json::from_str::<OfTool>(result.get()).ok().map(|_| Message::response(as_text(Some(result)), id))
+}
+
+fn as_text(result: Option<&RawValue>) -> ServerResult {
+    ServerResult::CustomResult(CustomResult(json!({AS_TEXT: result.map(RawValue::get)})))
+}
+
+/// A result as the server wrote it.
+pub(super) fn result(result: ServerResult) -> Result<Json, ServiceError> {
+    let result = match result {
+        ServerResult::CustomResult(CustomResult(wrapped)) => unwrap(&wrapped),
+        typed => serde_json::to_value(typed).ok().map(Json::from),
+    };
+    result.filter(|result| matches!(result, Json::Object(_))).ok_or(ServiceError::UnexpectedResponse)
+}
+
+/// The method and parameters of a question, as the server wrote them.
+pub(super) fn question(request: &ServerRequest) -> Option<(String, Json)> {
+    let ServerRequest::CustomRequest(CustomRequest { params: Some(wrapped), .. }) = request else {
+        return None;
+    };
+    Some((wrapped.get("method")?.as_str()?.to_owned(), unwrap(wrapped)?))
+}
+
+fn unwrap(wrapped: &Value) -> Option<Json> {
+    let text = wrapped.get(AS_TEXT)?.as_str()?;
+    Json::parse(text).ok().or_else(|| serde_json::from_str::<Value>(text).ok().map(Json::from))
 }
 
 /// JavaScript writes half of a surrogate pair when it cuts a text in the middle of an emoji.

@@ -144,8 +144,15 @@ impl LineWriter {
 
     /// Queues the message at once, with its numbers unpacked. The future only tells how the writing went.
     pub fn write<M: serde::Serialize>(&self, message: &M) -> impl Future<Output = io::Result<()>> + use<M> {
+        self.write_text(serde_json::to_string(message))
+    }
+
+    pub fn write_text(
+        &self,
+        message: serde_json::Result<String>,
+    ) -> impl Future<Output = io::Result<()>> + use<> {
         let (written, outcome) = oneshot::channel();
-        let queued = serde_json::to_string(message).map(|text| {
+        let queued = message.map(|text| {
             let line = super::numbers::unpack_text(text) + "\n";
             self.unwritten.fetch_add(line.len(), Ordering::Relaxed);
             self.queue.send((line, written)).ok();

@@ -9,8 +9,9 @@ use std::sync::LazyLock;
 use serde_json::{Map, Number, Value};
 use vsm_core::Json;
 
-/// No peer ever sees it, so no peer's string can be taken for a number.
-static MARK: LazyLock<String> = LazyLock::new(|| format!("{}#", uuid::Uuid::new_v4().simple()));
+/// No peer ever sees it, so no peer's string can be taken for a number. A search for a longer one is much slower.
+static MARK: LazyLock<String> =
+    LazyLock::new(|| format!("{:.31}#", uuid::Uuid::new_v4().simple().to_string()));
 
 pub fn pack(json: &Json) -> Value {
     match json {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::stream::{self, BoxStream, TryStreamExt};
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, RETRY_AFTER};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, RequestId, ServerJsonRpcMessage};
 use rmcp::transport::common::http_header::{
@@ -26,6 +26,7 @@ use super::decode::{Unreadable, decode};
 use super::failure::Failure;
 use super::lines::{Line, LineReader};
 use super::numbers;
+use crate::callers::CallerValues;
 use crate::http::{Endpoint, root_cause};
 use crate::{Cause, RetryAfter};
 
@@ -36,6 +37,7 @@ type Outcome<T> = Result<T, StreamableHttpError<Failure>>;
 /// A remote server, as all sessions share it.
 pub(crate) struct Remote {
     endpoint: Endpoint,
+    pub(super) per_caller: CallerValues,
     pub(super) url: Url,
     pub(super) retry_after: RetryAfter,
 }
@@ -43,12 +45,14 @@ pub(crate) struct Remote {
 #[derive(Clone)]
 pub(super) struct Client {
     pub remote: Arc<Remote>,
+    /// Those of the session's caller.
+    pub headers: HeaderMap,
     pub max_bytes: Arc<AtomicUsize>,
 }
 
 impl Remote {
-    pub fn new(endpoint: Endpoint, url: Url) -> Arc<Self> {
-        Arc::new(Self { endpoint, url, retry_after: RetryAfter::default() })
+    pub fn new(endpoint: Endpoint, url: Url, per_caller: CallerValues) -> Arc<Self> {
+        Arc::new(Self { endpoint, per_caller, url, retry_after: RetryAfter::default() })
     }
 
     fn request(&self, method: Method, session: Option<&str>, headers: Headers) -> RequestBuilder {
@@ -80,6 +84,10 @@ impl Remote {
 }
 
 impl Client {
+    fn request(&self, method: Method, session: Option<&str>, headers: Headers) -> RequestBuilder {
+        self.remote.request(method, session, headers).headers(self.headers.clone())
+    }
+
     /// `None` if it is too long.
     async fn body(&self, mut response: Response) -> Outcome<Option<Vec<u8>>> {
         let mut body = Vec::new();
@@ -141,7 +149,7 @@ impl StreamableHttpClient for Client {
     ) -> Outcome<Posted> {
         let id =
             if let JsonRpcMessage::Request(request) = &message { Some(request.id.clone()) } else { None };
-        let request = self.remote.request(Method::POST, session.as_deref(), headers);
+        let request = self.request(Method::POST, session.as_deref(), headers);
         let body = numbers::unpack_text(serde_json::to_string(&message)?);
         let response = self.remote.send(request.header(CONTENT_TYPE, JSON_MIME_TYPE).body(body)).await?;
         if !response.status().is_success() {
@@ -173,7 +181,7 @@ impl StreamableHttpClient for Client {
         headers: Headers,
     ) -> Outcome<()> {
         // A server that does not hear of it ends the session by itself.
-        self.remote.send(self.remote.request(Method::DELETE, Some(&id), headers)).await.ok();
+        self.remote.send(self.request(Method::DELETE, Some(&id), headers)).await.ok();
         Ok(())
     }
 
@@ -185,7 +193,7 @@ impl StreamableHttpClient for Client {
         _: Option<String>,
         headers: Headers,
     ) -> Outcome<Events> {
-        let mut request = self.remote.request(Method::GET, session.as_deref(), headers);
+        let mut request = self.request(Method::GET, session.as_deref(), headers);
         if let Some(id) = last_event {
             request = request.header(HEADER_LAST_EVENT_ID, id);
         }

@@ -1,29 +1,56 @@
 //! Finds the answer in a tool's result, which may hold it as text, as structured content, or as both.
 
-use rmcp::model::CallToolResult;
+use rmcp::ServiceError;
+use vsm_core::types::tool_result::{CONTENT, STRUCTURED};
 use vsm_core::{Json, Type};
 
-use super::numbers::unpack;
+use super::failure::Failure;
+use super::numbers::{pack, unpack};
 use super::whole;
 use crate::output::read_output;
 use crate::{Answer, Limits, required};
 
-pub(super) fn read(result: CallToolResult, declared: Option<&Type>, limits: &Limits) -> Answer {
-    let texts: Vec<_> =
-        result.content.iter().filter_map(|block| Some(block.as_text()?.text.as_str())).collect();
-    if result.is_error == Some(true) {
-        let details = result.structured_content.map(|details| unpack(details).to_string());
-        let message = Some(texts.join("\n")).filter(|text| !text.is_empty()).or(details);
-        return Answer::Failed(message.unwrap_or_else(|| "the tool reported an error".to_owned()));
+/// Fails if it is not a tool's result.
+pub(super) fn read(result: &Json, declared: Option<&Type>, limits: &Limits) -> Result<Answer, Failure> {
+    if result.get(CONTENT).is_none() && ["task", "taskId"].iter().any(|name| result.get(name).is_some()) {
+        return Err(Failure::unknown("began a task instead of answering"));
     }
-    let value = match declared {
-        Some(ty) if whole::is_whole_result(ty) => whole::to_json(result),
-        _ => value_of(&texts, result.structured_content, declared),
-    };
-    if declared.is_some() && value.to_string().len() > limits.max_answer_bytes {
+    let texts = texts(result).ok_or(ServiceError::UnexpectedResponse)?;
+    let structured = result.get(STRUCTURED).filter(|it| !it.is_null());
+    if whole::is_error(result) {
+        let message =
+            Some(texts.join("\n")).filter(|text| !text.is_empty()).or(structured.map(Json::to_string));
+        return Ok(Answer::Failed(message.unwrap_or_else(|| "the tool reported an error".to_owned())));
+    }
+    Ok(match declared {
+        Some(ty) if whole::is_whole_result(ty) => limited(whole::value(result), limits),
+        Some(_) => limited(value_of(&texts, structured.map(pack), declared), limits),
+        None => Answer::Value(Json::Null),
+    })
+}
+
+pub(super) fn limited(value: Json, limits: &Limits) -> Answer {
+    if value.to_string().len() > limits.max_answer_bytes {
         return Answer::unknown(limits.too_long());
     }
     Answer::Value(value)
+}
+
+/// `None` if the result has not the shape of a tool's.
+fn texts(result: &Json) -> Option<Vec<&str>> {
+    let given = |name| result.get(name).filter(|value| !value.is_null());
+    let is_tools = [CONTENT, STRUCTURED, "isError"].iter().any(|name| result.get(name).is_some())
+        || result.members().iter().all(|(name, _)| name == "_meta");
+    if !is_tools || !matches!(given("isError"), None | Some(Json::Bool(_))) {
+        return None;
+    }
+    let mut texts = Vec::new();
+    for block in given(CONTENT).map_or(Some(&[][..]), Json::as_array)? {
+        if block.get("type")?.as_str()? == "text" {
+            texts.push(block.get("text")?.as_str()?);
+        }
+    }
+    Some(texts)
 }
 
 fn value_of(texts: &[&str], structured: Option<serde_json::Value>, declared: Option<&Type>) -> Json {

@@ -78,8 +78,10 @@ impl Transport<RoleClient> for Pipes {
         }
     }
 
-    /// The server's input closes as this is dropped.
+    /// Closes the server's input. Its last words are read, since some servers crash on a broken pipe.
     async fn close(&mut self) -> io::Result<()> {
+        self.output = LineWriter::new(tokio::io::sink());
+        while self.input.next().await.is_some() {}
         Ok(())
     }
 }

@@ -1,6 +1,5 @@
 //! A tool's result as a whole, for a machine that passes it on.
 
-use rmcp::model::CallToolResult;
 use vsm_core::types::StructType;
 use vsm_core::types::tool_result::{CONTENT, STRUCTURED};
 use vsm_core::{Json, Machine, Type};
@@ -24,18 +23,44 @@ pub fn upgrade_advice(machine: &Machine) -> String {
     format!("run `vsm import --upgrade {file}`, which keeps your rules")
 }
 
-pub(super) fn to_json(result: CallToolResult) -> Json {
-    let content = serde_json::to_value(result.content).unwrap_or_default();
-    let structured = result.structured_content.map(super::numbers::unpack);
-    Json::object([(CONTENT, content.into()), (STRUCTURED, structured.into())])
+/// The `ToolResult` in a tool's result.
+pub(super) fn value(result: &Json) -> Json {
+    let content = result.get(CONTENT).filter(|it| !it.is_null()).cloned().unwrap_or(Json::Array(Vec::new()));
+    Json::object([(CONTENT, content), (STRUCTURED, result.get(STRUCTURED).cloned().into())])
 }
 
-/// `None` if the value is not of that shape after all.
-pub fn from_json(whole: &Json) -> Option<CallToolResult> {
-    let mut result = CallToolResult::success(serde_json::from_str(&whole.get(CONTENT)?.to_string()).ok()?);
-    result.structured_content =
-        Some(whole.get(STRUCTURED)?).filter(|it| !it.is_null()).map(super::numbers::pack);
-    Some(result)
+/// What a tool's result has beyond its `ToolResult`. An error has none, so all of it is left.
+pub(super) fn remainder(result: &Json) -> Json {
+    let is_in_value =
+        |(name, value): &(String, Json)| name == CONTENT || (name == STRUCTURED && !value.is_null());
+    let is_error = is_error(result);
+    Json::object(result.members().iter().filter(|member| is_error || !is_in_value(member)).cloned())
+}
+
+/// The tool's result that a `ToolResult` and its remainder came from.
+pub fn joined(value: &Json, remainder: Option<&Json>) -> Json {
+    let own = value.members().iter().filter(|(_, member)| !member.is_null());
+    let others = remainder.map_or(&[][..], Json::members).iter();
+    let others = others.filter(|(name, _)| value.get(name).is_none_or(Json::is_null));
+    Json::object(own.chain(others).cloned())
+}
+
+pub fn is_error(result: &Json) -> bool {
+    result.get("isError") == Some(&Json::Bool(true))
+}
+
+/// Takes out what only concerns vsm's own connection with the server, and what could pass for vsm's word.
+pub(super) fn without_protocol_members(result: Json) -> Json {
+    let Json::Object(mut members) = result else { return result };
+    members.retain_mut(|(name, value)| match (name.as_str(), value) {
+        ("resultType" | "ttlMs" | "cacheScope", _) => false,
+        ("_meta", Json::Object(meta)) if !meta.is_empty() => {
+            meta.retain(|(key, _)| !key.starts_with("vsm/") && key != "io.modelcontextprotocol/serverInfo");
+            !meta.is_empty()
+        }
+        _ => true,
+    });
+    Json::Object(members)
 }
 
 pub fn first_text(whole: &Json) -> Option<&str> {

@@ -45,7 +45,10 @@ fn sent_to(tool: &str, items: &str, properties: &Value, arguments: &str) -> Stri
         result: None,
         idempotency_key: Some("key"),
         session: "ann",
+        caller: "ann",
+        instance: None,
         original: Some(&original),
+        relay: None,
     };
     let schema = json!({"type": "object", "properties": properties});
     spell(&request, &machine, tool, schema.as_object()).map_or_else(|reason| reason, |sent| sent.to_string())

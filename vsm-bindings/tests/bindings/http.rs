@@ -5,8 +5,8 @@ use std::sync::mpsc;
 use crate::bound::{Folder, assert_only_quoted, assert_starts, examples};
 
 /// A loopback server that gives the scripted replies in turn and reports each request.
-struct Server {
-    url: String,
+pub struct Server {
+    pub url: String,
     requests: mpsc::Receiver<String>,
 }
 
@@ -15,7 +15,7 @@ const SILENCE: &str = "silence";
 
 impl Server {
     /// Each reply is a status line's tail with any headers, a blank line, and a body.
-    fn replying(replies: &[&'static str]) -> Self {
+    pub fn replying(replies: &[&'static str]) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let (sender, requests) = mpsc::channel();
@@ -39,7 +39,7 @@ impl Server {
         Self { url, requests }
     }
 
-    fn request(&self) -> String {
+    pub fn request(&self) -> String {
         self.requests.try_recv().unwrap()
     }
 }

@@ -1,6 +1,8 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test fails by panicking")]
 
 mod arguments;
+#[cfg(all(unix, feature = "http"))]
+mod callers;
 #[cfg(unix)]
 mod command;
 mod file;

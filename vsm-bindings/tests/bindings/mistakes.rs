@@ -39,6 +39,17 @@ fn bad_syntax_and_an_unknown_server_are_pointed_at() {
 }
 
 #[test]
+fn what_differs_for_each_caller_is_checked() {
+    let tomls = [
+        "[host.a]\nhttp = 'http://localhost'\nheaders = { Authorization = '{vsm_credential}' }",
+        "[host.a]\ncommand = ['true']\ncredentials = { ann = 'x' }",
+        "[mcp.a]\ncommand = ['true']\nenv = { USER = '{vsm_caller}' }\nshared = true\nroots = true",
+        "[host.'*']\ncommand = ['true']\nenv = { USER = '${vsm_caller}' }",
+    ];
+    insta::assert_snapshot!(tomls.map(|toml| report(&Folder::documented(), toml)).join("\n\n"));
+}
+
+#[test]
 fn a_rule_for_errors_that_could_mislead_is_refused() {
     let toml = r#"[host]
 a = { mcp = "shop", rejected = "^Not found" }
@@ -114,8 +125,28 @@ async fn a_lenient_binding_fails_only_when_called() {
         check: None,
         idempotency_key: Some("k"),
         session: "ann",
+        caller: "ann",
+        instance: None,
         original: None,
+        relay: None,
     };
     assert_eq!(bindings.call(&request).await, Answer::not_sent("there is no program `./missing`"));
     assert!(bindings.policy("Shop", "pay").is_idempotent);
+}
+
+#[test]
+fn a_notice_needs_one_place_to_go_and_a_webhook_a_secret() {
+    let tomls = [
+        "[notify]",
+        "[notify]\nurl = 'https://hooks.test'",
+        "[notify]\nurl = 'https://hooks.test'\nsecret = 'short'",
+        "[notify]\nurl = 'https://hooks.test'\ncommand = ['true']",
+        "[notify]\ncommand = ['./absent']",
+    ];
+    let report = |toml| {
+        let folder = Folder::documented();
+        let notifier = folder.config(toml).and_then(|it| it.notifier().map_err(|error| error.to_string()));
+        notifier.err().unwrap().replace(folder.path("vsm.toml").to_str().unwrap(), "vsm.toml")
+    };
+    insta::assert_snapshot!(tomls.map(report).join("\n\n"));
 }

@@ -8,8 +8,8 @@ use syn::{Attribute, Error, Expr, FnArg, Pat, Result, ReturnType, Signature, Typ
 use vsm_core::types::Field;
 
 use super::Declaration;
-use super::shapes::Shapes;
 use crate::elicit::argument_of;
+use crate::shapes::Shapes;
 
 pub(super) struct Method {
     pub name: String,
@@ -57,7 +57,7 @@ impl Method {
         signature: &Signature,
         declared: &Declaration<'_>,
         settings: Settings,
-        shapes: &mut Shapes,
+        shapes: &Shapes<'_>,
     ) -> Result<Self> {
         let complain =
             |span, message: &str| Error::new(span, format!("{message}\nthe machine declares `{declared}`"));
@@ -100,7 +100,8 @@ impl Method {
         let mut value = quote!(Self::#ident(#(#arguments),*));
         value.extend(signature.asyncness.map(|_| quote!(.await)));
         if let Some(returned) = success.and(returned) {
-            let failure = if declared.is_effect { quote!(__vsm::failed) } else { quote!(__vsm::rejected) };
+            let failure =
+                if declared.is_effect { quote!(::vsm::EffectError::from) } else { quote!(__vsm::rejected) };
             value = quote_spanned!(returned.span()=> #value.map_err(#failure)?);
         }
         let is_unit = |ty: &&Type| matches!(ty, Type::Tuple(tuple) if tuple.elems.is_empty());
@@ -125,13 +126,13 @@ fn check(fits: TokenStream, rust: &Type, machine: TokenStream, message: &str) ->
     }
 }
 
-fn is_the_call(ty: &Type) -> bool {
+pub(crate) fn is_the_call(ty: &Type) -> bool {
     let Type::Reference(reference) = ty else { return false };
     matches!(&*reference.elem, Type::Path(it) if it.path.segments.last().is_some_and(|last| last.ident == "HostCall"))
 }
 
 /// The type that is read, for a parameter that borrows.
-fn owned(ty: &Type) -> Type {
+pub(crate) fn owned(ty: &Type) -> Type {
     let Type::Reference(reference) = ty else { return ty.clone() };
     match &*reference.elem {
         Type::Path(it) if it.path.is_ident("str") => parse_quote_spanned!(ty.span()=> ::std::string::String),

@@ -2,20 +2,19 @@
 //!
 //! Names are checked here. Types are checked by rustc, which evaluates a comparison of their shapes.
 
-mod method;
-mod shapes;
+pub(crate) mod method;
 
 use std::path::{Path, PathBuf};
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
 use syn::{Error, ImplItem, ItemImpl, LitStr, Result};
 use vsm_core::types::Field;
 use vsm_core::{Machine, Type};
 
 use self::method::{Method, Settings};
-use self::shapes::Shapes;
+use crate::shapes::Shapes;
 
 /// A query or an effect.
 struct Declaration<'m> {
@@ -50,17 +49,23 @@ fn expand(arguments: TokenStream, block: &mut ItemImpl) -> Result<TokenStream> {
     let loaded =
         crate::load(&root, Path::new(&path.value())).map_err(|error| Error::new(path.span(), error))?;
 
-    let (mut unbound, mut shapes) = (declarations(&loaded.machine), Shapes::default());
+    // Aliases make no difference to whether types fit.
+    let constant = |ty: &Type| {
+        let name = ty.declaration().filter(|_| !matches!(ty, Type::Alias(_)))?.0;
+        Some(format_ident!("__SHAPE_{}", name.replace("::", "__")).into_token_stream())
+    };
+    let (mut unbound, shapes) =
+        (declarations(&loaded.machine), Shapes { machine: &loaded.machine, named: &constant });
     let (mut methods, mut errors) = (Vec::new(), Vec::new());
     for (settings, signature) in functions {
-        let position = unbound.iter().position(|declared| signature.ident.unraw() == declared.name);
+        let position = unbound
+            .iter()
+            .position(|declared| signature.ident.unraw() == vsm_core::model::flat_name(declared.name));
         match (settings, position.map(|position| unbound.remove(position))) {
-            (Ok(settings), Some(declared)) => {
-                match Method::bind(&signature, &declared, settings, &mut shapes) {
-                    Ok(method) => methods.push(method),
-                    Err(error) => errors.push(error),
-                }
-            }
+            (Ok(settings), Some(declared)) => match Method::bind(&signature, &declared, settings, &shapes) {
+                Ok(method) => methods.push(method),
+                Err(error) => errors.push(error),
+            },
             (Ok(settings), None) if settings.is_empty() => {}
             (Ok(_), None) => {
                 let message = format!("`{}` has no query or effect of this name", loaded.machine.name);
@@ -76,7 +81,11 @@ fn expand(arguments: TokenStream, block: &mut ItemImpl) -> Result<TokenStream> {
         return Ok(errors.into_iter().map(Error::into_compile_error).collect());
     }
     let files = loaded.files.iter().map(|file| file.to_string_lossy());
-    Ok(implementation(block, &methods, shapes.constants(), files))
+    let constants = loaded.machine.types.iter().filter_map(|ty| {
+        let (name, shape) = (constant(ty)?, shapes.written(ty, "Declared"));
+        Some(quote!(const #name: ::vsm::elicit::Shape = #shape;))
+    });
+    Ok(implementation(block, &methods, constants.collect(), files))
 }
 
 fn implementation<'f>(

@@ -40,7 +40,7 @@ pub fn of_struct(condition: &LitStr, record: &Record<'_>) -> Result<()> {
     for field in record.asked() {
         let has_format =
             field.options.has("format") || field.options.each().is_some_and(|each| each.has("format"));
-        let known = stand_in(field.ty).filter(|_| !has_format);
+        let known = stand_in(&field.options.given_as(field.ty)).filter(|_| !has_format);
         is_known &= known.is_some() || !words.contains(&field.name.as_str());
         fields += &format!("{}: {}, ", field.name, written(&known));
     }

@@ -6,8 +6,8 @@ mod record;
 mod serde;
 
 use heck::ToUpperCamelCase;
-use proc_macro2::TokenStream;
-use quote::quote;
+use proc_macro2::{TokenStream, TokenTree};
+use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::{Data, DataEnum, DeriveInput, Error, Fields, Result, Type, parse_quote};
 
@@ -33,7 +33,12 @@ fn expand(mut input: DeriveInput) -> Result<TokenStream> {
     if let Some(lifetime) = input.generics.lifetimes().next() {
         return Err(Error::new_spanned(lifetime, "an elicited value owns its data, so it has no lifetime"));
     }
+    let converted = Options::read(&input.attrs, Place::Converted).ok().filter(|it| it.conversion.is_some());
+    if converted.is_none() {
+        refuse_recursion(&input)?;
+    }
     let Parts { options, body, decode, encode, label } = match &input.data {
+        _ if let Some(options) = converted => conversion(options)?,
         Data::Struct(data) => match &data.fields {
             Fields::Unnamed(fields) if fields.unnamed.len() == 1 => {
                 let inner = &fields.unnamed[0];
@@ -68,7 +73,7 @@ fn expand(mut input: DeriveInput) -> Result<TokenStream> {
             impl #generics ::vsm::Elicit for #ident #arguments #constraints {
                 const SHAPE: ::vsm::elicit::Shape = ::vsm::elicit::Shape::of(__vsm::Kind::Declared(
                     &const { __vsm::Declared { names: #names, body: #body } }
-                )).within_limits();
+                ));
 
                 #label
 
@@ -86,13 +91,64 @@ fn expand(mut input: DeriveInput) -> Result<TokenStream> {
     })
 }
 
+/// A type that is given as another, whatever its own fields are.
+fn conversion(options: Options) -> Result<Parts> {
+    let own: Type = parse_quote!(Self);
+    let given = options.given_as(&own);
+    conditions::of_value(&options, &given)?;
+    let shape = options.applied_to(record::shape_of(&given));
+    let (decode, encode) = (options.decoded(&own), options.encoded(&own, quote!(self)));
+    Ok(Parts { options, body: quote!(__vsm::Body::Alias(#shape)), decode, encode, label: None })
+}
+
+/// rustc would otherwise report a cycle among constants, at great length.
+fn refuse_recursion(input: &DeriveInput) -> Result<()> {
+    fn mentions(tokens: TokenStream, own: &syn::Ident) -> bool {
+        let mut is_in_path = false;
+        tokens.into_iter().any(|token| {
+            let is_bare = !std::mem::replace(
+                &mut is_in_path,
+                matches!(&token, TokenTree::Punct(it) if it.as_char() == ':'),
+            );
+            match token {
+                TokenTree::Ident(word) => is_bare && (word == *own || word == "Self"),
+                TokenTree::Group(group) => mentions(group.stream(), own),
+                _ => false,
+            }
+        })
+    }
+    let is_asked = |attributes: &[syn::Attribute], place| {
+        Options::read(attributes, place).is_ok_and(|it| it.skip.is_none() && it.conversion.is_none())
+    };
+    let fields: Vec<_> = match &input.data {
+        Data::Struct(data) => data.fields.iter().collect(),
+        Data::Enum(data) => data
+            .variants
+            .iter()
+            .filter(|it| is_asked(&it.attrs, Place::Variant))
+            .flat_map(|it| &it.fields)
+            .collect(),
+        Data::Union(_) => Vec::new(),
+    };
+    let holds_itself = |field: &&syn::Field| {
+        is_asked(&field.attrs, Place::Field) && mentions(field.ty.to_token_stream(), &input.ident)
+    };
+    match fields.into_iter().find(holds_itself) {
+        Some(field) => Err(Error::new_spanned(
+            &field.ty,
+            "an elicited type cannot hold itself; use a flat list with ids, or `serde_json::Value`",
+        )),
+        None => Ok(()),
+    }
+}
+
 fn newtype(options: Options, inner: &Type) -> Result<Parts> {
     conditions::of_value(&options, inner)?;
-    let shape = options.applied_to(record::shape_of(inner));
+    let (shape, decoded) = (options.applied_to(record::shape_of(inner)), options.decoded(inner));
     Ok(Parts {
         options,
         body: quote!(__vsm::Body::Alias(#shape)),
-        decode: quote!(<#inner as ::vsm::Elicit>::__decode(__json).map(Self)),
+        decode: quote!(#decoded.map(Self)),
         encode: quote!(::vsm::Elicit::__encode(&self.0)),
         label: None,
     })
@@ -107,8 +163,12 @@ fn structure(options: Options, fields: &Fields) -> Result<Parts> {
         }
         None => quote!(::core::option::Option::None),
     };
-    let (shapes, built, pattern, members) =
-        (record.shapes(), record.built(), record.pattern(), record.members());
+    let (shapes, built, pattern, members) = (
+        record.shapes(&options.condition.as_ref().map(syn::LitStr::value).unwrap_or_default()),
+        record.built(),
+        record.pattern(),
+        record.members(),
+    );
     Ok(Parts {
         options,
         body: quote!(__vsm::Body::Struct { fields: #shapes, condition: #condition }),
@@ -149,7 +209,7 @@ fn enumeration(options: Options, data: &DataEnum, ident: &syn::Ident) -> Result<
     let (mut shapes, mut decodings) = (Vec::new(), Vec::new());
     for (ident, names, json_name, record) in &variants {
         let (fields, built, pattern, members) =
-            (record.shapes(), record.built(), record.pattern(), record.members());
+            (record.shapes(""), record.built(), record.pattern(), record.members());
         let mut json = quote!(__vsm::Json::from(#json_name));
         if has_fields {
             json = quote!(__vsm::object([(#tag, #json), #members]));

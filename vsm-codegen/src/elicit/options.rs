@@ -5,7 +5,10 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::meta::ParseNestedMeta;
 use syn::parse::ParseStream;
 use syn::spanned::Spanned;
-use syn::{Attribute, Error, Expr, ExprLit, Ident, Lit, LitStr, Meta, RangeLimits, Result, Token, UnOp};
+use syn::{
+    Attribute, Error, Expr, ExprLit, Ident, Lit, LitStr, Meta, RangeLimits, Result, Token, Type, UnOp,
+    parse_quote,
+};
 use vsm_core::types::{Decimal, TextPattern};
 
 use super::serde::{SerdeOptions, standard_default};
@@ -18,8 +21,17 @@ pub enum Place {
     Enum,
     Variant,
     Field,
+    /// A type with `try_from` or `parse`.
+    Converted,
     /// Within `each(…)`.
     Item,
+}
+
+/// How a type that vsm does not know is made from one that it does, and back.
+#[expect(clippy::large_enum_variant, reason = "there is one for a field")]
+pub enum Conversion {
+    TryFrom(Type),
+    Parse,
 }
 
 #[derive(Default)]
@@ -37,6 +49,7 @@ pub struct Options {
     pub condition: Option<LitStr>,
     /// Each predicate, and the rule that it stands for.
     pub checks: Vec<(Expr, LitStr)>,
+    pub conversion: Option<Conversion>,
     /// Calls of `Shape`'s methods, each with its dot.
     bounds: Vec<TokenStream>,
     each: Option<(Span, Box<Options>)>,
@@ -50,6 +63,19 @@ impl Place {
             Self::Newtype => {
                 &["range", "length", "matching", "format", "each", "where", "check", "rename", "ignore_serde"]
             }
+            Self::Converted => &[
+                "try_from",
+                "parse",
+                "range",
+                "length",
+                "matching",
+                "format",
+                "each",
+                "where",
+                "check",
+                "rename",
+                "ignore_serde",
+            ],
             Self::Enum => &["check", "rename", "rename_all", "tag", "ignore_serde"],
             Self::Variant => &["rename", "skip", "ignore_serde"],
             Self::Field => &[
@@ -61,6 +87,8 @@ impl Place {
                 "where",
                 "check",
                 "default",
+                "try_from",
+                "parse",
                 "rename",
                 "skip",
                 "ignore_serde",
@@ -107,6 +135,8 @@ impl Options {
                 self.skip.get_or_insert(self.serde.default.clone().unwrap_or_else(|| standard_default(span)));
                 Ok(())
             }
+            // The conversion is the same one.
+            (None, Some((key, _))) if key == "try_from" && self.has("try_from") => Ok(()),
             (None, Some((key, span))) if self.skip.is_none() && !self.has("ignore_serde") => {
                 let message = format!(
                     "vsm does not follow serde's `{key}`, so what it holds back would get through; state its \
@@ -127,6 +157,8 @@ impl Options {
             ("check", "check") => false,
             ("skip", _)
             | (_, "skip")
+            | ("try_from", "parse")
+            | ("parse", "try_from")
             | ("format", "length" | "matching")
             | ("length" | "matching", "format") => true,
             _ => **earlier == key,
@@ -146,6 +178,8 @@ impl Options {
             }
             "skip" => self.skip = Some(standard_default(span)),
             "ignore_serde" => {}
+            "try_from" => self.conversion = Some(Conversion::TryFrom(meta.value()?.parse()?)),
+            "parse" => self.conversion = Some(Conversion::Parse),
             "check" => self.checks.push(check(meta.input).map_err(|_| {
                 meta.error(r#"write `check(is_valid, "The rule in words.")`, where `is_valid` is a `fn(&T) -> bool`"#)
             })?),
@@ -186,6 +220,37 @@ impl Options {
         self.each.as_ref().map(|(_, each)| &**each)
     }
 
+    /// The type that is asked for in place of `ty`.
+    pub fn given_as(&self, ty: &Type) -> Type {
+        match &self.conversion {
+            Some(Conversion::TryFrom(raw)) => raw.clone(),
+            Some(Conversion::Parse) => parse_quote!(String),
+            None => ty.clone(),
+        }
+    }
+
+    /// A `Result` of a `ty`, from `__json`, before the checks.
+    pub fn decoded(&self, ty: &Type) -> TokenStream {
+        let (given, json) = (self.given_as(ty), quote!(__json));
+        let exact = self.has("range").then(|| quote!(.and_then(|value| __vsm::exact(value, #json))));
+        let converted = self.conversion.as_ref().map(|conversion| match conversion {
+            Conversion::TryFrom(raw) => quote_spanned!(raw.span()=> .and_then(__vsm::converted::<#raw, #ty>)),
+            Conversion::Parse => quote_spanned!(ty.span()=> .and_then(__vsm::parsed::<#ty>)),
+        });
+        quote_spanned!(given.span()=> <#given as ::vsm::Elicit>::__decode(#json) #exact #converted)
+    }
+
+    /// The JSON of `value`, which is a `&ty`.
+    pub fn encoded(&self, ty: &Type, value: impl ToTokens) -> TokenStream {
+        match &self.conversion {
+            Some(Conversion::TryFrom(raw)) => {
+                quote_spanned!(raw.span()=> __vsm::converted_back::<#raw, #ty>(#value))
+            }
+            Some(Conversion::Parse) => quote!(__vsm::Json::from(::std::string::ToString::to_string(#value))),
+            None => quote!(<#ty as ::vsm::Elicit>::__encode(#value)),
+        }
+    }
+
     /// `value`, a `Result`, after the checks.
     pub fn checked(&self, value: TokenStream) -> TokenStream {
         let checks = self.checks.iter().map(|(holds, rule)| {
@@ -212,7 +277,13 @@ fn prompt(input: ParseStream<'_>) -> Result<(String, String)> {
             return Err(Error::new(key.span(), r#"write `#[prompt("…", style = "human")]`"#));
         }
         input.parse::<Token![=]>()?;
-        style = input.parse::<LitStr>()?.value();
+        let written: LitStr = input.parse()?;
+        style = written.value();
+        if let Some(meant) = vsm_core::spelling::meant_style(&style, []) {
+            let message =
+                format!("this style looks like a slip; write `{meant}`, or a name that is less like it");
+            return Err(Error::new(written.span(), message));
+        }
         input.parse::<Option<Token![,]>>()?;
     }
     Ok((style, text))

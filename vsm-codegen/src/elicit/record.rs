@@ -44,7 +44,7 @@ impl<'f> Record<'f> {
             {
                 options.skip = Some(quote!({ let __whole: Self = #default; __whole.#member }));
             }
-            conditions::of_value(&options, &field.ty)?;
+            conditions::of_value(&options, &options.given_as(&field.ty))?;
             let written = match &field.ident {
                 Some(ident) => ident.unraw().to_string(),
                 None if fields.len() == 1 => "value".to_owned(),
@@ -70,15 +70,18 @@ impl<'f> Record<'f> {
         self.0.iter().filter(|field| field.options.skip.is_none())
     }
 
-    /// A `&'static [Field]`.
-    pub fn shapes(&self) -> TokenStream {
+    /// A `&'static [Field]`. `condition` is the `where` on them all.
+    pub fn shapes(&self, condition: &str) -> TokenStream {
+        let read: Vec<_> = condition.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
         let fields = self.asked().map(|Field { name, json_name, ty, options, .. }| {
-            let (names, shape) = (options.names(name, json_name), options.applied_to(shape_of(ty)));
+            let (names, shape) =
+                (options.names(name, json_name), options.applied_to(shape_of(&options.given_as(ty))));
+            let narrowed = read.contains(&name.as_str()).then(|| quote!(.for_arithmetic()));
             let default = match options.default.as_ref().map(constant_text) {
                 Some(text) => quote!(::core::option::Option::Some(#text)),
                 None => quote!(::core::option::Option::None),
             };
-            quote!(::vsm::elicit::Field { names: #names, shape: #shape, default: #default })
+            quote!(::vsm::elicit::Field { names: #names, shape: #shape #narrowed, default: #default })
         });
         quote!(&const { [#(#fields),*] })
     }
@@ -88,9 +91,7 @@ impl<'f> Record<'f> {
         let values = self.0.iter().map(|Field { member, json_name, ty, options, .. }| match &options.skip {
             Some(value) => quote!(#member: #value),
             None => {
-                let json = quote!(__json);
-                let value =
-                    options.checked(quote_spanned!(ty.span()=> <#ty as ::vsm::Elicit>::__decode(#json)));
+                let value = options.checked(options.decoded(ty));
                 quote!(#member: __vsm::member(__json, #json_name, |__json| #value)?)
             }
         });
@@ -107,9 +108,9 @@ impl<'f> Record<'f> {
     }
 
     pub fn members(&self) -> TokenStream {
-        let members = self.asked().enumerate().map(|(index, Field { json_name, ty, .. })| {
-            let binding = format_ident!("__field_{index}");
-            quote!((#json_name, <#ty as ::vsm::Elicit>::__encode(#binding)),)
+        let members = self.asked().enumerate().map(|(index, Field { json_name, ty, options, .. })| {
+            let json = options.encoded(ty, format_ident!("__field_{index}"));
+            quote!((#json_name, #json),)
         });
         members.collect()
     }

@@ -3,10 +3,11 @@
 //! A machine has a namespace for each kind of item and few reserved words; Rust has fewer of the one and more
 //! of the other. A keyword becomes a raw identifier, and a name that would clash gets a suffix.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use heck::{ToSnakeCase as _, ToUpperCamelCase as _};
 use proc_macro2::{Ident, Span};
+use vsm_core::model::{RoleId, Transition, flat_name, split_name};
 use vsm_core::{Machine, Type};
 
 const KEYWORDS: &str = "abstract as async await become box break const continue do dyn else enum extern false \
@@ -74,6 +75,20 @@ fn camel(name: &str) -> String {
     if converted.starts_with(char::is_alphabetic) { converted } else { format!("The{converted}") }
 }
 
+/// `crm::Contact` is `CrmContact`.
+fn type_name(name: &str) -> String {
+    match split_name(name) {
+        ("", own) => own.to_owned(),
+        (library, own) => camel(library) + own,
+    }
+}
+
+/// `crm::LIMIT` is `CRM_LIMIT`.
+fn constant_name(name: &str) -> String {
+    let (library, own) = split_name(name);
+    library.to_uppercase() + own
+}
+
 /// One Rust namespace.
 #[derive(Default)]
 pub struct Namespace(HashSet<String>);
@@ -85,7 +100,7 @@ impl Namespace {
 
     /// `wanted`, or else the first free name that begins with it and `suffix`.
     pub fn claim(&mut self, wanted: &str, suffix: &str) -> Ident {
-        let mut name = wanted.to_owned();
+        let mut name = flat_name(wanted);
         let mut suffixes = std::iter::once(suffix).chain(std::iter::repeat("_"));
         while name == "_" || lists(PATH_KEYWORDS, &name) || !self.0.insert(name.clone()) {
             name.extend(suffixes.next());
@@ -125,15 +140,27 @@ pub struct Names {
     pub position: Ident,
     /// The variant of a transition's enums for `self`.
     pub stay: Ident,
+    /// The fact that a caller has one of these roles.
+    pub roles: BTreeMap<Vec<RoleId>, Ident>,
+    pub served_host: Ident,
+    pub async_served_host: Ident,
+    pub email: Ident,
+    pub uuid: Ident,
+    /// The methods of a stored instance's token.
+    pub handle: Ident,
+    pub revision: Ident,
+    pub caught: Ident,
 }
 
 pub fn declared_name(ty: &Type) -> Option<&str> {
-    match ty {
-        Type::Alias(declared) => Some(&declared.name),
-        Type::Struct(declared) => Some(&declared.name),
-        Type::Enum(declared) => Some(&declared.name),
-        _ => None,
-    }
+    ty.declaration().map(|(name, _)| name)
+}
+
+/// The roles of which a transition demands evidence: all of its own, if the machine declares each of them.
+pub fn demanded_roles(transition: &Transition) -> Option<Vec<RoleId>> {
+    let mut roles = transition.roles.clone();
+    roles.sort();
+    roles.iter().all(|role| ![RoleId::AGENT, RoleId::USER, RoleId::HOST].contains(role)).then_some(roles)
 }
 
 /// The methods that every token of the machine has.
@@ -147,23 +174,44 @@ impl Names {
         let storage = if has_storage { STORAGE_NAMES } else { "" };
         let mut items = Namespace::without(&[OWN_TYPES, OWN_FUNCTIONS, OWN_LOCALS, storage].join(" "));
         let mut methods = Namespace::without(token_methods(machine));
-        let mut host = Namespace::without("caller confirm now");
+        let for_roles = if machine.confirming_roles().is_empty() { "" } else { "confirm_by" };
+        let mut host = Namespace::without(&["caller confirm now", for_roles].join(" "));
         let mut data = Namespace::without("sealed");
         let transitions = || machine.transitions.iter().map(|transition| &transition.name);
         let declared = machine.types.iter().filter_map(declared_name);
+        let role_sets: BTreeSet<_> = machine.transitions.iter().filter_map(demanded_roles).collect();
+        let beside_fields = |name: &str| {
+            let is_taken =
+                machine.states.iter().flat_map(|state| &state.fields).any(|it| it.field.name == name);
+            format!("{name}{}", if is_taken { "_" } else { "" })
+        };
         // The fields are claimed in the order written here, so the author's names come before derived ones.
         Self {
-            types: declared.map(|name| (name.to_owned(), items.claim(name, "Type"))).collect(),
+            types: declared.map(|name| (name.to_owned(), items.claim(&type_name(name), "Type"))).collect(),
             states: items.claim_all(machine.states.iter().map(|state| &state.name), "State"),
             props: items.claim_all(machine.props.iter().map(|prop| &prop.name), "Prop"),
-            constants: items.claim_all(machine.constants.iter().map(|constant| &constant.name), "_"),
+            constants: items
+                .claim_all(machine.constants.iter().map(|constant| constant_name(&constant.name)), "_"),
             effect_types: items.claim_all(machine.effects.iter().map(|effect| camel(&effect.name)), "Effect"),
             outcomes: items.claim_all(transitions().map(|name| format!("After{}", camel(name))), "_"),
             exits: items.claim_all(transitions().map(|name| format!("ExitOf{}", camel(name))), "_"),
             query_variants: items.claim_all(machine.queries.iter().map(|query| camel(&query.name)), "Query"),
             stay: items.claim("Stayed", "_"),
+            roles: (role_sets.into_iter())
+                .map(|roles| {
+                    let words: Vec<_> = roles.iter().map(|&role| camel(&machine[role].name)).collect();
+                    (roles, items.claim(&words.join("Or"), "Role"))
+                })
+                .collect(),
+            served_host: items.claim("ServedHost", "_"),
+            async_served_host: items.claim("AsyncServedHost", "_"),
+            email: items.claim("Email", "_"),
+            uuid: items.claim("Uuid", "_"),
             transitions: methods.claim_all(transitions(), "_"),
             async_transitions: methods.claim_all(transitions().map(|name| format!("{name}_async")), "_"),
+            handle: methods.claim(&beside_fields("handle"), "_"),
+            revision: methods.claim(&beside_fields("revision"), "_"),
+            caught: methods.claim(&beside_fields("caught"), "_"),
             predicates: items.claim_all(machine.predicates.iter().map(|predicate| &predicate.name), "_"),
             queries: host.claim_all(machine.queries.iter().map(|query| &query.name), "_"),
             effects: host.claim_all(machine.effects.iter().map(|effect| &effect.name), "_"),
@@ -178,6 +226,6 @@ impl Names {
 
     /// The Rust name of the declared type `name`.
     pub fn of_type(&self, name: &str) -> Ident {
-        self.types.get(name).cloned().unwrap_or_else(|| member(name))
+        self.types.get(name).cloned().unwrap_or_else(|| member(&type_name(name)))
     }
 }

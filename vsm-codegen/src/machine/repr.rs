@@ -6,7 +6,7 @@
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use vsm_core::Type;
-use vsm_core::types::{AliasType, Field, NumberType, Unit};
+use vsm_core::types::{AliasType, Field, NumberType, TextFormat, Unit};
 
 use super::names::Names;
 
@@ -71,7 +71,13 @@ impl Repr {
         match ty {
             Type::Bool => Self::Bool,
             Type::Number(number) => Self::Number(number.unit, Width::of_type(ty)),
-            Type::Text(_) => Self::Text,
+            Type::Text(text) => match text.format {
+                Some(TextFormat::Email) => Self::Newtype(names.email.clone(), Box::new(Self::Text)),
+                Some(TextFormat::Uuid | TextFormat::LowerCaseUuid) => {
+                    Self::Newtype(names.uuid.clone(), Box::new(Self::Text))
+                }
+                _ => Self::Text,
+            },
             Type::Json => Self::Json,
             Type::Secret => Self::Secret,
             Type::Never => Self::Never,
@@ -82,9 +88,10 @@ impl Repr {
             Type::Struct(declared) => {
                 Self::Named { name: names.of_type(&declared.name), is_copy: are_copy(&declared.fields) }
             }
-            Type::Alias(alias) if is_newtype(alias) => {
-                Self::Newtype(names.of_type(&alias.name), Box::new(Self::of(ty.base(), names).as_count()))
-            }
+            Type::Alias(alias) if is_newtype(alias) => Self::Newtype(
+                names.of_type(&alias.name),
+                Box::new(Self::of(ty.base(), names).bare().as_count()),
+            ),
             Type::Alias(alias) => Self::of(&alias.ty, names),
             Type::Option(item) => Self::Option(inner(item)),
             Type::List { item, .. } => Self::List(inner(item)),
@@ -193,6 +200,11 @@ impl Repr {
 pub fn is_newtype(alias: &AliasType) -> bool {
     let is_checked_elsewhere = matches!(alias.ty.base(), Type::Enum(_)) || alias.ty.is_for_variables();
     alias.refinement.is_some() || (!is_checked_elsewhere && has_bounds(&alias.ty))
+}
+
+/// Whether it is declared as a Rust type, and not as another name for one.
+pub fn is_own_type(ty: &Type) -> bool {
+    if let Type::Alias(alias) = ty { is_newtype(alias) } else { ty.declaration().is_some() }
 }
 
 /// Whether the Rust type that holds `ty` has values that `ty` does not.

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 
 use super::{
-    Answers, Breach, Call, Commit, Configuration, Fault, Outcome, Question, Refusal, RefusalCode, Trail,
+    Answers, Breach, Call, Commit, Configuration, Confirmation, Fault, Outcome, Question, Refusal,
+    RefusalCode, Trail,
 };
 use crate::model::{
     EffectId, Expr, LocalId, Machine, Obligation, Parameter, Predicate, PredicateKind, PropId, PropertyId,
@@ -23,13 +24,15 @@ pub(super) struct Evaluator<'a> {
     pub is_in_old: bool,
     pub is_explaining: bool,
     pub step: Option<(&'a Call, &'a Answers)>,
+    /// What `caller()` gives where there is no step.
+    pub caller: Option<&'a str>,
     /// Innermost last.
     pub locals: Vec<(LocalId, Value)>,
     /// What may not be read, when looking ahead without all the facts.
     pub unknown: Vec<Unknown>,
     /// The property that a fault in an expression breaks.
     pub range: PropertyId,
-    pub confirmations: Vec<String>,
+    pub confirmations: Vec<Confirmation>,
     pub reply: Option<Value>,
     pub failed: Option<String>,
     /// The keys of open collections that the step has written, and whether it has cleared one.
@@ -84,6 +87,7 @@ impl<'a> Evaluator<'a> {
             is_in_old: false,
             is_explaining: false,
             step: None,
+            caller: None,
             locals: Vec::new(),
             unknown: Vec::new(),
             range: PropertyId::new(0),
@@ -211,7 +215,7 @@ impl<'a> Evaluator<'a> {
         Err(Box::new(Stop::Fault(self.falsehood(obligation.property, &obligation.condition))))
     }
 
-    /// Asks about the `confirm`s passed so far, unless the person has agreed to them all.
+    /// Asks about the `confirm`s passed so far, unless they have all been agreed to.
     pub fn await_agreement(&self, effect: impl FnOnce() -> Option<(EffectId, Vec<Value>)>) -> Eval<()> {
         let agreed = &self.answers()?.agreed;
         if self.confirmations.iter().all(|text| agreed.contains(text)) {

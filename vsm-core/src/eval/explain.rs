@@ -96,7 +96,7 @@ impl Evaluator<'_> {
             | ExprKind::At(_)
             | ExprKind::Now
             | ExprKind::Caller
-            | ExprKind::Confirmed => {
+            | ExprKind::Confirmed(_) => {
                 let value = self.value(expr).ok()?;
                 Some((self.machine.sources.quote(expr.span), show::literal(&value, &expr.ty)))
             }

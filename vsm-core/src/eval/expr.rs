@@ -41,7 +41,7 @@ impl Evaluator<'_> {
             }
             ExprKind::Tally(measure, tally) => self.measure(*measure, tally),
             ExprKind::Call(function, arguments) => self.call_function(*function, arguments),
-            ExprKind::Query(query, arguments) => self.query(*query, arguments),
+            ExprKind::Query(query, arguments) => self.query(expr, *query, arguments),
             ExprKind::Established(prop, arguments) => self.established(*prop, arguments.as_deref()),
             ExprKind::Old(operand) => self.old(|this| this.value(operand)),
             ExprKind::Widen(operand)
@@ -61,7 +61,7 @@ impl Evaluator<'_> {
             | ExprKind::List(parts)
             | ExprKind::Set(parts) => self.build(expr, parts),
             ExprKind::Range { start, end, inclusive } => self.range(start, end, *inclusive),
-            ExprKind::At(_) | ExprKind::Now | ExprKind::Caller | ExprKind::Confirmed => {
+            ExprKind::At(_) | ExprKind::Now | ExprKind::Caller | ExprKind::Confirmed(_) => {
                 self.circumstance(expr)
             }
         }
@@ -206,8 +206,16 @@ impl Evaluator<'_> {
                 Value::Bool(at.is_some_and(|state| states.contains(&state)))
             }
             ExprKind::Now => self.call().map(|_| Value::Number(self.time().into()))?,
-            ExprKind::Caller => Value::Text(self.call()?.caller.clone()),
-            _ => self.call().map(|_| Value::Bool(!self.confirmations.is_empty()))?,
+            ExprKind::Caller => Value::Text(match self.caller {
+                Some(name) => name.into(),
+                None => self.call()?.caller.clone(),
+            }),
+            ExprKind::Confirmed(role) => {
+                let role = self.machine.confirmer_name(*role);
+                self.call()
+                    .map(|_| Value::Bool(self.confirmations.iter().any(|it| it.role.as_deref() == role)))?
+            }
+            _ => return Err(Stop::unknown()),
         })
     }
 
@@ -226,8 +234,11 @@ impl Evaluator<'_> {
         })
     }
 
-    fn query(&mut self, query: QueryId, arguments: &[Expr]) -> Eval<Value> {
+    fn query(&mut self, expr: &Expr, query: QueryId, arguments: &[Expr]) -> Eval<Value> {
         let mut asked = (query, self.values(arguments)?);
+        if self.machine[self.call()?.transition].passes_on_query(expr) {
+            self.await_agreement(|| None)?;
+        }
         let answers = &self.answers()?.queries;
         if let Some(answer) = answers.get(&asked) {
             return Ok(answer.clone());

@@ -58,12 +58,8 @@ impl Instances {
         let after = commit.configuration.clone();
         let others = (0..self.all.len()).filter(|&other| Some(other) != position);
         if machine.predicates.iter().any(|predicate| predicate.binds_others) {
-            let mut breaches: Vec<Breach> = others
-                .filter_map(|other| self.get(machine, Some(other)))
-                .flat_map(|other| breaches_for_other(machine, &other, &after))
-                .collect();
-            breaches.sort_by_key(|breach| breach.property);
-            breaches.dedup_by_key(|breach| breach.property);
+            let others: Vec<_> = others.filter_map(|other| self.get(machine, Some(other))).collect();
+            let breaches = breaches_for_others(machine, &others, &after);
             if !breaches.is_empty() {
                 *outcome = Outcome::Fault(Fault { breaches, attempted: Some(after) });
                 return None;
@@ -77,6 +73,19 @@ impl Instances {
         self.by_key.extend((!key.is_empty()).then_some((key, self.last)));
         Some(self.last)
     }
+}
+
+/// One breach for each property that [`breaches_for_other`] finds broken in any of `others`.
+pub fn breaches_for_others(
+    machine: &Machine,
+    others: &[Configuration],
+    stepped: &Configuration,
+) -> Vec<Breach> {
+    let mut breaches: Vec<_> =
+        others.iter().flat_map(|other| breaches_for_other(machine, other, stepped)).collect();
+    breaches.sort_by_key(|breach| breach.property);
+    breaches.dedup_by_key(|breach| breach.property);
+    breaches
 }
 
 /// The invariants of `other` that a step of another instance breaks, which has led that one to `stepped`.

@@ -23,9 +23,24 @@ pub fn obstacle(
     configuration: &Configuration,
     transition: TransitionId,
 ) -> Option<String> {
-    let lookahead =
-        Lookahead { machine, configuration: Some(configuration), transition: &machine[transition] };
-    lookahead.try_arguments(&lookahead.transition.parameters, &mut Vec::new(), MAX_COMBINATIONS)
+    let transition = &machine[transition];
+    Lookahead::new(machine, Some(configuration), transition).obstacle()
+}
+
+/// The same for the calls of one caller, who may know the hidden data.
+pub fn obstacle_for(
+    machine: &Machine,
+    configuration: &Configuration,
+    transition: TransitionId,
+    caller: &str,
+    sees_hidden: bool,
+) -> Option<String> {
+    Lookahead {
+        caller: Some(caller),
+        sees_hidden,
+        ..Lookahead::new(machine, Some(configuration), &machine[transition])
+    }
+    .obstacle()
 }
 
 /// What the guards leave of each number among the parameters that are not `bound`.
@@ -35,7 +50,7 @@ pub(crate) fn narrowed(
     transition: &Transition,
     bound: &[(LocalId, Value)],
 ) -> BTreeMap<LocalId, (i128, i128)> {
-    let mut preview = Preview::new(Lookahead { machine, configuration, transition }.evaluator(bound));
+    let mut preview = Preview::new(Lookahead::new(machine, configuration, transition).evaluator(bound));
     preview.block(&transition.body).ok();
     let Preview { mut bounds, passed, .. } = preview;
     for (parameter, argument) in passed {
@@ -51,9 +66,23 @@ struct Lookahead<'a> {
     /// `None` for `start`.
     configuration: Option<&'a Configuration>,
     transition: &'a Transition,
+    caller: Option<&'a str>,
+    sees_hidden: bool,
 }
 
 impl<'a> Lookahead<'a> {
+    fn new(
+        machine: &'a Machine,
+        configuration: Option<&'a Configuration>,
+        transition: &'a Transition,
+    ) -> Self {
+        Self { machine, configuration, transition, caller: None, sees_hidden: false }
+    }
+
+    fn obstacle(&self) -> Option<String> {
+        self.try_arguments(&self.transition.parameters, &mut Vec::new(), MAX_COMBINATIONS)
+    }
+
     fn try_arguments(
         &self,
         rest: &[Parameter],
@@ -88,14 +117,15 @@ impl<'a> Lookahead<'a> {
 
     fn evaluator(&self, bound: &[(LocalId, Value)]) -> Evaluator<'a> {
         let mut evaluator = Evaluator::outside_steps(self.machine, self.configuration);
-        let is_unknown = |field: &Field| field.is_hidden || field.ty.tally().is_some();
+        let is_hidden = |field: &Field| field.is_hidden && !self.sees_hidden;
+        let is_unknown = |field: &Field| is_hidden(field) || field.ty.tally().is_some();
         let variables = self.machine.variables.iter().enumerate().filter(|(_, it)| is_unknown(&it.field));
         let fields = self.configuration.iter().flat_map(|it| &self.machine[it.state].fields);
-        let fields = fields.filter(|field| field.field.is_hidden);
+        let fields = fields.filter(|field| is_hidden(&field.field));
         let variables = variables.map(|(index, _)| Root::Variable(VariableId::new(index)));
         evaluator.unknown =
             variables.chain(fields.map(|field| Root::Field(field.id))).map(Unknown::Root).collect();
-        evaluator.locals = bound.to_vec();
+        (evaluator.locals, evaluator.caller) = (bound.to_vec(), self.caller);
         evaluator
     }
 }

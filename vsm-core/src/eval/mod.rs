@@ -7,6 +7,7 @@
 mod builtin;
 mod call;
 mod collections;
+mod confirmation;
 mod evaluator;
 mod explain;
 mod expr;
@@ -24,10 +25,11 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 pub use call::{Call, Request};
+pub use confirmation::Confirmation;
 use evaluator::{Evaluator, Stop, Unknown};
-pub use instances::{Instances, breaches_for_other};
+pub use instances::{Instances, breaches_for_other, breaches_for_others};
 pub(crate) use lookahead::narrowed;
-pub use lookahead::obstacle;
+pub use lookahead::{obstacle, obstacle_for};
 pub use observe::{Objection, Observer, Trail, step_with_trail};
 pub use open::put;
 pub use outcome::{Breach, Commit, Fault, Outcome, Refusal, RefusalCode};
@@ -57,8 +59,8 @@ pub struct Configuration {
 #[derive(Clone, Debug, Default)]
 pub struct Answers {
     pub queries: BTreeMap<(QueryId, Vec<Value>), Value>,
-    /// The texts that the person has agreed to.
-    pub agreed: Vec<String>,
+    /// The texts that have been agreed to, each by whoever it is for.
+    pub agreed: Vec<Confirmation>,
     pub effect: Option<EffectOutcome>,
 }
 
@@ -75,9 +77,9 @@ pub enum EffectOutcome {
 pub enum Question {
     /// Ask the host [`Machine::declared_query`], and give what it says to [`Answers::record_query`].
     Query(QueryId, Vec<Value>),
-    /// Nothing else stands between this step and its effect, or its commit if it has none. If the person
-    /// does not agree to all of `texts`, the call ends with [`Refusal::declined`].
-    Confirm { texts: Vec<String>, effect: Option<(EffectId, Vec<Value>)> },
+    /// Nothing else stands between this step and its effect, its offered query, or its commit. Unless all of
+    /// `texts` are agreed to, the call ends with [`Refusal::declined`].
+    Confirm { texts: Vec<Confirmation>, effect: Option<(EffectId, Vec<Value>)> },
     /// No other question follows this one, but for an `Entry`.
     Effect(EffectId, Vec<Value>),
     /// [Load](crate::open::OpenValue::load) this key into the configuration. It is asked only of a partial value.

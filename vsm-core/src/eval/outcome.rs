@@ -26,6 +26,8 @@ pub struct Commit {
 pub struct Refusal {
     pub code: RefusalCode,
     pub message: String,
+    /// The name of the `rule` whose `require` refused it.
+    pub rule: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,11 +72,7 @@ pub struct Breach {
 
 impl Refusal {
     pub fn new(code: RefusalCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
-    }
-
-    pub fn declined(texts: &[String]) -> Self {
-        Self::new(RefusalCode::Declined, format!("the person did not agree to: {}", texts.join(" ")))
+        Self { code, message: message.into(), rule: None }
     }
 }
 

@@ -69,6 +69,7 @@ impl<'a> Evaluator<'a> {
             (tally, Type::Tally(ty), Change::Add(_)) => {
                 return Ok(ty.add(&tally, self.time(), edit.operand.as_number().ok_or_else(Stop::unknown)?));
             }
+            (Value::Tally(_), ..) => return Ok(Value::items([])),
             (Value::Items(items), ..) => items,
             _ => return Err(Stop::unknown()),
         };

@@ -1,7 +1,7 @@
 //! Statements, and an effect's contract.
 
 use super::evaluator::{Eval, Evaluator, Stop};
-use super::{EffectOutcome, Question, Refusal, RefusalCode};
+use super::{Confirmation, EffectOutcome, Question, Refusal, RefusalCode};
 use crate::model::{
     Catch, Clause, Effect, EffectId, Expr, LocalId, PropId, Root, Stmt, StmtKind, Target, Template,
 };
@@ -60,9 +60,11 @@ impl Evaluator<'_> {
                 self.set_prop(*prop, Some(values.into()));
             }
             StmtKind::Revoke(prop) => self.set_prop(*prop, None),
-            StmtKind::Confirm(template) => {
+            StmtKind::Confirm(role, template) => {
                 let text = self.render_question(template)?;
-                self.confirmations.push(text);
+                let rule = self.machine.rule_at(stmt.span).map(|rule| rule.name.clone());
+                let role = self.machine.confirmer_name(*role);
+                self.confirmations.push(Confirmation { rule, ..Confirmation::new(role, text) });
             }
             StmtKind::Reply(expr) => self.reply = Some(self.value(expr)?),
             StmtKind::PassOn(error) => {
@@ -93,12 +95,13 @@ impl Evaluator<'_> {
 
     fn guard(&mut self, tested: &Expr, passes: bool, message: &Template) -> Eval<()> {
         self.trail.inspect(|trail| trail.borrow_mut().guards.push((tested.span, passes)));
-        if passes { Ok(()) } else { Err(self.refuse(message)) }
+        if passes { Ok(()) } else { Err(self.refuse(tested, message)) }
     }
 
-    fn refuse(&mut self, message: &Template) -> Box<Stop> {
-        self.render(message)
-            .map_or_else(|stop| stop, |text| Stop::refused(Refusal::new(RefusalCode::Guard, text)))
+    fn refuse(&mut self, tested: &Expr, message: &Template) -> Box<Stop> {
+        let rule = self.machine.rule_at(tested.span).map(|rule| rule.name.clone());
+        let refusal = |text| Refusal { rule, ..Refusal::new(RefusalCode::Guard, text) };
+        self.render(message).map_or_else(|stop| stop, |text| Stop::refused(refusal(text)))
     }
 
     fn set_prop(&mut self, prop: PropId, values: Option<Items>) {

@@ -23,6 +23,9 @@ pub struct Draft {
     asked_secrets: Vec<String>,
     #[serde(skip)]
     pub(super) secrets: BTreeMap<String, Json>,
+    /// Whether defaults stand in their fields, so that a blank one was cleared. Many clients send a blank for a field left alone.
+    #[serde(skip)]
+    pub shows_defaults: bool,
     wrong_answers: u32,
     is_last_wrong: bool,
 }

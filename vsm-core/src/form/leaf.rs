@@ -47,7 +47,8 @@ impl Walk<'_> {
             let value = Reader::for_caller(self.surveyor.machine).value("", json, &part.ty);
             value.map_err(|problems| problems.0.iter().map(explain).collect::<Vec<_>>().join("; "))
         };
-        let value = match (filled, part.usable_default(), part.ty.base()) {
+        let is_cleared = self.draft.shows_defaults && answer.is_some_and(|answer| !answer.is_null());
+        let value = match (filled, part.usable_default().filter(|_| !is_cleared), part.ty.base()) {
             (Some(answer), ..) => read(&self.as_meant(answer, &part.ty)),
             (None, Some(default), _) => Ok(default.clone()),
             (None, _, Type::Option(_)) => read(&Json::Null),
@@ -85,10 +86,11 @@ impl Walk<'_> {
             values.into_iter().filter(|value| eval::misfit(self.surveyor.machine, value, ty).is_none());
         let titled = fitting.filter(|value| seen.insert(value.clone())).map(|value| {
             let prompt = match (&value, ty.base()) {
-                (Value::Variant(position, parts), Type::Enum(declared)) if parts.is_empty() => declared
-                    .variants
-                    .get(*position)
-                    .and_then(|variant| self.surveyor.wording(&variant.prompts)),
+                (Value::Variant(position, parts), Type::Enum(declared)) if parts.is_empty() => {
+                    declared.variants.get(*position).map(|variant| {
+                        self.surveyor.wording(&variant.prompts).unwrap_or_else(|| variant.title.clone())
+                    })
+                }
                 (Value::Bool(truth), _) => Some(if *truth { "Yes" } else { "No" }.to_owned()),
                 _ => None,
             };
@@ -125,7 +127,9 @@ impl Walk<'_> {
     fn description(&self, part: &Part) -> Option<String> {
         let of_type = schema::of_type(self.surveyor.machine, &part.ty);
         let rule = match part.ty.base() {
-            Type::Text(TextType { format: Some(TextFormat::Uuid), .. }) => Some("A UUID.".to_owned()),
+            Type::Text(TextType { format: Some(TextFormat::Uuid | TextFormat::LowerCaseUuid), .. }) => {
+                Some("A UUID.".to_owned())
+            }
             Type::Text(TextType { format: Some(TextFormat::Pattern(pattern)), .. }) => {
                 of_type.get("pattern").map(|_| format!("Must match `{}`.", pattern.as_str()))
             }

@@ -230,6 +230,7 @@ fn without_fields(declared: &EnumType) -> Type {
     let variants = declared.variants.iter().map(|variant| crate::types::Variant {
         name: variant.name.clone(),
         json_name: variant.json_name.clone(),
+        title: variant.title.clone(),
         doc: variant.doc.clone(),
         span: variant.span,
         fields: Vec::new(),

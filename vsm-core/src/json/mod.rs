@@ -70,6 +70,14 @@ impl Json {
         })
     }
 
+    pub fn pointer_mut(&mut self, pointer: &str) -> Option<&mut Json> {
+        Self::pointer_names(pointer).try_fold(self, |json, name| match json {
+            Self::Array(items) => items.get_mut(name.parse::<usize>().ok()?),
+            Self::Object(members) => members.iter_mut().find(|(key, _)| *key == name).map(|(_, value)| value),
+            _ => None,
+        })
+    }
+
     /// The names that a JSON pointer goes through.
     pub fn pointer_names(pointer: &str) -> impl DoubleEndedIterator<Item = String> {
         let names: Vec<_> = pointer.split('/').skip(1).collect();
@@ -105,6 +113,33 @@ impl Json {
             Self::Object(members) => {
                 Value::Object(members.into_iter().map(|(name, value)| (name, value.into_serde())).collect())
             }
+        }
+    }
+
+    /// Spells its numbers as [`Json::into_serde`] does.
+    pub fn fit_to_doubles(&mut self) {
+        match self {
+            Self::Number(number) => {
+                *self = number.as_double().map_or_else(|| number.text.as_str().into(), Self::number);
+            }
+            Self::Array(items) => items.iter_mut().for_each(Self::fit_to_doubles),
+            Self::Object(members) => members.iter_mut().for_each(|(_, value)| value.fit_to_doubles()),
+            _ => {}
+        }
+    }
+
+    /// Whether the two would be written alike.
+    pub fn is_identical(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Number(own), Self::Number(other)) => own.text == other.text,
+            (Self::Array(own), Self::Array(other)) => {
+                own.len() == other.len() && own.iter().zip(other).all(|(own, other)| own.is_identical(other))
+            }
+            (Self::Object(own), Self::Object(other)) => {
+                own.len() == other.len()
+                    && own.iter().zip(other).all(|(a, b)| a.0 == b.0 && a.1.is_identical(&b.1))
+            }
+            _ => self == other,
         }
     }
 

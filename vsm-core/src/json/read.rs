@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::Json;
 use crate::eval::broken_refinement;
-use crate::model::Machine;
+use crate::model::{Assumed, Machine};
 use crate::show::{alternatives, visible};
 use crate::time::{self, TimeError};
 use crate::types::{Decimal, DecimalError, EnumType, Field, NumberType, TextFormat, TextType, Type, Unit};
@@ -39,13 +39,15 @@ pub struct Reader<'m> {
     machine: &'m Machine,
     /// `None` for a caller, who is held to the declared fields.
     host: Option<ReadOptions>,
+    /// Within an argument that is only carried, the bounds that do not apply at this point.
+    lifted: Option<Assumed>,
     path: String,
     problems: Vec<Problem>,
 }
 
 impl<'m> Reader<'m> {
     pub fn for_caller(machine: &'m Machine) -> Self {
-        Self { machine, host: None, path: String::new(), problems: Vec::new() }
+        Self { machine, host: None, lifted: None, path: String::new(), problems: Vec::new() }
     }
 
     /// Ignores unknown fields, and takes an object's values for a list.
@@ -76,16 +78,35 @@ impl<'m> Reader<'m> {
     }
 
     fn read(&mut self, json: &Json, ty: &Type) -> Option<Value> {
+        let Some(lifted) = self.lifted else { return self.read_base(json, ty) };
+        let lifted = ty.aliases().last().map_or(lifted, |alias| self.machine.carried.assumed_at(alias.span));
+        // A `where` reads the value.
+        self.lifting(ty.refinements().is_empty().then_some(lifted), |this| this.read_base(json, ty))
+    }
+
+    fn lifting<T>(&mut self, lifted: Option<Assumed>, read: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.lifted, lifted);
+        let result = read(self);
+        self.lifted = outer;
+        result
+    }
+
+    fn read_base(&mut self, json: &Json, ty: &Type) -> Option<Value> {
         let value = match (ty.base(), json) {
             (Type::Json, _) => Value::Json(Arc::new(json.clone())),
+            _ if self.lifted.is_some_and(|lifted| only_passes(lifted, json, ty)) => {
+                Value::Json(Arc::new(json.clone()))
+            }
             (Type::Option(_), Json::Null) => Value::NONE,
             (Type::Option(item), _) => Value::option(Some(self.read(json, item)?)),
             (Type::Bool, Json::Bool(truth)) => Value::Bool(*truth),
             (Type::Bool, Json::String(text)) if text.eq_ignore_ascii_case("true") => Value::Bool(true),
             (Type::Bool, Json::String(text)) if text.eq_ignore_ascii_case("false") => Value::Bool(false),
-            (Type::Text(allowed), Json::String(text)) if allowed.allows(text) => {
-                let is_folded = is_uuid(ty.base()) && self.has_uuid_keys();
-                if is_folded { Value::text(text.to_ascii_lowercase()) } else { Value::text(text.as_str()) }
+            (Type::Text(allowed), Json::String(text)) if allowed.allows(text) => Value::text(text.as_str()),
+            (Type::Text(TextType { format: Some(TextFormat::LowerCaseUuid), .. }), Json::String(text))
+                if TextFormat::Uuid.allows(text) =>
+            {
+                Value::text(text.to_ascii_lowercase())
             }
             (Type::Secret, Json::String(text)) if TextType::ANY.allows(text) => {
                 Value::Secret(Secret::new(text.as_str()))
@@ -99,18 +120,6 @@ impl<'m> Reader<'m> {
             Some(reason) => self.fail(format!("{} {reason}", quote(json))),
             None => Some(value),
         }
-    }
-
-    /// If so, a `Uuid` is read in lower case, or else one id in two spellings would be two keys.
-    fn has_uuid_keys(&self) -> bool {
-        let mut is_found = false;
-        for open in self.machine.variables.iter().filter_map(|variable| variable.field.ty.as_open()) {
-            open.key.walk(&mut |part| {
-                is_found |= is_uuid(part);
-                !is_found
-            });
-        }
-        is_found
     }
 
     fn number(&mut self, json: &Json, allowed: &NumberType, ty: &Type) -> Option<i128> {
@@ -168,8 +177,12 @@ impl<'m> Reader<'m> {
             }
             (Type::Map { key, value }, Json::Object(members), _) => self.map(members, key, value),
             (Type::Set(key), Json::Array(_), Some(items)) => self.items(&items, key).map(Value::set),
-            (Type::List { item, min, max }, _, Some(items)) if (*min..=*max).contains(&items.len()) => {
-                self.items(&items, item).map(Value::items)
+            (Type::List { item, min, max }, _, Some(items))
+                if *min <= items.len()
+                    && (items.len() <= *max || self.lifted.is_some_and(Assumed::has_any_length)) =>
+            {
+                let lifted = self.lifted.map(Assumed::of_items);
+                self.lifting(lifted, |this| this.items(&items, item)).map(Value::items)
             }
             (Type::Tally(tally), Json::Array(items), _) => self.tally(items, &tally.amount),
             (Type::List { .. }, _, Some(items)) => {
@@ -181,16 +194,17 @@ impl<'m> Reader<'m> {
 
     fn tally(&mut self, additions: &[Json], amount: &Type) -> Option<Value> {
         let addition = |(index, json): (usize, &Json)| {
-            let parts = [("at", &Type::Number(NumberType::TIME)), ("amount", amount)].map(|(name, ty)| {
-                self.at(&format!("[{index}].{name}"), |this| {
-                    this.read(json.get(name).unwrap_or(&Json::Null), ty)
-                })
-            });
-            all_of(parts.into_iter()).map(Value::items)
+            let [time, amount] =
+                [("at", &Type::Number(NumberType::TIME)), ("amount", amount)].map(|(name, ty)| {
+                    self.at(&format!("[{index}].{name}"), |this| {
+                        this.read(json.get(name).unwrap_or(&Json::Null), ty)
+                    })
+                });
+            time?.as_number().zip(amount?.as_number())
         };
         let mut additions = all_of(additions.iter().enumerate().map(addition))?;
-        additions.sort_by_key(|addition| addition.parts().first().cloned());
-        Some(Value::items(additions))
+        additions.sort_by_key(|(time, _)| *time);
+        Some(crate::tally::of(additions))
     }
 
     fn items(&mut self, items: &[&Json], ty: &Type) -> Option<Vec<Value>> {
@@ -211,7 +225,12 @@ impl<'m> Reader<'m> {
         }
         let values = all_of(fields.iter().map(|field| {
             self.member(&field.json_name, |this| match json.get(&field.json_name) {
-                Some(member) => this.read(member, &field.ty),
+                Some(member) => {
+                    let carried = &this.machine.carried;
+                    let is_carried = this.lifted.is_some() || carried.parameters.contains(&field.span);
+                    let lifted = is_carried.then(|| carried.assumed_at(field.span));
+                    this.lifting(lifted, |this| this.read(member, &field.ty))
+                }
                 None => field.default.clone().or_else(|| this.absent(&field.ty)),
             })
         }));
@@ -270,12 +289,29 @@ impl<'m> Reader<'m> {
     }
 }
 
-fn is_uuid(ty: &Type) -> bool {
-    matches!(ty, Type::Text(TextType { format: Some(TextFormat::Uuid), .. }))
+/// Whether a text or number is outside its type, but only by the `lifted` bounds.
+fn only_passes(lifted: Assumed, json: &Json, ty: &Type) -> bool {
+    match (ty.base(), json) {
+        (Type::Text(TextType { max, format: None, .. }), Json::String(text)) => {
+            lifted.max && text.len() > *max && text.chars().count() > *max
+        }
+        (Type::Number(allowed), Json::Number(number)) if lifted.min || lifted.max => {
+            let is_within =
+                |count| (lifted.min || allowed.min <= count) && (lifted.max || count <= allowed.max);
+            let decimals = allowed.unit.decimals();
+            match Decimal::count_of(&number.text, decimals) {
+                Ok(count) => is_within(count) && (number.is_suspect || !allowed.contains(count)),
+                // The decimals come from the constant, so they are assumed too.
+                Err(DecimalError::TooPrecise { rounded }) => decimals > 0 && is_within(rounded),
+                Err(_) => is_within(if number.text.starts_with('-') { i128::MIN } else { i128::MAX }),
+            }
+        }
+        _ => false,
+    }
 }
 
 /// Unlike `collect`, goes on after a failure, so that every problem is found.
-fn all_of(values: impl Iterator<Item = Option<Value>>) -> Option<Vec<Value>> {
+fn all_of<T>(values: impl Iterator<Item = Option<T>>) -> Option<Vec<T>> {
     values.collect::<Vec<_>>().into_iter().collect()
 }
 
@@ -314,7 +350,7 @@ fn describe(ty: &Type) -> String {
         Type::Text(text) => match &text.format {
             Some(TextFormat::Email) => "an email address".to_owned(),
             Some(TextFormat::Url) => "a URL with its scheme".to_owned(),
-            Some(TextFormat::Uuid) => "a UUID with its hyphens".to_owned(),
+            Some(TextFormat::Uuid | TextFormat::LowerCaseUuid) => "a UUID with its hyphens".to_owned(),
             Some(TextFormat::Date) => "a date such as \"2026-01-31\"".to_owned(),
             Some(TextFormat::Pattern(pattern)) => {
                 format!("text of {}..={} characters matching `{}`", text.min, text.max, pattern.as_str())

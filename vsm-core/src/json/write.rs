@@ -19,6 +19,10 @@ pub enum Secrets {
 impl Value {
     /// This value of type `ty`, with any secret withheld.
     pub fn to_json(&self, ty: &Type) -> Json {
+        self.to_json_with(ty, Secrets::Withhold)
+    }
+
+    pub fn to_json_with(&self, ty: &Type, secrets: Secrets) -> Json {
         match (self, ty.base()) {
             (Self::Bool(truth), _) => Json::Bool(*truth),
             (Self::Number(count), Type::Number(number)) => match number.unit {
@@ -27,27 +31,26 @@ impl Value {
             },
             (Self::Text(text), _) => Json::from(&**text),
             (Self::Json(json), _) => Json::clone(json),
+            (Self::Secret(secret), _) if secrets == Secrets::Expose => secret.expose().into(),
             (Self::Secret(_), _) => WITHHELD.into(),
-            (Self::Option(Some(held)), Type::Option(item)) => held.to_json(item),
+            (Self::Option(Some(held)), Type::Option(item)) => held.to_json_with(item, secrets),
             (Self::Variant(position, parts), Type::Enum(declared)) if *position < declared.variants.len() => {
                 let variant = &declared.variants[*position];
                 let name = Json::from(variant.json_name.as_str());
                 if !declared.has_fields() {
                     return name;
                 }
-                let fields = members(&variant.fields, parts, Secrets::Withhold);
+                let fields = members(&variant.fields, parts, secrets);
                 Json::object(std::iter::once((declared.tag.clone(), name)).chain(fields))
             }
-            (Self::Items(parts), Type::Struct(declared)) => {
-                fields_to_json(&declared.fields, parts, Secrets::Withhold)
-            }
+            (Self::Items(parts), Type::Struct(declared)) => fields_to_json(&declared.fields, parts, secrets),
             (Self::Items(items), Type::List { item, .. } | Type::Set(item)) => {
-                Json::array(items.iter().map(|value| value.to_json(item)))
+                Json::array(items.iter().map(|value| value.to_json_with(item, secrets)))
             }
             (Self::Items(items), Type::Map { key, value: item }) => Json::object(
                 key.keys()
                     .zip(items.iter())
-                    .map(|(name, value)| (name.to_json_key(key), value.to_json(item))),
+                    .map(|(name, value)| (name.to_json_key(key), value.to_json_with(item, secrets))),
             ),
             (_, Type::Tally(ty)) => Json::array(tally::additions(self).map(|(time, amount)| {
                 let amount = Self::Number(amount).to_json(&ty.amount);
@@ -89,11 +92,8 @@ fn members<'f>(
     values: &[Value],
     secrets: Secrets,
 ) -> impl Iterator<Item = (String, Json)> {
-    fields.into_iter().zip(values).map(move |(field, value)| {
-        let json = match value {
-            Value::Secret(secret) if secrets == Secrets::Expose => secret.expose().into(),
-            _ => value.to_json(&field.ty),
-        };
-        (field.json_name.clone(), json)
-    })
+    fields
+        .into_iter()
+        .zip(values)
+        .map(move |(field, value)| (field.json_name.clone(), value.to_json_with(&field.ty, secrets)))
 }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::{
-    Builtin, ConstantId, FieldId, FunctionId, LocalId, PropId, QueryId, StateId, TotalId, VariableId,
+    Builtin, ConstantId, FieldId, FunctionId, LocalId, PropId, QueryId, RoleId, StateId, TotalId, VariableId,
 };
 use crate::source::Span;
 use crate::types::{TextPattern, Type};
 use crate::value::Value;
 
-/// An expression. Whenever it has a value, that value fits `ty`.
+/// An expression. Whenever it has a value, that value fits `ty`, unless it is only [carried](super::Carried).
 ///
 /// Where a value is stored, passed or returned, it is *converted* to the type that awaits it: wrapped in
 /// [`ExprKind::Widen`] if decimals differ, then in [`ExprKind::Fit`] unless [`Type::fits_in`] holds.
@@ -108,7 +108,8 @@ pub enum ExprKind {
     Established(PropId, Option<Vec<Expr>>),
     Now,
     Caller,
-    Confirmed,
+    /// Whether the step has passed a `confirm` by this very role, or for `None` a plain one.
+    Confirmed(Option<RoleId>),
 }
 
 /// Whether `body` is true of every key of an open type. It stands only in a property or a test.
@@ -252,7 +253,7 @@ macro_rules! operands {
             | Kind::Established(_, None)
             | Kind::Now
             | Kind::Caller
-            | Kind::Confirmed => Vec::new(),
+            | Kind::Confirmed(_) => Vec::new(),
             Kind::Old(only)
             | Kind::Widen(only)
             | Kind::Fit(only)

@@ -4,14 +4,18 @@
 //! evaluator and the prover have nothing to infer and cannot infer differently.
 
 mod builtin;
+mod carried;
+mod confirming;
 mod expr;
 mod ids;
+mod rule;
 mod stmt;
 mod syntax;
 
 use std::sync::Arc;
 
 pub use builtin::Builtin;
+pub use carried::{Assumed, Carried};
 pub use expr::{
     Arithmetic, Arm, Comparison, Every, Expr, ExprKind, Fold, Logic, Method, Pattern, TallyMeasure,
 };
@@ -19,6 +23,7 @@ pub use ids::{
     ConstantId, EffectId, FieldId, FunctionId, LocalId, PropId, PropertyId, QueryId, RoleId, StateId,
     TotalId, TransitionId, VariableId,
 };
+pub use rule::{HostCallId, Rule, flat_name, split_name};
 pub use stmt::{Access, Catch, Change, Place, Root, Stmt, StmtKind, Template, TemplatePart};
 pub use syntax::{Item, Reference, Syntax, Token, TokenKind};
 
@@ -50,6 +55,9 @@ pub struct Machine {
     pub variables: Vec<Variable>,
     /// Whether any variable is an open collection.
     pub has_open_collections: bool,
+    pub carried: Carried,
+    /// The styles that its prompts name.
+    pub styles: std::collections::BTreeSet<String>,
     pub totals: Vec<Total>,
     pub states: Vec<State>,
     pub props: Vec<Prop>,
@@ -61,7 +69,10 @@ pub struct Machine {
     pub effects: Vec<Effect>,
     /// `start` comes first.
     pub transitions: Vec<Transition>,
+    /// In the order of the text. Their clauses are in the transitions and effects already.
+    pub rules: Vec<Rule>,
     pub predicates: Vec<Predicate>,
+    pub liveness: Vec<Liveness>,
     pub properties: Vec<Property>,
     /// Every parameter, `let`, pattern binding and closure variable. Nothing is recursive, so each has
     /// at most one value at a time.
@@ -185,7 +196,7 @@ pub enum Clause {
 #[derive(Clone, Debug)]
 pub struct Obligation {
     pub condition: Expr,
-    /// Each obligation has a property of its own.
+    /// The copies of one clause share their property.
     pub property: PropertyId,
 }
 
@@ -195,8 +206,10 @@ pub struct Transition {
     /// The name in scripts and tools, after any `#[rename]`.
     pub json_name: String,
     pub doc: Option<String>,
-    /// The transition's name.
+    /// The transition's name, or the part of an `offer` that makes it.
     pub span: Span,
+    /// The query or effect that it passes on, if an `offer` made it. It has the same parameters, in the same order.
+    pub offers: Option<HostCallId>,
     pub parameters: Vec<Parameter>,
     /// Empty for `start`; for `any`, every state that is not final.
     pub sources: Vec<StateId>,
@@ -263,6 +276,22 @@ pub enum PredicateKind {
     Reachable,
 }
 
+/// An `eventually` or an `always reachable`, as its property's kind says. No step evaluates it, and a condition
+/// that faults is false.
+#[derive(Clone, Debug)]
+pub struct Liveness {
+    pub name: String,
+    pub doc: Option<String>,
+    /// The claim's name.
+    pub span: Span,
+    /// The states after `in`, in which the wait begins. Without any, it begins with `start`.
+    pub states: Option<Vec<StateId>>,
+    pub condition: Expr,
+    /// The transitions after `assuming`.
+    pub assumed: Vec<TransitionId>,
+    pub property: PropertyId,
+}
+
 /// One claim that gets a verdict. Every transition, effect and predicate has a `range` property,
 /// whether or not anything in it can fault.
 #[derive(Clone, Debug)]
@@ -280,6 +309,8 @@ pub enum PropertyKind {
     Assert,
     Range,
     Reachable,
+    AlwaysReachable,
+    Eventually,
 }
 
 #[derive(Clone, Debug)]
@@ -359,11 +390,12 @@ impl Machine {
         bodies.chain(self.effects.iter().map(|effect| &effect.then)).for_each(|body| Stmt::walk(body, visit));
     }
 
-    /// Visits every expression that a step can evaluate, other than those in `where`s.
+    /// Visits every expression that a step or a claim can evaluate, other than those in `where`s.
     pub fn walk_expressions<'m>(&'m self, visit: &mut impl FnMut(&'m Expr)) {
         let mut roots: Vec<&Expr> = self.functions.iter().map(|function| &function.body).collect();
         roots.extend(self.totals.iter().map(|total| &total.share));
         roots.extend(self.predicates.iter().map(|predicate| &predicate.condition));
+        roots.extend(self.liveness.iter().map(|claim| &claim.condition));
         for transition in &self.transitions {
             roots.extend(transition.parameters.iter().filter_map(|parameter| parameter.choices.as_ref()));
             roots.extend(transition.needs.iter().map(|obligation| &obligation.condition));
@@ -405,13 +437,6 @@ impl Transition {
         self.parameters.iter().any(|parameter| matches!(parameter.field.ty.base(), Type::Secret))
     }
 
-    /// Whether some path through the body has a `confirm`.
-    pub fn confirms(&self) -> bool {
-        let mut found = false;
-        Stmt::walk(&self.body, &mut |stmt| found |= matches!(stmt.kind, StmtKind::Confirm(_)));
-        found
-    }
-
     /// Whether some path through the body has a `run`.
     pub fn runs_effect(&self) -> bool {
         let mut found = false;
@@ -434,6 +459,12 @@ impl PropertyKind {
             Self::Assert => "assert",
             Self::Range => "range",
             Self::Reachable => "reachable",
+            Self::AlwaysReachable => "always_reachable",
+            Self::Eventually => "eventually",
         }
+    }
+
+    pub fn is_liveness(self) -> bool {
+        matches!(self, Self::AlwaysReachable | Self::Eventually)
     }
 }

@@ -1,6 +1,6 @@
 //! Statements, the places that they change, and text with values in it.
 
-use super::{Arm, EffectId, Expr, FieldId, LocalId, Obligation, Pattern, PropId, Target, VariableId};
+use super::{Arm, EffectId, Expr, FieldId, LocalId, Obligation, Pattern, PropId, RoleId, Target, VariableId};
 use crate::source::Span;
 
 #[derive(Clone, Debug)]
@@ -32,7 +32,8 @@ pub enum StmtKind {
     /// The arguments are converted.
     Establish(PropId, Vec<Expr>),
     Revoke(PropId),
-    Confirm(Template),
+    /// With the role after `by`. `None` asks the caller's own person.
+    Confirm(Option<RoleId>, Template),
     /// The arguments are converted, and `result` has the effect's result type.
     Run {
         effect: EffectId,
@@ -150,7 +151,7 @@ impl Stmt {
             StmtKind::Establish(_, all) | StmtKind::Run { arguments: all, .. } | StmtKind::Goto(_, all) => {
                 all.iter().collect()
             }
-            StmtKind::Confirm(text) => text.values().collect(),
+            StmtKind::Confirm(_, text) => text.values().collect(),
             StmtKind::Revoke(_) | StmtKind::PassOn(_) => Vec::new(),
         }
     }

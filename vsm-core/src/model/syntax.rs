@@ -11,7 +11,7 @@ use crate::source::Span;
 pub struct Syntax {
     /// Punctuation that means nothing, such as a trailing comma, is left out. An empty token ends each arm of a `match`.
     pub tokens: Vec<Token>,
-    /// Every declaration, but no `use` and no test.
+    /// Every declaration, but no `use`, `offer` or test. One in a file with several names is there once for each.
     pub items: Vec<Item>,
     pub references: Vec<Reference>,
 }

@@ -8,8 +8,8 @@ use std::collections::{HashMap, HashSet};
 pub use step::{DEFAULT_CALLER, HostEntry, Step, StepError};
 
 use crate::eval::{
-    self, Answers, Configuration, EffectOutcome, Instances, Outcome, Question, Refusal, RefusalCode, Request,
-    Trail,
+    self, Answers, Configuration, Confirmation, EffectOutcome, Instances, Outcome, Question, Refusal,
+    RefusalCode, Request, Trail,
 };
 use crate::json::{Json, Problems, ReadOptions, Reader, Secrets, fields_to_json};
 use crate::model::{EffectId, Machine, QueryId, TransitionId, VariableId};
@@ -118,6 +118,13 @@ impl Step {
         let request =
             Request { call: &self.call, arguments: &self.args, role: self.role.as_deref(), caller, now };
         let call = request.read(machine, from)?;
+        // A misspelt role's no would otherwise be a yes.
+        if let Some((role, _)) =
+            self.approved_by.iter().find(|(role, name)| name.is_none() && machine.role_named(role).is_none())
+        {
+            let message = format!("approved_by: there is no role `{}`", excerpt(role));
+            return Err(Refusal::new(RefusalCode::BadInput, message));
+        }
         let mut answers = Answers::default();
         loop {
             match eval::step_noting(machine, from, &call, &answers, trail) {
@@ -125,14 +132,26 @@ impl Step {
                 Err(Question::Query(query, arguments)) => {
                     self.answer_query(machine, query, arguments, &mut answers)?
                 }
-                Err(Question::Confirm { texts, .. }) if self.confirm => answers.agreed = texts,
-                Err(Question::Confirm { texts, .. }) => return Err(Refusal::declined(&texts)),
+                Err(Question::Confirm { texts, .. }) => {
+                    let declined: Vec<_> = texts.iter().filter(|it| !self.agrees_to(it)).cloned().collect();
+                    if !declined.is_empty() {
+                        return Err(Refusal::declined(&declined));
+                    }
+                    answers.agreed = texts;
+                }
                 Err(Question::Effect(effect, arguments)) => {
                     answers.effect = Some(self.answer_effect(machine, effect, &arguments)?);
                 }
                 Err(Question::Entry(variable, key)) => return Ok(Err((variable, key))),
             }
         }
+    }
+
+    /// The caller's own yes never counts for a role.
+    pub fn agrees_to(&self, confirmation: &Confirmation) -> bool {
+        let caller = self.caller.as_deref().unwrap_or(DEFAULT_CALLER);
+        let named = self.approved_by.iter().find(|(role, _)| Some(role) == confirmation.role.as_ref());
+        named.map_or(self.confirm, |(_, name)| name.as_ref().is_some_and(|name| name != caller))
     }
 
     /// Adds this step's answer to a query to `answers`, or gives the refusal that ends the call.

@@ -9,7 +9,8 @@ use crate::value::Value;
 
 pub const DEFAULT_CALLER: &str = "local";
 
-const STEP_MEMBERS: &[&str] = &["call", "instance", "args", "role", "caller", "now", "confirm", "host"];
+const STEP_MEMBERS: &[&str] =
+    &["call", "instance", "args", "role", "caller", "now", "confirm", "approved_by", "host"];
 const ENTRY_MEMBERS: &[&str] = &["name", "args", "ok", "err"];
 
 /// One line of a script. A journal entry is one too, whatever else it holds.
@@ -22,7 +23,10 @@ pub struct Step {
     pub role: Option<String>,
     pub caller: Option<String>,
     pub now: Option<i64>,
+    /// Whether the person agrees, and each role that `approved_by` does not name.
     pub confirm: bool,
+    /// For a role, who agreed in it. `None` is a no.
+    pub approved_by: Vec<(String, Option<String>)>,
     pub host: Vec<HostEntry>,
 }
 
@@ -76,6 +80,13 @@ impl Step {
                 .get("confirm")
                 .map_or(Some(true), confirm)
                 .ok_or(StepError::WrongKind { member: "confirm", expected: "true or false" })?,
+            approved_by: member(
+                json,
+                "approved_by",
+                "an object with a name or `null` for each role",
+                approvers,
+            )?
+            .unwrap_or_default(),
             host: host.iter().map(HostEntry::from_json).collect::<Result<_, _>>()?,
         })
     }
@@ -117,6 +128,7 @@ impl Step {
             caller: Some(call.caller.to_string()),
             now: Some(call.now),
             confirm: true,
+            approved_by: Vec::new(),
             host: queries.chain(effect).collect(),
         }
     }
@@ -124,6 +136,7 @@ impl Step {
     /// Leaves out what is empty or a default.
     pub fn to_json(&self) -> Json {
         let has_args = !self.args.is_null() && self.args != Json::Object(Vec::new());
+        let approvers = self.approved_by.iter().map(|(role, name)| (role.as_str(), name.clone().into()));
         let members = [
             ("call", Some(self.call.as_str().into())),
             ("instance", self.instance.clone().map(Json::String)),
@@ -132,6 +145,7 @@ impl Step {
             ("caller", self.caller.clone().map(Json::String)),
             ("now", self.now.map(|now| format_time(now.into()).into())),
             ("confirm", (!self.confirm).then_some(Json::Bool(false))),
+            ("approved_by", (!self.approved_by.is_empty()).then(|| Json::object(approvers))),
             ("host", (!self.host.is_empty()).then(|| Json::array(self.host.iter().map(HostEntry::to_json)))),
         ];
         Json::object(members.into_iter().filter_map(|(name, value)| Some((name, value?))))
@@ -165,6 +179,14 @@ impl HostEntry {
         let args = self.args.clone().map(|args| ("args", args));
         Json::object([("name", self.name.as_str().into())].into_iter().chain(args).chain([answer]))
     }
+}
+
+fn approvers(json: &Json) -> Option<Vec<(String, Option<String>)>> {
+    let Json::Object(members) = json else { return None };
+    let read = |(role, name): &(String, Json)| {
+        (name.is_null() || name.as_str().is_some()).then(|| (role.clone(), name.as_str().map(str::to_owned)))
+    };
+    members.iter().map(read).collect()
 }
 
 fn check_members(json: &Json, place: &'static str, known: &'static [&'static str]) -> Result<(), StepError> {
@@ -206,7 +228,7 @@ mod tests {
             (r#""Args": {}"#, "a step has no member `Args`; did you mean `args`?"),
             (
                 r#""event": "step""#,
-                "a step has no member `event`; expected `call`, `instance`, `args`, `role`, `caller`, `now`, `confirm` or `host`",
+                "a step has no member `event`; expected `call`, `instance`, `args`, `role`, `caller`, `now`, `confirm`, `approved_by` or `host`",
             ),
             (
                 r#""host": [{"name": "f", "ok": 1, "arg": {}}]"#,

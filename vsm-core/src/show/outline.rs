@@ -13,11 +13,17 @@ pub enum Outline {
     Text(Arc<str>),
     Json(Arc<Json>),
     Some(Box<Outline>),
-    Struct(String, Vec<(String, Outline)>),
-    Variant(String, Vec<(String, Outline)>),
+    Struct(String, Vec<(Name, Outline)>),
+    Variant(Name, Vec<(Name, Outline)>),
     /// A list or a set.
     List(Vec<Outline>),
     Map(Vec<(Outline, Outline)>),
+}
+
+/// Of a field or a variant.
+pub struct Name {
+    declared: String,
+    in_questions: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,11 +32,23 @@ enum Purpose {
     Question,
 }
 
+impl Name {
+    pub fn new(declared: &str, in_questions: &str) -> Self {
+        Self { declared: declared.to_owned(), in_questions: visible(in_questions) }
+    }
+
+    fn as_used(&self, purpose: Purpose) -> &str {
+        if purpose == Purpose::Question { &self.in_questions } else { &self.declared }
+    }
+}
+
 impl Outline {
     pub fn of(value: &Value, ty: &Type) -> Self {
         let named = |fields: &[Field]| {
             let parts = fields.iter().zip(value.parts());
-            parts.map(|(field, part)| (field.name.clone(), Self::of(part, &field.ty))).collect()
+            parts
+                .map(|(field, part)| (Name::new(&field.name, &field.json_name), Self::of(part, &field.ty)))
+                .collect()
         };
         match (value, ty.base()) {
             (Value::Bool(truth), _) => Self::Plain(truth.to_string()),
@@ -41,7 +59,7 @@ impl Outline {
             (Value::Option(Some(held)), Type::Option(item)) => Self::Some(Box::new(Self::of(held, item))),
             (Value::Variant(position, _), Type::Enum(declared)) if *position < declared.variants.len() => {
                 let variant = &declared.variants[*position];
-                Self::Variant(variant.name.clone(), named(&variant.fields))
+                Self::Variant(Name::new(&variant.name, &variant.title), named(&variant.fields))
             }
             (Value::Items(_), Type::Struct(declared)) => {
                 Self::Struct(declared.name.clone(), named(&declared.fields))
@@ -88,6 +106,9 @@ impl Outline {
 
     fn as_literal(&self, purpose: Purpose) -> String {
         match (self, purpose) {
+            (Self::Plain(number), Purpose::Question) if has_any_decimals(number) => {
+                number.trim_end_matches('0').trim_end_matches('.').to_owned()
+            }
             (Self::Plain(text), _) => text.clone(),
             (Self::Text(text), Purpose::Question) => quoting::text(text),
             (Self::Text(text), _) => {
@@ -96,13 +117,8 @@ impl Outline {
             (Self::Json(json), Purpose::Question) => quoting::json(json, LIST_ROOM),
             (Self::Json(json), _) => visible(&json.to_string()),
             (Self::Some(held), _) => format!("Some({})", held.as_literal(purpose)),
-            (Self::Struct(name, fields) | Self::Variant(name, fields), _) if fields.is_empty() => {
-                name.clone()
-            }
-            (Self::Struct(name, fields) | Self::Variant(name, fields), _) => {
-                let shown = fields.iter().map(|(name, part)| format!("{name}: {}", part.as_literal(purpose)));
-                format!("{name} {{ {} }}", shown.collect::<Vec<_>>().join(", "))
-            }
+            (Self::Struct(name, fields), _) => with_fields(name, fields, purpose),
+            (Self::Variant(name, fields), _) => with_fields(name.as_used(purpose), fields, purpose),
             (Self::List(items), _) => list(items.iter().map(|item| item.as_literal(purpose)), ", ", purpose),
             (Self::Map(entries), _) => {
                 let entry = |(key, value): &(Self, Self)| {
@@ -125,7 +141,7 @@ impl Outline {
         }
     }
 
-    fn struct_fields(&self) -> &[(String, Self)] {
+    fn struct_fields(&self) -> &[(Name, Self)] {
         if let Self::Struct(_, fields) = self { fields } else { &[] }
     }
 
@@ -134,15 +150,30 @@ impl Outline {
         let is_word = |text: &str| {
             !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@".contains(c))
         };
-        let field = |(name, part): &(String, Self)| {
+        let field = |(name, part): &(Name, Self)| {
             let shown = match part {
                 Self::Text(text) if is_word(text) => part.as_prose(purpose),
                 _ => part.as_literal(purpose),
             };
-            format!("{}: {shown}", name.replace('_', " "))
+            format!("{}: {shown}", name.as_used(purpose).replace('_', " "))
         };
         self.struct_fields().iter().map(field).collect::<Vec<_>>().join(", ")
     }
+}
+
+fn with_fields(name: &str, fields: &[(Name, Outline)], purpose: Purpose) -> String {
+    let shown =
+        fields.iter().map(|(name, part)| format!("{}: {}", name.as_used(purpose), part.as_literal(purpose)));
+    if fields.is_empty() {
+        name.to_owned()
+    } else {
+        format!("{name} {{ {} }}", shown.collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// An imported `Number` has 18 decimals so that it holds what an agent may send. Its last zeros would only mislead.
+fn has_any_decimals(number: &str) -> bool {
+    number.split_once('.').is_some_and(|(_, decimals)| decimals.len() >= 18)
 }
 
 fn list(items: impl ExactSizeIterator<Item = String>, separator: &str, purpose: Purpose) -> String {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub(crate) use number::Scientific;
 pub use number::{Decimal, DecimalError, NumberType, Unit};
-pub use open::{MAX_ENTRIES, OpenType, TallyType};
+pub use open::{MAX_ENTRIES, OpenType, TallyType, range_of_total};
 pub use text::{TextFormat, TextPattern, TextType};
 
 use crate::model::{Expr, LocalId, Prompt};
@@ -82,6 +82,8 @@ pub struct EnumType {
 pub struct Variant {
     pub name: String,
     pub json_name: String,
+    /// What a person reads: its `#[rename]`, or else its name in words.
+    pub title: String,
     pub doc: Option<String>,
     pub span: Span,
     pub fields: Vec<Field>,
@@ -172,6 +174,25 @@ impl Type {
             other => other.item().into_iter().collect(),
         };
         inner.into_iter().for_each(|ty| ty.walk(visit));
+    }
+
+    pub fn holds_secret(&self) -> bool {
+        let mut holds = false;
+        self.walk(&mut |part| {
+            holds |= matches!(part, Self::Secret);
+            !holds
+        });
+        holds
+    }
+
+    /// The name and place of an alias, a struct or an enum.
+    pub fn declaration(&self) -> Option<(&str, Span)> {
+        match self {
+            Self::Alias(declared) => Some((&declared.name, declared.span)),
+            Self::Struct(declared) => Some((&declared.name, declared.span)),
+            Self::Enum(declared) => Some((&declared.name, declared.span)),
+            _ => None,
+        }
     }
 
     /// A finite map's key type.

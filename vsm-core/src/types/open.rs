@@ -8,6 +8,11 @@ use crate::time::format_duration;
 /// No store can hold more keys of one collection, or more numbers in one tally. Sums are bounded by it.
 pub const MAX_ENTRIES: i128 = 1_000_000_000_000_000;
 
+/// The range of a sum of any number of shares. `None` past 128 bits.
+pub fn range_of_total((min, max): (i128, i128)) -> Option<(i128, i128)> {
+    min.min(0).checked_mul(MAX_ENTRIES).zip(max.max(0).checked_mul(MAX_ENTRIES))
+}
+
 /// A map or set whose key type is not finite.
 #[derive(Debug)]
 pub struct OpenType {

@@ -20,6 +20,9 @@ pub enum TextFormat {
     Email,
     Url,
     Uuid,
+    /// What `Uuid` means in a machine that has one in the keys of an open collection. Otherwise one id in two
+    /// spellings would be two keys.
+    LowerCaseUuid,
     Date,
     Pattern(Arc<TextPattern>),
 }
@@ -40,7 +43,7 @@ impl TextType {
         let (min, max) = match format {
             TextFormat::Email => (3, 254),
             TextFormat::Url => (3, Self::ANY.max),
-            TextFormat::Uuid => (36, 36),
+            TextFormat::Uuid | TextFormat::LowerCaseUuid => (36, 36),
             TextFormat::Date => (10, 10),
             TextFormat::Pattern(_) => (0, Self::ANY.max),
         };
@@ -79,10 +82,13 @@ impl TextFormat {
             LazyLock::new(|| TextPattern::new(r#"[A-Za-z][A-Za-z0-9+.-]*:[^\x00-\x20"<>\x7f-\xa0\s]+"#).ok());
         static UUID: LazyLock<Option<TextPattern>> =
             LazyLock::new(|| TextPattern::new("[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}").ok());
+        static LOWER_CASE_UUID: LazyLock<Option<TextPattern>> =
+            LazyLock::new(|| TextPattern::new("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").ok());
         match self {
             Self::Email => EMAIL.as_ref(),
             Self::Url => URL.as_ref(),
             Self::Uuid => UUID.as_ref(),
+            Self::LowerCaseUuid => LOWER_CASE_UUID.as_ref(),
             Self::Date => None,
             Self::Pattern(pattern) => Some(pattern),
         }
@@ -122,6 +128,7 @@ impl fmt::Display for TextType {
             Some(TextFormat::Email) => return f.write_str("Email"),
             Some(TextFormat::Url) => return f.write_str("Url"),
             Some(TextFormat::Uuid) => return f.write_str("Uuid"),
+            Some(TextFormat::LowerCaseUuid) => return f.write_str("Uuid in lower case"),
             Some(TextFormat::Date) => return f.write_str("Date"),
             Some(TextFormat::Pattern(_)) | None => "Text",
         })?;

@@ -14,6 +14,7 @@ use crate::syntax::ast::{Attribute, AttributeArgument as Argument, Notes, Templa
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Subject {
     Machine,
+    Constant,
     Enum,
     Variant,
     Field,
@@ -27,6 +28,7 @@ pub enum Subject {
     PlainParameter,
     Predicate,
     QueryOrEffect,
+    RuleOrOffer,
     Other,
 }
 
@@ -44,7 +46,7 @@ pub struct Attributes<'a> {
 }
 
 /// Each attribute's name, how it is written, where it goes in words, and where it goes.
-pub const KNOWN: [(&str, &str, &str, &[Subject]); 9] = {
+pub const KNOWN: [(&str, &str, &str, &[Subject]); 10] = {
     use Subject::*;
     [
         (
@@ -53,7 +55,13 @@ pub const KNOWN: [(&str, &str, &str, &[Subject]); 9] = {
             "a state, transition, parameter, field or variant",
             &[State, StateField, Start, Transition, TransitionParameter, HostParameter, Field, Variant],
         ),
-        ("hidden", "`#[hidden]`", "a variable or a state's field", &[Variable, StateField]),
+        (
+            "hidden",
+            "`#[hidden]`",
+            "a variable, a state's field, a query or an effect",
+            &[Variable, StateField, QueryOrEffect],
+        ),
+        ("assumed", "`#[assumed]`", "a constant", &[Constant]),
         ("key", "`#[key]`", "a variable", &[Variable]),
         ("per_session", "`#[per_session]`", "a machine", &[Machine]),
         (
@@ -68,8 +76,8 @@ pub const KNOWN: [(&str, &str, &str, &[Subject]); 9] = {
         (
             "allow",
             "`#[allow(stuck)]`",
-            "a machine, state, transition, invariant, query or effect",
-            &[Machine, State, Start, Transition, Predicate, QueryOrEffect],
+            "a machine, state, transition, invariant, query, effect, offer or rule",
+            &[Machine, State, Start, Transition, Predicate, QueryOrEffect, RuleOrOffer],
         ),
     ]
 };
@@ -122,10 +130,19 @@ impl<'a> Checker<'a> {
     fn read_attribute(&mut self, attribute: &'a Attribute, found: &mut Attributes<'a>) -> bool {
         match (attribute.name.text.as_str(), attribute.arguments.as_slice()) {
             ("hidden", []) => found.is_hidden = true,
+            ("assumed", []) => {}
             ("key", []) => found.is_key = true,
             ("per_session", []) => found.per_session = Some(attribute.span),
             ("prompt", [Argument::Template(text)]) => found.prompts.push((None, text)),
             ("prompt", [Argument::Template(text), Argument::Setting(key, style)]) if key.text == "style" => {
+                self.machine.styles.insert(style.value.clone());
+                if let Some(meant) = vsm_core::spelling::meant_style(&style.value, []) {
+                    let message =
+                        format!("the style `{}` looks like a slip", vsm_core::show::visible(&style.value));
+                    let error = crate::Diagnostic::new(Code::InvalidAttribute, style.span, message);
+                    self.misspelt_styles
+                        .push(error.with_help(format!("write `{meant}`, or a name that is less like it")));
+                }
                 found.prompts.push((Some(style), text));
             }
             ("url", [Argument::Template(address)]) => found.url = Some(address),

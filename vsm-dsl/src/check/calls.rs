@@ -33,7 +33,7 @@ impl<'a> Checker<'a> {
         if path.qualifier.is_some() {
             return self.not_callable(path);
         }
-        if let Some(position) = self.functions.position(&name.text) {
+        if let Some(position) = self.functions.position(&self.qualified(&name.text)) {
             let id = self.function(position, name.span)?;
             let function = &self.machine[id];
             let types: Vec<_> =
@@ -45,7 +45,7 @@ impl<'a> Checker<'a> {
                 span,
             });
         }
-        if let Some(position) = self.queries.position(&name.text) {
+        if let Some(position) = self.queries.position(&self.qualified(&name.text)) {
             let query = self.query(position, name.span)?;
             let types: Vec<_> = query.parameters.into_iter().map(|parameter| parameter.ty).collect();
             let arguments = self.arguments(name, query.span, &types, arguments)?;
@@ -55,7 +55,7 @@ impl<'a> Checker<'a> {
                 span,
             });
         }
-        if self.props.position(&name.text).is_some() {
+        if self.props.position(&self.qualified(&name.text)).is_some() {
             let (id, prop) = self.prop_named(name)?;
             return self.established(id, &prop, Some(arguments), span);
         }
@@ -93,7 +93,7 @@ impl<'a> Checker<'a> {
             }
             "now" => (ExprKind::Now, Type::Number(NumberType::NOW)),
             "caller" => (ExprKind::Caller, Type::Text(TextType::ANY)),
-            "confirmed" => (ExprKind::Confirmed, Type::Bool),
+            "confirmed" => return self.confirmed(arguments, span),
             _ => return self.not_callable(path),
         };
         let [] = self.exactly_so_many(name, arguments)?;
@@ -102,7 +102,7 @@ impl<'a> Checker<'a> {
 
     fn not_callable<T>(&mut self, path: &ast::Path) -> Option<T> {
         let text = path.name.text.as_str();
-        if self.effects.position(text).is_some() {
+        if self.effects.position(&self.qualified(text)).is_some() {
             let help = format!("write `run {text}(…);` in a transition");
             return self.fail(
                 Code::MisplacedStatement,

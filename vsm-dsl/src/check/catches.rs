@@ -13,6 +13,14 @@ use crate::syntax::ast;
 
 pub const ERROR: Type = Type::Text(TextType::ANY);
 
+/// The `match` that runs `catch` if the query `id`, which is one for errors, gives one.
+pub fn on_failure(id: QueryId, arguments: Vec<Expr>, Catch { error, body }: Catch, span: Span) -> StmtKind {
+    let (kind, ty) = (ExprKind::Query(id, arguments), Type::Option(Arc::new(ERROR)));
+    let failure = Arm { pattern: Pattern::Some(Box::new(Pattern::Bind(error))), guard: None, body };
+    let success = Arm { pattern: Pattern::Any, guard: None, body: Vec::new() };
+    StmtKind::Match(Expr { kind, ty, span }, vec![failure, success])
+}
+
 impl<'a> Checker<'a> {
     pub(super) fn catch(
         &mut self,
@@ -49,11 +57,7 @@ impl<'a> Checker<'a> {
             return self.fail(Code::MisplacedStatement, value.span, message, help);
         };
         let id = self.error_query(*declared, value.span)?;
-        let Catch { error, body } = self.catch(error, body, true)?;
-        let (kind, ty) = (ExprKind::Query(id, arguments.clone()), Type::Option(Arc::new(ERROR)));
-        let failure = Arm { pattern: Pattern::Some(Box::new(Pattern::Bind(error))), guard: None, body };
-        let success = Arm { pattern: Pattern::Any, guard: None, body: Vec::new() };
-        Some(StmtKind::Match(Expr { kind, ty, span: value.span }, vec![failure, success]))
+        Some(on_failure(id, arguments.clone(), self.catch(error, body, true)?, value.span))
     }
 
     /// The local that `written` names, if that is the error of a `catch`.
@@ -65,7 +69,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Adds the query to the machine when it is first needed.
-    fn error_query(&mut self, declared: QueryId, span: Span) -> Option<QueryId> {
+    pub(super) fn error_query(&mut self, declared: QueryId, span: Span) -> Option<QueryId> {
         if self.machine.error_query(declared).is_none() {
             let query = self.query(declared.index(), span)?;
             let result = Type::Option(Arc::new(ERROR));

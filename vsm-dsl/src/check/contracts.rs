@@ -64,9 +64,9 @@ impl<'a> Checker<'a> {
                     checker.bind(&written.name, Some(field.ty.clone()))
                 })?;
             let contract = self.query_contract(locals, &written.clauses)?;
-            self.query_contracts.insert(QueryId::new(self.queries.position(&written.name.text)?), contract);
+            self.query_contracts.insert(QueryId::new(self.queries.position(self.scope.owner)?), contract);
         }
-        let (name, doc, span) = (written.name.text.clone(), item.notes.doc.clone(), written.name.span);
+        let (name, doc, span) = (self.scope.owner.to_owned(), item.notes.doc.clone(), written.name.span);
         Some(Query { name, doc, span, parameters, result: result?, error_of: None })
     }
 
@@ -104,7 +104,7 @@ impl<'a> Checker<'a> {
         let (clauses, lets) = self.clauses(&written.clauses);
         let then =
             written.then.as_ref().and_then(|then| self.then(then, &clauses, &lets)).unwrap_or_default();
-        let (name, doc, span) = (written.name.text.clone(), item.notes.doc.clone(), written.name.span);
+        let (name, doc, span) = (self.scope.owner.to_owned(), item.notes.doc.clone(), written.name.span);
         let range = self.property(PropertyKind::Range, &name, span);
         let id = EffectId::new(self.machine.effects.len());
         let (parameters, result) = (parameters?, result?);
@@ -130,9 +130,24 @@ impl<'a> Checker<'a> {
         (clauses, lets)
     }
 
+    /// Only the `needs` and `spends` among a rule's clauses. The others are statements, and have run by then.
+    pub(super) fn obligations_among(&mut self, written: &'a [ast::Clause]) -> Vec<Clause> {
+        let is_obligation = |it: &ast::Clause| matches!(it, ast::Clause::Needs(_) | ast::Clause::Spends(_));
+        let end = written.iter().rposition(is_obligation).map_or(0, |last| last + 1);
+        let wanted =
+            written[..end].iter().filter(|it| is_obligation(it) || matches!(it, ast::Clause::Let(_)));
+        let mut lets = Lets::default();
+        let each = wanted.filter_map(|clause| {
+            lets.due.clear();
+            self.clause(clause, &mut lets)
+        });
+        each.collect()
+    }
+
     /// A `let` gives no clause.
     fn clause(&mut self, clause: &'a ast::Clause, lets: &mut Lets) -> Option<Clause> {
         match clause {
+            ast::Clause::Confirm(_) => None,
             ast::Clause::Let(written) => {
                 let (local, value) = self.let_clause(written)?;
                 let facts = self.facts_of_all([&value]);
@@ -166,7 +181,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn let_clause(&mut self, written: &'a ast::LetClause) -> Option<(LocalId, Expr)> {
+    pub(super) fn let_clause(&mut self, written: &'a ast::LetClause) -> Option<(LocalId, Expr)> {
         self.capitalisation(&written.name, "a local", false);
         let (value, ty) = match written.ty.as_ref().map(|ty| self.storable_type(ty)) {
             Some(ty) => (ty.as_ref().and_then(|ty| self.converted(&written.value, ty)), ty),
@@ -221,7 +236,7 @@ impl<'a> Checker<'a> {
     }
 
     /// A prop that the effect spends is the one thing that changes between its clauses and its `then`.
-    fn forbid_spent_props(
+    pub(super) fn forbid_spent_props(
         &mut self,
         local: LocalId,
         value: &Expr,

@@ -113,7 +113,14 @@ impl<'a> Checker<'a> {
         self.meet(&expr, wanted)?;
         if let Some((has, kept)) = leaf_decimals(&expr.ty, wanted).filter(|(has, kept)| has > kept) {
             let message = format!("`{wanted}` keeps {kept} decimals, and this value has {has}");
-            let help = "nothing is rounded unasked; give the type more decimals, or scale with integers, as in `x * 15 / 100`";
+            let help = match &expr.kind {
+                ExprKind::Local(_) if has >= 18 => {
+                    "nothing is rounded unasked; narrow the parameter where it is declared, as in `amount: 0.00..=1_000_000.00`"
+                }
+                _ => {
+                    "nothing is rounded unasked; give the type more decimals, or scale with integers, as in `x * 15 / 100`"
+                }
+            };
             return self.fail(Code::LostDecimals, expr.span, message, help);
         }
         let expr = self.widen(expr, wanted)?;

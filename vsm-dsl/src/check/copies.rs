@@ -54,6 +54,11 @@ impl Checker<'_> {
 
     /// Generated code keeps the names of locals, so this one gets a name that nothing else has.
     pub(super) fn hidden_local(&mut self, stem: &str, span: Span, ty: Type) -> LocalId {
+        let name = self.unused_name(stem);
+        self.new_local(&name, span, ty)
+    }
+
+    pub(super) fn unused_name(&mut self, stem: &str) -> String {
         let words = self.copies.words.get_or_insert_with(|| {
             self.machine.essence.iter().flat_map(|file| words_of(file)).map(str::to_owned).collect()
         });
@@ -62,7 +67,7 @@ impl Checker<'_> {
             self.copies.numbered += 1;
             name = format!("{}_{}", stem.trim_end_matches('_'), self.copies.numbered);
         }
-        self.new_local(&name, span, ty)
+        name
     }
 
     /// A hidden local that can take the place of `local`.

@@ -3,55 +3,87 @@
 use std::collections::HashMap;
 
 use vsm_core::Span;
-use vsm_core::model::{Role, RoleId, StateId};
+use vsm_core::model::{Role, RoleId, StateId, split_name};
 
 use super::Checker;
 use super::attributes::Subject;
 use super::types::BUILT_IN_TYPES;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::syntax::ast::{Item, ItemKind, Name};
+use crate::libraries::Library;
+use crate::syntax::ast::{File, Item, ItemKind, Name};
 
 pub type Namespace<'a, T> = HashMap<&'a str, (T, Span)>;
 
 pub const BUILT_IN_ROLES: [&str; 3] = ["agent", "user", "host"];
 
+/// An item that has a name, as a member of one library.
+pub struct Declaration<'a> {
+    /// With its library, as in `crm::get`.
+    name: Name,
+    item: &'a Item,
+}
+
+pub fn declarations<'a>(files: &'a [File], libraries: &[Library]) -> Vec<Declaration<'a>> {
+    let mut declarations = Vec::new();
+    for library in libraries {
+        for item in library.files.iter().flat_map(|&file| &files[file].items) {
+            declarations.extend(signature(&item.kind).map(|(name, ..)| Declaration {
+                name: Name { text: format!("{}{}", library.prefix, name.text), span: name.span },
+                item,
+            }));
+        }
+    }
+    declarations
+}
+
 impl<'a> Checker<'a> {
-    pub(super) fn declare(&mut self, items: &[&'a Item]) {
+    pub(super) fn declare(&mut self, items: &[&'a Item], declarations: &'a [Declaration<'a>]) {
         BUILT_IN_ROLES.into_iter().for_each(|name| self.add_role(name, None));
         self.placement(items);
-        let mut taken = HashMap::new();
-        for &item in items {
-            let Some((name, noun, namespaces, is_capitalised)) = signature(&item.kind) else { continue };
-            self.capitalisation(name, noun, is_capitalised);
+        for item in items {
+            if let ItemKind::Use(_, Some(name)) = &item.kind {
+                self.capitalisation(name, "a library", false);
+            }
+        }
+        let (mut taken, mut first_names) = (HashMap::new(), HashMap::new());
+        for &Declaration { ref name, item } in declarations {
+            let Some((written, noun, namespaces, is_capitalised)) = signature(&item.kind) else { continue };
+            self.capitalisation(written, noun, is_capitalised);
             let earlier =
                 namespaces.iter().find_map(|space| taken.insert((*space, name.text.as_str()), name.span));
             if let Some(earlier) = earlier {
-                self.duplicate(name, earlier);
+                self.duplicate(written, earlier);
                 continue;
             }
-            let text = name.text.as_str();
-            match &item.kind {
-                ItemKind::Alias(_) | ItemKind::Enum(_) | ItemKind::Struct(_)
-                    if BUILT_IN_TYPES.contains(&text) =>
-                {
-                    self.reserved(name, "a built-in type");
+            // A file that has several names has one set of types and constants. Its queries and effects are apart,
+            // since each name may be bound to another host, and so are the functions that may ask those queries.
+            let first: &Name = first_names.entry(name.span).or_insert(name);
+            let is_again = first.text != name.text;
+            let text = written.text.as_str();
+            if let ItemKind::Enum(declared) = &item.kind {
+                for variant in &declared.variants {
+                    let variant = format!("{}{}", split_name(&name.text).0, variant.name.text);
+                    self.enums_with_variant.entry(variant).or_default().push(name);
                 }
-                ItemKind::Role(_) if BUILT_IN_ROLES.contains(&text) => self.reserved(name, "a built-in role"),
+            }
+            match &item.kind {
+                ItemKind::Alias(_) | ItemKind::Enum(_) | ItemKind::Struct(_) => match is_again {
+                    _ if BUILT_IN_TYPES.contains(&text) => self.reserved(written, "a built-in type"),
+                    true => self.types.declare_again(name, &first.text),
+                    false => self.types.declare(name, item),
+                },
+                ItemKind::Role(_) if BUILT_IN_ROLES.contains(&text) => {
+                    self.reserved(written, "a built-in role")
+                }
                 ItemKind::Function(_) | ItemKind::Query(_)
                     if matches!(text, "at" | "old" | "now" | "caller" | "confirmed") =>
                 {
-                    self.reserved(name, "a built-in function")
+                    self.reserved(written, "a built-in function")
                 }
                 ItemKind::Const(_) | ItemKind::Prop(_) if text == "Some" || text == "None" => {
-                    self.reserved(name, "a variant of `Option`");
+                    self.reserved(written, "a variant of `Option`");
                 }
-                ItemKind::Enum(declared) => {
-                    self.types.declare(name, item);
-                    for variant in &declared.variants {
-                        self.enums_with_variant.entry(&variant.name.text).or_default().push(name);
-                    }
-                }
-                ItemKind::Alias(_) | ItemKind::Struct(_) => self.types.declare(name, item),
+                ItemKind::Const(_) if is_again => self.constants.declare_again(name, &first.text),
                 ItemKind::Const(_) => self.constants.declare(name, item),
                 ItemKind::Var { .. } => self.variables.declare(name, item),
                 ItemKind::Prop(_) => self.props.declare(name, item),
@@ -59,6 +91,8 @@ impl<'a> Checker<'a> {
                 ItemKind::Effect(_) => self.effects.declare(name, item),
                 ItemKind::Function(_) => self.functions.declare(name, item),
                 ItemKind::Role(_) => self.add_role(text, item.notes.doc.clone()),
+                // It has been reported as misplaced.
+                ItemKind::State(_) if text != name.text => {}
                 ItemKind::State(_) => {
                     self.states.insert(text, (StateId::new(self.states.len()), name.span));
                 }
@@ -172,7 +206,8 @@ impl<'a> Checker<'a> {
 fn signature(item: &ItemKind) -> Option<(&Name, &'static str, &'static [&'static str], bool)> {
     Some(match item {
         ItemKind::Machine(_)
-        | ItemKind::Use(_)
+        | ItemKind::Use(..)
+        | ItemKind::Offer(_)
         | ItemKind::Start(_)
         | ItemKind::Test(_)
         | ItemKind::Setup(_) => return None,
@@ -189,7 +224,10 @@ fn signature(item: &ItemKind) -> Option<(&Name, &'static str, &'static [&'static
         ItemKind::Effect(it) => (&it.name, "an effect", &["host call"], false),
         ItemKind::Function(it) => (&it.name, "a function", &["function"], false),
         ItemKind::Transition(it) => (&it.name, "a transition", &["transition"], false),
+        ItemKind::Rule(it) => (&it.name, "a rule", &["rule"], false),
         ItemKind::Invariant(it) => (&it.name, "an invariant", &["property"], false),
-        ItemKind::Reachable(it) => (&it.name, "a goal", &["property"], false),
+        ItemKind::Reachable(it) | ItemKind::AlwaysReachable(it) | ItemKind::Eventually(it, _) => {
+            (&it.name, "a goal", &["property"], false)
+        }
     })
 }

@@ -33,6 +33,18 @@ impl<'a, T> Definitions<'a, T> {
         self.entries.push((name, item, CheckStatus::Waiting));
     }
 
+    /// Gives a second name to the definition that is called `first`.
+    pub fn declare_again(&mut self, name: &'a Name, first: &str) {
+        if let Some(position) = self.position(first) {
+            self.positions.insert(&name.text, position);
+        }
+    }
+
+    /// Each definition's name and item, by position.
+    pub fn items(&self) -> Vec<(&'a Name, &'a Item)> {
+        self.entries.iter().map(|&(name, item, _)| (name, item)).collect()
+    }
+
     pub fn position(&self, name: &str) -> Option<usize> {
         self.positions.get(name).copied()
     }

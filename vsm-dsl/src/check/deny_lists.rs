@@ -4,7 +4,9 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use vsm_core::model::{Builtin, Comparison, Expr, ExprKind, Fold, FunctionId, LocalId, Logic, Method};
+use vsm_core::model::{
+    Builtin, Comparison, Expr, ExprKind, Fold, FunctionId, LocalId, Logic, Method, Stmt, StmtKind,
+};
 use vsm_core::{Span, Type, Value};
 
 use super::Checker;
@@ -48,7 +50,20 @@ fn is_least(expr: &Expr) -> bool {
 impl Checker<'_> {
     /// `condition` is that of a `require` or a `needs`.
     pub(super) fn warn_of_deny_lists(&mut self, condition: &Expr) {
-        for influence in self.influences(condition) {
+        self.warn_where_no_passes(condition, true);
+    }
+
+    /// A call gets past unasked on the side of an `if` that has no `confirm`.
+    pub(super) fn warn_of_unasked_doubts(&mut self, condition: &Expr, then: &[Stmt], otherwise: &[Stmt]) {
+        let asks = |block: &[Stmt]| block.iter().any(|stmt| matches!(stmt.kind, StmtKind::Confirm(..)));
+        if asks(then) != asks(otherwise) {
+            self.warn_where_no_passes(condition, asks(otherwise));
+        }
+    }
+
+    /// The call goes through when `condition` has the value `passing`.
+    fn warn_where_no_passes(&mut self, condition: &Expr, passing: bool) {
+        for influence in reversed_if(!passing, self.influences(condition)) {
             let (Origin::Test(test), false) = influence else { continue };
             let message =
                 format!("`{}` says no when in doubt, and here a no lets the call through", self.quote(test));

@@ -125,7 +125,8 @@ impl Checker<'_> {
         let here = expr.span;
         let note = |fact: &mut Option<Span>, applies: bool| *fact = fact.or(applies.then_some(here));
         let is_query = matches!(expr.kind, ExprKind::Query(..));
-        let is_step = is_query || matches!(expr.kind, ExprKind::Now | ExprKind::Caller | ExprKind::Confirmed);
+        let is_step =
+            is_query || matches!(expr.kind, ExprKind::Now | ExprKind::Caller | ExprKind::Confirmed(_));
         let is_data = matches!(
             expr.kind,
             ExprKind::Variable(_) | ExprKind::Field(_) | ExprKind::At(_) | ExprKind::Established(..)
@@ -138,7 +139,7 @@ impl Checker<'_> {
         note(&mut facts.all_keys, is_every || is_total);
         note(&mut facts.entry, is_entry);
         note(&mut facts.query, is_query);
-        note(&mut facts.confirmed, matches!(expr.kind, ExprKind::Confirmed));
+        note(&mut facts.confirmed, matches!(expr.kind, ExprKind::Confirmed(_)));
         note(&mut facts.step, is_step);
         note(&mut facts.changing, is_step || is_data);
         note(&mut facts.fault, can_fault(expr));

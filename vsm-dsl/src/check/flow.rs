@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use vsm_core::Span;
-use vsm_core::model::{Expr, LocalId, PropId, RoleId, Stmt, StmtKind, Target, VariableId};
+use vsm_core::model::{
+    EffectId, Expr, HostCallId, LocalId, PropId, RoleId, Stmt, StmtKind, Target, VariableId, flat_name,
+};
 use vsm_core::types::Field;
 
 use super::Checker;
@@ -17,6 +19,7 @@ use crate::syntax::ast;
 pub struct Header {
     pub is_start: bool,
     pub is_timer: bool,
+    pub takes_secret: bool,
     pub targets: Option<Vec<Target>>,
     pub roles: Option<Vec<RoleId>>,
 }
@@ -86,7 +89,11 @@ impl<'a> Checker<'a> {
             self.side(depth, |checker| otherwise.map(|block| checker.block(block)).unwrap_or_default());
         after.merge(flow);
         self.scope.flow = after;
-        Some(fold_ladder(rungs?, last, is_flat(branches), span, |fork| {
+        let rungs = rungs?;
+        for ((condition, _), then) in rungs.iter().filter(|((_, pattern), _)| pattern.is_none()) {
+            self.warn_of_unasked_doubts(condition, then, &last);
+        }
+        Some(fold_ladder(rungs, last, is_flat(branches), span, |fork| {
             let kind = match fork {
                 Fork::If(condition, then, otherwise) => StmtKind::If(condition, then, otherwise),
                 Fork::Match(subject, arms) => StmtKind::Match(subject, arms),
@@ -159,12 +166,14 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// Gives the statement, and the local that holds the effect's result if `keeps_result`.
+    /// Puts the `run` in `block`, with its rules. Gives the local that holds the effect's result if `keeps_result`.
     pub(super) fn run(
         &mut self,
         run: &'a ast::Run,
         keeps_result: bool,
-    ) -> Option<(StmtKind, Option<LocalId>)> {
+        statement: Span,
+        block: &mut Vec<Stmt>,
+    ) -> Option<Option<LocalId>> {
         let (name, span) = (&run.call.name, run.call.span);
         let misplaced = match &self.scope.header {
             None => Some(("`then`", "run the second effect from a transition of its own")),
@@ -180,9 +189,14 @@ impl<'a> Checker<'a> {
             return self.fail(Code::MisplacedStatement, span, format!("`run` cannot go in {place}"), help);
         }
         self.before_run(span, "a second effect");
-        let effect = match self.effects.position(&name.text) {
+        let effect = match self.effects.position(&self.qualified(&name.text)) {
             Some(position) => self.effect(position, name.span),
-            None if self.queries.position(&name.text).or(self.functions.position(&name.text)).is_some() => {
+            None if self
+                .queries
+                .position(&self.qualified(&name.text))
+                .or(self.functions.position(&self.qualified(&name.text)))
+                .is_some() =>
+            {
                 self.fail(
                     Code::MisplacedStatement,
                     name.span,
@@ -195,14 +209,15 @@ impl<'a> Checker<'a> {
             }
         };
         let arguments = effect.and_then(|effect| {
-            for (prop, at) in self.established_by_effect.get(&effect).cloned().unwrap_or_default() {
-                self.require_role(prop, span, Some(at));
-            }
+            self.require_roles_for(effect, span);
             let types: Vec<_> =
                 self.machine[effect].parameters.iter().map(|parameter| parameter.field.ty.clone()).collect();
             let arguments = self.arguments(name, self.machine[effect].span, &types, &run.call.arguments)?;
             self.admit_all(arguments)
         });
+        let rules = effect.zip(arguments.as_ref());
+        let rules = rules.map(|(id, arguments)| self.apply_rules(HostCallId::Effect(id), arguments, span));
+        let rules = rules.unwrap_or_default();
         self.scope.flow.run = Some(span);
         let catch = run.catch.as_ref().and_then(|(error, body)| self.catch(error, body, false));
         let mut result = None;
@@ -211,9 +226,20 @@ impl<'a> Checker<'a> {
                 let help = "run it as a statement of its own, or declare its result with `-> Type`";
                 return self.fail(Code::TypeMismatch, span, format!("`{}` has no result", name.text), help);
             };
-            result = Some(self.new_local(&name.text, span, ty));
+            let is_plain = rules.is_empty() && !name.text.contains("::");
+            let local = if is_plain { name.text.clone() } else { self.unused_name(&flat_name(&name.text)) };
+            result = Some(self.new_local(&local, span, ty));
         }
-        Some((StmtKind::Run { effect: effect?, arguments: arguments?, result, catch }, result))
+        let kind = StmtKind::Run { effect: effect?, arguments: arguments?, result, catch };
+        block.extend(rules.before.into_iter().chain([Stmt { kind, span: statement }]).chain(rules.after));
+        Some(result)
+    }
+
+    /// Checks that whoever can run the effect at `span` may establish what its `then` does.
+    pub(super) fn require_roles_for(&mut self, effect: EffectId, span: Span) {
+        for (prop, at) in self.established_by_effect.get(&effect).cloned().unwrap_or_default() {
+            self.require_role(prop, span, Some(at));
+        }
     }
 
     pub(super) fn admit_all(&mut self, values: Vec<Expr>) -> Option<Vec<Expr>> {
@@ -239,7 +265,9 @@ impl<'a> Checker<'a> {
         )
         .with_secondary(prop.span, "the prop is declared here")
         .with_help("change this transition's `by`, or establish the prop in another");
-        error.secondary.extend(in_then.map(|at| (at, "the effect establishes it here".to_owned())));
+        let is_in_rule = in_then.is_some_and(|at| self.machine.rule_at(at).is_some());
+        let owner = if is_in_rule { "rule" } else { "effect" };
+        error.secondary.extend(in_then.map(|at| (at, format!("the {owner} establishes it here"))));
         self.reject(error)
     }
 

@@ -30,8 +30,8 @@ impl<'a> Checker<'a> {
                 ItemKind::State(state) => {
                     self.in_fresh_scope(&state.name, |checker| checker.state(state, &item.notes))
                 }
-                ItemKind::Use(_)
-                | ItemKind::Const(_)
+                ItemKind::Const(_) => drop(self.attributes(&item.notes, Subject::Constant)),
+                ItemKind::Use(..)
                 | ItemKind::Alias(_)
                 | ItemKind::Struct(_)
                 | ItemKind::Prop(_)
@@ -52,6 +52,10 @@ impl<'a> Checker<'a> {
             }
         }
         self.all(self.effects.places(), Self::effect);
+        self.list_host_calls();
+        let own: Vec<&ast::Item> = own.into_iter().copied().collect();
+        let offers = self.offers(&own);
+        self.declare_rules(&own, &offers);
         let mut transitions = Vec::new();
         for item in &own {
             if let ItemKind::Start(written) | ItemKind::Transition(written) = &item.kind {
@@ -59,8 +63,11 @@ impl<'a> Checker<'a> {
                     .extend(self.in_fresh_scope(&written.name, |checker| checker.transition(written, item)));
             }
         }
+        transitions.extend(self.offered_transitions(&offers, &own));
+        self.check_unused_rules();
         self.distinct_in_json(transitions.iter().map(|it| (&*it.name, &*it.json_name, it.span)));
         self.machine.transitions = transitions;
+        self.machine.liveness = own.iter().filter_map(|item| self.liveness(item)).collect();
     }
 
     fn all<T>(
@@ -78,7 +85,7 @@ impl<'a> Checker<'a> {
             None => None,
         };
         let (value, ty) = self.constant_value(&written.value, declared.as_ref())?;
-        let (name, doc, span) = (written.name.text.clone(), item.notes.doc.clone(), written.name.span);
+        let (name, doc, span) = (self.scope.owner.to_owned(), item.notes.doc.clone(), written.name.span);
         self.machine.constants.push(Constant { name, doc, span, ty: declared.unwrap_or(ty), value });
         Some(ConstantId::new(self.machine.constants.len() - 1))
     }
@@ -138,7 +145,7 @@ impl<'a> Checker<'a> {
         let ItemKind::Prop(written) = &item.kind else { return None };
         let (parameters, roles) =
             (self.fields(&written.parameters, Subject::PlainParameter), self.role_ids(&written.roles));
-        let (name, doc, span) = (written.name.text.clone(), item.notes.doc.clone(), written.name.span);
+        let (name, doc, span) = (self.scope.owner.to_owned(), item.notes.doc.clone(), written.name.span);
         Some(Prop { name, doc, span, parameters: parameters?, roles: roles? })
     }
 
@@ -181,7 +188,7 @@ impl<'a> Checker<'a> {
         let body = self.convert(body, &result)?;
         let facts = self.facts(&body)?;
         let parameters = parameters?.iter().map(|parameter| parameter.local).collect();
-        let (name, doc, span) = (written.name.text.clone(), item.notes.doc.clone(), written.name.span);
+        let (name, doc, span) = (self.scope.owner.to_owned(), item.notes.doc.clone(), written.name.span);
         self.function_facts.push(facts);
         self.machine.functions.push(Function { name, doc, span, parameters, result, body });
         Some(FunctionId::new(self.machine.functions.len() - 1))
@@ -194,7 +201,11 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn obligation(&mut self, kind: PropertyKind, condition: Expr) -> Obligation {
-        Obligation { property: self.property(kind, self.scope.owner, condition.span), condition }
+        // A rule's clause is written out for each of its targets, and gets one verdict for them all.
+        let known = self.rules.properties.get(&condition.span).copied();
+        let property = known.unwrap_or_else(|| self.property(kind, self.scope.owner, condition.span));
+        self.rules.properties.extend(self.scope.rule.map(|_| (condition.span, property)));
+        Obligation { property, condition }
     }
 
     fn state(&mut self, written: &'a ast::State, notes: &'a ast::Notes) {

@@ -8,7 +8,9 @@ mod attributes;
 mod branches;
 mod calendar;
 mod calls;
+mod carried;
 mod catches;
+mod confirmations;
 mod contracts;
 mod convert;
 mod copies;
@@ -23,15 +25,20 @@ mod flow;
 mod folds;
 mod graph;
 mod items;
+mod liveness;
 mod methods;
 mod names;
+mod offers;
 mod open;
 mod operators;
 mod patterns;
 mod quantifiers;
 mod query_checks;
 mod references;
+mod rule_clauses;
+mod rules;
 mod scope;
+mod selections;
 mod sizes;
 mod statements;
 mod structs;
@@ -48,12 +55,13 @@ use std::sync::Arc;
 
 use vsm_core::model::{
     ConstantId, EffectId, FieldId, FunctionId, PropId, Property, PropertyId, PropertyKind, QueryId, RoleId,
-    StateId,
+    StateId, split_name,
 };
 use vsm_core::types::{Field, TextPattern};
 use vsm_core::{Machine, Sources, Span, Type};
 
 use crate::diagnostic::{Code, Diagnostic, closest};
+use crate::libraries::Library;
 use crate::limits::MAX_DIAGNOSTICS;
 use crate::syntax::ast;
 use crate::testing::Suite;
@@ -64,16 +72,33 @@ use scope::Scope;
 
 /// Gives the machine unless there is an error outside the state graph and the tests, or the first file is a library.
 pub fn check(
+    purpose: crate::Purpose,
     files: &[ast::File],
+    libraries: &[Library],
     sources: &Sources,
     diagnostics: &mut Vec<Diagnostic>,
 ) -> Option<(Machine, Option<Suite>)> {
-    let mut checker = Checker { files, diagnostics: std::mem::take(diagnostics), ..Checker::default() };
-    checker.machine.sources = sources.clone();
-    checker.machine.essence = files.iter().map(|file| file.essence.clone()).collect();
+    let declarations = declare::declarations(files, libraries);
     let items: Vec<_> = files.iter().flat_map(|file| &file.items).collect();
-    checker.declare(&items);
-    checker.items(&items);
+    let check_items = |has_uuid_keys| {
+        let mut checker = Checker {
+            files,
+            libraries,
+            diagnostics: diagnostics.clone(),
+            has_uuid_keys,
+            purpose,
+            ..Checker::default()
+        };
+        checker.machine.sources = sources.clone();
+        checker.machine.essence = files.iter().map(|file| file.essence.clone()).collect();
+        checker.declare(&items, &declarations);
+        checker.items(&items);
+        checker
+    };
+    let mut checker = check_items(false);
+    if open::has_uuid_keys(&checker.machine) {
+        checker = check_items(true);
+    }
     if !checker.diagnostics.iter().any(Diagnostic::is_error) {
         checker.insert_query_checks();
     }
@@ -81,8 +106,10 @@ pub fn check(
     if checker.machine.name.is_empty() || diagnostics.iter().any(Diagnostic::is_error) {
         return None;
     }
-    checker.machine.syntax = checker.syntax(files).into();
+    checker.machine.carried = checker.carried(&items);
+    checker.machine.syntax = checker.syntax().into();
     diagnostics.extend(graph::diagnostics(&checker.machine));
+    diagnostics.append(&mut checker.misspelt_styles);
     if !items.iter().any(|item| matches!(item.kind, ast::ItemKind::Test(_) | ast::ItemKind::Setup(_))) {
         return Some((checker.machine, None));
     }
@@ -94,12 +121,18 @@ pub fn check(
 
 #[derive(Default)]
 struct Checker<'a> {
+    purpose: crate::Purpose,
+    /// Errors that leave the machine whole, so that a stored one which has them still loads.
+    misspelt_styles: Vec<Diagnostic>,
     files: &'a [ast::File],
+    libraries: &'a [Library],
     machine: Machine,
     diagnostics: Vec<Diagnostic>,
     scope: Scope<'a>,
     /// Where the machine has `#[per_session]`.
     per_session: Option<Span>,
+    /// It decides what `Uuid` means, and is known only once the items have been checked. They are then checked again.
+    has_uuid_keys: bool,
 
     types: Definitions<'a, Type>,
     constants: Definitions<'a, ConstantId>,
@@ -115,8 +148,8 @@ struct Checker<'a> {
 
     states: Namespace<'a, StateId>,
     roles: HashMap<&'a str, RoleId>,
-    /// For each variant's name, the enums that have it.
-    enums_with_variant: HashMap<&'a str, Vec<&'a ast::Name>>,
+    /// For each variant's name, with its library, the enums that have it.
+    enums_with_variant: HashMap<String, Vec<&'a ast::Name>>,
     /// States that lack a field in the model, because it had an error.
     broken_states: HashSet<StateId>,
     state_fields: HashMap<&'a str, Vec<(Type, FieldId)>>,
@@ -127,6 +160,9 @@ struct Checker<'a> {
     established_by_effect: HashMap<EffectId, Vec<(PropId, Span)>>,
     /// Of the queries that have clauses.
     query_contracts: HashMap<QueryId, contracts::QueryContract>,
+    /// Every query and effect, once all of them have been checked.
+    host_calls: selections::HostCalls<'a>,
+    rules: rules::Rules<'a>,
     /// The patterns of the tests on text so far.
     patterns: HashMap<String, Arc<TextPattern>>,
     allow_lists: deny_lists::AllowLists,
@@ -166,7 +202,13 @@ impl Checker<'_> {
         help: &str,
     ) -> Diagnostic {
         // The search reads every name, so it stops once there are more errors than are shown.
-        let near = (self.diagnostics.len() <= MAX_DIAGNOSTICS).then(|| closest(&name.text, known)).flatten();
+        let near = (self.diagnostics.len() <= MAX_DIAGNOSTICS).then(|| {
+            let known: Vec<_> =
+                known.into_iter().map(|it| it.strip_prefix(self.scope.library).unwrap_or(it)).collect();
+            let is_elsewhere = |it: &&str| *it != name.text && split_name(it).1 == split_name(&name.text).1;
+            known.iter().copied().filter(is_elsewhere).min().or_else(|| closest(&name.text, known))
+        });
+        let near = near.flatten();
         Diagnostic::new(Code::UnknownName, name.span, format!("there is no {what} `{}`", name.text))
             .with_help(near.map_or_else(|| help.to_owned(), |near| format!("did you mean `{near}`?")))
     }

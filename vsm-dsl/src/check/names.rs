@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use vsm_core::model::{Expr, ExprKind, Prop, PropId, VariableId};
+use vsm_core::model::{Expr, ExprKind, Prop, PropId, VariableId, split_name};
 use vsm_core::types::EnumType;
 use vsm_core::{Span, Type, Value};
 
@@ -10,7 +10,7 @@ use super::Checker;
 use super::convert::wrap;
 use super::expressions::{exactly, literal, type_of_text};
 use super::scope::Binding;
-use crate::diagnostic::{Code, listed};
+use crate::diagnostic::{Code, Diagnostic, listed};
 use crate::syntax::ast::{self, ExprKind as Written};
 
 /// An enum, and the position of one of its variants.
@@ -48,14 +48,14 @@ impl<'a> Checker<'a> {
             if let Some(value) = self.value_named(text, span) {
                 return self.unless_secret(value?);
             }
-            if let Some(position) = self.constants.position(text) {
+            if let Some(position) = self.constants.position(&self.qualified(text)) {
                 return self.constant_named(position, hint, span);
             }
-            if self.props.position(text).is_some() {
+            if self.props.position(&self.qualified(text)).is_some() {
                 let (id, prop) = self.prop_named(name)?;
                 return self.established(id, &prop, None, span);
             }
-            if !self.enums_with_variant.contains_key(text) {
+            if !self.enums_with_variant.contains_key(&*self.qualified(text)) {
                 return if self.names_a_type(text) {
                     self.all_values(name)
                 } else {
@@ -68,7 +68,7 @@ impl<'a> Checker<'a> {
 
     /// A local, a field or a variable. The outer `None` says that there is none of that name.
     pub(super) fn value_named(&mut self, name: &str, span: Span) -> Option<Option<Expr>> {
-        if let Some(&(binding, _)) = self.scope.bindings.get(name) {
+        if let Some(&(binding, declared)) = self.scope.bindings.get(name) {
             let read =
                 |local| Expr { kind: ExprKind::Local(local), ty: self.machine[local].ty.clone(), span };
             return Some(match binding {
@@ -80,6 +80,13 @@ impl<'a> Checker<'a> {
                         read(subject),
                         declared.fields[position].ty.clone(),
                     ))
+                }
+                Binding::Ambiguous => {
+                    let message = format!("`{name}` is both a variable and a parameter here");
+                    let error = Diagnostic::new(Code::Shadowing, span, message)
+                        .with_secondary(declared, "the parameter is declared here")
+                        .with_help("give the variable another name");
+                    self.reject(error)
                 }
                 Binding::Broken => None,
             });
@@ -115,8 +122,11 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn names_a_type(&self, name: &str) -> bool {
-        let is_value = self.constants.position(name).is_some() || self.props.position(name).is_some();
-        !is_value && (self.types.position(name).is_some() || super::types::BUILT_IN_TYPES.contains(&name))
+        let is_value = self.constants.position(&self.qualified(name)).is_some()
+            || self.props.position(&self.qualified(name)).is_some();
+        !is_value
+            && (self.types.position(&self.qualified(name)).is_some()
+                || super::types::BUILT_IN_TYPES.contains(&name))
     }
 
     /// The name of a finite type, as the set of its values.
@@ -134,9 +144,16 @@ impl<'a> Checker<'a> {
         let mut states = self.scope.states.iter().map(|&state| &self.machine[state]);
         let certain = if self.states.contains_key(text) {
             Some(format!("`{text}` is a state; write `at({text})` to ask whether the machine is in it"))
+        } else if let Some(help) = self.explain_unseen_parameter(text) {
+            Some(help)
         } else if self.variables.position(text).is_some() {
             Some("a library sees no variables; pass the value as an argument".to_owned())
-        } else if self.functions.position(text).or(self.queries.position(text)).is_some() {
+        } else if self
+            .functions
+            .position(&self.qualified(text))
+            .or(self.queries.position(&self.qualified(text)))
+            .is_some()
+        {
             Some(format!("to call it, write `{text}(…)`"))
         } else if self.scope.is_in_test && self.state_fields.contains_key(text) {
             Some(
@@ -168,7 +185,7 @@ impl<'a> Checker<'a> {
         };
         let known = (self.scope.bindings.keys().copied().chain(self.scope.fields.keys().map(String::as_str)))
             .chain(self.variables.names().chain(self.constants.names()).chain(self.props.names()))
-            .chain(self.enums_with_variant.keys().copied().chain(["true", "false", "None"]));
+            .chain(self.enums_with_variant.keys().map(String::as_str).chain(["true", "false", "None"]));
         let mut error = self.unknown("value", name, known, &help);
         error.help = certain.or(error.help);
         self.reject(error)
@@ -186,10 +203,12 @@ impl<'a> Checker<'a> {
     /// The variant that `path` names: by its qualifier, else by the hint, else by being the only one so called.
     pub(super) fn variant(&mut self, path: &ast::Path, hint: Option<&Type>) -> Option<VariantOf> {
         let (name, text) = (&path.name, path.name.text.as_str());
+        let (library, last) = (self.scope.library, split_name(text).1);
+        let within = |owner: &ast::Name| owner.text.strip_prefix(library).unwrap_or(&owner.text).to_owned();
         let owner = match (
             &path.qualifier,
             variant_in(hint, text),
-            self.enums_with_variant.get(text).map(Vec::as_slice),
+            self.enums_with_variant.get(&*self.qualified(text)).map(Vec::as_slice),
         ) {
             (Some(qualifier), ..) => self.named_type(qualifier)?,
             (None, Some(found), _) => {
@@ -197,12 +216,12 @@ impl<'a> Checker<'a> {
                 return Some(found);
             }
             (None, None, Some([only])) => {
-                self.named_type(&ast::Name { text: only.text.clone(), span: name.span })?
+                self.named_type(&ast::Name { text: within(only), span: name.span })?
             }
             (None, None, Some(several)) => {
                 let help = format!(
                     "write {}",
-                    listed(several.iter().map(|owner| format!("{}::{text}", owner.text)), "or")
+                    listed(several.iter().map(|owner| format!("{}::{last}", within(owner))), "or")
                 );
                 return self.fail(
                     Code::AmbiguousVariant,
@@ -211,10 +230,12 @@ impl<'a> Checker<'a> {
                     help,
                 );
             }
-            (None, None, None) => match hint.filter(|hint| matches!(hint.base(), Type::Enum(_))) {
+            (None, None, None) => match hint
+                .filter(|hint| last == text && matches!(hint.base(), Type::Enum(_)))
+            {
                 Some(hint) => hint.clone(),
                 None => {
-                    let known = self.enums_with_variant.keys().copied().chain(self.types.names());
+                    let known = self.enums_with_variant.keys().map(String::as_str).chain(self.types.names());
                     return self.reject(self.unknown(
                         "struct or variant",
                         name,
@@ -232,7 +253,7 @@ impl<'a> Checker<'a> {
                 "only an enum's name goes before `::`",
             );
         };
-        variant_in(Some(&owner), text).or_else(|| {
+        variant_in(Some(&owner), last).or_else(|| {
             let names = declared.variants.iter().map(|variant| variant.name.as_str());
             let help = format!("`{owner}` has {}", listed(names.clone(), "and"));
             self.reject(self.unknown("variant", name, names, &help))

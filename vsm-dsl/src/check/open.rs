@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use vsm_core::Machine;
 use vsm_core::open::OpenValue;
-use vsm_core::types::{MAX_ENTRIES, NumberType, OpenType, TallyType, Unit};
+use vsm_core::types::{NumberType, OpenType, TallyType, TextFormat, TextType, Unit, range_of_total};
 use vsm_core::{Span, Type, Value};
 
 use super::Checker;
@@ -108,8 +109,18 @@ impl<'a> Checker<'a> {
 
 /// The bounds of a sum of any number of these. `None` past 128 bits.
 pub fn total_of(each: NumberType) -> Option<NumberType> {
-    let (min, max) = (each.min.min(0).checked_mul(MAX_ENTRIES)?, each.max.max(0).checked_mul(MAX_ENTRIES)?);
-    Some(NumberType { min, max, ..each })
+    range_of_total((each.min, each.max)).map(|(min, max)| NumberType { min, max, ..each })
+}
+
+pub fn has_uuid_keys(machine: &Machine) -> bool {
+    let mut is_found = false;
+    for open in machine.variables.iter().filter_map(|variable| variable.field.ty.as_open()) {
+        open.key.walk(&mut |part| {
+            is_found |= matches!(part, Type::Text(TextType { format: Some(TextFormat::Uuid), .. }));
+            !is_found
+        });
+    }
+    is_found
 }
 
 /// The initial value of a set, a tally or a map of tallies, which need not be written.

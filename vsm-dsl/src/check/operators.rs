@@ -142,8 +142,9 @@ impl<'a> Checker<'a> {
 
     /// Checks two operands that are to meet, each with the other's type as its hint where that helps.
     pub(super) fn pair(&mut self, left: &'a ast::Expr, right: &'a ast::Expr) -> Option<(Expr, Expr)> {
-        let is_constant =
-            |it: &ast::Expr| it.as_name().is_some_and(|name| self.constants.position(&name.text).is_some());
+        let is_constant = |it: &ast::Expr| {
+            it.as_name().is_some_and(|name| self.constants.position(&self.qualified(&name.text)).is_some())
+        };
         let is_swapped =
             self.wants_hint(left) && (!self.wants_hint(right) || (is_constant(right) && !is_constant(left)));
         let (first, second) = if is_swapped { (right, left) } else { (left, right) };

@@ -169,7 +169,7 @@ impl<'a> Checker<'a> {
     fn value_pattern(&mut self, value: &'a ast::Expr, subject: &Type) -> Option<Pattern> {
         if let (Written::Path(path), Type::Enum(_)) = (&value.kind, subject.base()) {
             let is_variant = super::names::variant_in(Some(subject), &path.name.text).is_some();
-            if is_variant || self.constants.position(&path.name.text).is_none() {
+            if is_variant || self.constants.position(&self.qualified(&path.name.text)).is_none() {
                 return Some(Pattern::Variant(self.variant_of(subject, path)?.1, Vec::new()));
             }
         }

@@ -12,12 +12,19 @@ impl Checker<'_> {
         self.references.push((place, declared));
     }
 
-    pub(super) fn syntax(&self, files: &[ast::File]) -> Syntax {
-        let items: Vec<_> = files.iter().flat_map(|file| &file.items).filter_map(item).collect();
-        let references = self.references.iter().filter_map(|&(span, declared)| {
-            let item = items.partition_point(|item| item.span <= declared).checked_sub(1)?;
-            let target = items[item].span;
-            (target.contains(declared) && !target.contains(span)).then_some(Reference { span, item })
+    pub(super) fn syntax(&self) -> Syntax {
+        let (files, mut items) = (self.files, Vec::new());
+        for library in self.libraries {
+            let written = library.files.iter().flat_map(|&file| &files[file].items);
+            items.extend(written.filter_map(|written| item(written, &library.prefix)));
+        }
+        items.sort_by_key(|item| item.span);
+        let references = self.references.iter().flat_map(|&(span, declared)| {
+            let before = &items[..items.partition_point(|item| item.span <= declared)];
+            // A file that has several names has several items in one place.
+            let is_target = move |item: &Item| item.span.contains(declared) && !item.span.contains(span);
+            let targets = before.iter().enumerate().rev().take_while(move |(_, item)| is_target(item));
+            targets.map(move |(item, _)| Reference { span, item })
         });
         let mut references: Vec<_> = references.collect();
         references.sort();
@@ -27,9 +34,9 @@ impl Checker<'_> {
     }
 }
 
-fn item(written: &ast::Item) -> Option<Item> {
+fn item(written: &ast::Item, library: &str) -> Option<Item> {
     let (kind, name) = match &written.kind {
-        ItemKind::Use(_) | ItemKind::Test(_) | ItemKind::Setup(_) => return None,
+        ItemKind::Use(..) | ItemKind::Offer(_) | ItemKind::Test(_) | ItemKind::Setup(_) => return None,
         ItemKind::Machine(name) => ("machine", name),
         ItemKind::Role(name) => ("role", name),
         ItemKind::Const(it) => ("const", &it.name),
@@ -43,8 +50,11 @@ fn item(written: &ast::Item) -> Option<Item> {
         ItemKind::Effect(it) => ("effect", &it.name),
         ItemKind::Function(it) => ("fn", &it.name),
         ItemKind::Start(it) | ItemKind::Transition(it) => ("transition", &it.name),
+        ItemKind::Rule(it) => ("rule", &it.name),
         ItemKind::Invariant(it) => ("invariant", &it.name),
+        ItemKind::AlwaysReachable(it) => ("always_reachable", &it.name),
+        ItemKind::Eventually(it, _) => ("eventually", &it.name),
         ItemKind::Reachable(it) => ("reachable", &it.name),
     };
-    Some(Item { kind, name: name.text.clone(), span: written.whole })
+    Some(Item { kind, name: format!("{library}{}", name.text), span: written.whole })
 }

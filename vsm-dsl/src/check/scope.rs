@@ -1,8 +1,9 @@
 //! The names that are in scope while one item is checked.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
-use vsm_core::model::{Expr, ExprKind, FieldId, Local, LocalId, PropId, StateId};
+use vsm_core::model::{Expr, ExprKind, FieldId, Local, LocalId, PropId, StateId, split_name};
 use vsm_core::{Span, Type};
 
 use super::Checker;
@@ -12,8 +13,12 @@ use crate::syntax::ast::Name;
 
 #[derive(Default)]
 pub struct Scope<'a> {
-    /// The name of the item in hand.
+    /// The name of the item in hand, with its library.
     pub owner: &'a str,
+    /// That library, such as `crm::`. It is empty for the machine's own names.
+    pub library: &'a str,
+    /// The position of the rule in hand.
+    pub rule: Option<usize>,
     pub is_in_library: bool,
     pub is_in_test: bool,
     pub bindings: Bindings<'a>,
@@ -43,6 +48,8 @@ pub enum Binding {
     Local(LocalId),
     /// In a struct's `where`, a field of the subject.
     Member(LocalId, usize),
+    /// In a rule, a parameter that has the name of a variable.
+    Ambiguous,
     /// Its definition had an error.
     Broken,
 }
@@ -56,11 +63,22 @@ pub struct SharedField {
 
 impl<'a> Checker<'a> {
     pub(super) fn in_fresh_scope<T>(&mut self, owner: &'a Name, check: impl FnOnce(&mut Self) -> T) -> T {
-        let fresh = Scope { owner: &owner.text, is_in_library: owner.span.file != 0, ..Scope::default() };
+        let is_in_library = owner.span.file != 0;
+        let library = if is_in_library { split_name(&owner.text).0 } else { "" };
+        let fresh = Scope { owner: &owner.text, library, is_in_library, ..Scope::default() };
         let outer = std::mem::replace(&mut self.scope, fresh);
         let checked = check(self);
         self.scope = outer;
         checked
+    }
+
+    /// The name that the machine has for what the item in hand calls `name`.
+    pub(super) fn qualified<'n>(&self, name: &'n str) -> Cow<'n, str> {
+        if self.scope.library.is_empty() {
+            name.into()
+        } else {
+            format!("{}{name}", self.scope.library).into()
+        }
     }
 
     /// Forgets afterwards what `check` binds.

@@ -28,7 +28,7 @@ impl Checker<'_> {
                 "flatten it",
             );
         }
-        if measure.values > MAX_EXPANSION {
+        if measure.values > MAX_EXPANSION && self.purpose == crate::Purpose::Machine {
             let message = "this type expands past a million values";
             return self.fail(
                 Code::TooManyValues,

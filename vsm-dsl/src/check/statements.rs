@@ -51,7 +51,7 @@ impl<'a> Checker<'a> {
             StatementKind::For { pattern, collection, body } => self.for_statement(pattern, collection, body),
             StatementKind::Establish(call) => self.establish(call),
             StatementKind::Revoke(name) => Some(StmtKind::Revoke(self.prop_named(name)?.0)),
-            StatementKind::Confirm(text) => self.confirm(text, span),
+            StatementKind::Confirm(role, text) => self.confirm(role.as_ref(), text, span),
             StatementKind::Reply(value) => match self.caught_error_named(value) {
                 // Whether the error is the reply as well depends on the other replies, and is decided after them.
                 Some(error) => {
@@ -75,7 +75,7 @@ impl<'a> Checker<'a> {
                     None
                 }
                 Written::Match(subject, arms) => self.match_statement(subject, arms),
-                Written::Run(run) => Some(self.run(run, false)?.0),
+                Written::Run(run) => self.run(run, false, span, block).and(None),
                 Written::Method(receiver, name, arguments) if UPDATES.contains(&name.text.as_str()) => {
                     if !has_semicolon {
                         self.complain(
@@ -143,8 +143,7 @@ impl<'a> Checker<'a> {
 
     /// Puts the `run` in `block`, and gives what reads its result.
     fn result_of_run(&mut self, run: &'a ast::Run, span: Span, block: &mut Vec<Stmt>) -> Option<Expr> {
-        let (kind, result) = self.run(run, true)?;
-        block.push(Stmt { kind, span });
+        let result = self.run(run, true, span, block)?;
         Some(self.read_local(result?, run.call.span))
     }
 
@@ -173,26 +172,6 @@ impl<'a> Checker<'a> {
         let types: Vec<_> = prop.parameters.into_iter().map(|parameter| parameter.ty).collect();
         let arguments = self.arguments(&call.name, prop.span, &types, &call.arguments)?;
         Some(StmtKind::Establish(id, self.admit_all(arguments)?))
-    }
-
-    fn confirm(&mut self, text: &'a ast::Template, span: Span) -> Option<StmtKind> {
-        self.before_run(span, "`confirm`");
-        if self.scope.flow.rounds.is_some() {
-            self.complain(
-                Code::MisplacedStatement,
-                span,
-                "`confirm` cannot go in a loop",
-                "ask once, about the whole collection",
-            );
-        } else if self.scope.header.as_ref().is_some_and(|header| header.is_timer) {
-            self.complain(
-                Code::MisplacedStatement,
-                span,
-                "`confirm` cannot go in a timer",
-                "nobody is there to ask; go to a state that waits for the person",
-            );
-        }
-        self.template(text, Site::Shown).map(StmtKind::Confirm)
     }
 
     fn reply(&mut self, written: &'a ast::Expr, span: Span, block: &mut Vec<Stmt>) -> Option<StmtKind> {

@@ -20,9 +20,9 @@ impl<'a> Checker<'a> {
         if path.qualifier.is_some() || variant_in(hint, text).is_some() {
             return None;
         }
-        let Some(position) = self.types.position(text) else {
+        let Some(position) = self.types.position(&self.qualified(text)) else {
             // A variant may have the name of a built-in struct.
-            let is_variant = self.enums_with_variant.contains_key(text);
+            let is_variant = self.enums_with_variant.contains_key(&*self.qualified(text));
             return if is_variant { None } else { self.built_in_struct(text).map(Some) };
         };
         let Some(ty) = self.declared_type(position, path.span) else { return Some(None) };

@@ -2,7 +2,7 @@
 
 use vsm_core::eval::RefusalCode;
 use vsm_core::json::{Json, Reader};
-use vsm_core::model::{Expr, QueryId, StateId, Target, TransitionId};
+use vsm_core::model::{Expr, HostCallId, QueryId, StateId, Target, TransitionId};
 use vsm_core::types::{Field, NumberType, TextType, Unit};
 use vsm_core::{Span, Type, Value};
 
@@ -14,7 +14,7 @@ use super::sizes::lengths;
 use crate::diagnostic::{Code, listed};
 use crate::syntax::ast::{self, ItemKind, Name};
 use crate::syntax::tests as written;
-use crate::testing::{Call, Expectation, HostCall, HostPattern, Test, TestAction, TestActionKind};
+use crate::testing::{Call, Expectation, HostPattern, Test, TestAction, TestActionKind};
 
 /// The refusals that a call can meet without a server.
 pub const REFUSALS: [RefusalCode; 9] = {
@@ -183,7 +183,11 @@ impl<'a> Checker<'a> {
 
     fn test_call(&mut self, call: &'a written::Call, reply: Option<&'a Name>) -> Option<Call> {
         let name = &call.invocation.name;
-        let transition = self.machine.transition_ids().find(|&id| self.machine[id].name == name.text);
+        let transition = self.machine.transition_ids().find(|&id| {
+            let transition = &self.machine[id];
+            transition.name == name.text
+                || transition.offers.is_some_and(|it| it.name(&self.machine) == name.text)
+        });
         let Some(transition) = transition else {
             self.scope.lacks_fields = true;
             reply.inspect(|reply| _ = self.bind(reply, None));
@@ -299,9 +303,14 @@ impl<'a> Checker<'a> {
                     "remove this, or the refusal",
                 );
             }
-            let code = refusal.code.as_ref().map_or(Some(None), |code| self.refusal_code(code).map(Some))?;
+            let (code, rule) =
+                refusal.code.as_ref().map_or(Some((None, None)), |name| self.refusal_cause(name))?;
+            let role =
+                refusal.role.as_ref().map_or(Some(None), |name| self.confirming_role(name).map(Some))?;
             return Some(Expectation::Refusal {
                 code,
+                rule,
+                role,
                 message: refusal.message.as_ref().map(|it| it.value.clone()),
             });
         }
@@ -327,16 +336,22 @@ impl<'a> Checker<'a> {
         })
     }
 
-    fn refusal_code(&mut self, name: &Name) -> Option<RefusalCode> {
-        REFUSALS.into_iter().find(|code| code.as_str() == name.text).or_else(|| {
-            let known = REFUSALS.map(RefusalCode::as_str);
-            self.reject(self.unknown("refusal", name, known, &format!("write {}", listed(known, "or"))))
-        })
+    /// The code that `name` is, or else the rule.
+    fn refusal_cause(&mut self, name: &Name) -> Option<(Option<RefusalCode>, Option<String>)> {
+        if let Some(code) = REFUSALS.into_iter().find(|code| code.as_str() == name.text) {
+            return Some((Some(code), None));
+        }
+        let rules = self.machine.rules.iter().map(|rule| rule.name.as_str());
+        if rules.clone().any(|rule| rule == name.text) {
+            return Some((None, Some(name.text.clone())));
+        }
+        let known = REFUSALS.map(RefusalCode::as_str).into_iter().map(|it| -> &str { it }).chain(rules);
+        self.reject(self.unknown("refusal", name, known.clone(), &format!("write {}", listed(known, "or"))))
     }
 
     fn expected_effect(&mut self, invocation: &'a written::Invocation) -> Option<HostPattern> {
         let pattern = self.host_pattern(invocation)?;
-        if let HostCall::Query(_) = pattern.call {
+        if let HostCallId::Query(_) = pattern.call {
             let (name, help) =
                 (&invocation.name, "`runs` names an effect; give a query its value with `answer`");
             return self.fail(
@@ -352,8 +367,8 @@ impl<'a> Checker<'a> {
     fn host_pattern(&mut self, invocation: &'a written::Invocation) -> Option<HostPattern> {
         let name = &invocation.name;
         let call = match (self.queries.position(&name.text), self.effects.position(&name.text)) {
-            (Some(position), _) => HostCall::Query(QueryId::new(position)),
-            (_, Some(position)) => HostCall::Effect(self.effect(position, name.span)?),
+            (Some(position), _) => HostCallId::Query(QueryId::new(position)),
+            (_, Some(position)) => HostCallId::Effect(self.effect(position, name.span)?),
             _ => {
                 let known = self.queries.names().chain(self.effects.names());
                 return self.reject(self.unknown(

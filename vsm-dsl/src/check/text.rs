@@ -148,7 +148,10 @@ impl<'a> Checker<'a> {
         template: &'a Result<ast::Template, Vec<Diagnostic>>,
         hint: Option<&Type>,
     ) -> Option<Expr> {
-        let declared = [&self.functions.position("format"), &self.queries.position("format")];
+        let declared = [
+            &self.functions.position(&self.qualified("format")),
+            &self.queries.position(&self.qualified("format")),
+        ];
         if declared.iter().any(|position| position.is_some()) {
             return self.expr(call, hint);
         }
@@ -195,7 +198,9 @@ impl<'a> Checker<'a> {
             let (inside, _) = rest.split_once('}')?;
             inside.split('.').next()
         });
-        let is_value = |name: &&str| self.in_sight(name).is_some() || self.constants.position(name).is_some();
+        let is_value = |name: &&str| {
+            self.in_sight(name).is_some() || self.constants.position(&self.qualified(name)).is_some()
+        };
         if let Some(name) = names.find(is_value) {
             let message = format!("this text is used as it stands, without the value of `{name}`");
             let help =

@@ -2,7 +2,7 @@
 
 use vsm_core::Type;
 use vsm_core::model::{
-    Expr, Parameter, PropertyKind, RoleId, Stmt, StmtKind, Target, Transition, VariableId,
+    Expr, Parameter, PropertyKind, RoleId, StateId, Stmt, StmtKind, Target, Transition, VariableId,
 };
 use vsm_core::types::NumberType;
 
@@ -16,7 +16,7 @@ use crate::diagnostic::Code;
 use crate::syntax::ast::{self, ItemKind};
 
 /// Every tool takes these beside the transition's own parameters.
-const TOOL_ARGUMENTS: [&str; 3] = ["instance", "revision", "request_id"];
+pub const TOOL_ARGUMENTS: [&str; 3] = ["instance", "revision", "request_id"];
 
 impl<'a> Checker<'a> {
     pub(super) fn transition(
@@ -31,18 +31,7 @@ impl<'a> Checker<'a> {
         if !is_start && written.name.text == "start" {
             self.reserved(&written.name, "the call that makes an instance");
         }
-        let sources = self.enter_named_states(&written.sources);
-        for (name, &source) in written.sources.iter().zip(sources.iter().flatten()) {
-            if self.machine[source].is_final {
-                let message = format!("no transition leaves `{}`, which is final", name.text);
-                self.complain(
-                    Code::InvalidHeader,
-                    name.span,
-                    message,
-                    "take it off the sources, or remove its `final`",
-                );
-            }
-        }
+        let sources = self.sources(&written.sources);
         let targets = self.targets(&written.targets, is_start);
         let roles = match (&written.after, written.roles.is_empty()) {
             (Some(_), _) => Some(vec![RoleId::HOST]),
@@ -51,8 +40,13 @@ impl<'a> Checker<'a> {
         };
         let after = written.after.as_ref().and_then(|delay| self.delay(delay, written));
         let is_timer = written.after.is_some();
-        self.scope.header =
-            Some(Header { is_start, is_timer, targets: targets.clone(), roles: roles.clone() });
+        self.scope.header = Some(Header {
+            is_start,
+            is_timer,
+            takes_secret: false,
+            targets: targets.clone(),
+            roles: roles.clone(),
+        });
         if is_start {
             // It gives each variable its first value, even those that it does not name.
             for (_, declared) in self.variables.places() {
@@ -88,13 +82,19 @@ impl<'a> Checker<'a> {
         for (parameter, written) in parameters.iter().flatten().zip(&written.parameters) {
             self.vet_parameter(parameter, written, roles.as_deref());
         }
+        if let Some(header) = &mut self.scope.header {
+            header.takes_secret =
+                parameters.iter().flatten().any(|it| matches!(it.field.ty.base(), Type::Secret));
+        }
         let needs = written.needs.iter().filter_map(|condition| self.needs(condition)).collect();
         let body = self.body(written);
+        self.warn_of_replies_past_rules(&body);
         Some(Transition {
             name: written.name.text.clone(),
             json_name: attributes.json_name(&written.name.text),
             doc: item.notes.doc.clone(),
             span: written.name.span,
+            offers: None,
             parameters: parameters?,
             sources: sources?,
             from_any: written.sources.iter().any(|source| source.text == "any"),
@@ -109,6 +109,23 @@ impl<'a> Checker<'a> {
             allowed: attributes.allowed,
             range: self.property(PropertyKind::Range, &written.name.text, written.name.span),
         })
+    }
+
+    /// The states that a transition leaves. Their shared fields come into sight.
+    pub(super) fn sources(&mut self, names: &[ast::Name]) -> Option<Vec<StateId>> {
+        let sources = self.enter_named_states(names);
+        for (name, &source) in names.iter().zip(sources.iter().flatten()) {
+            if self.machine[source].is_final {
+                let message = format!("no transition leaves `{}`, which is final", name.text);
+                self.complain(
+                    Code::InvalidHeader,
+                    name.span,
+                    message,
+                    "take it off the sources, or remove its `final`",
+                );
+            }
+        }
+        sources
     }
 
     fn targets(&mut self, names: &[ast::Name], is_start: bool) -> Option<Vec<Target>> {

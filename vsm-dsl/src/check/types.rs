@@ -63,7 +63,7 @@ impl<'a> Checker<'a> {
                 Some(Refinement { subject, condition: self.condition(condition, Site::Refinement)? });
         }
         Some(Type::Alias(Arc::new(AliasType {
-            name: alias.name.text.clone(),
+            name: self.scope.owner.to_owned(),
             doc,
             span: alias.name.span,
             ty,
@@ -73,9 +73,9 @@ impl<'a> Checker<'a> {
 
     fn struct_type(&mut self, declared: &'a ast::Struct, doc: Option<String>) -> Option<Type> {
         let fields = self.fields(&declared.fields, Subject::Field)?;
-        let (name, span) = (&declared.name.text, declared.name.span);
+        let (name, span) = (self.scope.owner, declared.name.span);
         let build = |refinement| {
-            let (name, doc, fields) = (name.clone(), doc.clone(), fields.clone());
+            let (name, doc, fields) = (name.to_owned(), doc.clone(), fields.clone());
             Type::Struct(Arc::new(StructType { name, doc, span, fields, refinement }))
         };
         let Some(condition) = &declared.refinement else { return Some(build(None)) };
@@ -87,7 +87,7 @@ impl<'a> Checker<'a> {
     }
 
     fn enum_type(&mut self, declared: &'a ast::Enum, notes: &'a ast::Notes) -> Option<Type> {
-        let (name, span) = (declared.name.text.clone(), declared.name.span);
+        let (name, span) = (self.scope.owner.to_owned(), declared.name.span);
         let outer = self.attributes(notes, Subject::Enum);
         let tag = outer.tag.map_or("kind", |tag| &tag.value).to_owned();
         if declared.variants.is_empty() {
@@ -111,6 +111,7 @@ impl<'a> Checker<'a> {
             Some(Variant {
                 name: variant.name.text.clone(),
                 json_name: attributes.json_name(&outer.respell(&variant.name.text)),
+                title: attributes.json_name(&vsm_core::show::in_words(&variant.name.text)),
                 doc: variant.notes.doc.clone(),
                 span: variant.name.span,
                 fields,
@@ -147,18 +148,17 @@ impl<'a> Checker<'a> {
             _ => self.storable_type(&field.ty),
         }?;
         if subject != Subject::TransitionParameter {
-            let default =
-                field.default.as_ref().filter(|_| is_parameter).map(|default| (default, "a default"));
-            if let Some((extra, what)) =
-                field.choices.as_ref().map(|choices| (choices, "choices")).or(default)
-            {
+            // An `offer` gives the default of a query's or an effect's parameter to its transition.
+            let default = field.default.as_ref().filter(|_| subject == Subject::PlainParameter);
+            let default = default.map(|it| {
+                (it, "a default", "only a parameter of `start`, a transition, a query or an effect can")
+            });
+            let choices = field.choices.as_ref();
+            let choices =
+                choices.map(|it| (it, "choices", "only a parameter of `start` or a transition can"));
+            if let Some((extra, what, help)) = choices.or(default) {
                 let message = format!("`{}` cannot have {what}", field.name.text);
-                self.complain(
-                    Code::InvalidHeader,
-                    extra.span,
-                    message,
-                    "only a parameter of `start` or a transition can",
-                );
+                self.complain(Code::InvalidHeader, extra.span, message, help);
             }
         }
         let default = match &field.default {
@@ -198,7 +198,7 @@ impl<'a> Checker<'a> {
     /// Any type but `Secret`.
     pub(super) fn variable_type(&mut self, written: &'a ast::Type) -> Option<Type> {
         let ty = self.any_type(written)?;
-        if matches!(ty.base(), Type::Secret) {
+        if matches!(ty.base(), Type::Secret) && self.purpose == crate::Purpose::Machine {
             return self.secret_misuse(written.span, "a `Secret` cannot be kept here".to_owned());
         }
         Some(ty)
@@ -259,6 +259,7 @@ impl<'a> Checker<'a> {
             "Text" => Type::Text(TextType::ANY),
             "Email" => formatted(TextFormat::Email),
             "Url" => formatted(TextFormat::Url),
+            "Uuid" if self.has_uuid_keys => formatted(TextFormat::LowerCaseUuid),
             "Uuid" => formatted(TextFormat::Uuid),
             "Date" => formatted(TextFormat::Date),
             "Json" => Type::Json,
@@ -272,7 +273,7 @@ impl<'a> Checker<'a> {
                 );
             }
             text => {
-                if let Some(position) = self.types.position(text) {
+                if let Some(position) = self.types.position(&self.qualified(text)) {
                     return self.declared_type(position, name.span);
                 }
                 if let Some(ty) = self.built_in_struct(text) {
@@ -287,7 +288,7 @@ impl<'a> Checker<'a> {
                     "u8" | "u16" | "u32" | "u64" | "usize" | "i32" | "i64" | "Integer" => {
                         "write a range, such as `0..=255`, or `Int`"
                     }
-                    _ if self.constants.position(text).is_some() => {
+                    _ if self.constants.position(&self.qualified(text)).is_some() => {
                         "this is a constant; write a range that ends in it"
                     }
                     _ => "declare it with `type`, `enum` or `struct`",

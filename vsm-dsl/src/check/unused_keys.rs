@@ -242,7 +242,9 @@ fn fewest_values(ty: &Type) -> u128 {
         Type::Number(range) => range.max.abs_diff(range.min).saturating_add(1),
         Type::Text(text) => match text.format {
             None => CHARACTERS.saturating_pow(longest),
-            Some(TextFormat::Email | TextFormat::Url | TextFormat::Uuid) => u128::MAX,
+            Some(TextFormat::Email | TextFormat::Url | TextFormat::Uuid | TextFormat::LowerCaseUuid) => {
+                u128::MAX
+            }
             Some(TextFormat::Date | TextFormat::Pattern(_)) => 0,
         },
         Type::Struct(declared) => of_fields(&declared.fields),

@@ -41,7 +41,14 @@ impl<'t> Layout<'t> {
         match rule {
             Rule::start_item | Rule::transition_item => self.transition(parts),
             Rule::effect_item | Rule::query_item => self.with_clauses(parts),
-            Rule::invariant_item | Rule::reachable_item => self.claim(parts),
+            Rule::invariant_item | Rule::reachable_item | Rule::always_item | Rule::eventually_item => {
+                self.claim(parts)
+            }
+            Rule::offer_item => self.with_tail(parts, &[Rule::exceptions], &FILL),
+            Rule::rule_item => self.rule(parts),
+            Rule::selection => self.selection(parts),
+            Rule::selector => self.selector(parts),
+            Rule::confirm_clause => self.group(|this| this.with_tail(parts, &[Rule::guard], &[Op::Line])),
             Rule::require_clause => self.group(|this| this.with_tail(parts, &[Rule::kw_else], &[Op::Line])),
             Rule::let_statement => self.with_tail(parts, &[Rule::kw_else], &FILL),
             Rule::test_call => {
@@ -59,7 +66,12 @@ impl<'t> Layout<'t> {
                 self.alternatives(parts)
             }
             Rule::block | Rule::test_block => self.group(|this| this.block(tree)),
-            Rule::variants | Rule::fields | Rule::field_values | Rule::field_patterns | Rule::parameters => {
+            Rule::variants
+            | Rule::fields
+            | Rule::field_values
+            | Rule::field_patterns
+            | Rule::parameters
+            | Rule::name_list => {
                 self.group(|this| this.list(tree));
             }
             Rule::arm => {
@@ -166,10 +178,67 @@ impl<'t> Layout<'t> {
         self.with_tail(parts, &clauses, &[Op::Break]);
     }
 
+    /// A rule with one clause stays on one line if it was written so, and so does a `then` with one statement.
+    fn rule(&mut self, parts: &[Tree<'t>]) {
+        let Some((end, parts)) = parts.split_last() else { return };
+        let (parts, then) = split_before(parts, |part| part.rule == Some(Rule::kw_then));
+        let last =
+            parts.iter().rposition(|part| matches!(part.rule, Some(Rule::selection | Rule::exceptions)));
+        let (head, clauses) = parts.split_at(last.map_or(0, |last| last + 1));
+        let is_flat = clauses.len() + usize::from(!then.is_empty()) == 1
+            && head.last().is_some_and(|last| !self.is_line_end(last.range.end));
+        let line = |is_flat| if is_flat { Op::Line } else { Op::Break };
+        self.group(|this| {
+            this.with_tail(head, &[Rule::exceptions], &FILL);
+            this.indented(|this| {
+                for clause in clauses {
+                    this.ops.push(line(is_flat));
+                    this.node(clause);
+                }
+                let [keyword, block] = then else { return };
+                let [open, inside @ .., close] = &block.children[..] else { return };
+                this.ops.push(line(is_flat));
+                this.node(keyword);
+                this.ops.push(Op::Space);
+                this.comments_before(block.range.start, Blanks::Nowhere);
+                let is_flat = inside.len() <= 1 && !this.is_line_end(open.range.end);
+                this.group(|this| this.sequence(open, inside, close, line(is_flat)));
+            });
+        });
+        self.node(end);
+    }
+
+    fn selection(&mut self, parts: &[Tree<'t>]) {
+        for part in parts {
+            self.node(part);
+            if part.is(",") {
+                self.indented(|this| this.ops.extend(FILL));
+            }
+        }
+    }
+
+    fn selector(&mut self, parts: &[Tree<'t>]) {
+        for part in parts {
+            self.node(part);
+            self.ops
+                .extend(matches!(part.rule, Some(Rule::kw_effects | Rule::kw_queries)).then_some(Op::Space));
+        }
+    }
+
     fn claim(&mut self, parts: &[Tree<'t>]) {
-        let [head @ .., condition, end] = parts else { return };
+        let [parts @ .., end] = parts else { return };
+        let (parts, assumptions) = parts.split_at(
+            parts.len() - usize::from(parts.last().is_some_and(|it| it.rule == Some(Rule::assumptions))),
+        );
+        let [head @ .., condition] = parts else { return };
         self.spaced(head);
         self.hanging(condition, None);
+        for part in assumptions {
+            self.indented(|this| {
+                this.ops.extend(&FILL);
+                this.node(part);
+            });
+        }
         self.node(end);
     }
 
@@ -208,12 +277,13 @@ impl<'t> Layout<'t> {
         let is_declaration = matches!(list.rule, Some(Rule::variants | Rule::fields | Rule::parameters));
         let edge = match open.text {
             _ if is_declaration && self.is_line_end(open.range.end) => Op::Break,
-            "{" => Op::Line,
+            "{" if list.rule != Some(Rule::name_list) => Op::Line,
             _ => Op::SoftLine,
         };
         let is_word =
             |part: &Tree<'_>| part.text.chars().count() <= 16 && !part.text.contains(char::is_whitespace);
-        let fills = list.rule == Some(Rule::list) && inside.iter().all(is_word);
+        let fills = list.rule == Some(Rule::name_list)
+            || (list.rule == Some(Rule::list) && inside.iter().all(is_word));
         self.node(open);
         self.indented(|this| {
             this.ops.push(edge);

@@ -1,14 +1,23 @@
 //! Works out, from the nodes around a word, what can stand in its place.
 
 use vsm_core::Type;
+use vsm_core::model::split_name;
 
 use super::{Kind, Mention, Symbol, contains, span, symbols, words};
-use crate::check::survey::{self, Types};
+use crate::check::survey::{self, Survey};
 use crate::diagnostic::{Code, Severity};
+use crate::libraries::Library;
 use crate::syntax::Rule;
 use crate::syntax::tree::Tree;
 
-pub fn at(offset: usize, file: &Tree<'_>, code: &str, symbols: &[Symbol], types: &Types) -> Option<Mention> {
+pub fn at(
+    offset: usize,
+    file: &Tree<'_>,
+    code: &str,
+    symbols: &[Symbol],
+    survey: &Survey,
+    libraries: &[Library],
+) -> Option<Mention> {
     let mut above = Vec::new();
     let word = word_at(offset, file, &mut above)?;
     let mention = Mention {
@@ -17,8 +26,9 @@ pub fn at(offset: usize, file: &Tree<'_>, code: &str, symbols: &[Symbol], types:
         words: Vec::new(),
         is_guess: false,
     };
-    let mut place = Place { word, above, code, symbols, types, mention };
+    let mut place = Place { word, above, code, symbols, survey, libraries, mention };
     place.fill()?;
+    place.keep_to_library();
     Some(place.mention)
 }
 
@@ -44,7 +54,8 @@ struct Place<'p, 't> {
     above: Vec<&'p Tree<'t>>,
     code: &'p str,
     symbols: &'p [Symbol],
-    types: &'p Types,
+    survey: &'p Survey,
+    libraries: &'p [Library],
     mention: Mention,
 }
 
@@ -53,28 +64,30 @@ impl<'p, 't> Place<'p, 't> {
         use Kind::*;
         match self.up(0)?.rule? {
             Rule::sources => {
-                let is_source = self.up(1)?.rule == Some(Rule::transition_item);
+                let is_source = matches!(self.up(1)?.rule, Some(Rule::transition_item | Rule::offer_item));
                 self.declared(&[State]).built_in(Keyword, is_source.then_some("any"))
             }
             Rule::targets | Rule::goto_statement => self.declared(&[State]).keywords(&["self"]),
+            Rule::assumptions => self.declared(&[Transition]),
             Rule::arrival => self.declared(&[State]),
             Rule::roles | Rule::acting_role => self.declared(&[Role]).built_in(Role, survey::BUILT_IN_ROLES),
             Rule::spends_clause | Rule::establish_statement | Rule::revoke_statement => {
                 self.declared(&[Prop])
             }
-            Rule::run | Rule::effect_run => self.declared(&[Effect]),
-            Rule::answer_step | Rule::reject_step => self.declared(&[Query, Effect]),
-            Rule::test_call => self.declared(&[Transition]),
-            Rule::refusal => self.built_in(Keyword, survey::REFUSALS.map(|code| code.as_str())),
+            Rule::selector => self.declared(&[LibraryName, Query, Effect]).keywords(&["effects", "queries"]),
+            Rule::name_list => self.declared(&[Query, Effect]),
+            Rule::refusal => {
+                self.declared(&[RuleItem]).built_in(Keyword, survey::REFUSALS.map(|code| code.as_str()))
+            }
             Rule::attribute => self.built_in(Keyword, survey::attributes()),
             Rule::attribute_argument if self.up(2)?.child(Rule::name)?.text == "allow" => {
                 let warnings = Code::ALL.iter().filter(|code| code.severity() == Severity::Warning);
                 self.built_in(Keyword, warnings.map(|code| code.as_str()))
             }
             Rule::applied_type => self.type_names(),
-            Rule::test_argument => self.members(&[Parameter], Some(self.holder()?)),
+            Rule::test_argument => self.members(&[Parameter], Some(&self.holder()?)),
             Rule::field_value | Rule::field_pattern => {
-                self.members(&[Field, StateField], Some(self.holder()?))
+                self.members(&[Field, StateField], Some(&self.holder()?))
             }
             Rule::member => self.after_dot()?,
             Rule::path => self.in_path()?,
@@ -92,16 +105,31 @@ impl<'p, 't> Place<'p, 't> {
         // Two enums may share a variant's name, and then only the type tells them apart.
         let own =
             self.enum_before(if user.rule == Some(Rule::struct_literal) { user } else { path }.range.end);
-        Some(match (&path.children[..], user.rule?) {
-            ([first, _, ..], _) if first.range == self.word.range => self.declared(&[Enum, Alias]),
-            ([first, _, ..], _) => self.members(&[Variant], own.or(Some(first.text))),
+        let (qualifier, is_last) = (self.qualifier(), path.range.end == self.word.range.end);
+        let owner =
+            qualifier.strip_suffix("::").filter(|it| split_name(it).1.starts_with(char::is_uppercase));
+        if owner.is_some() {
+            return Some(self.members(&[Variant], own.or(owner)));
+        }
+        Some(match (is_last, user.rule?) {
+            (false, _) => self.declared(&[Enum, Alias, LibraryName]),
+            (_, Rule::run | Rule::effect_run) => self.declared(&[Effect, LibraryName]),
+            (_, Rule::answer_step | Rule::reject_step) => self.declared(&[Query, Effect, LibraryName]),
+            (_, Rule::test_call) if self.has_offers() => {
+                self.declared(&[Transition, Query, Effect, LibraryName])
+            }
+            (_, Rule::test_call) => self.declared(&[Transition]),
             (_, Rule::bound_operand) => self.type_names(),
+            _ if !qualifier.is_empty() => self
+                .declared(&[Constant, Function, Query, Enum, Alias, Struct, LibraryName])
+                .members(if own.is_some() { &[Variant] } else { &[] }, own),
             (_, Rule::variant_test) => self.members(&[Variant], self.enum_before(user.range.start)),
             (_, Rule::pattern_value) if symbols::binds(path) => return None,
             (_, Rule::pattern_value | Rule::pattern_atom) => match self.matched_enum() {
                 Some(matched) => self.members(&[Variant], Some(matched)).declared(&[Constant]),
                 None => self.declared(&[Variant, Struct, Constant]).built_in(Variant, ["Some", "None"]),
             },
+            _ if self.is_argument_of("confirmed") => self.declared(&[Role]).built_in(Role, ["host"]),
             (_, Rule::struct_literal) => self.declared(&[Struct, Alias]).members(&[Variant], own),
             _ if !self.begins_statement() => self.values(own),
             _ if self.continues_line() && user.range == self.word.range => self.keywords(words::AFTER_VALUE),
@@ -111,6 +139,12 @@ impl<'p, 't> Place<'p, 't> {
                 self.keywords(statements).built_in(Keyword, follows_block.then_some("else")).values(own)
             }
         })
+    }
+
+    /// Whether the word comes straight after `function(`.
+    fn is_argument_of(&self, function: &str) -> bool {
+        let rest = self.before().strip_suffix('(').and_then(|it| it.trim_end().strip_suffix(function));
+        rest.is_some_and(|rest| !rest.ends_with(|last: char| last.is_alphanumeric() || last == '_'))
     }
 
     fn values(&mut self, own: Option<&str>) -> &mut Self {
@@ -125,11 +159,15 @@ impl<'p, 't> Place<'p, 't> {
         };
         let may_run =
             self.up(3).is_some_and(|it| matches!(it.rule, Some(Rule::let_statement | Rule::reply_statement)));
+        let seen = &self.survey.rule_parameters;
         self.select(&[Local, Parameter, Field], |it| it.scope.is_some_and(|scope| contains(scope, place)))
+            .select(&[Parameter], |it| {
+                seen.iter().any(|&(rule, name)| name == it.span && contains(rule, place))
+            })
             .select(&[StateField], |it| owner_name(symbols, it) == states.first().copied() && is_shared(it))
             .declared(&[Variable, Constant, Prop, Function, Query])
             .members(&[Variant], own)
-            .declared(&[Enum, Alias, Struct])
+            .declared(&[Enum, Alias, Struct, LibraryName])
             .built_in(Function, survey::BUILT_IN_FUNCTIONS)
             .built_in(Variant, ["None"])
             .keywords(words::VALUES)
@@ -139,7 +177,7 @@ impl<'p, 't> Place<'p, 't> {
 
     fn type_names(&mut self) -> &mut Self {
         use Kind::*;
-        self.declared(&[Alias, Enum, Struct, Constant])
+        self.declared(&[Alias, Enum, Struct, Constant, LibraryName])
             .built_in(Alias, survey::BUILT_IN_TYPES)
             .built_in(Alias, ["Tally"])
             .built_in(Struct, [vsm_core::types::tool_result::NAME])
@@ -212,15 +250,46 @@ impl<'p, 't> Place<'p, 't> {
     }
 
     /// The name of the struct, variant, state or call in whose brackets the word is.
-    fn holder(&self) -> Option<&'p str> {
+    fn holder(&self) -> Option<String> {
         let holder = self.up(2)?;
-        let parts = &holder.child(Rule::path).unwrap_or(holder).children;
-        Some(parts.iter().rfind(|part| part.rule == Some(Rule::name))?.text)
+        let parts = holder.child(Rule::path).unwrap_or(holder).children.iter();
+        let names: Vec<_> =
+            parts.filter(|part| part.rule == Some(Rule::name)).map(|name| name.text).collect();
+        let (last, before) = names.split_last()?;
+        let libraries = before.iter().filter(|name| !name.starts_with(char::is_uppercase));
+        Some(libraries.chain([last]).copied().collect::<Vec<_>>().join("::"))
+    }
+
+    /// What stands before the word in its path, such as `crm::`.
+    fn qualifier(&self) -> String {
+        let path = self.up(usize::from(self.up(0).is_some_and(|it| it.rule == Some(Rule::name_list))));
+        let path = path.filter(|it| matches!(it.rule, Some(Rule::path | Rule::selector)));
+        let parts = path.into_iter().flat_map(|path| &path.children);
+        let before =
+            parts.filter(|part| part.rule == Some(Rule::name) && part.range.end <= self.word.range.start);
+        before.flat_map(|name| [name.text, "::"]).collect()
+    }
+
+    /// Drops the items of other libraries than the one before the word, and after one, the language's own words.
+    fn keep_to_library(&mut self) {
+        let (qualifier, symbols, libraries) = (self.qualifier(), self.symbols, self.libraries);
+        self.mention
+            .candidates
+            .retain(|&it| symbols[it].owner.is_some() || is_in(libraries, &qualifier, &symbols[it]));
+        self.mention.words.retain(|_| qualifier.is_empty());
+    }
+
+    fn has_offers(&self) -> bool {
+        self.above
+            .iter()
+            .take(1)
+            .flat_map(|file| &file.children)
+            .any(|it| it.child(Rule::offer_item).is_some())
     }
 
     /// The type of the value that ends last before `offset`.
     fn type_before(&self, offset: usize) -> Option<&'p Type> {
-        self.types.get(&(0, self.code[..offset].trim_end().len() as u32))
+        self.survey.types.get(&(0, self.code[..offset].trim_end().len() as u32))
     }
 
     fn enum_before(&self, offset: usize) -> Option<&'p str> {
@@ -272,8 +341,12 @@ impl<'p, 't> Place<'p, 't> {
 
     /// Those of `owner`, or of any if that is not known.
     fn members(&mut self, kinds: &[Kind], owner: Option<&str>) -> &mut Self {
-        let symbols = self.symbols;
-        self.select(kinds, |member| owner.is_none() || owner_name(symbols, member) == owner)
+        let (symbols, libraries) = (self.symbols, self.libraries);
+        self.select(kinds, |member| {
+            owner.map(split_name).is_none_or(|(library, name)| {
+                owner_name(symbols, member) == Some(name) && is_in(libraries, library, member)
+            })
+        })
     }
 
     fn built_in(&mut self, kind: Kind, words: impl IntoIterator<Item = &'static str>) -> &mut Self {
@@ -284,6 +357,12 @@ impl<'p, 't> Place<'p, 't> {
     fn keywords(&mut self, words: &[&'static str]) -> &mut Self {
         self.built_in(Kind::Keyword, words.iter().copied())
     }
+}
+
+fn is_in(libraries: &[Library], prefix: &str, symbol: &Symbol) -> bool {
+    libraries
+        .iter()
+        .any(|library| library.prefix == prefix && library.files.contains(&(symbol.span.file as usize)))
 }
 
 fn owner_name<'s>(symbols: &'s [Symbol], member: &Symbol) -> Option<&'s str> {

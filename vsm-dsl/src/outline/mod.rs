@@ -75,6 +75,9 @@ pub enum Kind {
     Parameter,
     Local,
     Property,
+    RuleItem,
+    /// The name after `as` in a `use`.
+    LibraryName,
     Test,
     Method,
     Keyword,
@@ -90,8 +93,10 @@ impl Outline {
     ) -> Self {
         stacker::grow(STACK_BYTES, || {
             let mut loader = |path: &str| loader(path).map(|text| repair::closed(&text));
-            let files::Files { sources, trees, .. } = files::load(path, &repair::closed(text), &mut loader);
-            let (types, mut symbols, mut mention) = (survey::types(&trees, &sources), Vec::new(), None);
+            let files::Files { sources, trees, libraries, .. } =
+                files::load(path, &repair::closed(text), &mut loader);
+            let (survey, mut symbols, mut mention) =
+                (survey::survey(&trees, &libraries, &sources), Vec::new(), None);
             let mut files = sources.files.iter().zip(0..);
             repair::with_tree(files.next().map_or("", |(own, _)| &own.text), |tree, scanned| {
                 symbols::read(0, tree, scanned, &mut symbols);
@@ -100,9 +105,9 @@ impl Outline {
                         symbols::read(file, tree, scanned, &mut symbols);
                     });
                 }
-                mention = mention::at(offset, tree, &scanned.code, &symbols, &types);
+                mention = mention::at(offset, tree, &scanned.code, &symbols, &survey, &libraries);
             });
-            Self { sources, symbols, mention, place: span(0, offset..offset), types }
+            Self { sources, symbols, mention, place: span(0, offset..offset), types: survey.types }
         })
     }
 

@@ -26,8 +26,8 @@ pub fn with_tree(text: &str, read: impl FnOnce(&Tree<'_>, &Scanned)) {
 /// `is_message` says that the tree is a message, or the arguments of a `format`.
 fn with_holes<'t>(tree: &Tree<'t>, is_message: bool) -> Tree<'t> {
     use Rule::{
-        arguments, attribute_argument, confirm_statement, expression, let_statement, operand, require_clause,
-        string,
+        arguments, attribute_argument, confirm_clause, confirm_statement, expression, let_statement, operand,
+        require_clause, string,
     };
     let children = match tree.rule {
         Some(string) if is_message => holes(tree),
@@ -36,9 +36,13 @@ fn with_holes<'t>(tree: &Tree<'t>, is_message: bool) -> Tree<'t> {
             let each = tree.children.iter().map(|child| {
                 let is_format = std::mem::replace(&mut previous, child.text) == "format";
                 let is_message = match (tree.rule, child.rule) {
-                    (Some(require_clause | let_statement | confirm_statement | attribute_argument), rule) => {
-                        rule == Some(string)
-                    }
+                    (
+                        Some(
+                            require_clause | let_statement | confirm_statement | confirm_clause
+                            | attribute_argument,
+                        ),
+                        rule,
+                    ) => rule == Some(string),
                     (_, Some(arguments)) => is_format,
                     (_, rule) => is_message && matches!(rule, Some(expression | operand | string)),
                 };

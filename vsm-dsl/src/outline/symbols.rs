@@ -44,6 +44,8 @@ impl<'r, 't> Reader<'r, 't> {
             Rule::start_item => return Some((Kind::Transition, tree.child(Rule::kw_start)?)),
             Rule::test_item => return Some((Kind::Test, tree.child(Rule::string)?)),
             Rule::machine_item => Kind::Machine,
+            Rule::use_item => Kind::LibraryName,
+            Rule::rule_item => Kind::RuleItem,
             Rule::const_item => Kind::Constant,
             Rule::type_item => Kind::Alias,
             Rule::enum_item => Kind::Enum,
@@ -57,7 +59,9 @@ impl<'r, 't> Reader<'r, 't> {
             Rule::effect_item => Kind::Effect,
             Rule::function_item => Kind::Function,
             Rule::transition_item => Kind::Transition,
-            Rule::invariant_item | Rule::reachable_item => Kind::Property,
+            Rule::invariant_item | Rule::reachable_item | Rule::always_item | Rule::eventually_item => {
+                Kind::Property
+            }
             Rule::field if self.rule_above(0) == Some(Rule::parameters) => Kind::Parameter,
             Rule::field if self.rule_above(1) == Some(Rule::state_item) => Kind::StateField,
             Rule::field => Kind::Field,
@@ -107,7 +111,7 @@ impl<'r, 't> Reader<'r, 't> {
             match node.rule? {
                 let_statement | test_let | let_clause => start = node.range.end,
                 block | test_block | arm | branch | closure | for_statement | test_for | catch
-                | effect_item | query_item => {
+                | effect_item | query_item | rule_item => {
                     return Some(start..node.range.end);
                 }
                 _ => {}

@@ -10,6 +10,10 @@ pub const ITEMS: &[&str] = &[
     "shared",
     "invariant",
     "reachable",
+    "always",
+    "eventually",
+    "offer",
+    "rule",
     "effect",
     "query",
     "prop",
@@ -38,8 +42,14 @@ pub fn clauses(item: Option<Rule>) -> &'static [&'static str] {
         Some(Rule::start_item | Rule::prop_item) => &["by"],
         Some(Rule::effect_item) => &["require", "needs", "spends", "let", "then", "else"],
         Some(Rule::query_item) => &["require", "needs", "let", "else"],
+        Some(Rule::rule_item) => {
+            &["require", "confirm", "needs", "spends", "let", "then", "else", "if", "except"]
+        }
+        Some(Rule::offer_item) => &["except", "by"],
+        Some(Rule::use_item) => &["as"],
         Some(Rule::type_item) => &["where", "matching"],
-        Some(Rule::invariant_item | Rule::reachable_item) => &["in", "is"],
+        Some(Rule::eventually_item) => &["in", "is", "assuming"],
+        Some(Rule::invariant_item | Rule::reachable_item | Rule::always_item) => &["in", "is"],
         _ => &[],
     }
 }
@@ -53,7 +63,7 @@ pub fn statements(item: Option<Rule>) -> &'static [&'static str] {
         Some(Rule::start_item) => {
             &["require", "let", "goto", "confirm", "reply", "establish", "revoke", "assert", "for"]
         }
-        Some(Rule::effect_item) => &["let", "establish", "revoke"],
+        Some(Rule::effect_item | Rule::rule_item) => &["let", "establish", "revoke"],
         _ => &["let"],
     }
 }

@@ -1,7 +1,7 @@
 //! The syntax tree of one file. Nothing in it is resolved, and every node knows its place in the text.
 
 use vsm_core::Span;
-use vsm_core::model::Token;
+use vsm_core::model::{Token, split_name};
 
 pub use super::operator::Operator;
 
@@ -46,6 +46,7 @@ pub enum AttributeArgument {
     Setting(Name, Text),
 }
 
+/// It may begin with a library, as `crm::get` does.
 #[derive(Debug, Clone)]
 pub struct Name {
     pub text: String,
@@ -54,14 +55,15 @@ pub struct Name {
 
 impl Name {
     pub fn is_capitalised(&self) -> bool {
-        self.text.starts_with(char::is_uppercase)
+        split_name(&self.text).1.starts_with(char::is_uppercase)
     }
 }
 
 #[derive(Debug)]
 pub enum ItemKind {
     Machine(Name),
-    Use(Text),
+    /// With the name after `as`.
+    Use(Text, Option<Name>),
     Const(Const),
     Alias(Alias),
     Enum(Enum),
@@ -80,6 +82,11 @@ pub enum ItemKind {
     Transition(Transition),
     Invariant(Claim),
     Reachable(Claim),
+    AlwaysReachable(Claim),
+    /// With the transitions after `assuming`.
+    Eventually(Claim, Vec<Name>),
+    Offer(super::rules::Offer),
+    Rule(super::rules::RuleItem),
     Test(super::tests::Test),
     /// What every test begins with. Its name is its keyword.
     Setup(super::tests::Test),
@@ -166,6 +173,8 @@ pub enum Clause {
     Require(Requirement),
     Needs(Expr),
     Spends(Call),
+    /// Only a rule has it.
+    Confirm(Box<super::rules::ConfirmClause>),
 }
 
 #[derive(Debug)]
@@ -272,7 +281,8 @@ pub enum StatementKind {
     },
     Establish(Call),
     Revoke(Name),
-    Confirm(Template),
+    /// With the role after `by`.
+    Confirm(Option<Name>, Template),
     Reply(Expr),
     Assert(Expr),
     Goto {
@@ -348,6 +358,7 @@ pub enum ExprKind {
 
 #[derive(Debug)]
 pub struct Path {
+    /// The enum before a variant.
     pub qualifier: Option<Name>,
     pub name: Name,
     pub span: Span,
@@ -438,7 +449,7 @@ impl ItemKind {
     pub fn belongs_in_library(&self) -> bool {
         matches!(
             self,
-            Self::Use(_)
+            Self::Use(..)
                 | Self::Const(_)
                 | Self::Alias(_)
                 | Self::Enum(_)

@@ -9,7 +9,7 @@ use super::node::{Node, Origin};
 use crate::diagnostic::{Code, Diagnostic, closest};
 use crate::limits::{MAX_DIAGNOSTICS, MAX_NESTING};
 
-const ITEM_KEYWORDS: [&str; 21] = [
+const ITEM_KEYWORDS: [&str; 25] = [
     "machine",
     "use",
     "const",
@@ -29,6 +29,10 @@ const ITEM_KEYWORDS: [&str; 21] = [
     "transition",
     "invariant",
     "reachable",
+    "always",
+    "eventually",
+    "offer",
+    "rule",
     "test",
     "setup",
 ];
@@ -172,7 +176,9 @@ fn wanted(rule: Rule, parent: &Node) -> Option<String> {
         },
         Rule::missing_colon => match parent.rule() {
             Rule::transition_item => "`:` and the states that this transition leaves",
-            Rule::invariant_item | Rule::reachable_item => "`:` and a condition",
+            Rule::invariant_item | Rule::reachable_item | Rule::always_item | Rule::eventually_item => {
+                "`:` and a condition"
+            }
             _ => "`:` and a type",
         },
         Rule::missing_arrow if parent.rule() == Rule::start_item => "`->` and the first state",
@@ -180,6 +186,7 @@ fn wanted(rule: Rule, parent: &Node) -> Option<String> {
         Rule::missing_name => match parent.rule() {
             Rule::sources | Rule::targets | Rule::goto_statement | Rule::arrival => "the name of a state",
             Rule::roles | Rule::acting_role => "the name of a role",
+            Rule::selector => "the name of a query or effect, or `*`",
             _ => "a name",
         },
         Rule::missing_bar => "`|`",
@@ -192,6 +199,7 @@ fn wanted(rule: Rule, parent: &Node) -> Option<String> {
         Rule::missing_fat_arrow => "`=>`",
         Rule::missing_in => "`in`",
         Rule::missing_item => "an item after this attribute",
+        Rule::missing_on => "`on` and the queries and effects that this rule is for",
         Rule::missing_open_brace => "`{`",
         Rule::missing_open_paren => "`(`",
         Rule::missing_pattern => "a name or a pattern",
@@ -221,7 +229,9 @@ fn noun(rule: Rule) -> &'static str {
         Rule::query_item => "query",
         Rule::effect_item => "effect",
         Rule::invariant_item => "invariant",
-        Rule::reachable_item => "goal",
+        Rule::reachable_item | Rule::always_item | Rule::eventually_item => "goal",
+        Rule::offer_item => "offer",
+        Rule::rule_item => "rule",
         _ => "statement",
     }
 }
@@ -256,6 +266,12 @@ fn slip(rule: Rule, parent: &Node, before: &str, after: &str) -> Option<String> 
             return closest(previous, STATEMENT_KEYWORDS).map(|word| format!("did you mean `{word}`?"));
         }
         _ if before.ends_with('+') && found == "+" || before.ends_with("--") => "write `+= 1` or `-= 1`",
+        "|" | "and"
+            if matches!(parent.rule(), Rule::offer_item | Rule::rule_item)
+                && !parent.has(Rule::require_clause) =>
+        {
+            "join queries and effects with `,`"
+        }
         "and" | "&" => "write `&&` for \"and\"",
         "or" => "write `||` for \"or\"",
         "|" if rule != Rule::missing_comma && !in_header => "write `||` for \"or\"",
@@ -305,8 +321,13 @@ fn slip(rule: Rule, parent: &Node, before: &str, after: &str) -> Option<String> 
         "spends" | "then" if parent.rule() == Rule::query_item => {
             "a query changes nothing, so its clauses are `let`, `require` and `needs`"
         }
-        "require" | "needs" | "spends" | "then" if rule == Rule::stray_item && before.ends_with(';') => {
-            "one `;` ends the whole effect or query, so put none between its clauses"
+        "confirm" if matches!(parent.rule(), Rule::query_item | Rule::effect_item) => {
+            "a `confirm` goes in a transition or a `rule`"
+        }
+        "require" | "needs" | "spends" | "confirm" | "then"
+            if rule == Rule::stray_item && before.ends_with(';') =>
+        {
+            "one `;` ends the whole effect, query or rule, so put none between its clauses"
         }
         "pub" if rule == Rule::stray_item => "every item of a library is visible, so leave `pub` out",
         _ if rule == Rule::stray_item => {
@@ -347,6 +368,7 @@ fn form(rule: Rule, parent: &Node) -> &'static str {
             "a transition is `transition name(parameters): From -> To by role { … }`"
         }
         (_, Rule::start_item) => "write `start -> State;` or `start(parameters) -> State { … }`",
+        (_, Rule::selector) => "write `get`, `crm::get`, `crm::{get, find}`, `crm::*` or `effects crm::*`",
         (_, Rule::arm) => "an arm is `pattern => value,` or, to do something, `pattern => { … }`",
         (_, Rule::hole) => "one expression goes between `{` and `}`; write `{{` and `}}` for braces",
         (Rule::missing_semicolon, _) => "add `;`",
@@ -355,7 +377,9 @@ fn form(rule: Rule, parent: &Node) -> &'static str {
             "close the bracket, or remove what does not belong inside it"
         }
         (_, Rule::machine_item) => "write `machine Name;`",
-        (_, Rule::use_item) => "write `use \"relative/path.vsm\";`",
+        (_, Rule::use_item) => "write `use \"relative/path.vsm\";`, with `as name` to give it its own names",
+        (_, Rule::rule_item) => "a rule is `rule name on library::* require condition then { … };`",
+        (_, Rule::confirm_clause) => "write `confirm \"question\" if condition`",
         (_, Rule::const_item) => "a constant is `const NAME = value;`",
         (_, Rule::type_item) => "a type item is `type Name = Type;`",
         (_, Rule::enum_item | Rule::variant) => "an enum is `enum Name { One, Two { field: Type } }`",
@@ -369,6 +393,10 @@ fn form(rule: Rule, parent: &Node) -> &'static str {
         (_, Rule::effect_item) => "an effect is `effect name(x: Type) -> Type needs condition then { … };`",
         (_, Rule::function_item) => "a function is `fn name(x: Type) -> Type { value }`",
         (_, Rule::invariant_item) => "an invariant is `invariant name: condition;`",
+        (_, Rule::always_item) => "this goal is `always reachable name: condition;`",
+        (_, Rule::eventually_item | Rule::assumptions) => {
+            "this goal is `eventually name in State: condition assuming transition;`"
+        }
         (_, Rule::reachable_item) => "a goal is `reachable name: condition;`",
         (_, Rule::field) => "write `name: Type`",
         (_, Rule::let_statement) => "write `let name = value;` or `let pattern = value else \"why\";`",
@@ -376,7 +404,7 @@ fn form(rule: Rule, parent: &Node) -> &'static str {
         (_, Rule::type_argument) => "write `get::<Type>(\"/pointer\")`",
         (_, Rule::for_statement) => "a loop is `for x in collection { … }`",
         (_, Rule::require_clause) => "write `require condition else \"why\"`",
-        (_, Rule::confirm_statement) => "write `confirm \"question\";`",
+        (_, Rule::confirm_statement) => "write `confirm \"question\";`, or `confirm by role \"question\";`",
         (_, Rule::catch) => "write `catch error { … }`",
         (_, Rule::run) => "write `run name(arguments);`",
         (_, Rule::base_value) => "write `..value`, to take the other fields from that value",

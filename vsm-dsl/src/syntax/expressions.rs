@@ -232,9 +232,13 @@ impl Builder<'_> {
         })
     }
 
+    /// An enum begins with a capital and a library does not, which tells `Kind::Meal` from `crm::Kind`.
     pub fn path(&self, node: &Node) -> Option<Path> {
-        let mut names: Vec<_> = node.all(Rule::name).map(|name| self.word(&name)).collect();
-        Some(Path { name: names.pop()?, qualifier: names.pop(), span: self.span(node) })
+        let (mut words, span) = (node.all(Rule::name).collect::<Vec<_>>(), self.span(node));
+        if !matches!(&words[..], [.., owner, _] if owner.text().starts_with(char::is_uppercase)) {
+            return Some(Path { name: self.joined(words)?, qualifier: None, span });
+        }
+        Some(Path { name: self.word(&words.pop()?), qualifier: self.joined(words), span })
     }
 
     pub fn arguments(&mut self, node: &Node) -> Option<Vec<Expr>> {

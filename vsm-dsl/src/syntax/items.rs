@@ -21,7 +21,10 @@ impl Builder<'_> {
         let (span, whole) = (self.span(node), self.origin.span(start..item.range().end));
         if node.rule() == Rule::use_item {
             let path = self.text(&node.child(Rule::string)?)?;
-            return Some(Item { notes, kind: ItemKind::Use(path), span, whole });
+            return Some(Item { notes, kind: ItemKind::Use(path, self.name_in(node)), span, whole });
+        }
+        if node.rule() == Rule::offer_item {
+            return Some(Item { notes, kind: ItemKind::Offer(self.offer(node)?), span, whole });
         }
         if node.rule() == Rule::test_item {
             let kind = if node.has(Rule::kw_setup) { ItemKind::Setup } else { ItemKind::Test };
@@ -80,7 +83,12 @@ impl Builder<'_> {
             Rule::start_item => ItemKind::Start(self.transition(node, name)?),
             Rule::transition_item => ItemKind::Transition(self.transition(node, name)?),
             Rule::invariant_item => ItemKind::Invariant(self.claim(node, name)?),
+            Rule::always_item => ItemKind::AlwaysReachable(self.claim(node, name)?),
+            Rule::eventually_item => {
+                ItemKind::Eventually(self.claim(node, name)?, self.names_in(node, Rule::assumptions))
+            }
             Rule::reachable_item => ItemKind::Reachable(self.claim(node, name)?),
+            Rule::rule_item => ItemKind::Rule(self.rule_item(node, name)?),
             _ => return None,
         };
         Some(Item { notes, kind, span, whole })
@@ -140,7 +148,7 @@ impl Builder<'_> {
         })
     }
 
-    fn clauses_in(&mut self, node: &Node) -> Option<Vec<Clause>> {
+    pub fn clauses_in(&mut self, node: &Node) -> Option<Vec<Clause>> {
         let mut clauses = Vec::new();
         for clause in node.children() {
             clauses.push(match clause.rule() {
@@ -153,6 +161,7 @@ impl Builder<'_> {
                 Rule::require_clause => Clause::Require(self.requirement(&clause)?),
                 Rule::needs_clause => Clause::Needs(self.expression_in(&clause)?),
                 Rule::spends_clause => Clause::Spends(self.call(&clause)?),
+                Rule::confirm_clause => Clause::Confirm(Box::new(self.confirm_clause(&clause)?)),
                 _ => continue,
             });
         }

@@ -9,6 +9,7 @@ mod literals;
 mod node;
 mod operator;
 mod patterns;
+pub mod rules;
 mod statements;
 pub mod tests;
 pub mod tree;

@@ -101,6 +101,19 @@ impl<'a> Builder<'a> {
         Some(self.word(&node.child(Rule::name)?))
     }
 
+    /// Several words as one name, such as `crm::get`. `None` if there are none.
+    pub fn joined<'t>(&self, words: impl IntoIterator<Item = Node<'t>>) -> Option<Name> {
+        words.into_iter().map(|word| self.word(&word)).reduce(|mut name, next| {
+            name.text.extend(["::", &next.text]);
+            Name { text: name.text, span: name.span.through(next.span) }
+        })
+    }
+
+    /// The name directly inside `node`, which may have a library before it.
+    pub fn full_name_in(&self, node: &Node) -> Option<Name> {
+        self.joined(node.child(Rule::path).as_ref().unwrap_or(node).all(Rule::name))
+    }
+
     /// The names, and any `self`, in the child `rule` of `node`.
     pub fn names_in(&self, node: &Node, rule: Rule) -> Vec<Name> {
         let words = node.all(rule).flat_map(|list| list.children());

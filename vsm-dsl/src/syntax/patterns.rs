@@ -38,7 +38,7 @@ impl Builder<'_> {
         } else {
             match self.operand(&node.child(Rule::pattern_value)?)? {
                 Expr { kind: ExprKind::Path(Path { qualifier: None, name, .. }), .. }
-                    if !name.is_capitalised() =>
+                    if !name.is_capitalised() && !name.text.contains("::") =>
                 {
                     binding(name)
                 }

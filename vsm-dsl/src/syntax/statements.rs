@@ -35,7 +35,10 @@ impl Builder<'_> {
                 target: self.word(&node.child(Rule::name).or_else(|| node.child(Rule::kw_self))?),
                 fields: self.optional(node, Rule::field_values, Self::state_fields)?.unwrap_or_default(),
             },
-            Rule::confirm_statement => StatementKind::Confirm(self.template(&node.child(Rule::string)?)?),
+            Rule::confirm_statement => StatementKind::Confirm(
+                self.names_in(node, Rule::acting_role).pop(),
+                self.template(&node.child(Rule::string)?)?,
+            ),
             Rule::reply_statement => StatementKind::Reply(self.expression_in(node)?),
             Rule::assert_statement => StatementKind::Assert(self.expression_in(node)?),
             Rule::establish_statement => StatementKind::Establish(self.call(node)?),
@@ -83,7 +86,7 @@ impl Builder<'_> {
 
     /// The name in `node`, with the arguments that follow it.
     pub fn call(&mut self, node: &Node) -> Option<Call> {
-        let name = self.name_in(node)?;
+        let name = self.full_name_in(node)?;
         let span = node
             .child(Rule::arguments)
             .map_or(name.span, |arguments| name.span.through(self.span(&arguments)));

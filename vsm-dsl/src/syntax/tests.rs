@@ -56,8 +56,10 @@ pub struct Call {
 
 #[derive(Debug)]
 pub struct Refusal {
-    /// `declined` is its own code.
+    /// A code, or the name of a rule. `declined` is its own code.
     pub code: Option<Name>,
+    /// The role after `declined by`.
+    pub role: Option<Name>,
     pub message: Option<Text>,
     pub span: Span,
 }
@@ -111,6 +113,7 @@ impl Builder<'_> {
             let code = refusal.child(Rule::name).or_else(|| refusal.child(Rule::kw_declined));
             Some(Refusal {
                 code: code.map(|code| builder.word(&code)),
+                role: builder.names_in(refusal, Rule::acting_role).pop(),
                 message: builder.optional(refusal, Rule::string, Self::text)?,
                 span: builder.span(refusal),
             })
@@ -135,6 +138,6 @@ impl Builder<'_> {
             Some(list) => self.each(&list, Rule::test_argument, argument)?,
             None => Vec::new(),
         };
-        Some(Invocation { name: self.name_in(node)?, arguments })
+        Some(Invocation { name: self.full_name_in(node)?, arguments })
     }
 }

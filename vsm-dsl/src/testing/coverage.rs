@@ -65,7 +65,9 @@ impl Coverage {
                 [false, true] => "never passes",
                 [false, false] => "is never reached",
             };
-            Some(Gap { span: whole, what: format!("`{}` {what}", machine.sources.quote(whole)) })
+            let rule = machine.rule_at(place).map(|rule| format!(" of the rule `{}`", rule.name));
+            let what = format!("`{}`{} {what}", machine.sources.quote(whole), rule.unwrap_or_default());
+            Some(Gap { span: whole, what })
         };
         Tally { total: guards.len(), gaps: guards.iter().filter_map(gap).collect() }
     }
@@ -89,7 +91,7 @@ fn guards(machine: &Machine) -> Vec<(Span, Span)> {
         }
     }
     guards.sort();
-    // A query's clauses stand before each of its uses.
+    // The clauses of a query or a rule stand before each of their uses.
     guards.dedup();
     guards
 }

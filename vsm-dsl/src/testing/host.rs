@@ -1,17 +1,19 @@
 //! The host and the person of a test, and one call played against them.
 
 use vsm_core::eval::{
-    self, Answers, Call, Configuration, EffectOutcome, Outcome, Question, Refusal, RefusalCode, Trail,
+    self, Answers, Call, Configuration, Confirmation, EffectOutcome, Outcome, Question, Refusal, RefusalCode,
+    Trail,
 };
+use vsm_core::model::HostCallId;
 use vsm_core::show::visible;
 use vsm_core::{Machine, Value};
 
-use super::{HostCall, write};
+use super::write;
 
 /// A query or effect with its arguments, of which `None` fits any.
 #[derive(Clone, PartialEq)]
 pub struct HostRequest {
-    pub call: HostCall,
+    pub call: HostCallId,
     pub arguments: Vec<Option<Value>>,
 }
 
@@ -30,7 +32,7 @@ pub struct Played {
 }
 
 impl HostRequest {
-    pub fn exactly(call: HostCall, arguments: &[Value]) -> Self {
+    pub fn exactly(call: HostCallId, arguments: &[Value]) -> Self {
         Self { call, arguments: arguments.iter().cloned().map(Some).collect() }
     }
 
@@ -66,39 +68,48 @@ impl Host {
         known.or_else(|| asked.call.result(machine).is_none().then_some(Ok(None)))
     }
 
-    pub fn play(&self, machine: &Machine, from: Option<&Configuration>, call: &Call, agrees: bool) -> Played {
+    pub fn play(
+        &self,
+        machine: &Machine,
+        from: Option<&Configuration>,
+        call: &Call,
+        declines: impl Fn(&Confirmation) -> bool,
+    ) -> Played {
         let (mut answers, mut effect) = (Answers::default(), None);
         loop {
             let (host_call, arguments) = match eval::step_with_trail(machine, from, call, &answers) {
                 Ok((outcome, trail)) => return Played { outcome, trail, effect, unanswered: None },
-                Err(Question::Confirm { texts, .. }) if agrees => {
+                Err(Question::Confirm { texts, .. }) => {
+                    let declined: Vec<_> = texts.iter().filter(|it| declines(it)).cloned().collect();
+                    if !declined.is_empty() {
+                        return Played::refused(Refusal::declined(&declined));
+                    }
                     answers.agreed = texts;
                     continue;
                 }
-                Err(Question::Confirm { texts, .. }) => return Played::refused(Refusal::declined(&texts)),
                 Err(Question::Entry(..)) => {
                     return Played::refused(Refusal::new(
                         RefusalCode::HostError,
                         "a test has each collection whole",
                     ));
                 }
-                Err(Question::Query(id, arguments)) => (HostCall::Query(id), arguments),
-                Err(Question::Effect(id, arguments)) => (HostCall::Effect(id), arguments),
+                Err(Question::Query(id, arguments)) => (HostCallId::Query(id), arguments),
+                Err(Question::Effect(id, arguments)) => (HostCallId::Effect(id), arguments),
             };
             let declared = match host_call {
-                HostCall::Query(id) => HostCall::Query(machine.declared_query(id)),
-                HostCall::Effect(_) => host_call,
+                HostCallId::Query(id) => HostCallId::Query(machine.declared_query(id)),
+                HostCallId::Effect(_) => host_call,
             };
             let asked = HostRequest::exactly(declared, &arguments);
             let name = host_call.name(machine);
             let host_error = |message: String| Played::refused(Refusal::new(RefusalCode::HostError, message));
             let answer = self.answer(machine, &asked);
             match (host_call, answer.clone().and_then(Result::transpose), answer) {
-                (HostCall::Effect(_), _, Some(answer)) => {
+                (HostCallId::Effect(_), _, Some(answer)) => {
                     answers.effect = Some(answer.map_or_else(EffectOutcome::Rejected, EffectOutcome::Done));
                     effect = Some(asked);
                 }
-                (HostCall::Query(id), Some(answer), _) => {
+                (HostCallId::Query(id), Some(answer), _) => {
                     if let Err(error) = answers.record_query(machine, id, arguments, answer) {
                         return host_error(format!("`{name}` failed: {}", visible(&error)));
                     }

@@ -9,9 +9,8 @@ mod write;
 pub use coverage::{Coverage, Gap, Tally};
 pub use run::Failure;
 use vsm_core::eval::RefusalCode;
-use vsm_core::model::{EffectId, Expr, LocalId, QueryId, RoleId, StateId, TransitionId};
-use vsm_core::types::Field;
-use vsm_core::{Machine, Span, Type};
+use vsm_core::model::{Expr, HostCallId, LocalId, RoleId, StateId, TransitionId};
+use vsm_core::{Machine, Span};
 pub use write::{RecordedStep, counterexample};
 
 /// The tests of one file.
@@ -78,9 +77,12 @@ pub(crate) enum Expectation {
         state: Option<StateId>,
         effect: Option<HostPattern>,
     },
-    /// The message is a part of the refusal's. The person declines exactly when that is the code.
+    /// The message is a part of the refusal's. Whoever is asked declines exactly when that is the code.
     Refusal {
         code: Option<RefusalCode>,
+        rule: Option<String>,
+        /// If it is given, only this role declines.
+        role: Option<RoleId>,
         message: Option<String>,
     },
     NoFault,
@@ -89,35 +91,6 @@ pub(crate) enum Expectation {
 /// The calls of one query or effect that have these arguments. `None` fits any.
 #[derive(Debug)]
 pub(crate) struct HostPattern {
-    pub call: HostCall,
+    pub call: HostCallId,
     pub arguments: Vec<Option<Expr>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum HostCall {
-    Query(QueryId),
-    Effect(EffectId),
-}
-
-impl HostCall {
-    pub fn name(self, machine: &Machine) -> &str {
-        match self {
-            Self::Query(id) => &machine[id].name,
-            Self::Effect(id) => &machine[id].name,
-        }
-    }
-
-    pub fn parameters(self, machine: &Machine) -> Vec<&Field> {
-        match self {
-            Self::Query(id) => machine[id].parameters.iter().collect(),
-            Self::Effect(id) => machine[id].parameters.iter().map(|parameter| &parameter.field).collect(),
-        }
-    }
-
-    pub fn result(self, machine: &Machine) -> Option<&Type> {
-        match self {
-            Self::Query(id) => Some(&machine[id].result),
-            Self::Effect(id) => machine[id].result.as_ref(),
-        }
-    }
 }

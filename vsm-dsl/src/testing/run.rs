@@ -3,17 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use vsm_core::eval::{Objection, Observer, Outcome, RefusalCode, Request};
-use vsm_core::model::{Expr, LocalId, StateId, TransitionId};
+use vsm_core::eval::{Confirmation, Objection, Observer, Outcome, RefusalCode, Request};
+use vsm_core::model::{Expr, HostCallId, LocalId, StateId, TransitionId};
 use vsm_core::script::DEFAULT_CALLER;
 use vsm_core::time::{LAST_NOW, format_time};
 use vsm_core::{Json, Machine, Span, Value, show};
 
 use super::host::{Host, HostRequest, Played};
 use super::store::Store;
-use super::{
-    Call, Coverage, Expectation, HostCall, HostPattern, Suite, Test, TestAction, TestActionKind, write,
-};
+use super::{Call, Coverage, Expectation, HostPattern, Suite, Test, TestAction, TestActionKind, write};
 use crate::diagnostic::{Code, Diagnostic};
 
 /// Timers that set one another off could keep a long `wait` busy for hours.
@@ -215,11 +213,15 @@ impl Run<'_> {
             caller: if let Some(Value::Text(name)) = &caller { name } else { DEFAULT_CALLER },
             now: self.now,
         };
-        let agrees =
-            !matches!(call.expectation, Expectation::Refusal { code: Some(RefusalCode::Declined), .. });
+        let declines = |asked: &Confirmation| match call.expectation {
+            Expectation::Refusal { code: Some(RefusalCode::Declined), role, .. } => {
+                role.is_none() || machine.confirmer_name(role) == asked.role.as_deref()
+            }
+            _ => false,
+        };
         let from = self.store.before(machine, call.transition, self.current);
         let mut played = match request.read(machine, from.as_ref()) {
-            Ok(admitted) => self.host.play(machine, from.as_ref(), &admitted, agrees),
+            Ok(admitted) => self.host.play(machine, from.as_ref(), &admitted, declines),
             Err(refusal) => Played::refused(refusal),
         };
         let step = (call.transition, self.current);
@@ -264,7 +266,7 @@ impl Run<'_> {
             (Outcome::Refused(refusal), _) => refusal,
         };
         // An effect is asked for only once its contract has held, which is all that `try` wants to know.
-        let is_at_effect = matches!(played.unanswered, Some(HostRequest { call: HostCall::Effect(_), .. }));
+        let is_at_effect = matches!(played.unanswered, Some(HostRequest { call: HostCallId::Effect(_), .. }));
         if !(is_at_effect && matches!(call.expectation, Expectation::NoFault)) {
             self.expect_answers(played, span)?;
         }
@@ -272,7 +274,11 @@ impl Run<'_> {
             Expectation::Refusal { code: Some(code), .. } if *code != refusal.code => {
                 format!(" as `{}`, not `{}`", refusal.code.as_str(), code.as_str())
             }
-            Expectation::Refusal { message: Some(part), .. } if !says(&refusal.message, part) => {
+            Expectation::Refusal { rule: Some(rule), .. } if refusal.rule.as_ref() != Some(rule) => {
+                let other = refusal.rule.as_ref().map(|other| format!(" by `{other}`,"));
+                format!("{} not by `{rule}`", other.unwrap_or_else(|| ", but".to_owned()))
+            }
+            Expectation::Refusal { message: Some(part), .. } if !says(refusal, part) => {
                 format!(" with a message that lacks \"{}\"", show::visible(part))
             }
             Expectation::Success { .. } => String::new(),
@@ -314,7 +320,10 @@ impl Run<'_> {
     }
 }
 
-/// A test may leave out the quotes that a confirmation puts round its values.
-fn says(message: &str, part: &str) -> bool {
-    message.contains(part) || message.replace('"', "").contains(part)
+/// A test may write a confirmation's values as they are in the machine: without quotes, and `NotReceived` as one word.
+fn says(refusal: &vsm_core::eval::Refusal, part: &str) -> bool {
+    let bare = |text: &str| text.replace(['"', ' '], "").to_lowercase();
+    refusal.message.replace('"', "").contains(part)
+        || refusal.message.contains(part)
+        || (refusal.code == RefusalCode::Declined && bare(&refusal.message).contains(&bare(part)))
 }

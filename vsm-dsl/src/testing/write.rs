@@ -1,13 +1,12 @@
 //! Writes values and runs as the text of a test.
 
 use vsm_core::eval::{self, Answers, Call, EffectOutcome, Question};
-use vsm_core::model::{PropertyId, RoleId};
+use vsm_core::model::{HostCallId, PropertyId, RoleId};
 use vsm_core::script::DEFAULT_CALLER;
 use vsm_core::time::format_time;
 use vsm_core::types::{Field, Unit};
 use vsm_core::{Json, Machine, Type, Value, show};
 
-use super::HostCall;
 use super::host::HostRequest;
 use super::store::Store;
 
@@ -54,7 +53,7 @@ fn write_test<'s>(
             lines.push(format!("clock {}", quoted(&format_time(now.into()))));
         }
         for ((id, arguments), value) in &answers.queries {
-            let asked = HostRequest::exactly(HostCall::Query(*id), arguments).show(machine);
+            let asked = HostRequest::exactly(HostCallId::Query(*id), arguments).show(machine);
             lines.extend(eval::host_answer(machine, *id, value).map(|answer| match answer {
                 Ok(value) => format!("answer {asked} = {}", literal(value, &machine[*id].result)),
                 Err(error) => format!("reject {asked} {}", quoted(error)),

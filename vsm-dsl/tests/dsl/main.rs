@@ -1,6 +1,7 @@
 //! The compiler's tests.
 #![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod approvals;
 mod cases;
 mod catching;
 mod clauses;
@@ -16,6 +17,7 @@ mod meaning;
 mod messages;
 mod mutations;
 mod outline;
+mod rules;
 mod testing;
 mod text;
 

@@ -31,6 +31,7 @@ fn each_mistake_raises_its_codes_and_no_others() {
         "never_fires",
         "never_reached",
         "stuck",
+        "trapped",
         "vacuous",
     ];
     for code in Code::ALL.iter().map(|code| code.as_str()).filter(|code| !tested_elsewhere.contains(code)) {

@@ -4,18 +4,27 @@ use vsm_dsl::outline::Outline;
 
 const ITEMS: &str =
     "machine M; state S; start -> S; var seen: Set<Text>; var spent: Map<Text, Int> = [0; Text];
-shared var recent: Tally<1..=9, 1h>; effect send() -> Bool;\n";
+shared var recent: Tally<1..=9, 1h>; effect send() -> Bool; use \"crm.vsm\" as crm; use \"mail.vsm\" as mail;\n";
 
 /// As the language server does, it puts a letter at the place.
 fn outline(items: &str, letter: &str) -> Outline {
     let text = format!("{ITEMS}{items}");
-    Outline::new("m.vsm", &text.replace('$', letter), text.find('$').unwrap(), &mut |_| Err(String::new()))
+    let mut load = |path: &str| match path {
+        "crm.vsm" => {
+            Ok("enum Tier { Gold } query get(id: Int) -> Tier; effect delete(id: Int, hard: Bool);"
+                .to_owned())
+        }
+        _ => Ok("enum Tier { Lead } query get() -> Tier; effect post();".to_owned()),
+    };
+    Outline::new("m.vsm", &text.replace('$', letter), text.find('$').unwrap(), &mut load)
 }
 
 #[test]
 fn completion_offers_what_fits_the_place() {
     let table = [
         ("$", "shared", "on"),
+        ("role boss; transition t: S { confirm by $ \"Sure?\"; }", "boss", "seen"),
+        ("role boss; effect e() needs confirmed($);", "boss", "seen"),
         ("var x: $", "Tally", "format"),
         ("transition t(x: Text): S { require x.$; }", "is_under", "hour"),
         ("transition t: S { require now().$; }", "weekday", "glob"),
@@ -34,6 +43,19 @@ fn completion_offers_what_fits_the_place() {
         ("query q(n: Int) -> Bool let first = n require $ let second = n;", "first", "second"),
         ("effect e(n: Int) let first = n then { let x = $; };", "first", "x"),
         ("test \"t\" { call start $ }", "on", "wait"),
+        ("offer $", "crm", "delete"),
+        ("offer crm::$", "delete", "post"),
+        ("offer crm::{get, $};", "delete", "send"),
+        ("offer crm::* $", "except", "require"),
+        ("rule r on crm::* $", "confirm", "by"),
+        ("rule r on crm::{get, delete} require $;", "id", "post"),
+        ("offer crm::*; rule r on crm::* require $;", "id", "hard"),
+        ("rule r on crm::delete confirm \"{$}\";", "hard", "post"),
+        ("transition t: S { run mail::$(); }", "post", "get"),
+        ("transition t: S { reply crm::$; }", "get", "seen"),
+        ("transition t: S { reply crm::Tier::$; }", "Gold", "Lead"),
+        ("var x: crm::$", "Tier", "Text"),
+        ("rule r on send require false; test \"t\" { call t refused $ }", "r", "crm"),
     ];
     for (items, offered, left_out) in table {
         let outline = outline(items, "X");
@@ -47,6 +69,11 @@ fn completion_offers_what_fits_the_place() {
 fn a_name_leads_to_its_declaration() {
     let shared = outline("invariant i: $recent.sum() > 0;", "");
     assert_eq!(shared.subject().unwrap().1.summary, "shared var recent: Tally<1..=9, 1h>");
+    let summary = |items| outline(items, "").subject().unwrap().1.summary.clone();
+    assert_eq!(summary("offer mail::$get;"), "query get() -> Tier");
+    assert_eq!(summary("test \"t\" { answer crm::$get = Gold; }"), "query get(id: Int) -> Tier");
+    assert_eq!(summary("offer $crm::*;"), "use \"crm.vsm\" as crm");
+    assert_eq!(summary("rule r on crm::delete require $hard;"), "hard: Bool");
     let local = outline("effect e(n: 0..=3) let twice = n * 2 needs $twice > 0;", "");
     assert_eq!(local.type_of(local.subject().unwrap().1).unwrap().to_string(), "0..=6");
 }

@@ -146,6 +146,15 @@ fn a_test_that_says_no_in_doubt_gets_a_warning_where_no_lets_the_call_through() 
     }
     assert_eq!(warnings("let inside = is_inside(to); require !inside;"), ["deny_list"]);
     assert_eq!(warnings(r#"if is_outside(to) { confirm "Send it?"; } require !to.contains("..");"#), [""; 0]);
+    assert_eq!(warnings(r#"if is_inside(to) { confirm "Send it?"; }"#), ["deny_list"]);
+    assert_eq!(warnings(r#"if is_outside(to) {} else { confirm "Send it?"; }"#), ["deny_list"]);
+    let of_rule = |condition: &str| {
+        let rule =
+            format!(r#"effect send(to: Text); offer send; rule ask on send confirm "Send?" if {condition};"#);
+        codes(&compile(&machine_with(&rule)))
+    };
+    assert_eq!(of_rule(r#"to.has_domain("evil.example")"#), ["deny_list"]);
+    assert_eq!(of_rule(r#"!to.has_domain("example.com")"#), [""; 0]);
     let of_effect = |attribute: &str, condition: &str| {
         codes(&compile(&machine_with(&format!(
             "{attribute} effect send(to: Text) needs {condition}; transition t: S;"

@@ -177,8 +177,14 @@ impl<'d> Drive<'d> {
             ..Request::start(self.caller.clone(), &machine.name)
         };
         let (engine, options) = (self.engine, &self.options);
-        let mut round =
-            CallRound { engine, request: &request, options, stored_at: None, state: &mut self.state };
+        let mut round = CallRound {
+            engine,
+            request: &request,
+            options,
+            answering: None,
+            approver: None,
+            state: &mut self.state,
+        };
         let report = match round.advance().await? {
             Turn::Done(report) => report.delivered(),
             Turn::Ask(question) => return Ok(Some(Turn::Ask(question))),

@@ -7,6 +7,7 @@
 mod answering;
 mod call;
 mod drive;
+mod linked;
 mod menu;
 mod pending;
 mod question;
@@ -21,15 +22,17 @@ pub use answering::AnswerInterview;
 use async_trait::async_trait;
 pub use call::CallInterview;
 pub use drive::{Drive, DriveReport, DriveStatus, Subject};
+pub use linked::{LinkedQuestion, LinkedSurvey};
 pub use menu::link_of;
 pub use pending::{Pending, PendingKind};
 pub use question::{Answer, CALL, Kind, Question};
 pub use state::{InterviewState, TakenStep};
 pub use stored::is_question_id;
 pub use survey::Survey;
+use vsm_core::form::Draft;
 pub use watch::Watch;
 
-use crate::engine::{Error, Report};
+use crate::engine::{Error, Report, Via};
 
 /// Something that can be asked questions: a terminal, a model, a chat.
 #[async_trait]
@@ -78,6 +81,13 @@ pub struct PromptOptions {
     pub patience: Duration,
     /// Whether an operator's drive offers timers, and moves the engine's clock on to fire them.
     pub skips_time: bool,
+    /// Whether the channel answers for every role that must confirm. Only a rehearsal may, as it has no real effects.
+    pub plays_roles: bool,
+    /// Whether a form is asked again however often it is wrong. That suits only a person who can leave.
+    pub forgives_mistakes: bool,
+    /// Where the answers come from, and why the person gives the next one, for the journal.
+    pub via: Option<Via>,
+    pub reason: Option<String>,
 }
 
 impl Default for PromptOptions {
@@ -89,11 +99,19 @@ impl Default for PromptOptions {
             pages: None,
             patience: Duration::from_secs(10),
             skips_time: false,
+            plays_roles: false,
+            forgives_mistakes: false,
+            via: None,
+            reason: None,
         }
     }
 }
 
 impl PromptOptions {
+    fn has_had_enough_of(&self, draft: &Draft) -> bool {
+        !self.forgives_mistakes && draft.wrong_answers() >= state::MOST_WRONG_ANSWERS
+    }
+
     fn styles(&self, is_for_agent: bool) -> [&str; 2] {
         let own = if is_for_agent { "agent" } else { "human" };
         [self.style.as_deref().unwrap_or(own), own]

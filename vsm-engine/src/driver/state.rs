@@ -6,8 +6,9 @@ use vsm_core::form::{Draft, Form, FormField, Input};
 
 use super::question::{CALL, CONFIRM};
 use super::{Answer, Kind, Question};
-use crate::engine::request::{Asked, CallContext, Consent};
-use crate::engine::{NoAnswer, Report};
+use crate::engine::consent::{Approver, Consent};
+use crate::engine::request::{Asked, CallContext};
+use crate::engine::{Answered, Fact, NoAnswer, Report, Said};
 
 /// How often one step's values may be answered wrongly.
 pub(super) const MOST_WRONG_ANSWERS: u32 = 3;
@@ -58,6 +59,25 @@ pub(crate) struct CallState {
     /// What a yes to the last question would agree to.
     pub offered: Option<Consent>,
     pub agreed: Option<Consent>,
+    /// The role that the last question is for. `None` is the caller's own person.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
+    /// Who is being asked in that role.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approver: Option<Approver>,
+    /// The arguments that the role is shown, wherever they came from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shown_arguments: Option<Json>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub facts: Vec<Fact>,
+    /// The last answer, until it is known whose it is and it joins the `answers`.
+    #[serde(skip)]
+    pub said: Option<Said>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub answers: Vec<Answered>,
+    /// The `role` for which the question has been stored, and since when. A repeat of the call leaves it in its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listed: Option<(Option<String>, i64)>,
     /// How many confirmations have been asked for.
     pub confirmations: u32,
     /// Both are set when the engine first has a question for the person.
@@ -107,7 +127,10 @@ impl InterviewState {
         match (step.awaited.take(), flag(&content)) {
             (None, _) => return,
             (Some(Awaited::Link), _) => step.is_link_open = true,
-            (Some(Awaited::Consent), Some(true)) => step.agreed = step.offered.take(),
+            (Some(Awaited::Consent), Some(true)) => {
+                (step.agreed, step.said) = (step.offered.take(), Some(Said::Yes));
+                step.agreed.iter_mut().for_each(|agreed| agreed.approvals.extend(step.approver.take()));
+            }
             (Some(Awaited::Consent), Some(false)) => return self.give_up(NoAnswer::Declined),
             (Some(Awaited::Consent), None) => return self.hear_blank(),
             (Some(Awaited::Choice { calls, is_for_agent }), _) => match content.get(CALL) {
@@ -121,6 +144,7 @@ impl InterviewState {
                     (true, None) => return self.hear_blank(),
                     _ => step.draft.hear(&content),
                 }
+                step.said = Some(Said::Form);
             }
         }
         self.step.blanks = 0;
@@ -129,6 +153,7 @@ impl InterviewState {
     /// Ends the asking. The interview then finishes without a yes, for this reason.
     pub fn give_up(&mut self, no_answer: NoAnswer) {
         let step = &mut self.step;
+        step.said = (no_answer == NoAnswer::Declined).then_some(Said::No);
         (step.no_answer, step.agreed, step.awaited, step.has_heard) = (Some(no_answer), None, None, true);
     }
 
@@ -193,12 +218,18 @@ impl CallState {
             agreed,
             no_answer,
             call,
+            approver: None,
             is_link_open: false,
             has_heard: false,
             blanks: 0,
             confirmations: 0,
             ..self.clone()
         }
+    }
+
+    /// What has been agreed so far. A role is offered only terms that those before it have agreed to.
+    pub(super) fn consent(&self) -> Option<&Consent> {
+        self.agreed.as_ref().or(self.offered.as_ref().filter(|_| self.role.is_some()))
     }
 
     fn choose(&mut self, calls: &[String], given: Option<&str>, is_for_agent: bool) {

@@ -3,10 +3,13 @@
 //! There is one for each call, so asking again replaces it, and any number of different calls can wait at once.
 
 use serde::{Deserialize, Serialize};
+use vsm_core::Json;
 use vsm_core::eval::obstacle;
 
 use super::state::CallState;
 use crate::digest::digest;
+use crate::engine::lists::{About, ListEntry, Notice, Tab, entry_name};
+use crate::engine::projects::scope;
 use crate::engine::repeats::CALL_ID_LENGTH;
 use crate::engine::request::CallContext;
 use crate::engine::{Caller, Engine, Error, Instance, Request};
@@ -35,13 +38,21 @@ pub(crate) struct StoredQuestion {
     pub asked_at: i64,
     /// It is then kept only so that a second answer can be shown what came of the first.
     pub is_answered: bool,
+    /// Whether it is not yet on the list of those who can answer it.
+    #[serde(skip)]
+    pub is_news: bool,
 }
 
 impl StoredQuestion {
-    pub(super) fn new(request: &Request, state: CallState, is_paused: bool) -> Option<Self> {
+    pub(super) fn new(request: &Request, mut state: CallState, is_paused: bool) -> Option<Self> {
         let (subject, asked) = (state.subject.clone()?, state.asked.as_ref()?);
         let terms = state.offered.as_ref().map_or("", |consent| &consent.terms);
-        let seal = digest([&asked.generation.to_string(), asked.data.as_deref().unwrap_or_default(), terms]);
+        let terms = format!("{terms}{}", state.role.as_deref().unwrap_or_default());
+        let seal =
+            digest([&asked.generation.to_string(), asked.data.as_deref().unwrap_or_default(), &*terms]);
+        let (asked_at, listed) = (wall_clock(), state.listed.take().filter(|(role, _)| *role == state.role));
+        let is_news = listed.is_none();
+        state.listed = listed.or_else(|| Some((state.role.clone(), asked_at)));
         Some(Self {
             id: format!("{ID_PREFIX}{}{seal:.8}", subject.call_id),
             call_id: subject.call_id,
@@ -50,7 +61,8 @@ impl StoredQuestion {
             context: subject.context,
             state,
             is_paused,
-            asked_at: wall_clock(),
+            asked_at,
+            is_news,
             is_answered: false,
         })
     }
@@ -68,10 +80,64 @@ impl StoredQuestion {
     }
 
     /// `None` if it has expired, or is for a machine that `engine` does not serve.
-    pub(super) fn read(engine: &Engine, name: &str, body: &str) -> Result<Option<Self>, Error> {
+    pub(crate) fn read(engine: &Engine, name: &str, body: &str) -> Result<Option<Self>, Error> {
         let question: Self = from_stored(name, body)?;
         let is_current = wall_clock() <= question.asked_at + ONE_DAY;
         Ok((is_current && engine.covers(&question.machine, &question.context.project)).then_some(question))
+    }
+
+    /// The question that now stands for the same call as the one called `id`.
+    pub(crate) async fn successor_of(engine: &Engine, id: &str) -> Result<Option<Self>, Error> {
+        let Some(call_id) = call_part(id) else { return Ok(None) };
+        Self::of_call(engine, call_id).await
+    }
+
+    /// When those who can answer it now were first asked.
+    pub fn since(&self) -> i64 {
+        self.state.listed.as_ref().map_or(self.asked_at, |(_, since)| *since)
+    }
+
+    pub fn role(&self) -> &str {
+        self.state.role.as_deref().unwrap_or("user")
+    }
+
+    /// The name of its entry in the inbox.
+    pub fn entry_name(&self) -> String {
+        let list = Tab::Waiting.list(
+            &scope(&self.machine, &self.context.project),
+            self.role(),
+            &self.request.caller.name,
+        );
+        entry_name(&list, self.since(), call_part(&self.id).unwrap_or_default())
+    }
+
+    /// What the call came with, in full.
+    pub fn arguments(&self) -> &Json {
+        let original = self.request.original.as_ref().map(|it| &it.arguments);
+        original.or(self.state.shown_arguments.as_ref()).unwrap_or(&self.request.arguments)
+    }
+
+    /// Its own record, and those by which people learn of it.
+    pub fn to_records(&self) -> Result<Vec<Record>, Error> {
+        Ok([vec![self.to_record()?], self.list_records()?].concat())
+    }
+
+    pub fn list_records(&self) -> Result<Vec<Record>, Error> {
+        let (request, prompt) = (&self.request, self.state.prompt.as_deref().unwrap_or_default());
+        let texts =
+            [&request.caller.name, &self.machine, &request.call, prompt, &self.arguments().to_string()];
+        let entry = ListEntry::new(&self.id, None, &texts, &self.state.facts);
+        let mut records = vec![Record::permanent(self.entry_name(), to_stored(&entry)?)];
+        if self.is_news {
+            let (scope, about) =
+                (scope(&self.machine, &self.context.project), About::Waiting(self.entry_name()));
+            records.push(Notice::record(&scope, (&self.id, 0), about)?);
+        }
+        let expires_at = Some(self.asked_at + ONE_DAY);
+        Ok(records
+            .into_iter()
+            .map(|it| Record { instance: request.instance.clone(), expires_at, ..it })
+            .collect())
     }
 
     pub fn to_record(&self) -> Result<Record, Error> {
@@ -90,14 +156,27 @@ impl StoredQuestion {
         Ok(engine.store.swap(&open.name, &open.body, Some(answered)).await.map(drop)?)
     }
 
-    async fn has_result(&self, engine: &Engine) -> Result<bool, Error> {
+    pub(crate) async fn has_result(&self, engine: &Engine) -> Result<bool, Error> {
         let generation = engine.generation(&self.call_id).await?;
         Ok(self.state.asked.as_ref().is_none_or(|asked| generation > asked.generation))
     }
 
-    /// An agent can never answer, not even a question of its own.
-    pub(super) fn is_for(&self, person: &Caller) -> bool {
+    /// Whether `person` may answer it. A role's question is never for whoever made the call.
+    pub(crate) fn is_for(&self, person: &Caller) -> bool {
+        self.is_listed_for(person) && (self.state.role.is_none() || person.name != self.request.caller.name)
+    }
+
+    /// An agent can never answer, not even a question of its own. An operator sees all that their role could answer.
+    pub(crate) fn is_listed_for(&self, person: &Caller) -> bool {
         let asker = &self.request.caller;
+        if let Some(role) = &self.state.role {
+            let has_role = person.roles.contains(role) && !person.roles.iter().any(|it| it == "agent");
+            return if person.is_operator {
+                has_role || person.roles.is_empty()
+            } else {
+                has_role && person.name != asker.name
+            };
+        }
         let is_theirs = |role: &String| role == "user" || (role != "agent" && asker.roles.contains(role));
         let has_role = person.roles.iter().any(is_theirs);
         if person.is_operator {
@@ -108,7 +187,7 @@ impl StoredQuestion {
     }
 
     /// Whether it has yet to be answered, and has not lapsed as far as can be told without asking the host.
-    pub(super) async fn is_open(&self, engine: &Engine, instance: Option<&Instance>) -> Result<bool, Error> {
+    pub(crate) async fn is_open(&self, engine: &Engine, instance: Option<&Instance>) -> Result<bool, Error> {
         let Some(asked) = &self.state.asked else { return Ok(false) };
         let still_applies = instance.map_or(self.request.instance.is_none(), |instance| {
             let (machine, configuration) = (instance.machine(), &instance.configuration);

@@ -2,9 +2,8 @@
 
 use vsm_core::form::{Check, Surveyor};
 use vsm_core::types::Field;
-use vsm_core::{Machine, Type, Value};
+use vsm_core::{Machine, Value};
 
-use super::state::MOST_WRONG_ANSWERS;
 use super::{Interview, InterviewState, Kind, PromptOptions, Question, Turn};
 use crate::engine::{Error, NoAnswer};
 
@@ -15,13 +14,19 @@ pub struct Survey<'s> {
     options: PromptOptions,
     choices: Option<Vec<(Value, String)>>,
     check: &'s Check<'s>,
+    is_for_agent: bool,
     state: InterviewState,
 }
 
 impl<'s> Survey<'s> {
     /// `machine` is whatever declares the field's type.
     pub fn new(machine: &'s Machine, field: &'s Field, options: PromptOptions) -> Self {
-        Self { machine, field, options, choices: None, check: &|_| Ok(()), state: InterviewState::default() }
+        let state = InterviewState::default();
+        Self { machine, field, options, choices: None, check: &|_| Ok(()), is_for_agent: false, state }
+    }
+
+    pub fn for_agent(self, is_for_agent: bool) -> Self {
+        Self { is_for_agent, ..self }
     }
 
     /// Allows only these values, each offered under its title.
@@ -45,16 +50,23 @@ impl Interview for Survey<'_> {
         if self.choices.as_ref().is_some_and(Vec::is_empty) {
             return Ok(Turn::Done(Err(NoAnswer::Unusable)));
         }
-        if matches!(self.field.ty.base(), Type::Secret) && !self.options.takes_secrets {
+        if self.field.ty.holds_secret() && (self.is_for_agent || !self.options.takes_secrets) {
             return Ok(Turn::Done(Err(NoAnswer::Unreachable)));
         }
-        let styles = self.options.styles(false);
-        let surveyor =
-            Surveyor { machine: self.machine, configuration: None, styles: &styles, takes_nested: false };
+        let (styles, is_for_agent) = (self.options.styles(self.is_for_agent), self.is_for_agent);
+        step.is_agents = is_for_agent;
+        let surveyor = Surveyor {
+            machine: self.machine,
+            configuration: None,
+            styles: &styles,
+            takes_nested: is_for_agent,
+        };
         Ok(match surveyor.value(self.field, self.choices.as_deref(), self.check, &mut step.draft) {
             Ok(value) => Turn::Done(Ok(value)),
-            Err(_) if step.draft.wrong_answers() >= MOST_WRONG_ANSWERS => Turn::Done(Err(NoAnswer::Unusable)),
-            Err(form) => Turn::Ask(self.state.put(Question::new(Kind::Survey, form))),
+            Err(_) if self.options.has_had_enough_of(&step.draft) => Turn::Done(Err(NoAnswer::Unusable)),
+            Err(form) => {
+                Turn::Ask(self.state.put(Question { is_for_agent, ..Question::new(Kind::Survey, form) }))
+            }
         })
     }
 

@@ -20,6 +20,8 @@ enum Until {
     Step { instance: String, sequence: i64 },
     /// The call has a result later than this one.
     Result { call_id: String, generation: i64 },
+    /// The record of this name exists.
+    Record(String),
 }
 
 impl Watch {
@@ -30,6 +32,10 @@ impl Watch {
 
     pub(super) fn for_result(engine: &Arc<Engine>, call_id: &str, generation: i64) -> Self {
         Self { engine: engine.clone(), until: Until::Result { call_id: call_id.to_owned(), generation } }
+    }
+
+    pub(super) fn for_record(engine: &Arc<Engine>, name: String) -> Self {
+        Self { engine: engine.clone(), until: Until::Record(name) }
     }
 
     pub fn is_closing(&self) -> bool {
@@ -44,6 +50,10 @@ impl Watch {
             }
             Until::Result { call_id, generation } => {
                 return self.engine.wait_for_result(call_id, *generation, limit).await;
+            }
+            Until::Record(name) => {
+                let exists = || async { Ok(self.engine.store.record(name).await?.is_some()) };
+                return self.engine.events.wait_until(name, limit, exists).await;
             }
         };
         while let Some(entry) = events.next(deadline.saturating_duration_since(Instant::now())).await? {

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use tokio_util::sync::DropGuard;
+use vsm_core::Json;
 use vsm_core::eval::RefusalCode;
 use vsm_core::show::visible;
 
@@ -10,7 +12,7 @@ use super::call::BETWEEN_LOOKS_AT_A_SENDER;
 use super::claims::{Claim, has_claims};
 use super::conflicts::NotAdmitted;
 use super::evaluation::{Ending, Evaluation, Intent, QueryResults, Verdict};
-use super::hosting::{FailureKind, HostFailure};
+use super::hosting::{FailureKind, HostCall, HostFailure};
 use super::instance::{Instance, PendingEffect};
 use super::request::{CallContext, Request, Submitted};
 use super::results::Submission;
@@ -20,6 +22,7 @@ use super::waiting::{Obstacle, Waiter};
 use super::{Engine, Error, Outcome, Report};
 
 /// What comes of evaluating a call on the instance as it was read.
+#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 pub(super) enum Attempt {
     Done(Submitted),
     /// The instance must be read again.
@@ -43,6 +46,10 @@ pub(super) struct KeptAnswers {
     /// The version, and unless the step only reads, the instance's sequence. Other instances' steps change neither.
     valid_for: Option<(Arc<Version>, Option<i64>)>,
     results: QueryResults,
+    /// The call's place among [reads that change data](super::reads).
+    place: Option<DropGuard>,
+    /// For such a read, the instance's sequence when its answer was last known to be current.
+    read_at: Option<i64>,
 }
 
 impl KeptAnswers {
@@ -53,9 +60,14 @@ impl KeptAnswers {
             .as_ref()
             .is_none_or(|(version, at)| version.id != instance.version.id || *at != sequence)
         {
-            *self = Self { valid_for: Some((instance.version.clone(), sequence)), ..Self::default() };
+            (self.valid_for, self.results) =
+                (Some((instance.version.clone(), sequence)), QueryResults::default());
         }
         &mut self.results
+    }
+
+    pub fn into_results(self) -> QueryResults {
+        self.results
     }
 }
 
@@ -68,11 +80,23 @@ impl Engine {
         waiter: &mut Waiter<'_>,
     ) -> Result<Attempt, Error> {
         let version = locked.instance.version.clone();
+        let transition = version.machine.transition_named(&submission.request.call);
+        let gated = transition.filter(|_| submission.request.is_gated());
+        if let Some(id) = gated.filter(|_| answers.place.is_none()) {
+            let ahead = self.slots.reads.ahead_of(&locked.instance, id);
+            if !ahead.is_empty() {
+                answers.place = Some(self.slots.reads.join(&locked.instance, id));
+                drop(locked);
+                for call in ahead {
+                    call.cancelled().await;
+                }
+                return Ok(Attempt::Refresh);
+            }
+        }
         if has_claims(&version.machine) {
             Box::pin(waiter.take_turn(&mut locked)).await?;
             Box::pin(self.load_for_step(&mut locked.instance)).await?;
         }
-        let transition = version.machine.transition_named(&submission.request.call);
         let is_timer = transition.is_some_and(|id| version.machine[id].after.is_some());
         if let Some(effect) = locked.instance.effects.iter().find(|it| submission.repeats(it, None)).cloned()
         {
@@ -102,6 +126,17 @@ impl Engine {
         // A timer keeps its slot, since no call may overtake it.
         let footprint = transition.filter(|_| !is_timer).map(|id| version.footprint(id));
         let only_reads = footprint.is_some_and(|it| it.effects.is_empty() && !it.changes_data());
+        let noted_read = gated.filter(|&id| !only_reads && version.only_passes_query(id));
+        if let Some(id) = noted_read {
+            answers.place.get_or_insert_with(|| self.slots.reads.join(&locked.instance, id));
+            if let Some(sequence) = answers.read_at.replace(locked.instance.sequence)
+                && !answers.results.answers.is_empty()
+                && Box::pin(self.has_conflict_since(&locked.instance, id, sequence)).await?
+            {
+                answers.results = QueryResults::default();
+            }
+        }
+        let only_reads = only_reads || noted_read.is_some();
         let (context, results) = (
             self.context_of(&locked.instance, submission.dialogue),
             answers.of(&locked.instance, only_reads),
@@ -142,9 +177,13 @@ impl Engine {
             return Ok(Attempt::Held(obstacle));
         }
         match verdict {
-            Verdict::Ended(ending) => self.finish(locked, submission, ending).await,
+            Verdict::Ended(ending) => {
+                self.finish(locked, submission, ending, results.remainder.clone()).await
+            }
             Verdict::Ask(needed) if locked.is_fresh => Ok(Attempt::Done(Submitted::Ask(needed))),
             Verdict::Perform(intent) if locked.is_fresh => {
+                // From here on, the stored intent holds up the calls that conflict with it.
+                answers.place = None;
                 Box::pin(self.begin_effect(locked, submission, *intent)).await
             }
             _ => Ok(Attempt::Refresh),
@@ -198,12 +237,18 @@ impl Engine {
         results: &mut QueryResults,
     ) -> Result<(), Error> {
         while let Verdict::Query(id, arguments, call) = verdict {
-            let (version, call) = (evaluation.version, Arc::from(call));
+            let (version, call) = (evaluation.version, Arc::<HostCall>::from(call));
             let result = match self.route(version, &evaluation.context, &call).await? {
                 Ok(route) => self.query(route, version, &call).await?,
                 Err(cause) => Err(unbound(version, evaluation.submission.request, cause)?),
             };
-            results.insert((id, arguments), result);
+            results.answers.insert((id, arguments), result);
+            let step = version.machine.transition_named(&evaluation.submission.request.call);
+            if step.and_then(|step| version.passed(step)).is_some_and(|passed| passed.name == call.name) {
+                // As a rule it is the step's last, and the whole step is evaluated again after this.
+                results.remainder = call.remainder();
+                break;
+            }
             match evaluation.run(results) {
                 (next, claim) if claim == *checked => verdict = next,
                 _ => break,
@@ -242,7 +287,7 @@ impl Engine {
                 let evaluation = Evaluation::on(self, instance, submission);
                 let ending =
                     evaluation.fail(intent.transition, &intent.step, &intent.call.name, &failure, true);
-                self.finish(locked, submission, ending).await
+                self.finish(locked, submission, ending, None).await
             }
         }
     }
@@ -269,7 +314,7 @@ impl Engine {
         events.next(BETWEEN_LOOKS_AT_A_SENDER).await.map(|_| Attempt::Refresh)
     }
 
-    /// The refusal for a call that was meant for the instance as it no longer is.
+    /// The refusal for a call that was meant for the instance as it no longer is, or soon may not be.
     async fn out_of_date(
         &self,
         instance: &Instance,
@@ -298,7 +343,10 @@ impl Engine {
                 )
             }),
         };
-        Ok(message.map(|message| Outcome::refused(RefusalCode::Conflict, message)))
+        match instance.effects.first().filter(|_| request.is_exclusive && message.is_none()) {
+            Some(effect) => Ok(Some(self.obstruction(instance, effect, false).await?.into())),
+            None => Ok(message.map(|message| Outcome::refused(RefusalCode::Conflict, message))),
+        }
     }
 
     pub(super) async fn turn_away_in_turn(
@@ -319,7 +367,7 @@ impl Engine {
         outcome: Outcome,
     ) -> Result<Attempt, Error> {
         let ending = Evaluation::on(self, &locked.instance, submission).turn_away(outcome);
-        self.finish(locked, submission, ending).await
+        self.finish(locked, submission, ending, None).await
     }
 
     /// Commits a call that ran no effect.
@@ -328,18 +376,34 @@ impl Engine {
         locked: LockedInstance,
         submission: &Submission<'_>,
         ending: Ending,
+        remainder: Option<Json>,
     ) -> Result<Attempt, Error> {
         let LockedInstance { mut slot, mut instance, .. } = locked;
         let is_lasting = ending.is_lasting(submission);
+        let (ending, pass_key) = self.waive(&instance, submission, ending);
         if let Some((transition, outcome)) = &ending.decision {
             instance.advance(*transition, outcome, self.now_under(instance.fixed_time));
         }
-        let mut report = Report::for_caller(&instance, ending.outcome, &submission.request.caller);
+        let (request, changes_nothing) =
+            (submission.request, changes_nothing(&instance, submission.request, &ending.outcome));
+        let mut report = match request.is_gated() && submission.dialogue.asked.is_none() {
+            true => Report::without_next(
+                &instance,
+                ending.outcome,
+                request.caller.sees_hidden(instance.machine()),
+            ),
+            false => Report::for_caller(&instance, ending.outcome, &request.caller),
+        };
+        report.keep_remainder(remainder);
         let (mut writes, sending) = submission.keep_result(self, &report, is_lasting).await?;
         let question = submission.question_to_store(&report);
-        writes.replacing.extend(question.map(|(_, record)| record.clone()));
-        let entry = ending.entry.with("question", question.map(|(id, _)| id.as_str()));
-        let change = self.change(instance, entry, writes)?;
+        writes.replacing.extend(question.into_iter().flat_map(|(_, records)| records.clone()));
+        report.pass_key = pass_key;
+        let entry = ending.entry.bounded().with("question", question.map(|(id, _)| id.as_str()));
+        let mut change = self.change(instance, entry, writes)?;
+        if changes_nothing {
+            change.mark_if_only_entry();
+        }
         // The delivery is made before the commit, so that a call dropped during it leaves its result owed.
         report.delivery = sending.map(|record| self.delivery(record));
         if !self.commit(&change).await? {
@@ -348,6 +412,15 @@ impl Engine {
         *slot.copy = Some(change.instance);
         Ok(Attempt::Done(Submitted::Done(report)))
     }
+}
+
+/// Any other step gives its caller a new revision, which must outlast a power cut. A timer's refusal is remembered.
+fn changes_nothing(instance: &Instance, request: &Request, outcome: &Outcome) -> bool {
+    let machine = instance.machine();
+    machine.transition_named(&request.call).is_none_or(|id| {
+        let only_reads = || request.is_gated() && !instance.version.footprint(id).changes_data();
+        machine[id].after.is_none() && (outcome.code().is_some() || only_reads())
+    })
 }
 
 /// The failure of a query or effect that no process can send.

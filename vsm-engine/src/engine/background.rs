@@ -44,6 +44,7 @@ pub(super) enum Work {
     Recover(usize, Box<Recovery>),
 }
 
+#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 pub(super) enum Recovery {
     Send(BoundHost, HostCall),
     Fail(HostFailure),
@@ -113,7 +114,15 @@ impl Engine {
             arguments: effect.arguments.clone(),
             secrets: Vec::new(),
             session: instance.session().to_owned(),
+            instance: Some(instance.id.to_string()),
+            caller: effect
+                .step
+                .get("caller")
+                .and_then(|name| name.as_str())
+                .unwrap_or(&instance.owner)
+                .to_owned(),
             original: effect.original.clone(),
+            relay: effect.original.as_ref().map(|_| Default::default()),
             idempotency_key: None,
         };
         match &effect.sender {

@@ -55,11 +55,14 @@ impl Engine {
             return self.busy(id, request, "the same call is under way; call again once it has ended").await;
         }
         let unknown = || Submitted::Done(self.unknown(id, request));
-        let (mut races, mut jobs) = (0, 0);
+        let (mut races, mut jobs, mut is_first_try) = (0, 0, true);
         let (mut answers, mut timer_answers) = (KeptAnswers::default(), KeptAnswers::default());
         let (mut waiter, mut may_pass_timer) = (Waiter::new(self), false);
         while races < MOST_RACES && is_handle(id) {
             let Some(mut slot) = self.slots.acquire(id, request.is_gated()).await else { break };
+            if std::mem::take(&mut is_first_try) {
+                slot.copy.take_if(|copy| asks_host(copy, request));
+            }
             let is_fresh = slot.copy.is_none();
             let found = if is_fresh { self.load(id).await? } else { slot.copy.take() };
             let is_wanted =
@@ -127,12 +130,24 @@ impl Engine {
                 },
             };
             match attempt {
+                Ok(Attempt::Done(Submitted::Done(refused))) if refused.pass_key.is_some() => {
+                    drop(waiter);
+                    let passed = self.pass(refused, (request, dialogue), answers.into_results(), call_lock);
+                    return Box::pin(passed).await.map(Submitted::Done);
+                }
                 Ok(Attempt::Done(reply)) => return Ok(reply),
                 Ok(Attempt::Refresh) => {}
                 Ok(Attempt::Held(obstacle)) => {
                     // The effect that it waits for may change what the host would say.
                     (answers, timer_answers) = Default::default();
                     if let Some(refusal) = Box::pin(waiter.wait(self, obstacle, submission.waits())).await? {
+                        if self.only_reports(request) {
+                            drop(waiter);
+                            let refused = Box::pin(self.waive_hold(id, &submission, refusal.into())).await?;
+                            let passed =
+                                self.pass(refused, (request, dialogue), Default::default(), call_lock);
+                            return Box::pin(passed).await.map(Submitted::Done);
+                        }
                         return self.refuse_outright(id, request, refusal.into()).await;
                     }
                 }
@@ -175,6 +190,13 @@ impl Engine {
         let served = request.machine.as_deref().and_then(|name| self.machine_named(name));
         Report::unknown_instance(served.map(|machine| &**machine), id)
     }
+}
+
+/// No host is asked on the basis of a kept copy, so evaluating such a call on one would be wasted.
+fn asks_host(instance: &Instance, request: &Request) -> bool {
+    let footprint =
+        instance.machine().transition_named(&request.call).map(|id| instance.version.footprint(id));
+    footprint.is_some_and(|it| !it.queries.is_empty() || !it.effects.is_empty())
 }
 
 /// Span names are fixed at compile time, so exporters take `otel.name` for one that is not.

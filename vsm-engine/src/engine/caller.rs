@@ -61,9 +61,11 @@ impl Caller {
         is_trusted && !self.roles.iter().any(|role| is_client_role(role))
     }
 
-    /// Whether the caller has `host`, or a role that the machine declares.
+    /// Whether the caller has `host`, or a role that the machine declares. One that only confirms needs nothing but
+    /// its questions.
     fn has_trusted_role(&self, machine: &Machine) -> bool {
-        self.roles.iter().any(|role| !is_client_role(role) && machine.role_named(role).is_some())
+        let is_trusted = |role: &str| machine.role_named(role).is_some_and(|id| !machine.only_confirms(id));
+        self.roles.iter().any(|role| !is_client_role(role) && is_trusted(role))
     }
 }
 

@@ -4,12 +4,14 @@
 //! then, every key that it may go on to write.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use vsm_core::eval::{self, RefusalCode, Trail};
-use vsm_core::footprint::{Footprint, Part};
-use vsm_core::model::{Access, Clause, Expr, ExprKind, Root, Stmt, StmtKind, TransitionId, VariableId};
+use vsm_core::footprint::{DataFlow, Footprint, Part};
+use vsm_core::model::{
+    Access, Clause, Expr, ExprKind, Place, Root, Stmt, StmtKind, TransitionId, VariableId,
+};
 use vsm_core::script::{HostEntry, Step};
 use vsm_core::{Json, Machine, Type, Value};
 
@@ -169,58 +171,30 @@ pub(super) fn writes_tally(machine: &Machine, footprint: &Footprint) -> bool {
 /// the effect's answer, or on the clock, which may move on while the effect is under way.
 pub(super) fn unforeseen(machine: &Machine, id: TransitionId, footprint: &Footprint) -> BTreeSet<VariableId> {
     let statements = statements(machine, id, footprint);
-    let (mut unknown, mut found) = (HashSet::new(), BTreeSet::new());
-    let (mut has_unknown_props, mut may_end_early) = (false, false);
-    loop {
-        let before = (unknown.len(), has_unknown_props);
-        for &stmt in &statements {
-            let is_unknown = |expr: &Expr| {
-                let read = Footprint::of_expression(machine, expr);
-                let mut parts = read.reads.iter();
-                read.reads_clock
-                    || read.locals.iter().any(|&local| unknown.contains(&Root::Local(local)))
-                    || parts.any(|part| match *part {
-                        Part::Variable(id) => unknown.contains(&Root::Variable(id)),
-                        Part::Field(id) => unknown.contains(&Root::Field(id)),
-                        Part::Prop(_) => has_unknown_props,
-                        Part::State => false,
-                    })
-            };
-            let mut affected = Vec::new();
-            match &stmt.kind {
-                // Both outcomes are played, so its `catch` is no unknown branch.
-                StmtKind::Run { .. } => affected.push(stmt),
-                _ if stmt.expressions().into_iter().any(is_unknown) => {
-                    Stmt::walk(std::slice::from_ref(stmt), &mut |inner| affected.push(inner));
+    let (flow, mut found) = (DataFlow::of_all(machine, &statements), BTreeSet::new());
+    let is_unknown = |expr: &Expr| {
+        let read = flow.reads(machine, [expr]);
+        read.reads_clock || !read.effects.is_empty()
+    };
+    // Both outcomes of an effect are played, so its `catch` is no unknown branch.
+    let unknown = statements.iter().filter(|stmt| !matches!(stmt.kind, StmtKind::Run { .. }));
+    for &stmt in unknown.filter(|stmt| stmt.expressions().into_iter().any(is_unknown)) {
+        Stmt::walk(std::slice::from_ref(stmt), &mut |inner| {
+            let is_in_branch = !std::ptr::eq(inner, stmt);
+            match &inner.kind {
+                StmtKind::Change(Place { root: Root::Variable(id), path }, _) => {
+                    let is_it =
+                        matches!(path.first(), Some(Access::Entry(key)) if is_in_branch || is_unknown(key));
+                    found.extend(is_it.then_some(*id));
+                }
+                StmtKind::Goto(..) | StmtKind::Run { .. } if is_in_branch => {
+                    found.extend(machine.variable_ids())
                 }
                 _ => {}
             }
-            let mut assigned = Vec::new();
-            let mut sets_prop = false;
-            for (depth, inner) in affected.into_iter().enumerate() {
-                let is_in_branch = depth > 0;
-                match &inner.kind {
-                    StmtKind::Change(place, _) => {
-                        if let (Root::Variable(id), Some(Access::Entry(key))) =
-                            (place.root, place.path.first())
-                            && (is_in_branch || is_unknown(key))
-                        {
-                            found.insert(id);
-                        }
-                    }
-                    StmtKind::Goto(..) | StmtKind::Run { .. } => may_end_early |= is_in_branch,
-                    StmtKind::Establish(..) | StmtKind::Revoke(_) => sets_prop = true,
-                    _ => {}
-                }
-                assigned.extend(inner.assigned());
-            }
-            unknown.extend(assigned);
-            has_unknown_props |= sets_prop;
-        }
-        if before == (unknown.len(), has_unknown_props) {
-            return if may_end_early { machine.variable_ids().collect() } else { found };
-        }
+        });
     }
+    found
 }
 
 /// Each key in the machine's steps that needs no argument, query or clock.

@@ -10,12 +10,13 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use vsm_core::eval::{self, Configuration, Observer};
 use vsm_core::json::Reader;
-use vsm_core::model::{Expr, ExprKind, TotalId, VariableId};
+use vsm_core::model::{Expr, ExprKind, TotalId, Variable, VariableId};
 use vsm_core::open::OpenValue;
 use vsm_core::types::OpenType;
 use vsm_core::{Json, Machine, Value};
 
 use super::instance::Instance;
+use super::tallies::{Holder, PagedTallies, without_pages};
 use super::{Engine, Error};
 use crate::digest::digest;
 use crate::format::{from_stored, to_stored};
@@ -39,12 +40,14 @@ pub(crate) struct Collection {
     totals: BTreeMap<String, String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct StoredItem {
     pub key: Json,
     pub value: Json,
     /// When it last changed.
     pub at: i64,
+    #[serde(default, skip_serializing_if = "PagedTallies::is_empty")]
+    pub paged: PagedTallies,
 }
 
 /// What the next commit must write.
@@ -101,11 +104,6 @@ fn read_pair(machine: &Machine, id: VariableId, key: &Json, value: &Json) -> Res
     Ok((key, value.map_err(|problems| problems.to_string())?))
 }
 
-fn read_item(machine: &Machine, variable: VariableId, body: &str) -> Result<(Value, Value), StoreError> {
-    let StoredItem { key, value, .. } = from_stored(&machine[variable].field.name, body)?;
-    read_pair(machine, variable, &key, &value).map_err(StoreError::Damaged)
-}
-
 /// The names under which a collection's totals are stored. A change of layout makes no new version, so it must
 /// change no name.
 fn total_names(machine: &Machine, variable: VariableId) -> Vec<(TotalId, String)> {
@@ -135,31 +133,48 @@ impl ItemWrites {
         collections: &mut Collections,
         is_shared: bool,
         (old_machine, before): (&Machine, &Configuration),
-        (machine, after): (&Machine, &Configuration),
+        (machine, after): (&Machine, &mut Configuration),
     ) -> Result<(), StoreError> {
         let mut old_collections = std::mem::take(collections);
         for (id, ty) in open_variables(machine).filter(|(id, _)| machine[*id].is_shared == is_shared) {
-            let (name, Some(new)) = (&machine[id].field.name, after.variables[id.index()].as_open()) else {
+            let (name, Value::Open(new)) = (&machine[id].field.name, &mut after.variables[id.index()]) else {
                 continue;
             };
             let old = open_variables(old_machine)
                 .find(|(id, _)| {
                     old_machine[*id].field.name == *name && old_machine[*id].is_shared == is_shared
                 })
-                .and_then(|(id, ty)| Some((before.variables[id.index()].as_open()?, ty)))
+                .and_then(|(id, ty)| Some((before.variables[id.index()].as_open()?, &old_machine[id], ty)))
                 // A partial value that has become whole has been cleared.
-                .filter(|(old, _)| new.is_partial() || !old.is_partial());
-            let mut old_items = old.map(|(old, ty)| items_of(old, ty)).unwrap_or_default();
+                .filter(|(old, ..)| new.is_partial() || !old.is_partial());
+            let mut old_items =
+                old.map(|(old, variable, ty)| items_of(old, variable, ty)).unwrap_or_default();
+            let old_paged = paged_in(&old_items);
+            if ty.value.tally().is_some() {
+                for (key, value) in OpenValue::clone(new).entries() {
+                    // A migration makes each tally anew. If it is as it was, it keeps its pages, and its key's time.
+                    let unchanged =
+                        old.filter(|_| !std::ptr::eq(old_machine, machine)).and_then(|(old, _, old_ty)| {
+                            old.get(key).filter(|it| {
+                                *it == value && it.to_json(&old_ty.value) == value.to_json(&ty.value)
+                            })
+                        });
+                    let mut value = unchanged.unwrap_or(value).clone();
+                    self.write_pages(&machine[id], &mut value, &old_paged)?;
+                    Arc::make_mut(new).load(key.clone(), value);
+                }
+            }
             let mut collection = old.and_then(|_| old_collections.remove(name)).unwrap_or_else(|| {
                 Collection { id: Uuid::new_v4().simple().to_string(), keys: 0, totals: BTreeMap::new() }
             });
-            let new_items = items_of(new, ty);
+            let new_items = items_of(new, &machine[id], ty);
+            self.delete_pages(old_paged, &paged_in(&new_items));
             collection.keys =
                 (collection.keys + new_items.len() as u64).saturating_sub(old_items.len() as u64);
             let item = |key, body| Item { collection: collection.id.clone(), key, body };
-            for (name, pair) in new_items {
-                if old_items.remove(&name).as_ref() != Some(&pair) {
-                    let body = to_stored(&StoredItem { key: pair.0, value: pair.1, at: wall_clock() })?;
+            for (name, stored) in new_items {
+                if old_items.remove(&name).as_ref() != Some(&stored) {
+                    let body = to_stored(&StoredItem { at: wall_clock(), ..stored })?;
                     self.items.push(item(name, Some(body)));
                 }
             }
@@ -176,16 +191,28 @@ impl ItemWrites {
         self.dropped.extend(collections.into_values().map(|collection| collection.id));
     }
 
+    pub fn drop_collection(&mut self, id: String) {
+        self.dropped.insert(id);
+    }
+
     pub fn records(&self) -> impl Iterator<Item = Record> {
         self.dropped.iter().map(|id| Record::permanent(format!("{DROPPED}{id}"), id.clone()))
     }
 }
 
-/// The known keys that are in use, with their values, by the names of their items.
-fn items_of(open: &OpenValue, ty: &OpenType) -> BTreeMap<String, (Json, Json)> {
+/// The known keys that are in use, as items that have no time yet, by their names.
+fn items_of(open: &OpenValue, variable: &Variable, ty: &OpenType) -> BTreeMap<String, StoredItem> {
     let used = open.entries().filter(|(_, value)| *value != open.initial());
-    let pairs = used.map(|(key, value)| (key.to_json(&ty.key), value.to_json(&ty.value)));
-    pairs.map(|pair| (item_name(&pair.0), pair)).collect()
+    let items = used.map(|(key, value)| {
+        let (key, mut paged) = (key.to_json(&ty.key), PagedTallies::new());
+        let value = without_pages(variable, value, &mut paged).to_json(&ty.value);
+        (item_name(&key), StoredItem { key, value, at: 0, paged })
+    });
+    items.collect()
+}
+
+fn paged_in(items: &BTreeMap<String, StoredItem>) -> PagedTallies {
+    items.values().flat_map(|item| item.paged.clone()).collect()
 }
 
 impl Instance {
@@ -244,13 +271,30 @@ impl Instance {
 }
 
 impl Engine {
+    async fn read_item(
+        &self,
+        holder: Holder<'_>,
+        (machine, variable): (&Machine, VariableId),
+        body: &str,
+    ) -> Result<(Value, Value), Error> {
+        let StoredItem { key, value, paged, .. } = from_stored(&machine[variable].field.name, body)?;
+        let (key, mut value) = read_pair(machine, variable, &key, &value).map_err(StoreError::Damaged)?;
+        for (id, stored) in &paged {
+            Box::pin(self.load_tally(holder, (id, stored), (machine, &machine[variable]), &mut value))
+                .await?;
+        }
+        Ok((key, value))
+    }
+
     pub(crate) async fn load_key(&self, instance: &mut Instance, key: MissingKey) -> Result<(), Error> {
         let (machine, (holder, sequence, collection)) = (instance.machine(), instance.holder_of(key.0));
         let mut value = empty(machine, key.0).initial().clone();
         if let Some((collection, ty)) = collection.zip(machine[key.0].field.ty.as_open()) {
             match self.store.item(holder, &collection.id, &item_name(&key.1.to_json(&ty.key))).await? {
                 (found, _) if found != Some(sequence) => return Err(Error::LostRace),
-                (_, Some(body)) => value = read_item(machine, key.0, &body)?.1,
+                (_, Some(body)) => {
+                    value = self.read_item((holder, sequence), (machine, key.0), &body).await?.1
+                }
                 (_, None) => {}
             }
         }
@@ -278,7 +322,8 @@ impl Engine {
                 while let page @ [.., (last, _)] = &self.store.items(&collection.id, &after).await?[..] {
                     after.clone_from(last);
                     for (_, body) in page {
-                        let (key, value) = read_item(&version.machine, id, body)?;
+                        let (key, value) =
+                            self.read_item((holder, sequence), (&version.machine, id), body).await?;
                         eval::put(&version.machine, id, &mut open, key, value);
                     }
                 }
@@ -313,11 +358,34 @@ impl Engine {
 
     /// Deletes the items of collections that have been cleared, or whose instances are gone.
     pub async fn delete_dropped_items(&self) -> Result<(), Error> {
+        #[derive(Deserialize)]
+        struct AnyItem {
+            #[serde(default)]
+            paged: PagedTallies,
+        }
         for (name, collection) in self.store.records(DROPPED).await? {
-            while self.store.drop_items(&collection).await? {
+            // Its tallies' pages go first, since only its items name them.
+            let mut after = String::new();
+            while let items @ [.., (last, _)] = &self.store.items(&collection, &after).await?[..] {
+                after.clone_from(last);
+                for (_, body) in items {
+                    for pages in
+                        from_stored(&name, body).map(|it: AnyItem| it.paged).unwrap_or_default().keys()
+                    {
+                        self.delete_items(pages).await?;
+                    }
+                }
                 tokio::task::yield_now().await;
             }
+            self.delete_items(&collection).await?;
             self.store.forget(&name).await?;
+        }
+        Ok(())
+    }
+
+    async fn delete_items(&self, collection: &str) -> Result<(), StoreError> {
+        while self.store.drop_items(collection).await? {
+            tokio::task::yield_now().await;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use vsm_core::{Json, Machine};
 
+use super::collections::ItemWrites;
 use super::instance::Instance;
 use super::journal::{Entry, EntryKind, Stamped, link};
 use super::shared::Shared;
@@ -31,12 +32,25 @@ pub(crate) struct Change {
     pub(super) entry: Entry,
 }
 
+impl Change {
+    /// For a step that has changed no data. It may still have a record to write, such as a question or a receipt.
+    pub(super) fn mark_if_only_entry(&mut self) {
+        if let Some(it) = Arc::get_mut(&mut self.commit) {
+            it.is_only_entry = it.records.is_empty()
+                && it.replacements.is_empty()
+                && it.deletions.is_empty()
+                && it.items.is_empty();
+        }
+    }
+}
+
 /// The records that go into a commit.
 #[derive(Default)]
 pub(crate) struct Writes {
     /// The commit fails if the name of one is taken.
     pub new: Vec<Record>,
     pub replacing: Vec<Record>,
+    pub deleting: Vec<String>,
 }
 
 /// How a call ended. Nothing in it comes from a caller, so there are few distinct values.
@@ -62,26 +76,28 @@ impl Engine {
         &self,
         mut instance: Instance,
         entry: Entry,
-        writes: Writes,
+        mut writes: Writes,
     ) -> Result<Change, StoreError> {
         if !self.is_operators() {
             instance.fixed_time = self.fixed_time;
         }
+        let entry = entry.without_repeats();
         let forgets_history = entry.kind == EntryKind::Pruning;
         // Pruning an instance's journal changes nothing that the others could notice.
         let mut shared = instance.shared.take_if(|_| !forgets_history).map(Arc::unwrap_or_clone);
         let mut items = std::mem::take(&mut instance.unwritten);
         if let Some(before) = instance.before_step.take() {
             let machine = &*instance.version.machine;
-            let (before, after) = ((machine, &before), (machine, &instance.configuration));
-            items.note(&mut instance.collections, false, before, after)?;
+            let (before, after) = ((machine, &before), &mut instance.configuration);
+            items.note(&mut instance.collections, false, before, (machine, after))?;
             if let Some(shared) = &mut shared {
-                items.note(&mut shared.body.collections, true, before, after)?;
+                items.note(&mut shared.body.collections, true, before, (machine, after))?;
             }
         }
-        let (mut main, mut others) = (self.append(&mut instance, &entry)?, Vec::new());
+        let (mut main, mut others) =
+            (self.append(&mut instance, &entry, &mut writes, &mut items)?, Vec::new());
         if let Some(mut shared) = shared {
-            shared.take_data(&instance);
+            shared.take_data(&mut instance, &mut items)?;
             shared.take_holds(&instance);
             let copy = entry.clone().with("instance", &*instance.id);
             let copy = copy.with("instance_sequence", Json::number(instance.sequence));
@@ -93,7 +109,8 @@ impl Engine {
         if instance.machine().has_open_collections && instance.version.is_proved {
             instance.keep_only_named_keys();
         }
-        let ((row, text, hash), Writes { new: records, replacing: mut replacements }) = (main, writes);
+        let ((row, text, hash), Writes { new: records, replacing: mut replacements, deleting: deletions }) =
+            (main, writes);
         replacements.extend(items.records());
         let commit = Commit {
             row,
@@ -101,9 +118,11 @@ impl Engine {
             hash,
             records,
             replacements,
+            deletions,
             forgets_history,
             others,
             items: items.items,
+            is_only_entry: false,
         };
         Ok(Change { instance, commit: Arc::new(commit), entry })
     }
@@ -113,11 +132,17 @@ impl Engine {
         &self,
         instance: &mut Instance,
         entry: &Entry,
+        writes: &mut Writes,
+        items: &mut ItemWrites,
     ) -> Result<(Row, String, String), StoreError> {
         let text = self.stamp(entry, instance)?;
         instance.sequence += 1;
+        instance.update_lists(entry, writes)?;
+        if !entry.answers.is_empty() {
+            writes.replacing.extend(entry.decisions(instance, true)?);
+        }
         instance.head = link(&instance.head, &instance.id, instance.sequence, &text);
-        Ok((instance.to_row()?, text, instance.head.clone()))
+        Ok((instance.write_row(items)?, text, instance.head.clone()))
     }
 
     pub(super) fn append_shared(
@@ -187,6 +212,13 @@ impl Engine {
         log(instance, entry);
         self.count(instance.machine(), entry);
         self.events.announce(&instance.id);
+        if self.events.committed.receiver_count() > 0 {
+            let (machine, id) = (instance.machine().name.clone(), instance.id.clone());
+            self.events
+                .committed
+                .send(super::Committed { machine, instance: id, sequence: instance.sequence })
+                .ok();
+        }
         commit.replacements.iter().for_each(|record| self.events.announce(&record.name));
     }
 
@@ -213,12 +245,17 @@ fn log(instance: &Instance, entry: &Entry) {
                 outcome = outcome.map(OutcomeKind::as_str),
                 code,
                 reason = entry.reason,
+                rule = entry.get("rule").and_then(Json::as_str),
+                report_only = instance.is_report_only().then_some(true),
                 state = instance.state(),
                 revision = instance.revision,
                 "{}",
                 $message
             )
         };
+    }
+    if let Some(would) = entry.would {
+        return log!(warn, format_args!("NOT ENFORCED: the rules would {}", would.as_str()));
     }
     match entry.kind {
         EntryKind::Doubt | EntryKind::LateOutcome => log!(error, entry.kind),

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use vsm_core::Json;
 use vsm_core::eval::{self, Refusal, RefusalCode};
-use vsm_core::script::Step;
 
 use super::commit::{Change, Writes};
 use super::consequence::Consequence;
@@ -17,7 +16,7 @@ use super::journal::{Entry, EntryKind};
 use super::results::{DeliveryStatus, result_writes};
 use super::status::in_doubt;
 use super::waiting::Waiter;
-use super::{Engine, Error, Outcome, OutcomeKind, Report};
+use super::{Engine, Error, Outcome, OutcomeKind, Report, Would};
 use crate::store::{Record, StoreError};
 
 /// The effect's result as its declared type spells it, or why there is none.
@@ -98,7 +97,8 @@ impl Engine {
         let Some(position) = instance.effects.iter().position(is_ours) else {
             return self.late_outcome(instance, dispatch, outcome);
         };
-        let effect = instance.effects.remove(position);
+        let effect =
+            PendingEffect { remainder: dispatch.call.remainder(), ..instance.effects.remove(position) };
         self.complete(instance, effect, outcome, reporter).await
     }
 
@@ -121,9 +121,15 @@ impl Engine {
                 Err(key) => self.load_key(&mut instance, key).await?,
             }
         };
-        let disclosed = |failure, shows_hidden| Disclosure::new(&version, id, &name, failure, shows_hidden);
-        let unconfirmed = |failure, shows_hidden, advice: &str| {
-            let cause = disclosed(failure, shows_hidden).cause();
+        let counted =
+            |failure, shows_hidden| Disclosure::of_counted(&version, id, &name, failure, shows_hidden);
+        let is_report_only = instance.is_report_only();
+        let disclosed = |failure, shows_hidden| match is_report_only {
+            true => counted(failure, shows_hidden),
+            false => Disclosure::new(&version, id, &name, failure, shows_hidden),
+        };
+        let unconfirmed = |disclosure: Disclosure<'_>, advice: &str| {
+            let cause = disclosure.cause();
             let message = format!("`{name}` may or may not have happened ({cause}); {advice}");
             Outcome::Unconfirmed { message }
         };
@@ -143,10 +149,10 @@ impl Engine {
                 Outcome::of_step(&version.machine, id, played)
             }
             Consequence::Assumed(.., failure) => {
-                unconfirmed(failure, shows_hidden, "it counts as done, so do not repeat it")
+                unconfirmed(counted(failure, shows_hidden), "it counts as done, so do not repeat it")
             }
             Consequence::HandedOn(failure) => {
-                unconfirmed(failure, shows_hidden, "find out before you repeat it")
+                unconfirmed(disclosed(failure, shows_hidden), "find out before you repeat it")
             }
             Consequence::Doubt(failure) => {
                 in_doubt(&instance, &effect, Some(disclosed(failure, shows_hidden).cause())).into()
@@ -169,11 +175,11 @@ impl Engine {
                 return Err(Error::Impossible(format!("with that result, {message}\nhelp: {help}")));
             }
             Consequence::Doubt(failure) => {
-                effect.put_in_doubt(&begun, &failure.cause.summary, failure.cause.to_string(), outcome)
+                effect.put_in_doubt(&failure.cause.summary, failure.cause.to_string(), outcome)
             }
             Consequence::Stuck(_) => {
                 let reason = format!("it succeeded, but then {}", in_full.message());
-                effect.put_in_doubt(&begun, &reason, reason.clone(), outcome)
+                effect.put_in_doubt(&reason, reason.clone(), outcome)
             }
         };
         let now = self.now_under(instance.fixed_time);
@@ -185,7 +191,22 @@ impl Engine {
             Consequence::HandedOn(_) => {}
             Consequence::Doubt(_) | Consequence::Stuck(_) => instance.effects.push(effect.clone()),
         }
-        let mut report = Report::about(&instance, for_caller, effect.shows_hidden);
+        let is_for_gate = effect.original.is_some() && effect.answers.is_empty();
+        let about = if is_for_gate { Report::without_next } else { Report::about };
+        let mut report = about(&instance, for_caller, effect.shows_hidden);
+        let quote = outcome.as_ref().err().and_then(|failure| failure.cause.quote.as_ref());
+        let is_withheld =
+            matches!(&report.outcome, Outcome::Ok { failed: Some(told), .. } if Some(told) != quote);
+        if !is_withheld && version.passed(id).is_some_and(|passed| passed.name == name) {
+            match &consequence {
+                Consequence::Assumed(.., failure)
+                    if counted(failure, effect.shows_hidden).host_error().is_some() =>
+                {
+                    report.remainder = effect.remainder.take();
+                }
+                _ => report.keep_remainder(effect.remainder.take()),
+            }
+        }
         let (mut writes, mut sending) = (Writes::default(), None);
         if let Consequence::Played(..) | Consequence::Assumed(..) | Consequence::HandedOn(_) = consequence {
             let plan = effect.result_plan.clone().map(|mut plan| {
@@ -202,8 +223,18 @@ impl Engine {
         if effect.is_handed_over {
             writes.replacing.push(reply_record(&effect.key, &report)?);
         }
+        (entry.caller, entry.call) = (begun.caller.clone(), Some(begun.call.clone()));
+        entry = entry.with_answers(effect.answers.clone());
         if entry.kind != EntryKind::Doubt {
             entry = entry.with("key", effect.key.as_str());
+        }
+        let may_have_acted =
+            |it: &HostFailure| !matches!(it.kind, FailureKind::Rejected | FailureKind::NotSent);
+        if effect.leaves_no_doubt(&instance)
+            && version.footprint(id).changes_data()
+            && outcome.as_ref().is_err_and(may_have_acted)
+        {
+            entry = entry.with_would(Would::Doubt);
         }
         if let Reporter::Operator(operator) = reporter {
             entry = entry.with("resolved_by", operator);
@@ -231,10 +262,10 @@ impl Engine {
 
 impl PendingEffect {
     /// `summary` is for the log, and `reason` for an operator.
-    fn put_in_doubt(&mut self, step: &Step, summary: &str, reason: String, outcome: &EffectOutcome) -> Entry {
+    fn put_in_doubt(&mut self, summary: &str, reason: String, outcome: &EffectOutcome) -> Entry {
         self.sender = Sender::InDoubt(reason);
         let mut entry = self.describe(Entry::new(EntryKind::Doubt));
-        (entry.call, entry.reason) = (Some(step.call.clone()), Some(summary.to_owned()));
+        entry.reason = Some(summary.to_owned());
         entry.outcome = Some((OutcomeKind::Refused, Some(RefusalCode::InDoubt.as_str())));
         entry.with("reason", summary).with("answer", outcome_json(outcome))
     }

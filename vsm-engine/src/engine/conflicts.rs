@@ -129,9 +129,10 @@ impl Instance {
         let own = self.version.footprint(id);
         let conflicts = |effect: &&PendingEffect| {
             self.footprint_of(effect).is_none_or(|theirs| {
-                let takes_turns = effect.original.is_some() && same_tool_without_data(own, theirs);
+                // An answer that is only passed on decides nothing, so it may be out of date.
+                let may_race = effect.original.is_none() || !self.version.only_passes_query(id);
                 self.version.closed_footprint(id).conflicts_with(theirs)
-                    || (!effect.is_in_doubt() && (takes_turns || race_at_the_host(own, theirs)))
+                    || (!effect.is_in_doubt() && may_race && race_at_the_host(own, theirs))
             })
         };
         self.effects.iter().filter(conflicts).min_by_key(|effect| !effect.is_in_doubt())
@@ -252,9 +253,4 @@ fn race_at_the_host(own: &Footprint, theirs: &Footprint) -> bool {
     let has_effect = !own.effects.is_empty();
     (!own.queries.is_empty() && (has_effect || own.changes_data()))
         || (!theirs.queries.is_empty() && has_effect)
-}
-
-/// The machine knows nothing of what such calls touch, and many servers lose a write when two overlap.
-fn same_tool_without_data(own: &Footprint, theirs: &Footprint) -> bool {
-    !own.changes_data() && !theirs.changes_data() && !own.effects.is_disjoint(&theirs.effects)
 }

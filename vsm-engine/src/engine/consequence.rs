@@ -18,7 +18,7 @@ use crate::host::result_type;
 pub(super) enum Consequence<'o> {
     /// The evaluator has run the step to its end. A failure here counts as the host's rejection.
     Played(Step, eval::Outcome, Option<&'o HostFailure>),
-    /// The outcome is unknown and the binding counts that as done, so the step was run as a success.
+    /// The outcome is unknown, and the binding counts that as done or it makes no difference, so the step was run as a success.
     Assumed(Step, eval::Outcome, &'o HostFailure),
     NotSent(&'o HostFailure),
     /// The outcome is unknown, but no data depends on it, so a gate hands the failure on to its caller.
@@ -53,7 +53,7 @@ impl<'o> Consequence<'o> {
             }
             Err(failure) => failure,
         };
-        let changes_data = instance.version.footprint(id).changes_data();
+        let changes_data = instance.version.footprint(id).changes_data() && !effect.leaves_no_doubt(instance);
         let is_rejection =
             failure.kind == FailureKind::Rejected || (failure.kind == FailureKind::Failed && !changes_data);
         let played = if is_rejection {
@@ -65,10 +65,20 @@ impl<'o> Consequence<'o> {
         } else if !changes_data && effect.original.is_some() {
             Some(Self::HandedOn(failure))
         } else {
-            let result =
-                effect.counts_unknown_as_done.then(|| stand_in_result(machine, id, &effect.name)).flatten();
+            let is_offered = effect.original.is_some() && machine[id].offers.is_some();
+            let result = (effect.counts_unknown_as_done || is_offered)
+                .then(|| stand_in_result(machine, id, &effect.name))
+                .flatten();
             let played = result.map(|result| play(Ok(result))).transpose()?.flatten();
-            let succeeded = played.filter(|(_, played)| matches!(played, eval::Outcome::Ok(_)));
+            // If the rules have noted all this before, the data is the same whether or not it happened.
+            let counts = |after: &eval::Configuration| {
+                let before = &instance.configuration;
+                effect.counts_unknown_as_done
+                    || (&after.variables, &after.props) == (&before.variables, &before.props)
+            };
+            let succeeded = played.filter(
+                |(_, played)| matches!(played, eval::Outcome::Ok(commit) if counts(&commit.configuration)),
+            );
             succeeded.map(|(step, played)| Self::Assumed(step, played, failure))
         };
         Ok(played.unwrap_or(Self::Doubt(failure)))
@@ -77,7 +87,7 @@ impl<'o> Consequence<'o> {
 
 /// A result with which to finish a step whose effect counts as done. Nobody is shown it. There is none if the step
 /// keeps or tests the result, since made-up data would then be stored.
-fn stand_in_result(machine: &Machine, id: TransitionId, effect: &str) -> Option<Json> {
+pub(super) fn stand_in_result(machine: &Machine, id: TransitionId, effect: &str) -> Option<Json> {
     let Some(ty) = result_type(machine, effect) else { return Some(Json::Null) };
     let mut statements = Vec::new();
     Stmt::walk(&machine[id].body, &mut |stmt| statements.push(stmt));
@@ -88,13 +98,13 @@ fn stand_in_result(machine: &Machine, id: TransitionId, effect: &str) -> Option<
     least_value(ty).filter(|_| !statements.iter().any(is_kept)).map(|value| value.to_json(ty))
 }
 
-pub(super) fn least_value(ty: &Type) -> Option<Value> {
+pub(crate) fn least_value(ty: &Type) -> Option<Value> {
     let all = |fields: &[Field]| fields.iter().map(|it| least_value(&it.ty)).collect::<Option<Vec<_>>>();
     Some(match ty.base() {
         Type::Bool => Value::Bool(false),
         Type::Number(number) => Value::Number(0.clamp(number.min, number.max)),
         Type::Text(text) => Value::text(match text.format {
-            Some(TextFormat::Uuid) => uuid::Uuid::nil().to_string(),
+            Some(TextFormat::Uuid | TextFormat::LowerCaseUuid) => uuid::Uuid::nil().to_string(),
             Some(TextFormat::Date) => "1970-01-01".to_owned(),
             Some(TextFormat::Email) => "unknown@example.com".to_owned(),
             Some(TextFormat::Url) => "https://example.com/".to_owned(),

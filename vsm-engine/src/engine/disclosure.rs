@@ -29,13 +29,33 @@ impl<'d> Disclosure<'d> {
         failure: &'d HostFailure,
         shows_hidden: bool,
     ) -> Self {
-        let is_passed_on = || {
-            failure.kind != FailureKind::Misfit
-                && !version.footprint(step).changes_data()
-                && !version.footprint(step).reads_hidden(&version.machine)
-                && passes_whole(&version.machine, step, name)
-        };
+        let is_passed_on =
+            || !version.footprint(step).changes_data() && Self::shows_answer(version, step, name, failure);
         Self { name, failure, is_quoted: shows_hidden || is_passed_on() }
+    }
+
+    /// For an effect that counts as done. The step's data has noted it, just as it would have a success.
+    /// A report-only gate holds back no more than this either.
+    pub fn of_counted(
+        version: &Version,
+        step: TransitionId,
+        name: &'d str,
+        failure: &'d HostFailure,
+        shows_hidden: bool,
+    ) -> Self {
+        Self { name, failure, is_quoted: shows_hidden || Self::shows_answer(version, step, name, failure) }
+    }
+
+    fn shows_answer(version: &Version, step: TransitionId, name: &str, failure: &HostFailure) -> bool {
+        failure.kind != FailureKind::Misfit
+            && !version.footprint(step).reads_hidden(&version.machine)
+            && passes_whole(&version.machine, step, name)
+    }
+
+    /// The host's own error, which may be empty, if the caller may read it.
+    pub fn host_error(&self) -> Option<String> {
+        (self.is_quoted && self.failure.is_hosts_own())
+            .then(|| self.failure.cause.quote.clone().unwrap_or_default())
     }
 
     /// The cause, with the host's words if the caller may read them.
@@ -77,20 +97,21 @@ impl<'d> Disclosure<'d> {
     /// For a query, or an effect that did not happen.
     pub fn refusal(&self, is_effect: bool) -> Outcome {
         let (name, is_hosts_own) = (self.name, self.failure.is_hosts_own());
-        let host_error = self.failure.cause.quote.clone().filter(|_| self.is_quoted && is_hosts_own);
-        let cause = host_error.as_deref().map_or_else(|| self.cause(), visible);
+        let host_error = self.host_error();
+        let words = host_error.as_deref().filter(|words| !words.is_empty());
+        let cause = words.map_or_else(|| self.cause(), visible);
         let (code, message) = match (is_effect, is_hosts_own) {
-            (true, true) if host_error.is_some() => (RefusalCode::EffectFailed, cause),
+            (true, true) if words.is_some() => (RefusalCode::EffectFailed, cause),
             (true, true) => (RefusalCode::EffectFailed, format!("`{name}` failed: {cause}")),
             (true, false) => (RefusalCode::HostError, format!("`{name}` could not be sent: {cause}")),
             (false, _) => (RefusalCode::HostError, format!("`{name}` failed: {cause}")),
         };
-        Outcome::Refused(Refused { code, message, person: None, host_error })
+        Outcome::Refused(Refused { code, message, person: None, host_error, rule: None })
     }
 }
 
 /// Whether every answer that `name` gives in the step goes straight into its reply, with nothing left out.
-fn passes_whole(machine: &Machine, step: TransitionId, name: &str) -> bool {
+pub(super) fn passes_whole(machine: &Machine, step: TransitionId, name: &str) -> bool {
     let Some(ty) = result_type(machine, name) else { return true };
     let mut statements = Vec::new();
     Stmt::walk(&machine[step].body, &mut |stmt| statements.push(stmt));
@@ -101,6 +122,8 @@ fn passes_whole(machine: &Machine, step: TransitionId, name: &str) -> bool {
         matches!(&unconverted(expr).kind, ExprKind::Query(_, arguments) if !arguments.iter().any(is_called))
             && is_called(expr)
     };
+    let catches = |expr: &Expr| matches!(expr.kind, ExprKind::Query(id, _) if machine[id].catches());
+    let hands_on = |body: &[Stmt]| body.iter().any(|stmt| matches!(stmt.kind, StmtKind::PassOn(_)));
     let (mut is_passed, mut is_replied) = (false, false);
     for stmt in &statements {
         let replies = |local: LocalId| {
@@ -118,10 +141,22 @@ fn passes_whole(machine: &Machine, step: TransitionId, name: &str) -> bool {
             StmtKind::Run { effect, result, .. }
                 if machine[*effect].name == name && result.is_some_and(replies) => {}
             StmtKind::Run { effect, .. } if machine[*effect].name == name => return false,
+            // A query's `catch` that hands the error on keeps nothing back.
+            StmtKind::Match(expr, arms)
+                if is_call(expr) && catches(expr) && arms.iter().any(|arm| hands_on(&arm.body)) =>
+            {
+                continue;
+            }
+            // A branch that neither replies nor ends the step only changes data.
+            StmtKind::If(..) | StmtKind::Match(..) | StmtKind::For(..)
+                if !steers_reply(stmt) && !stmt.expressions().into_iter().any(is_called) =>
+            {
+                continue;
+            }
             // A later guard or branch might have kept the answer back.
             StmtKind::Require { .. }
             | StmtKind::LetElse { .. }
-            | StmtKind::Confirm(_)
+            | StmtKind::Confirm(..)
             | StmtKind::If(..)
             | StmtKind::Match(..)
             | StmtKind::For(..)
@@ -129,7 +164,7 @@ fn passes_whole(machine: &Machine, step: TransitionId, name: &str) -> bool {
             {
                 return false;
             }
-            StmtKind::Require { .. } | StmtKind::LetElse { .. } | StmtKind::Confirm(_) if is_replied => {
+            StmtKind::Require { .. } | StmtKind::LetElse { .. } | StmtKind::Confirm(..) if is_replied => {
                 return false;
             }
             _ if stmt.expressions().into_iter().any(is_called) => return false,
@@ -138,6 +173,14 @@ fn passes_whole(machine: &Machine, step: TransitionId, name: &str) -> bool {
         is_passed = true;
     }
     (is_passed || is_replied) && !leaves_out_members(ty)
+}
+
+fn steers_reply(branch: &Stmt) -> bool {
+    let mut steers = false;
+    Stmt::walk(std::slice::from_ref(branch), &mut |stmt| {
+        steers |= matches!(stmt.kind, StmtKind::Reply(_) | StmtKind::PassOn(_) | StmtKind::Goto(..));
+    });
+    steers
 }
 
 /// Whether `local` is read nowhere but in `reply` statements.
@@ -173,7 +216,7 @@ fn reads(stmt: &Stmt, local: LocalId) -> bool {
     is_read
 }
 
-fn unconverted(expr: &Expr) -> &Expr {
+pub(super) fn unconverted(expr: &Expr) -> &Expr {
     match &expr.kind {
         ExprKind::Fit(inner) | ExprKind::Widen(inner) | ExprKind::Some(inner) => unconverted(inner),
         _ => expr,

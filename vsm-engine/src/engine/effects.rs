@@ -28,7 +28,7 @@ use super::results::Submission;
 use super::routing::Route;
 use super::slots::Slot;
 use super::{Engine, Error, Report};
-use crate::host::{BoundHost, Cause};
+use crate::host::{BoundHost, Cause, Relay};
 use crate::store::StoreError;
 
 /// The further attempts at an idempotent effect: four, in about three seconds.
@@ -56,7 +56,7 @@ impl Engine {
         self: &Arc<Self>,
         LockedInstance { slot, mut instance, .. }: LockedInstance,
         submission: &Submission<'_>,
-        Intent { step, arguments, call, forecast, .. }: Intent,
+        Intent { step, arguments, call, forecast, asked, answers, .. }: Intent,
         route: Route,
     ) -> Result<Attempt, Error> {
         let mut effect = PendingEffect {
@@ -77,8 +77,15 @@ impl Engine {
             is_handed_over: false,
             shows_hidden: submission.request.caller.sees_hidden(instance.machine()),
             forecast,
+            answers: answers.clone(),
+            repeats_step: [false; 2],
+            remainder: None,
         };
         let entry = effect.describe(Entry::of_call(EntryKind::Intent, &step, None));
+        let entry = entry
+            .with("asked", asked)
+            .with_answers(answers)
+            .unasked_if(self.only_reports(submission.request));
         let report = match route {
             Route::Server(server) => self.hand_over(slot, instance, effect, entry, &server, &call).await?,
             Route::Here(host) => {
@@ -171,7 +178,8 @@ impl Dispatch {
                 FailureKind::Unknown => may_have_arrived = true,
                 FailureKind::NotSent => {}
             }
-            let Some(pause) = pauses.next() else {
+            let is_cancelled = call.relay.as_ref().is_some_and(Relay::is_cancelled);
+            let Some(pause) = pauses.next().filter(|_| !is_cancelled) else {
                 let kind = if may_have_arrived { FailureKind::Unknown } else { failure.kind };
                 return Err(HostFailure { kind, ..failure });
             };

@@ -1,5 +1,7 @@
 //! Takes one call as far as it can go with what is known. It changes nothing and asks nobody.
 
+mod terms;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,25 +14,29 @@ use vsm_core::script::Step;
 use vsm_core::types::Field;
 use vsm_core::{Json, Machine, Value};
 
-use super::claims::{Claim, Forecast, writes_tally};
+use super::claims::{Claim, Forecast};
 use super::collections::MissingKey;
+use super::consent::Consent;
 use super::disclosure::Disclosure;
 use super::hosting::{FailureKind, HostCall, HostFailure, Vault, check_depth};
 use super::instance::Instance;
 use super::journal::{Entry, EntryKind};
-use super::pause::{Pause, only_time_differs};
+use super::passing::relay;
+use super::pause::Pause;
+use super::reasons::LONGEST_REFUSED_ARGUMENTS;
 use super::report::{NoAnswer, Outcome};
-use super::request::{Asked, CallContext, Consent, NeededInput, Topic};
+use super::request::{Asked, CallContext, NeededInput, Topic};
 use super::results::Submission;
 use super::versions::Version;
-use super::{Acting, Engine, Request};
-use crate::digest::digest;
-
-/// Unreadable arguments that are longer than this, in bytes, are left out of the journal.
-const LONGEST_UNREADABLE_ARGUMENTS: usize = 256;
+use super::{Acting, Answered, Engine, Request};
 
 /// What the host has said to each query of a call so far.
-pub(super) type QueryResults = BTreeMap<(QueryId, Vec<Value>), Result<Value, HostFailure>>;
+#[derive(Default)]
+pub(super) struct QueryResults {
+    pub answers: BTreeMap<(QueryId, Vec<Value>), Result<Value, HostFailure>>,
+    /// Of the reply to the query that the step passes on.
+    pub remainder: Option<Json>,
+}
 
 pub(super) struct Evaluation<'e> {
     pub engine: &'e Engine,
@@ -38,7 +44,7 @@ pub(super) struct Evaluation<'e> {
     /// `None` for `start`.
     instance: Option<&'e Instance>,
     /// The instance, or for `start` a blank one with the shared data.
-    from: &'e Instance,
+    pub from: &'e Instance,
     pub submission: &'e Submission<'e>,
     pub context: CallContext,
     pub now: i64,
@@ -71,6 +77,9 @@ pub(super) struct Intent {
     pub arguments: Json,
     pub call: HostCall,
     pub forecast: Forecast,
+    /// The step's questions, for the journal.
+    pub asked: Json,
+    pub answers: Vec<Answered>,
 }
 
 /// A call that has been read, on its way through the evaluator.
@@ -107,7 +116,7 @@ impl<'e> Evaluation<'e> {
     /// With the keys that the step has used.
     pub fn run(&self, results: &QueryResults) -> (Verdict, Claim) {
         let (trail, mut claim) = (RefCell::default(), Claim::default());
-        match self.decide(results, &trail).unwrap_or_else(|verdict| *verdict) {
+        match self.explain(self.decide(results, &trail).unwrap_or_else(|verdict| *verdict), results) {
             Verdict::Perform(intent) => {
                 let claim = intent.forecast.claim.clone();
                 (Verdict::Perform(intent), claim)
@@ -158,9 +167,14 @@ impl<'e> Evaluation<'e> {
         let mut pause = self.advance(&mut read, results)?;
         if let Some((texts, terms)) = self.terms(&read, &pause, &self.version.id) {
             let Some(agreed) = self.agreed_texts(&mut read, &pause, results)? else {
-                let consent = Consent { terms, time: read.call.now, version: self.version.id.clone() };
-                return Ok(self.ask(&read.call, Topic::Consent { texts, consent }));
+                let (time, version) = (read.call.now, self.version.id.clone());
+                let consent = Consent { terms, time, version, approvals: Vec::new() };
+                return Ok(self.ask(&read.call, consent.first_question(&texts)));
             };
+            let consent = self.submission.dialogue.consent.as_ref();
+            if let Some(next) = consent.and_then(|it| it.next_question(&agreed, &read.call.caller)) {
+                return Ok(self.ask(&read.call, next));
+            }
             read.answers.agreed = agreed;
             pause = self.advance(&mut read, results)?;
         }
@@ -171,6 +185,7 @@ impl<'e> Evaluation<'e> {
             return Ok(self.ask(call, Topic::Arguments { problem: None }));
         }
         let step = Step::record(machine, call, answers, None, Secrets::Expose);
+        let step = Step { approved_by: self.approved_by(), ..step };
         Ok(match pause {
             Pause::Ended(decided) => {
                 let outcome = Outcome::of_step(machine, call.transition, &decided);
@@ -187,9 +202,15 @@ impl<'e> Evaluation<'e> {
                 let (transition, arguments) = (call.transition, effect_arguments(machine, id, &values));
                 let call = self.host_call(&machine[id].name, vault.reveal(fields, &values));
                 match self.from.forecast(&step, &call.name, &arguments) {
-                    Ok(forecast) => {
-                        Verdict::Perform(Box::new(Intent { transition, step, arguments, call, forecast }))
-                    }
+                    Ok(forecast) => Verdict::Perform(Box::new(Intent {
+                        transition,
+                        step,
+                        arguments,
+                        call,
+                        forecast,
+                        asked: Json::Null,
+                        answers: Vec::new(),
+                    })),
                     Err(key) => Verdict::Load(key),
                 }
             }
@@ -271,6 +292,12 @@ impl<'e> Evaluation<'e> {
             let (id, arguments) =
                 match eval::step_noting(machine, self.configuration(), &read.call, &read.answers, trail) {
                     Ok(outcome) => return Ok(Pause::Ended(self.from.judge_for_others(outcome))),
+                    Err(eval::Question::Confirm { texts, .. })
+                        if self.engine.only_reports(self.request()) =>
+                    {
+                        read.answers.agreed = texts;
+                        continue;
+                    }
                     Err(eval::Question::Confirm { texts, effect }) => {
                         return Ok(Pause::Confirm(texts, effect));
                     }
@@ -282,7 +309,7 @@ impl<'e> Evaluation<'e> {
                 };
             let asked = (machine.declared_query(id), arguments);
             let query = &machine[asked.0];
-            let answer = match results.get(&asked) {
+            let answer = match results.answers.get(&asked) {
                 Some(Ok(answer)) => Ok(answer.clone()),
                 Some(Err(failure)) if machine[id].catches() && failure.kind != FailureKind::NotSent => {
                     Err(failure.for_catch())
@@ -302,65 +329,12 @@ impl<'e> Evaluation<'e> {
         }
     }
 
-    /// The texts that the person must agree to before going on, with a digest of all that they stand for.
-    fn terms(&self, read: &ReadCall<'_>, pause: &Pause, version: &str) -> Option<(Vec<String>, String)> {
-        let is_asked = matches!(pause, Pause::Confirm(..)) || read.invitation.is_some();
-        let (confirmations, effect) = pause.proposal().filter(|_| is_asked)?;
-        let texts: Vec<String> = read.invitation.iter().chain(confirmations).cloned().collect();
-        let machine = self.machine();
-        let call = Step::record(machine, &read.call, &Answers::default(), None, Secrets::Expose);
-        let effect = effect.map(|(id, arguments)| {
-            Json::array([machine[id].name.as_str().into(), effect_arguments(machine, id, arguments)])
-        });
-        let subject = Json::array([
-            version.into(),
-            self.instance.map(|instance| &*instance.id).into(),
-            Step { now: None, ..call }.to_json(),
-            Json::array(texts.iter().map(String::as_str)),
-            effect.into(),
-        ]);
-        // With the key in it, the digest lets nobody test guesses at an effect's hidden arguments.
-        Some((texts, digest([self.engine.sealing_key.as_str(), &subject.to_string()])))
-    }
-
-    /// The texts that the person has agreed to, if they have agreed to these very terms.
-    ///
-    /// Terms that read `now()` differ at every asking. The call has passed its guards at the present time,
-    /// so if time is all that has changed, it goes ahead as of the time when the person was asked.
-    /// A step that adds to a tally never goes back in time.
-    fn agreed_texts(
-        &self,
-        read: &mut ReadCall<'_>,
-        pause: &Pause,
-        results: &QueryResults,
-    ) -> OrVerdict<Option<Vec<String>>> {
-        let Some(consent) = &self.submission.dialogue.consent else { return Ok(None) };
-        let agreed = |read: &ReadCall<'_>, pause: &Pause| {
-            let terms = self.terms(read, pause, &consent.version);
-            terms.filter(|(_, terms)| *terms == consent.terms).map(|(texts, _)| texts)
-        };
-        if let Some(texts) = agreed(read, pause) {
-            return Ok(Some(texts));
-        }
-        let then = consent.time.max(self.from.earliest_time());
-        let present = std::mem::replace(&mut read.call.now, then);
-        let earlier = self.advance(read, results)?;
-        let texts = agreed(read, &earlier);
-        if texts.is_none() || writes_tally(self.machine(), self.version.footprint(read.call.transition)) {
-            read.call.now = present;
-            return Ok(texts.filter(|_| only_time_differs((&earlier, then), (pause, present))));
-        }
-        Ok(texts)
-    }
-
     fn ask(&self, call: &Call, topic: Topic) -> Verdict {
         let Submission { request, dialogue, generation, .. } = *self.submission;
         if let Some(unanswered) = &dialogue.ending {
-            let prompt = unanswered.prompt.clone().unwrap_or_else(|| match topic {
-                Topic::Consent { texts, .. } => texts.join(" "),
-                Topic::Arguments { .. } => self.invitation(call.transition),
-            });
-            return Verdict::Ended(self.turn_away(unanswered.reason.refusal(&prompt)));
+            let mut ending = self.turn_away(unanswered.outcome(&topic, || self.invitation(call.transition)));
+            ending.entry = ending.entry.with("declined_by", unanswered.declined_by());
+            return Verdict::Ended(ending);
         }
         // In a step of their own, the person decides on the instance that they were shown. A gate shows none.
         let is_own =
@@ -388,9 +362,24 @@ impl<'e> Evaluation<'e> {
         Surveyor { machine, configuration, styles: &styles, takes_nested: false }.invitation(id)
     }
 
-    fn host_call(&self, name: &str, (arguments, secrets): (Json, Vec<String>)) -> HostCall {
+    pub fn host_call(&self, name: &str, (arguments, secrets): (Json, Vec<String>)) -> HostCall {
         let (session, original) = (self.session().to_owned(), self.request().original.clone());
-        HostCall { name: name.to_owned(), arguments, secrets, session, original, idempotency_key: None }
+        let (request, machine) = (self.request(), &self.machine().name);
+        let policy = self.engine.deployed(machine).map(|deployed| deployed.host.host.policy(machine, name));
+        let relay = relay(self.version, request, name, policy.is_some_and(|it| it.counts_unknown_as_done));
+        let (name, caller) = (name.to_owned(), request.caller.name.clone());
+        let instance = request.instance.clone();
+        HostCall {
+            name,
+            arguments,
+            secrets,
+            session,
+            caller,
+            instance,
+            original,
+            relay,
+            idempotency_key: None,
+        }
     }
 
     fn refuse_unread(&self, arguments: Json, refusal: Refusal) -> Ending {
@@ -399,7 +388,7 @@ impl<'e> Evaluation<'e> {
         Ending { entry, outcome, decision: None, host_error: None }
     }
 
-    fn unread_step(&self, args: Json) -> Step {
+    pub fn unread_step(&self, args: Json) -> Step {
         Step {
             instance: None,
             call: self.request().call.clone(),
@@ -408,8 +397,13 @@ impl<'e> Evaluation<'e> {
             caller: Some(self.request().caller.name.clone()),
             now: Some(self.now),
             confirm: true,
+            approved_by: self.approved_by(),
             host: Vec::new(),
         }
+    }
+
+    fn approved_by(&self) -> Vec<(String, Option<String>)> {
+        self.submission.dialogue.consent.as_ref().map(Consent::approved_by).unwrap_or_default()
     }
 
     /// The evaluator takes `None` for the transition's first role. So a caller without a role is given an
@@ -431,7 +425,7 @@ impl<'e> Evaluation<'e> {
         &self.version.machine
     }
 
-    fn configuration(&self) -> Option<&Configuration> {
+    pub fn configuration(&self) -> Option<&Configuration> {
         (self.instance.is_some() || self.from.shared.is_some()).then_some(&self.from.configuration)
     }
 }
@@ -474,7 +468,8 @@ fn is_fit_for_journal<'f>(
     fields: impl Iterator<Item = &'f Field> + Clone,
 ) -> bool {
     let text = arguments.to_string();
-    text.len() <= LONGEST_UNREADABLE_ARGUMENTS
+    text.len() <= LONGEST_REFUSED_ARGUMENTS
+        && check_depth("", &[], Some(arguments)).is_ok()
         && Json::parse(&text)
             .is_ok_and(|written| Reader::for_caller(machine).fields("", &written, fields).is_err())
 }

@@ -23,8 +23,17 @@ pub struct Subscription {
     seen: i64,
 }
 
+/// A journal entry that this process has written.
+#[derive(Clone)]
+pub struct Committed {
+    pub machine: String,
+    pub instance: Arc<str>,
+    pub sequence: i64,
+}
+
 pub(crate) struct Events {
     store: Arc<dyn Store>,
+    pub committed: broadcast::Sender<Committed>,
     /// The ids of the instances, and the names of the records, that this process has written.
     written: broadcast::Sender<Arc<str>>,
     store_changed: watch::Sender<()>,
@@ -33,6 +42,15 @@ pub(crate) struct Events {
 }
 
 impl Engine {
+    /// What this process commits from now on, on any instance.
+    pub fn commits(&self) -> broadcast::Receiver<Committed> {
+        self.events.committed.subscribe()
+    }
+
+    pub async fn closing(&self) {
+        self.stopping.cancelled().await;
+    }
+
     /// Begins after the journal entry numbered `seen`.
     pub fn subscribe(self: &Arc<Self>, instance: &str, seen: i64) -> Subscription {
         Subscription { engine: self.clone(), instance: instance.to_owned(), seen }
@@ -58,7 +76,8 @@ impl Subscription {
 impl Events {
     pub fn new(store: Arc<dyn Store>, stopping: CancellationToken) -> Arc<Self> {
         let (written, store_changed) = (broadcast::Sender::new(1024), watch::Sender::new(()));
-        Arc::new(Self { store, written, store_changed, watcher: Once::new(), stopping })
+        let committed = broadcast::Sender::new(1024);
+        Arc::new(Self { store, committed, written, store_changed, watcher: Once::new(), stopping })
     }
 
     pub fn announce(&self, topic: &str) {

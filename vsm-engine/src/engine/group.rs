@@ -39,7 +39,7 @@ impl Engine {
         let Some(version) = self.sharing_version(&shared).await? else {
             return Ok(Group { shared: Some(shared), instances: Vec::new() });
         };
-        self.group_of(Instance::blank_sharing(version, shared)?).await
+        self.group_of(self.blank_sharing(version, shared).await?).await
     }
 
     /// Runs `attempt` until it has not lost a race, which it tells by [`Error::LostRace`].
@@ -78,7 +78,7 @@ impl Engine {
         let is_on_real_time = after.iter().any(|instance| instance.fixed_time.is_none());
         for (position, (old, new)) in before.instances.iter().zip(&mut after).enumerate() {
             let (from, version) = ((old.machine(), &old.configuration), new.version.clone());
-            items.note(&mut new.collections, false, from, (&version.machine, &new.configuration))?;
+            items.note(&mut new.collections, false, from, (&version.machine, &mut new.configuration))?;
             let Some(shared) = &mut shared else {
                 let entry = describe(Entry::checkpoint(kind, new), old);
                 return Ok(self.change(Instance { unwritten: items, ..new.clone() }, entry, writes)?);
@@ -92,16 +92,16 @@ impl Engine {
                     &mut shared.body.collections,
                     true,
                     from,
-                    (&version.machine, &new.configuration),
+                    (&version.machine, &mut new.configuration),
                 )?;
-                shared.take_data(new);
+                shared.take_data(new, &mut items)?;
             }
             shared.take_holds(new);
             if old.revision != new.revision
                 || old.own_configuration().variables != new.own_configuration().variables
             {
                 let entry = describe(Entry::checkpoint(EntryKind::Migration, new), old);
-                others.push(self.append(new, &entry)?);
+                others.push(self.append(new, &entry, &mut writes, &mut items)?);
             }
         }
         let (Some(mut shared), Some(old), Some(first)) = (shared, before.instances.first(), after.first())
@@ -133,9 +133,11 @@ impl Engine {
             hash,
             records: writes.new,
             replacements: writes.replacing,
+            deletions: writes.deleting,
             forgets_history: kind == EntryKind::Pruning,
             others,
             items: items.items,
+            is_only_entry: false,
         };
         let shared = first.machine().has_shared_variables().then(|| Arc::new(shared));
         Ok(Change { instance: Instance { shared, ..first.clone() }, commit: Arc::new(commit), entry })

@@ -66,6 +66,8 @@ enum Job {
 #[derive(Serialize, Deserialize)]
 struct StoredReply {
     outcome: EffectOutcome,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    remainder: Option<vsm_core::Json>,
 }
 
 impl Engine {
@@ -148,7 +150,7 @@ impl Engine {
                 {
                     Box::pin(self.catch_up(&id, false)).await?;
                 }
-                if let Some(Ok(report)) = self.wait_for_reply(&key).await? {
+                if let Some(StoredReply { outcome: Ok(report), .. }) = self.wait_for_reply(&key).await? {
                     return read_report(report);
                 }
                 match pending {
@@ -175,7 +177,8 @@ impl Engine {
         let job = Job::Query { id: id.clone(), version: version.id.clone(), sealed: server.seal(call)? };
         self.store.put(server.mail(job)?).await?;
         while !self.is_closing() && self.is_serving(&server.scope, server.id).await? {
-            let Some(outcome) = self.wait_for_reply(&id).await? else { continue };
+            let Some(StoredReply { outcome, remainder }) = self.wait_for_reply(&id).await? else { continue };
+            call.relay.as_ref().inspect(|relay| relay.leave_remainder(remainder));
             let read = |answer| read_answer(&version.machine, &call.name, &answer, ReadOptions::default());
             let misfit = |_| HostFailure::new(FailureKind::Misfit, "its answer does not fit its type");
             return Ok(outcome.and_then(|answer| read(answer).map_err(misfit)));
@@ -184,7 +187,7 @@ impl Engine {
     }
 
     /// `None` if there is none yet.
-    async fn wait_for_reply(&self, id: &str) -> Result<Option<EffectOutcome>, Error> {
+    async fn wait_for_reply(&self, id: &str) -> Result<Option<StoredReply>, Error> {
         let name = reply_name(id);
         let has_come = || async { Ok(self.store.record(&name).await?.is_some()) };
         if !self.events.wait_until(&name, BETWEEN_LOOKS_AT_A_SENDER, has_come).await? {
@@ -193,7 +196,7 @@ impl Engine {
         let reply: Option<StoredReply> = read_record(&*self.store, &name).await?;
         // It expires in any case.
         self.store.forget(&name).await.ok();
-        Ok(reply.map(|reply| reply.outcome))
+        Ok(reply)
     }
 
     /// Takes up all that has been handed over to this server.
@@ -216,15 +219,20 @@ impl Engine {
     }
 
     async fn answer_query(&self, id: &str, version: &str, sealed: &[u8]) -> Result<(), Error> {
+        let mut remainder = None;
         let answer = async {
             let not_sent = |cause: String| HostFailure::new(FailureKind::NotSent, cause);
             let version = self.versions.get(version).await.map_err(|error| not_sent(error.to_string()))?;
-            let call = Arc::new(self.unseal(sealed).ok_or_else(|| not_sent("it is unreadable".to_owned()))?);
+            let call = self.unseal(sealed).ok_or_else(|| not_sent("it is unreadable".to_owned()))?;
+            let call =
+                Arc::new(HostCall { relay: call.original.as_ref().map(|_| Default::default()), ..call });
             let host = self.own_host(&version, "", &call).await.map_err(|error| error.to_string());
-            let value = call.attempt(&host.flatten().map_err(not_sent)?, &version.machine).await?;
-            Ok(write_answer(&version.machine, &call.name, value.as_ref()))
+            let value = call.attempt(&host.flatten().map_err(not_sent)?, &version.machine).await;
+            remainder = call.remainder();
+            Ok(write_answer(&version.machine, &call.name, value?.as_ref()))
         };
-        let reply = record_for_a_day(reply_name(id), None, &StoredReply { outcome: answer.await })?;
+        let outcome = answer.await;
+        let reply = record_for_a_day(reply_name(id), None, &StoredReply { outcome, remainder })?;
         Ok(self.persist(|| self.store.put(reply.clone())).await?)
     }
 
@@ -248,7 +256,7 @@ impl Server {
 
 /// Tells the process that handed over the effect with this `key` what came of it.
 pub(super) fn reply_record(key: &str, report: &Report) -> Result<Record, StoreError> {
-    record_for_a_day(reply_name(key), None, &StoredReply { outcome: Ok(report.to_stored()) })
+    record_for_a_day(reply_name(key), None, &StoredReply { outcome: Ok(report.to_stored()), remainder: None })
 }
 
 fn reply_name(id: &str) -> String {

@@ -4,16 +4,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::time::timeout;
+use tokio::time::Instant;
 use vsm_core::json::{Problem, Problems, ReadOptions, Reader, Secrets, fields_to_json};
 use vsm_core::types::Field;
 use vsm_core::value::Secret;
 use vsm_core::{Json, Machine, Value};
 
-use crate::host::{Answer, BoundHost, Cause, HostRequest, OriginalCall, Policy, TypeCheck, result_type};
+use crate::host::{
+    Answer, BoundHost, Cause, HostRequest, OriginalCall, Policy, Relay, TypeCheck, result_type, time_out,
+};
 
 /// How long a host gets to report its own time-out.
 const GRACE: Duration = Duration::from_secs(2);
+/// A host may give any time-out, and a deadline cannot be as far off as that.
+const LONGEST_ATTEMPT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// Leaves room for what the store wraps around a value, within the depth that JSON is read to.
 const DEEPEST_VALUE: usize = 64;
 
@@ -28,7 +32,13 @@ pub(super) struct HostCall {
     pub arguments: Json,
     pub secrets: Vec<String>,
     pub session: String,
+    #[serde(default)]
+    pub caller: String,
+    #[serde(default)]
+    pub instance: Option<String>,
     pub original: Option<OriginalCall>,
+    #[serde(skip)]
+    pub relay: Option<Relay>,
     /// `Some` exactly for an effect.
     pub idempotency_key: Option<String>,
 }
@@ -96,8 +106,13 @@ impl HostCall {
         let attempt = tokio::spawn(async move {
             let check = call.type_check(&model, read_options);
             let request = HostRequest { check: Some(&check), ..call.request(&model) };
-            let answer = timeout(limit.saturating_add(GRACE), host.call(&request)).await;
-            answer.unwrap_or_else(|_| Answer::unknown(format!("no answer in {limit:?}")))
+            let deadline = Instant::now() + limit.min(LONGEST_ATTEMPT) + GRACE;
+            request.relay.inspect(|relay| relay.leave_remainder(None));
+            tokio::select! {
+                biased;
+                answer = host.call(&request) => answer,
+                () = time_out(request.relay, deadline) => Answer::unknown(format!("no answer in {limit:?}")),
+            }
         });
         let answer = attempt.await.unwrap_or_else(|_| Answer::unknown("the host panicked"));
         let (kind, cause) = match answer.without_secrets(&self.request(machine), machine, read_options) {
@@ -105,12 +120,22 @@ impl HostCall {
                 Ok(value) => return Ok(value),
                 Err(problems) => (FailureKind::Misfit, misfit(machine, &problems)),
             },
+            // Undoing the step would forget that the caller has read the host's question.
+            Answer::Rejected(error) if self.relay.as_ref().is_some_and(Relay::has_unnoted_question) => {
+                (FailureKind::Failed, Cause::quoting("its host gave an error after asking a question", error))
+            }
             Answer::Rejected(error) => (FailureKind::Rejected, Cause::quoting("its host rejected it", error)),
             Answer::Failed(error) => (FailureKind::Failed, Cause::quoting("its host gave an error", error)),
             Answer::NotSent(cause) => (FailureKind::NotSent, cause),
             Answer::Unknown(cause) => (FailureKind::Unknown, cause),
         };
         Err(HostFailure::new(kind, cause))
+    }
+
+    /// What the last attempt left in the relay, if that is fit to be stored.
+    pub fn remainder(&self) -> Option<Json> {
+        let remainder = self.relay.as_ref()?.remainder()?;
+        (self.secrets.is_empty() && depth(&remainder) <= DEEPEST_VALUE).then_some(remainder)
     }
 
     fn request<'r>(&'r self, machine: &'r Machine) -> HostRequest<'r> {
@@ -123,7 +148,10 @@ impl HostCall {
             check: None,
             idempotency_key: self.idempotency_key.as_deref(),
             session: &self.session,
+            caller: &self.caller,
+            instance: self.instance.as_deref(),
             original: self.original.as_ref(),
+            relay: self.relay.as_ref(),
         }
     }
 

@@ -11,15 +11,17 @@ use vsm_core::result::{Members, View};
 use vsm_core::time::parse_time;
 use vsm_core::{Json, Machine};
 
-use super::Error;
+use super::awaited::Awaited;
 use super::claims::Forecast;
 use super::collections::{Collections, ItemWrites, open_variables, read_whole};
 use super::projects::{DEFAULT_PROJECT, scope};
 use super::results::ResultPlan;
 use super::shared::Shared;
+use super::tallies::PagedTallies;
 use super::timers::Timers;
-use super::versions::{Version, Versions};
+use super::versions::Version;
 use super::waiting::Place;
+use super::{Answered, Engine, Error};
 use crate::format::{from_stored, to_stored};
 use crate::host::{BindingsFile, OriginalCall};
 use crate::store::{Row, StoreError};
@@ -47,8 +49,11 @@ pub struct Instance {
     pub(crate) timers: Timers,
     /// Each holds up the steps that conflict with its own.
     pub(crate) effects: Vec<PendingEffect>,
+    pub(super) awaited: Awaited,
     /// Its own open collections.
     pub(crate) collections: Collections,
+    /// Those of its own variables.
+    pub(crate) paged: PagedTallies,
     /// `Some` exactly if its version has shared variables.
     pub(crate) shared: Option<Arc<Shared>>,
     /// What is stored of its configuration, if a step has changed that since. Only with open collections.
@@ -97,6 +102,15 @@ pub(crate) struct PendingEffect {
     pub shows_hidden: bool,
     #[serde(default, skip_serializing_if = "Forecast::is_empty")]
     pub forecast: Forecast,
+    /// What people said about its call.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub answers: Vec<Answered>,
+    /// Only in the store: whether `arguments`, and those of `original`, are left out because the step has the same.
+    #[serde(default)]
+    pub repeats_step: [bool; 2],
+    /// Of the host's reply, once that has come.
+    #[serde(skip)]
+    pub remainder: Option<Json>,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,7 +125,7 @@ pub(crate) enum Sender {
 }
 
 /// A configuration by names, so that it can be read without the machine. It has no shared variables, and open
-/// collections only in a journal's checkpoint.
+/// collections only in a journal's checkpoint. In a row, its tallies lack what is in [pages](super::tallies).
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Snapshot {
     pub state: String,
@@ -138,6 +152,10 @@ pub(crate) struct Body {
     pub effects: Vec<PendingEffect>,
     #[serde(default, skip_serializing_if = "Collections::is_empty")]
     pub collections: Collections,
+    #[serde(default, skip_serializing_if = "PagedTallies::is_empty")]
+    pub paged: PagedTallies,
+    #[serde(default, skip_serializing_if = "Awaited::is_empty")]
+    awaited: Awaited,
     /// Format 1 has at most one effect, under this name.
     #[serde(default, skip_serializing)]
     effect: Option<PendingEffect>,
@@ -171,7 +189,9 @@ impl Instance {
             configuration,
             timers: Timers::default(),
             effects: Vec::new(),
+            awaited: Awaited::default(),
             collections: Collections::new(),
+            paged: PagedTallies::new(),
             shared: None,
             before_step: None,
             unwritten: ItemWrites::default(),
@@ -180,29 +200,10 @@ impl Instance {
         }
     }
 
-    /// It has yet to be given its shared data.
-    pub(crate) async fn read(row: Row, body: Body, versions: &Versions) -> Result<Self, Error> {
-        let version = versions.get(&body.version).await?;
-        let configuration = body.configuration.read(&version.machine);
-        let configuration = configuration
-            .map_err(|problem| StoreError::Damaged(format!("instance `{}`: {problem}", row.id)))?;
-        let new = Self::new(&row.id, configuration, version.clone(), body.project(), &row.owner);
-        let mut instance = Self {
-            fixed_time: body.fixed_time,
-            holds_key: body.holds_key,
-            sequence: row.sequence,
-            head: body.head,
-            revision: body.revision,
-            timers: body.timers,
-            effects: body.effects,
-            collections: body.collections,
-            ..new
-        };
-        instance.forget_keys(|id| !version.machine[id].is_shared);
-        Ok(instance)
-    }
-
-    pub(super) fn to_row(&self) -> Result<Row, StoreError> {
+    /// `items` gets the changes to its tallies' pages.
+    pub(super) fn write_row(&mut self, items: &mut ItemWrites) -> Result<Row, StoreError> {
+        let data =
+            items.data_for_row((&self.version.machine, &mut self.configuration), false, &mut self.paged)?;
         // An effect that is in hand is always due, so that the death of its sender is noticed.
         let wake_at = match self.next_timer() {
             _ if self.effects.iter().any(|effect| !effect.is_in_doubt()) => Some(0),
@@ -215,10 +216,12 @@ impl Instance {
             holds_key: self.holds_key,
             revision: self.revision,
             head: self.head.clone(),
-            configuration: self.snapshot(),
+            configuration: Snapshot::with_variables(self, data),
             timers: self.timers.clone(),
-            effects: self.effects.clone(),
+            effects: self.effects.iter().map(PendingEffect::without_repeats).collect(),
             collections: self.collections.clone(),
+            paged: self.paged.clone(),
+            awaited: self.awaited.clone(),
             effect: None,
         };
         Ok(Row {
@@ -263,9 +266,60 @@ impl Instance {
     }
 }
 
+impl Engine {
+    /// The instance has yet to be given its shared data.
+    pub(super) async fn read_own(&self, row: &Row, body: Body) -> Result<Instance, Error> {
+        let version = self.versions.get(&body.version).await?;
+        let configuration = body.configuration.read(&version.machine);
+        let configuration = configuration
+            .map_err(|problem| StoreError::Damaged(format!("instance `{}`: {problem}", row.id)))?;
+        let new = Instance::new(&row.id, configuration, version.clone(), body.project(), &row.owner);
+        let mut instance = Instance {
+            fixed_time: body.fixed_time,
+            holds_key: body.holds_key,
+            sequence: row.sequence,
+            head: body.head,
+            revision: body.revision,
+            timers: body.timers,
+            effects: body.effects,
+            awaited: body.awaited,
+            collections: body.collections,
+            paged: body.paged,
+            ..new
+        };
+        let data = (&*version.machine, &mut instance.configuration);
+        self.load_tallies((&row.id, row.sequence), &instance.paged, data).await?;
+        instance.forget_keys(|id| !version.machine[id].is_shared);
+        Ok(instance)
+    }
+}
+
 impl PendingEffect {
     pub fn is_in_doubt(&self) -> bool {
         matches!(self.sender, Sender::InDoubt(_))
+    }
+
+    fn without_repeats(&self) -> Self {
+        let (mut stored, given) = (self.clone(), self.step.get("args"));
+        stored.repeats_step = stored.copies_of_arguments().map(|copy| {
+            copy.filter(|copy| given.is_some_and(|given| given.is_identical(copy)))
+                .map(std::mem::take)
+                .is_some()
+        });
+        stored
+    }
+
+    fn restore_repeats(&mut self) {
+        let (given, repeats) = (self.step.get("args").cloned(), std::mem::take(&mut self.repeats_step));
+        for (copy, _) in
+            self.copies_of_arguments().into_iter().zip(repeats).filter(|(_, is_repeat)| *is_repeat)
+        {
+            copy.into_iter().for_each(|copy| *copy = given.clone().into());
+        }
+    }
+
+    fn copies_of_arguments(&mut self) -> [Option<&mut Json>; 2] {
+        [Some(&mut self.arguments), self.original.as_mut().map(|it| &mut it.arguments)]
     }
 
     /// The time of its step.
@@ -278,6 +332,7 @@ impl Body {
     pub fn of(row: &Row) -> Result<Self, StoreError> {
         let mut body: Self = from_stored(&row.id, &row.body)?;
         body.effects.extend(body.effect.take());
+        body.effects.iter_mut().for_each(PendingEffect::restore_repeats);
         Ok(body)
     }
 
@@ -293,8 +348,14 @@ impl Snapshot {
     }
 
     fn of(instance: &Instance, is_wanted: impl Fn(&Variable) -> bool) -> Self {
+        Self::with_variables(
+            instance,
+            variables_to_json(instance.machine(), &instance.configuration, is_wanted),
+        )
+    }
+
+    fn with_variables(instance: &Instance, mut data: Members) -> Self {
         let (machine, configuration) = (instance.machine(), &instance.configuration);
-        let mut data = variables_to_json(machine, configuration, is_wanted);
         let fields = machine[configuration.state].fields.iter().map(|field| &field.field);
         data.extend_from_slice(fields_to_json(fields, &configuration.fields, Secrets::Withhold).members());
         Self {

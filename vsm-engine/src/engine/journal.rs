@@ -10,7 +10,8 @@ use vsm_core::script::Step;
 use vsm_core::time::format_time;
 
 use super::instance::{Instance, Snapshot};
-use super::{Outcome, OutcomeKind};
+use super::payloads::{leave_out_repeats, with_repeats};
+use super::{Answered, Outcome, OutcomeKind, Would};
 use crate::digest::digest;
 use crate::format::FORMAT;
 use crate::store::JournalLine;
@@ -34,6 +35,10 @@ pub enum EntryKind {
     UnknownOutcome,
     /// An effect's outcome arrived after it had been settled.
     LateOutcome,
+    /// A report-only gate has passed on a call that it would have refused. The entry has the host's answers.
+    Passed,
+    /// It could not tell what such a call would send, so the refusal stood.
+    NotPassed,
     /// The instance's version, project or clock was changed, or keys were pruned from its collections.
     Migration,
     /// The earlier entries have been deleted.
@@ -51,6 +56,8 @@ pub(crate) struct Entry {
     pub outcome: Option<(OutcomeKind, Option<&'static str>)>,
     /// Why an effect is in doubt.
     pub reason: Option<String>,
+    pub would: Option<Would>,
+    pub answers: Vec<Answered>,
     members: Members,
 }
 
@@ -75,6 +82,8 @@ pub struct LogEntry {
     pub role: Option<String>,
     pub outcome: Option<OutcomeKind>,
     pub code: Option<String>,
+    /// The rule that refused the call.
+    pub rule: Option<String>,
     /// The version that the instance runs from here on.
     pub version: Option<String>,
     /// An effect's idempotency key.
@@ -83,6 +92,11 @@ pub struct LogEntry {
     pub question: Option<String>,
     /// In the journal of shared data, the instance that it is about.
     pub instance: Option<String>,
+    /// At a report-only gate, what an enforcing one would have done.
+    pub would: Option<Would>,
+    /// What people said about the call.
+    #[serde(default)]
+    pub answers: Vec<Answered>,
     /// In a checkpoint, the hash of the entry before it.
     pub(crate) previous: Option<String>,
 }
@@ -107,6 +121,7 @@ impl LogEntry {
         if !(1..=FORMAT).any(|known| json.get("format") == Some(&Json::number(known))) {
             return Err("it is in a format that this vsm does not know".to_owned());
         }
+        let json = with_repeats(json).ok_or("it refers to a value that it does not have")?;
         let entry =
             serde_json::from_str(&line.entry).map_err(|error| format!("it is unreadable: {error}"))?;
         Ok(Self { sequence: line.sequence, hash: line.hash.clone(), json, ..entry })
@@ -132,6 +147,8 @@ impl Entry {
             effect: None,
             outcome: None,
             reason: None,
+            would: None,
+            answers: Vec::new(),
             members: Vec::new(),
         }
     }
@@ -161,6 +178,21 @@ impl Entry {
         self
     }
 
+    /// Its last change before it is stored.
+    pub(super) fn without_repeats(mut self) -> Self {
+        leave_out_repeats(&mut self.members);
+        self
+    }
+
+    pub(super) fn without(mut self, names: &[&str]) -> Self {
+        self.members.retain(|(name, _)| !names.contains(&name.as_str()));
+        self
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&Json> {
+        self.members.iter().find(|(own, _)| own == name).map(|(_, value)| value)
+    }
+
     pub(super) fn with_effect(self, name: &str) -> Self {
         Self { effect: Some(name.to_owned()), ..self.with("effect", name) }
     }
@@ -172,6 +204,9 @@ impl Serialize for Stamped<'_> {
         map.serialize_entry("event", &self.entry.kind)?;
         for (name, value) in &self.entry.members {
             map.serialize_entry(name, value)?;
+        }
+        if self.after.is_report_only() {
+            map.serialize_entry("report_only", &true)?;
         }
         map.serialize_entry("state", self.after.state())?;
         map.serialize_entry("revision", &self.after.revision)?;

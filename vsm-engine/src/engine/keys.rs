@@ -10,7 +10,21 @@ use vsm_core::{Json, Machine, Type, Value};
 use super::instance::Instance;
 use super::translation::Mapping;
 use super::versions::Version;
+use super::{Engine, Error};
 use crate::digest::digest;
+
+impl Engine {
+    /// The instance of a served machine that has this key, which is an object with a member for each key variable.
+    pub async fn holder_of_key(&self, machine: &str, key: &Json) -> Result<Option<String>, Error> {
+        let deployed = self.served(machine)?;
+        let model = &*deployed.version.machine;
+        let values = Reader::for_caller(model).fields("key", key, key_fields(model));
+        let values = values.map_err(|problems| Error::Impossible(problems.to_string()))?;
+        let name = record_for(&deployed.scope(), &deployed.version, &values);
+        let name = name.ok_or_else(|| Error::Impossible(format!("`{machine}` has no `#[key]` variable")))?;
+        Ok(self.store.record(&name).await?)
+    }
+}
 
 /// The record that holds the instance for this configuration's key; `None` if the machine has no key.
 pub(super) fn key_record(scope: &str, version: &Version, configuration: &Configuration) -> Option<String> {

@@ -124,6 +124,23 @@ impl Engine {
         Ok(Migration { mapping, is_operators: true, is_dry_run, ..migration })
     }
 
+    /// The same, to the version that is being served.
+    pub fn migration_to_served(
+        &self,
+        machine: &str,
+        mapping: Mapping,
+        is_dry_run: bool,
+    ) -> Result<Migration, Error> {
+        let super::Deployed { version, project, admission, .. } = self.served(machine)?;
+        if !admission.is_proof {
+            let message = format!("`{machine}` is not proved, so no instance can be shown to be safe in it");
+            return Err(Error::Impossible(message));
+        }
+        mapping.check(&version.machine).map_err(Error::Impossible)?;
+        let migration = Migration::new(version.clone(), project.clone(), admission.clone());
+        Ok(Migration { mapping, is_operators: true, is_dry_run, ..migration })
+    }
+
     /// It is safe beside running servers: like any step, it must follow the instance's last commit.
     pub async fn migrate(&self, migration: &Migration, id: &str) -> Result<Migrated, Error> {
         let machine = &migration.version.machine;
@@ -222,7 +239,7 @@ impl Engine {
             {
                 continue;
             }
-            let mut joiner = Instance::read(row, body, &self.versions).await?;
+            let mut joiner = self.read_own(&row, body).await?;
             if is_due(&joiner) && (rollout.is_none() || !joiner.is_finished()) {
                 self.load_whole(&mut joiner).await?;
                 match migration.moved(&joiner, None, false) {

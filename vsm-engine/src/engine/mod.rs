@@ -4,7 +4,9 @@
 //! explains it. A call that loses that race starts again from the instance as it now is.
 
 mod admission;
+mod answers;
 mod attempt;
+pub(crate) mod awaited;
 mod background;
 mod call;
 mod caller;
@@ -13,12 +15,14 @@ pub(crate) mod collections;
 pub(crate) mod commit;
 mod completion;
 mod conflicts;
-mod consequence;
+pub(crate) mod consent;
+pub(crate) mod consequence;
 mod disclosure;
 mod effects;
 mod error;
 mod evaluation;
 mod events;
+mod facts;
 pub(crate) mod group;
 mod handover;
 mod hosting;
@@ -26,12 +30,18 @@ pub(crate) mod instance;
 pub(crate) mod journal;
 mod key_order;
 mod keys;
+pub(crate) mod lists;
 mod migration;
+mod passing;
 mod pause;
+mod payloads;
 pub(crate) mod projects;
 mod quota;
+mod reads;
+pub(crate) mod reasons;
 pub(crate) mod repeats;
 mod report;
+mod report_only;
 pub(crate) mod request;
 mod resolution;
 pub(crate) mod results;
@@ -41,8 +51,11 @@ pub(crate) mod shared;
 mod slots;
 pub(crate) mod start;
 mod status;
+pub(crate) mod tallies;
 mod timers;
-mod translation;
+pub(crate) mod translation;
+pub(crate) mod unchecked;
+mod unenforced;
 pub(crate) mod versions;
 mod waiting;
 
@@ -51,17 +64,22 @@ use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 pub use admission::{Admission, Misfit};
+pub use answers::{Answered, Decision, Said, Sequel, Via};
 pub(crate) use caller::is_client_role;
 pub use caller::{Acting, Caller};
 pub use commit::Observation;
 pub use disclosure::as_local;
 pub use error::{Error, ErrorKind, PublicError};
-pub use events::Subscription;
+pub use events::{Committed, Subscription};
+pub use facts::Fact;
 pub use hosting::check_depth;
 pub use instance::{Instance, is_handle};
 pub use journal::{EntryKind, LogEntry};
+pub use lists::Tab;
 pub use migration::{Migrated, Migration};
+pub use passing::passed_call;
 pub use report::{NoAnswer, Outcome, OutcomeKind, Refused, Report};
+pub use report_only::{Would, is_report_only};
 pub use request::Request;
 pub use resolution::Resolution;
 pub use results::Delivery;
@@ -101,6 +119,7 @@ pub struct Engine {
     skipped_time: AtomicI64,
     hosts: routing::Hosts,
     slots: slots::Slots,
+    kept_pages: tallies::KeptPages,
     quota: quota::Quota,
     observer: OnceLock<commit::Observer>,
     /// Set once other processes can hand work over to this one.
@@ -111,7 +130,7 @@ pub struct Engine {
     sealing_key: String,
     /// Marks this process's journal entries, so that it can recognise a write that was never confirmed.
     writer: String,
-    tasks: TaskTracker,
+    pub(crate) tasks: TaskTracker,
     stopping: CancellationToken,
 }
 
@@ -133,6 +152,8 @@ pub struct Options {
     pub is_default_store: bool,
     /// Whether instances stay on the version that they began under, effects and all.
     pub keeps_old_versions: bool,
+    /// Whether a gate's calls are all passed on, and what the rules say is only journaled.
+    pub is_report_only: bool,
 }
 
 /// A machine to serve.
@@ -148,6 +169,8 @@ struct Deployed {
     project: String,
     host: BoundHost,
     admission: Admission,
+    /// At a report-only gate, the machine without its rules.
+    unchecked: Option<Machine>,
     summary: OnceLock<RolloutSummary>,
     /// When next to try moving instances that share data, since each try reads them all.
     next_move: Mutex<Instant>,
@@ -171,6 +194,7 @@ impl Options {
             project: None,
             is_default_store: false,
             keeps_old_versions: false,
+            is_report_only: false,
         }
     }
 }
@@ -192,6 +216,7 @@ impl Engine {
             skipped_time: AtomicI64::new(0),
             hosts: routing::Hosts::new(options.bind, options.bindings),
             slots: Default::default(),
+            kept_pages: Default::default(),
             quota: Default::default(),
             observer: OnceLock::new(),
             server_key: OnceLock::new(),
@@ -207,8 +232,12 @@ impl Engine {
                 return Err(Error::Setup(format!("two machines are called `{name}`\nhelp: {help}")));
             }
             let version = engine.versions.serve(machine, admission.is_proof).await?;
-            let project = engine.claim_project(&version, host.file.as_ref()).await?;
+            let project = match options.is_report_only {
+                true => engine.claim_report_only_project(&version, host.file.as_ref()).await?,
+                false => engine.claim_project(&version, host.file.as_ref()).await?,
+            };
             engine.deployed.push(Deployed {
+                unchecked: options.is_report_only.then(|| unchecked::without_rules(&version.machine)),
                 version,
                 project,
                 host,
@@ -245,8 +274,8 @@ impl Engine {
     }
 
     /// A secret for signing what a client must bring back unchanged. It survives restarts.
-    pub fn sealing_key(&self) -> &[u8] {
-        self.sealing_key.as_bytes()
+    pub fn sealing_key(&self) -> &str {
+        &self.sealing_key
     }
 
     /// `None` also for an instance of a machine or project that this server does not serve.
@@ -283,38 +312,42 @@ impl Engine {
 
     pub(crate) async fn read(&self, mut row: Row) -> Result<Option<Instance>, Error> {
         loop {
-            let Some(mut instance) = self.read_own(row).await? else { return Ok(None) };
-            if instance.machine().has_shared_variables() {
-                match Box::pin(self.refresh_shared(&mut instance)).await {
-                    Err(Error::LostRace) => {
-                        let Some(newer) = self.store.load(&instance.id).await? else { return Ok(None) };
-                        row = newer;
-                        continue;
-                    }
-                    refreshed => refreshed?,
+            match self.try_to_read(&row).await {
+                Err(Error::LostRace) => {
+                    let Some(newer) = self.store.load(&row.id).await? else { return Ok(None) };
+                    row = newer;
                 }
+                read => return read,
             }
-            // After a lost race, `next` does without the key. A step loads it again.
-            return match self.load_named_keys(&mut instance).await {
-                Ok(()) | Err(Error::LostRace) => Ok(Some(instance)),
-                Err(error) => Err(error),
-            };
         }
     }
 
-    async fn read_own(&self, row: Row) -> Result<Option<Instance>, Error> {
+    async fn try_to_read(&self, row: &Row) -> Result<Option<Instance>, Error> {
         if row.machine == NO_MACHINE || (!self.is_operators() && self.deployed(&row.machine).is_none()) {
             return Ok(None);
         }
-        let body = Body::of(&row)?;
+        let body = Body::of(row)?;
         if !self.covers(&row.machine, body.project()) {
             return Ok(None);
         }
-        Instance::read(row, body, &self.versions).await.map(Some)
+        let mut instance = self.read_own(row, body).await?;
+        if instance.machine().has_shared_variables() {
+            Box::pin(self.refresh_shared(&mut instance)).await?;
+        }
+        // After a lost race, `next` does without the key. A step loads it again.
+        match self.load_named_keys(&mut instance).await {
+            Ok(()) | Err(Error::LostRace) => Ok(Some(instance)),
+            Err(error) => Err(error),
+        }
     }
 
     pub(crate) fn covers(&self, machine: &str, project: &str) -> bool {
         self.is_operators() || self.deployed(machine).is_some_and(|deployed| deployed.project == project)
+    }
+
+    /// Moves a fixed clock on. It says whether the clock is one.
+    pub fn advance_clock(&self, milliseconds: i64) -> bool {
+        self.fixed_time.inspect(|_| self.skip_to(self.now().saturating_add(milliseconds))).is_some()
     }
 
     /// Moves the clock on to `time`, unless it is past it.
@@ -353,6 +386,11 @@ impl Engine {
 
     fn deployed(&self, machine: &str) -> Option<&Deployed> {
         self.deployed.iter().find(|deployed| deployed.version.machine.name == machine)
+    }
+
+    fn served(&self, machine: &str) -> Result<&Deployed, Error> {
+        let unknown = || Error::Impossible(format!("no machine `{}` is being served", visible(machine)));
+        self.deployed(machine).ok_or_else(unknown)
     }
 
     fn is_operators(&self) -> bool {

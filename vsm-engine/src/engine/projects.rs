@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::instance::Body;
 use super::versions::Version;
-use super::{Engine, Error};
+use super::{Engine, Error, is_report_only};
 use crate::digest::short_digest;
 use crate::format::{from_stored, read_record, to_stored};
 use crate::host::BindingsFile;
@@ -78,7 +78,11 @@ impl Engine {
 
     pub(crate) async fn projects(&self) -> Result<Vec<Project>, Error> {
         let records = self.store.records("project/").await?;
-        Ok(records.iter().map(|(name, body)| from_stored(name, body)).collect::<Result<_, _>>()?)
+        let all = records.iter().map(|(name, body)| from_stored(name, body));
+        let mut all: Vec<Project> = all.collect::<Result<_, _>>()?;
+        // No other server may take a report-only gate's project for its own.
+        all.retain(|project| !is_report_only(&project.name));
+        Ok(all)
     }
 
     pub(super) async fn find_project(
@@ -87,6 +91,7 @@ impl Engine {
         bindings: Option<&BindingsFile>,
         known: &[Project],
     ) -> Result<Project, Error> {
+        self.check_project_name()?;
         let file = version.machine.sources.files.first().filter(|_| bindings.is_some());
         let own = Project {
             machine_file: file.and_then(|file| Path::new(&file.path).canonicalize().ok()),

@@ -30,11 +30,13 @@ impl Engine {
     }
 
     /// The id of a call that must not run twice at once: a new one at a gate that runs an effect, or that
-    /// changes data after a query.
+    /// changes data by a query's answer.
     pub(super) fn exclusive_call_id(&self, request: &Request, dialogue: &Dialogue) -> Option<String> {
         let name = request.machine.as_deref().filter(|_| request.is_gated() && dialogue.asked.is_none())?;
         let version = &self.deployed(name)?.version;
-        let footprint = version.footprint(version.machine.transition_named(&request.call)?);
+        let id =
+            version.machine.transition_named(&request.call).filter(|&id| !version.only_passes_query(id))?;
+        let footprint = version.footprint(id);
         let is_exclusive =
             !footprint.effects.is_empty() || (footprint.changes_data() && !footprint.queries.is_empty());
         is_exclusive.then(|| self.call_id(version, "", request))

@@ -30,9 +30,13 @@ pub struct Report {
     pub is_answered_elsewhere: bool,
     /// What the caller can do about it.
     pub help: Option<String>,
+    /// At a gate, the rest of the host's reply, if the caller gets its answer or its error.
+    pub remainder: Option<Json>,
     /// Further members for the caller to read. Nothing in vsm reads them.
     details: Members,
     pub(super) delivery: Option<Arc<Delivery>>,
+    /// Set on a refusal that is not enforced, so that the call is still to be passed on under this key.
+    pub(super) pass_key: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,6 +74,8 @@ pub struct Refused {
     pub person: Option<NoAnswer>,
     /// The host's own error, if the caller may read it. A gate hands it on as it is.
     pub host_error: Option<String>,
+    /// The name of the `rule` that refused it.
+    pub rule: Option<String>,
 }
 
 /// The ways of not saying yes.
@@ -89,6 +95,8 @@ pub enum NoAnswer {
     Unfinished,
     /// The call has had as many rounds as a client allows. The answers so far are kept.
     Paused,
+    /// The question is for a role, so nobody at the caller's client can answer it.
+    AwaitingApproval,
 }
 
 impl Report {
@@ -113,6 +121,14 @@ impl Report {
         Self { help: Some(help.into()), ..self }
     }
 
+    pub(super) fn keep_remainder(&mut self, remainder: Option<Json>) {
+        let is_passed = matches!(
+            self.outcome,
+            Outcome::Ok { .. } | Outcome::Refused(Refused { host_error: Some(_), .. })
+        );
+        self.remainder = remainder.filter(|_| is_passed);
+    }
+
     /// Confirm the delivery once the caller has this result. Otherwise the call's next repeat gets it.
     pub fn take_delivery(&mut self) -> Option<Arc<Delivery>> {
         self.delivery.take()
@@ -125,11 +141,18 @@ impl Report {
     }
 
     /// With as much of the instance as `caller` may see.
-    pub(super) fn for_caller(instance: &Instance, outcome: Outcome, caller: &Caller) -> Self {
+    pub fn for_caller(instance: &Instance, outcome: Outcome, caller: &Caller) -> Self {
         Self::about(instance, outcome, caller.sees_hidden(instance.machine()))
     }
 
     pub(crate) fn about(instance: &Instance, outcome: Outcome, shows_hidden: bool) -> Self {
+        let view = instance.view(shows_hidden);
+        let next = Json::array(instance.next().into_iter().map(|id| view.next_entry(id)));
+        Self { next, ..Self::without_next(instance, outcome, shows_hidden) }
+    }
+
+    /// For a gate, which shows no `next`. Working that out would try every rule on every tool.
+    pub(super) fn without_next(instance: &Instance, outcome: Outcome, shows_hidden: bool) -> Self {
         let (view, machine) = (instance.view(shows_hidden), instance.machine());
         let mut data = view.data();
         // An open collection can be of any size, and can hold other callers' data.
@@ -144,7 +167,6 @@ impl Report {
             state: Some(instance.state().to_owned()),
             data,
             established: view.established(),
-            next: Json::array(instance.next().into_iter().map(|id| view.next_entry(id))),
             ..Self::without_instance(None, outcome)
         };
         if !instance.version.is_superseded {
@@ -168,8 +190,10 @@ impl Report {
             obstruction: None,
             is_answered_elsewhere: false,
             help: None,
+            remainder: None,
             details: Vec::new(),
             delivery: None,
+            pass_key: None,
         }
     }
 
@@ -203,12 +227,14 @@ impl Report {
     }
 
     pub(crate) fn to_stored(&self) -> Json {
-        match &self.outcome {
-            Outcome::Refused(Refused { host_error: Some(error), .. }) => {
-                self.clone().with("host_error", error.as_str()).into_json()
-            }
-            _ => self.clone().into_json(),
+        let mut stored = self.clone();
+        if let Outcome::Refused(Refused { host_error: Some(error), .. }) = &self.outcome {
+            stored = stored.with("host_error", error.as_str());
         }
+        if let Some(remainder) = stored.remainder.take() {
+            stored = stored.with("remainder", remainder);
+        }
+        stored.into_json()
     }
 
     /// `None` if it is not what [`Report::to_stored`] writes.
@@ -229,12 +255,13 @@ impl Report {
                 person: text(take("person"))
                     .and_then(|name| (name == "declined").then_some(NoAnswer::Declined)),
                 host_error: text(take("host_error")),
+                rule: text(take("rule")),
             }),
         };
         let (instance, state) = (text(take("instance")), text(take("state")));
         let revision = take("revision").and_then(|number| number.to_string().parse().ok());
         let (data, established, next) = (take("data")?, take("established")?, take("next")?);
-        let rest = Self::without_instance(None, outcome);
+        let rest = Self { remainder: take("remainder"), ..Self::without_instance(None, outcome) };
         Some(Self { instance, revision, state, data, established, next, details, ..rest })
     }
 }
@@ -244,7 +271,7 @@ impl Outcome {
     pub const STATUS: Self = Self::Ok { reply: None, failed: None };
 
     pub fn refused(code: RefusalCode, message: impl Into<String>) -> Self {
-        Self::Refused(Refused { code, message: message.into(), person: None, host_error: None })
+        Self::Refused(Refused { code, message: message.into(), person: None, host_error: None, rule: None })
     }
 
     pub(crate) fn of_step(machine: &Machine, transition: TransitionId, outcome: &eval::Outcome) -> Self {
@@ -267,6 +294,10 @@ impl Outcome {
 
     pub fn person(&self) -> Option<NoAnswer> {
         if let Self::Refused(refused) = self { refused.person } else { None }
+    }
+
+    pub fn rule(&self) -> Option<&str> {
+        if let Self::Refused(refused) = self { refused.rule.as_deref() } else { None }
     }
 
     /// Empty for a success.
@@ -296,6 +327,7 @@ impl Outcome {
 
     pub(super) fn into_members(self) -> Members {
         let (outcome, code) = self.kind_and_code();
+        let rule = self.rule().map(Json::from);
         let own = match self {
             Self::Ok { reply, failed } => [("reply", reply), ("failed", failed.map(Json::from))],
             Self::Refused(Refused { message, person, .. }) => [
@@ -309,7 +341,8 @@ impl Outcome {
         };
         let all = [("outcome", Some(outcome.as_str().into())), ("code", code.map(Json::from))]
             .into_iter()
-            .chain(own);
+            .chain(own)
+            .chain([("rule", rule)]);
         all.filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
     }
 }
@@ -327,7 +360,8 @@ impl OutcomeKind {
 
 impl From<Refusal> for Outcome {
     fn from(refusal: Refusal) -> Self {
-        Self::refused(refusal.code, refusal.message)
+        let Refusal { code, message, rule } = refusal;
+        Self::Refused(Refused { code, message, person: None, host_error: None, rule })
     }
 }
 
@@ -344,7 +378,20 @@ impl NoAnswer {
         if !question.is_empty() {
             message += &format!("; the question was: {}", question.replace('\n', " "));
         }
-        Outcome::Refused(Refused { code, message, person: Some(self), host_error: None })
+        Outcome::Refused(Refused { code, message, person: Some(self), host_error: None, rule: None })
+    }
+
+    /// The same for a question to `role`. Its text is left out, since it may tell that role what is hidden.
+    pub(crate) fn refusal_for_role(self, role: &str) -> Outcome {
+        let message = match self {
+            Self::Declined => format!("`{role}` said no to this call, so nothing has changed"),
+            Self::AwaitingApproval => {
+                format!("this call is waiting for approval by `{role}`, so nothing has been done yet")
+            }
+            _ => return self.refusal(""),
+        };
+        let code = self.explain().0;
+        Outcome::Refused(Refused { code, message, person: Some(self), host_error: None, rule: None })
     }
 
     /// Whether the question is stored, so that the person can answer it later.
@@ -362,6 +409,7 @@ impl NoAnswer {
             Self::Unanswered => (AwaitingPerson, "unanswered", "the person did not answer in time"),
             Self::Unfinished => (AwaitingPerson, "unfinished", "the person has yet to finish at the link"),
             Self::Paused => (AwaitingPerson, "paused", "the person has more to answer than one call can ask"),
+            Self::AwaitingApproval => (AwaitingPerson, "awaiting_approval", "someone else must approve"),
             Self::Replayed => (Conflict, "replayed", "the person's answer has been used already"),
             Self::Unreachable => {
                 (AwaitingPerson, "unreachable", "a person must answer, and this client cannot ask them")

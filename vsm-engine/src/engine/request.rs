@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use vsm_core::eval::{Call, Configuration};
 use vsm_core::{Json, Machine};
 
+use super::consent::Consent;
 use super::report::NoAnswer;
 use super::versions::Version;
-use super::{Caller, Report};
-use crate::host::OriginalCall;
+use super::{Answered, Caller, Report, Via};
+use crate::host::{Link, OriginalCall};
 use crate::store::Record;
 
 /// One call of a transition.
@@ -27,10 +28,19 @@ pub struct Request {
     pub revision: Option<i64>,
     /// Whether a transition with a `run` must be given a revision, because the transport may resend.
     pub needs_revision: bool,
+    /// Whether any effect that is under way or in doubt refuses it, so that one revision leads to one effect at most.
+    #[serde(skip)]
+    pub is_exclusive: bool,
     pub request_id: Option<String>,
+    /// Why a person takes this step of their own, for the journal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     /// `Some` exactly at a gate, whose callers know of no instance or revision. Their calls wait where others
     /// are `busy`, and their results are kept until they are delivered.
     pub original: Option<OriginalCall>,
+    /// At a gate, where a host's progress and questions go.
+    #[serde(skip)]
+    pub link: Option<Link>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
@@ -57,11 +67,13 @@ pub(crate) struct NeededInput {
 #[derive(Clone)]
 pub(crate) enum Topic {
     /// The transition's parameters, and what was wrong with the last ones.
-    Arguments {
-        problem: Option<String>,
-    },
+    Arguments { problem: Option<String> },
     Consent {
+        /// The role that must answer. `None` is the caller's own person.
+        role: Option<String>,
         texts: Vec<String>,
+        /// The first rule that asks one of them.
+        rule: Option<String>,
         consent: Consent,
     },
 }
@@ -79,6 +91,8 @@ pub(crate) struct Dialogue {
     /// Whether the person picked the transition, and so needs no invitation to it.
     pub is_persons_choice: bool,
     pub style: Option<String>,
+    pub answers: Vec<Answered>,
+    pub via: Option<Via>,
     /// Where the question was stored, if someone other than its caller is answering it.
     pub stored_at: Option<CallContext>,
 }
@@ -92,23 +106,15 @@ pub(crate) struct Asked {
     pub data: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Consent {
-    /// A digest of `version`, the instance, the caller, the call, the texts and the effect.
-    pub terms: String,
-    /// What `now()` gave when the texts were written.
-    pub time: i64,
-    /// The version that wrote the texts. The consent holds in any version that writes the same.
-    #[serde(default)]
-    pub version: String,
-}
-
 #[derive(Clone)]
 pub(crate) struct Unanswered {
     pub reason: NoAnswer,
     pub prompt: Option<String>,
-    /// The id and record of the question to store, in the same commit as the refusal.
-    pub question: Option<(String, Record)>,
+    /// The role whose question it is, and the name of whoever was asked in it.
+    pub role: Option<String>,
+    pub approver: Option<String>,
+    /// The id and records of the question to store, in the same commit as the refusal.
+    pub question: Option<(String, Vec<Record>)>,
 }
 
 /// Where a call is served.
@@ -137,8 +143,11 @@ impl Request {
             asks_arguments: false,
             revision: None,
             needs_revision: false,
+            is_exclusive: false,
             request_id: None,
+            reason: None,
             original: None,
+            link: None,
         }
     }
 

@@ -144,8 +144,8 @@ impl<'s> Submission<'s> {
         Ok(result_writes(report, self.receipt.clone().filter(|_| is_lasting), plan)?)
     }
 
-    /// The id and record of the question that `report` leaves open.
-    pub fn question_to_store(&self, report: &Report) -> Option<&(String, Record)> {
+    /// The id and records of the question that `report` leaves open.
+    pub fn question_to_store(&self, report: &Report) -> Option<&(String, Vec<Record>)> {
         self.dialogue
             .ending
             .as_ref()
@@ -302,7 +302,7 @@ pub(super) fn result_writes(
     let last = plan.map(|plan| last_result_record(plan, report)).transpose()?;
     let sending = last.as_ref().filter(|_| is_sending).cloned();
     let new = receipt.map(|name| receipt_record(name, report)).into_iter().collect();
-    Ok((Writes { new, replacing: last.into_iter().collect() }, sending))
+    Ok((Writes { new, replacing: last.into_iter().collect(), deleting: Vec::new() }, sending))
 }
 
 pub(crate) fn last_result_record(plan: ResultPlan, report: &Report) -> Result<Record, StoreError> {

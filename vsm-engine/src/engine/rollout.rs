@@ -211,7 +211,7 @@ impl Engine {
         let (machine, own) = (&deployed.version.machine.name, &deployed.version.id);
         let keeps_old_versions = self.keeps_old_versions;
         if self.fixed_time.is_none() && deployed.version.machine.has_shared_variables() {
-            self.warn_of_clock_ahead(machine, &deployed.project).await;
+            self.check_shared_clock(machine, &deployed.project).await?;
         }
         let mut summary =
             RolloutSummary { machine: machine.clone(), keeps_old_versions, ..RolloutSummary::default() };

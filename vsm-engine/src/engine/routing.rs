@@ -160,8 +160,17 @@ impl Engine {
         let (version, query) = (&needed.version, &needed.version.machine[id]);
         let (arguments, secrets) = Vault::default().reveal(&query.parameters, arguments);
         let (name, session) = (query.name.clone(), needed.session.clone());
-        let call =
-            Arc::new(HostCall { name, arguments, secrets, session, original: None, idempotency_key: None });
+        let call = Arc::new(HostCall {
+            name,
+            arguments,
+            secrets,
+            session,
+            caller: request.caller.name.clone(),
+            instance: request.instance.clone(),
+            original: None,
+            relay: None,
+            idempotency_key: None,
+        });
         let answer = match self.route(version, &needed.context, &call).await? {
             Ok(route) => self.query(route, version, &call).await?,
             Err(cause) => Err(HostFailure::new(FailureKind::NotSent, cause)),

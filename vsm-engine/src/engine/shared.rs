@@ -11,9 +11,10 @@ use vsm_core::json::Reader;
 use vsm_core::{Json, Machine};
 
 use super::claims::Forecast;
-use super::collections::Collections;
-use super::instance::{Body, Instance, variables_to_json};
+use super::collections::{Collections, ItemWrites};
+use super::instance::{Body, Instance};
 use super::projects::scope;
+use super::tallies::PagedTallies;
 use super::versions::Version;
 use super::{Engine, Error};
 use crate::digest::short_digest;
@@ -44,6 +45,8 @@ pub(crate) struct SharedBody {
     /// The shared variables that are not open collections.
     pub data: Json,
     pub collections: Collections,
+    #[serde(default, skip_serializing_if = "PagedTallies::is_empty")]
+    pub paged: PagedTallies,
     pub holds: Vec<Hold>,
 }
 
@@ -69,12 +72,16 @@ impl Shared {
     }
 
     /// Takes in the instance's shared variables and its clock.
-    pub(super) fn take_data(&mut self, instance: &Instance) {
-        let (machine, body) = (instance.machine(), &mut self.body);
-        let is_stored = |it: &vsm_core::model::Variable| it.is_shared && it.field.ty.as_open().is_none();
-        body.data = Json::Object(variables_to_json(machine, &instance.configuration, is_stored));
+    pub(super) fn take_data(
+        &mut self,
+        instance: &mut Instance,
+        items: &mut ItemWrites,
+    ) -> Result<(), StoreError> {
+        let (data, body) = ((&*instance.version.machine, &mut instance.configuration), &mut self.body);
+        body.data = Json::Object(items.data_for_row(data, true, &mut body.paged)?);
         (body.now, body.fixed_time) = (instance.configuration.now, instance.fixed_time);
         body.version.clone_from(&instance.version.id);
+        Ok(())
     }
 
     pub(super) fn take_holds(&mut self, instance: &Instance) {
@@ -102,41 +109,9 @@ impl Instance {
         self.shared.as_ref().map(|shared| shared.id.as_str())
     }
 
-    /// One that has not started, and only carries the shared data.
-    pub(crate) fn blank_sharing(version: Arc<Version>, shared: Shared) -> Result<Self, StoreError> {
-        let mut blank = Self::blank(version, &shared.body.project, "");
-        blank.attach(shared).map(|()| blank)
-    }
-
     /// The pending effects of the other instances.
     pub(super) fn holds(&self) -> impl Iterator<Item = &Hold> {
         self.shared.iter().flat_map(|shared| &shared.body.holds).filter(|hold| hold.instance != *self.id)
-    }
-
-    /// Gives the instance the shared data as it is stored. The variables have their constants if none is.
-    pub(super) fn attach(&mut self, shared: Shared) -> Result<(), StoreError> {
-        let version = self.version.clone();
-        let machine = &*version.machine;
-        let stored = || {
-            machine
-                .variable_ids()
-                .filter(|&id| machine[id].is_shared && machine[id].field.ty.as_open().is_none())
-        };
-        let values = Reader::for_caller(machine).fields(
-            "data",
-            &shared.body.data,
-            stored().map(|id| &machine[id].field),
-        );
-        let values =
-            values.map_err(|problems| StoreError::Damaged(format!("`{}`: {problems}", shared.id)))?;
-        stored().zip(values).for_each(|(id, value)| self.configuration.variables[id.index()] = value);
-        self.configuration.now = self.stepped_at.max(shared.body.now);
-        if shared.body.version == version.id {
-            self.fixed_time = shared.body.fixed_time;
-        }
-        self.shared = Some(Arc::new(shared));
-        self.forget_keys(|id| machine[id].is_shared);
-        Ok(())
     }
 
     /// Its configuration with constants in place of the shared data, which may be large.
@@ -149,10 +124,7 @@ impl Instance {
     /// `outcome`, or a fault if it breaks an invariant of one of the `others` that have been loaded.
     pub(super) fn judge_for_others(&self, outcome: eval::Outcome) -> eval::Outcome {
         let eval::Outcome::Ok(commit) = &outcome else { return outcome };
-        let judge = |other| eval::breaches_for_other(self.machine(), other, &commit.configuration);
-        let mut breaches: Vec<_> = self.others.iter().flat_map(judge).collect();
-        breaches.sort_by_key(|breach| breach.property);
-        breaches.dedup_by_key(|breach| breach.property);
+        let breaches = eval::breaches_for_others(self.machine(), &self.others, &commit.configuration);
         if breaches.is_empty() { outcome } else { eval::Outcome::Fault(Fault { breaches, attempted: None }) }
     }
 }
@@ -168,16 +140,62 @@ impl Engine {
         Ok(Shared::of(row)?)
     }
 
-    /// For a server on real time. A trial with `--clock` may have left the shared clock in the future.
-    pub(super) async fn warn_of_clock_ahead(&self, machine: &str, project: &str) {
-        let shared = self.load_shared(machine, project).await;
-        if shared.is_ok_and(|it| it.body.now > self.now().saturating_add(LARGEST_CLOCK_SKEW)) {
-            tracing::warn!(
-                machine,
-                "the shared clock is in the future, so no tally lapses and no timer waits as it should; \
-                 put it back with `vsm rewind` on any of the instances"
-            );
+    /// An instance that has not started, and only carries the shared data.
+    pub(crate) async fn blank_sharing(
+        &self,
+        version: Arc<Version>,
+        shared: Shared,
+    ) -> Result<Instance, Error> {
+        let mut blank = Instance::blank(version, &shared.body.project, "");
+        self.attach(&mut blank, shared).await.map(|()| blank)
+    }
+
+    /// Gives the instance the shared data as it is stored. The variables have their constants if none is.
+    pub(super) async fn attach(&self, instance: &mut Instance, shared: Shared) -> Result<(), Error> {
+        let version = instance.version.clone();
+        let machine = &*version.machine;
+        let stored = || {
+            machine
+                .variable_ids()
+                .filter(|&id| machine[id].is_shared && machine[id].field.ty.as_open().is_none())
+        };
+        let values = Reader::for_caller(machine).fields(
+            "data",
+            &shared.body.data,
+            stored().map(|id| &machine[id].field),
+        );
+        let values =
+            values.map_err(|problems| StoreError::Damaged(format!("`{}`: {problems}", shared.id)))?;
+        stored().zip(values).for_each(|(id, value)| instance.configuration.variables[id.index()] = value);
+        let data = (machine, &mut instance.configuration);
+        self.load_tallies((&shared.id, shared.sequence), &shared.body.paged, data).await?;
+        instance.configuration.now = instance.stepped_at.max(shared.body.now);
+        if shared.body.version == version.id {
+            instance.fixed_time = shared.body.fixed_time;
         }
+        instance.shared = Some(Arc::new(shared));
+        instance.forget_keys(|id| machine[id].is_shared);
+        Ok(())
+    }
+
+    /// For a server on real time. While the shared clock is in the future, no tally lapses and no timer is due.
+    pub(super) async fn check_shared_clock(&self, machine: &str, project: &str) -> Result<(), Error> {
+        let body = self.load_shared(machine, project).await?.body;
+        let help = "put it back with `vsm rewind` on any of the instances";
+        match body.fixed_time {
+            _ if body.now <= self.now().saturating_add(LARGEST_CLOCK_SKEW) => {}
+            Some(_) => {
+                return Err(Error::Setup(format!(
+                    "a trial with `--clock` has left the shared clock of `{machine}` in the future\n\
+                     help: begin afresh with another `--store` or `--project`, or {help}"
+                )));
+            }
+            // Real instances must still be served, and their limits err on the strict side.
+            None => {
+                tracing::warn!(machine, "the shared clock is in the future, so time stands still; {help}")
+            }
+        }
+        Ok(())
     }
 
     /// The version of the instances that share this data; `None` if none do.
@@ -195,7 +213,7 @@ impl Engine {
             let problem = format!("the shared data of `{}` is missing, or of another version", instance.id);
             return Err(StoreError::Damaged(problem).into());
         }
-        Ok(instance.attach(shared)?)
+        self.attach(instance, shared).await
     }
 
     /// One of the other instances, with the shared data that `beside` has.
@@ -205,7 +223,7 @@ impl Engine {
         row: Row,
         body: Body,
     ) -> Result<Instance, Error> {
-        let mut other = Instance::read(row, body, &self.versions).await?;
+        let mut other = self.read_own(&row, body).await?;
         if other.version.id != beside.version.id {
             return Err(Error::LostRace);
         }

@@ -11,6 +11,7 @@ use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 use tokio::time::timeout;
 
 use super::instance::Instance;
+use super::reads::ReadQueue;
 use crate::lock;
 
 const MOST_IDLE_SLOTS: usize = 1024;
@@ -25,7 +26,10 @@ pub(super) struct Slot {
 }
 
 #[derive(Default)]
-pub(super) struct Slots(Mutex<HashMap<String, Arc<AsyncMutex<Option<Instance>>>>>);
+pub(super) struct Slots {
+    by_name: Mutex<HashMap<String, Arc<AsyncMutex<Option<Instance>>>>>,
+    pub reads: ReadQueue,
+}
 
 impl Slots {
     /// `None` after too long a wait, unless the caller `is_patient`.
@@ -57,7 +61,7 @@ impl Slots {
     }
 
     fn of(&self, id: &str) -> Arc<AsyncMutex<Option<Instance>>> {
-        let mut slots = lock(&self.0);
+        let mut slots = lock(&self.by_name);
         if let Some(slot) = slots.get(id) {
             return slot.clone();
         }

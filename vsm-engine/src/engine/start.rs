@@ -153,7 +153,8 @@ impl Engine {
                 self.count(machine, &ending.entry);
                 let is_answered = dialogue.asked.is_some() && ending.is_lasting(&submission);
                 let report = refused(ending.outcome);
-                self.keep_without_commit(&submission, &report, is_answered).await?;
+                let decisions = ending.entry.decisions(&instance, false)?;
+                self.keep_without_commit(&submission, &report, is_answered, decisions).await?;
                 return done(report);
             }
             Verdict::Ask(needed) => return Ok(Attempt::Done(Submitted::Ask(needed))),
@@ -225,7 +226,7 @@ impl Engine {
                 return Ok((instance, None));
             }
             if turn.is_some() {
-                instance.attach(shared)?;
+                self.attach(&mut instance, shared).await?;
                 return Ok((instance, turn));
             }
             turn = Some(self.slots.turn(&shared.id).await);
@@ -245,7 +246,8 @@ impl Engine {
         }
         let outcome = Outcome::Ok { reply: Some(Json::Null), failed: None };
         let report = self.status_with(&request.caller, id, outcome).await?.with("existing", true);
-        self.keep_without_commit(submission, &report, submission.dialogue.asked.is_some()).await?;
+        self.keep_without_commit(submission, &report, submission.dialogue.asked.is_some(), Vec::new())
+            .await?;
         let Some(name) = &submission.receipt else { return Ok(report) };
         self.store.keep(receipt_record(name.clone(), &report)).await?;
         Ok(self.receipt(Some(name)).await?.unwrap_or(report))
@@ -257,12 +259,14 @@ impl Engine {
         submission: &Submission<'_>,
         report: &Report,
         is_answered: bool,
+        mut records: Vec<Record>,
     ) -> Result<(), Error> {
         let (writes, _) = submission.keep_result(self, report, is_answered).await?;
-        let question = submission.question_to_store(report).map(|(_, record)| record);
-        for record in writes.replacing.iter().chain(question) {
-            self.store.put(record.clone()).await?;
-            self.events.announce(&record.name);
+        records.extend(writes.replacing);
+        records.extend(submission.question_to_store(report).into_iter().flat_map(|(_, all)| all.clone()));
+        if !records.is_empty() {
+            self.store.put_all(records.clone()).await?;
+            records.iter().for_each(|record| self.events.announce(&record.name));
         }
         Ok(())
     }

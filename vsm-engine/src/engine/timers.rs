@@ -88,6 +88,9 @@ impl Instance {
 
     /// Applies what the evaluator decided about a call of `transition`, to the timers and the configuration.
     pub(super) fn advance(&mut self, transition: TransitionId, outcome: &Outcome, now: i64) {
+        if matches!(outcome, Outcome::Ok(_)) {
+            self.awaited.open_before = Some(self.open_calls_before(transition));
+        }
         let called = &self.version.machine[transition];
         if called.after.is_some() {
             let tried = match (outcome, self.timers.0.get(&called.name)) {

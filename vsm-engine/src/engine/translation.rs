@@ -33,7 +33,7 @@ struct Old<'o> {
 type Members = Vec<(String, Json)>;
 
 /// Without `with_shared`, the shared variables get their constants.
-pub(super) fn translate(
+pub(crate) fn translate(
     old: &Machine,
     configuration: &Configuration,
     new: &Machine,

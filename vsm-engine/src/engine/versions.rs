@@ -12,6 +12,7 @@ use vsm_core::{Machine, Sources};
 use super::Error;
 use super::claims::{Claim, has_claims, named_keys, unforeseen};
 use super::key_order::KeyOrder;
+use super::passing::PassedCall;
 use crate::digest::short_digest;
 use crate::format::{read_record, to_stored};
 use crate::lock;
@@ -41,6 +42,7 @@ struct TransitionFacts {
     claim: Claim,
     unforeseen: BTreeSet<VariableId>,
     confirms: bool,
+    passed: Option<PassedCall>,
 }
 
 pub(crate) struct Versions {
@@ -149,7 +151,8 @@ impl Version {
             } else {
                 BTreeSet::new()
             };
-            TransitionFacts { footprint, closed, claim, unforeseen, confirms: machine[id].confirms() }
+            let passed = PassedCall::of(&machine, id, &footprint);
+            TransitionFacts { footprint, closed, claim, unforeseen, passed, confirms: machine[id].confirms() }
         };
         let (transitions, named_keys) = (machine.transition_ids().map(facts).collect(), named_keys(&machine));
         Self { id, machine, is_superseded, key_order, is_proved, named_keys, transitions }
@@ -169,6 +172,15 @@ impl Version {
 
     pub(super) fn unforeseen(&self, id: TransitionId) -> &BTreeSet<VariableId> {
         &self.transitions[id.index()].unforeseen
+    }
+
+    pub(super) fn passed(&self, id: TransitionId) -> Option<&PassedCall> {
+        self.transitions[id.index()].passed.as_ref()
+    }
+
+    /// Whether all that the step does with its host is to pass one query's answer on.
+    pub(super) fn only_passes_query(&self, id: TransitionId) -> bool {
+        self.passed(id).is_some_and(|passed| passed.is_only_query)
     }
 
     pub(super) fn confirms(&self, id: TransitionId) -> bool {

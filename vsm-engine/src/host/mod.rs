@@ -1,5 +1,6 @@
 //! The world outside a machine: whatever answers its queries and performs its effects.
 
+mod relay;
 mod secrets;
 
 use std::fmt;
@@ -12,6 +13,7 @@ use vsm_core::json::ReadOptions;
 use vsm_core::types::Field;
 use vsm_core::{Json, Machine, Type};
 
+pub use self::relay::{Access, Link, Message, Pause, Relay, time_out};
 use crate::digest::short_digest;
 
 /// Answers the queries and performs the effects of one or more machines.
@@ -46,8 +48,14 @@ pub struct HostRequest<'a> {
     pub idempotency_key: Option<&'a str>,
     /// Calls with different sessions must not see each other through a host that keeps state.
     pub session: &'a str,
+    /// Whose step it is, as `caller()` has it.
+    pub caller: &'a str,
+    /// `None` in `start`, which may make none.
+    pub instance: Option<&'a str>,
     /// At a gate, the agent's call of which this query or effect is a part.
     pub original: Option<&'a OriginalCall>,
+    /// At a gate, the way back to that agent.
+    pub relay: Option<&'a Relay>,
 }
 
 /// Says what the engine would find wrong with an answer. The error may quote the answer.

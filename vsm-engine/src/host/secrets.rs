@@ -65,7 +65,10 @@ mod tests {
             check: None,
             idempotency_key: None,
             session: "",
+            caller: "",
+            instance: None,
             original: None,
+            relay: None,
         };
         answer.without_secrets(&request, &Machine::default(), ReadOptions::default())
     }

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use vsm_core::tally::{addition, additions};
+use vsm_core::tally;
 use vsm_core::time::{format_time, parse_time};
 use vsm_core::types::{Field, Unit};
 use vsm_core::{Json, Machine, Type, Value};
@@ -170,11 +170,7 @@ impl Rewind {
             }
             (value, Type::Tally(_)) => {
                 let latest = i128::from(self.present);
-                *value = Value::items(
-                    additions(value)
-                        .map(|(time, amount)| addition(time.min(latest), amount))
-                        .collect::<Vec<_>>(),
-                );
+                *value = tally::of(tally::additions(value).map(|(time, amount)| (time.min(latest), amount)));
             }
             // The totals are added up again when the result is read.
             (Value::Open(open), Type::Open(ty)) => {

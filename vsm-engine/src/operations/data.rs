@@ -6,6 +6,7 @@ use vsm_core::show::{alternatives, visible};
 
 use crate::engine::collections::{StoredItem, empty, item_name, open_variables, read_key};
 use crate::engine::shared::Shared;
+use crate::engine::tallies::Holder;
 use crate::engine::{Engine, Error, Instance, is_handle};
 use crate::format::from_stored;
 use crate::store::{Filter, NO_MACHINE, Rows};
@@ -38,15 +39,20 @@ pub struct KeyPage {
 
 impl Engine {
     pub async fn shared_data(&self, machine: Option<&str>) -> Result<Vec<SharedSummary>, Error> {
+        self.until_it_wins(None, || self.read_shared_data(machine)).await
+    }
+
+    async fn read_shared_data(&self, machine: Option<&str>) -> Result<Vec<SharedSummary>, Error> {
         let mut rows = Rows::new(&*self.store, Filter { machine: Some(NO_MACHINE), ..Filter::default() });
         let mut all = Vec::new();
         while let Some(row) = rows.next().await? {
-            let Shared { id, body, .. } = Shared::of(row)?;
+            let Shared { id, sequence, mut body, .. } = Shared::of(row)?;
             // After a migration to a version that shares nothing, only the journal is left.
             let is_shared =
                 self.versions.get(&body.version).await.map_or(true, |it| it.machine.has_shared_variables());
             if is_shared && machine.is_none_or(|name| name == body.machine) {
                 let keys = body.collections.into_iter().map(|(name, it)| (name, it.keys)).collect();
+                self.add_pages_to_data((&id, sequence), &mut body.data, &body.paged).await?;
                 let (machine, project, version, data) = (body.machine, body.project, body.version, body.data);
                 all.push(SharedSummary { id, machine, project, version, data, keys });
             }
@@ -56,18 +62,30 @@ impl Engine {
 
     /// One page of the keys that are in use, in no useful order. `holder` is the id of an instance or of shared data.
     pub async fn keys(&self, holder: &str, variable: &str, after: &str) -> Result<KeyPage, Error> {
+        self.until_it_wins(None, || self.read_keys(holder, variable, after)).await
+    }
+
+    async fn read_keys(&self, holder: &str, variable: &str, after: &str) -> Result<KeyPage, Error> {
         let (instance, id) = self.open_variable(holder, variable).await?;
-        let page = match instance.holder_of(id).2 {
+        let (holder, sequence, collection) = instance.holder_of(id);
+        let page = match collection {
             Some(collection) => self.store.items(&collection.id, after).await?,
             None => Vec::new(),
         };
-        let keys = page.iter().map(|(name, body)| read_stored(name, body)).collect::<Result<_, _>>()?;
+        let mut keys = Vec::new();
+        for (name, body) in &page {
+            keys.push(self.stored_key((holder, sequence), name, body).await?);
+        }
         Ok(KeyPage { keys, next: page.last().map(|(name, _)| name.clone()) })
     }
 
     pub async fn key(&self, holder: &str, variable: &str, key: &Json) -> Result<StoredKey, Error> {
+        self.until_it_wins(None, || self.read_one_key(holder, variable, key)).await
+    }
+
+    async fn read_one_key(&self, holder: &str, variable: &str, key: &Json) -> Result<StoredKey, Error> {
         let (instance, id) = self.open_variable(holder, variable).await?;
-        let (machine, (holder, _, collection)) = (instance.machine(), instance.holder_of(id));
+        let (machine, (holder, sequence, collection)) = (instance.machine(), instance.holder_of(id));
         let key = read_key(machine, id, key).map_err(Error::Impossible)?;
         let ty = &machine[id].field.ty;
         let (key_type, value_type) = ty.as_open().map_or((ty, ty), |ty| (&ty.key, &ty.value));
@@ -75,20 +93,24 @@ impl Engine {
         if let Some(collection) = collection
             && let (_, Some(body)) = self.store.item(holder, &collection.id, &item_name(&key)).await?
         {
-            return read_stored(variable, &body);
+            return self.stored_key((holder, sequence), variable, &body).await;
         }
         Ok(StoredKey { key, value: empty(machine, id).initial().to_json(value_type), changed_at: None })
     }
 
     /// For the id of shared data, a blank instance that has that data.
     pub(super) async fn holder(&self, id: &str) -> Result<Instance, Error> {
+        self.until_it_wins(None, || self.read_holder(id)).await
+    }
+
+    async fn read_holder(&self, id: &str) -> Result<Instance, Error> {
         let row = if is_handle(id) { self.store.load(id).await? } else { None };
         let Some(row) = row.filter(|row| row.machine == NO_MACHINE) else { return self.load_known(id).await };
         let shared = Shared::of(row)?;
         let version = self.sharing_version(&shared).await?;
         let version =
             version.ok_or_else(|| Error::Impossible(format!("no instance shares `{id}` any more")))?;
-        Ok(Instance::blank_sharing(version, shared)?)
+        self.blank_sharing(version, shared).await
     }
 
     pub(super) async fn open_variable(
@@ -117,9 +139,10 @@ impl Engine {
         };
         Ok((instance, id))
     }
-}
 
-fn read_stored(name: &str, body: &str) -> Result<StoredKey, Error> {
-    let StoredItem { key, value, at } = from_stored(name, body)?;
-    Ok(StoredKey { key, value, changed_at: Some(at) })
+    async fn stored_key(&self, holder: Holder<'_>, name: &str, body: &str) -> Result<StoredKey, Error> {
+        let StoredItem { key, mut value, at, paged } = from_stored(name, body)?;
+        self.add_pages(holder, &mut value, paged.iter().collect()).await?;
+        Ok(StoredKey { key, value, changed_at: Some(at) })
+    }
 }

@@ -1,15 +1,30 @@
 //! What `vsm instances` shows. No machine is compiled for it, so it works on any instance whose row can be read.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use vsm_core::Json;
 
 use crate::engine::instance::Body;
 use crate::engine::rollout::Rollout;
 use crate::engine::shared::shared_id;
-use crate::engine::{Engine, Error};
-use crate::store::{Filter, Rows};
+use crate::engine::{Engine, Error, ErrorKind};
+use crate::store::{Filter, Row, Rows};
 
+/// Which instances to list. The default is all of them.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+#[must_use]
+pub struct Selection {
+    pub machine: Option<String>,
+    pub state: Option<String>,
+    pub owner: Option<String>,
+    pub is_in_doubt: bool,
+    pub is_stranded: bool,
+    /// Only those with a later id than this.
+    pub after: String,
+}
+
+/// An instance as an operator sees it, hidden data included.
 #[derive(Clone, Debug)]
 pub struct Summary {
     pub id: String,
@@ -36,6 +51,7 @@ pub struct Summary {
     pub needs_migration: bool,
 }
 
+/// An effect that is under way or in doubt.
 #[derive(Clone, Debug)]
 pub struct EffectStatus {
     pub name: String,
@@ -47,27 +63,119 @@ pub struct EffectStatus {
 
 pub struct Instances<'e> {
     engine: &'e Engine,
+    selection: &'e Selection,
     rows: Rows<'e>,
     /// By machine, project and whether the clock is fixed.
     rollouts: HashMap<(String, String, bool), Rollout>,
 }
 
+impl Selection {
+    /// Only those of this machine.
+    pub fn machine(self, name: impl Into<String>) -> Self {
+        Self { machine: Some(name.into()), ..self }
+    }
+
+    /// Only those in this state.
+    pub fn state(self, name: impl Into<String>) -> Self {
+        Self { state: Some(name.into()), ..self }
+    }
+
+    /// Only those that this caller started.
+    pub fn owner(self, name: impl Into<String>) -> Self {
+        Self { owner: Some(name.into()), ..self }
+    }
+
+    /// Only those with an effect that waits to be resolved.
+    pub fn in_doubt(self) -> Self {
+        Self { is_in_doubt: true, ..self }
+    }
+
+    /// Only those that wait for a migration or a rewind, or have a timer that was refused.
+    pub fn stranded(self) -> Self {
+        Self { is_stranded: true, ..self }
+    }
+
+    fn takes(&self, summary: &Summary) -> bool {
+        self.state.as_ref().is_none_or(|state| *state == summary.state)
+            && (!self.is_in_doubt || summary.effects.iter().any(|effect| effect.doubt.is_some()))
+            && (!self.is_stranded || summary.is_stranded())
+    }
+}
+
+impl Summary {
+    /// Whether it waits for a migration or a rewind, or has a timer that was refused.
+    pub fn is_stranded(&self) -> bool {
+        self.needs_migration || self.is_ahead() || !self.refused_timers.is_empty()
+    }
+
+    /// Whether its clock once jumped ahead, by more than replicas' clocks may differ.
+    pub fn is_ahead(&self) -> bool {
+        !self.is_finished && self.stepped_at > crate::wall_clock() + 60_000
+    }
+}
+
 impl Engine {
-    /// In order of id.
-    pub fn instances<'e>(&'e self, machine: Option<&'e str>) -> Instances<'e> {
-        let rows = Rows::new(&*self.store, Filter { machine, ..Filter::default() });
-        Instances { engine: self, rows, rollouts: HashMap::new() }
+    /// The roles of the machines that have been served from the store, each in its latest version.
+    pub async fn known_roles(&self) -> Result<BTreeSet<String>, Error> {
+        let mut roles = BTreeSet::new();
+        for project in self.projects().await? {
+            let machine = self.machine_of(&project.version).await?;
+            roles.extend(machine.roles.iter().map(|role| role.name.clone()));
+        }
+        Ok(roles)
+    }
+
+    /// `None` also for an instance that a server does not serve.
+    pub async fn summary_of(&self, id: &str) -> Result<Option<Summary>, Error> {
+        let row = if self.load(id).await?.is_some() { self.store.load(id).await? } else { None };
+        let Some(row) = row else { return Ok(None) };
+        self.instances(&Selection::default()).selected(row).await
+    }
+
+    /// In order of id. A server lists only the instances that it serves.
+    pub fn instances<'e>(&'e self, selection: &'e Selection) -> Instances<'e> {
+        let (machine, owner) = (selection.machine.as_deref(), selection.owner.as_deref());
+        let rows =
+            Rows::new(&*self.store, Filter { machine, owner, after: &selection.after, ..Filter::default() });
+        Instances { engine: self, selection, rows, rollouts: HashMap::new() }
     }
 }
 
 impl Instances<'_> {
     /// The inner error is that of one instance that cannot be read. The others can still be gone through.
     pub async fn next(&mut self) -> Result<Option<Result<Summary, Error>>, Error> {
-        let Some(row) = self.rows.next().await? else { return Ok(None) };
-        let body = match Body::of(&row) {
-            Ok(body) => body,
-            Err(error) => return Ok(Some(Err(error.into()))),
-        };
+        while let Some(row) = self.rows.next().await? {
+            match self.selected(row).await.transpose() {
+                None => {}
+                Some(Err(error)) if error.kind() != ErrorKind::Damaged => return Err(error),
+                found => return Ok(found),
+            }
+        }
+        Ok(None)
+    }
+
+    /// `None` if the instance is not wanted, or is gone.
+    async fn selected(&mut self, mut row: Row) -> Result<Option<Summary>, Error> {
+        loop {
+            let mut body = Body::of(&row)?;
+            if !self.engine.covers(&row.machine, body.project()) {
+                return Ok(None);
+            }
+            let (paged, sequence) = (std::mem::take(&mut body.paged), row.sequence);
+            let mut summary = self.summary(row, body).await?;
+            if !self.selection.takes(&summary) {
+                return Ok(None);
+            }
+            match self.engine.add_pages_to_data((&summary.id, sequence), &mut summary.data, &paged).await {
+                Err(Error::LostRace) => {}
+                added => return added.map(|()| Some(summary)),
+            }
+            let Some(later) = self.engine.store.load(&summary.id).await? else { return Ok(None) };
+            row = later;
+        }
+    }
+
+    async fn summary(&mut self, row: Row, body: Body) -> Result<Summary, Error> {
         let mut effects = Vec::new();
         for effect in &body.effects {
             effects.push(EffectStatus {
@@ -84,7 +192,7 @@ impl Instances<'_> {
             self.rollouts.insert(key.clone(), stored.rollout);
         }
         let is_outdated = self.rollouts.get(&key).is_some_and(|rollout| rollout.is_outdated(&body.version));
-        Ok(Some(Ok(Summary {
+        Ok(Summary {
             shared: shared_id(&key.0, &key.1),
             keys: body.collections.into_iter().map(|(name, it)| (name, it.keys)).collect(),
             id: row.id,
@@ -100,6 +208,6 @@ impl Instances<'_> {
             effects,
             refused_timers: body.timers.refused(),
             needs_migration: is_outdated && !row.is_finished,
-        })))
+        })
     }
 }

@@ -233,6 +233,7 @@ impl Engine {
         let is_removed = self.store.remove(&instance.id, instance.sequence).await?;
         let mut dropped = ItemWrites::default();
         dropped.drop_all(instance.collections.clone());
+        instance.paged.keys().for_each(|id| dropped.drop_collection(id.clone()));
         for record in dropped.records().filter(|_| is_removed).collect::<Vec<_>>() {
             self.store.put(record).await?;
         }
@@ -261,14 +262,16 @@ fn is_dispensable(instance: &Instance) -> bool {
     !instance.holds_key && instance.effects.is_empty() && (!has_timer || instance.is_finished())
 }
 
-/// Whether it has yet to take a step that changes both its state and shared data, as one that gives back seats does.
+/// Whether it may yet take a step that changes both its own data and shared data, as one that gives back seats does.
 fn may_hold_a_share(instance: &Instance) -> bool {
     let machine = instance.machine();
     let mut steps = machine.transition_ids().filter(|&id| id != TransitionId::START);
     !instance.is_finished()
         && steps.any(|id| {
             let writes = Footprint::of_transition(machine, id).writes;
-            writes.contains(&Part::State) && writes.iter().any(|part| part.is_shared(machine))
+            let (shared, own): (Vec<Part>, Vec<Part>) =
+                writes.iter().partition(|part| part.is_shared(machine));
+            !shared.is_empty() && !own.is_empty()
         })
 }
 

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use vsm_core::Json;
-use vsm_core::eval::{Instances, Outcome};
+use vsm_core::eval::{Configuration, Instances, Outcome};
 use vsm_core::script::Step;
+use vsm_core::{Json, Machine};
 
 use super::history::{Chain, compare, snapshot_in};
 use crate::engine::instance::Snapshot;
@@ -111,25 +111,13 @@ impl Rerun {
     }
 
     fn restore(&mut self, version: &Version, checkpoint: &Json) -> Result<(), String> {
-        let number = |json: &Json, name| {
-            get(json, name).to_string().parse::<i64>().map_err(|it| format!("`{name}`: {it}"))
-        };
-        let mut all = Vec::new();
         self.members.clear();
-        for (position, (id, member)) in
-            checkpoint.get("instances").map_or(&[][..], Json::members).iter().enumerate()
-        {
-            let mut snapshot: Snapshot = snapshot_in(member)?;
-            if position == 0 {
-                snapshot.data =
-                    Json::Object([snapshot.data.members(), get(checkpoint, "data").members()].concat());
-                snapshot.now = number(checkpoint, "now")?;
-            }
-            all.push(snapshot.read(&version.machine)?);
+        for (position, (id, member)) in members_in(checkpoint).iter().enumerate() {
             let last = (get(member, "sequence"), get(member, "hash"));
             self.members.insert(id.clone(), Member { position, revision: number(member, "revision")?, last });
         }
-        self.instances = Instances::of(&version.machine, all);
+        let all = configurations_in(&version.machine, checkpoint)?.into_iter().map(|(_, it)| it);
+        self.instances = Instances::of(&version.machine, all.collect());
         Ok(())
     }
 
@@ -145,6 +133,32 @@ impl Rerun {
             && *revision == stored.revision
             && is_same_entry
     }
+}
+
+/// The instances in a checkpoint of shared data. The first has that data.
+pub(super) fn configurations_in(
+    machine: &Machine,
+    checkpoint: &Json,
+) -> Result<Vec<(String, Configuration)>, String> {
+    let mut all = Vec::new();
+    for (id, member) in members_in(checkpoint) {
+        let mut snapshot: Snapshot = snapshot_in(member)?;
+        if all.is_empty() {
+            snapshot.data =
+                Json::Object([snapshot.data.members(), get(checkpoint, "data").members()].concat());
+            snapshot.now = number(checkpoint, "now")?;
+        }
+        all.push((id.clone(), snapshot.read(machine)?));
+    }
+    Ok(all)
+}
+
+fn members_in(checkpoint: &Json) -> &[(String, Json)] {
+    checkpoint.get("instances").map_or(&[], Json::members)
+}
+
+fn number(json: &Json, name: &str) -> Result<i64, String> {
+    get(json, name).to_string().parse().map_err(|it| format!("`{name}`: {it}"))
 }
 
 fn get(json: &Json, name: &str) -> Json {

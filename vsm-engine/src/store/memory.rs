@@ -8,7 +8,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 
-use super::{Commit, Filter, FoundItem, Item, JournalLine, PAGE_SIZE, Record, Row, Store, StoreError};
+use super::{
+    Commit, Filter, FoundItem, Item, JournalLine, PAGE_SIZE, Record, RecordFilter, Row, Store, StoreError,
+};
 use crate::lock;
 use journal::Journal;
 
@@ -109,6 +111,9 @@ impl Store for MemoryStore {
                 None => contents.items.remove(&(collection, key)),
             };
         }
+        for name in &commit.deletions {
+            contents.records.remove(name);
+        }
         let records = commit.records.iter().chain(&commit.replacements);
         contents.records.extend(records.map(|record| (record.name.clone(), record.clone())));
         Ok(true)
@@ -183,8 +188,8 @@ impl Store for MemoryStore {
         Ok(is_new)
     }
 
-    async fn put(&self, record: Record) -> Result<(), StoreError> {
-        self.contents_to_write().records.insert(record.name.clone(), record);
+    async fn put_all(&self, records: Vec<Record>) -> Result<(), StoreError> {
+        self.contents_to_write().records.extend(records.into_iter().map(|it| (it.name.clone(), it)));
         Ok(())
     }
 
@@ -206,11 +211,19 @@ impl Store for MemoryStore {
         Ok(self.contents_to_write().records.remove(name).is_some())
     }
 
-    async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
-        let contents = lock(&self.0);
-        let found =
-            contents.records.range(prefix.to_owned()..).take_while(|(name, _)| name.starts_with(prefix));
-        Ok(found.map(|(name, record)| (name.clone(), record.body.clone())).collect())
+    async fn find_records(&self, filter: &RecordFilter<'_>) -> Result<Vec<(String, String)>, StoreError> {
+        let (contents, [low, high]) = (lock(&self.0), filter.bounds());
+        if low >= high {
+            return Ok(Vec::new());
+        }
+        let mut found = (contents.records.range((Bound::Excluded(low), Bound::Excluded(high))))
+            .filter(|(_, record)| filter.instance.is_none_or(|id| record.instance.as_deref() == Some(id)));
+        let ordered =
+            std::iter::from_fn(|| if filter.is_reversed { found.next_back() } else { found.next() });
+        Ok(ordered
+            .take(filter.limit as usize)
+            .map(|(name, record)| (name.clone(), record.body.clone()))
+            .collect())
     }
 
     async fn expire(&self, now: i64) -> Result<(), StoreError> {

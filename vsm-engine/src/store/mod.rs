@@ -24,7 +24,7 @@ const SCHEMA_VERSION: i32 = 3;
 /// What a row of shared data has for its machine.
 pub const NO_MACHINE: &str = "";
 
-/// Every write is durable by the time that it returns, and every read sees all writes that have returned.
+/// Every write but a [bare journal entry](Commit::is_only_entry) is durable by the time that it returns, and every read sees all writes that have returned.
 #[async_trait]
 pub trait Store: Send + Sync {
     async fn load(&self, id: &str) -> Result<Option<Row>, StoreError>;
@@ -61,20 +61,33 @@ pub trait Store: Send + Sync {
     /// Writes a record, unless its name is taken, and says whether it did.
     async fn keep(&self, record: Record) -> Result<bool, StoreError>;
 
-    /// Writes a record, in place of any that has its name.
-    async fn put(&self, record: Record) -> Result<(), StoreError>;
+    /// Writes all the records or none, each in place of any that has its name. No two have the same.
+    async fn put_all(&self, records: Vec<Record>) -> Result<(), StoreError>;
 
-    /// Replaces or deletes a record if its body is still `expected`, and says whether it did.
+    async fn put(&self, record: Record) -> Result<(), StoreError> {
+        self.put_all(vec![record]).await
+    }
+
+    /// Replaces or deletes a record if its body is still `expected`, and says whether it did. `new` may have another name.
     async fn swap(&self, name: &str, expected: &str, new: Option<Record>) -> Result<bool, StoreError>;
 
     /// Deletes a record, and says whether this call was the one that did.
     async fn forget(&self, name: &str) -> Result<bool, StoreError>;
 
-    /// The name and body of each record whose name is `prefix` and then an ASCII letter or digit.
-    async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError>;
+    /// The name and body of each record that `filter` describes, in order of name.
+    async fn find_records(&self, filter: &RecordFilter<'_>) -> Result<Vec<(String, String)>, StoreError>;
+
+    async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
+        self.find_records(&RecordFilter::new(prefix)).await
+    }
 
     /// Deletes the records that expired before `now`.
     async fn expire(&self, now: i64) -> Result<(), StoreError>;
+
+    /// Gives the space of what has been deleted back to the disk, and says how many bytes that was. Writers wait meanwhile.
+    async fn compact(&self) -> Result<u64, StoreError> {
+        Ok(0)
+    }
 
     /// A value that is different after any process has written. It is cheap enough to ask for often.
     async fn change_marker(&self) -> Result<String, StoreError>;
@@ -127,12 +140,17 @@ pub struct Commit {
     pub records: Vec<Record>,
     /// Records that take the place of any with the same name.
     pub replacements: Vec<Record>,
+    /// The names of records to delete. None of them is also written.
+    pub deletions: Vec<String>,
     /// Whether to delete the earlier journal entries, and the records that belong to the instance.
     pub forgets_history: bool,
     /// Further rows that change with it, each with the text and hash of its journal entry.
     pub others: Vec<(Row, String, String)>,
     /// No two have the same collection and key.
     pub items: Vec<Item>,
+    /// Whether it only adds to a journal. A store need not wait for the disk then, if no process could outlive the loss:
+    /// one that did would build on a row that is gone.
+    pub is_only_entry: bool,
 }
 
 /// One key of an open collection.
@@ -170,6 +188,18 @@ pub struct Filter<'f> {
     pub due_by: Option<i64>,
     /// Only rows with a later id than this.
     pub after: &'f str,
+}
+
+/// The records whose names are `prefix` and then an ASCII letter or digit.
+#[derive(Clone, Copy, Debug)]
+pub struct RecordFilter<'f> {
+    pub prefix: &'f str,
+    /// Only those that belong to this instance.
+    pub instance: Option<&'f str>,
+    /// Only those that come after the one whose name is `prefix` and then this.
+    pub after: Option<&'f str>,
+    pub is_reversed: bool,
+    pub limit: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -217,6 +247,22 @@ impl<'r> Rows<'r> {
             self.page = page.into_iter();
         }
         Ok(self.page.next())
+    }
+}
+
+impl<'f> RecordFilter<'f> {
+    pub fn new(prefix: &'f str) -> Self {
+        Self { prefix, instance: None, after: None, is_reversed: false, limit: u32::MAX }
+    }
+
+    /// The two names between which the records lie.
+    fn bounds(&self) -> [String; 2] {
+        let ends = match (self.after, self.is_reversed) {
+            (None, _) => ["", "~"],
+            (Some(after), false) => [after, "~"],
+            (Some(after), true) => ["", after],
+        };
+        ends.map(|end| format!("{}{end}", self.prefix))
     }
 }
 

@@ -1,5 +1,6 @@
 //! A store in PostgreSQL, which any number of replicas may share.
 
+mod compaction;
 mod liveness;
 
 use std::sync::Arc;
@@ -13,8 +14,8 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSql, ToSql};
 
 use super::{
-    Commit, Filter, FoundItem, IfMissing, JournalLine, PAGE_SIZE, Record, Row, SCHEMA_VERSION, Store,
-    StoreAddress, StoreError, check_schema_version,
+    Commit, Filter, FoundItem, IfMissing, JournalLine, PAGE_SIZE, Record, RecordFilter, Row, SCHEMA_VERSION,
+    Store, StoreAddress, StoreError, check_schema_version,
 };
 use crate::postgres::{Postgres, describe, describe_pool_error, plain_error};
 use liveness::Liveness;
@@ -50,6 +51,14 @@ const ITEMS: &str = r#"
 const SELECT_ROWS: &str =
     "SELECT id, machine, owner, is_finished, sequence, wake_at, body FROM vsm_instances";
 
+/// Most commits need no more, and each part of a statement costs time even if it touches no row.
+const PLAIN_STEP: &str = "
+    WITH changed AS (
+        UPDATE vsm_instances SET is_finished = $2, sequence = $3, wake_at = $4, body = $5
+        WHERE id = $1 AND sequence = $3::bigint - 1 RETURNING id
+    )
+    INSERT INTO vsm_journal SELECT id, $3, $6::text, $7::text FROM changed RETURNING 1";
+
 /// One statement, and so one round trip and one transaction. The rest happens only if the row changes.
 const COMMIT: &str = "
     WITH created AS (
@@ -70,6 +79,8 @@ const COMMIT: &str = "
         FROM changed, unnest($15::text[], $16::text[], $17::bigint[], $18::text[]) AS record
         ON CONFLICT (name) DO UPDATE
         SET instance = excluded.instance, expires_at = excluded.expires_at, body = excluded.body
+    ), deleted AS (
+        DELETE FROM vsm_records WHERE name = ANY ($19::text[]) AND EXISTS (TABLE changed)
     ), forgotten_entries AS (
         DELETE FROM vsm_journal WHERE $14::boolean AND instance = $1 AND EXISTS (TABLE changed)
     ), forgotten_records AS (
@@ -80,22 +91,22 @@ const COMMIT: &str = "
 /// fails, which undoes the whole statement. `xmax` is 0 in a row that was inserted.
 const WITH_OTHERS: &str = ", others AS (
         INSERT INTO vsm_instances SELECT other.* FROM changed, unnest(
-            $19::text[], $20::text[], $21::text[], $22::boolean[], $23::bigint[], $24::bigint[], $25::text[]
+            $20::text[], $21::text[], $22::text[], $23::boolean[], $24::bigint[], $25::bigint[], $26::text[]
         ) AS other
         ON CONFLICT (id) DO UPDATE SET is_finished = excluded.is_finished, sequence = excluded.sequence,
             wake_at = excluded.wake_at, body = excluded.body
         WHERE vsm_instances.sequence = excluded.sequence - 1
         RETURNING (xmax = 0) = (sequence = 1) AS follows
     ), others_appended AS (
-        INSERT INTO vsm_journal SELECT line.* FROM changed, unnest($19, $23, $26::text[], $27::text[]) AS line
+        INSERT INTO vsm_journal SELECT line.* FROM changed, unnest($20, $24, $27::text[], $28::text[]) AS line
     ), written_items AS (
-        INSERT INTO vsm_items SELECT item.* FROM changed, unnest($28::text[], $29::text[], $30::text[]) AS item
+        INSERT INTO vsm_items SELECT item.* FROM changed, unnest($29::text[], $30::text[], $31::text[]) AS item
         ON CONFLICT (collection, key) DO UPDATE SET body = excluded.body
     ), deleted_items AS (
-        DELETE FROM vsm_items USING changed, unnest($31::text[], $32::text[]) AS item (collection, key)
+        DELETE FROM vsm_items USING changed, unnest($32::text[], $33::text[]) AS item (collection, key)
         WHERE vsm_items.collection = item.collection AND vsm_items.key = item.key
     )
-    SELECT 1 / ((SELECT count(*) FROM others WHERE follows) = cardinality($19))::integer FROM changed";
+    SELECT 1 / ((SELECT count(*) FROM others WHERE follows) = cardinality($20))::integer FROM changed";
 
 const REMOVE: &str = "
     WITH removed AS (
@@ -156,13 +167,20 @@ impl Store for PostgresStore {
     }
 
     async fn commit(&self, commit: &Arc<Commit>) -> Result<bool, StoreError> {
-        let Commit { row, entry, hash, records, replacements, forgets_history, others, items } = &**commit;
+        let Commit {
+            row, entry, hash, records, replacements, deletions, forgets_history, others, items, ..
+        } = &**commit;
+        let has_records = !(records.is_empty() && replacements.is_empty() && deletions.is_empty());
+        if row.sequence > 1 && !has_records && !forgets_history && others.is_empty() && items.is_empty() {
+            let Row { id, is_finished, sequence, wake_at, body, .. } = row;
+            return self.write(PLAIN_STEP, &[id, is_finished, sequence, wake_at, body, hash, entry]).await;
+        }
         let (kept, replaced) = (record_columns(records), record_columns(replacements));
         #[rustfmt::skip]
         let arguments: Arguments<'_> = &[
             &row.id, &row.machine, &row.owner, &row.is_finished, &row.sequence, &row.wake_at, &row.body,
             hash, entry, &kept.0, &kept.1, &kept.2, &kept.3, forgets_history,
-            &replaced.0, &replaced.1, &replaced.2, &replaced.3,
+            &replaced.0, &replaced.1, &replaced.2, &replaced.3, deletions,
         ];
         if others.is_empty() && items.is_empty() {
             return self.write(&format!("{COMMIT} TABLE changed"), arguments).await;
@@ -259,12 +277,13 @@ impl Store for PostgresStore {
         self.write(insert, &[&record.name, &record.instance, &record.expires_at, &record.body]).await
     }
 
-    async fn put(&self, record: Record) -> Result<(), StoreError> {
-        let replace = "INSERT INTO vsm_records VALUES ($1, $2, $3, $4)
-            ON CONFLICT (name) DO UPDATE SET instance = $2, expires_at = $3, body = $4";
-        self.write(replace, &[&record.name, &record.instance, &record.expires_at, &record.body])
-            .await
-            .map(drop)
+    async fn put_all(&self, records: Vec<Record>) -> Result<(), StoreError> {
+        let replace =
+            "INSERT INTO vsm_records SELECT * FROM unnest($1::text[], $2::text[], $3::bigint[], $4::text[])
+            ON CONFLICT (name) DO UPDATE
+            SET instance = excluded.instance, expires_at = excluded.expires_at, body = excluded.body";
+        let (names, instances, expiries, bodies) = record_columns(&records);
+        self.write(replace, &[&names, &instances, &expiries, &bodies]).await.map(drop)
     }
 
     async fn swap(&self, name: &str, expected: &str, new: Option<Record>) -> Result<bool, StoreError> {
@@ -272,9 +291,9 @@ impl Store for PostgresStore {
             let delete = "DELETE FROM vsm_records WHERE name = $1 AND body = $2 RETURNING 1";
             return self.write(delete, &[&name, &expected]).await;
         };
-        let update = "UPDATE vsm_records SET instance = $3, expires_at = $4, body = $5
+        let update = "UPDATE vsm_records SET instance = $3, expires_at = $4, body = $5, name = $6
             WHERE name = $1 AND body = $2 RETURNING 1";
-        self.write(update, &[&name, &expected, &new.instance, &new.expires_at, &new.body]).await
+        self.write(update, &[&name, &expected, &new.instance, &new.expires_at, &new.body, &new.name]).await
     }
 
     async fn change_marker(&self) -> Result<String, StoreError> {
@@ -299,10 +318,20 @@ impl Store for PostgresStore {
         self.write("DELETE FROM vsm_records WHERE name = $1 RETURNING 1", &[&name]).await
     }
 
-    async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
-        let query = "SELECT name, body FROM vsm_records WHERE name >= $1 AND name < $2";
-        let rows = read(&self.pool, query, &[&prefix, &format!("{prefix}~")]).await?;
+    async fn find_records(&self, filter: &RecordFilter<'_>) -> Result<Vec<(String, String)>, StoreError> {
+        let ([low, high], limit) = (filter.bounds(), filter.limit);
+        let owned = if filter.instance.is_some() { "instance = $3" } else { "$3::text IS NULL" };
+        let order = if filter.is_reversed { "DESC" } else { "ASC" };
+        let query = format!(
+            "SELECT name, body FROM vsm_records WHERE {owned} AND name > $1 AND name < $2 ORDER BY name {order} LIMIT {limit}"
+        );
+        let rows = read(&self.pool, &query, &[&low, &high, &filter.instance]).await?;
         rows.iter().map(|row| Ok((column(row, 0)?, column(row, 1)?))).collect()
+    }
+
+    async fn compact(&self) -> Result<u64, StoreError> {
+        let client = connection(&self.pool).await.map_err(StoreError::Unavailable)?;
+        compaction::compact(&client).await.map_err(|error| StoreError::Unavailable(describe(&error)))
     }
 
     async fn expire(&self, now: i64) -> Result<(), StoreError> {

@@ -2,12 +2,15 @@
 
 mod catching;
 mod collections;
+mod costs;
 mod disclosure;
 mod doubts;
 mod effects;
 #[cfg(feature = "sqlite")]
 #[path = "../common/interleavings.rs"]
 mod interleavings;
+mod lists;
+mod long_tallies;
 mod results;
 mod rig;
 mod rollouts;

@@ -18,7 +18,7 @@ use vsm_engine::engine::{
 use vsm_engine::host::{self, Answer, BoundHost, Host, OriginalCall, Policy};
 use vsm_engine::operations::Summary;
 use vsm_engine::store::{
-    Commit, Filter, FoundItem, JournalLine, MemoryStore, Record, Row, Store, StoreError,
+    Commit, Filter, FoundItem, JournalLine, MemoryStore, Record, RecordFilter, Row, Store, StoreError,
 };
 
 pub const HOUR: i64 = 3_600_000;
@@ -58,6 +58,8 @@ pub struct World {
     pub is_unproved: bool,
     pub alive: Arc<Mutex<HashSet<i64>>>,
     pub runners: Arc<AtomicI64>,
+    /// Each one that has ever had an item.
+    pub collections: Arc<Mutex<HashSet<String>>>,
 }
 
 #[derive(Clone)]
@@ -88,6 +90,7 @@ impl World {
             runner,
             faults: Mutex::default(),
             item_counts: Mutex::default(),
+            syncs: AtomicI64::default(),
         });
         let host = Arc::new(ScriptedHost::default());
         let deploy = |machine: Arc<Machine>| Deployment {
@@ -183,7 +186,8 @@ impl Replica {
 
     /// Unlike a status, it fires no timer.
     pub async fn summaries(&self) -> Vec<Summary> {
-        let (mut instances, mut all) = (self.engine.instances(None), Vec::new());
+        let everything = Default::default();
+        let (mut instances, mut all) = (self.engine.instances(&everything), Vec::new());
         while let Some(summary) = instances.next().await.unwrap() {
             all.push(summary.unwrap());
         }
@@ -299,6 +303,8 @@ pub struct Link {
     runner: i64,
     faults: Mutex<VecDeque<Fault>>,
     item_counts: Mutex<[usize; 2]>,
+    /// How many of its commits had to wait for the disk.
+    pub syncs: AtomicI64,
 }
 
 impl Link {
@@ -331,6 +337,8 @@ impl Store for Link {
         tokio::task::yield_now().await;
         let store = self.store()?;
         self.item_counts.lock().unwrap()[1] += commit.items.len();
+        self.world.collections.lock().unwrap().extend(commit.items.iter().map(|it| it.collection.clone()));
+        self.syncs.fetch_add((!commit.is_only_entry).into(), Ordering::Relaxed);
         let fault = self.faults.lock().unwrap().pop_front();
         let Some(fault) = fault else { return store.commit(commit).await };
         if fault == Fault::LosesAcknowledgement {
@@ -382,8 +390,8 @@ impl Store for Link {
         self.store()?.keep(record).await
     }
 
-    async fn put(&self, record: Record) -> Result<(), StoreError> {
-        self.store()?.put(record).await
+    async fn put_all(&self, records: Vec<Record>) -> Result<(), StoreError> {
+        self.store()?.put_all(records).await
     }
 
     async fn forget(&self, name: &str) -> Result<bool, StoreError> {
@@ -398,8 +406,8 @@ impl Store for Link {
         self.store()?.change_marker().await
     }
 
-    async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
-        self.store()?.records(prefix).await
+    async fn find_records(&self, filter: &RecordFilter<'_>) -> Result<Vec<(String, String)>, StoreError> {
+        self.store()?.find_records(filter).await
     }
 
     async fn expire(&self, now: i64) -> Result<(), StoreError> {

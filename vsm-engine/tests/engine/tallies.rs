@@ -18,7 +18,7 @@ const ROLLING: &str = r#"
     transition pay(sum: 1..=99): Open { require recent.sum() + sum <= 100; run send(sum); recent.add(sum); }
     transition add(sum: 1..=99): Open { require recent.sum() + sum <= 100; recent.add(sum); }
     transition ask: Open { require recent.sum() <= 10; confirm "Used: {recent.sum()}. Pay?"; recent.add(90); }
-    transition sign: Open { require recent.sum() <= 10; confirm "Pay?"; run stamp(now()); recent.add(90); }"#;
+    transition sign: Open { require recent.sum() <= 10; confirm "Pay at {now()}?"; run stamp(now() + 5m); recent.add(90); }"#;
 
 const DOORS: &str = r#"
     machine Doors;
@@ -58,8 +58,9 @@ async fn a_confirmed_effect_that_is_counted_gets_the_present_time() {
     let question = early.step(&id, "sign", json!({})).await;
     let late = world.serve_at(ROLLING, Some(2 * HOUR)).await;
     late.host.will([value(())]);
-    assert_eq!(late.agree(&question).await["outcome"], "ok");
-    assert!(late.host.calls.lock().unwrap()[0].0.contains("T02:00"));
+    let result = late.agree(&question).await;
+    assert_eq!(result["outcome"], "ok", "{result}");
+    assert!(late.host.calls.lock().unwrap()[0].0.contains("T02:05"));
     assert_eq!(late.step(&id, "add", json!({"sum": 99})).await["code"], "guard");
     late.history(&id).await;
 }
@@ -186,4 +187,32 @@ async fn pruning_keeps_an_instance_that_has_yet_to_give_back_its_share() {
     let engine = world.operator().await.engine;
     let shared = engine.shared_data(None).await.unwrap().remove(0).id;
     assert_eq!(engine.remove_sharing(&shared, (0, true), admission, false).await.unwrap(), [freed]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn pruning_keeps_an_instance_that_can_give_back_its_share_within_one_state() {
+    const SEATS: &str = "machine Seats; shared var held: 0..=9 = 0; var has_one: Bool = true; state Open;
+        start -> Open { require held < 9; held += 1; }
+        transition free: Open { require has_one && held > 0; held -= 1; has_one = false; }";
+    let world = World::default();
+    let replica = world.serve(SEATS).await;
+    replica.start(json!({})).await;
+    replica.start(json!({})).await;
+    let engine = world.operator().await.engine;
+    let shared = engine.shared_data(None).await.unwrap().remove(0).id;
+    assert!(engine.remove_sharing(&shared, (0, true), admission, false).await.unwrap().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_real_server_refuses_a_shared_clock_that_a_trial_left_in_the_future() {
+    const THE_YEAR_2286: i64 = 10_000_000_000_000;
+    let world = World::default();
+    let trial = world.serve_at(ROLLING, Some(THE_YEAR_2286)).await;
+    let id = trial.start(json!({})).await;
+    trial.step(&id, "add", json!({"sum": 99})).await;
+    let error = world.open(Some(ROLLING), None).await.err().unwrap().to_string();
+    assert!(error.contains("has left the shared clock of `Rolling` in the future"), "{error}");
+    world.operator().await.engine.rewind(&id, &[], admission).await.unwrap();
+    let real = world.serve_at(ROLLING, None).await;
+    assert_eq!(real.step(&id, "add", json!({"sum": 1})).await["outcome"], "ok");
 }

@@ -109,3 +109,19 @@ async fn a_user_signs_in_by_a_password_with_any_marks_or_by_a_certificate() {
     assert!(open(url("bob")).await.is_err());
     open(format!("{}?sslcert={}&sslkey={}", url("bob"), certificate.display(), key.display())).await.unwrap();
 }
+
+#[tokio::test]
+async fn compacting_gives_the_space_of_removed_instances_back() {
+    let server = PostgresServer::start();
+    let store = open(server.url()).await.unwrap();
+    for number in 0..300 {
+        store.commit(&commit(&number.to_string(), 1, |it| it.entry = "x".repeat(1500))).await.unwrap();
+    }
+    // The last row keeps a plain `VACUUM` from cutting the file short.
+    for number in 0..299 {
+        assert!(store.remove(&number.to_string(), 1).await.unwrap());
+    }
+    assert!(store.compact().await.unwrap() > 400_000);
+    assert_eq!(server.sql("SELECT pg_relation_size('vsm_journal')"), "8192");
+    assert_eq!(store.journal("299", 1).await.unwrap().len(), 1);
+}

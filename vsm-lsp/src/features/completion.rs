@@ -68,7 +68,7 @@ fn ends_in_number(text: &str) -> bool {
 
 fn item(kind: Kind, label: &str) -> CompletionItem {
     let kind = match kind {
-        Kind::Machine | Kind::Test => CompletionItemKind::Module,
+        Kind::Machine | Kind::Test | Kind::LibraryName => CompletionItemKind::Module,
         Kind::Constant => CompletionItemKind::Constant,
         Kind::Alias => CompletionItemKind::TypeParameter,
         Kind::Enum => CompletionItemKind::Enum,
@@ -77,7 +77,7 @@ fn item(kind: Kind, label: &str) -> CompletionItem {
         Kind::Field | Kind::StateField => CompletionItemKind::Field,
         Kind::Variable | Kind::Parameter | Kind::Local => CompletionItemKind::Variable,
         Kind::State => CompletionItemKind::Class,
-        Kind::Prop | Kind::Property => CompletionItemKind::Property,
+        Kind::Prop | Kind::Property | Kind::RuleItem => CompletionItemKind::Property,
         Kind::Role => CompletionItemKind::Interface,
         Kind::Query | Kind::Function => CompletionItemKind::Function,
         Kind::Effect => CompletionItemKind::Event,

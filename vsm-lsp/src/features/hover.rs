@@ -16,7 +16,10 @@ pub fn hover(workspace: &Workspace, document: &Document, position: Position) -> 
     // A library may have changed on disk without the editor saying so.
     if let Some(verdicts) = document.verdicts().filter(|_| outline.sources == document.compilation.sources) {
         parts.extend((symbol.kind == Kind::Machine).then(|| verdicts.summary.clone()));
-        if matches!(symbol.kind, Kind::Property | Kind::Transition | Kind::Effect | Kind::Query) {
+        if matches!(
+            symbol.kind,
+            Kind::Property | Kind::Transition | Kind::Effect | Kind::Query | Kind::RuleItem
+        ) {
             let mut within: Vec<_> =
                 verdicts.claims.iter().filter(|it| contains(symbol.whole, it.span)).collect();
             within.sort_by_key(|claim| (claim.kind == PropertyKind::Range, claim.span));

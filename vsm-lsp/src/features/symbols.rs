@@ -49,6 +49,7 @@ pub fn flat(document: &Document) -> Vec<SymbolInformation> {
 fn kind(kind: Kind) -> Option<SymbolKind> {
     Some(match kind {
         Kind::Machine => SymbolKind::Module,
+        Kind::LibraryName => SymbolKind::Namespace,
         Kind::Constant => SymbolKind::Constant,
         Kind::Alias => SymbolKind::TypeParameter,
         Kind::Enum => SymbolKind::Enum,
@@ -62,7 +63,7 @@ fn kind(kind: Kind) -> Option<SymbolKind> {
         Kind::Query | Kind::Function | Kind::Test => SymbolKind::Function,
         Kind::Effect => SymbolKind::Event,
         Kind::Transition => SymbolKind::Method,
-        Kind::Property => SymbolKind::Property,
+        Kind::Property | Kind::RuleItem => SymbolKind::Property,
         Kind::Parameter | Kind::Local | Kind::Method | Kind::Keyword => return None,
     })
 }

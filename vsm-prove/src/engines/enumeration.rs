@@ -8,7 +8,7 @@ use crate::explore::{Explorer, Stop};
 use crate::system::{Path, System};
 
 /// The other engines are still running, so the explorer may not take all the memory there is.
-const MEMORY_LIMIT: usize = 1 << 30;
+const MEMORY_LIMIT: usize = 512 << 20;
 
 pub struct Enumeration<'s> {
     system: &'s System<'s>,

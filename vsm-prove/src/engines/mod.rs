@@ -14,7 +14,7 @@ mod workspace;
 
 pub use bounded::BoundedSearch;
 pub use enumeration::Enumeration;
-pub use houdini::Houdini;
+pub use houdini::{Houdini, has_many_keys};
 pub use pdr::Pdr;
 pub use scout::Scout;
 use vsm_core::model::StateId;

@@ -1,6 +1,8 @@
 //! Model-based projection: from one step that satisfies a formula, to a whole region of configurations
 //! from which some such step exists.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use vsm_logic::{
     Assignment, Atom, AtomView, Evaluator, Formula, FormulaView, Int, Linear, Node, Substitution, Terms,
@@ -26,6 +28,42 @@ pub fn project(
     model: &Assignment,
     grain: Grain,
 ) -> Vec<Formula> {
+    cut_out(system, terms, formula, model, grain).0
+}
+
+/// A coarse region, and for each of `inputs` a value over the slots that is meant to make `formula` true there.
+pub fn project_with_inputs(
+    system: &System<'_>,
+    terms: &mut Terms,
+    formula: Formula,
+    model: &Assignment,
+    inputs: &[Variable],
+) -> (Vec<Formula>, Vec<Scalar>) {
+    let (conditions, zeros) = cut_out(system, terms, formula, model, Grain::Coarse);
+    let mut values: BTreeMap<_, _> =
+        inputs.iter().map(|&it| (it, Scalar::constant(terms, it, model.get(terms, it)))).collect();
+    // An input's value may be over those that were eliminated after it.
+    for (input, zero) in zeros.into_iter().rev() {
+        let (mut later, zero) = (Substitution::new(), terms.combination(zero));
+        values.iter().for_each(|(other, value)| value.replace(*other, &mut later));
+        let value = terms.sub(terms.atom_term(input), zero);
+        values.extend(
+            terms
+                .as_variable(Node::Atom(input))
+                .map(|input| (input, Scalar::Number(later.term(terms, value)))),
+        );
+    }
+    (conditions, inputs.iter().map(|input| values[input]).collect())
+}
+
+/// With the conditions come the eliminated inputs, each with a sum that is taken to be zero and has it with weight one.
+fn cut_out(
+    system: &System<'_>,
+    terms: &mut Terms,
+    formula: Formula,
+    model: &Assignment,
+    grain: Grain,
+) -> (Vec<Formula>, Vec<(Atom, Linear)>) {
     let mut formula = formula;
     loop {
         let mut cut = Cut {
@@ -49,8 +87,8 @@ pub fn project(
         let tangled: Vec<Variable> =
             variables_in(cut.terms, nonlinear).into_iter().filter(|&v| !system.is_slot(v)).collect();
         if tangled.is_empty() {
-            inputs.into_iter().for_each(|input| cut.eliminate(input));
-            return cut.into_conditions();
+            let zeros = inputs.into_iter().map(|input| (input, cut.eliminate(input))).collect();
+            return (cut.into_conditions(), zeros);
         }
         let mut substitution = Substitution::new();
         for input in tangled {
@@ -166,7 +204,7 @@ impl Cut<'_> {
     }
 
     /// Replaces `input` by one of its own bounds if the model allows, and by its value otherwise.
-    fn eliminate(&mut self, input: Atom) {
+    fn eliminate(&mut self, input: Atom) -> Linear {
         let term = self.terms.atom_term(input);
         let (min, max) = self.terms.bounds(term);
         let weight_in = |constraint: &Linear| {
@@ -202,11 +240,13 @@ impl Cut<'_> {
         options.sort_by_key(|(is_equation, _)| !is_equation);
         let at_value =
             Linear { constant: -self.model.term(self.terms, term), parts: vec![(input, Int::ONE)] };
-        let mut results = options.iter().map(|(_, tight)| replaced(tight));
-        let result =
-            results.find(|result| result.iter().all(|constraint| !self.value(constraint).is_positive()));
+        let mut tights = options.into_iter().map(|(_, tight)| tight);
+        let tight = tights
+            .find(|tight| replaced(tight).iter().all(|constraint| !self.value(constraint).is_positive()));
+        let tight = tight.unwrap_or(at_value);
         // The input stays in no other constraint, so it does not matter that its value may have moved.
-        self.constraints.extend(result.unwrap_or_else(|| replaced(&at_value)));
+        self.constraints.extend(replaced(&tight));
+        tight
     }
 
     fn value(&mut self, linear: &Linear) -> Int {

@@ -16,6 +16,7 @@ use crate::system::{Exit, Move, Path, Point, Scalar, System, variables_in};
 
 /// How many configurations of each state the first tour visits.
 const VISITS_PER_STATE: usize = 2;
+const MARCHES: usize = 8;
 const FIRST_WALK_LENGTH: usize = 32;
 /// The work allowed for choosing one step's inputs.
 const UNITS_PER_STEP: u64 = 20_000;
@@ -93,6 +94,56 @@ impl<'s> Scout<'s> {
                         }
                     }
                 }
+            }
+        }
+        hunt.findings
+    }
+
+    /// Takes walks that each keep to one order of preference among the transitions, and never mark time. Many
+    /// protocols get to their end only so.
+    pub fn march(&mut self, board: &Board<'_>, ration: &Ration) -> Findings {
+        let system = self.walker.workspace.system;
+        let mut hunt = Hunt::new(system, board);
+        let mut exits = Vec::new();
+        for (id, edge) in system.edges.iter().enumerate() {
+            let terms = &mut self.walker.workspace.terms;
+            exits.extend(edge.exits.iter().map(|exit| {
+                let same: Vec<_> = exit
+                    .updates
+                    .iter()
+                    .map(|(slot, new)| Scalar::of(terms, *slot).equals(terms, *new))
+                    .collect();
+                let stays = if edge.source == Some(exit.target) { terms.all(same) } else { Formula::FALSE };
+                (id, Exit { commits: terms.and(exit.commits, !stays), ..exit.clone() })
+            }));
+        }
+        for _ in 0..MARCHES {
+            let order: Vec<u32> =
+                system.machine.transitions.iter().map(|_| self.walker.random.u32(..)).collect();
+            // What leaves a state may shut the others out, so it comes last.
+            exits.sort_by_key(|(edge, exit)| {
+                (
+                    system.edges[*edge].source != Some(exit.target),
+                    order[system.edges[*edge].transition.index()],
+                )
+            });
+            let (mut position, mut path) = (Position::origin(system), Path::new());
+            while hunt.remaining > 0 && path.len() <= 2 * system.slots.len() && !ration.is_spent() {
+                let mut own = exits.iter().filter(|(edge, _)| system.edges[*edge].source == position.state);
+                let step = own.find_map(|(edge, exit)| {
+                    Some(Move {
+                        edge: *edge,
+                        inputs: self.walker.random_inputs(&position.point, exit, &ration.budget)?,
+                    })
+                });
+                let Some(((state, point), step)) =
+                    step.and_then(|it| Some((system.advance(&position.point, &it)?, it)))
+                else {
+                    break;
+                };
+                position = Position { state: Some(state), point };
+                path.push(step);
+                hunt.look(&mut self.walker.workspace, &position, || path.clone(), &ration.budget);
             }
         }
         hunt.findings

@@ -63,11 +63,8 @@ impl<'s> Workspace<'s> {
 
     /// A solver that has been told what is known at `source`.
     pub fn solver_at(&mut self, source: Option<StateId>) -> Solver {
-        let mut solver = Solver::new();
-        for &fact in source.map_or(&[][..], |state| &self.known[state.index()]) {
-            solver.assert(&mut self.terms, fact);
-        }
-        solver
+        let facts = source.map(|state| self.known[state.index()].clone());
+        self.solver_knowing(&facts.unwrap_or_default())
     }
 
     /// `formula` with the slots at `point`, which leaves only inputs.

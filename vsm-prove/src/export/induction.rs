@@ -4,7 +4,8 @@ use vsm_core::model::StateId;
 use vsm_logic::Formula;
 
 use super::Phrase;
-use crate::report::Report;
+use crate::lower::Extent;
+use crate::report::{Evidence, Report};
 use crate::system::System;
 
 /// With the types and the author's invariants, the lemmas hold after every step that begins where they do.
@@ -25,10 +26,12 @@ pub struct Lemma {
 }
 
 impl Report<'_> {
-    /// `None` if the report was not made [`with_invariant`](crate::Options::with_invariant), or ran out of
+    /// `None` if the report was not made [`with_invariant`](crate::Options::with_invariant) and
+    /// [`unrolled`](crate::Options::unrolled), or ran out of
     /// budget early.
     pub fn induction(&mut self) -> Option<Induction<'_>> {
-        let evidence = self.evidence.as_mut().filter(|evidence| evidence.is_complete)?;
+        let [evidence @ Evidence { is_complete: true, .. }] = &mut self.evidence[..] else { return None };
+        (evidence.system.encoding.extent == Extent::Whole).then_some(())?;
         let system = &mut evidence.system;
         let lemmas = (evidence.invariant.by_lemma().into_iter())
             .map(|(formula, states)| Lemma { formula, text: Phrase::of(system, formula), states })

@@ -16,15 +16,29 @@ impl Report<'_> {
     /// the report was not made [`with_invariant`](crate::Options::with_invariant), or ran out of budget early.
     pub fn obligations_as_smt(&mut self) -> Option<String> {
         let lemmas = self.lemmas();
-        let Evidence { system, invariant, witnesses, .. } =
-            self.evidence.as_ref().filter(|evidence| evidence.is_complete)?;
-        let (machine, terms) = (self.machine, &mut system.terms.clone());
+        let mut script =
+            format!("; The proof of `{}`. It holds if every check is unsat.\n", self.machine.name);
+        for (lemma, states) in lemmas {
+            let states: Vec<&str> = states.iter().map(|&state| self.machine[state].name.as_str()).collect();
+            let _ = writeln!(script, "; Lemma in {}: {}", states.join(" | "), visible(&lemma));
+        }
+        for claim in &self.machine.liveness {
+            let _ = writeln!(script, "; The argument for `{}` is not restated here.", claim.name);
+        }
+        self.has_invariant().then(|| script + &self.evidence.iter().map(Evidence::as_smt).collect::<String>())
+    }
+}
+
+impl Evidence<'_> {
+    fn as_smt(&self) -> String {
+        let Self { system, invariant, witnesses, .. } = self;
+        let terms = &mut system.terms.clone();
         let mut checks: Vec<(String, Formula)> = Vec::new();
         for each in invariant.obligations(system, terms) {
             checks.push((format!("{} keeps the lemmas", edge_name(system, each.edge)), each.formula));
         }
         let mut in_samples = String::new();
-        for (position, goal) in system.goals.iter().enumerate() {
+        for (position, goal) in self.goals.iter().map(|&position| (position, &system.goals[position])) {
             let (Aim::Fault(id) | Aim::Witness(id)) = goal.aim else { continue };
             let property = property_name(system, id);
             match (goal.aim, witnesses.iter().find(|witness| witness.goal == position)) {
@@ -49,11 +63,7 @@ impl Report<'_> {
             }
         }
 
-        let mut script = format!("; The proof of `{}`. It holds if every check is unsat.\n", machine.name);
-        for (lemma, states) in lemmas {
-            let states: Vec<&str> = states.iter().map(|&state| machine[state].name.as_str()).collect();
-            let _ = writeln!(script, "; Lemma in {}: {}", states.join(" | "), visible(&lemma));
-        }
+        let mut script = String::new();
         if checks.is_empty() {
             checks.push(("simplification leaves no way for any fault".to_owned(), Formula::FALSE));
         }
@@ -68,7 +78,7 @@ impl Report<'_> {
             // Starting afresh for each check works without a solver's incremental mode.
             let _ = writeln!(script, "\n; {claim}\n{}(reset)", smtlib::script(terms, formula));
         }
-        Some(script + &in_samples)
+        script + &in_samples
     }
 }
 

@@ -7,18 +7,23 @@ use vsm_core::model::{Expr, Fold, LocalId, Method};
 use vsm_core::{Type, Value};
 use vsm_logic::{Formula, Int};
 
+use super::lists::Share;
 use super::lowering::Lowering;
 use super::symbolic::{Symbolic, count, exceeds, is_at};
 
 impl Lowering<'_> {
     /// Each item of a list or map, with the condition under which `key` names it; and whether it names any.
-    fn lookup(
+    pub fn lookup(
         &mut self,
         collection: &Symbolic,
         ty: &Type,
         key: &Symbolic,
     ) -> (Vec<(Formula, Symbolic)>, Formula) {
         let index = key.term(&mut self.terms);
+        if let Symbolic::Outline(_) = collection {
+            let found = self.item_if_any(collection, index);
+            return (vec![(Formula::TRUE, found.part(0).clone())], found.truth());
+        }
         let Some(keys) = ty.map_key() else {
             let (length, items) = collection.packed(&mut self.terms);
             self.budget.spend(items.len() as u64);
@@ -64,6 +69,9 @@ impl Lowering<'_> {
     }
 
     pub fn contains(&mut self, collection: &Symbolic, wanted: &Symbolic) -> Formula {
+        if let Symbolic::Outline(_) = collection {
+            return self.has_any(collection, &Share::Equals(wanted.clone()));
+        }
         let entries = collection.entries(&mut self.terms);
         self.budget.spend(entries.len() as u64);
         let cases = entries.into_iter().map(|(is_there, item)| {
@@ -93,7 +101,9 @@ impl Lowering<'_> {
         let other = argument.map_or(Symbolic::Absent, |argument| self.value(argument));
         match method {
             Method::Len => Symbolic::Number(this.length(&mut self.terms)),
-            Method::IsEmpty if matches!(this, Symbolic::Text { .. } | Symbolic::List(..)) => {
+            Method::IsEmpty
+                if matches!(this, Symbolic::Text { .. } | Symbolic::List(..) | Symbolic::Outline(_)) =>
+            {
                 let length = this.length(&mut self.terms);
                 Symbolic::Bool(!exceeds(&mut self.terms, length, 0))
             }
@@ -102,6 +112,13 @@ impl Lowering<'_> {
                 Symbolic::Bool(!self.first(&entries).truth())
             }
             Method::Contains => Symbolic::Bool(self.contains(&this, &other)),
+            Method::First | Method::Last if let Symbolic::Outline(outline) = &this => {
+                let index = match method {
+                    Method::First => self.terms.constant(0),
+                    _ => self.terms.offset(outline.length, Int::MINUS_ONE),
+                };
+                self.item_if_any(&this, index)
+            }
             Method::First | Method::Last => {
                 let mut entries = this.entries(&mut self.terms);
                 if method == Method::Last {
@@ -160,7 +177,10 @@ impl Lowering<'_> {
         body: &Expr,
         ty: &Type,
     ) -> Symbolic {
-        let collection = self.value(collection);
+        let (item_type, collection) = (collection.ty.item().unwrap_or(&Type::Never), self.value(collection));
+        if let Symbolic::Outline(_) = collection {
+            return self.fold_outline(fold, &collection, (local, item_type), body);
+        }
         // `all`, `any` and `find` stop at the first item that decides them.
         let mut is_undecided = Formula::TRUE;
         let mut results = Vec::new();

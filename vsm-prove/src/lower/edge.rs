@@ -1,13 +1,13 @@
 //! Lowers one step: what is known before it, its call and its body.
 
 use vsm_core::Type;
-use vsm_core::model::{PropId, StateId, TransitionId};
+use vsm_core::model::{PropId, RoleId, StateId, TransitionId};
 use vsm_core::types::NumberType;
 use vsm_logic::Formula;
 
 use super::Builder;
 use super::instances::{Bystander, Cells};
-use super::lowering::{Cell, Owner, Snapshot};
+use super::lowering::{Cell, Lowering, Owner, Snapshot};
 use super::open::Key;
 use super::symbolic::Symbolic;
 use crate::system::{Actor, Aim, Edge, Exit, View};
@@ -42,6 +42,7 @@ impl Builder<'_> {
         let bystanders = self.lowering.bystanders(actor, location);
         let mut draft = Draft { actor, location, source, before, bystanders, events: Vec::new() };
         self.begin_step(&mut draft, transition);
+        let is_due = self.lowering.path;
         self.bind_arguments(transition);
         let declared = &self.lowering.machine[transition];
         declared.needs.iter().for_each(|obligation| self.lowering.oblige(obligation));
@@ -60,6 +61,8 @@ impl Builder<'_> {
         let hazards =
             draft.events.iter().filter(|(aim, _)| aim.is_property()).map(|(_, event)| *event).collect();
         let views = self.end_step(&draft);
+        let failures =
+            if declared.after.is_some() { self.failures(is_due, &exits) } else { [Formula::FALSE; 2] };
         let terms = &mut self.lowering.terms;
         let facts = terms.all(std::mem::take(&mut self.lowering.facts));
         exits.iter_mut().for_each(|exit| exit.commits = terms.and(exit.commits, facts));
@@ -78,10 +81,35 @@ impl Builder<'_> {
                 proceeds,
                 views,
                 hazards,
+                failures: failures.map(|failure| terms.and(failure, facts)),
+                failure: None,
                 events: Vec::new(),
             },
             events,
         )
+    }
+
+    /// In the order of [`Failure`](crate::system::Failure).
+    fn failures(&mut self, is_due: Formula, exits: &[Exit]) -> [Formula; 2] {
+        let Lowering { machine, terms, inputs, .. } = &mut self.lowering;
+        let mut dropped = vec![!terms.any(exits.iter().map(|exit| exit.guards))];
+        dropped
+            .extend(inputs.effects.iter().filter(|it| it.is_rejected == Formula::FALSE).map(|it| it.is_run));
+        let mut retried = Vec::new();
+        for (position, query) in
+            inputs.queries.iter().enumerate().filter(|(_, it)| !machine[it.query].catches())
+        {
+            let catches = inputs.queries[..position]
+                .iter()
+                .filter(|it| machine[it.query].error_of == Some(query.query));
+            let is_caught =
+                terms.any(catches.filter(|it| it.arguments == query.arguments).map(|it| it.is_asked));
+            retried.push(terms.and(query.is_asked, !is_caught));
+        }
+        [dropped, retried].map(|ways| {
+            let fails = terms.any(ways);
+            terms.and(is_due, fails)
+        })
     }
 
     /// Whether what happens to the actor itself counts.
@@ -126,7 +154,9 @@ impl Builder<'_> {
         lowering.now = draft.before.clone();
         lowering.data_inputs().into_iter().for_each(|data| data.aged.clone_from(&aged));
         lowering.now.changed.extend(keys.into_iter().chain(aged));
-        lowering.write(Cell::Confirmed, Symbolic::Bool(Formula::FALSE));
+        for role in (0..lowering.machine.roles.len()).map(RoleId::new).map(Some).chain([None]) {
+            lowering.write(Cell::Confirmed(role), Symbolic::Bool(Formula::FALSE));
+        }
         lowering.now.changed.extend(lowering.inputs.now.map(|now| (Cell::Clock, Symbolic::Number(now))));
         if draft.source.is_none() {
             self.initialise(draft.location.is_none());
@@ -240,6 +270,8 @@ impl Builder<'_> {
         let lowering = &mut self.lowering;
         let mut views = Vec::new();
         if !lowering.encoding.extent.is_sample() {
+            lowering.apply_claims();
+            lowering.relate_lists();
             lowering.apply_claims();
         }
         if let Some(location) = draft.location.filter(|_| !lowering.encoding.extent.is_sample()) {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use vsm_core::model::{ExprKind, FieldId, Pattern, PropId, StateId, StmtKind, TotalId, VariableId};
-use vsm_core::types::{MAX_ENTRIES, NumberType, Unit};
+use vsm_core::types::{NumberType, Unit};
 use vsm_core::{Machine, Type, Value};
 use vsm_logic::{Formula, Term, Terms};
 
@@ -23,6 +23,10 @@ pub enum Extent {
     /// The runs with at most so many instances, keys of each type, and different times in each tally. It is for
     /// finding runs, and proves nothing.
     Sample(usize),
+    /// Like `Whole`, but a list that can be longer than this is an [`Outline`](super::Outline).
+    Outline(usize),
+    /// Like `Sample`, and no list is longer than this either.
+    Short(usize),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -83,12 +87,17 @@ pub struct OtherInstance {
 
 impl Extent {
     pub fn is_sample(self) -> bool {
-        self != Self::Whole
+        matches!(self, Self::Sample(_) | Self::Short(_))
     }
 
     /// How many keys of each type, and batches of each tally, have slots.
     pub fn size(self) -> usize {
-        if let Self::Sample(size) = self { size } else { 1 }
+        if let Self::Sample(size) | Self::Short(size) = self { size } else { 1 }
+    }
+
+    /// Whether a list of this type is an outline.
+    pub fn outlines(self, ty: &Type) -> bool {
+        matches!((self, ty.base()), (Self::Outline(longest), Type::List { max, .. }) if *max > longest)
     }
 }
 
@@ -109,6 +118,7 @@ impl Encoding {
         extent: Extent,
         keeps_time: bool,
     ) -> (Self, Vec<Slot>) {
+        let identities = Identities { extent, ..identities };
         let encoding = Self { extent, identities, written: written_texts(machine), ..Self::default() };
         let mut all = Declarations { machine, terms, encoding, slots: Vec::new() };
         all.variables();
@@ -143,7 +153,7 @@ impl Encoding {
             Cell::Total(total) => !machine[self.totals[total].variable].is_shared,
             Cell::Clock => !machine.has_shared_variables(),
             Cell::Keys(_) | Cell::Census(_) => false,
-            Cell::Field(_) | Cell::Prop(_) | Cell::Entered | Cell::Local(_) | Cell::Confirmed => true,
+            Cell::Field(_) | Cell::Prop(_) | Cell::Entered | Cell::Local(_) | Cell::Confirmed(_) => true,
         }
     }
 
@@ -178,7 +188,7 @@ impl Encoding {
                 };
                 layout.total(&named(name), unit.unwrap_or(Unit::INTEGER), each, None)
             }
-            Cell::Census(_) | Cell::Local(_) | Cell::Confirmed => Symbolic::Absent,
+            Cell::Census(_) | Cell::Local(_) | Cell::Confirmed(_) => Symbolic::Absent,
         }
     }
 }
@@ -195,6 +205,7 @@ impl Declarations<'_> {
             self.slots.push(Slot {
                 variable,
                 family: leaf.family(),
+                is_by_key: leaf.key.is_some_and(|key| !matches!(key.ty.base(), Type::List { .. })),
                 meaning: leaf.meaning,
                 rest,
                 field,
@@ -263,11 +274,6 @@ impl Declarations<'_> {
             self.encoding.others.push(OtherInstance { state, cells });
         }
     }
-}
-
-/// The range of a sum of any number of shares. `None` past 128 bits.
-pub fn range_of_total((min, max): (i128, i128)) -> Option<(i128, i128)> {
-    min.min(0).checked_mul(MAX_ENTRIES).zip(max.max(0).checked_mul(MAX_ENTRIES))
 }
 
 /// A text that this misses only makes proofs about formats less sharp.

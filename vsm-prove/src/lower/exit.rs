@@ -29,6 +29,7 @@ impl Default for Verdicts {
 impl Builder<'_> {
     pub(super) fn exit(&mut self, draft: &mut Draft, ending: Ending) -> Option<Exit> {
         let (machine, mut changed) = (self.lowering.machine, ending.changed);
+        let enters = ending.target != Target::Stay;
         let target = match ending.target {
             Target::Stay => draft.source?,
             Target::State(target) => {
@@ -93,7 +94,15 @@ impl Builder<'_> {
             .events
             .extend(reached.into_iter().map(|(aim, holds)| (aim, self.lowering.terms.and(commits, holds))));
         let target = if matches!(draft.actor, Actor::Other { .. }) { draft.location? } else { target };
-        Some(Exit { target, commits, guards: commits, updates, idle_updates: Vec::new() })
+        Some(Exit {
+            target,
+            commits,
+            guards: commits,
+            finishes: ending.path,
+            enters,
+            updates,
+            idle_updates: Vec::new(),
+        })
     }
 
     /// Judges an instance that is in `state` after the step. What is given at `given_at` needs no judging.

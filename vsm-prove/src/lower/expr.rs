@@ -13,7 +13,7 @@ use super::symbolic::{Symbolic, is_at, within};
 impl Lowering<'_> {
     pub fn value(&mut self, expr: &Expr) -> Symbolic {
         // Past the budget the whole system is thrown away, so anything will do.
-        if !self.budget.spend(1) {
+        if !self.charge() {
             return Symbolic::Absent;
         }
         match &expr.kind {
@@ -36,7 +36,7 @@ impl Lowering<'_> {
                 let value = self.value(operand);
                 let fits = self.fits(&value, &expr.ty);
                 self.demand_in_range(fits);
-                value
+                if self.encoding.extent.outlines(&expr.ty) { value } else { self.unrolled(value, &expr.ty) }
             }
             ExprKind::Not(operand) => Symbolic::Bool(!self.truth(operand)),
             ExprKind::Negate(operand) | ExprKind::Abs(operand) => {
@@ -141,7 +141,7 @@ impl Lowering<'_> {
                 let caller = caller.unwrap_or_else(|| self.input("caller()", &Type::Text(TextType::ANY)));
                 self.inputs.caller.insert(caller).clone()
             }
-            ExprKind::Confirmed => self.read(Cell::Confirmed),
+            ExprKind::Confirmed(role) => self.read(Cell::Confirmed(*role)),
         }
     }
 

@@ -7,6 +7,7 @@ use vsm_core::types::{Field, TextType};
 use vsm_logic::Formula;
 
 use super::identities::Identities;
+use super::lists::{Share, Stage};
 use super::lowering::Lowering;
 use super::symbolic::{Symbolic, is_at, within};
 
@@ -15,8 +16,14 @@ impl Lowering<'_> {
     /// they are built, and text only ever gets a format from the same format.
     pub fn fits(&mut self, value: &Symbolic, ty: &Type) -> Formula {
         let mut conditions = vec![self.is_within_bounds(value, ty)];
-        if let Some(item) = ty.item() {
-            conditions.extend(self.for_each_held(value, |this, held| this.fits(held, item)));
+        match (value, ty.item()) {
+            (Symbolic::Outline(_), Some(item)) => {
+                conditions.push(!self.has_any(value, &Share::Misfits(item.clone())))
+            }
+            (_, Some(item)) => {
+                conditions.extend(self.for_each_held(value, |this, held| this.fits(held, item)))
+            }
+            (_, None) => {}
         }
         if !matches!(ty, Type::Struct(_)) {
             conditions.push(self.is_refined(value, ty, &conditions));
@@ -50,6 +57,8 @@ impl Lowering<'_> {
     /// What is known of an input or slot of type `ty` beyond the ranges of its variables.
     pub fn validity(&mut self, value: &Symbolic, ty: &Type) -> Vec<Formula> {
         let mut conditions = match ty.base() {
+            // Its items are known to be valid as they are picked.
+            _ if matches!(value, Symbolic::Outline(_)) => Vec::new(),
             Type::Text(text) => vec![self.has_format(value, text)],
             Type::Tally(tally) => self.tally_validity(value, tally),
             Type::Open(open) => (0..self.encoding.extent.size())
@@ -136,6 +145,9 @@ impl Lowering<'_> {
             return Symbolic::Number(self.terms.scale(*count, from.unit.factor_to(to.unit)));
         }
         let (Some(narrow), Some(wide)) = (from.item(), to.item()) else { return value.clone() };
+        if let Symbolic::Outline(_) = value {
+            return self.map_outline(value, Stage::Widen(narrow.clone(), wide.clone()));
+        }
         let mut each =
             |parts: &[Symbolic]| Arc::new(parts.iter().map(|part| self.widen(part, narrow, wide)).collect());
         match value {

@@ -25,11 +25,13 @@ const MAX_CLASSES: usize = 255;
 /// The values that have been given identities: at first, the texts written in the machine.
 #[derive(Clone, Default)]
 pub struct Identities {
-    by_value: BTreeMap<Value, i128>,
+    pub(super) by_value: BTreeMap<Value, i128>,
+    /// It says which lists have identities too.
+    pub(super) extent: super::Extent,
     /// `None` if the machine has no pattern that can be decided.
     pub classes: Option<Arc<TextClasses>>,
     /// How many texts of each class and length have an identity.
-    taken: BTreeMap<(usize, usize), i128>,
+    pub(super) taken: BTreeMap<(usize, usize), i128>,
 }
 
 pub struct TextClasses {

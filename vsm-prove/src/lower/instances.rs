@@ -149,17 +149,24 @@ impl Lowering<'_> {
         cells
     }
 
-    /// Conditions that set each shared number against each census, as a source of guesses.
+    /// Conditions that set each shared number against each census, as a source of guesses. The number at the followed
+    /// key of a map is set against the censuses by that key.
     pub fn census_hints(&mut self) -> Vec<Formula> {
-        let shared = self.machine.variable_ids().filter(|&id| self.machine[id].is_shared);
-        let numbers = shared.filter_map(|id| Some((id, self.machine[id].field.ty.as_number()?)));
-        let mut hints = Vec::new();
-        for (id, range) in numbers.collect::<Vec<_>>() {
-            for position in (0..self.encoding.censuses.len()).rev() {
-                let [number, census] = [Cell::Variable(id), Cell::Census(position)]
-                    .map(|it| self.encoding.cells[&it].term(&mut self.terms));
+        let (machine, mut hints) = (self.machine, Vec::new());
+        for id in machine.variable_ids().filter(|&id| machine[id].is_shared) {
+            let (ty, place) = (&machine[id].field.ty, &self.encoding.cells[&Cell::Variable(id)]);
+            let (ty, place) = ty.as_open().map_or((ty, place), |open| (&open.value, place.part(0)));
+            let Some(range) = ty.as_number() else { continue };
+            let (number, key_type) =
+                (place.term(&mut self.terms), self.encoding.key_type_of.get(&id).copied());
+            for (position, census) in self.encoding.censuses.iter().enumerate().rev() {
+                if key_type.is_some() && census.key.map(|(_, ty)| ty) != key_type {
+                    continue;
+                }
+                let census = self.encoding.cells[&Cell::Census(position)].term(&mut self.terms);
                 let sum = self.terms.add(number, census);
                 hints.push(self.terms.at_most(sum, range.max.into()));
+                hints.extend(key_type.map(|_| self.terms.le(census, number)));
             }
         }
         hints

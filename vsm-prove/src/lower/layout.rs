@@ -6,10 +6,12 @@ use vsm_core::types::{Field, NumberType, TallyType, Type, Unit};
 use vsm_core::{Value, show};
 use vsm_logic::{Formula, Node, Term, Terms, Variable};
 
-use super::encoding::{Extent, range_of_total};
+use super::encoding::Extent;
 use super::identities::{self, Identities};
+use super::outline::Source;
 use super::symbolic::{Symbolic, exceeds, is_at};
 use crate::system::{Meaning, Scalar, Slot};
+use vsm_core::types::range_of_total;
 
 /// One variable that a value needs.
 pub struct Leaf<'l> {
@@ -26,7 +28,7 @@ pub struct Leaf<'l> {
 pub struct Key<'k> {
     pub value: &'k Value,
     collection: &'k str,
-    ty: &'k Type,
+    pub ty: &'k Type,
     /// The start of the name of each of the element's leaves.
     element: &'k str,
 }
@@ -74,8 +76,15 @@ impl Layout<'_> {
                 Symbolic::Option(is_some, Arc::new(self.value(&held_name(name, item), item, key)))
             }
             Type::List { item, min, max } => {
-                let length = self.number(&format!("{name}.len()"), count, (*min as i128, *max as i128), key);
-                let items = (0..*max as i128).map(|index| {
+                let most = if let Extent::Short(size) = self.extent { size.clamp(*min, *max) } else { *max };
+                let (own, range) = (&format!("{name}.len()"), Some((*min as i128, most as i128)));
+                let length =
+                    self.integer(Leaf { name: own, meaning: count, range, key, is_total: most < *max });
+                if self.extent.outlines(ty) {
+                    let identity = self.number(name, Meaning::Identity, identities::ANY, key);
+                    return Symbolic::outline(length, identity, Source::Unknown(Type::clone(item), most));
+                }
+                let items = (0..most as i128).map(|index| {
                     let (own, element) = (Value::Number(index), format!("{name}[{index}]"));
                     self.value(
                         &element,
@@ -121,8 +130,10 @@ impl Layout<'_> {
 
     fn key_names(&self, ty: &Type) -> Vec<String> {
         match self.extent {
-            Extent::Whole => vec![format!("any({ty})")],
-            Extent::Sample(size) => (1..=size).map(|number| format!("key({ty}, {number})")).collect(),
+            Extent::Whole | Extent::Outline(_) => vec![format!("any({ty})")],
+            Extent::Sample(size) | Extent::Short(size) => {
+                (1..=size).map(|number| format!("key({ty}, {number})")).collect()
+            }
         }
     }
 
@@ -223,11 +234,23 @@ impl Leaf<'_> {
     }
 }
 
-/// Works out the updates that put a value into the slots that were laid out for its type.
-pub struct Store<'a> {
-    pub terms: &'a mut Terms,
-    pub slots: &'a [Slot],
-    pub updates: &'a mut Vec<(Variable, Scalar)>,
+/// What each slot of each place becomes when the value beside it is put there. An absent value puts every slot to rest.
+pub fn updates<'s>(
+    terms: &mut Terms,
+    slots: &[Slot],
+    pairs: impl IntoIterator<Item = (&'s Symbolic, &'s Symbolic)>,
+) -> Vec<(Variable, Scalar)> {
+    let mut store = Store { terms, slots, updates: Vec::new() };
+    for (place, value) in pairs {
+        store.put_part(place, value, Exists { before: Formula::TRUE, after: Formula::TRUE });
+    }
+    store.updates
+}
+
+struct Store<'a> {
+    terms: &'a mut Terms,
+    slots: &'a [Slot],
+    updates: Vec<(Variable, Scalar)>,
 }
 
 /// Whether part of a value exists, before a store and after it.
@@ -238,11 +261,6 @@ struct Exists {
 }
 
 impl Store<'_> {
-    /// Puts `value` in `place`. An absent value puts every slot to rest.
-    pub fn put(&mut self, place: &Symbolic, value: &Symbolic) {
-        self.put_part(place, value, Exists { before: Formula::TRUE, after: Formula::TRUE });
-    }
-
     fn put_part(&mut self, place: &Symbolic, value: &Symbolic, mut exists: Exists) {
         if *value == Symbolic::Absent {
             exists.after = Formula::FALSE;
@@ -259,6 +277,13 @@ impl Store<'_> {
                 let has_content =
                     self.narrowed(exists, *length, new_length, |terms, length| exceeds(terms, length, 0));
                 self.put_number(*identity, new_identity, has_content);
+            }
+            Symbolic::Outline(outline) => {
+                let (length, identity) = (value.length(self.terms), value.identity(self.terms));
+                self.put_number(outline.length, length, exists);
+                let has_items =
+                    self.narrowed(exists, outline.length, length, |terms, length| exceeds(terms, length, 0));
+                self.put_number(outline.identity, identity, has_items);
             }
             Symbolic::Variant(slot, records) => {
                 let new = value.term(self.terms);
@@ -344,7 +369,11 @@ pub fn constant(terms: &mut Terms, identities: &mut Identities, value: &Value, t
         }
         (Value::Items(_), Type::List { item, .. }) => {
             let items = each(terms, &mut std::iter::repeat(&**item));
-            Symbolic::list(terms, items)
+            let list = Symbolic::list(terms, items);
+            if !identities.extent.outlines(ty) {
+                return list;
+            }
+            Symbolic::outline(list.length(terms), terms.constant(identities.of(value)), Source::Items(list))
         }
         (Value::Items(members), _) => {
             Symbolic::Set(Arc::new(members.iter().map(|member| (member.clone(), Formula::TRUE)).collect()))

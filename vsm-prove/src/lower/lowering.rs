@@ -5,13 +5,16 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use vsm_core::model::{EffectId, FieldId, LocalId, PropId, PropertyId, QueryId, Root, Target, VariableId};
+use vsm_core::model::{
+    EffectId, FieldId, LocalId, PropId, PropertyId, QueryId, RoleId, Root, Target, VariableId,
+};
 use vsm_core::{Machine, Span, Type, Value};
 use vsm_logic::{Formula, Substitution, Term, Terms, Variable};
 
 use super::Encoding;
 use super::functions::Application;
-use super::layout::{self, Layout, Leaf, Store};
+use super::layout::{self, Layout, Leaf};
+use super::lists::Lists;
 use super::open::Accesses;
 use super::symbolic::Symbolic;
 use crate::budget::Budget;
@@ -30,6 +33,9 @@ pub(super) struct Lowering<'a> {
     /// What is true of the inputs in every real step, or in a sample what the step must keep to.
     pub facts: Vec<Formula>,
     pub accesses: Accesses,
+    pub lists: Lists,
+    /// The size of the arena that has been paid for.
+    pub size_charged: usize,
     /// The time of the last step and of this one, if the machine keeps time.
     pub elapsed: Option<(Term, Term)>,
     pub now: Snapshot,
@@ -83,7 +89,7 @@ pub enum Cell {
     /// When a `goto` last named the state.
     Entered,
     Local(LocalId),
-    Confirmed,
+    Confirmed(Option<RoleId>),
     /// The keys that have slots, of the key type at this position in the encoding. An open collection's
     /// variable holds their values.
     Keys(usize),
@@ -119,6 +125,8 @@ pub struct Inputs {
 #[derive(Clone, Debug)]
 pub struct Shown {
     pub statement: Span,
+    /// The role after `confirm by`.
+    pub role: Option<String>,
     pub values: Vec<Symbolic>,
     pub is_reached: Formula,
 }
@@ -160,10 +168,22 @@ impl Lowering<'_> {
     pub fn begin(&mut self, now: Snapshot) {
         (self.path, self.before, self.now) = (Formula::TRUE, now.clone(), now);
         self.faults.clear();
-        (self.facts, self.accesses, self.inputs, self.elapsed) = Default::default();
+        (self.facts, self.accesses, self.lists, self.inputs, self.elapsed) = Default::default();
         for kind in self.inputs_in_use.drain(..) {
             self.input_pool.entry(kind).or_default().1 = 0;
         }
+    }
+
+    /// Pays for one expression, and for what has been built since the last. Says whether more may be done.
+    pub fn charge(&mut self) -> bool {
+        let growth = self.terms.size() - std::mem::replace(&mut self.size_charged, self.terms.size());
+        self.budget.spend(1 + growth as u64 / 4) && (growth == 0 || !self.terms.is_over_limit())
+    }
+
+    /// What `now` and `before` are to an expression here that is evaluated again later in the step.
+    pub fn frozen_snapshots(&self) -> [Snapshot; 2] {
+        let writes_seen = self.now.writes_seen.or(Some(self.accesses.write_count()));
+        [Snapshot { writes_seen, ..self.now.clone() }, self.before.clone()]
     }
 
     pub fn read(&self, cell: Cell) -> Symbolic {
@@ -197,12 +217,8 @@ impl Lowering<'_> {
         &self.slots[variable.index() - self.slots[0].variable.index()]
     }
 
-    /// What each slot of each place becomes when the value beside it is put there.
     pub fn scalars(&mut self, pairs: &[(&Symbolic, &Symbolic)]) -> Vec<(Variable, Scalar)> {
-        let mut updates = Vec::new();
-        let mut store = Store { terms: &mut self.terms, slots: &self.slots, updates: &mut updates };
-        pairs.iter().for_each(|(place, value)| store.put(place, value));
-        updates
+        layout::updates(&mut self.terms, &self.slots, pairs.iter().copied())
     }
 
     pub fn substitution(&mut self, pairs: &[(&Symbolic, &Symbolic)]) -> Substitution {

@@ -14,8 +14,11 @@ mod guest;
 mod identities;
 mod instances;
 mod layout;
+mod lists;
 mod lowering;
+mod members;
 mod open;
+mod outline;
 mod queries;
 mod stmt;
 mod sums;
@@ -31,9 +34,10 @@ pub use guest::{
     Compared, DataInputs, EntryInput, Exception, Guest, MAX_ADDITIONS, TallyChange, lower_with_guest,
 };
 pub use identities::{ANY as ANY_IDENTITY, DATES, Identities, TextClasses};
-pub use layout::{Store, constant};
+pub use layout::{constant, updates};
 pub use lowering::{Cell, EffectInput, Inputs, QueryInput, Shown};
 use lowering::{Lowering, Owner, Snapshot};
+pub use outline::Outline;
 pub use symbolic::{Symbolic, within};
 use vsm_core::model::{
     Expr, ExprKind, Logic, Predicate, PredicateKind, PropId, PropertyId, PropertyKind, StateId, TransitionId,
@@ -45,12 +49,13 @@ use vsm_logic::{Formula, Node, Terms};
 use crate::budget::Budget;
 use crate::system::{Actor, Aim, Edge, EdgeId, Goal, Location, Slot, System, variables_in};
 
-/// A unit of lowering may build a few formulas, so this limit on it is a limit on memory.
 pub const MAX_UNITS: u64 = 20_000_000;
+/// Each engine has a copy of the arena, so this is a limit on memory.
+const MAX_NODES: usize = 1_200_000;
 /// The lowering recurses over expressions, with larger frames than the compiler allows for.
 const STACK_BYTES: usize = 256 << 20;
 
-/// A system that has every run of the machine. `None` if the budget ran out.
+/// A system that has every run of the machine. `None` if the budget ran out, or the formulas are too large.
 pub fn lower<'m>(machine: &'m Machine, budget: &Budget) -> Option<System<'m>> {
     lower_to(machine, Extent::Whole, budget)
 }
@@ -66,24 +71,40 @@ pub(crate) fn lower_with<'m>(
     extent: Extent,
     budget: &Budget,
 ) -> Option<System<'m>> {
+    Some(lower_with_slots(machine, identities, extent, budget, |_, _| ())?.0)
+}
+
+/// `declare` may add slots of its own, which no step reads or changes.
+pub(crate) fn lower_with_slots<'m, T>(
+    machine: &'m Machine,
+    identities: Identities,
+    extent: Extent,
+    budget: &Budget,
+    declare: impl FnOnce(&mut Terms, &mut Vec<Slot>) -> T,
+) -> Option<(System<'m>, T)> {
     let mut terms = Terms::new();
-    let (encoding, slots) = Encoding::new(machine, &mut terms, identities, extent, false);
-    lower_encoded(machine, terms, encoding, slots, budget)
+    let (encoding, mut slots) = Encoding::new(machine, &mut terms, identities, extent, false);
+    let declared = declare(&mut terms, &mut slots);
+    Some((lower_encoded(machine, terms, encoding, slots, budget)?, declared))
 }
 
 fn lower_encoded<'m>(
     machine: &'m Machine,
-    terms: Terms,
+    mut terms: Terms,
     encoding: Encoding,
     slots: Vec<Slot>,
     budget: &Budget,
 ) -> Option<System<'m>> {
+    let affordable = usize::try_from(budget.remaining().saturating_mul(4)).unwrap_or(usize::MAX);
+    terms.set_limit(Some((terms.size() + affordable.min(MAX_NODES), budget.deadline())));
     let build = || Builder::new(machine, terms, encoding, slots, budget).build(machine);
     std::thread::scope(|scope| {
         let system =
             std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, build).ok()?.join();
-        Some(system.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .filter(|_| !budget.is_exhausted())
+        let mut system = system.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let is_whole = !budget.is_exhausted() && !system.terms.is_over_limit();
+        system.terms.set_limit(None);
+        is_whole.then_some(system)
     })
 }
 
@@ -113,10 +134,12 @@ impl<'a> Builder<'a> {
         }
         let lowering = Lowering {
             machine,
+            size_charged: terms.size(),
             terms,
             encoding,
             slots,
             budget,
+            lists: Default::default(),
             path: Formula::TRUE,
             context: Formula::TRUE,
             facts: Vec::new(),
@@ -159,6 +182,7 @@ impl<'a> Builder<'a> {
         self.lowering.describe_slots();
         let Self { lowering: Lowering { terms, encoding, slots, .. }, locations, edges, .. } = self;
         let is_exact = edges.iter().all(|edge| edge.inputs.applications.is_empty())
+            && matches!(encoding.extent, Extent::Whole | Extent::Sample(_))
             && machine.variables.iter().all(|it| !it.is_shared && !it.field.ty.is_for_variables());
         let mut system = System {
             machine,
@@ -176,7 +200,7 @@ impl<'a> Builder<'a> {
     }
 
     fn add_edge(&mut self, transition: TransitionId, location: Option<StateId>, actor: Actor) {
-        if self.lowering.budget.is_exhausted() {
+        if self.lowering.budget.is_exhausted() || self.lowering.terms.is_over_limit() {
             return;
         }
         let ((edge, events), id) = (self.edge(transition, location, actor), self.edges.len());
@@ -199,6 +223,7 @@ impl<'a> Builder<'a> {
         let machine = self.lowering.machine;
         let properties = machine.properties.iter().enumerate().map(|(index, property)| match property.kind {
             PropertyKind::Reachable => Aim::Witness(PropertyId::new(index)),
+            kind if kind.is_liveness() => Aim::Lapse(PropertyId::new(index)),
             _ => Aim::Fault(PropertyId::new(index)),
         });
         let premises =
@@ -258,11 +283,13 @@ impl<'a> Builder<'a> {
 
         let last_slot = lowering.slots.last().map(|slot| slot.variable);
         let has_inputs = |fact: &mut Formula| {
-            !lowering.inputs_in_use.is_empty()
+            (!lowering.inputs_in_use.is_empty() || matches!(lowering.encoding.extent, Extent::Outline(_)))
                 && variables_in(&lowering.terms, [Node::Formula(*fact)]).last().copied() > last_slot
         };
         self.is_given_in_part.push(given.extract_if(.., has_inputs).count() > 0);
-        self.locations.push(Location { given, hints, edges: Vec::new() });
+        let liveness =
+            self.lowering.machine.liveness.iter().map(|claim| self.judge(&claim.condition).0).collect();
+        self.locations.push(Location { given, hints, liveness, ..Location::default() });
     }
 
     /// What the types and the invariants say of an instance in `state` before a step, and each predicate's verdict.
@@ -304,12 +331,37 @@ impl<'a> Builder<'a> {
         self.lowering.now.at = Some(self.lowering.input("at", &states).term(&mut self.lowering.terms));
         if let Some(states) = &invariant.states {
             conditions.push(self.lowering.is_in(states));
-            conditions
-                .extend(states.first().map(|&state| self.validity_of_fields(state)).unwrap_or_default());
+            for &state in states {
+                let (is_there, fields) = (self.lowering.is_in(&[state]), self.validity_of_fields(state));
+                let are_valid = self.lowering.terms.all(fields);
+                conditions.push(self.lowering.terms.implies(is_there, are_valid));
+            }
         }
         conditions.push(!self.judge(&invariant.condition).0);
         self.lowering.terms.all(conditions)
     }
+}
+
+/// Whether a value that the machine holds or is given can have a list that `extent` outlines.
+pub fn has_outlines(machine: &Machine, extent: Extent) -> bool {
+    let parameters = machine.transitions.iter().flat_map(|it| &it.parameters).map(|it| &it.field);
+    let fields = machine.states.iter().flat_map(|it| &it.fields).map(|it| &it.field);
+    let fields = fields.chain(parameters).chain(machine.variables.iter().map(|it| &it.field));
+    let mut pending: Vec<&Type> = fields.map(|field| &field.ty).collect();
+    pending.extend(machine.queries.iter().map(|query| &query.result));
+    pending.extend(machine.effects.iter().filter_map(|effect| effect.result.as_ref()));
+    while let Some(ty) = pending.pop() {
+        match ty.base() {
+            _ if extent.outlines(ty) => return true,
+            Type::Struct(declared) => pending.extend(declared.fields.iter().map(|field| &field.ty)),
+            Type::Enum(declared) => {
+                pending.extend(declared.variants.iter().flat_map(|it| &it.fields).map(|it| &it.ty))
+            }
+            Type::Open(open) => pending.push(&open.value),
+            other => pending.extend(other.item()),
+        }
+    }
+    false
 }
 
 /// The `a` of an invariant `a ==> b`.

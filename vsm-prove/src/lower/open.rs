@@ -54,6 +54,12 @@ struct Claim {
     bindings: FxHashMap<LocalId, Symbolic>,
 }
 
+impl Accesses {
+    pub fn write_count(&self) -> usize {
+        self.writes.len()
+    }
+}
+
 impl<'a> Lowering<'a> {
     fn open_type(&self, variable: VariableId) -> Option<&'a OpenType> {
         self.machine[variable].field.ty.as_open()
@@ -237,15 +243,9 @@ impl<'a> Lowering<'a> {
             });
         }
         let (ty, holds) = (&self.machine[every.key].ty, self.input("all()", &Type::Bool).truth());
-        let (is_reached, writes_seen) = (self.is_reached(), Some(self.accesses.writes.len()));
-        let now = Snapshot { writes_seen: self.now.writes_seen.or(writes_seen), ..self.now.clone() };
+        let (is_reached, snapshots) = (self.is_reached(), self.frozen_snapshots());
         let (is_true, bindings) = (self.terms.and(is_reached, holds), self.bindings.clone());
-        self.accesses.claims.push(Claim {
-            every: every.clone(),
-            is_true,
-            snapshots: [now, self.before.clone()],
-            bindings,
-        });
+        self.accesses.claims.push(Claim { every: every.clone(), is_true, snapshots, bindings });
         self.only_if(!holds, |this| {
             let key = this.input(&this.machine[every.key].name, ty);
             this.validity(&key, ty).into_iter().for_each(|fact| this.fact(fact));

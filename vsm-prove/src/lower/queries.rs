@@ -4,6 +4,7 @@ use vsm_core::Type;
 use vsm_core::model::{Expr, QueryId};
 use vsm_logic::Formula;
 
+use super::Extent;
 use super::lowering::{Lowering, QueryInput};
 use super::symbolic::Symbolic;
 
@@ -36,9 +37,11 @@ impl Lowering<'_> {
         let fresh = is_fresh.then(|| otherwise.clone());
         cases.push((Formula::TRUE, otherwise));
         let answer = Symbolic::first_of(&mut self.terms, &cases);
-        let input =
-            QueryInput { query, arguments, answer: answer.clone(), fresh, is_asked: self.path, is_repeat };
-        let is_contradictory = self.has_answer_and_error(&input);
+        // A fold over an outline is also applied to items that the step may not get to.
+        let is_outlined = matches!(self.encoding.extent, Extent::Outline(_));
+        let is_asked = if is_outlined { self.is_reached() } else { self.path };
+        let input = QueryInput { query, arguments, answer: answer.clone(), fresh, is_asked, is_repeat };
+        let is_contradictory = if is_outlined { Formula::FALSE } else { self.has_answer_and_error(&input) };
         self.inputs.queries.push(input);
         self.assume(!is_contradictory);
         self.assume_valid(&answer, &declared.result);
@@ -64,7 +67,7 @@ impl Lowering<'_> {
 /// Whether `equals` is an equivalence among such values whatever their terms come to, even outside their type.
 fn is_plain(value: &Symbolic, ty: &Type) -> bool {
     match (value, ty.base()) {
-        (Symbolic::Bool(_) | Symbolic::Number(_) | Symbolic::Text { .. }, _) => true,
+        (Symbolic::Bool(_) | Symbolic::Number(_) | Symbolic::Text { .. } | Symbolic::Outline(_), _) => true,
         (Symbolic::Variant(..), Type::Enum(declared)) => !declared.has_fields(),
         (Symbolic::Record(_), Type::Struct(declared)) => {
             declared.fields.iter().enumerate().all(|(at, field)| is_plain(value.part(at), &field.ty))

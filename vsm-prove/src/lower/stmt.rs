@@ -10,6 +10,7 @@ use vsm_core::types::TextType;
 use vsm_logic::{Formula, Int};
 
 use super::lowering::{Cell, EffectInput, Ending, Lowering, Shown};
+use super::outline::Source;
 use super::symbolic::{Symbolic, exceeds, is_at};
 
 impl Lowering<'_> {
@@ -45,7 +46,8 @@ impl Lowering<'_> {
                 this.branch(is_taken, |this| this.block(body), |_| {});
             }),
             StmtKind::For(local, collection, body) => {
-                for (is_there, item) in self.value(collection).entries(&mut self.terms) {
+                let list = self.value(collection);
+                for (is_there, item) in self.unrolled(list, &collection.ty).entries(&mut self.terms) {
                     self.bind(*local, item);
                     self.branch(is_there, |this| this.block(body), |_| {});
                 }
@@ -56,11 +58,12 @@ impl Lowering<'_> {
             }
             StmtKind::PassOn(_) => {}
             StmtKind::Revoke(prop) => self.write(Cell::Prop(*prop), Symbolic::none()),
-            // Declining only ever ends a run, so the person is taken to agree.
-            StmtKind::Confirm(_) => {
-                let shown = self.shown(stmt);
+            // Declining only ever ends a run, so whoever is asked is taken to agree.
+            StmtKind::Confirm(role, _) => {
+                let shown =
+                    Shown { role: self.machine.confirmer_name(*role).map(str::to_owned), ..self.shown(stmt) };
                 self.inputs.confirms.push(shown);
-                self.write(Cell::Confirmed, Symbolic::Bool(Formula::TRUE));
+                self.write(Cell::Confirmed(*role), Symbolic::Bool(Formula::TRUE));
             }
             StmtKind::Run { effect, arguments, result, catch } => {
                 self.run(*effect, arguments, *result, catch.as_ref())
@@ -85,7 +88,7 @@ impl Lowering<'_> {
 
     fn shown(&mut self, stmt: &Stmt) -> Shown {
         let values = stmt.expressions().into_iter().map(|expr| self.value(expr)).collect();
-        Shown { statement: stmt.span, values, is_reached: self.path }
+        Shown { statement: stmt.span, role: None, values, is_reached: self.path }
     }
 
     pub fn oblige(&mut self, obligation: &Obligation) {
@@ -203,7 +206,10 @@ impl Lowering<'_> {
                 let items =
                     cases.iter().map(|(is_named, old)| self.replace_changed(*is_named, &part, &edited, old));
                 let items = Arc::new(items.collect());
-                if ty.map_key().is_some() {
+                if let Symbolic::Outline(outline) = whole {
+                    let index = key.term(&mut self.terms);
+                    self.derive(outline.length, Source::Replace(whole.clone(), index, edited))
+                } else if ty.map_key().is_some() {
                     Symbolic::Record(items)
                 } else {
                     Symbolic::List(whole.length(&mut self.terms), items)
@@ -237,10 +243,30 @@ impl Lowering<'_> {
     }
 
     fn edit_list(&mut self, list: &Symbolic, ty: &Type, change: &Change, operand: &Symbolic) -> Symbolic {
+        let changed = match (list, change) {
+            (Symbolic::Outline(outline), Change::Push(_)) => {
+                let length = self.terms.offset(outline.length, Int::ONE);
+                self.derive(length, Source::Push(list.clone(), Formula::TRUE, operand.clone()))
+            }
+            (Symbolic::Outline(outline), Change::RemoveAt(_)) => {
+                self.existing(list, ty, operand);
+                let (length, index) =
+                    (self.terms.offset(outline.length, Int::MINUS_ONE), operand.term(&mut self.terms));
+                self.derive(length, Source::Remove(list.clone(), index))
+            }
+            (_, Change::Push(_) | Change::RemoveAt(_)) => self.edit_items(list, ty, change, operand),
+            _ => Symbolic::list(&mut self.terms, Vec::new()),
+        };
+        let fits = self.is_within_bounds(&changed, ty);
+        self.demand_in_range(fits);
+        changed
+    }
+
+    fn edit_items(&mut self, list: &Symbolic, ty: &Type, change: &Change, operand: &Symbolic) -> Symbolic {
         let (length, items) = list.packed(&mut self.terms);
         let packed = Symbolic::List(length, items.clone());
         let room = if let Type::List { max, .. } = ty.base() { *max } else { 0 };
-        let changed = match change {
+        match change {
             Change::Push(_) => {
                 let pushed = (0..room.min(items.len() + 1)).map(|at| {
                     let is_end = is_at(&mut self.terms, length, at);
@@ -249,7 +275,7 @@ impl Lowering<'_> {
                 let pushed = Arc::new(pushed.collect());
                 Symbolic::List(self.terms.offset(length, Int::ONE), pushed)
             }
-            Change::RemoveAt(_) => {
+            _ => {
                 self.existing(&packed, ty, operand);
                 let index = operand.term(&mut self.terms);
                 let shifted = (1..items.len()).map(|next| {
@@ -259,10 +285,6 @@ impl Lowering<'_> {
                 let shifted = Arc::new(shifted.collect());
                 Symbolic::List(self.terms.offset(length, Int::MINUS_ONE), shifted)
             }
-            _ => Symbolic::list(&mut self.terms, Vec::new()),
-        };
-        let fits = self.is_within_bounds(&changed, ty);
-        self.demand_in_range(fits);
-        changed
+        }
     }
 }

@@ -5,11 +5,11 @@
 use std::collections::BTreeSet;
 
 use vsm_core::model::{ExprKind, StateId};
-use vsm_core::types::Unit;
+use vsm_core::types::{Unit, range_of_total};
 use vsm_logic::{Assignment, Term, Variable};
 
-use super::encoding::{Census, Declarations, KeyTotal, Share, range_of_total};
-use super::layout::{Store, constant};
+use super::encoding::{Census, Declarations, KeyTotal, Share};
+use super::layout::{constant, updates};
 use super::lowering::Cell;
 use super::symbolic::{Symbolic, count, within};
 use crate::system::Meaning;
@@ -34,10 +34,8 @@ struct Addend {
 impl Declarations<'_> {
     /// The slots of `place`, with the values that they have for `value`.
     fn slots_of(&mut self, place: &Symbolic, value: &Symbolic) -> Vec<(Variable, i128)> {
-        let mut updates = Vec::new();
-        Store { terms: self.terms, slots: &self.slots, updates: &mut updates }.put(place, value);
         let nothing = Assignment::new();
-        let each = updates
+        let each = updates(self.terms, &self.slots, [(place, value)])
             .into_iter()
             .map(|(slot, value)| (slot, value.value(self.terms, &mut nothing.evaluator())));
         each.map(|(slot, value)| (slot, value.unwrap_or_default())).collect()

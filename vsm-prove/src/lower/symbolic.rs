@@ -6,6 +6,8 @@ use std::sync::Arc;
 use vsm_core::Value;
 use vsm_logic::{Formula, Term, Terms};
 
+use super::outline::{self, Outline};
+
 /// The counterpart of a [`Value`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum Symbolic {
@@ -26,6 +28,8 @@ pub enum Symbolic {
     List(Term, Arc<Vec<Symbolic>>),
     /// The list of the items whose conditions hold. Packing them is quadratic, so it waits until needed.
     Filtered(Arc<Vec<(Formula, Symbolic)>>),
+    /// A list that is too long to unroll.
+    Outline(Arc<Outline>),
     /// The condition under which each key is a member. A key that is left out is not.
     Set(Arc<BTreeMap<Value, Formula>>),
     /// What no run ever looks at, such as the inside of `None`.
@@ -107,6 +111,11 @@ impl Symbolic {
                 members.iter().map(|(key, is_in)| (*is_in, Self::key(terms, key))).collect()
             }
             Self::Record(values) => values.iter().map(|value| (Formula::TRUE, value.clone())).collect(),
+            // Whatever has no rule for an outline ends up here, and the machine is then unrolled instead.
+            Self::Outline(_) => {
+                terms.abandon();
+                Vec::new()
+            }
             _ => Vec::new(),
         };
         entries.retain(|(is_there, _)| *is_there != Formula::FALSE);
@@ -116,6 +125,7 @@ impl Symbolic {
     pub fn length(&self, terms: &mut Terms) -> Term {
         match self {
             Self::List(length, _) | Self::Text { length, .. } => *length,
+            Self::Outline(outline) => outline.length,
             _ => {
                 let conditions: Vec<_> =
                     self.entries(terms).into_iter().map(|(is_there, _)| is_there).collect();
@@ -131,6 +141,9 @@ impl Symbolic {
         }
         let (mut length, mut items) = (terms.constant(0), Vec::new());
         for (is_there, item) in self.entries(terms) {
+            if terms.is_over_limit() {
+                break;
+            }
             items.push(Self::Absent);
             // An item that is not there is written too, but past the end.
             for (position, held) in items.iter_mut().enumerate() {
@@ -158,6 +171,9 @@ impl Symbolic {
             _ if condition == Formula::TRUE => then.clone(),
             _ if condition == Formula::FALSE => otherwise.clone(),
             (Self::Absent, only) | (only, Self::Absent) => only.clone(),
+            (Self::Outline(_), _) | (_, Self::Outline(_)) => {
+                outline::select(terms, condition, then, otherwise)
+            }
             (Self::Bool(a), Self::Bool(b)) => Self::Bool(terms.ite(condition, *a, *b)),
             (Self::Number(a), Self::Number(b)) => Self::Number(terms.select(condition, *a, *b)),
             (Self::Text { length: m, identity: a }, Self::Text { length: n, identity: b }) => Self::Text {
@@ -204,6 +220,7 @@ impl Symbolic {
             };
         let (head, mut rest) = match (self, other) {
             (Self::Absent, _) | (_, Self::Absent) => return Formula::TRUE,
+            (Self::Outline(_), _) | (_, Self::Outline(_)) => return outline::equals(terms, self, other),
             (Self::Bool(a), Self::Bool(b)) => return terms.iff(*a, *b),
             (Self::Number(a), Self::Number(b)) => return terms.eq(*a, *b),
             (Self::Text { length: m, identity: a }, Self::Text { length: n, identity: b }) => {

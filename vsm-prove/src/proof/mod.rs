@@ -15,6 +15,7 @@ use vsm_core::model::StateId;
 use vsm_logic::{Formula, Terms};
 
 use crate::budget::Budget;
+use crate::solver::relevance::{Decided, conjuncts, decide, is_large};
 use crate::solver::{Answer, Certified, Solver, certify};
 use crate::system::{EdgeId, Goal, System};
 
@@ -93,6 +94,8 @@ impl Checker {
 
     fn refutes(&mut self, terms: &mut Terms, formula: Formula, budget: &Budget) -> bool {
         let Some(solver) = &mut self.outside else {
+            let formula =
+                if is_large(terms, formula) { needed_parts(terms, formula, budget) } else { formula };
             return matches!(
                 certify(terms, formula, budget),
                 Certified::Unsat(certificate) if vsm_logic::check(terms, formula, &certificate).is_ok()
@@ -102,4 +105,20 @@ impl Checker {
         solver.assert(terms, formula);
         solver.check(terms, &[], budget) == Answer::Unsat
     }
+}
+
+/// A conjunction of some of the formula's parts, so that the whole is unsatisfiable if it is.
+fn needed_parts(terms: &mut Terms, formula: Formula, budget: &Budget) -> Formula {
+    let Decided::Unsat(needed) = decide(terms, &[formula], budget) else { return Formula::TRUE };
+    let all: FxHashSet<_> = conjuncts(terms, formula).into_iter().collect();
+    if conjuncts(terms, needed).iter().all(|part| all.contains(part)) {
+        needed
+    } else {
+        clash(&all).unwrap_or(formula)
+    }
+}
+
+/// False, if one part is the negation of another.
+fn clash(parts: &FxHashSet<Formula>) -> Option<Formula> {
+    parts.iter().any(|part| parts.contains(&!*part)).then_some(Formula::FALSE)
 }

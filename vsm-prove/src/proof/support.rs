@@ -8,6 +8,7 @@ use vsm_logic::{Formula, Node};
 use super::Invariant;
 use crate::budget::Budget;
 use crate::engines::Workspace;
+use crate::solver::relevance::{Decided, conjuncts, decide, is_large};
 use crate::solver::{Answer, Solver};
 use crate::system::{EdgeId, Goal};
 
@@ -34,7 +35,7 @@ impl<'w, 's> Support<'w, 's> {
         for &(edge, event) in &goal.events {
             let without_lemmas: Vec<_> = system.given(edge).iter().copied().chain([event]).collect();
             let budget = self.budget.child(UNITS_TO_MINIMISE);
-            if Solver::new().check(&mut self.workspace.terms, &without_lemmas, &budget) != Answer::Unsat {
+            if !matches!(decide(&mut self.workspace.terms, &without_lemmas, &budget), Decided::Unsat(_)) {
                 takes_lemmas = true;
                 self.rule_out(edge, event);
             }
@@ -76,7 +77,17 @@ impl<'w, 's> Support<'w, 's> {
             }
         }
         let (terms, mut solver) = (&mut self.workspace.terms, Solver::new());
-        facts.into_iter().chain([event]).for_each(|fact| solver.assert(terms, fact));
+        facts.push(event);
+        let with_spares = terms.all(facts.iter().chain(&spare).copied());
+        if is_large(terms, with_spares)
+            && let Decided::Unsat(needed) = decide(terms, &[with_spares], self.budget)
+        {
+            let needed: BTreeSet<_> = conjuncts(terms, needed).into_iter().collect();
+            let is_needed = |part: &Formula| needed.contains(part) || needed.contains(&Formula::FALSE);
+            facts = facts.into_iter().flat_map(|fact| conjuncts(terms, fact)).filter(is_needed).collect();
+            spare.retain(|&lemma| conjuncts(terms, lemma).iter().any(is_needed));
+        }
+        facts.into_iter().for_each(|fact| solver.assert(terms, fact));
         if solver.check(terms, &[], &self.budget.child(UNITS_TO_MINIMISE)) == Answer::Unsat {
             return;
         }

@@ -5,7 +5,7 @@ use vsm_logic::{Assignment, Formula};
 use crate::budget::Budget;
 use crate::engines::Workspace;
 use crate::proof::{Checker, Obligation};
-use crate::solver::Answer;
+use crate::solver::relevance::{self, Decided};
 use crate::system::{EdgeId, System};
 
 const FIRST_EFFORT: u64 = 200_000;
@@ -41,6 +41,9 @@ impl Induction {
     ) -> bool {
         let (system, attempt) = (workspace.system, &mut self.0[goal]);
         while let Some(&(edge, event)) = system.goals[goal].events.get(attempt.ruled_out) {
+            if budget.is_exhausted() {
+                return false;
+            }
             let states = system.edges[edge].assumed_states().into_iter();
             let facts: usize = states.map(|state| workspace.lemmas_of(state).len()).sum();
             if let Some((facts_then, step)) = &attempt.last_try
@@ -49,17 +52,16 @@ impl Induction {
             {
                 return false;
             }
-            let known = workspace.known_before(edge);
-            let mut solver = workspace.solver_knowing(&known);
-            match solver.check(&mut workspace.terms, &[event], &budget.child(attempt.effort)) {
-                Answer::Unsat => {}
-                Answer::Sat => {
-                    attempt.last_try = Some((facts, Some(solver.assignment())));
+            let known = [workspace.known_before(edge), vec![event]].concat();
+            match relevance::decide(&mut workspace.terms, &known, &budget.child(attempt.effort)) {
+                Decided::Unsat(_) => {}
+                Decided::Sat(step) => {
+                    attempt.last_try = Some((facts, Some(step)));
                     return false;
                 }
-                Answer::Unknown
+                Decided::Unknown
                     if second_opinion(workspace, checker, edge, event, &budget.child(attempt.effort)) => {}
-                Answer::Unknown => {
+                Decided::Unknown => {
                     attempt.effort = attempt.effort.saturating_mul(2);
                     (attempt.last_try, attempt.retry_at) =
                         (Some((facts, None)), budget.spent() + attempt.effort);

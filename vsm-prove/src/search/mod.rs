@@ -10,15 +10,15 @@ mod team;
 use induction::Induction;
 use rustc_hash::FxHashSet;
 use team::Team;
-use vsm_core::eval;
-use vsm_core::model::StateId;
+use vsm_core::model::{PropertyId, StateId};
 use vsm_logic::{Assignment, Formula};
 
 use crate::budget::Budget;
-use crate::engines::{Board, Lemma, Run, Workspace};
+use crate::engines::{Board, Engine, Houdini, Lemma, Ration, Run, Workspace, copy};
 use crate::proof::{Checker, Invariant, Support};
+use crate::repetition;
 use crate::report::Method;
-use crate::system::{Aim, EdgeId, Path, System};
+use crate::system::{Aim, EdgeId, Goal, Path, System};
 use crate::trace::Trace;
 
 const FIRST_RATION: u64 = 2_000;
@@ -26,6 +26,8 @@ const FIRST_RATION: u64 = 2_000;
 const LARGEST_RATION: u64 = 200_000;
 /// A goal whose runs fail to replay this often is left unknown.
 const MAX_REPLAYS: u32 = 3;
+/// The search for a shorter run would not get near the length of a longer one.
+const LONGEST_TO_SHORTEN: usize = 200;
 /// The work allowed for choosing and checking one round's proofs, beyond a multiple of the search so far.
 const UNITS_TO_CHECK: u64 = 5_000_000;
 
@@ -119,6 +121,22 @@ impl<'s> Search<'s> {
         self.failed_replays[goal] = MAX_REPLAYS;
     }
 
+    /// Looks for long runs that meet those of `goals` that have none yet.
+    pub fn repeat(&mut self, goals: &[usize], units: u64) {
+        let system = self.workspace.system;
+        let unmet = goals.iter().copied().filter(|&goal| match self.statuses[goal] {
+            Status::Met { .. } => false,
+            Status::Open => true,
+            Status::Impossible(_) => system.encoding.extent.is_sample(),
+        });
+        let (goals, aims): (Vec<_>, Vec<_>) = unmet.map(|goal| (goal, system.goals[goal].aim)).unzip();
+        if !goals.is_empty() {
+            for (at, trace) in repetition::search(system, &aims, &self.budget.child(units)) {
+                self.statuses[goals[at]] = Status::Met { trace: Some(trace), is_shortest: false };
+            }
+        }
+    }
+
     /// A step that meets the goal from a configuration that the lemmas allow.
     pub fn doubt(&self, goal: usize) -> Option<(EdgeId, Formula, &Assignment)> {
         self.induction.doubt(self.workspace.system, goal)
@@ -189,6 +207,7 @@ impl<'s> Search<'s> {
                 if !*is_shortest
                     && is_searched
                     && self.failed_replays[goal] < MAX_REPLAYS
+                    && trace.steps.len() <= LONGEST_TO_SHORTEN
                     && shortens(self.workspace.system.goals[goal].aim)
                 {
                     improvable.push((goal, trace.steps.len()));
@@ -210,7 +229,7 @@ impl<'s> Search<'s> {
         }
         let aim = system.goals[run.goal].aim;
         let trace = aim.needs_trace().then(|| Trace::of_path(system, &run.path)).flatten();
-        if aim.needs_trace() && !trace.as_ref().is_some_and(|trace| meets(system, trace, aim)) {
+        if aim.needs_trace() && !trace.as_ref().is_some_and(|trace| trace.meets(system.machine, aim)) {
             self.failed_replays[run.goal] += 1;
             return;
         }
@@ -243,11 +262,23 @@ impl<'s> Search<'s> {
     }
 
     fn check_proofs(&mut self, goals: &[usize]) {
+        let system = self.workspace.system;
+        let own: Vec<_> =
+            goals.iter().map(|&goal| (&system.goals[goal], self.induction.used_lemmas(goal))).collect();
+        for (&goal, method) in goals.iter().zip(self.certify(&own)) {
+            match method {
+                Some(method) => self.statuses[goal] = Status::Impossible(method),
+                None => self.induction.postpone(goal, self.budget.spent()),
+            }
+        }
+    }
+
+    /// Each goal comes with whether its proof may need lemmas.
+    fn certify(&mut self, goals: &[(&Goal, bool)]) -> Vec<Option<Method>> {
         let (system, budget) = (self.workspace.system, self.budget.child(UNITS_TO_CHECK + 8 * self.spent()));
         let mut support = Support::new(&mut self.workspace, self.invariant.clone(), &budget);
-        let uses_lemmas = |goal| self.induction.used_lemmas(goal);
         let lemmas_used: Vec<bool> =
-            goals.iter().map(|&goal| uses_lemmas(goal) && support.add(&system.goals[goal])).collect();
+            goals.iter().map(|&(goal, has_lemmas)| has_lemmas && support.add(goal)).collect();
         let (invariant, terms) = (support.close(), &mut self.workspace.terms);
         if invariant != self.invariant {
             let obligations = invariant.obligations(system, terms);
@@ -255,14 +286,43 @@ impl<'s> Search<'s> {
                 self.invariant = invariant;
             }
         }
-        for (&goal, uses_lemmas) in goals.iter().zip(lemmas_used) {
-            let obligations = self.invariant.obligations_of(system, terms, &system.goals[goal]);
-            if self.checker.discharges(terms, &obligations, &budget) {
-                self.statuses[goal] = Status::Impossible(Method::Induction { uses_lemmas });
-            } else {
-                self.induction.postpone(goal, self.budget.spent());
+        let each = goals.iter().zip(lemmas_used).map(|((goal, _), uses_lemmas)| {
+            let obligations = self.invariant.obligations_of(system, terms, goal);
+            self.checker.discharges(terms, &obligations, &budget).then_some(Method::Induction { uses_lemmas })
+        });
+        each.collect()
+    }
+
+    /// Whether checked certificates show, from the lemmas at hand, that no run has any of these events.
+    pub fn certifies(&mut self, events: Vec<(EdgeId, Formula)>) -> bool {
+        let (goal, has_lemmas) =
+            (Goal { aim: Aim::Lapse(PropertyId::new(0)), events }, !self.workspace.lemmas.is_empty());
+        self.certify(&[(&goal, has_lemmas)])[0].is_some()
+    }
+
+    /// Guesses lemmas for their own sake, and says whether any are new.
+    pub fn guess_lemmas(&mut self, units: u64) -> bool {
+        let (mut engine, known) = (Houdini::new(self.workspace.system), self.lemmas.len());
+        let ration = Ration { budget: self.budget.child(u64::MAX), units };
+        while !ration.is_spent() {
+            let Workspace { terms, lemmas, .. } = &self.workspace;
+            let findings =
+                engine.advance(&Board { terms, lemmas, open: &[0], improvable: &[], paths: &[] }, &ration);
+            let lemmas = copy(engine.terms(), &mut self.workspace.terms, &findings.lemmas);
+            self.add_lemmas(lemmas);
+            if findings.is_finished {
+                break;
             }
         }
+        self.lemmas.len() > known
+    }
+
+    pub fn trace_of(&self, goal: usize) -> Option<&Trace> {
+        if let Status::Met { trace, .. } = &self.statuses[goal] { trace.as_ref() } else { None }
+    }
+
+    pub fn method_of(&self, goal: usize) -> Option<Method> {
+        if let Status::Impossible(method) = self.statuses[goal] { Some(method) } else { None }
     }
 
     /// Makes the reachable set part of the invariant, if it has been enumerated.
@@ -278,19 +338,5 @@ impl<'s> Search<'s> {
 
     pub fn has_enumerated(&self) -> bool {
         self.team.has_enumerated()
-    }
-}
-
-/// Whether the evaluator agrees that the run's last step meets `aim`.
-fn meets(system: &System<'_>, trace: &Trace, aim: Aim) -> bool {
-    match aim {
-        Aim::Fault(property) => trace.fault().is_some_and(|fault| fault.breach_of(property).is_some()),
-        Aim::Witness(property) => trace.instances_at_end(system.machine).any(|end| {
-            let mut predicates =
-                system.machine.predicates.iter().filter(|predicate| predicate.property == property);
-            predicates
-                .any(|goal| goal.applies_in(end.state) && eval::holds(system.machine, &end, &goal.condition))
-        }),
-        _ => trace.end().is_some(),
     }
 }

@@ -8,6 +8,7 @@ use vsm_logic::{Formula, Terms};
 use crate::budget::Budget;
 use crate::engines::{
     Board, BoundedSearch, Engine, Enumeration, Findings, Houdini, Lemma, Pdr, Ration, Scout, copy,
+    has_many_keys,
 };
 use crate::system::{Path, System};
 
@@ -17,9 +18,13 @@ const FIRST_UNITS_PER_EXIT: u64 = 1_500;
 /// The rations of guessing, IC3 and the bounded search in each round, against one for enumeration.
 const SOLVER_SHARES: [u64; 3] = [3, 3, 2];
 
+/// An engine whose arena has grown by more nodes than this stops, so that the others have the memory to go on.
+const MAX_GROWTH: usize = 1_000_000;
+
 pub struct Team<'s> {
     system: &'s System<'s>,
     enumerates: bool,
+    marches: bool,
     /// Each is made when first needed, since most machines are settled before then.
     scout: Option<Scout<'s>>,
     enumeration: Option<Enumeration<'s>>,
@@ -39,10 +44,13 @@ pub enum Member {
 impl<'s> Team<'s> {
     pub fn new(system: &'s System<'s>, enumerates: bool) -> Self {
         // Of the engines, only guessing uses views, so it is the best hope for a proof about keys and instances.
-        let guessing_rounds = 0..if system.edges.iter().all(|edge| edge.views.is_empty()) { 1 } else { 6 };
+        let has_views = system.edges.iter().any(|edge| !edge.views.is_empty());
+        let levels = if has_views { 6 } else { 1 + usize::from(has_many_keys(system)) };
+        let guessing_rounds = 0..levels + usize::from(system.recalls_lemmas());
         Self {
             system,
             enumerates,
+            marches: has_many_keys(system),
             scout: None,
             enumeration: None,
             solvers: Vec::new(),
@@ -66,6 +74,7 @@ impl<'s> Team<'s> {
         let for_guesses = Board { open: unproved, ..*board };
         let ration = |units| Ration { budget: budget.child(u64::MAX), units };
         let size: usize = system.edges.iter().map(|edge| 1 + edge.exits.len()).sum();
+        let size = size + system.slots.iter().filter(|slot| slot.is_relevant).count();
         let allowance = (FIRST_UNITS + FIRST_UNITS_PER_EXIT * size as u64).min(units_left);
         let Some(scout) = &mut self.scout else {
             let findings = self.scout.insert(Scout::new(system)).tour(&wide, &ration(allowance));
@@ -85,11 +94,19 @@ impl<'s> Team<'s> {
                 Box::new(BoundedSearch::new(system)),
             ];
         }
+        // Once the properties are settled, what is left is mostly to see that each transition can fire.
+        if unproved.iter().all(|&goal| !system.goals[goal].aim.is_property()) && self.marches {
+            self.guessing_rounds = 0..0;
+        }
         // Alone at first: its lemmas are in the author's own terms, so they explain a proof best.
         if self.guessing_rounds.next().is_some() && !self.finished.contains(&Member::Solver(0)) {
             let findings = self.solvers[0].advance(&for_guesses, &ration(allowance));
             self.finished.extend(findings.is_finished.then_some(Member::Solver(0)));
             return vec![(Member::Solver(0), findings)];
+        }
+
+        if !board.open.is_empty() && std::mem::take(&mut self.marches) {
+            return vec![(Member::Scout, scout.march(board, &ration(allowance / 2)))];
         }
 
         let mut jobs: Vec<(Member, &mut dyn Engine, &Board<'_>, u64)> = Vec::new();
@@ -107,7 +124,9 @@ impl<'s> Team<'s> {
         jobs.extend((!board.open.is_empty()).then_some((Member::Scout, scout as _, &wide, units / 2 + 1)));
         jobs.retain(|(member, ..)| !self.finished.contains(member));
         let results = in_parallel(jobs, |(member, engine, board, units)| {
-            (member, engine.advance(board, &ration(units)))
+            let mut findings = engine.advance(board, &ration(units));
+            findings.is_finished |= engine.terms().size() > system.terms.size() + MAX_GROWTH;
+            (member, findings)
         });
         self.finished
             .extend(results.iter().filter(|(_, findings)| findings.is_finished).map(|(member, _)| *member));

@@ -10,6 +10,7 @@ mod lattice;
 mod outside;
 mod partial_sums;
 mod products;
+pub mod relevance;
 mod row;
 mod shortcuts;
 mod simplex;

@@ -48,9 +48,12 @@ pub struct Slot {
     pub field: Option<FieldId>,
     /// The outermost key or index on the way to it. Slots that share one tend to be related.
     pub key: Option<Value>,
+    /// That is the key of a set or map, and no index in a list.
+    pub is_by_key: bool,
     /// The expression for the total of this part of every element of its collection, if it is in one.
     pub family: Option<String>,
-    /// It is a sum over keys, instances or a tally, whose range is more than any store can hold.
+    /// Steps are taken to keep within its range. It is a sum over keys, instances or a tally, whose range is more than
+    /// any store can hold, or the length of a list that a sample cuts short.
     pub is_total: bool,
     /// False once slicing has found that no goal depends on it.
     pub is_relevant: bool,
@@ -72,6 +75,10 @@ pub struct Location {
     pub given: Vec<Formula>,
     /// Conditions that the author cares about here, as a source of guesses.
     pub hints: Vec<Formula>,
+    /// The lemmas of an earlier proof, which may no longer hold.
+    pub recalled: Vec<Formula>,
+    /// Where the condition of each of the machine's liveness claims holds. One may read inputs, and is then of no use.
+    pub liveness: Vec<Formula>,
     pub edges: Vec<EdgeId>,
 }
 
@@ -92,8 +99,21 @@ pub struct Edge {
     pub exits: Vec<Exit>,
     /// The call is not refused: it commits or faults.
     pub proceeds: Formula,
+    /// For a timer, when it can meet each [`Failure`].
+    pub failures: [Formula; 2],
+    /// Only liveness has edges for these, whose exits commit nothing.
+    pub failure: Option<Failure>,
     /// The goals that can be met here, each by its position and with its event.
     pub events: Vec<(usize, Formula)>,
+}
+
+/// How a timer that is due can come to nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// It is refused or faults, or its effect is rejected.
+    Dropped,
+    /// One of its queries fails.
+    Retried,
 }
 
 /// Which instance takes a step. Unless instances share data, there is only the followed one.
@@ -127,6 +147,10 @@ pub struct Exit {
     pub commits: Formula,
     /// The part of `commits` that the author wrote, without the facts about inputs. It is a source of guesses.
     pub guards: Formula,
+    /// The body ends here, whatever the invariants then say, and without the facts about inputs.
+    pub finishes: Formula,
+    /// The `goto` names the state, and so starts its timers.
+    pub enters: bool,
     /// Made at once. When `commits` holds, each is within its slot's range. `start` sets every slot.
     pub updates: Vec<(Variable, Scalar)>,
     /// Updates of slots that are not relevant, which only traces need.
@@ -153,6 +177,8 @@ pub enum Aim {
     Fault(PropertyId),
     /// A step meets a `reachable`.
     Witness(PropertyId),
+    /// A step that counts against a liveness claim. In a machine's own system there is none.
+    Lapse(PropertyId),
     Fires(TransitionId),
     Enters(StateId),
     /// A step meets the `a` of the invariant `a ==> b` at this position among the predicates.
@@ -248,7 +274,7 @@ impl System<'_> {
 impl Aim {
     /// Whether the answer is a property's verdict, and not only a possible warning.
     pub fn is_property(self) -> bool {
-        matches!(self, Self::Fault(_) | Self::Witness(_))
+        matches!(self, Self::Fault(_) | Self::Witness(_) | Self::Lapse(_))
     }
 
     /// Whether a run that meets it is shown to the author.
@@ -350,6 +376,14 @@ impl Scalar {
         match self {
             Self::Truth(formula) => Self::Truth(substitution.formula(terms, formula)),
             Self::Number(term) => Self::Number(substitution.term(terms, term)),
+        }
+    }
+
+    pub fn select(terms: &mut Terms, condition: Formula, then: Self, otherwise: Self) -> Self {
+        match (then, otherwise) {
+            (Self::Truth(a), Self::Truth(b)) => Self::Truth(terms.ite(condition, a, b)),
+            (Self::Number(a), Self::Number(b)) => Self::Number(terms.select(condition, a, b)),
+            _ => then,
         }
     }
 

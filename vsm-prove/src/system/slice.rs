@@ -1,7 +1,7 @@
 //! Sets aside the data that no goal depends on.
 
 use rustc_hash::FxHashSet;
-use vsm_logic::Node;
+use vsm_logic::{Formula, Node};
 
 use super::{System, variables_in};
 
@@ -9,6 +9,11 @@ impl System<'_> {
     /// Keeps the slots that a guard or goal reads, and those that flow into them. The runs are the same as
     /// before, seen through fewer slots.
     pub fn slice(&mut self) {
+        self.slice_keeping(&[]);
+    }
+
+    /// The same, and keeps what these formulas over the slots read too.
+    pub fn slice_keeping(&mut self, kept: &[Formula]) {
         // What must be looked at once a slot turns out to be relevant.
         let mut sources: Vec<Vec<Node>> = vec![Vec::new(); self.slots.len()];
         let exits = || self.edges.iter().flat_map(|edge| &edge.exits);
@@ -23,8 +28,11 @@ impl System<'_> {
         }
 
         let events = self.goals.iter().flat_map(|goal| &goal.events).map(|(_, event)| *event);
-        let mut pending: Vec<Node> =
-            events.chain(exits().map(|exit| exit.commits)).map(Node::Formula).collect();
+        let mut pending: Vec<Node> = events
+            .chain(kept.iter().copied())
+            .chain(exits().map(|exit| exit.commits))
+            .map(Node::Formula)
+            .collect();
         let mut seen = FxHashSet::default();
         let mut is_relevant = vec![false; self.slots.len()];
         while !pending.is_empty() {

@@ -6,7 +6,7 @@
 use vsm_logic::{Formula, Substitution, Terms, Variable};
 
 use super::{Scalar, System};
-use crate::lower::{Cell, Store, Symbolic, constant, within};
+use crate::lower::{Cell, Symbolic, constant, updates, within};
 
 impl System<'_> {
     /// The runs are still real: a key whose entries are all initial is like any key that has no slots.
@@ -91,10 +91,7 @@ impl System<'_> {
 
     /// Each with its value at rest.
     fn slots_of(&mut self, place: &Symbolic) -> Vec<(Variable, Scalar)> {
-        let mut updates = Vec::new();
-        Store { terms: &mut self.terms, slots: &self.slots, updates: &mut updates }
-            .put(place, &Symbolic::Absent);
-        updates
+        updates(&mut self.terms, &self.slots, [(place, &Symbolic::Absent)])
     }
 
     /// A new input where `condition` holds, and elsewhere the slot's own value.

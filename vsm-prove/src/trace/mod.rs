@@ -10,25 +10,42 @@ use std::collections::BTreeMap;
 
 pub use decode::Decoder;
 use vsm_core::Type;
-use vsm_core::eval::{self, Answers, Call, Configuration, EffectOutcome, Instances, Outcome, Question};
+use vsm_core::eval::{
+    self, Answers, Call, Configuration, EffectOutcome, Instances, Outcome, Question, Refusal, RefusalCode,
+};
 use vsm_core::json::Secrets;
-use vsm_core::script::{DEFAULT_CALLER, Step};
+use vsm_core::model::{EffectId, PropertyId, QueryId};
+use vsm_core::script::{DEFAULT_CALLER, HostEntry, Step};
 use vsm_core::types::TextType;
 use vsm_core::{Machine, Value};
-use vsm_logic::Assignment;
+use vsm_logic::{Assignment, Formula};
 
-use crate::system::{Actor, Edge, Move, Path, System};
+use crate::system::{Actor, Aim, Edge, Failure, Move, Path, System};
 
-/// A run that the evaluator has made. Every step but the last was committed.
+const HOST_ERROR: &str = "not now";
+
+/// A run that the evaluator has made. Every step but the last was committed, other than a timer's that fails.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Trace {
     /// Where the run begins, if not with `start`.
     pub from: Option<Configuration>,
     pub steps: Vec<TraceStep>,
-    /// The same run in the flat system, if it begins with `start`.
+    /// For a run that breaks a liveness claim, how it goes on.
+    pub sequel: Option<Sequel>,
+    /// The same run in the flat system, if it was found there and begins with `start`.
     pub(crate) path: Path,
     instances: Instances,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sequel {
+    /// Nothing is due, so nothing more need happen.
+    Rest,
+    /// The steps from this position on come again and again.
+    Loop(usize),
+    /// No run from here makes the condition true.
+    NoWay,
 }
 
 #[derive(Clone, Debug)]
@@ -49,6 +66,14 @@ struct Stimulus {
     call: Call,
     queries: Answers,
     effect: Option<EffectOutcome>,
+    failure: Option<Failure>,
+}
+
+struct Evaluated {
+    outcome: Outcome,
+    answers: Answers,
+    effect: Option<(EffectId, Vec<Value>)>,
+    failed_query: Option<QueryId>,
 }
 
 impl Trace {
@@ -96,21 +121,56 @@ impl Trace {
         Self::run(system.machine, from, vec![stimulus])
     }
 
-    fn run(machine: &Machine, from: Option<Configuration>, stimuli: Vec<Stimulus>) -> Option<Self> {
+    /// Takes steps like these, of one instance, from `start`.
+    pub(crate) fn of_steps(machine: &Machine, steps: impl Iterator<Item = TraceStep>) -> Option<Self> {
+        let stimuli = steps.map(|TraceStep { call, mut answers, .. }| Stimulus {
+            actor: Actor::Followed,
+            call,
+            effect: answers.effect.take(),
+            queries: answers,
+            failure: None,
+        });
+        Self::run(machine, None, stimuli)
+    }
+
+    /// Whether the evaluator agrees that the last step meets `aim`.
+    pub(crate) fn meets(&self, machine: &Machine, aim: Aim) -> bool {
+        match aim {
+            Aim::Witness(property) => {
+                self.instances_at_end(machine).any(|end| is_witness(machine, property, &end))
+            }
+            _ => self.steps.last().is_some_and(|last| aim.is_met_by(machine, &last.outcome)),
+        }
+    }
+
+    fn run(
+        machine: &Machine,
+        from: Option<Configuration>,
+        stimuli: impl IntoIterator<Item = Stimulus>,
+    ) -> Option<Self> {
         let instances = Instances::of(machine, from.iter().cloned().collect());
-        let mut trace = Self { from, steps: Vec::new(), path: Vec::new(), instances };
-        let has_several = stimuli.iter().any(|stimulus| stimulus.actor != Actor::Followed);
+        let mut trace = Self { from, steps: Vec::new(), sequel: None, path: Vec::new(), instances };
+        let mut has_several = false;
         // The position of each of the system's other instances, and for `None` of the followed one.
         let mut positions: BTreeMap<Option<usize>, usize> = trace.from.iter().map(|_| (None, 0)).collect();
-        for stimulus in stimuli {
-            if !trace.steps.is_empty() && trace.end().is_none() {
+        let (mut has_failed, mut time) = (false, 0);
+        for mut stimulus in stimuli {
+            if !trace.steps.is_empty() && trace.end().is_none() && !has_failed {
                 return None;
             }
+            // A timer that fails has still taken its time.
+            stimulus.call.now = stimulus.call.now.max(if has_failed { time } else { 0 });
+            has_failed = stimulus.failure.is_some();
             let actor =
                 if let Actor::Other { position, .. } = stimulus.actor { Some(position) } else { None };
             let position = if stimulus.call.is_start() { None } else { Some(*positions.get(&actor)?) };
+            let own_actor = stimulus.actor;
             let named = position.unwrap_or(trace.instances.len());
             let mut step = stimulus.run(machine, trace.instances.get(machine, position).as_ref())?;
+            time = time.max(step.call.now);
+            if has_failed && matches!(step.outcome, Outcome::Ok(_)) {
+                return None;
+            }
             // A `start` with the key of an earlier instance makes no new one.
             if trace
                 .instances
@@ -121,9 +181,11 @@ impl Trace {
             }
             name_the_harmed(machine, &trace.instances, position, &mut step.outcome);
             positions.insert(actor, named);
-            step.step.instance = has_several.then(|| instance_name(named));
+            has_several |= own_actor != Actor::Followed;
+            step.step.instance = Some(instance_name(named));
             trace.steps.push(step);
         }
+        trace.steps.iter_mut().filter(|_| !has_several).for_each(|step| step.step.instance = None);
         Some(trace)
     }
 
@@ -133,6 +195,29 @@ impl Trace {
             Outcome::Ok(commit) => Some(&commit.configuration),
             _ => None,
         }
+    }
+
+    /// The configuration after the last step that was committed.
+    pub fn last_configuration(&self) -> Option<&Configuration> {
+        self.end().or_else(|| self.steps.last()?.before.as_ref())
+    }
+
+    #[must_use]
+    pub(crate) fn followed_by(self, sequel: Sequel) -> Self {
+        Self { sequel: Some(sequel), ..self }
+    }
+
+    /// Whether it is a run of one instance, each of whose steps ends as it does in the system.
+    pub(crate) fn keeps_to(&self, system: &System<'_>) -> bool {
+        let mut point = system.origin();
+        self.path.iter().zip(&self.steps).all(|(own, step)| {
+            let Some((state, next)) = system.advance(&point, own) else { return false };
+            point = next;
+            match &step.outcome {
+                Outcome::Ok(commit) => commit.configuration.state == state && step.step.instance.is_none(),
+                _ => system.edges[own.edge].failure.is_some(),
+            }
+        })
     }
 
     /// Every instance after the last step, if that was committed.
@@ -148,6 +233,34 @@ impl Trace {
             _ => None,
         }
     }
+}
+
+impl TraceStep {
+    /// What comes of `call` from another configuration, if the host answers as it did here.
+    pub(crate) fn again(&self, machine: &Machine, from: &Configuration, call: Call) -> Option<Outcome> {
+        let (queries, effect) = (self.answers.clone(), self.answers.effect.clone());
+        let mut stimulus = Stimulus { actor: Actor::Followed, call, queries, effect, failure: None };
+        Some(stimulus.evaluate(machine, Some(from))?.outcome)
+    }
+}
+
+impl Aim {
+    pub(crate) fn is_met_by(self, machine: &Machine, outcome: &Outcome) -> bool {
+        match (self, outcome) {
+            (Self::Fault(property), Outcome::Fault(fault)) => fault.breach_of(property).is_some(),
+            (Self::Witness(property), Outcome::Ok(commit)) => {
+                is_witness(machine, property, &commit.configuration)
+            }
+            (Self::Fault(_), _) => false,
+            (Self::Lapse(_), _) => true,
+            (_, outcome) => matches!(outcome, Outcome::Ok(_)),
+        }
+    }
+}
+
+fn is_witness(machine: &Machine, property: PropertyId, end: &Configuration) -> bool {
+    let mut predicates = machine.predicates.iter().filter(|predicate| predicate.property == property);
+    predicates.any(|goal| goal.applies_in(end.state) && eval::holds(machine, end, &goal.condition))
 }
 
 /// Adds to each breach of another instance's invariant which instance that is.
@@ -212,6 +325,9 @@ impl Stimulus {
         }
         if let Some(ran) = inputs.effects.iter().find(|ran| decoder.truth(model, ran.is_run)) {
             effect = Some(match &machine[ran.effect].result {
+                _ if edge.failure.is_some() && ran.is_rejected == Formula::FALSE => {
+                    EffectOutcome::Rejected(HOST_ERROR.to_owned())
+                }
                 _ if decoder.truth(model, ran.is_rejected) => {
                     EffectOutcome::Rejected(text(decoder, model, &ran.error)?.to_string())
                 }
@@ -219,19 +335,32 @@ impl Stimulus {
                 None => EffectOutcome::Done(None),
             });
         }
-        Some(Self { actor: edge.actor, call, queries, effect })
+        Some(Self { actor: edge.actor, call, queries, effect, failure: edge.failure })
     }
 
-    fn run(mut self, machine: &Machine, from: Option<&Configuration>) -> Option<TraceStep> {
+    /// Answers the evaluator's questions until it has an outcome.
+    fn evaluate(&mut self, machine: &Machine, from: Option<&Configuration>) -> Option<Evaluated> {
         let (last, transition) = (from.map_or(0, |from| from.now), &machine[self.call.transition]);
         // A machine that never reads the clock has no time among its inputs, so its timers just wait.
         let due = transition.after.zip(from).map_or(0, |(delay, from)| from.entered.saturating_add(delay));
         self.call.now = self.call.now.max(last).max(due);
 
         let (mut answers, mut effect) = (Answers::default(), None);
-        while let Err(question) = eval::step(machine, from, &self.call, &answers) {
+        loop {
+            let question = match eval::step(machine, from, &self.call, &answers) {
+                Ok(outcome) => return Some(Evaluated { outcome, answers, effect, failed_query: None }),
+                Err(question) => question,
+            };
             match question {
                 Question::Query(query, arguments) => {
+                    let is_caught = |id| answers.queries.contains_key(&(id, arguments.clone()));
+                    if self.failure == Some(Failure::Retried)
+                        && !machine[query].catches()
+                        && !machine.error_query(query).is_some_and(is_caught)
+                    {
+                        let outcome = Outcome::Refused(Refusal::new(RefusalCode::HostError, HOST_ERROR));
+                        return Some(Evaluated { outcome, answers, effect, failed_query: Some(query) });
+                    }
                     let (known, asked) = (&self.queries.queries, (query, arguments));
                     let any =
                         || known.iter().find(|((other, _), _)| *other == query).map(|(_, answer)| answer);
@@ -246,9 +375,19 @@ impl Stimulus {
                 Question::Entry(..) => return None,
             }
         }
+    }
 
+    fn run(mut self, machine: &Machine, from: Option<&Configuration>) -> Option<TraceStep> {
+        let (Evaluated { answers, effect, failed_query, .. }, last) =
+            (self.evaluate(machine, from)?, from.map_or(0, |from| from.now));
         let effect = effect.as_ref().map(|(id, arguments)| (*id, arguments.as_slice()));
         let mut step = Step::record(machine, &self.call, &answers, effect, Secrets::Expose);
+        let failure = |id: QueryId| HostEntry {
+            name: machine[id].name.clone(),
+            args: None,
+            answer: Err(HOST_ERROR.to_owned()),
+        };
+        step.host.extend(failed_query.map(failure));
         step.role = None;
         step.caller.take_if(|caller| caller == DEFAULT_CALLER);
         step.now.take_if(|now| *now == last);

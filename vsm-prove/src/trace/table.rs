@@ -10,7 +10,7 @@ use vsm_core::time::format_time;
 use vsm_core::types::{Field, OpenType};
 use vsm_core::{Machine, Type, Value, show};
 
-use super::{Trace, TraceStep};
+use super::{Sequel, Trace, TraceStep};
 
 /// A longer trace shows only this many steps from each end.
 const STEPS_AT_EACH_END: usize = 30;
@@ -39,11 +39,18 @@ impl Trace {
                 Outcome::Fault(fault) => fault.attempted.as_ref(),
                 Outcome::Refused(_) => None,
             };
+            if self.sequel == Some(Sequel::Loop(index)) {
+                rows.push([Vec::new(), line("(the loop begins)"), Vec::new(), Vec::new()]);
+            }
             if !left_out.contains(&index) {
                 let state = after.map(|after| line(&machine[after.state].name)).unwrap_or_default();
-                let changed = after
-                    .map(|after| changes(machine, step.before.as_ref(), after, step.call.is_start()))
-                    .unwrap_or_default();
+                let changed = match (after, &step.outcome) {
+                    (Some(after), _) => changes(machine, step.before.as_ref(), after, step.call.is_start()),
+                    (None, Outcome::Refused(refusal)) => {
+                        line(&format!("(refused: {})", show::visible(&refusal.message)))
+                    }
+                    (None, _) => Vec::new(),
+                };
                 rows.push([line(&(index + 1).to_string()), call(machine, step), state, changed]);
             } else if index == left_out.start {
                 rows.push([
@@ -53,6 +60,14 @@ impl Trace {
                     Vec::new(),
                 ]);
             }
+        }
+        if let Some(Sequel::Loop(from)) = self.sequel {
+            rows.push([
+                Vec::new(),
+                line(&format!("(and again from step {})", from + 1)),
+                Vec::new(),
+                Vec::new(),
+            ]);
         }
         lay_out(rows, indent)
     }

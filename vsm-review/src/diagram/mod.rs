@@ -11,8 +11,8 @@ use std::fmt::Write as _;
 
 pub use layout::TooLargeError;
 pub(crate) use svg::STYLE;
-pub use types::types;
 pub(crate) use types::{declared_types, parts_of};
+pub use types::{types, types_from};
 use unicode_width::UnicodeWidthChar;
 
 use crate::wording::{Line, Tone};
@@ -25,6 +25,8 @@ pub struct Diagram {
     pub(crate) heading: Vec<Line>,
     pub(crate) nodes: Vec<Node>,
     pub(crate) edges: Vec<Edge>,
+    /// Whether the steps that stay in a state stand side by side.
+    pub(crate) is_compact: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -23,6 +23,7 @@ impl Subject<'_> {
             heading: self.heading(detail, &problems),
             nodes: machine.state_ids().map(|state| self.state(state, detail, &problems)).collect(),
             edges: Vec::new(),
+            is_compact: false,
         };
         let start = diagram.nodes.len();
         diagram.nodes.push(Node {
@@ -54,6 +55,24 @@ impl Subject<'_> {
         }
         if let Some(run) = &self.run {
             self.lay_over(run, &arrows, &mut diagram);
+        }
+        diagram
+    }
+
+    /// Only the names of the states and the steps, with who takes each step unless that is the agent. `current` is marked.
+    pub fn overview(&self, current: Option<StateId>) -> Diagram {
+        let mut diagram = Diagram { heading: Vec::new(), is_compact: true, ..self.states(Detail::Brief) };
+        for (edge, arrow) in diagram.edges.iter_mut().zip(arrows(self.machine)) {
+            edge.lines.retain(|line| matches!(line.tone, Tone::Alarm | Tone::Warning | Tone::Run));
+            let transition = &self.machine[arrow.transition];
+            let who =
+                (edge.actor != Actor::Agent).then(|| format!(" {}", wording::who(self.machine, transition)));
+            edge.lines
+                .insert(0, Line::new(Tone::Who, format!("{}{}", transition.name, who.unwrap_or_default())));
+        }
+        if let Some(node) = current.map(|state| &mut diagram.nodes[state.index()]) {
+            node.mark = Some(Mark::Visited);
+            node.lines.push(Line::new(Tone::Run, "it is here"));
         }
         diagram
     }
@@ -156,7 +175,10 @@ impl Subject<'_> {
     fn rule(&self, id: PropertyId) -> String {
         let name = &self.machine[id].name;
         match self.machine[id].kind {
-            PropertyKind::Invariant | PropertyKind::Reachable => self.title(id),
+            PropertyKind::Invariant
+            | PropertyKind::Reachable
+            | PropertyKind::AlwaysReachable
+            | PropertyKind::Eventually => self.title(id),
             PropertyKind::Needs => format!("what {name} needs"),
             PropertyKind::Assert => format!("what {name} asserts"),
             PropertyKind::Range => format!("the bounds of a value in {name}"),
@@ -170,7 +192,9 @@ impl Subject<'_> {
             let (number, is_ok) = (index + 1, step.outcome == "ok");
             let arrow = arrow_of(self.machine, arrows, step);
             if let Some(arrow) = arrow {
-                numbers[arrow].push(if is_ok {
+                numbers[arrow].push(if run.loop_start.is_some_and(|start| index >= start) {
+                    format!("{number} (loop)")
+                } else if is_ok {
                     number.to_string()
                 } else {
                     format!("{number} ({})", step.outcome)
@@ -208,6 +232,8 @@ impl Subject<'_> {
         diagram.nodes.iter_mut().zip(endings).for_each(|(node, lines)| node.lines.extend(cut_short(lines)));
         let length = counted(run.steps.len(), "step", "steps");
         diagram.heading.push(Line::new(Tone::Run, format!("{}: {length}", run.title)));
+        let round = run.loop_start.map(|start| format!("it goes round from step {} for ever", start + 1));
+        diagram.heading.extend(round.map(|text| Line::new(Tone::Run, text)));
         diagram.heading.extend(cut_short(mishaps));
     }
 }

@@ -30,6 +30,7 @@ struct Block {
 struct Panel {
     text: Block,
     loops: Vec<(usize, Block)>,
+    loops_in_a_row: usize,
     size: Size,
 }
 
@@ -101,9 +102,11 @@ impl Diagram {
             let text = Block::new(&node.lines, columns);
             let loops: Vec<_> =
                 loops.iter().map(|(index, lines)| (*index, Block::new(lines, columns))).collect();
-            let widths = loops.iter().map(|(_, block)| block.size.width);
-            let width = widths.fold(text.size.width, f64::max) + 2.0 * PADDING;
-            let stack: f64 = loops.iter().map(|(_, block)| block.size.height + PADDING).sum();
+            let loops_in_a_row = if self.is_compact { (loops.len() / 3).isqrt().clamp(1, 4) } else { 1 };
+            let widest = loops.iter().map(|(_, block)| block.size.width).fold(0.0, f64::max);
+            let width =
+                text.size.width.max((widest + PADDING) * loops_in_a_row as f64 - PADDING) + 2.0 * PADDING;
+            let stack: f64 = loops.chunks(loops_in_a_row).map(|row| height_of(row) + PADDING).sum();
             let gap = if loops.is_empty() { 0.0 } else { PADDING / 2.0 };
             let size = match node.shape {
                 Shape::Start => Size { width: START_WIDTH, height: START_WIDTH },
@@ -112,7 +115,7 @@ impl Diagram {
                     height: text.size.height + PADDING + stack + gap,
                 },
             };
-            Panel { text, loops, size }
+            Panel { text, loops, loops_in_a_row, size }
         });
         each.collect()
     }
@@ -128,13 +131,20 @@ impl Diagram {
         };
         let top = place.y - place.size.height / 2.0 + PADDING / 2.0;
         let mut bottom = top + panel.text.size.height + PADDING / 2.0;
-        let loops = panel.loops.iter().map(|(index, text)| {
-            let size = Size { width: place.size.width - 2.0 * PADDING, ..text.size };
-            let y = bottom + size.height / 2.0;
+        let (mut loops, pitch) = (Vec::new(), (place.size.width - PADDING) / panel.loops_in_a_row as f64);
+        for row in panel.loops.chunks(panel.loops_in_a_row) {
+            let size = Size { width: pitch - PADDING, height: height_of(row) };
+            for (column, (index, text)) in row.iter().enumerate() {
+                let x = place.x + pitch * (column as f64 - (panel.loops_in_a_row - 1) as f64 / 2.0);
+                loops.push(card(
+                    *index,
+                    &self.edges[*index],
+                    text,
+                    Place { x, y: bottom + size.height / 2.0, size },
+                ));
+            }
             bottom += size.height + PADDING;
-            card(*index, &self.edges[*index], text, Place { y, size, ..place })
-        });
-        let loops: Vec<_> = loops.collect();
+        }
         let inset = Size { width: place.size.width - 8.0, height: place.size.height - 8.0 };
         let is_centred = node.shape != Shape::Type;
         let left = place.x - panel.text.size.width / 2.0;
@@ -173,6 +183,10 @@ impl Block {
             }
         }
     }
+}
+
+fn height_of(row: &[(usize, Block)]) -> f64 {
+    row.iter().map(|(_, block)| block.size.height).fold(0.0, f64::max)
 }
 
 fn label_columns(lines: &[Line]) -> usize {

@@ -1,5 +1,6 @@
 //! How the types compose, and which parts of the machine are made of them.
 
+use vsm_core::show::{alternatives, visible};
 use vsm_core::types::Field;
 use vsm_core::{Machine, Type};
 
@@ -25,9 +26,34 @@ pub fn types(machine: &Machine, detail: Detail) -> Diagram {
     if detail > Detail::Brief || declared == 0 {
         holders.extend(users(machine, detail));
     }
+    draw(&machine.name, &holders, declared, detail)
+}
+
+/// Only the declared type `root`, and those that it is made of. The error says which types there are.
+pub fn types_from(machine: &Machine, root: &str, detail: Detail) -> Result<Diagram, String> {
+    let (mut others, mut holders, mut wanted) = (declared_types(machine), Vec::new(), vec![root.to_owned()]);
+    while let Some(name) = wanted.pop() {
+        if let Some(position) = others.iter().position(|holder| holder.name == name) {
+            wanted.extend(parts_of(&others[position]).into_iter().rev().map(|(name, _)| name.to_owned()));
+            holders.push(others.remove(position));
+        }
+    }
+    if holders.is_empty() {
+        let help = match others.len() {
+            0 => "none is declared".to_owned(),
+            _ => format!("name {}", alternatives(others.iter().map(|holder| format!("`{}`", holder.name)))),
+        };
+        return Err(format!("there is no type `{}`\nhelp: {help}", visible(root)));
+    }
+    Ok(draw(root, &holders, holders.len(), detail))
+}
+
+/// The first `declared` of `holders` are types.
+fn draw(name: &str, holders: &[Holder<'_>], declared: usize, detail: Detail) -> Diagram {
     let mut diagram = Diagram {
-        name: machine.name.clone(),
-        heading: vec![Line::new(Tone::Title, format!("The types of {}", machine.name))],
+        name: name.to_owned(),
+        is_compact: false,
+        heading: vec![Line::new(Tone::Title, format!("The types of {name}"))],
         nodes: holders
             .iter()
             .enumerate()

@@ -21,7 +21,11 @@ pub fn bind(terms: &mut Terms, place: &Symbolic, value: &Symbolic, substitution:
                 .iter()
                 .for_each(|(key, own)| bind_truth(terms, *own, value.has_member(key), substitution));
         }
-        Symbolic::Record(_) | Symbolic::List(..) | Symbolic::Filtered(_) | Symbolic::Absent => {}
+        Symbolic::Record(_)
+        | Symbolic::List(..)
+        | Symbolic::Filtered(_)
+        | Symbolic::Outline(_)
+        | Symbolic::Absent => {}
     }
     if let Symbolic::Text { length: own, .. } | Symbolic::List(own, _) = place
         && *value != Symbolic::Absent
@@ -87,6 +91,7 @@ pub fn substituted(terms: &mut Terms, value: &Symbolic, substitution: &mut Subst
         Symbolic::Set(members) => Symbolic::Set(Arc::new(
             members.iter().map(|(key, is_in)| (key.clone(), substitution.formula(terms, *is_in))).collect(),
         )),
-        Symbolic::Absent => Symbolic::Absent,
+        // INVARIANT: versions are compared with their lists unrolled.
+        Symbolic::Outline(_) | Symbolic::Absent => Symbolic::Absent,
     }
 }

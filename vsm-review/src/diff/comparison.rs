@@ -79,12 +79,15 @@ impl<'m> Comparison<'m> {
         changed: &'m BTreeSet<String>,
     ) -> Option<Self> {
         let (mut system, guest) = lower_with_guest(own, other, extent, &effort.clock.child(MAX_UNITS))?;
-        let [agrees, is_rejected] = ["the person agrees", "the effect is rejected"].map(|name| {
+        let mut unknown = |name: &str| {
             let variable = system.terms.boolean(name);
             system.terms.truth(variable)
-        });
+        };
+        let [agrees, is_rejected] = ["the person agrees", "the effect is rejected"].map(&mut unknown);
+        let roles = super::probe::confirming_roles([own, other]).into_iter();
+        let approvals = roles.map(|role| (role.to_owned(), unknown(&format!("{role} agrees")))).collect();
         let (environment, effort) =
-            (Environment { agrees, is_rejected, is_second_instance: false }, effort.clone());
+            (Environment { agrees, approvals, is_rejected, is_second_instance: false }, effort.clone());
         let (refuted, samples) = Default::default();
         Some(Self { system, guest, scope, environment, effort, changed, refuted, samples })
     }
@@ -223,7 +226,7 @@ impl<'m> Comparison<'m> {
                     &self.guest,
                     edges,
                     self.scope,
-                    self.environment,
+                    self.environment.clone(),
                     self.changed,
                 );
                 match self.is_possible(event(&joint)) {

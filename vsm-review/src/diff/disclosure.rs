@@ -77,10 +77,16 @@ fn may_tell_more(versions: &Versions<'_>, [old, new]: [&Machine; 2], transition:
         }
     }
     // The person who is asked need not be the caller.
-    let asks = |kind: &StmtKind| matches!(kind, StmtKind::Confirm(text) if text.values().next().is_some());
+    let asks = |kind: &StmtKind| matches!(kind, StmtKind::Confirm(_, text) if text.values().next().is_some());
     let uses = passages(new, transition).into_iter();
     let uses = uses.filter(|each| !each.sources.is_disjoint(&hidden) || (hides_arguments && each.has(asks)));
-    let end = uses.map(|each| each.span.end).max();
+    // The text of an offer or a rule is elsewhere, so no part of the transition's own can stand for it.
+    if transition.offers.is_some() || !versions.changed_rules(&key("transition", &transition.name)).is_empty()
+    {
+        return uses.count() > 0;
+    }
+    let own_end = versions.new.items.get(&key("transition", &transition.name)).map_or(0, |item| item.end);
+    let end = uses.map(|each| if new.rule_at(each.span).is_some() { own_end } else { each.span.end }).max();
     end.is_some_and(|end| !versions.begins_alike(&key("transition", &transition.name), end))
 }
 

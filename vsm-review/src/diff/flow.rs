@@ -117,7 +117,7 @@ impl<'m> Passage<'m> {
         passage.can_refuse = !clauses.is_empty()
             || passage.has(|kind| {
                 use StmtKind::{Assert, Confirm, LetElse, Require};
-                matches!(kind, Require { .. } | LetElse { .. } | Confirm(_) | Assert(_))
+                matches!(kind, Require { .. } | LetElse { .. } | Confirm(..) | Assert(_))
             });
         (passage, expressions)
     }

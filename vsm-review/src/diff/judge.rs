@@ -1,4 +1,4 @@
-//! Goes through the changed items, and has the rules and the solver judge each one.
+//! Goes through the changed items, and judges each by its declaration and with the solver.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -12,16 +12,22 @@ use vsm_prove::lower::Extent;
 use super::comparison::{Answer, Comparison, Effort, OUT_OF_TIME, Question};
 use super::items::Versions;
 use super::joint::{Joint, Scope};
-use super::{Change, Edit, Judgement, Limits, Shift, assertions, disclosure, probe, retries, rules, timers};
+use super::rules::RuleJudge;
+use super::{
+    Change, Edit, Judgement, Limits, Shift, assertions, declarations, disclosure, probe, retries, timers,
+};
 use crate::wording::quoting::{key, key_of};
 
 /// What allows things comes before what it is made of.
-const ORDER: [&str; 13] = [
+const ORDER: [&str; 16] = [
     "machine",
+    "rule",
     "transition",
     "effect",
     "invariant",
     "reachable",
+    "always_reachable",
+    "eventually",
     "state",
     "role",
     "prop",
@@ -69,7 +75,8 @@ pub fn changes(old: &Machine, new: &Machine, limits: Limits) -> Vec<Change> {
     let mut judge = Judge { old, new, effort, has_new_claims, binds_others_anew, changed, comparisons };
     let rank = |key: &str| ORDER.iter().position(|kind| key.split(':').next() == Some(kind));
     let ranked: BTreeSet<_> = keys.map(|key| (rank(key), key)).collect();
-    ranked.into_iter().filter_map(|(_, key)| judge.change(&versions, key)).collect()
+    let changes = ranked.into_iter().filter_map(|(_, key)| judge.change(&versions, key)).collect();
+    RuleJudge { versions: &versions, machines: [old, new], effort: &judge.effort, changed }.judge(changes)
 }
 
 impl<'m> Judge<'m> {
@@ -84,12 +91,18 @@ impl<'m> Judge<'m> {
         let mut judgement = Judgement::default();
         let is_affected = is_edited || !causes.is_empty();
         if is_affected {
-            rules::judge(versions, [self.old, self.new], (kind, name), &mut judgement);
+            declarations::judge(versions, [self.old, self.new], (kind, name), &mut judgement);
             disclosure::judge(versions, [self.old, self.new], (kind, name), &mut judgement);
             match kind {
                 "transition" => self.transition(versions, name, &mut judgement),
                 "effect" => self.effect(name, &mut judgement),
                 "invariant" | "reachable" => self.predicate(kind == "reachable", name, &mut judgement),
+                "always_reachable" | "eventually"
+                    if edit != Edit::Added
+                        && (is_edited || causes.iter().any(|it| !it.starts_with("transition:"))) =>
+                {
+                    judgement.note(Shift::Unknown, "It may promise less than it did.")
+                }
                 _ if ORDER.contains(&kind) => {}
                 _ => judgement.note(Shift::Unknown, "Items of this kind cannot be compared."),
             }
@@ -101,10 +114,12 @@ impl<'m> Judge<'m> {
             }
         }
         let is_rewritten = is_edited || versions.reworded.contains(key);
-        if !is_rewritten && judgement.shift().is_none_or(|shift| shift == Shift::Same) {
+        // A rule is judged afterwards, by what it has changed.
+        let is_rule = kind == "rule";
+        if !is_rewritten && !is_rule && judgement.shift().is_none_or(|shift| shift == Shift::Same) {
             return None;
         }
-        causes.retain(|_| edit == Edit::Changed && judgement.shift().is_some());
+        causes.retain(|_| edit == Edit::Changed && (is_rule || judgement.shift().is_some()));
         Some(Change {
             kind: kind.to_owned(),
             name: name.to_owned(),
@@ -180,9 +195,10 @@ impl<'m> Judge<'m> {
 
     /// An effect that is added or removed allows nothing until a transition runs it.
     fn effect(&mut self, name: &str, judgement: &mut Judgement) {
+        let roles = probe::confirming_roles([self.old, self.new]);
         let probes = [self.old, self.new].map(|machine| {
             let position = machine.effects.iter().position(|effect| effect.name == name)?;
-            Some(probe::contract(machine, EffectId::new(position)))
+            Some(probe::contract(machine, EffectId::new(position), &roles))
         });
         let [Some(old), Some(new)] = probes else { return };
         judgement.gain(self.probe(&new, &old, Scope::Contract, Question::Gains));

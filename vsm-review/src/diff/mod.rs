@@ -12,12 +12,14 @@ mod binding;
 mod cells;
 mod comparison;
 mod convert;
+mod declarations;
 mod disclosure;
 mod examples;
 mod flow;
 mod items;
 mod joint;
 mod judge;
+mod offers;
 mod parts;
 mod probe;
 mod render;
@@ -26,12 +28,14 @@ mod retries;
 mod rules;
 mod runs;
 mod scene;
+mod settings;
 mod timers;
 mod variables;
 
 use std::time::Duration;
 
 use replay::Example;
+pub use settings::Settings;
 use vsm_core::Machine;
 
 pub struct Diff<'d> {
@@ -94,7 +98,10 @@ struct Judgement {
 impl<'d> Diff<'d> {
     /// Both machines must be valid. Neither need be proved.
     pub fn new(old: &'d Machine, new: &'d Machine, limits: Limits) -> Self {
-        Self { old, new, changes: judge::changes(old, new, limits) }
+        let [before, after] = [old, new].map(offers::without_catches);
+        let mut changes = judge::changes(&before, &after, limits);
+        offers::note_errors_passed_on([old, new], &mut changes);
+        Self { old, new, changes }
     }
 
     /// Of the whole machine.

@@ -7,24 +7,37 @@ use std::collections::BTreeSet;
 use vsm_core::footprint::{Footprint, Part};
 use vsm_core::model::{
     Change, EffectId, Expr, ExprKind, Local, LocalId, Obligation, Parameter, Place, Predicate, PredicateKind,
-    PropId, PropertyId, RoleId, Root, StateId, Stmt, StmtKind, Target, Template, TotalId, Transition,
+    PropId, PropertyId, Role, RoleId, Root, StateId, Stmt, StmtKind, Target, Template, TotalId, Transition,
     TransitionId, VariableId,
 };
 use vsm_core::types::Field;
 use vsm_core::{Machine, Span, Type};
 
-/// Runs the effect from any state, with or without a confirmation.
-pub fn contract(machine: &Machine, effect: EffectId) -> Machine {
+/// The names of the roles that confirm in either version.
+pub fn confirming_roles(versions: [&Machine; 2]) -> BTreeSet<&str> {
+    let each = versions
+        .into_iter()
+        .flat_map(|it| it.confirming_roles().into_iter().map(move |role| &*it[role].name));
+    each.collect()
+}
+
+/// Runs the effect from any state, with or without a confirmation by the person and by each of `roles`.
+pub fn contract(machine: &Machine, effect: EffectId, roles: &BTreeSet<&str>) -> Machine {
     let (mut probe, declared) = (bare(machine), &machine[effect]);
     let mut parameters = declared.parameters.clone();
     let arguments = parameters.iter().map(read).collect();
-    let confirms = parameter(&mut probe, "confirmed()", &Type::Bool);
-    let body = vec![
-        StmtKind::If(read(&confirms), vec![stmt(StmtKind::Confirm(Template::default()))], Vec::new()),
-        StmtKind::Run { effect, arguments, result: None, catch: None },
-        stay(),
-    ];
-    parameters.push(confirms);
+    let mut body = Vec::new();
+    for name in [None].into_iter().chain(roles.iter().copied().map(Some)) {
+        if let Some(name) = name.filter(|name| probe.role_named(name).is_none()) {
+            probe.roles.push(Role { name: name.to_owned(), doc: None });
+        }
+        let confirm = StmtKind::Confirm(name.and_then(|name| probe.role_named(name)), Template::default());
+        let confirms =
+            parameter(&mut probe, &format!("confirmed({})", name.unwrap_or_default()), &Type::Bool);
+        body.push(StmtKind::If(read(&confirms), vec![stmt(confirm)], Vec::new()));
+        parameters.push(confirms);
+    }
+    body.extend([StmtKind::Run { effect, arguments, result: None, catch: None }, stay()]);
     let sources = machine.state_ids().collect();
     probe.transitions.push(transition(&declared.name, sources, parameters, body, declared.range));
     probe
@@ -199,6 +212,7 @@ fn bare(machine: &Machine) -> Machine {
     let mut probe = machine.clone();
     probe.transitions.truncate(1);
     probe.predicates.clear();
+    probe.liveness.clear();
     probe
 }
 
@@ -214,6 +228,7 @@ fn transition(
         json_name: name.to_owned(),
         doc: None,
         span: Span::default(),
+        offers: None,
         parameters,
         sources,
         from_any: false,

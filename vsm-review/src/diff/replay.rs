@@ -1,6 +1,6 @@
 //! Has the evaluator play the solver's example on both versions. Only what it confirms is shown.
 
-use vsm_core::eval::{self, Answers, Configuration, Outcome, Question as Asked, Request};
+use vsm_core::eval::{self, Answers, Configuration, Confirmation, Outcome, Question as Asked, Request};
 use vsm_core::json::{Secrets, fields_to_json};
 use vsm_core::result::View;
 use vsm_core::script::{DEFAULT_CALLER, Step};
@@ -55,8 +55,8 @@ pub struct Place {
 #[derive(PartialEq)]
 pub struct Ending {
     pub result: StepResult,
-    /// What the person is asked.
-    pub questions: Vec<String>,
+    /// What the person and the roles are asked.
+    pub questions: Vec<Confirmation>,
     pub effect: Option<(String, Json)>,
 }
 
@@ -146,7 +146,7 @@ impl Side<'_> {
 
     /// What the step asks of the person, and the effect that it runs.
     #[expect(clippy::type_complexity, reason = "they are two fields of an ending")]
-    fn requests(&self, now: i64) -> Option<(Vec<String>, Option<(String, Json)>)> {
+    fn requests(&self, now: i64) -> Option<(Vec<Confirmation>, Option<(String, Json)>)> {
         let (machine, step, from) = (self.machine, &self.step, self.from.as_ref());
         let caller = step.caller.as_deref().unwrap_or(DEFAULT_CALLER);
         let request =
@@ -164,7 +164,9 @@ impl Side<'_> {
                         break;
                     }
                 }
-                Asked::Confirm { texts, .. } if step.confirm => answers.agreed = texts,
+                Asked::Confirm { texts, .. } if texts.iter().all(|it| step.agrees_to(it)) => {
+                    answers.agreed = texts
+                }
                 Asked::Confirm { texts, .. } => return Some((texts, None)),
                 Asked::Effect(id, arguments) => {
                     let effect = &machine[id];

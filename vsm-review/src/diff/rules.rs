@@ -1,229 +1,198 @@
-//! Judges the edits that need no solver, such as a new role, a dropped key or another default.
+//! Gives each changed `rule` the verdict on the transitions and effects that it has changed.
+//!
+//! Where a rule is the only cause, it takes their place in the list, so that one edit is told once and not for every tool.
 
-use vsm_core::model::{Clause, Effect, TemplatePart, Transition, TransitionId};
-use vsm_core::types::Field;
-use vsm_core::{Machine, Type};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::convert::left_out;
+use vsm_core::Machine;
+use vsm_core::model::{Catch, Stmt, StmtKind};
+use vsm_prove::lower::Extent;
+
+use super::comparison::{Answer, Comparison, Effort, OUT_OF_TIME, Question};
 use super::items::Versions;
-use super::joint::fields;
-use super::parts::{all_fields, has_new_parts, paired};
-use super::{Judgement, Shift, assertions, timers};
-use crate::wording::{either, quoting, who};
+use super::joint::Scope;
+use super::{Change, Edit, Judgement, Shift};
+use crate::wording::quoting::key;
 
-pub fn judge(
-    texts: &Versions<'_>,
-    [old, new]: [&Machine; 2],
-    (kind, name): (&str, &str),
-    judgement: &mut Judgement,
-) {
-    let versions = [old, new];
-    match kind {
-        "machine" if old.name != new.name && name == new.name => judgement.note(
-            Shift::Unknown,
-            format!(
-                "This is not `{}`: its tools have other names, and its instances and keys start afresh.",
-                old.name
-            ),
-        ),
-        "machine" if old.is_per_session != new.is_per_session => match new.is_per_session {
-            true => {
-                judgement.note(Shift::Looser, "Each conversation now starts afresh, and so does every limit.")
-            }
-            false => judgement.note(Shift::Stricter, "A caller now keeps one instance across conversations."),
-        },
-        "transition" => {
-            let [before, after] =
-                versions.map(|machine| machine.transition_ids().find(|&id| machine[id].name == name));
-            if before.is_some_and(|id| new.transition_named(&old[id].json_name).is_none()) {
-                judgement.note(Shift::Stricter, "The old call is gone.");
-            }
-            match after.map(|id| (old.transition_named(&new[id].json_name), id)) {
-                Some((Some(before), after)) => transition(texts, versions, [before, after], judgement),
-                Some((None, _)) => judgement.note(Shift::Looser, "It is a new call."),
+/// A longer list of names is cut short.
+const MOST_NAMES: usize = 8;
+
+/// What one rule has changed.
+#[derive(Default)]
+struct Findings {
+    judgement: Judgement,
+    /// The transitions and effects that nothing else has changed.
+    own: Vec<String>,
+    /// Those that other edits bear on too.
+    shared: Vec<SharedChange>,
+}
+
+struct SharedChange {
+    key: String,
+    name: String,
+    shifts: Vec<Shift>,
+}
+
+pub struct RuleJudge<'m> {
+    pub versions: &'m Versions<'m>,
+    pub machines: [&'m Machine; 2],
+    pub effort: &'m Effort,
+    pub changed: &'m BTreeSet<String>,
+}
+
+impl RuleJudge<'_> {
+    /// `changes` has an entry for every rule. Those that have changed nothing are dropped.
+    pub fn judge(&self, changes: Vec<Change>) -> Vec<Change> {
+        let (mut findings, mut kept) = (BTreeMap::<&String, Findings>::new(), Vec::new());
+        for change in changes {
+            let item = key(&change.kind, &change.name);
+            let rules = self.versions.changed_rules(&item);
+            let is_judged = change.edit == Edit::Changed && change.judgement.shift().is_some();
+            match rules.first().filter(|_| is_judged) {
+                Some(rule)
+                    if rules.len() == 1
+                        && change.lines.is_empty()
+                        && self.is_changed_only_by_rules(&item) =>
+                {
+                    let is_dropped = !self.versions.new.rules_of(&item).contains(rule);
+                    findings.entry(rule).or_default().absorb(change, is_dropped);
+                    continue;
+                }
+                Some(_) => {
+                    for rule in rules {
+                        let (key, name, shifts) =
+                            (item.clone(), change.name.clone(), change.judgement.shifts.clone());
+                        findings.entry(rule).or_default().shared.push(SharedChange { key, name, shifts });
+                    }
+                }
                 None => {}
             }
+            kept.push(change);
         }
-        "effect" => {
-            if let [Some(before), Some(after)] =
-                versions.map(|machine| machine.effects.iter().find(|each| each.name == name))
-            {
-                effect(versions, [before, after], judgement);
+        kept.retain_mut(|change| {
+            if change.kind != "rule" {
+                return true;
             }
-        }
-        "query" => {
-            if let [Some(before), Some(after)] =
-                versions.map(|machine| machine.queries.iter().find(|each| each.name == name))
-            {
-                answer(&before.result, &after.result, judgement);
+            let rule = key("rule", &change.name);
+            match findings.remove(&rule) {
+                Some(found) => change.judgement = self.conclude(&rule, change.edit, found),
+                None if self.versions.edited.contains(&rule) => change.judgement.shifts.push(Shift::Same),
+                None => return !change.lines.is_empty(),
             }
-        }
-        "prop" => prop(versions, name, judgement),
-        "var" => {
-            key(versions, name, judgement);
-            sharing(versions, name, judgement);
-        }
-        _ => {}
-    }
-}
-
-/// A new way to call counts even if no run can use it today.
-fn transition(
-    texts: &Versions<'_>,
-    [old, new]: [&Machine; 2],
-    ids: [TransitionId; 2],
-    judgement: &mut Judgement,
-) {
-    let (before, after) = (&old[ids[0]], &new[ids[1]]);
-    let both = [(old, before), (new, after)];
-    let sources =
-        both.map(|(machine, each)| each.sources.iter().map(|&state| machine[state].name.as_str()).collect());
-    compare(sources, ["It can now be called in", "It can no longer be called in"], judgement);
-    match (before.after, after.after) {
-        (None, None) => {
-            let roles = both.map(|(machine, each)| machine.role_names(&each.roles));
-            compare(roles, ["It can now be called by", "It can no longer be called by"], judgement);
-        }
-        (was, is) if was != is => {
-            let shift = if was.is_some_and(|was| is.is_some_and(|is| is > was)) {
-                timers::delayed(new, ids[1], judgement);
-                Shift::Stricter
-            } else {
-                Shift::Looser
-            };
-            judgement
-                .note(shift, format!("It is fired {}, and was fired {}.", who(new, after), who(old, before)));
-        }
-        _ => {}
-    }
-    for (before, after) in paired(&fields(&before.parameters), &fields(&after.parameters)) {
-        default(before, after, judgement);
-        let parts = before.into_iter().flat_map(|before| all_fields(&before.ty, &after.ty));
-        parts.for_each(|(before, after)| default(before, after, judgement));
-    }
-    if !has_same_address(texts, new, [before, after]) {
-        judgement.note(Shift::Unknown, "It may send the person to another address.");
-    }
-    if after.takes_secret() {
-        judgement.note(Shift::Unknown, "It takes a secret, which may now reach the host in another way.");
-    }
-    if !assertions::are_kept(texts, (old, before), (new, after)) {
-        judgement.note(Shift::Unknown, "An `assert` in it may claim less than it did.");
-    }
-}
-
-fn has_same_address(texts: &Versions<'_>, new: &Machine, [before, after]: [&Transition; 2]) -> bool {
-    let (Some(was), Some(is)) = (&before.url, &after.url) else {
-        return before.url.is_some() == after.url.is_some();
-    };
-    let is_alike = |parts: (&TemplatePart, &TemplatePart)| match parts {
-        (TemplatePart::Text(was), TemplatePart::Text(is)) => was == is,
-        (TemplatePart::Value(was), TemplatePart::Value(is)) => texts.are_alike(was.span, is.span),
-        _ => false,
-    };
-    // It may read the fields of its sources without naming their types.
-    let mut states = after.sources.iter().map(|&state| &new[state]).filter(|state| !state.fields.is_empty());
-    was.parts.len() == is.parts.len()
-        && was.parts.iter().zip(&is.parts).all(is_alike)
-        && states.all(|state| texts.is_unchanged(&quoting::key("state", &state.name)))
-}
-
-fn effect(versions: [&Machine; 2], effects: [&Effect; 2], judgement: &mut Judgement) {
-    let [before, after] = [0, 1].map(|version| {
-        let spent = effects[version].clauses.iter().filter_map(|clause| match clause {
-            Clause::Spends(prop, _) => Some(versions[version][*prop].name.as_str()),
-            _ => None,
+            true
         });
-        spent.collect()
-    });
-    compare([after, before], ["It no longer spends", "It now spends"], judgement);
-    if let Some((before, after)) = effects[0].result.as_ref().zip(effects[1].result.as_ref()) {
-        answer(before, after, judgement);
+        kept
     }
-}
 
-/// The result of a query or effect. The solver takes the host to give each version the fields that it knows.
-fn answer(old: &Type, new: &Type, judgement: &mut Judgement) {
-    all_fields(old, new).into_iter().for_each(|(before, after)| default(before, after, judgement));
-    if has_new_parts(new, old) {
+    fn is_changed_only_by_rules(&self, item: &str) -> bool {
+        !self.versions.edited.contains(item) && self.versions.causes_but_rules(item).is_empty()
+    }
+
+    fn conclude(
+        &self,
+        rule: &str,
+        edit: Edit,
+        Findings { mut judgement, own, shared }: Findings,
+    ) -> Judgement {
+        if !own.is_empty() {
+            judgement.notes.insert(0, format!("It changes {}.", listed(own.iter())));
+        }
+        if shared.is_empty() {
+            return judgement;
+        }
+        let with = |shift| shared.iter().filter(move |it| it.shifts.contains(&shift));
+        let note = format!("It changes {}, as other edits do too.", listed(shared.iter().map(|it| &it.name)));
         judgement
-            .note(Shift::Unknown, "A part of its result is no longer checked, so more answers may pass.");
-    }
-}
-
-fn prop(versions: [&Machine; 2], name: &str, judgement: &mut Judgement) {
-    let roles = versions
-        .map(|machine| Some(machine.role_names(&machine.props.iter().find(|prop| prop.name == name)?.roles)));
-    let [Some(before), Some(after)] = roles else { return };
-    match (before.is_empty(), after.is_empty()) {
-        (false, true) => judgement.note(Shift::Looser, "Any role may now establish it."),
-        (true, false) => {
-            judgement.note(Shift::Stricter, format!("Only {} may now establish it.", listed(after)))
+            .note(if with(Shift::Unknown).next().is_some() { Shift::Unknown } else { Shift::Same }, note);
+        let [old, new] = self.machines.map(|machine| self.without_other_guards(machine, rule));
+        if edit != Edit::Added {
+            let is_certain =
+                edit == Edit::Removed || with(Shift::Looser).all(|it| self.is_changed_only_by_rules(&it.key));
+            judgement.shifts.push(match self.gains([&new, &old], with(Shift::Looser)) {
+                Answer::No | Answer::InNoRun => Shift::Same,
+                Answer::Yes(_) if is_certain => Shift::Looser,
+                _ => Shift::Unknown,
+            });
         }
-        _ => compare(
-            [before, after],
-            ["It may now be established by", "It may no longer be established by"],
-            judgement,
-        ),
-    }
-}
-
-fn key(versions: [&Machine; 2], name: &str, judgement: &mut Judgement) {
-    let keys =
-        versions.map(|machine| machine.variables.iter().find(|each| each.is_key && each.field.name == name));
-    match keys {
-        [Some(_), None] => {
-            judgement.note(Shift::Looser, "It is no longer a key, so a caller may be able to start afresh.")
+        if edit != Edit::Removed
+            && !matches!(self.gains([&old, &new], with(Shift::Stricter)), Answer::No | Answer::InNoRun)
+        {
+            judgement.shifts.push(Shift::Stricter);
         }
-        [None, Some(_)] if versions[0].variables.iter().any(|each| each.is_key) => {
-            judgement.note(
-                Shift::Looser,
-                "It is a new part of the key, so one old key may have several instances.",
-            );
-        }
-        [None, Some(_)] => judgement.note(Shift::Stricter, "There is now one instance for each value of it."),
-        [Some(before), Some(after)] if has_new_parts(&before.field.ty, &after.field.ty) => {
-            judgement
-                .note(Shift::Unknown, "The key has new parts, so one old key may have several instances.");
-        }
-        _ => {}
+        judgement
     }
-}
 
-/// Whether a variable that is newly shared allows more is for the solver to say, at each step that uses it.
-fn sharing(versions: [&Machine; 2], name: &str, judgement: &mut Judgement) {
-    let variables = versions.map(|machine| machine.variables.iter().find(|each| each.field.name == name));
-    if let [Some(before), Some(after)] = variables
-        && before.is_shared
-        && !after.is_shared
-    {
-        judgement.note(Shift::Looser, "It is no longer shared, so each instance starts afresh with its own.");
-    }
-}
-
-fn default(before: Option<&Field>, after: &Field, judgement: &mut Judgement) {
-    let json = |field: &Field| left_out(field).map(|value| value.to_json(&field.ty));
-    if before.is_some_and(|before| json(after).is_some() && json(after) != json(before)) {
-        judgement.note(
-            Shift::Unknown,
-            format!("`{}` has a new default, so input that leaves it out means something else.", after.name),
-        );
-    }
-}
-
-/// More names are looser, and fewer are stricter.
-fn compare([before, after]: [Vec<&str>; 2], [more, fewer]: [&str; 2], judgement: &mut Judgement) {
-    for (these, those, shift, words) in
-        [(&after, &before, Shift::Looser, more), (&before, &after, Shift::Stricter, fewer)]
-    {
-        let extra: Vec<_> = these.iter().copied().filter(|name| !those.contains(name)).collect();
-        if !extra.is_empty() {
-            judgement.note(shift, format!("{words} {}.", listed(extra)));
+    /// Whether the first machine allows more than the second in any of these transitions.
+    fn gains<'s>(
+        &self,
+        [own, other]: [&Machine; 2],
+        changes: impl Iterator<Item = &'s SharedChange>,
+    ) -> Answer {
+        let find =
+            |it: &SharedChange| own.transition_ids().find(|&id| key("transition", &own[id].name) == it.key);
+        match changes.map(find).collect::<Option<Vec<_>>>() {
+            None => Answer::Unknown("several edits bear on one contract"),
+            Some(transitions) if transitions.is_empty() => Answer::No,
+            Some(transitions) => {
+                Comparison::new([own, other], Scope::Calls, Extent::Whole, self.effort, self.changed)
+                    .map_or(Answer::Unknown(OUT_OF_TIME), |mut it| it.ask(&transitions, Question::Gains))
+            }
         }
     }
+
+    /// The machine without the `require`s and `confirm`s of the changed rules other than `rule`.
+    fn without_other_guards(&self, machine: &Machine, rule: &str) -> Machine {
+        let mut copy = machine.clone();
+        for transition in &mut copy.transitions {
+            let changed = self.versions.changed_rules(&key("transition", &transition.name));
+            remove_guards(&mut transition.body, &|stmt| {
+                let owner = machine.rule_at(stmt.span).map(|it| key("rule", &it.name));
+                owner.is_some_and(|owner| owner != rule && changed.contains(&owner))
+            });
+        }
+        copy
+    }
 }
 
-pub fn listed(names: Vec<&str>) -> String {
-    let quoted: Vec<_> = names.iter().map(|name| format!("`{name}`")).collect();
-    either(quoted.iter().map(String::as_str))
+impl Findings {
+    /// `is_dropped` says that the rule no longer applies there.
+    fn absorb(&mut self, Change { name, judgement: other, .. }: Change, is_dropped: bool) {
+        let own = &mut self.judgement;
+        // The solver sees only that the data now differs. What a rule notes is there to hold later calls back.
+        if is_dropped && other.differs.is_some() {
+            own.note(Shift::Looser, "Its `then` no longer runs where it did.");
+        }
+        own.shifts.extend(other.shifts);
+        for note in other.notes {
+            own.notes.extend((!own.notes.contains(&note)).then_some(note));
+        }
+        own.newly_allowed = own.newly_allowed.take().or(other.newly_allowed);
+        own.no_longer_allowed = own.no_longer_allowed.take().or(other.no_longer_allowed);
+        own.differs = own.differs.take().or(other.differs);
+        self.own.extend((!self.own.contains(&name)).then_some(name));
+    }
+}
+
+fn remove_guards(block: &mut Vec<Stmt>, is_unwanted: &dyn Fn(&Stmt) -> bool) {
+    block.retain(|stmt| {
+        !(matches!(stmt.kind, StmtKind::Require { .. } | StmtKind::Confirm(..)) && is_unwanted(stmt))
+    });
+    for stmt in block {
+        match &mut stmt.kind {
+            StmtKind::If(_, then, otherwise) => {
+                [then, otherwise].into_iter().for_each(|it| remove_guards(it, is_unwanted))
+            }
+            StmtKind::Match(_, arms) => {
+                arms.iter_mut().for_each(|arm| remove_guards(&mut arm.body, is_unwanted))
+            }
+            StmtKind::Run { catch: Some(Catch { body, .. }), .. } => remove_guards(body, is_unwanted),
+            _ => {}
+        }
+    }
+}
+
+fn listed<'n>(names: impl ExactSizeIterator<Item = &'n String>) -> String {
+    let more = names.len().saturating_sub(MOST_NAMES);
+    let quoted: Vec<_> = names.take(MOST_NAMES).map(|name| format!("`{name}`")).collect();
+    if more == 0 { quoted.join(", ") } else { format!("{} and {more} more", quoted.join(", ")) }
 }

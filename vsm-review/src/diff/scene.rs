@@ -66,6 +66,16 @@ impl<'m> Comparison<'m> {
         };
         let now = reading.time(&Symbolic::Number(inputs.now?))?;
         let is_rejected = reading.decoder.truth(&mut reading.model, self.environment.is_rejected);
+        let is_asked = |role: Option<&String>| {
+            inputs.confirms.iter().chain(&other_inputs.confirms).any(|shown| shown.role.as_ref() == role)
+        };
+        let confirm = reading.decoder.truth(&mut reading.model, self.environment.agrees) || !is_asked(None);
+        let mut approved_by = Vec::new();
+        for (role, &approves) in self.environment.approvals.iter().filter(|(role, _)| is_asked(Some(role))) {
+            if reading.decoder.truth(&mut reading.model, approves) != confirm {
+                approved_by.push((role.clone(), (!confirm).then(|| format!("another {role}"))));
+            }
+        }
         let mut step = Step {
             instance: None,
             call: transition.json_name.clone(),
@@ -74,8 +84,8 @@ impl<'m> Comparison<'m> {
             role: Some(machine[case.role].name.clone()),
             caller,
             now: Some(now).filter(|&now| now != from.as_ref().map_or(0, |from| from.now)),
-            confirm: reading.decoder.truth(&mut reading.model, self.environment.agrees)
-                || inputs.confirms.len() + other_inputs.confirms.len() == 0,
+            confirm,
+            approved_by,
             host: reading.host(machine, inputs, is_rejected)?,
         };
         for entry in reading.host(guest, other_inputs, is_rejected).unwrap_or_default() {
@@ -223,7 +233,7 @@ impl Reading<'_> {
             additions.extend((0..count).map(|index| (time, (sum + index).div_euclid(count))));
         }
         additions.sort_unstable();
-        Some(Value::items(additions.into_iter().map(|(time, amount)| tally::addition(time, amount))))
+        Some(tally::of(additions))
     }
 
     /// `None` if it breaks a format or a `where`.

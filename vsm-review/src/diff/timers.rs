@@ -7,8 +7,8 @@ use vsm_core::Machine;
 use vsm_core::footprint::Footprint;
 use vsm_core::model::{Change, StmtKind, Target, TransitionId};
 
+use super::declarations::listed;
 use super::flow::{Source, passages};
-use super::rules::listed;
 use super::{Judgement, Shift};
 
 /// Of timers that are due together, the one that is written first fires first.

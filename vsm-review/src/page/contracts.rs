@@ -1,11 +1,11 @@
 //! The effects with their contracts, and the properties with their verdicts.
 
 use maud::{Markup, html};
-use vsm_core::model::{Clause, Effect, PropertyId, PropertyKind};
+use vsm_core::model::{Clause, Effect, EffectId, HostCallId, PropertyId, PropertyKind};
 use vsm_prove::{Finding, Verdict};
 
 use super::powers::{effects_of, established_by, establishers, role_names};
-use super::{aside, badge, condition, link};
+use super::{aside, badge, condition, link, prose};
 use crate::subject::{Problem, Subject};
 use crate::wording::{self, Detail, counted};
 
@@ -13,8 +13,9 @@ impl Subject<'_> {
     pub(super) fn effects(&self) -> Markup {
         let (machine, problems) = (self.machine, self.all_problems());
         html! {
-            @if machine.effects.is_empty() { p { "This machine has no effects: it changes nothing outside itself." } }
-            @for effect in &machine.effects { (self.effect(effect, &problems)) }
+            @for (index, effect) in machine.effects.iter().enumerate() {
+                (self.effect(EffectId::new(index), effect, &problems))
+            }
             @if !machine.props.is_empty() {
                 h3 { "Facts that only a step can establish" }
                 ul.plain {
@@ -34,19 +35,21 @@ impl Subject<'_> {
         }
     }
 
-    fn effect(&self, effect: &Effect, problems: &[Problem]) -> Markup {
+    fn effect(&self, id: EffectId, effect: &Effect, problems: &[Problem]) -> Markup {
         let machine = self.machine;
         let parameters = effect.parameters.iter().map(|each| wording::field(&each.field, Detail::Full));
         let causes =
             machine.transition_ids().filter(|&id| effects_of(machine, &machine[id]).contains(&effect.name));
         let causes: Vec<_> = causes.collect();
+        let rules: Vec<_> =
+            machine.rules.iter().filter(|rule| rule.applies_to(HostCallId::Effect(id))).collect();
         html! {
             article.box {
                 h3 { (link("effect", &effect.name)) code { "(" (parameters.collect::<Vec<_>>().join(", ")) ")" } }
                 p { (aside(&effect.doc)) }
-                h4 { "Its contract" }
-                @if effect.clauses.is_empty() { p { "It has none: only the steps that run it limit it." } }
+                @if !effect.clauses.is_empty() || !rules.is_empty() { h4 { "Its contract" } }
                 ul.plain.contract {
+                    @for rule in rules { li { "The rule " (link("rule", &rule.name)) " applies wherever it is run." } }
                     @for clause in &effect.clauses {
                         li {
                             @match clause {
@@ -92,7 +95,10 @@ impl Subject<'_> {
                 @for (id, finding) in shown {
                     li id={"property-" (id.index())} {
                         (self.verdict_badge(id))
-                        div { strong { (self.title(id)) } div { (self.claim(id)) } }
+                        div {
+                            strong { (self.title(id)) } div { (self.claim(id)) }
+                            @if let Some(purpose) = wording::purpose(self.machine, id) { div.faint { (prose(&purpose)) } }
+                        }
                         div.faint {
                             @if let Some((report, finding)) = self.report.zip(finding) {
                                 @match finding {
@@ -127,6 +133,9 @@ impl Subject<'_> {
 
     fn claim(&self, id: PropertyId) -> Markup {
         let (machine, property) = (self.machine, &self.machine[id]);
+        if let Some(claim) = machine.liveness.iter().find(|each| each.property == id) {
+            return html! { (wording::promise(machine, claim)) ", " (condition(machine, property.span)) };
+        }
         let Some(predicate) = machine.predicates.iter().find(|each| each.property == id) else {
             return html! {
                 @match property.kind {
@@ -136,7 +145,7 @@ impl Subject<'_> {
             };
         };
         html! {
-            (wording::occasion(machine, predicate)) ", " (condition(machine, predicate.condition.span)) (aside(&predicate.doc))
+            (wording::occasion(machine, predicate)) ", " (condition(machine, predicate.condition.span))
         }
     }
 }

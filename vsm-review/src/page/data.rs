@@ -15,10 +15,10 @@ impl Subject<'_> {
         let machine = self.machine;
         let types =
             (!machine.types.is_empty()).then(|| diagram::types(machine, Detail::Brief).picture(false));
+        if machine.variables.is_empty() && machine.constants.is_empty() && types.is_none() {
+            return html! {};
+        }
         html! {
-            @if machine.variables.is_empty() && machine.constants.is_empty() && types.is_none() {
-                p { "This machine declares no variables, constants or types." }
-            }
             ul.plain {
                 @for variable in &machine.variables { li { (self.variable(variable)) } }
                 @for constant in &machine.constants {
@@ -31,7 +31,7 @@ impl Subject<'_> {
             @match types {
                 Some(Ok(picture)) => {
                     p.faint { "An arrow leads from a type to those that it is made of. A wide graph scrolls sideways." }
-                    div.types { (picture) }
+                    div.types tabindex="0" role="region" aria-label="The types" { (picture) }
                 }
                 Some(Err(error)) => p { "The types are not drawn: " (error) "." },
                 None => {}

@@ -1,8 +1,8 @@
-//! The graph, and below it a panel that shows source or steps through a run.
+//! The graph, and below it a panel that shows a part of it in full, or steps through a run.
 
 use maud::{Markup, html};
 
-use super::prose;
+use super::{outline, prose};
 use crate::arrows::{Arrow, arrow_of, arrows};
 use crate::run::Run;
 use crate::subject::Subject;
@@ -30,14 +30,14 @@ impl Subject<'_> {
                             button data-zoom="1.25" aria-label="Zoom in" { "+" }
                         }
                     }
-                    div #canvas {
-                        @match self.states(detail).picture(false) {
+                    div #canvas tabindex="0" role="region" aria-label="The graph" {
+                        @match self.overview(None).picture(false) {
                             Ok(picture) => (picture),
                             Err(error) => p { "Nothing is drawn here: " (error) ". Graphviz can draw it from " code { "--format dot" } "." },
                         }
                     }
                 }
-                aside {
+                div #panel {
                     div #stepper hidden[runs.is_empty()] {
                         select #runs aria-label="A run to step through" {
                             option value="" { "Step through a run…" }
@@ -48,7 +48,12 @@ impl Subject<'_> {
                         }
                         @for (id, run) in &runs { (self.steps(id, run, &arrows)) }
                     }
-                    div #inspector aria-live="polite" { p.faint { "Click a state or a step to see its source." } }
+                    div #inspector tabindex="0" role="region" aria-label="Details" aria-live="polite" {
+                        p.faint { "Click a state or a step to see what it does, and its source." }
+                    }
+                    @for (index, edge) in self.states(detail).edges.iter().enumerate() {
+                        template id={"arrow-" (index)} { (outline(self.machine, &edge.lines)) }
+                    }
                 }
             }
         }
@@ -85,6 +90,7 @@ impl Subject<'_> {
             ol.steps id=(id) start=(first + 1) hidden {
                 @for (index, step) in run.steps.iter().enumerate().skip(first) {
                     li class=(if step.outcome == "ok" { "ok" } else { "mishap" }) data-arrow=[arrow_of(self.machine, arrows, step)]
+                        data-call=[step.call.as_deref().and_then(|call| self.machine.transition_named(call)).map(|id| key("transition", &self.machine[id].name))]
                         data-state=[step.to.as_ref().map(|state| key("state", state))] {
                         button { (step.heading) }
                         div { (particulars(run, index, &shared)) }
@@ -105,7 +111,7 @@ fn particulars(run: &Run, index: usize, shared: &[&str]) -> Markup {
     let mut others = run.states_after(index);
     others.retain(|name, _| *name != step.instance.as_deref());
     html! {
-        @for answer in &step.answers { p.faint { (answer) } }
+        @for purpose in &step.purposes { p.purpose { "“" (prose(purpose)) "”" } }
         @if step.outcome != "ok" {
             p.why { (step.outcome) @if let Some(message) = &step.message { ": " (prose(message)) } }
         }
@@ -121,5 +127,6 @@ fn particulars(run: &Run, index: usize, shared: &[&str]) -> Markup {
                 dd.changed[is_new(entry)] { (value) }
             }
         }
+        @for answer in &step.answers { p.faint { (answer) } }
     }
 }

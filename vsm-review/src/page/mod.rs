@@ -3,8 +3,10 @@
 mod contracts;
 mod data;
 mod explorer;
+mod glance;
 mod listing;
 mod powers;
+mod rules;
 mod signs;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -30,18 +32,20 @@ pub struct Tool {
 }
 
 impl Subject<'_> {
-    /// `tools` is what an agent is offered, or why the machine cannot be served.
+    /// `detail` is for what a click on the graph shows. `tools` is what an agent is offered, or why the machine cannot be served.
     pub fn page(&self, detail: Detail, tools: Result<&[Tool], &str>) -> String {
         let name = &self.machine.name;
+        let machine = self.machine;
         let sections = [
+            ("rules", "Tools and their rules", "Rules", rules::table(machine)),
             ("agent", "What the agent can and cannot do", "Agent", self.powers()),
-            ("graph", "The workflow", "Workflow", self.explorer(detail)),
             ("effects", "Effects on the world", "Effects", self.effects()),
             ("properties", "Properties", "Properties", self.verdicts()),
             ("tools", "The tools, as the agent sees them", "Tools", tool_list(tools)),
             ("data", "Data and types", "Data", self.data()),
-            ("source", "Source", "Source", listing::listing(self.machine)),
+            ("source", "Source", "Source", listing::listing(machine)),
         ];
+        let sections: Vec<_> = sections.into_iter().filter(|(.., content)| !content.0.is_empty()).collect();
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -54,15 +58,19 @@ impl Subject<'_> {
                     style { (PreEscaped(diagram::STYLE)) (PreEscaped(STYLE)) }
                 }
                 body {
-                    header {
-                        h1 { (name) " " (badge(self.verdict())) }
-                        @if let Some(doc) = wording::doc(&self.machine.doc) { p.lead { (prose(&doc)) } }
-                        (self.standing())
-                        nav { @for (id, _, short, _) in &sections { a href={"#" (id)} { (short) } } }
-                    }
                     main {
+                        div.opening {
+                            header {
+                                h1 { (name) " " (badge(self.verdict())) }
+                                @if let Some(doc) = wording::doc(&machine.doc) { p.lead { (prose(&doc)) } }
+                                (self.standing())
+                                (glance::at_a_glance(machine))
+                                nav { @for (id, _, short, _) in &sections { a href={"#" (id)} { (short) } } }
+                            }
+                            section #graph aria-label="The workflow" { (self.explorer(detail)) }
+                        }
                         @for (id, title, _, content) in &sections {
-                            section id=(id) { h2 { (title) } (content) }
+                            details.section id=(id) open[*id == "rules"] { summary { h2 { (title) } } (content) }
                             (PreEscaped("\n"))
                         }
                     }
@@ -97,7 +105,10 @@ impl Subject<'_> {
             @if self.failures().next().is_some() || !problems.is_empty() {
                 ul.problems {
                     @for each in self.failures() {
-                        li { (badge(each.finding.verdict().as_str())) " " a href={"#property-" (each.property.index())} { (self.title(each.property)) } }
+                        li {
+                            (badge(each.finding.verdict().as_str())) " " a href={"#property-" (each.property.index())} { (self.title(each.property)) }
+                            @if let Some(purpose) = wording::purpose(self.machine, each.property) { " " span.faint { (prose(&purpose)) } }
+                        }
                     }
                     @for problem in &problems {
                         li { (badge(if problem.is_error { "error" } else { "warning" })) " " (prose(&problem.message)) }

@@ -15,6 +15,7 @@ function all(selector, within = document) {
 const [canvas, inspector, controls, position] = ["#canvas", "#inspector", "#controls", "#position"].map(
   (selector) => all(selector)[0],
 );
+const [graph] = all("#graph");
 const runs = /** @type {HTMLSelectElement} */ (all("#runs")[0]);
 const [previous, next] = /** @type {HTMLButtonElement[]} */ (all("#previous, #next"));
 const picture = canvas.querySelector("svg");
@@ -27,14 +28,28 @@ function zoom(wanted) {
   if (picture) picture.style.width = `${picture.viewBox.baseVal.width * scale}px`;
 }
 
-/** @param {string} key */
-function inspect(key) {
-  const source = document.getElementById(key);
+/**
+ * @param {string} key The item whose source to show.
+ * @param {string} [arrow] The arrow to put into words before it.
+ */
+function inspect(key, arrow) {
+  const source = document.getElementById(key)?.closest(".item");
   if (!source) return;
   const listing = document.createElement("pre");
   listing.append(...source.cloneNode(true).childNodes);
-  inspector.replaceChildren(listing);
+  for (const anchor of all("[id]", listing)) anchor.remove();
+  const words = /** @type {HTMLTemplateElement | null} */ (document.getElementById(`arrow-${arrow}`));
+  inspector.replaceChildren(words?.content.cloneNode(true) ?? "", listing);
+  inspector.scrollTop = 0;
   for (const part of parts) part.classList.toggle("inspected", part.dataset.item === key);
+}
+
+/** Opens the section that the address leads into. */
+function reveal(hash = location.hash) {
+  const target = document.getElementById(decodeURIComponent(hash.slice(1)));
+  const section = target?.closest("details");
+  if (section) section.open = true;
+  target?.scrollIntoView();
 }
 
 /** @param {Element | undefined} part */
@@ -67,7 +82,8 @@ function show(index) {
     );
   }
   for (const each of steps) each.ariaCurrent = each === step ? "step" : null;
-  canvas.classList.toggle("stepping", step !== undefined);
+  graph.classList.toggle("stepping", step !== undefined);
+  if (step?.dataset.call) inspect(step.dataset.call);
   controls.hidden = step === undefined;
   previous.disabled = index === 0;
   next.disabled = index + 1 >= steps.length;
@@ -80,9 +96,10 @@ function show(index) {
 for (const part of all("[data-item]", canvas)) {
   part.tabIndex = 0;
   part.role = "button";
-  part.addEventListener("click", () => inspect(part.dataset.item ?? ""));
+  const choose = () => inspect(part.dataset.item ?? "", part.dataset.arrow);
+  part.addEventListener("click", choose);
   part.addEventListener("keydown", (event) => {
-    if (event.key === "Enter") inspect(part.dataset.item ?? "");
+    if (event.key === "Enter") choose();
   });
 }
 for (const part of all(".types [data-item]")) {
@@ -101,7 +118,7 @@ for (const button of all("[data-run]")) {
   button.addEventListener("click", () => {
     runs.value = button.dataset.run ?? "";
     show(0);
-    all("#graph")[0].scrollIntoView();
+    graph.scrollIntoView();
     next.focus({ preventScroll: true });
   });
 }
@@ -110,12 +127,25 @@ for (const list of all(".steps")) {
     button.addEventListener("click", () => show(index));
   }
 }
-runs.addEventListener("change", () => show(0));
+runs.addEventListener("change", () => {
+  show(0);
+  graph.scrollIntoView();
+});
+addEventListener("hashchange", () => reveal());
+addEventListener("click", ({ target, defaultPrevented }) => {
+  if (target instanceof HTMLAnchorElement && !defaultPrevented) reveal(target.hash);
+});
+addEventListener("beforeprint", () => {
+  for (const each of all("details")) each.toggleAttribute("open", true);
+});
 previous.addEventListener("click", () => show(current - 1));
 next.addEventListener("click", () => show(current + 1));
 
 if (picture) {
-  zoom(Math.min(1, Math.max(SMALLEST_FIRST_SCALE, (canvas.clientWidth - 2) / picture.viewBox.baseVal.width)));
+  const { width, height } = picture.viewBox.baseVal;
+  const fitting = Math.min((canvas.clientWidth - 2) / width, (canvas.clientHeight - 2) / height);
+  zoom(Math.min(1, Math.max(SMALLEST_FIRST_SCALE, fitting)));
   centre(canvas.querySelector(".start") ?? undefined);
 }
 show(0);
+reveal();

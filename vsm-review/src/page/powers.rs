@@ -14,6 +14,9 @@ use crate::subject::{Problem, Subject};
 use crate::wording::quoting::{quote, remark};
 use crate::wording::{self, Detail, Line, Tone, either};
 
+/// A step with more to say is folded away.
+const MOST_LINES_SHOWN: usize = 4;
+
 impl Subject<'_> {
     pub(super) fn powers(&self) -> Markup {
         let (machine, problems) = (self.machine, self.all_problems());
@@ -91,12 +94,7 @@ impl Subject<'_> {
         let machine = self.machine;
         let own = machine.transitions.iter().filter(|each| is_agents(each));
         let caused: HashSet<_> = own.flat_map(|transition| effects_of(machine, transition)).collect();
-        let caused: Vec<_> = machine
-            .effects
-            .iter()
-            .filter(|each| caused.contains(&each.name))
-            .map(|each| each.name.as_str())
-            .collect();
+        let withheld: Vec<_> = machine.effects.iter().filter(|each| !caused.contains(&each.name)).collect();
         let finals: Vec<_> =
             machine.states.iter().filter(|state| state.is_final).map(|state| state.name.as_str()).collect();
         let data = machine.variables.iter().map(|variable| &variable.field);
@@ -111,12 +109,12 @@ impl Subject<'_> {
                     li { "Establish the fact " (link("prop", &prop.name)) ": " (established_by(machine, &steps)) (aside(&prop.doc)) }
                 }
             }
-            li {
-                "Run any effect by a step of its own"
-                @for (index, name) in caused.into_iter().enumerate() {
-                    (if index == 0 { ", other than " } else { ", " }) (link("effect", name))
+            @if !withheld.is_empty() {
+                li {
+                    "Run by a step of its own: "
+                    @for (index, effect) in withheld.iter().enumerate() { @if index > 0 { ", " } (link("effect", &effect.name)) }
+                    "."
                 }
-                "."
             }
             @for effect in &machine.effects {
                 @let needs: Vec<_> = self.proved_needs(effect).collect();
@@ -172,7 +170,9 @@ impl Subject<'_> {
             (link("transition", &transition.name))
             @if id != TransitionId::START { " from " (sources(machine, transition)) "," }
             " to " (to) "." (aside(&transition.doc))
-            (outline(machine, &lines))
+            @if lines.len() > MOST_LINES_SHOWN {
+                details { summary { "What it checks and does" } (outline(machine, &lines)) }
+            } @else { (outline(machine, &lines)) }
         }
     }
 }

@@ -38,6 +38,9 @@ pub fn signs(machine: &Machine) -> Markup {
     let is_used = |text: &str| machine.sources.files.iter().any(|file| file.text.contains(text));
     let rarer =
         RARER_SIGNS.into_iter().filter(|(text, ..)| is_used(text)).map(|(_, sign, meaning)| (sign, meaning));
+    let by_role =
+        ("confirmed(r)", "someone other than the caller has said yes to this very step, in the role r");
+    let rarer = rarer.chain((!machine.confirming_roles().is_empty()).then_some(by_role));
     html! {
         details.signs {
             summary { "How to read a condition" }

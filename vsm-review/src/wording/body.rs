@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use vsm_core::Machine;
 use vsm_core::model::{
-    Arm, Catch, Clause, Comparison, EffectId, Expr, ExprKind, LocalId, Pattern, Root, Stmt, StmtKind, Target,
-    Template, Transition,
+    Arm, Catch, Clause, Comparison, EffectId, Expr, ExprKind, HostCallId, LocalId, Pattern, Root, Stmt,
+    StmtKind, Target, Template, Transition,
 };
 use vsm_core::show::literal;
+use vsm_core::{Machine, Span};
 
 use super::pattern::pattern;
 use super::quoting::{is_assignment, is_followed_by, names, quote};
@@ -15,6 +15,7 @@ use super::{Detail, Line, Tone, template};
 
 struct Outline<'m> {
     machine: &'m Machine,
+    transition: &'m Transition,
     targets: &'m [Target],
     detail: Detail,
     depth: usize,
@@ -40,8 +41,18 @@ struct Branch<'m> {
 /// Only the paths that end at one of `targets` are told.
 pub fn body(machine: &Machine, transition: &Transition, targets: &[Target], detail: Detail) -> Vec<Line> {
     let (lines, carried, results, shared) = Default::default();
-    let mut outline =
-        Outline { machine, targets, detail, depth: 0, lines, carried, result: None, results, shared };
+    let mut outline = Outline {
+        machine,
+        transition,
+        targets,
+        detail,
+        depth: 0,
+        lines,
+        carried,
+        result: None,
+        results,
+        shared,
+    };
     for parameter in &transition.parameters {
         if let Some(choices) = &parameter.choices {
             outline.say(format!("only if {} is in {}", parameter.field.name, quote(machine, choices.span)));
@@ -63,10 +74,34 @@ impl<'m> Outline<'m> {
             afterwards[index] = self.arrives_through(stmt, afterwards[index + 1]);
         }
         for (stmt, &goes_on) in block.iter().zip(&afterwards[1..]) {
+            let first = self.lines.len();
             self.stmt(stmt, goes_on);
+            self.name_rule(first, stmt.span);
             if !goes_on {
                 break;
             }
+        }
+    }
+
+    /// Adds its rule's name to the line at `position`, if what is at `span` came from one.
+    fn name_rule(&mut self, position: usize, span: Span) {
+        let Some((rule, (line, _))) = self.machine.rule_at(span).zip(self.lines.get_mut(position)) else {
+            return;
+        };
+        if !line.text.ends_with(':') && !line.text.ends_with(&format!("(rule {})", rule.name)) {
+            line.text += &format!(" (rule {})", rule.name);
+        }
+    }
+
+    /// The statements that an `offer` is written out as have no text to quote.
+    fn offered(&mut self, stmt: &'m Stmt, call: HostCallId) {
+        let name = call.name(self.machine);
+        match &stmt.kind {
+            StmtKind::Match(..) => self.say(format!("asks {name}, and goes on even if it fails")),
+            StmtKind::Reply(_) if self.detail == Detail::Full || matches!(call, HostCallId::Query(_)) => {
+                self.say(format!("replies with what {name} gives"));
+            }
+            _ => {}
         }
     }
 
@@ -91,7 +126,11 @@ impl<'m> Outline<'m> {
     fn stmt(&mut self, stmt: &'m Stmt, goes_on: bool) {
         let machine = self.machine;
         let quoted = |expr: &Expr| quote(machine, expr.span);
+        let offered = self.transition.offers.filter(|_| stmt.span == self.transition.span);
         match &stmt.kind {
+            StmtKind::Let(..) | StmtKind::Match(..) | StmtKind::Reply(_) if offered.is_some() => {
+                offered.into_iter().for_each(|call| self.offered(stmt, call));
+            }
             StmtKind::Let(local, value) => {
                 let name = &machine[*local].name;
                 let mut is_result = false;
@@ -147,8 +186,10 @@ impl<'m> Outline<'m> {
                 self.say(format!("establishes {}{}", machine[*prop].name, bracketed(each)));
             }
             StmtKind::Revoke(prop) => self.say(format!("revokes {}", machine[*prop].name)),
-            StmtKind::Confirm(text) => {
-                self.say(format!("only if the person confirms \"{}\"", template(machine, text)));
+            StmtKind::Confirm(role, text) => {
+                let who = machine.confirmer_name(*role).map(|role| format!("someone else, as {role},"));
+                let who = who.as_deref().unwrap_or("the person");
+                self.say(format!("only if {who} confirms \"{}\"", template(machine, text)));
             }
             StmtKind::Run { effect, arguments, result, catch } => {
                 self.result = *result;
@@ -259,8 +300,11 @@ impl<'m> Outline<'m> {
                     )
                 }
             });
-            if let Clause::Require { condition, message } = clause {
-                self.refusal(condition, message);
+            match clause {
+                Clause::Require { condition, message } => self.refusal(condition, message),
+                Clause::Needs(claim) | Clause::Spends(_, claim) => {
+                    self.name_rule(self.lines.len() - 1, claim.condition.span)
+                }
             }
         }
         if goes_on {

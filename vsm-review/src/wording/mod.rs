@@ -7,7 +7,9 @@ pub mod quoting;
 pub use body::body;
 use quoting::quote;
 use vsm_core::footprint::{Footprint, Part};
-use vsm_core::model::{Predicate, PredicateKind, Template, TemplatePart, Transition, TransitionId};
+use vsm_core::model::{
+    Predicate, PredicateKind, PropertyId, Template, TemplatePart, Transition, TransitionId,
+};
 use vsm_core::show::{alternatives, literal, visible};
 use vsm_core::time::format_duration;
 use vsm_core::types::Field;
@@ -125,6 +127,24 @@ pub fn doc(doc: &Option<String>) -> Option<String> {
     (!words.is_empty()).then(|| visible(&words.join(" ")))
 }
 
+/// What the author says a property is for: its doc comment, or for a clause, the comment above it or its owner's.
+pub fn purpose(machine: &Machine, id: PropertyId) -> Option<String> {
+    let predicates = machine.predicates.iter().map(|each| (each.property, &each.doc));
+    let mut own = predicates.chain(machine.liveness.iter().map(|each| (each.property, &each.doc)));
+    if let Some((_, written)) = own.find(|(property, _)| *property == id) {
+        return doc(written);
+    }
+    let span = machine[id].span;
+    let effects = machine.effects.iter().map(|each| (each.span, &each.doc));
+    let mut owners = effects.chain(machine.transitions.iter().map(|each| (each.span, &each.doc)));
+    let item = machine.syntax.items.iter().find(|item| item.span.contains(span));
+    let of_owner = owners
+        .find(|(name, _)| item.is_some_and(|item| item.span.contains(*name)))
+        .map(|(_, written)| written);
+    quoting::remark(machine, span)
+        .or_else(|| doc(machine.rule_at(span).map(|rule| &rule.doc).or(of_owner)?))
+}
+
 /// A message with `{…}` where values go.
 pub fn template(machine: &Machine, template: &Template) -> String {
     let each = template.parts.iter().map(|part| match part {
@@ -132,6 +152,21 @@ pub fn template(machine: &Machine, template: &Template) -> String {
         TemplatePart::Value(expr) => format!("{{{}}}", quote(machine, expr.span)),
     });
     each.collect()
+}
+
+/// When a liveness claim has its condition hold: `sooner or later once in Asked`.
+pub fn promise(machine: &Machine, claim: &vsm_core::model::Liveness) -> String {
+    if machine[claim.property].kind == vsm_core::model::PropertyKind::AlwaysReachable {
+        return "at some point of some run, from wherever one has got to".to_owned();
+    }
+    let states = claim.states.iter().map(|all| either(all.iter().map(|&state| machine[state].name.as_str())));
+    let assumed =
+        claim.assumed.iter().map(|&id| format!(", if {} is taken while it can be", machine[id].name));
+    ["sooner or later".to_owned()]
+        .into_iter()
+        .chain(states.map(|it| format!(" once in {it}")))
+        .chain(assumed)
+        .collect()
 }
 
 /// When an `invariant` or `reachable` claims its condition: `always in Open`.

@@ -27,7 +27,7 @@ pub struct Findings {
 /// All that the person and the host have said in one step. A question is the host's name for it, and its arguments.
 #[derive(Clone, Debug, Default)]
 struct World {
-    agrees: Option<bool>,
+    agrees: std::collections::BTreeMap<Option<String>, bool>,
     answers: Vec<((String, Json), Option<Json>)>,
 }
 
@@ -38,7 +38,7 @@ struct Ending {
     /// All the instances, if it was committed.
     instances: Instances,
     effect: Option<(String, Json)>,
-    questions: Vec<String>,
+    questions: Vec<eval::Confirmation>,
     reply: Option<Json>,
 }
 
@@ -217,15 +217,21 @@ fn step(
                 return Ok(Ending { is_refused: matches!(outcome, Outcome::Refused(_)), ..ending });
             }
             Err(Question::Entry(..)) => unreachable!("each collection is whole"),
-            Err(Question::Confirm { texts, .. }) => match world.agrees {
-                None => {
-                    return Err([true, false]
-                        .map(|agrees| World { agrees: Some(agrees), ..world.clone() })
-                        .into());
+            Err(Question::Confirm { texts, .. }) => {
+                for asked in &texts {
+                    let with = |agrees| {
+                        let mut world = world.clone();
+                        world.agrees.insert(asked.role.clone(), agrees);
+                        world
+                    };
+                    match world.agrees.get(&asked.role) {
+                        None => return Err([true, false].map(with).into()),
+                        Some(true) => {}
+                        Some(false) => return Ok(ending),
+                    }
                 }
-                Some(true) => answers.agreed = texts,
-                Some(false) => return Ok(ending),
-            },
+                answers.agreed = texts;
+            }
             Err(Question::Query(id, arguments)) => {
                 let query = &machine[id];
                 let question =

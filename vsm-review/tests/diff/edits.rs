@@ -2,7 +2,7 @@
 
 use test_random::Random;
 
-const SWAPS: [(&str, &str); 11] = [
+const SWAPS: [(&str, &str); 13] = [
     (" < ", " <= "),
     (" > ", " >= "),
     (" == ", " != "),
@@ -13,6 +13,8 @@ const SWAPS: [(&str, &str); 11] = [
     (".all(", ".any("),
     ("needs ", "require "),
     ("spends ", "needs "),
+    ("confirm \"", "confirm by manager \""),
+    ("confirmed()", "confirmed(manager)"),
     ("by user", "by user | agent"),
 ];
 

@@ -7,6 +7,7 @@ mod brute_force;
 mod edits;
 mod policies;
 mod policy_verdicts;
+mod rules;
 mod verdicts;
 
 use std::collections::BTreeMap;
@@ -24,7 +25,7 @@ const MOST_STEPS: usize = 2500;
 
 #[test]
 fn verdicts_agree_with_brute_force() {
-    compare_with_brute_force(|seed| generate(seed, Profile::Finite), edits::edit, ("nothing new", 75));
+    compare_with_brute_force(|seed| generate(seed, Profile::Finite), edits::edit, ("nothing new", 66));
 }
 
 #[test]

@@ -100,3 +100,29 @@ fn a_catch_on_a_query_is_compared() {
         ],
     );
 }
+
+#[test]
+fn nobody_stands_in_for_a_role_that_confirms() {
+    let source = r#"machine M; role manager; role auditor; effect ship(); state A; start -> A;
+        transition send: A { confirm by manager "Ship?"; run ship(); }"#;
+    assert_verdicts(
+        source,
+        &[
+            ("confirm by manager", "confirm", "both", "both"),
+            ("by manager", "by auditor", "both", "both"),
+            (r#"confirm by manager "Ship?";"#, "", "looser", "stricter"),
+            ("run ship", r#"confirm "Ship?"; run ship"#, "stricter", "looser"),
+            ("run ship", r#"confirm by auditor "Ship?"; run ship"#, "stricter", "looser"),
+            ("run ship", r#"confirm by manager "It is free."; run ship"#, "unknown", "unknown"),
+        ],
+    );
+    let source = r#"machine M; role manager; effect ship() needs confirmed(manager); state A; start -> A;
+        transition send: A { confirm by manager "Ship?"; confirm "Ship?"; run ship(); }"#;
+    assert_verdicts(
+        source,
+        &[
+            ("confirmed(manager)", "confirmed()", "both", "both"),
+            (" needs confirmed(manager)", "", "looser", "stricter"),
+        ],
+    );
+}

@@ -9,7 +9,7 @@ use vsm_bindings::mcp::schema::{COMBINATIONS, cases, descriptions, list, resolve
 use vsm_bindings::required;
 use vsm_core::model::Transition;
 use vsm_core::show::excerpt;
-use vsm_core::types::{Field, TextFormat, TextPattern};
+use vsm_core::types::Field;
 use vsm_core::{Json, Type};
 use vsm_engine::engine::check_depth;
 
@@ -43,7 +43,7 @@ fn object(
             members.push((field.json_name.clone(), value(given, &field.ty, described, root)?));
         } else if let Some((own, _)) = fields.iter().find(|(_, field)| field.json_name == *name) {
             return Err(too_alike(name, own));
-        } else if named.contains(&name.as_str()) || name == "__proto__" || !allows_other(schema, root, name) {
+        } else if named.contains(&name.as_str()) || name == "__proto__" || !allows_other(schema, root) {
             // In JavaScript, the members of `__proto__` can pass for the object's own.
             members.push((name.clone(), given.clone()));
         } else if let Some(own) = named.iter().find(|own| letters(own).eq(letters(name))) {
@@ -69,19 +69,14 @@ fn value(sent: &Json, ty: &Type, schema: Option<&JsonObject>, root: &JsonObject)
     }
 }
 
-/// Whether an object may have a member that its schema does not name.
-fn allows_other(schema: &JsonObject, root: &JsonObject, name: &str) -> bool {
+/// Whether an object may have a member that its schema does not name. Only the server can say which names its
+/// patterns match, since each library reads them in its own way.
+fn allows_other(schema: &JsonObject, root: &JsonObject) -> bool {
     let is_open = |case: &JsonObject| {
         let patterns = case.get("patternProperties").and_then(Value::as_object);
-        let matches = |pattern: &str| {
-            let anywhere = TextPattern::new(&format!("(?s:.*)(?:{pattern})(?s:.*)"));
-            anywhere.is_ok_and(|anywhere| TextFormat::Pattern(anywhere.into()).allows(name))
-        };
         let others = case.get("additionalProperties").or(case.get("unevaluatedProperties"));
-        match patterns.into_iter().flatten().find(|(pattern, _)| matches(pattern)) {
-            Some((_, allowed)) => allowed != false,
-            None => others.is_none_or(|others| others != false),
-        }
+        patterns.into_iter().flatten().any(|(_, allowed)| allowed != false)
+            || others.is_none_or(|it| it != false)
     };
     let mut alternatives = cases(schema, root, &["anyOf", "oneOf"]).skip(1).peekable();
     cases(schema, root, &["allOf"]).all(is_open)

@@ -4,37 +4,43 @@
 //! learns of an instance: the gate starts it, and knows whose it is.
 
 mod arguments;
+mod call;
+mod handler;
 mod instances;
 pub(crate) mod narrowing;
+mod questions;
+mod relaying;
+mod resources;
 mod result;
+mod sources;
 mod tools;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 pub use instances::Audience;
-use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
-    ServerCapabilities, ServerConfig, Tool,
-};
+use rmcp::RoleServer;
+use rmcp::model::Tool;
 use rmcp::service::RequestContext;
-use rmcp::{ErrorData, RoleServer, ServerHandler};
+use tokio_util::sync::DropGuard;
+use vsm_core::Machine;
 use vsm_core::model::TransitionId;
-use vsm_core::show::excerpt;
-use vsm_core::{Json, Machine};
-use vsm_engine::engine::{self, Acting, Caller, Engine, Request};
-use vsm_engine::host::OriginalCall;
+use vsm_engine::engine::{self, Caller, Engine};
 
-use self::instances::{Session, instance_of};
+use self::call::Parked;
+use self::instances::instance_of;
+use self::sources::Source;
 pub use self::tools::Tools;
-use crate::mcp::{CatalogueError, Conducted, Settings};
+use crate::mcp::{CatalogueError, Settings};
 pub use crate::pins::PinError;
 use crate::sealer::Sealer;
-use crate::wire;
 
 pub struct Gate {
     engine: Arc<Engine>,
     machine: Arc<Machine>,
     tools: Tools,
+    sources: Vec<Source>,
+    parked: Parked,
     /// `None` if each caller has their own.
     instance: Option<String>,
     sealer: Sealer,
@@ -47,6 +53,18 @@ pub struct GateServer {
     gate: Arc<Gate>,
     caller: Caller,
     session: Arc<Session>,
+}
+
+/// What lasts for one client's connection. A modern client over HTTP has a new one for each request.
+#[derive(Default)]
+struct Session {
+    instance: instances::Session,
+    #[expect(deprecated, reason = "clients still use logging")]
+    log_level: Arc<Mutex<Option<rmcp::model::LoggingLevel>>>,
+    roots_version: Mutex<String>,
+    /// By address. Dropping a guard ends the subscription.
+    subscriptions: Mutex<HashMap<String, DropGuard>>,
+    list_watches: Mutex<HashMap<TransitionId, DropGuard>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -84,9 +102,19 @@ impl Gate {
         let machines: Vec<_> = engine.machines().cloned().collect();
         let [machine] = <[_; 1]>::try_from(machines).map_err(|all| GateError::NotOneMachine(all.len()))?;
         let tools = Tools::load(&machine)?;
+        let sources = sources::of_machine(&machine)?;
         let sealer = settings.sealer(&engine)?;
         let instance = audience.only_instance(&engine, &machine).await?;
-        Ok(Arc::new(Self { engine, machine, tools, instance, sealer, settings }))
+        Ok(Arc::new(Self {
+            engine,
+            machine,
+            tools,
+            sources,
+            parked: Parked::default(),
+            instance,
+            sealer,
+            settings,
+        }))
     }
 
     /// `None` if each caller has their own.
@@ -96,7 +124,16 @@ impl Gate {
 
     pub fn list(&self, caller: &Caller) -> Vec<Tool> {
         let styles = [self.settings.style.as_deref().unwrap_or("agent"), "agent"];
-        self.tools.list(&self.machine, caller, &styles)
+        let mut tools = self.tools.list(&self.machine, caller, &styles);
+        let is_request =
+            |tool: &Tool| self.request_steps().any(|step| self.machine[step].json_name == tool.name);
+        tools.retain(|tool| !is_request(tool));
+        tools
+    }
+
+    /// The transitions that stand for resources and prompts, and so are not tools.
+    fn request_steps(&self) -> impl Iterator<Item = TransitionId> {
+        self.sources.iter().flat_map(|source| source.steps.values().copied())
     }
 
     pub fn server(self: &Arc<Self>, caller: &Caller) -> GateServer {
@@ -105,82 +142,12 @@ impl Gate {
 }
 
 impl GateServer {
-    async fn call(
-        &self,
-        (id, acting): (TransitionId, Acting<'_>),
-        params: CallToolRequestParams,
-        context: &RequestContext<RoleServer>,
-    ) -> Result<CallToolResponse, ErrorData> {
-        let (Gate { engine, machine, tools, sealer, settings, .. }, caller) = (&*self.gate, &self.caller);
-        let (transition, sent) = (&machine[id], wire::arguments(&params, context));
-        let arguments = match tools.arguments(machine, (id, acting), &sent) {
-            Ok(arguments) => arguments,
-            Err(problem) => return Ok(result::bad_input(problem).into()),
-        };
-        let instance = match self.instance(context).await {
-            Ok(instance) => instance,
-            Err(GateError::Engine(error)) => return Ok(result::of_error(&error).into()),
-            Err(GateError::CannotStart { reason, .. }) => return Ok(result::failure(reason).into()),
-            Err(error) => return Ok(result::failure(error.to_string()).into()),
-        };
-        let request = Request {
-            machine: Some(machine.name.clone()),
-            arguments,
-            asks_arguments: transition.takes_secret(),
-            original: Some(OriginalCall {
-                tool: params.name.to_string(),
-                arguments: sent.clone(),
-                is_pinned: tools.pin(id).is_some(),
-            }),
-            ..Request::on(caller.clone(), &instance, &transition.json_name)
-        };
-        let binding = || {
-            let roles = caller.roles.join(" ");
-            Json::array(["gate", &caller.name, &roles, &instance, &transition.json_name, &sent.canonical()])
-                .to_string()
-        };
-        Ok(match settings.conduct((engine, sealer), request, (&params, context), binding).await? {
-            Conducted::Done(report) => result::of_report(report, machine, transition).into(),
-            Conducted::Later(round) => CallToolResponse::InputRequired(round),
-            Conducted::Failed(error) => result::of_error(&error).into(),
-        })
-    }
-
     async fn instance(&self, context: &RequestContext<RoleServer>) -> Result<String, GateError> {
         if let Some(only) = &self.gate.instance {
             return Ok(only.clone());
         }
         let has_session = context.protocol_version().is_none_or(|version| version.has_initialize());
-        let session = has_session.then_some(&*self.session);
+        let session = has_session.then_some(&self.session.instance);
         Box::pin(instance_of(&self.gate.engine, &self.gate.machine, &self.caller, session)).await
-    }
-}
-
-impl ServerHandler for GateServer {
-    fn get_info(&self) -> ServerConfig {
-        let machine = &self.gate.machine;
-        let mut info = ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new(machine.name.as_str(), env!("CARGO_PKG_VERSION")));
-        info.instructions = machine.doc.as_deref().map(|doc| doc.trim().to_owned());
-        info
-    }
-
-    async fn list_tools(
-        &self,
-        _page: Option<PaginatedRequestParams>,
-        _context: RequestContext<RoleServer>,
-    ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.gate.list(&self.caller)))
-    }
-
-    async fn call_tool(
-        &self,
-        params: CallToolRequestParams,
-        context: RequestContext<RoleServer>,
-    ) -> Result<CallToolResponse, ErrorData> {
-        let found = self.gate.tools.find(&self.gate.machine, &self.caller, &params.name);
-        let unknown =
-            || ErrorData::invalid_params(format!("there is no tool `{}`", excerpt(&params.name)), None);
-        Box::pin(self.call(found.ok_or_else(unknown)?, params, &context)).await
     }
 }

@@ -13,6 +13,7 @@ use vsm_core::{Machine, Type, schema};
 
 use crate::mcp::catalogue::parameter_notes;
 use crate::mcp::definitions::into_object;
+use crate::members::TakeMember as _;
 use crate::pins::{DECIMALS, LARGEST_NUMBER, LONGEST_TEXT, MOST_ITEMS, Pin};
 
 pub(super) fn input_schema(
@@ -56,7 +57,7 @@ impl Narrower<'_> {
             let mut copy = target.clone();
             self.behind(&mut copy, keeps_null, hops + 1, edit);
             if copy != *target {
-                schema.shift_remove("$ref");
+                schema.take_member("$ref");
                 copy.extend(std::mem::take(schema));
                 *schema = copy;
             }
@@ -125,7 +126,7 @@ impl Narrower<'_> {
                 Some(own) if theirs.as_ref() != Some(&field.default) => {
                     property.insert("default".to_owned(), own);
                 }
-                None if theirs == Some(None) => drop(property.shift_remove("default")),
+                None if theirs == Some(None) => drop(property.take_member("default")),
                 _ => {}
             }
         }
@@ -190,7 +191,7 @@ impl Narrower<'_> {
             // The two schemas have nothing in common to compare.
             _ => {
                 let mut own = own();
-                own.shift_remove("description");
+                own.take_member("description");
                 schema.retain(|keyword, _| ["title", "description", "default"].contains(&keyword.as_str()));
                 schema.extend(own);
             }
@@ -263,9 +264,9 @@ pub(crate) fn drop_null(schema: &mut JsonObject) {
             cases.retain(|case| !is_null_case(case));
         }
     }
-    schema.shift_remove("nullable");
+    schema.take_member("nullable");
     if schema.get("default").is_some_and(Value::is_null) {
-        schema.shift_remove("default");
+        schema.take_member("default");
     }
 }
 

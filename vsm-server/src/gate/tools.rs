@@ -16,6 +16,7 @@ use crate::pins::{self, Pin, PinError};
 pub struct Tools {
     /// One for each transition.
     pins: Vec<Option<Pin>>,
+    pub(super) instructions: Option<String>,
 }
 
 impl Tools {
@@ -34,7 +35,10 @@ impl Tools {
                 machine.name
             );
         }
-        Ok(Self { pins: machine.transitions.iter().map(|it| pins::find(&pins, it).cloned()).collect() })
+        Ok(Self {
+            instructions: pins::instructions(machine)?,
+            pins: machine.transitions.iter().map(|it| pins::find(&pins, machine, it).cloned()).collect(),
+        })
     }
 
     pub fn list(&self, machine: &Machine, caller: &Caller, styles: &[&str]) -> Vec<Tool> {
@@ -92,6 +96,12 @@ impl Tools {
         let mut tool = Tool::new_with_raw(self.name(machine, id).to_owned(), description, input);
         tool.title = pinned.and_then(|pinned| pinned.title.clone());
         tool.icons = pinned.and_then(|pinned| pinned.icons.clone());
+        tool.meta = pinned.and_then(|pinned| pinned.meta.clone());
+        // A client checks results against it, so it is shown only where they are the server's own.
+        let passed = vsm_engine::engine::passed_call(machine, id).map(vsm_bindings::mcp::pinned::bare_name);
+        let is_whole = transition.reply.as_ref().is_some_and(whole::is_whole_result);
+        let own = pin.filter(|pin| is_whole && passed == Some(&pin.name));
+        tool.output_schema = own.and_then(|pin| pin.definition.output_schema.clone());
         tool.annotations = match pin.filter(|pin| !pin.reconstructed) {
             Some(pin) => pin.definition.annotations.clone(),
             None => Some(

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::source::Call;
+pub const FILE_NAME: &str = "vsm.toml";
+/// The stanza of a server that is imported alone.
+pub(super) const ONLY_SERVER: &str = "server";
 
-pub(super) const FILE_NAME: &str = "vsm.toml";
-pub(super) const SERVER: &str = "server";
-
-const HEAD: &str = "\
+pub(super) const HEAD: &str = "\
 # A server may report an error after it has acted. So when an effect fails or outlasts its `timeout`, and its step
 # changes data, it is in doubt until `vsm resolve` settles it. If you know this server, say what its errors mean:
 #   rejected = \"all\"           no error comes after it has acted
@@ -19,6 +18,7 @@ const HEAD: &str = "\
 const OPTIONS: &str = "timeout = \"5m\"\nmax_answer_bytes = 16_000_000\nrejected = [-32601]\n";
 
 /// The server to import. `${NAME}` in any text reads the environment, now and when it is served.
+#[derive(Clone)]
 #[non_exhaustive]
 pub enum Target {
     Command { words: Vec<String>, environment: Vec<(String, String)> },
@@ -26,8 +26,15 @@ pub enum Target {
 }
 
 impl Target {
+    /// The server's stanza, and the one that binds its library to it.
+    pub(super) fn stanzas(&self, alias: Option<&str>, folder: Option<&Path>) -> String {
+        let (name, prefix) =
+            (alias.unwrap_or(ONLY_SERVER), alias.map(|it| format!("{it}::")).unwrap_or_default());
+        format!("\n{}\n[host.\"{prefix}*\"]\nmcp = \"{name}\"\n{OPTIONS}", self.stanza(name, folder))
+    }
+
     /// Without a `folder`, a command runs in that of `vsm.toml`.
-    pub(super) fn stanza(&self, folder: Option<&Path>) -> String {
+    pub(super) fn stanza(&self, name: &str, folder: Option<&Path>) -> String {
         let table = |key: &str, entries: &[(String, String)]| {
             // Of two with one name, the later counts.
             let entries: BTreeMap<_, _> = entries.iter().cloned().collect();
@@ -40,25 +47,13 @@ impl Target {
                 let words: Vec<_> = words.iter().map(|word| quoted(word)).collect();
                 let folder = folder.map(|path| format!("cwd = {}\n", verbatim(&path.to_string_lossy())));
                 let (environment, folder) = (table("env", environment), folder.unwrap_or_default());
-                format!("[mcp.{SERVER}]\ncommand = [{}]\n{environment}{folder}", words.join(", "))
+                format!("[mcp.{name}]\ncommand = [{}]\n{environment}{folder}", words.join(", "))
             }
             Self::Url { url, headers } => {
-                format!("[mcp.{SERVER}]\nurl = {}\n{}", quoted(url), table("headers", headers))
+                format!("[mcp.{name}]\nurl = {}\n{}", quoted(url), table("headers", headers))
             }
         }
     }
-}
-
-pub(super) fn file(server: &str, calls: &[Call]) -> String {
-    let mut text = format!("{server}\n{HEAD}[host.\"*\"]\nmcp = \"{SERVER}\"\n{OPTIONS}");
-    for call in calls {
-        let stanza = |name| {
-            format!("\n[host.{name}]\nmcp = \"{SERVER}\"\ntool = {}\n{OPTIONS}", verbatim(&call.tool.name))
-        };
-        text.extend((call.name != call.tool.name).then(|| stanza(&call.name)));
-        text.extend(call.output.as_ref().map(|output| stanza(&output.query) + "round = true\n"));
-    }
-    text
 }
 
 /// Text that must not read the environment.
@@ -67,6 +62,6 @@ fn verbatim(text: &str) -> String {
 }
 
 /// A JSON string is a TOML string, but for this one character.
-fn quoted(text: &str) -> String {
+pub(super) fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string().replace('\x7f', "\\u007f")
 }

@@ -18,12 +18,19 @@ const BUILT_IN_TYPES: [&str; 15] = [
 /// Words that the names of most servers have.
 const FILLERS: [&str; 4] = ["mcp", "server", "servers", "modelcontextprotocol"];
 
+const LONGEST_ALIAS: usize = 24;
+
 /// One namespace.
 pub(super) struct Names(HashSet<String>);
 
 impl Names {
     pub fn of_calls() -> Self {
         Self::without(&[&KEYWORDS, &BUILT_IN_CALLS])
+    }
+
+    /// `server` is the stanza of a server that was imported alone.
+    pub fn of_aliases() -> Self {
+        Self::without(&[&KEYWORDS, &BUILT_IN_CALLS, &["server", "as", "on"]])
     }
 
     pub fn of_fields() -> Self {
@@ -44,6 +51,10 @@ impl Names {
 
     pub fn is_free(&self, name: &str) -> bool {
         !self.0.contains(name)
+    }
+
+    pub fn reserve(&mut self, name: &str) {
+        self.0.insert(name.to_owned());
     }
 
     pub fn release(&mut self, name: &str) {
@@ -78,6 +89,12 @@ pub(super) fn of_machine(chosen: Option<&str>, server: &str) -> String {
     let server = ascii(server).to_snake_case();
     let words: Vec<_> = server.split('_').filter(|word| !FILLERS.contains(word)).take(4).collect();
     pascal(chosen.unwrap_or(&words.join("_")), "server")
+}
+
+/// An alias begins the name of each of its server's tools, and some clients take only 64 characters for those.
+pub(super) fn alias(name: &str) -> String {
+    let whole = snake(name, "server");
+    whole.get(..LONGEST_ALIAS).unwrap_or(&whole).trim_end_matches('_').to_owned()
 }
 
 pub(super) fn string(text: &str) -> String {

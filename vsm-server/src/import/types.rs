@@ -1,5 +1,5 @@
 //! Types for JSON Schemas. A type may allow more than its schema, since the server still checks its arguments,
-//! and allows less only by the defaults that the library states.
+//! and allows less only by the assumed bounds that the library states.
 
 use rmcp::model::JsonObject;
 use serde_json::Value;
@@ -61,7 +61,7 @@ struct Reading<'r> {
 
 impl Types {
     pub fn new() -> Self {
-        let names = Names::of_types(&["String", "Number", "ToolResult"]);
+        let names = Names::of_types(&["String", "Integer", "Number", "ToolResult", "Tally", "Open"]);
         Self { declarations: Vec::new(), remarks: Vec::new(), names, values: 0 }
     }
 
@@ -84,9 +84,9 @@ impl Types {
 }
 
 impl Field {
-    pub fn written(&self, json_name: &str) -> String {
+    pub fn written(&self) -> String {
         let default = self.default.as_ref().map(|default| format!(" = {default}")).unwrap_or_default();
-        format!("{}{}: {}{default}", renamed(&self.name, json_name), self.name, self.ty)
+        format!("{}{}: {}{default}", renamed(&self.name, &self.json_name), self.name, self.ty)
     }
 }
 
@@ -156,9 +156,9 @@ impl<'r> Reading<'r> {
         let (declarations, remarks) = (self.types.declarations.len(), self.types.remarks.len());
         self.within.push(schema);
         let typed = self.variants(schema, default).or_else(|| match kinds[..] {
-            ["array" | "object"] | [] if default.is_some_and(|it| !has_shape(it, schema, self.root)) => None,
+            ["array" | "object"] if default.is_some_and(|it| !has_shape(it, schema, self.root)) => None,
             ["array"] => self.items(schema, default),
-            ["object"] | [] => self.record(schema),
+            ["object"] => self.record(schema),
             [kind] => self.scalar(kind, schema, default),
             _ => None,
         });
@@ -176,7 +176,7 @@ impl<'r> Reading<'r> {
     }
 
     /// The type holds the default even if the schema does not, since the server uses it all the same.
-    fn scalar(&mut self, kind: &str, schema: &JsonObject, default: Option<&Value>) -> Option<Typed> {
+    fn scalar(&self, kind: &str, schema: &JsonObject, default: Option<&Value>) -> Option<Typed> {
         // Generated schemas often give the default `10` as `"10"`.
         let unquoted = default.filter(|_| kind != "string").and_then(|it| it.as_str()?.parse::<Value>().ok());
         let default = unquoted.as_ref().or(default);
@@ -186,7 +186,7 @@ impl<'r> Reading<'r> {
                     let default = default.and_then(Value::as_bool).map(|truth| truth.to_string());
                     Typed { default, ..Typed::new("Bool") }
                 }
-                "string" => scalars::text(schema, default, |body| self.declare("type", body)),
+                "string" => scalars::text(schema, default),
                 "integer" | "number" => scalars::number(schema, default, kind == "integer"),
                 _ => return None,
             };
@@ -219,15 +219,18 @@ impl<'r> Reading<'r> {
         let (item, is_nullable) = self.nullable(item)?;
         let count = |keyword| schema.get(keyword)?.as_u64();
         let usual = default.and_then(Value::as_array).map_or(u64::MAX, |items| items.len() as u64);
-        let (min, max) = (count("minItems").unwrap_or(0).min(usual), count("maxItems"));
+        let max = count("maxItems").filter(|max| (1..=LONGEST_LIST).contains(max));
         let most = max.unwrap_or(MOST_ITEMS);
-        if min > most || !(1..=LONGEST_LIST).contains(&most) {
-            return None;
-        }
+        let min = count("minItems").filter(|min| *min <= most).unwrap_or(0).min(usual);
         let least = if min == 0 { String::new() } else { format!("{min}..=") };
         let bound = max.map_or("MOST_ITEMS".to_owned(), |max| max.to_string());
         let written = if is_nullable { format!("Option<{}>", item.written) } else { item.written };
-        Some(Typed { values: item.values * most, ..Typed::new(format!("List<{written}, {least}{bound}>")) })
+        let default = (usual == 0).then(|| "[]".to_owned());
+        Some(Typed {
+            written: format!("List<{written}, {least}{bound}>"),
+            values: item.values * most,
+            default,
+        })
     }
 
     fn record(&mut self, schema: &'r JsonObject) -> Option<Typed> {
@@ -236,7 +239,7 @@ impl<'r> Reading<'r> {
             return None;
         }
         let fields = self.fields(schema);
-        let body: String = fields.iter().map(|field| field.written(&field.json_name) + ",\n").collect();
+        let body: String = fields.iter().map(|field| field.written() + ",\n").collect();
         let name = self.declare("struct", format!("{{\n{body}}}"));
         Some(Typed { values: fields.iter().map(|field| field.values).sum(), ..Typed::new(name) })
     }

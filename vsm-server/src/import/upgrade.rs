@@ -8,15 +8,16 @@ use serde_json::Value;
 use vsm_bindings::mcp::whole;
 use vsm_core::model::{Expr, ExprKind, StmtKind, TransitionId};
 use vsm_core::types::{Field, tool_result};
-use vsm_core::{Machine, Sources, Span, Type};
+use vsm_core::{Machine, Span, Type};
 use vsm_dsl::outline::{self, Symbol};
 use vsm_engine::engine::Acting;
 
 use super::ImportError;
 use crate::gate::narrowing::drop_null;
 use crate::mcp::catalogue::parameters_schema;
+use crate::members::TakeMember as _;
 use crate::old_form::{self, GATHERED, OTHERS, PARAMETERS, TITLE, TRANSITIONS, doc_line, unescaped};
-use crate::pins::{self, DECIMALS, LARGEST_NUMBER, LONGEST_TEXT, MOST_ITEMS, Pin};
+use crate::pins::{self, DECIMALS, LARGEST_NUMBER, LONGEST_TEXT, MOST_ITEMS, Pin, PinFile, Place};
 
 /// The line that an import used to write in each stanza of `vsm.toml`, and the one that it writes now.
 const REJECTED: [&str; 2] = ["rejected = [-32601, -32602]", "rejected = [-32601]"];
@@ -33,15 +34,21 @@ pub fn upgrade(machine: &Machine) -> Result<Vec<(PathBuf, String)>, ImportError>
     for (file, index) in sources.files.iter_mut().zip(0..) {
         file.text = rewritten(&file.text, removals.iter().filter(|(span, _)| span.file == index));
     }
-    check(&sources)?;
+    let errors = super::errors(&sources);
+    if !errors.is_empty() {
+        return Err(ImportError::UsesOldForm(errors.join("\n\n")));
+    }
 
     let mut files = Vec::new();
-    let unpinned = machine.transition_ids().skip(1).filter(|&id| pins::find(&known, &machine[id]).is_none());
+    let unpinned =
+        machine.transition_ids().skip(1).filter(|&id| pins::find(&known, machine, &machine[id]).is_none());
     let new: Vec<_> = unpinned.filter_map(|id| pin(machine, id)).collect();
     // They come from this machine's transitions, so they do not go beside a library that others may share.
     if let Some(own) = sources.files.first().filter(|_| !new.is_empty()) {
         let path = pins::path(&own.path);
-        files.push((path.clone(), pins::text([pins::read(path)?, new].concat())));
+        let mut pins = PinFile::read(path.clone())?;
+        pins.tools.extend(new);
+        files.push((path, pins.text()));
     }
     let changed =
         sources.files.into_iter().zip(&machine.sources.files).filter(|(new, old)| new.text != old.text);
@@ -54,17 +61,6 @@ pub fn upgrade_bindings(text: &str) -> Option<String> {
     let [old, new] = REJECTED;
     let line = |line: &str| if line.trim_end() == old { line.replace(old, new) } else { line.to_owned() };
     Some(text.split_inclusive('\n').map(line).collect::<String>()).filter(|upgraded| upgraded != text)
-}
-
-fn check(sources: &Sources) -> Result<(), ImportError> {
-    let text_of =
-        |path: &str| sources.files.iter().find(|file| file.path == path).map(|file| file.text.clone());
-    let Some(first) = sources.files.first() else { return Ok(()) };
-    let compiled =
-        vsm_dsl::compile(&first.path, &first.text, &mut |path| text_of(path).ok_or_else(String::new));
-    let errors = compiled.diagnostics.iter().filter(|diagnostic| diagnostic.is_error());
-    let errors: Vec<_> = errors.map(|error| error.render(&compiled.sources, false)).collect();
-    if errors.is_empty() { Ok(()) } else { Err(ImportError::UsesOldForm(errors.join("\n\n"))) }
 }
 
 /// Each declaration and argument that goes, with what takes its place.
@@ -187,8 +183,10 @@ fn pin(machine: &Machine, id: TransitionId) -> Option<Pin> {
         .filter_map(|it| Some((unescaped(&it.json_name, &PARAMETERS)?.to_owned(), it.json_name.clone())));
     Some(Pin {
         name: transition.name.clone(),
+        output: None,
         transition: tool.map(|_| transition.json_name.clone()),
         parameters: respelt.collect(),
+        place: Place::default(),
         reconstructed: true,
         definition,
     })
@@ -214,7 +212,7 @@ fn restore(schema: &mut JsonObject) -> bool {
         for part in parts.into_iter().filter_map(Value::as_object_mut) {
             let mut keywords = take_keywords(part);
             has_keywords |= !keywords.is_empty();
-            if keywords.shift_remove("nullable").is_none() && keyword == "properties" {
+            if keywords.take_member("nullable").is_none() && keyword == "properties" {
                 drop_null(part);
             }
             has_keywords |= restore(part);
@@ -235,7 +233,7 @@ fn take_keywords(schema: &mut JsonObject) -> JsonObject {
         }
     }
     match prose.join("\n") {
-        prose if prose.is_empty() => schema.shift_remove("description"),
+        prose if prose.is_empty() => schema.take_member("description"),
         prose => schema.insert("description".to_owned(), prose.into()),
     };
     keywords

@@ -169,20 +169,7 @@ impl<'d> AgentDrive<'d> {
         let wrong = question.form.problems().filter(|_| self.given.is_some());
         let outcome =
             self.refusal.take().or(wrong.map(|problems| Outcome::refused(RefusalCode::BadInput, problems)));
-        let mut form = question.form.clone();
-        for field in &mut form.fields {
-            let Input::One(choices) = &field.input else { continue };
-            let titled =
-                choices.iter().filter(|it| it.title != it.key).map(|it| format!("{}: {}", it.key, it.title));
-            let lines: Vec<_> = field.description.take().into_iter().chain(titled).collect();
-            field.description = (!lines.is_empty()).then(|| lines.join("\n"));
-        }
-        let mut asked = vec![
-            ("kind", if question.kind == Kind::Select { "select" } else { "survey" }.into()),
-            ("prompt", form.message.as_str().into()),
-            ("choices", Json::Array(offered(question))),
-            ("schema", form.schema()),
-        ];
+        let mut asked = question_json(question);
         asked.extend(self.drive.state().call().map(|call| (CALL, call.into())));
         let asking = self.drive.report(outcome.unwrap_or(Outcome::STATUS), DriveStatus::Asking).await?;
         Ok(DriveReport { report: asking.report.with("question", Json::object(asked)), ..asking })
@@ -273,6 +260,24 @@ impl Interview for AgentDrive<'_> {
     fn state(&mut self) -> &mut InterviewState {
         self.drive.state()
     }
+}
+
+/// The members of a result's `question`.
+pub fn question_json(question: &Question) -> Vec<(&'static str, Json)> {
+    let mut form = question.form.clone();
+    for field in &mut form.fields {
+        let Input::One(choices) = &field.input else { continue };
+        let titled =
+            choices.iter().filter(|it| it.title != it.key).map(|it| format!("{}: {}", it.key, it.title));
+        let lines: Vec<_> = field.description.take().into_iter().chain(titled).collect();
+        field.description = (!lines.is_empty()).then(|| lines.join("\n"));
+    }
+    vec![
+        ("kind", if question.kind == Kind::Select { "select" } else { "survey" }.into()),
+        ("prompt", form.message.as_str().into()),
+        ("choices", Json::Array(offered(question))),
+        ("schema", form.schema()),
+    ]
 }
 
 /// Models also send an object as text, and the answer to a single field bare.

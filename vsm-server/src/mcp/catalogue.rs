@@ -102,7 +102,7 @@ impl Catalogue {
         let mut tools = Vec::new();
         for (machine, pins) in self.machines.iter().zip(&self.pins) {
             for (id, acting) in callable(machine, caller) {
-                let pin = pins::find(pins, &machine[id]).filter(|_| id != TransitionId::START);
+                let pin = pins::find(pins, machine, &machine[id]).filter(|_| id != TransitionId::START);
                 tools.push(step_tool(machine, id, pin, acting, &styles));
             }
         }
@@ -297,8 +297,11 @@ fn description(
     }
     if acting == Acting::ForPerson {
         lines.push("This step is the person's: calling it asks them.".to_owned());
-    } else if transition.confirms() {
+    } else if transition.confirmers().contains(&None) {
         lines.push("The person may be asked to confirm.".to_owned());
+    }
+    for role in transition.confirmers().into_iter().flatten() {
+        lines.push(format!("It may have to wait for approval by `{}`.", machine[role].name));
     }
     lines.join("\n")
 }

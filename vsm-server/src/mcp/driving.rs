@@ -11,7 +11,7 @@ use super::{Conducted, ToolCall, Tools};
 
 impl Tools {
     pub(super) async fn drive(&self, call: ToolCall<'_>) -> Result<CallToolResponse, ErrorData> {
-        let ToolCall { caller, params, envelope, context } = call;
+        let ToolCall { caller, params, envelope, context, .. } = call;
         let read =
             envelope.texts(["machine", "ask", "style"], &["answer"]).and_then(|[machine, ask, style]| {
                 let machine = machine
@@ -27,6 +27,11 @@ impl Tools {
                         return Err(format!("expected an `instance`, or a `machine` to start{example}"));
                     }
                 };
+                let declared = self.engine.machines().flat_map(|it| &it.styles).map(String::as_str);
+                if let Some(meant) = style.and_then(|style| vsm_core::spelling::meant_style(style, declared))
+                {
+                    return Err(format!("style: no prompt has this style; did you mean `{meant}`?"));
+                }
                 match ask {
                     None | Some("agent" | "person") => Ok((subject, ask == Some("person"), style)),
                     Some(_) => Err("ask: expected `agent` or `person`".to_owned()),
@@ -44,7 +49,8 @@ impl Tools {
         let drive = AgentDrive::new(&self.engine, caller, subject, options);
         let mut driving = drive.answering(answer, envelope.revision, is_new);
         let binding = envelope.binding(caller, &params.name);
-        let mut exchange = self.settings.exchange(params, context, &self.sealer, binding);
+        let round = (params.request_state.as_deref(), params.input_responses.as_ref());
+        let mut exchange = self.settings.exchange(round, context, &self.sealer, binding);
         let conducted = exchange.conduct(&mut driving).await?;
         if let Conducted::Done(DriveReport { report, .. }) = &conducted
             && exchange.has_opened_link()

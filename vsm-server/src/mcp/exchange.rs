@@ -14,6 +14,7 @@ use rmcp::service::{PeerRequestOptions, RequestContext};
 use rmcp::{ErrorData, RoleServer};
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 use vsm_core::Json;
 use vsm_engine::driver::{Answer, Interview, InterviewState, Kind, Question, Turn};
 use vsm_engine::engine::{Error, NoAnswer, Report};
@@ -21,6 +22,7 @@ use vsm_engine::wall_clock;
 
 use super::links::{LinkNotifier, url_elicitation};
 use super::{forms, respond, sessions};
+use crate::members::TakeMember as _;
 use crate::sealer::{Sealer, Unsealed};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
@@ -28,6 +30,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 const MOST_ROUNDS: u32 = 8;
 /// A client that answers by itself would otherwise go round a machine's loop for ever.
 const MOST_PUSHES: u32 = 100;
+const SET_ASIDE: &str = "agent";
 
 pub struct Exchange {
     context: RequestContext<RoleServer>,
@@ -35,11 +38,13 @@ pub struct Exchange {
     binding: String,
     /// What a modern client has come back with, until it is unsealed.
     returned: Option<(String, InputResponses)>,
+    /// Whether that came by [`Exchange::take_up`].
+    is_taken_up: bool,
     /// For the next interview: where it was, with the answer heard.
     resumed: Option<Result<InterviewState, Error>>,
     /// A question that the interview has asked already.
     pub(super) first: Option<Question>,
-    /// Sealed with each round and given back by [`Exchange::resume`]. The client can read them.
+    /// Sealed with each round and given back by [`Exchange::resume`].
     pub notes: Vec<Json>,
     questions: u32,
     /// If not, the client is asked nothing, whatever it has declared.
@@ -48,6 +53,8 @@ pub struct Exchange {
     pub staleness: Option<NoAnswer>,
     /// The links that a legacy client is yet to hear the end of.
     completions: Vec<LinkNotifier>,
+    /// At a gate, it is cancelled once the host reports progress of its own.
+    host_progress: Option<CancellationToken>,
 }
 
 pub enum Conducted<Output> {
@@ -84,6 +91,7 @@ impl Exchange {
             binding,
             returned: request_state
                 .map(|state| (state.to_owned(), input_responses.cloned().unwrap_or_default())),
+            is_taken_up: false,
             resumed: None,
             first: None,
             notes: Vec::new(),
@@ -91,7 +99,12 @@ impl Exchange {
             may_elicit: true,
             staleness: None,
             completions: Vec::new(),
+            host_progress: None,
         }
+    }
+
+    pub(crate) fn at_gate(self, host_progress: CancellationToken, may_ask: bool) -> Self {
+        Self { host_progress: Some(host_progress), may_elicit: self.may_elicit && may_ask, ..self }
     }
 
     /// Why the `requestState` could not be checked, if it could not.
@@ -112,8 +125,14 @@ impl Exchange {
             Ok(Unsealed::Expired(round)) => (round, Some(NoAnswer::Unanswered)),
             Ok(Unsealed::Replayed(round)) => (round, Some(NoAnswer::Replayed)),
             Ok(Unsealed::Forged) => {
-                let message =
-                    "the `requestState` was not issued for this call; make the call again without it";
+                let message = match self.is_taken_up {
+                    true => {
+                        "that question was asked in a call with other arguments; send the same ones again"
+                    }
+                    false => {
+                        "the `requestState` was not issued for this call; make the call again without it"
+                    }
+                };
                 return Err(ErrorData::invalid_params(message, None));
             }
             Err(error) => {
@@ -148,12 +167,18 @@ impl Exchange {
         }
         // Progress keeps the client's own time-out from running out while the person thinks.
         let (peer, token) = (self.context.peer.clone(), self.context.meta.get_progress_token());
+        let host_progress = self.host_progress.clone();
         let send_progress = async {
             let Some(token) = token else { return };
             loop {
                 sleep(PROGRESS_INTERVAL).await;
                 // The time of day rises from one interview to the next too, as progress must.
-                let progress = wall_clock() as f64 / 1000.0;
+                let progress = match &host_progress {
+                    None => wall_clock() as f64 / 1000.0,
+                    Some(has_begun) if has_begun.is_cancelled() => return,
+                    // It stays below the host's, which may follow.
+                    Some(_) => wall_clock() as f64 / 1e18,
+                };
                 let note = ProgressNotificationParam::new(token.clone(), progress);
                 peer.notify_progress(note.with_message("Waiting for the person")).await.ok();
             }
@@ -222,7 +247,7 @@ impl Exchange {
         } else {
             // rmcp always writes a `mode`, which this revision does not have.
             let mut params = serde_json::to_value(params).ok()?;
-            params.as_object_mut()?.shift_remove("mode");
+            params.as_object_mut()?.take_member("mode");
             ServerRequest::CustomRequest(CustomRequest::new("elicitation/create", Some(params)))
         };
         let sent = self.context.peer.send_cancellable_request(request, PeerRequestOptions::no_options());
@@ -259,6 +284,20 @@ impl Exchange {
         let round = Round { key: key.to_owned(), questions: self.questions, state, notes };
         let request = (key.to_owned(), InputRequest::Elicitation(ElicitRequest::new(params)));
         InputRequiredResult::new(Some([request].into()), Some(self.sealer.seal(&round, &self.binding)))
+    }
+
+    /// Seals an interview that a later call of the tool is to take up, with [`Exchange::take_up`].
+    pub fn set_aside(&self, state: &InterviewState) -> String {
+        let (notes, state) = (self.notes.clone(), state.clone());
+        self.sealer.seal(&Round { key: SET_ASIDE.to_owned(), questions: 0, state, notes }, &self.binding)
+    }
+
+    /// Goes on from what was set aside. `answer` is the agent's, so no question to the person is ever set aside open.
+    pub fn take_up(&mut self, sealed: String, answer: Option<serde_json::Value>) {
+        let accepted =
+            |content| (SET_ASIDE.to_owned(), serde_json::json!({"action": "accept", "content": content}));
+        self.is_taken_up = true;
+        self.returned = Some((sealed, answer.map(accepted).into_iter().collect()));
     }
 
     /// Whether this call has sent a legacy client's person to a link.

@@ -10,6 +10,7 @@ use vsm_core::types::{NumberType, Unit};
 use vsm_engine::driver::Question;
 
 use super::definitions::into_object;
+use crate::members::TakeMember as _;
 
 /// The largest integer that every client's numbers hold exactly.
 const LARGEST_SAFE_INTEGER: i128 = (1 << 53) - 1;
@@ -65,7 +66,7 @@ fn property(field: &FormField, abilities: Abilities) -> Option<JsonObject> {
         Input::Many(choices) if abilities.is_rich && !abilities.is_plain => {
             let mut items = into_object(one_of(choices, "anyOf", abilities));
             if items.contains_key("anyOf") {
-                items.shift_remove("type");
+                items.take_member("type");
             }
             (json!({"type": "array", "items": items}), None)
         }

@@ -16,20 +16,22 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use agent::question_json;
 pub use catalogue::CatalogueError;
 pub use exchange::{Conducted, Exchange};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
+    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, InputResponses, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::json;
-pub use sessions::{PrivateSession, PrivateSessions};
-use vsm_core::Machine;
+pub(crate) use sessions::is_private;
+pub use sessions::{PrivateSession, PrivateSessions, admitted_caller};
 use vsm_core::eval::RefusalCode;
 use vsm_core::model::TransitionId;
 use vsm_core::show::visible;
+use vsm_core::{Json, Machine};
 use vsm_engine::driver::{CallInterview, Interview, PromptOptions, Turn};
 use vsm_engine::engine::{Caller, Engine, Error, Outcome, PublicError, Report, Request};
 
@@ -84,6 +86,8 @@ struct ToolCall<'c> {
     params: &'c CallToolRequestParams,
     envelope: &'c Envelope,
     context: &'c RequestContext<RoleServer>,
+    /// If so, nothing reads the response before the transport does.
+    is_last_handler: bool,
 }
 
 /// The tools that an agent is offered for `machine`.
@@ -99,10 +103,11 @@ impl Settings {
         Ok(Sealer::new(engine, self.time_to_answer.unwrap_or(TIME_TO_ANSWER)))
     }
 
-    pub(crate) fn prompt_options(&self, context: &RequestContext<RoleServer>) -> PromptOptions {
+    pub fn prompt_options(&self, context: &RequestContext<RoleServer>) -> PromptOptions {
         let options = PromptOptions {
             style: self.style.clone(),
             pages: self.pages.clone(),
+            via: Some(vsm_engine::engine::Via::Client),
             ..PromptOptions::default()
         };
         match context.meta.get_progress_token() {
@@ -113,44 +118,61 @@ impl Settings {
 
     /// Takes a call to its result, or to a question that a modern client is to come back from. `binding` is as in
     /// [`Exchange::new`].
-    pub(crate) async fn conduct(
+    async fn conduct(
         &self,
         (engine, sealer): (&Arc<Engine>, &Sealer),
         request: Request,
         (params, context): (&CallToolRequestParams, &RequestContext<RoleServer>),
         binding: impl FnOnce() -> String,
     ) -> Result<Conducted<Report>, ErrorData> {
+        let round = (params.request_state.as_deref(), params.input_responses.as_ref());
+        let exchange = || self.exchange(round, context, sealer, binding());
+        let mut conducted = self
+            .interview(engine, request, (context, round.0.is_none()), exchange, wire::abandoned(context))
+            .await?;
+        if let Conducted::Done(report) = &mut conducted {
+            confirm_when_written(report, context);
+        }
+        Ok(conducted)
+    }
+
+    /// The same, but the delivery is left unconfirmed. A call that `is_new` is given up once it is `abandoned`, unless
+    /// it has asked something by then.
+    pub(crate) async fn interview(
+        &self,
+        engine: &Arc<Engine>,
+        request: Request,
+        (context, is_new): (&RequestContext<RoleServer>, bool),
+        exchange: impl FnOnce() -> Exchange,
+        abandoned: impl Future<Output = ()>,
+    ) -> Result<Conducted<Report>, ErrorData> {
         let mut call = CallInterview::new(engine, request, self.prompt_options(context)).for_remote_caller();
         let mut first = None;
-        if params.request_state.is_none() {
+        if is_new {
             let turn = tokio::select! {
                 biased;
                 turn = call.advance() => turn,
-                () = wire::abandoned(context) => return Err(ErrorData::internal_error("the call was cancelled", None)),
+                () = abandoned => return Err(ErrorData::internal_error("the call was cancelled", None)),
             };
             match turn {
                 Ok(Turn::Ask(question)) => first = Some(question),
-                Ok(Turn::Done(report)) => return Ok(delivering(report, context)),
+                Ok(Turn::Done(report)) => return Ok(Conducted::Done(report)),
                 Err(error) => return Ok(Conducted::Failed(error)),
             }
         }
         // Most calls ask nothing, so this large future is kept out of theirs.
-        let mut exchange = Box::new(self.exchange(params, context, sealer, binding()));
+        let mut exchange = Box::new(exchange());
         exchange.first = first;
-        Ok(match Box::pin(exchange.conduct(&mut call)).await? {
-            Conducted::Done(report) => delivering(report, context),
-            conducted => conducted,
-        })
+        Box::pin(exchange.conduct(&mut call)).await
     }
 
-    fn exchange(
+    pub(crate) fn exchange(
         &self,
-        params: &CallToolRequestParams,
+        (state, responses): (Option<&str>, Option<&InputResponses>),
         context: &RequestContext<RoleServer>,
         sealer: &Sealer,
         binding: String,
     ) -> Exchange {
-        let (state, responses) = (params.request_state.as_deref(), params.input_responses.as_ref());
         let mut exchange = Exchange::new(context, state, responses, sealer, binding);
         exchange.may_elicit = !self.never_elicits;
         exchange
@@ -158,6 +180,10 @@ impl Settings {
 }
 
 impl Tools {
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
     pub fn with(engine: Arc<Engine>, settings: Settings) -> Result<Self, CatalogueError> {
         let sealer = settings.sealer(&engine)?;
         let catalogue = Catalogue::new(engine.machines(), &settings)?;
@@ -182,8 +208,18 @@ impl Tools {
     pub async fn call(
         &self,
         caller: &Caller,
+        params: CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        self.answer(caller, params, context, false).await
+    }
+
+    async fn answer(
+        &self,
+        caller: &Caller,
         mut params: CallToolRequestParams,
         context: &RequestContext<RoleServer>,
+        is_last_handler: bool,
     ) -> Result<CallToolResponse, ErrorData> {
         let unknown_tool = |name: &str| {
             let message = format!("there is no tool `{}` for this caller", visible(name));
@@ -193,7 +229,7 @@ impl Tools {
         let exact = wire::arguments(&params, context);
         let (envelope, problems) =
             Envelope::open(params.arguments.take().unwrap_or_default(), &exact, &route);
-        let call = ToolCall { caller, params: &params, envelope: &envelope, context };
+        let call = ToolCall { caller, params: &params, envelope: &envelope, context, is_last_handler };
         if let Route::Retired { call, .. } = route {
             match Box::pin(self.has_retired(envelope.instance.as_deref(), call)).await {
                 Ok(true) => {}
@@ -222,7 +258,7 @@ impl Tools {
         name: &str,
         has_secret: bool,
     ) -> Result<CallToolResponse, ErrorData> {
-        let ToolCall { caller, params, envelope, context } = call;
+        let ToolCall { caller, params, envelope, context, is_last_handler } = call;
         let request = Request {
             instance: envelope.instance.clone(),
             call: name.to_owned(),
@@ -239,6 +275,7 @@ impl Tools {
             Conducted::Done(report) if !report.is_ok() => {
                 Box::pin(self.refuse_or_require_link(call, name, report)).await
             }
+            Conducted::Done(report) if is_last_handler => write_success(report, context),
             conducted => Ok(conducted.into_response()),
         }
     }
@@ -270,12 +307,11 @@ impl Tools {
 }
 
 /// Tells the engine once the result has been written out, so that it stops keeping it for a repeat of the call.
-fn delivering(mut report: Report, context: &RequestContext<RoleServer>) -> Conducted<Report> {
+pub(crate) fn confirm_when_written(report: &mut Report, context: &RequestContext<RoleServer>) {
     if let Some(delivery) = report.take_delivery().filter(|_| !wire::is_abandoned(context)) {
         let written = wire::written(context);
         tokio::spawn(async move { written.await.then(|| delivery.confirm()) });
     }
-    Conducted::Done(report)
 }
 
 /// Some clients show the model only the text, and some only the structured content, so both say it all.
@@ -289,6 +325,19 @@ pub fn respond(report: Result<Report, Error>) -> CallToolResponse {
     };
     let PublicError { code, message } = error.for_caller();
     CallToolResult::structured_error(json!({"outcome": "error", "code": code, "message": message})).into()
+}
+
+/// What [`respond`] gives, without the copy in `rmcp`'s types.
+fn write_success(
+    report: Report,
+    context: &RequestContext<RoleServer>,
+) -> Result<CallToolResponse, ErrorData> {
+    let mut structured = report.into_json();
+    structured.fit_to_doubles();
+    let block = Json::object([("type", "text".into()), ("text", structured.to_string().into())]);
+    let result =
+        [("content", Json::array([block])), ("structuredContent", structured), ("isError", false.into())];
+    wire::answer_with(Json::object(result), CallToolResult::success(Vec::new()), context).map(Into::into)
 }
 
 impl ServerHandler for Server {
@@ -312,6 +361,6 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         // rmcp moves this future several times in spawning it, and it has many kilobytes.
-        Box::pin(self.tools.call(&self.caller, params, &context)).await
+        Box::pin(self.tools.answer(&self.caller, params, &context, true)).await
     }
 }

@@ -32,8 +32,13 @@ pub struct PrivateSessions<S> {
 
 type CallerOf = dyn Fn(&Parts) -> Option<String> + Send + Sync;
 
+/// Who made this request, if it came through vsm's own HTTP endpoint.
+pub fn admitted_caller(extensions: &Extensions) -> Option<&vsm_engine::engine::Caller> {
+    extensions.get::<Parts>()?.extensions.get()
+}
+
 /// Whether the answer to a request that is pushed during this call can only come from its caller.
-pub(super) fn is_private(extensions: &Extensions) -> bool {
+pub(crate) fn is_private(extensions: &Extensions) -> bool {
     static WARNING: Once = Once::new();
     let is_private = extensions.get::<PrivateSession>().is_some()
         || extensions.get::<Parts>().is_none_or(|http| http.extensions.get::<PrivateSession>().is_some());

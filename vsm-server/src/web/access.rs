@@ -41,6 +41,9 @@ impl Site {
     /// The caller of a request that is not a page's. Without `[auth]`, that is the local agent.
     pub(super) async fn admit(&self, request: &Parts) -> Result<Caller, Problem> {
         let found = match bearer(request)? {
+            _ if let Some(sign_in) = &self.settings.sign_in => sign_in(request).ok_or_else(|| {
+                self.challenge(StatusCode::UNAUTHORIZED, None, "the caller is not known here")
+            }),
             token if !self.has_auth() => self.admit_local(request, token),
             Some(token) => self.identify(token).await.map(|credential| credential.caller),
             None => Err(self.challenge(StatusCode::UNAUTHORIZED, None, "send `Authorization: Bearer TOKEN`")),

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use axum::Router;
 use axum::extract::{Path, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
 use vsm_core::Json;
 use vsm_core::eval::RefusalCode;
 use vsm_engine::driver::{CallInterview, Pending, PromptOptions};
@@ -17,7 +19,14 @@ use super::{Problem, Site};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
-pub(super) async fn status(
+pub(super) fn routes() -> Router<Arc<Site>> {
+    Router::new()
+        .route("/pending", get(pending))
+        .route("/instances/{instance}", get(status))
+        .route("/instances/{instance}/{transition}", post(fire))
+}
+
+async fn status(
     State(site): State<Arc<Site>>,
     Path(instance): Path<String>,
     request: Parts,
@@ -27,7 +36,7 @@ pub(super) async fn status(
 }
 
 /// The body holds the arguments.
-pub(super) async fn fire(
+async fn fire(
     State(site): State<Arc<Site>>,
     Path((instance, call)): Path<(String, String)>,
     request: Request,
@@ -49,7 +58,7 @@ pub(super) async fn fire(
 }
 
 /// What waits for the caller's roles. A provider's callback finds its instance here, by the `url`.
-pub(super) async fn pending(State(site): State<Arc<Site>>, request: Parts) -> Result<Response, Problem> {
+async fn pending(State(site): State<Arc<Site>>, request: Parts) -> Result<Response, Problem> {
     let caller = admit(&site, &request).await?;
     let all = site.engine.pending(&caller).await?;
     Ok(axum::Json(Json::array(all.iter().map(Pending::to_json))).into_response())

@@ -25,6 +25,7 @@ impl Settings {
         let (http, default) = (config.http.as_ref().unwrap_or(&unwritten), Settings::default());
         let origins = http.allowed_origins.iter().filter_map(|text| mistakes.note(origin(text)));
         let settings = Settings {
+            sign_in: None,
             url: http.url.as_ref().and_then(|text| mistakes.note(origin(text))),
             allowed_hosts: http.allowed_hosts.iter().filter_map(|text| mistakes.note(host(text))).collect(),
             allowed_origins: origins.map(|url| url.origin().ascii_serialization()).collect(),

@@ -11,6 +11,7 @@ mod guard;
 pub(crate) mod jwt;
 mod listener;
 mod metrics;
+mod mounting;
 mod pages;
 mod problem;
 mod settings;
@@ -21,12 +22,12 @@ use std::sync::Arc;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
-use axum::routing::{get, post};
+use axum::routing::get;
 pub use listener::Listener;
 pub use pages::sign_in_code;
 use rmcp::ServerHandler;
 pub(crate) use settings::Auth;
-pub use settings::Settings;
+pub use settings::{Settings, SignIn};
 use vsm_engine::digest::digest;
 use vsm_engine::engine::{Caller, Engine};
 
@@ -120,7 +121,7 @@ impl Site {
     }
 
     pub fn has_auth(&self) -> bool {
-        self.settings.auth.is_some()
+        self.settings.auth.is_some() || self.settings.sign_in.is_some()
     }
 
     /// Every route. `handler` makes the MCP server for a caller, who is also in the extensions of each
@@ -150,9 +151,7 @@ impl Site {
         self.metrics.watch(&self.engine);
         routes
             .merge(pages::routes(self))
-            .route("/pending", get(api::pending))
-            .route("/instances/{instance}", get(api::status))
-            .route("/instances/{instance}/{transition}", post(api::fire))
+            .merge(api::routes())
             .route("/metrics", get(metrics::metrics))
             .fallback(async move || Problem::new(StatusCode::NOT_FOUND, if_missing))
             .layer(from_fn_with_state(self.clone(), guard::check))
@@ -164,7 +163,7 @@ impl Site {
 
 /// A digest that only the holder of the store can work out.
 fn keyed_digest<'p>(engine: &Engine, parts: impl IntoIterator<Item = &'p str>) -> String {
-    digest([&*String::from_utf8_lossy(engine.sealing_key()), &digest(parts)])
+    digest([engine.sealing_key(), &digest(parts)])
 }
 
 /// No client can connect to "every address".

@@ -10,6 +10,9 @@ use vsm_engine::engine::Caller;
 use super::guard::is_loopback;
 use super::jwt::Issuer;
 
+/// Says who has made a request.
+pub type SignIn = dyn Fn(&http::request::Parts) -> Option<Caller> + Send + Sync;
+
 /// The default has no credentials, and so is good only for loopback.
 pub struct Settings {
     /// Where others reach the server, if that is not where it listens.
@@ -20,6 +23,8 @@ pub struct Settings {
     pub(crate) requests_per_minute: NonZeroU32,
     pub(crate) max_open_instances: u64,
     pub(crate) auth: Option<Auth>,
+    /// In a program of someone else's, it stands for `[auth]` and the page for signing in.
+    pub(crate) sign_in: Option<Box<SignIn>>,
     /// Whether, without `[auth]`, a request needs the secret that is in the printed address.
     pub needs_url_secret: bool,
 }
@@ -41,6 +46,7 @@ impl Default for Settings {
             requests_per_minute: NonZeroU32::new(30_000).unwrap_or(NonZeroU32::MAX),
             max_open_instances: 10_000,
             auth: None,
+            sign_in: None,
             needs_url_secret: true,
         }
     }

@@ -13,6 +13,7 @@ use hyper::body::Frame;
 use rmcp::transport::common::http_header::{EVENT_STREAM_MIME_TYPE, JSON_MIME_TYPE};
 use vsm_bindings::mcp::lines::Outline;
 use vsm_bindings::mcp::numbers;
+use vsm_core::Json;
 
 use super::read::read;
 use super::{Call, WriteReceipt};
@@ -52,8 +53,9 @@ pub(crate) async fn exchange<Handled: Future<Output = Response>>(
         }
     }
     let response = handle(Request::from_parts(parts, body.into())).await;
-    // Every result comes as an event.
-    if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == EVENT_STREAM_MIME_TYPE) {
+    // Every result comes as an event, but an error that has a status of its own does not.
+    let has_type = |wanted: &str| response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == wanted);
+    if has_type(EVENT_STREAM_MIME_TYPE) || (has_type(JSON_MIME_TYPE) && receipt.is_some()) {
         response.map(|body| Body::new(EventStream { body, receipt, has_given_answer: false }))
     } else {
         response
@@ -76,8 +78,16 @@ impl HttpBody for EventStream {
         }
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
         let unpack = |event: Bytes| {
-            self.has_given_answer |= Outline::of(&event).has_outcome;
-            Bytes::from(numbers::unpack_text(String::from_utf8_lossy(&event).into_owned()))
+            let is_answer = Outline::of(&event).has_outcome;
+            self.has_given_answer |= is_answer;
+            let mut event = numbers::unpack_text(String::from_utf8_lossy(&event).into_owned());
+            if let Some(receipt) = self.receipt.as_ref().filter(|_| is_answer)
+                && let Some((start, end)) = event.find('{').zip(event.rfind('}'))
+                && let Some(rewritten) = receipt.rewritten(|| Json::parse(event.get(start..=end)?).ok())
+            {
+                event.replace_range(start..=end, &rewritten.to_string());
+            }
+            Bytes::from(event)
         };
         Poll::Ready(frame.map(|frame| Ok(frame?.map_data(unpack))))
     }

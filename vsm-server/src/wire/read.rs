@@ -1,7 +1,10 @@
 //! Reads a client's message. Nothing is mended, since the rules must judge what the agent sent.
 
 use rmcp::ErrorData;
-use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
+use rmcp::model::{
+    CallToolRequest, CallToolRequestMethod, CallToolRequestParams, ClientJsonRpcMessage, ClientRequest,
+    JsonRpcMessage, JsonRpcVersion2_0, RequestId,
+};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use vsm_bindings::mcp::lines::Outline;
@@ -40,9 +43,9 @@ fn parse(bytes: &[u8]) -> Result<Incoming, ErrorData> {
     let text = str::from_utf8(bytes).map_err(|error| unparsed("the message", &error))?;
     let text = text.trim_start_matches('\u{feff}');
     let written = serde_json::from_str::<Envelope>(text).ok().and_then(|it| it.params.arguments);
-    let arguments = written.map(|it| Json::parse(it.get())).transpose();
+    let arguments = written.map(Json::from_raw).transpose();
     let arguments = arguments.map_err(|error| unparsed("the arguments", &error))?;
-    let (message, substitute) = match (serde_json::from_str(text), written.zip(arguments.as_ref())) {
+    let (message, substitute) = match (message_in(text), written.zip(arguments.as_ref())) {
         // A number may be too large for a double. The handler reads the exact arguments, and not these.
         (Err(_), Some((written, arguments))) => {
             let text = text.replacen(written.get(), &arguments.clone().into_serde().to_string(), 1);
@@ -55,6 +58,29 @@ fn parse(bytes: &[u8]) -> Result<Incoming, ErrorData> {
         false => unparsed("the message", &error),
     })?;
     Ok(Incoming { message, arguments, substitute })
+}
+
+/// Nearly every message is a tool call, and `rmcp` would copy it and try each other kind of request first.
+fn message_in(text: &str) -> serde_json::Result<ClientJsonRpcMessage> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct ToolCall {
+        #[serde(rename = "jsonrpc")]
+        _version: JsonRpcVersion2_0,
+        #[serde(rename = "method")]
+        _method: CallToolRequestMethod,
+        id: RequestId,
+        params: CallToolRequestParams,
+    }
+
+    let Ok(ToolCall { id, params, .. }) = serde_json::from_str(text) else {
+        return serde_json::from_str(text);
+    };
+    let mut request = CallToolRequest::new(params);
+    if let Some(meta) = request.params.meta.take() {
+        request.extensions.insert(meta);
+    }
+    Ok(JsonRpcMessage::request(ClientRequest::CallToolRequest(request), id))
 }
 
 fn unparsed(what: &str, error: &dyn std::error::Error) -> ErrorData {

@@ -144,7 +144,11 @@ impl<R: AsyncRead + Unpin + Send> Transport<RoleServer> for Stdio<R> {
             self.asked.remove(id);
         }
         let receipt = answered_id(&message).and_then(|id| self.running.remove(id));
-        let written = self.output.write(&message);
+        let as_json = || Json::parse(&serde_json::to_string(&message).ok()?).ok();
+        let written = match receipt.as_ref().and_then(|receipt| receipt.rewritten(as_json)) {
+            Some(rewritten) => self.output.write_text(serde_json::to_string(&rewritten)),
+            None => self.output.write_text(serde_json::to_string(&message)),
+        };
         async move {
             written.await?;
             if let Some(receipt) = receipt {
@@ -188,7 +192,7 @@ impl<R: AsyncRead + Unpin + Send> Transport<RoleServer> for Stdio<R> {
                     break;
                 }
                 // A handler that panicked never answers.
-                self.running.retain(|_, receipt| !receipt.0.is_closed());
+                self.running.retain(|_, receipt| !receipt.is_written.is_closed());
             }
         }
         self.running.clear();

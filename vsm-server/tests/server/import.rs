@@ -1,10 +1,12 @@
 //! Whatever a server says of its tools, the imported machine compiles, and a gate says the same of them.
 
 use serde_json::{Value, json};
-use vsm_bindings::config::{Config, ConfigSource};
+use vsm_core::json::Reader;
+use vsm_core::{Json, Machine};
 use vsm_engine::engine::Caller;
 use vsm_server::gate::Tools;
-use vsm_server::import::{Import, ServerInfo, Target};
+
+use crate::folder::Folder;
 
 #[rustfmt::skip]
 const NAMES: [&str; 42] = [
@@ -13,43 +15,16 @@ const NAMES: [&str; 42] = [
     "", "Open", "Int", "output", "a\tb\r", "/// x", "é", "日本", "_", "\"\\", "a\nb", "${HOME}", "{x}", "*/", "\u{202e}\u{7f}",
 ];
 
-fn import(tools: Value) -> Import {
-    let tools = serde_json::from_value(tools).unwrap();
-    let info = ServerInfo { name: "example/mcp-shop-server".to_owned(), instructions: None, tools };
-    let target = Target::Url { url: "http://127.0.0.1:1/mcp".to_owned(), headers: Vec::new() };
-    Import::new(&info, &target, None, None)
-}
-
-fn laid_out(import: &Import) -> [(String, String); 4] {
-    import.files.clone().map(|(name, text)| {
-        let format = || vsm_dsl::format(&text).unwrap_or_else(|errors| panic!("{errors:?} in\n{text}"));
-        let text = if name.ends_with(".vsm") { format() } else { text };
-        (name, text)
-    })
-}
-
 /// The tools that a gate shows.
-fn compile(import: &Import) -> Vec<Value> {
-    let [(name, machine), (_, library), (pins_name, pins), (_, bindings)] = &laid_out(import);
-    assert_eq!(
-        [machine, library].map(|text| vsm_dsl::format(text).unwrap()),
-        [machine.clone(), library.clone()]
-    );
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join(pins_name), pins).unwrap();
-    let compilation =
-        vsm_dsl::compile(folder.path().join(name).to_str().unwrap(), machine, &mut |_| Ok(library.clone()));
-    let problems = compilation.diagnostics.iter().map(|problem| problem.render(&compilation.sources, false));
-    assert_eq!(problems.collect::<String>(), "", "{library}\n{machine}");
-    Config::parse(&ConfigSource { path: "vsm.toml".into(), text: bindings.clone() }).unwrap();
-    let machine = compilation.machine.unwrap();
+fn shown(folder: &Folder) -> Vec<Value> {
+    let machine = folder.machine();
     let tools = Tools::load(&machine).unwrap().list(&machine, &Caller::agent("ann"), &[]);
     tools.into_iter().map(|tool| json!(tool)).collect()
 }
 
 #[test]
 fn the_files_of_an_import() {
-    let import = import(json!([
+    let folder = Folder::imported(json!([
         {
             "name": "find-order", "description": "Finds an order.\n\nIt may be old.",
             "annotations": {"readOnlyHint": true},
@@ -78,15 +53,138 @@ fn the_files_of_an_import() {
             },
         },
     ]));
-    compile(&import);
-    assert_eq!((import.queries, import.effects), (1, 1));
+    folder.machine();
     assert_eq!(
-        import.remarks,
-        ["A rule cannot look into these, which are `Json`: start.labels, start.tree.left"]
+        folder.remarks,
+        ["These are `Json`, which a rule reads with `get`: start.labels, start.tree.left"]
     );
-    let files = laid_out(&import).into_iter().filter(|(name, _)| !name.ends_with(".json"));
-    let files: Vec<_> = files.map(|(name, text)| format!("==> {name}\n{text}")).collect();
+    let files =
+        ["shop.vsm", "shop_tools.vsm", "vsm.toml"].map(|name| format!("==> {name}\n{}", folder.read(name)));
     insta::assert_snapshot!(files.join("\n"));
+}
+
+/// Why the gate's machine does not take these arguments for the tool `store`, if it does not.
+fn refusal(machine: &Machine, arguments: &Json) -> Option<String> {
+    let (tools, caller) = (Tools::load(machine).unwrap(), Caller::agent("ann"));
+    let found = tools.find(machine, &caller, "store").unwrap();
+    let arguments = tools.arguments(machine, found, arguments).unwrap();
+    let fields = machine[found.0].parameters.iter().map(|parameter| &parameter.field);
+    match Reader::for_caller(machine).fields("args", &arguments, fields.clone()) {
+        Ok(values) => {
+            for (field, value) in fields.zip(values) {
+                let given = arguments.get(&field.json_name);
+                assert!(given.is_none_or(|given| *given == value.to_json(&field.ty)), "{}", field.name);
+            }
+            None
+        }
+        Err(problems) => Some(problems.to_string()),
+    }
+}
+
+fn store() -> Folder {
+    let (text, number) = (json!({"type": "string"}), json!({"type": "number"}));
+    let row = json!({"type": "object", "required": ["at"], "properties": {"at": {"type": "array", "items": number}}});
+    Folder::imported(json!([{"name": "store", "inputSchema": {
+        "type": "object",
+        "additionalProperties": false,
+        "patternProperties": {"^(?!_)x-": {}},
+        "properties": {
+            "ids": {"type": "array", "items": text},
+            "few": {"type": "array", "items": {"type": "string", "maxLength": 100}, "maxItems": 100},
+            "kinds": {"type": "array", "items": {"enum": ["a", "b"]}, "default": []},
+            "rows": {"type": "array", "items": row},
+            "share": {"type": "number", "minimum": 0, "maximum": 1},
+            "score": number,
+            "count": {"type": "integer", "minimum": 1},
+            "body": {"type": "string", "minLength": 1},
+            "id": {"type": "string", "format": "uuid"},
+            "day": {"type": "string", "format": "date"},
+            "word": {"type": "string", "pattern": "^a.b$"},
+            "anything": {"type": "object"},
+        },
+    }}]))
+}
+
+fn one(name: &str, value: &str) -> Json {
+    Json::parse(&format!("{{\"{name}\": {value}}}")).unwrap()
+}
+
+fn many(item: &str, count: usize) -> String {
+    format!("[{}]", vec![item; count].join(","))
+}
+
+#[test]
+fn what_the_schema_allows_is_taken_with_every_digit() {
+    let folder = store();
+    let machine = folder.machine();
+    for (name, value) in [
+        ("ids", many("\"a\"", 5000)),
+        ("kinds", many("\"b\"", 101)),
+        ("rows", many(&format!("{{\"at\": {}}}", many("1e-300", 384)), 101)),
+        ("share", "5e-324".into()),
+        ("score", "-1.7976931348623157e308".into()),
+        ("score", "0.0012345678901234567".into()),
+        ("count", "9".repeat(50)),
+        ("body", format!("\"{}\"", "a".repeat(4_000_001))),
+        ("id", "\"123e4567e89b12d3a456426614174000\"".into()),
+        ("day", "\"0000-01-01\"".into()),
+        ("word", "\"a\\nb\"".into()),
+        ("anything", "{\"a\": [null]}".into()),
+        ("x-more", "1".into()),
+    ] {
+        assert_eq!(refusal(&machine, &one(name, &value)), None, "{name}");
+    }
+    let long = format!("[\"{}\"]", "a".repeat(101));
+    for (name, value) in [("few", many("\"a\"", 101)), ("few", long), ("kinds", "[\"c\"]".into())] {
+        assert!(refusal(&machine, &one(name, &value)).is_some(), "{name}");
+    }
+    for (name, value) in
+        [("share", "-1e300"), ("count", "0"), ("count", "1.5"), ("rows", "[{}]"), ("body", "\"\"")]
+    {
+        assert!(refusal(&machine, &one(name, value)).is_some(), "{name}: {value}");
+    }
+}
+
+#[test]
+fn an_assumed_bound_applies_to_whatever_is_read_or_narrowed() {
+    let (ids, score) = (one("ids", &many("\"a\"", 101)), one("score", "1e-30"));
+    let (library, machine) = ("shop_tools.vsm", "shop.vsm");
+    let offer = "offer *;";
+    for (file, old, new) in [
+        (
+            machine,
+            offer,
+            "offer *; rule few on store require ids.is_none_or(|it| it.len() < 500) else \"No.\";",
+        ),
+        (machine, offer, "offer *; rule ask on store confirm \"Store {ids}?\";"),
+        (machine, offer, "offer *; var any: Bool = false; rule note on store then { any = ids.is_some(); };"),
+        (library, ") -> ToolResult;", ") -> ToolResult let all = ids needs all == all;"),
+        (library, "List<String, MOST_ITEMS>", "List<String, 100>"),
+        (library, "List<String, MOST_ITEMS>", "List<String, MOST_ITEMS / 2>"),
+        (library, "List<String, MOST_ITEMS>", "Ids"),
+    ] {
+        let folder = store();
+        folder.edit(file, old, new);
+        folder.edit(library, "type String", "type Ids = List<String, MOST_ITEMS> where true;\ntype String");
+        let machine = folder.machine();
+        assert!(refusal(&machine, &ids).is_some_and(|why| why.contains("got 101 items")), "{new}");
+        assert_eq!(refusal(&machine, &score), None, "{new}");
+    }
+}
+
+#[test]
+fn a_rule_on_a_query_leaves_its_other_arguments_free() {
+    let properties =
+        json!({"path": {"type": "string"}, "near": {"type": "array", "items": {"type": "number"}}});
+    let schema = json!({"properties": properties, "required": ["path"]});
+    let tool = json!({"name": "store", "inputSchema": schema, "annotations": {"readOnlyHint": true}});
+    let folder = Folder::imported(json!([tool]));
+    let rule = r#"var seen: Bool = false; rule inside on store require path.is_under("a") else "No." then { seen = true; };"#;
+    folder.edit("shop.vsm", "offer *;", &format!("offer *;\n{rule}"));
+    let arguments =
+        |path: &str| Json::object([("path", path.into()), ("near", Json::array(vec![Json::number(1); 384]))]);
+    assert_eq!(refusal(&folder.machine(), &arguments("a")), None);
+    assert!(refusal(&folder.machine(), &arguments(&"a".repeat(4_000_001))).is_some());
 }
 
 #[test]
@@ -102,10 +200,9 @@ fn random_schemas_with_awkward_names_compile_and_are_shown_as_they_came() {
             })
         });
         let mut tools: Vec<_> = tools.collect();
-        let shown = compile(&import(json!(tools)));
+        let shown = shown(&Folder::imported(json!(tools)));
         tools.retain(|tool| tool["name"] != "");
         for tool in &mut tools {
-            tool.as_object_mut().unwrap().shift_remove("outputSchema");
             // No parameter can have an empty name.
             tool["inputSchema"]["properties"].as_object_mut().unwrap().shift_remove("");
             tool["inputSchema"]["required"].as_array_mut().unwrap().retain(|name| name != "");

@@ -121,7 +121,7 @@ fn a_member_is_kept_from_the_machine_only_if_the_server_takes_it_and_no_rule_can
     let closed = json!({"additionalProperties": false});
     for (schema, expected) in [
         (closed.clone(), r#"{"x-a":1,"b":2}"#),
-        (json!({"additionalProperties": false, "patternProperties": {"^x-": {}}}), r#"{"b":2}"#),
+        (json!({"additionalProperties": false, "patternProperties": {"^x-": {}}}), "{}"),
         (json!({"oneOf": [closed, closed]}), r#"{"x-a":1,"b":2}"#),
         (json!({"oneOf": [closed, {}]}), "{}"),
     ] {

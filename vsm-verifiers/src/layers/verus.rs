@@ -11,7 +11,7 @@ const CLAIM: &str = "\
 
 pub fn files(model: &Model) -> Vec<File> {
     let mut text = model.header(Verifier::Verus, CLAIM) + "use vstd::prelude::*;\n\nverus! {\n\n";
-    let derives = "#[derive(Clone, Copy)]\n";
+    let derives = "#[verifier::allow(autoderive_clone_without_spec)]\n#[derive(Clone, Copy)]\n";
     text += &model.declarations(derives, |_| (derives, String::new()));
     let definitions = model.definitions(Dialect::Verus, 1).into_iter().chain(model.safety(Dialect::Verus, 1));
     for Definition { note, head, body } in definitions {

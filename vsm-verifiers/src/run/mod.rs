@@ -4,6 +4,7 @@
 //! and output that is not understood leaves it unknown.
 
 mod process;
+mod verus;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ pub struct Limits {
     pub cancel: Arc<AtomicBool>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Passed,
     /// Nothing fails, but no call of the transition is ever committed.
@@ -59,39 +60,30 @@ impl Export {
         let folder = temporary.path();
         self.write(verifier, folder)?;
         let run = |words: &[&str]| process::run(words, folder, limits);
-        // Creusot translates the whole crate at once, and records each function's proof.
-        let creusot = (verifier == Verifier::Creusot).then(|| run(&["cargo", "creusot"]));
         let is_asked = |each: &&Obligation| match each.subject {
             Subject::Transition(..) => true,
             Subject::Reachable(_) => verifier == Verifier::Kani,
             Subject::Helper => verifier != Verifier::Kani,
         };
-        let outcomes = self.obligations.iter().filter(is_asked).map(|obligation| {
-            let function = obligation.function.as_str();
-            let outcome = match (&creusot, verifier) {
-                (Some(whole), _) => (whole.as_ref().map_err(String::clone)).map(|finished| {
-                    read_creusot(
-                        finished,
-                        &folder.join(format!("verif/{}_creusot_rlib", self.stem)),
-                        function,
-                    )
-                }),
-                (None, Verifier::Kani) => {
-                    run(&["cargo", "kani", "--exact", "--harness", &format!("proofs::{function}")])
-                        .map(|finished| read_kani(&finished, &obligation.subject))
-                }
-                (None, _) => run(&[
-                    "verus",
-                    &format!("{}.rs", self.stem),
-                    "--verify-root",
-                    "--verify-function",
-                    function,
-                ])
-                .map(|finished| read_verus(&finished)),
-            };
-            (obligation.clone(), outcome.unwrap_or_else(Outcome::Unknown))
-        });
-        Ok(outcomes.collect())
+        let asked: Vec<_> = self.obligations.iter().filter(is_asked).cloned().collect();
+        let functions: Vec<_> = asked.iter().map(|each| each.function.as_str()).collect();
+        let harness = |each: &Obligation| {
+            run(&["cargo", "kani", "--exact", "--harness", &format!("proofs::{}", each.function)])
+                .map_or_else(Outcome::Unknown, |finished| read_kani(&finished, &each.subject))
+        };
+        let outcomes = match verifier {
+            Verifier::Kani => Ok(asked.iter().map(harness).collect()),
+            Verifier::Verus => {
+                let file = &self.files(verifier)[0];
+                run(&["verus", &file.path]).map(|finished| verus::read(&finished, file, &functions))
+            }
+            Verifier::Creusot => run(&["cargo", "creusot"]).map(|finished| {
+                let proofs = folder.join(format!("verif/{}_creusot_rlib", self.stem));
+                functions.iter().map(|function| read_creusot(&finished, &proofs, function)).collect()
+            }),
+        };
+        let outcomes = outcomes.unwrap_or_else(|reason| vec![Outcome::Unknown(reason); asked.len()]);
+        Ok(asked.into_iter().zip(outcomes).collect())
     }
 }
 
@@ -113,18 +105,6 @@ fn read_kani(finished: &Finished, subject: &Subject) -> Outcome {
         }
         Subject::Reachable(_) => Outcome::Failed("no inputs to the run meet it".to_owned()),
         _ => Outcome::Vacuous,
-    }
-}
-
-/// From a line such as `verification results:: 1 verified, 0 errors`.
-fn read_verus(finished: &Finished) -> Outcome {
-    let summary = finished.output.lines().find_map(|line| line.trim().strip_prefix("verification results::"));
-    let counts: Vec<usize> =
-        summary.unwrap_or_default().split_whitespace().filter_map(|word| word.parse().ok()).collect();
-    match counts[..] {
-        [(1..), 0] if finished.is_success => Outcome::Passed,
-        [_, (1..)] if !finished.output.contains("(rlimit) exceeded") => Outcome::Failed(finished.complaint()),
-        _ => Outcome::Unknown(finished.complaint()),
     }
 }
 

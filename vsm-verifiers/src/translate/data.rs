@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use heck::AsSnakeCase;
 use vsm_core::Type;
-use vsm_core::model::{PropId, StateId};
+use vsm_core::model::{PropId, RoleId, StateId};
 use vsm_core::types::NumberType;
 use vsm_prove::lower::Cell;
 
@@ -80,7 +80,7 @@ impl Translator<'_> {
             Cell::Field(id) => self.system.encoding.field_types.get(&id).cloned().unwrap_or(Type::Never),
             Cell::Local(id) => self.machine[id].ty.clone(),
             Cell::Clock | Cell::Entered => Type::Number(NumberType::NOW),
-            Cell::Prop(_) | Cell::Confirmed => Type::Bool,
+            Cell::Prop(_) | Cell::Confirmed(_) => Type::Bool,
             // Only the variables that are refused bring these.
             Cell::Keys(_) | Cell::Total(_) | Cell::Census(_) => Type::Never,
         }
@@ -94,11 +94,20 @@ impl Translator<'_> {
         )
     }
 
+    /// The variable that says whether a step has passed a `confirm` by `role`.
+    pub fn confirmed_name(&self, role: Option<RoleId>) -> String {
+        match role.map(|role| (role.index(), &self.machine[role].name)) {
+            None => "confirmed".to_owned(),
+            Some((_, name)) if name.is_ascii() => format!("confirmed_by_{name}"),
+            Some((index, _)) => format!("confirmed_by_{index}"),
+        }
+    }
+
     /// A prop is an optional record of its parameters.
     pub fn read(&self, cell: Cell) -> Flat {
         match (cell, self.frame.data.as_ref().zip(self.fields.get(&cell))) {
             (Cell::Local(id), _) => self.frame.bindings.get(&id).cloned().unwrap_or(Flat::Absent),
-            (Cell::Confirmed, _) => Flat::Scalar(Code::mutable("confirmed", None)),
+            (Cell::Confirmed(role), _) => Flat::Scalar(Code::mutable(&self.confirmed_name(role), None)),
             (_, None) => Flat::Absent,
             (Cell::Prop(id), Some((data, name))) => {
                 let (whole, parameters) = (data.field(name, None), &self.machine[id].parameters);

@@ -134,7 +134,7 @@ impl Translator<'_> {
             }
             ExprKind::Now => self.read(Cell::Clock),
             ExprKind::Caller => self.input(Origin::Caller, "caller", &Type::Text(TextType::ANY)),
-            ExprKind::Confirmed => self.read(Cell::Confirmed),
+            ExprKind::Confirmed(role) => self.read(Cell::Confirmed(*role)),
             ExprKind::Matches(text, pattern) => self.matches_pattern(expr, text, pattern),
             ExprKind::Apply(builtin, arguments) => self.apply(expr, builtin, arguments),
             ExprKind::Entry(..) | ExprKind::Every(_) | ExprKind::Total(_) => {

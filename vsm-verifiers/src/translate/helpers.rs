@@ -94,7 +94,7 @@ impl Translator<'_> {
                 | ExprKind::Established(..)
                 | ExprKind::Now
                 | ExprKind::Caller
-                | ExprKind::Confirmed => false,
+                | ExprKind::Confirmed(_) => false,
                 _ => true,
             }
         });

@@ -75,7 +75,7 @@ impl Restatement<'_, '_> {
             Symbolic::Set(members) => {
                 members.iter().for_each(|(key, slot)| self.note_truth(*slot, &value.has_member(key), exists));
             }
-            Symbolic::Filtered(_) | Symbolic::Absent => {}
+            Symbolic::Filtered(_) | Symbolic::Outline(_) | Symbolic::Absent => {}
         }
     }
 

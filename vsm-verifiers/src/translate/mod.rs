@@ -153,13 +153,18 @@ impl Translator<'_> {
         let (declared, is_start) = (&self.machine[id], id == TransitionId::START);
         self.frame = Frame::default();
         self.frame.is_program = true;
+        let confirmers = [None].into_iter().chain(self.machine.confirming_roles().into_iter().map(Some));
+        let confirmed: Vec<_> = confirmers.map(|role| self.confirmed_name(role)).collect();
         // Verus expands `ensures` into a call of the function, which no parameter may hide.
-        self.frame.names = Names::beside(&["confirmed", name]);
+        self.frame.names =
+            Names::beside(&confirmed.iter().map(String::as_str).chain([name]).collect::<Vec<_>>());
         self.frame.data = Some(Code::mutable("s", None));
         (self.frame.is_start, self.frame.range, self.frame.remembered) =
             (is_start, Some(declared.range), remembered);
         let data = if is_start { self.initial_data() } else { data::before() };
-        for (name, value) in [("s", data), ("confirmed", Code::truth(false))] {
+        for (name, value) in
+            [("s", data)].into_iter().chain(confirmed.iter().map(|name| (name.as_str(), Code::truth(false))))
+        {
             self.frame.prologue.push(Statement::Let { name: name.to_owned(), is_mutable: true, value });
         }
         for (position, parameter) in declared.parameters.iter().enumerate() {

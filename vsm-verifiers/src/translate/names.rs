@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 /// Keywords, names that the verifiers' macros treat specially, and those that the layers use.
-const RESERVED: &str = "_ abstract as async await become box break const continue crate do dyn else enum extern \
+const RESERVED: &str = "abstract as async await become box break const continue crate do dyn else enum extern \
     false final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self static \
     struct super trait true try type typeof union unsafe unsized use virtual where while yield \
     assert assume axiom broadcast by choose closed decreases ensures exec exists forall ghost global has hide \
@@ -29,18 +29,16 @@ impl Names {
         Self(taken.iter().map(|&name| name.to_owned()).collect())
     }
 
+    /// Creusot trims underscores that end a name or are doubled, so no name has any.
     pub fn claim(&mut self, wanted: &str) -> String {
-        let mut base: String =
-            wanted.chars().map(|each| if each.is_ascii_alphanumeric() { each } else { '_' }).collect();
+        let words = wanted.split(|each: char| !each.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let mut base = words.collect::<Vec<_>>().join("_");
         if !base.starts_with(|first: char| first.is_ascii_alphabetic()) {
             base.insert(0, 'x');
         }
-        if RESERVED.split(' ').any(|word| word == base) {
-            base.push('_');
-        }
-        let stem = base.trim_end_matches('_');
-        let mut candidates = [base.clone()].into_iter().chain((2..).map(|number| format!("{stem}_{number}")));
-        let name = candidates.find(|name| !self.0.contains(name)).unwrap_or_default();
+        let is_free = |name: &String| !self.0.contains(name) && !RESERVED.split(' ').any(|word| word == name);
+        let mut candidates = [base.clone()].into_iter().chain((2..).map(|number| format!("{base}_{number}")));
+        let name = candidates.find(is_free).unwrap_or_default();
         self.0.insert(name.clone());
         name
     }

@@ -58,11 +58,11 @@ impl Translator<'_> {
                 self.write(Cell::Prop(*prop), &Flat::Option(Code::truth(true), Box::new(values)));
             }
             StmtKind::Revoke(prop) => self.revoke(*prop),
-            StmtKind::Confirm(text) => {
+            StmtKind::Confirm(role, text) => {
                 self.render(text);
                 let agrees = self.input(Origin::Agreement, "person_agrees", &Type::Bool).truth();
                 self.require(&agrees, |_| {});
-                let confirmed = self.read(Cell::Confirmed).code();
+                let confirmed = self.read(Cell::Confirmed(*role)).code();
                 self.assign(confirmed, Code::truth(true));
             }
             StmtKind::Run { effect, arguments, result, catch } => {

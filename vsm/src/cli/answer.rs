@@ -13,7 +13,7 @@ use vsm_core::show::{alternatives, visible};
 use vsm_engine::driver::{
     Answer, AnswerInterview, CallInterview, Channel, Kind, Pending, PromptOptions, Question, conduct,
 };
-use vsm_engine::engine::{Caller, Engine, NoAnswer, Report, Request};
+use vsm_engine::engine::{Caller, Engine, NoAnswer, Report, Request, Via};
 
 use super::Failure;
 use super::logging::LogFlags;
@@ -23,6 +23,7 @@ use super::terminal::{Terminal, prompts, show_message};
 /// Answer a waiting question, or take a waiting step; in the terminal, unless flags give the answer
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  vsm answer ID\n  vsm answer ID --yes\n  \
+                        vsm answer ID --role manager --caller mia\n  \
                         vsm answer INSTANCE --call sign_off --args '{\"agree\": true}'")]
 pub struct Arguments {
     /// A question's id or an instance, from `vsm pending`
@@ -39,10 +40,13 @@ pub struct Arguments {
     /// Decline
     #[arg(long, conflicts_with_all = ["yes", "args"])]
     no: bool,
+    /// Why, for the history
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    reason: Option<String>,
     /// The role to act in [default: the transition's first]
     #[arg(long)]
     role: Option<String>,
-    /// Who answers, for the journal. A waiting call still goes by the name of the caller who made it
+    /// Who answers, for the journal. A waiting call keeps its own caller, who cannot answer a `confirm by`
     #[arg(long, value_name = "NAME", default_value = DEFAULT_CALLER)]
     caller: String,
     #[command(flatten)]
@@ -82,7 +86,10 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     arguments.store.operate_with(overrides, async |engine| {
         let pending = arguments.pick(engine.pending_on(&person, &arguments.id).await?, has_answers)?;
         flags.check_against(&pending)?;
-        let report = answer(engine, &person, &pending, &mut flags).await?;
+        if pending.is_approval() {
+            introduce(&pending, &person)?;
+        }
+        let report = answer(engine, &person, &pending, arguments.reason.clone(), &mut flags).await?;
         if flags.failure.is_some() && arguments.yes && !flags.is_agreed {
             let open = engine.pending(&person).await?;
             let is_renewed = |it: &&Pending| {
@@ -98,24 +105,42 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
             }
         }
         flags.failure.map_or(Ok(()), Err)?;
-        let is_answered = report.is_ok() || report.person() == Some(NoAnswer::Declined);
+        let is_answered = report.is_ok()
+            || matches!(report.person(), Some(NoAnswer::Declined | NoAnswer::AwaitingApproval));
         print_report(report);
         Ok(exit_code(is_answered))
     })
+}
+
+/// Shows the call that is to be approved, unless `person` made it.
+fn introduce(pending: &Pending, person: &Caller) -> Result<(), Failure> {
+    let Pending { id, call, arguments, .. } = pending;
+    let (owner, role) = (visible(&pending.owner), pending.by.join(", "));
+    if pending.owner == person.name {
+        return Err(Failure::new(format!("`{owner}` made this call, and so cannot answer for `{role}`"))
+            .help(format!(
+                "someone else can, under their own name: `vsm answer {id} --role {role} --caller NAME`"
+            )));
+    }
+    show_message(&format!("{owner} calls `{call}` with {arguments}"));
+    Ok(())
 }
 
 async fn answer(
     engine: &Arc<Engine>,
     person: &Caller,
     pending: &Pending,
+    reason: Option<String>,
     channel: &mut Flags,
 ) -> Result<Report, Failure> {
-    let options = PromptOptions { takes_secrets: true, ..PromptOptions::default() };
+    let options = PromptOptions { takes_secrets: true, via: Some(Via::Command), ..PromptOptions::default() };
     if pending.is_question() {
+        let options = PromptOptions { reason, ..options };
         return Ok(conduct(&mut AnswerInterview::new(engine, person, &pending.id, options), channel).await?);
     }
     let request = Request {
         revision: pending.revision,
+        reason,
         asks_arguments: true,
         ..Request::on(person.clone(), &pending.id, &pending.call)
     };

@@ -13,6 +13,7 @@ use vsm_prove::explore::{Explorer, NotFinite, Stop};
 use vsm_prove::system::{Aim, System};
 use vsm_prove::trace::Trace;
 
+use super::check::size;
 use super::failure::UNKNOWN;
 use super::faults::{self, Fault, Sample};
 use super::output::{self, STRONG, counted};
@@ -27,7 +28,7 @@ const UNITS_PER_UPDATE: u64 = 100_000;
 pub struct Arguments {
     /// The machine.
     file: PathBuf,
-    /// Report as one JSON object, whose traces `vsm run --script` can replay.
+    /// Report as one JSON object, in whose traces each step is a line for `vsm run --script`.
     #[arg(long)]
     json: bool,
     /// How many threads search. The report is the same for any number [default: one for each core].
@@ -178,7 +179,8 @@ impl<'m> Exploration<'m> {
             text += &format!("A run may break {}, but no text was found that shows it.\n", title(id));
         }
         let other = if self.faults.is_empty() && self.doubts.is_empty() { "a" } else { "any other" };
-        text + &format!("{runs} breaks {other} property.\n")
+        let left_out = if machine.liveness.is_empty() { "" } else { ", leaving liveness to `vsm check`" };
+        text + &format!("{runs} breaks {other} property{left_out}.\n")
     }
 }
 
@@ -198,10 +200,4 @@ fn search(explorer: &mut Explorer, machine: &Machine, budget: &Budget) -> Stop {
             depth.store(explorer.depth(), Ordering::Relaxed);
         }
     })
-}
-
-fn size(text: &str) -> Result<ByteSize, &'static str> {
-    // A bare number would be bytes, which nobody means.
-    let size = text.parse().ok().filter(|_| text.ends_with(|last: char| last.is_ascii_alphabetic()));
-    size.ok_or("expected a size with its unit, such as `500MB` or `8GB`")
 }

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use async_trait::async_trait;
 use vsm_core::script::DEFAULT_CALLER;
 use vsm_engine::driver::{Answer, CallInterview, Channel, Kind, PromptOptions, Question, conduct};
-use vsm_engine::engine::{Caller, Request};
+use vsm_engine::engine::{Caller, Request, Via};
 
 use super::logging::LogFlags;
 use super::stored::{Overrides, StoreFlag, exit_code, parse_clock, print_report, read_arguments};
@@ -34,7 +34,7 @@ pub struct Arguments {
     /// Repeating the command with the same text gives the first result again
     #[arg(long, value_name = "TEXT")]
     request_id: Option<String>,
-    /// Agree to the transition's `confirm` without being asked
+    /// Agree to the transition's `confirm` without being asked. A `confirm by` still waits for someone else
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
@@ -68,7 +68,11 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     };
     let overrides = Overrides { config: arguments.config, fixed_time: arguments.clock, project: None };
     arguments.store.operate_with(overrides, async |engine| {
-        let mut call = CallInterview::new(engine, request, PromptOptions::default());
+        let mut call = CallInterview::new(
+            engine,
+            request,
+            PromptOptions { via: Some(Via::Command), ..PromptOptions::default() },
+        );
         let report = conduct(&mut call, &mut Operator { has_agreed: arguments.yes }).await?;
         let status = exit_code(report.is_ok());
         print_report(report);

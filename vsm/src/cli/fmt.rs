@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
+use imara_diff::{Algorithm, BasicLineDiffPrinter, Diff, InternedInput, UnifiedDiffConfig};
 use vsm_core::Sources;
 use vsm_core::source::SourceFile;
 
@@ -72,8 +72,10 @@ fn format(path: &Path, only_checks: bool) -> Result<bool, Failure> {
 }
 
 fn difference(name: &str, old: &str, new: &str) -> String {
-    // Past the timeout the difference is still right, if longer than it need be.
-    let difference = similar::TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(old, new);
+    let input = InternedInput::new(old, new);
+    let (difference, printer) =
+        (Diff::compute(Algorithm::Myers, &input), BasicLineDiffPrinter(&input.interner));
+    let hunks = difference.unified_diff(&printer, UnifiedDiffConfig::default(), &input).to_string();
     let paint = |line: &str| {
         let style = match line.chars().next() {
             Some('-') => AnsiColor::Red.on_default(),
@@ -82,5 +84,6 @@ fn difference(name: &str, old: &str, new: &str) -> String {
         };
         format!("{style}{line}{style:#}\n")
     };
-    difference.unified_diff().header(name, name).to_string().lines().map(paint).collect()
+    let header = if hunks.is_empty() { String::new() } else { format!("--- {name}\n+++ {name}\n") };
+    header.lines().chain(hunks.lines()).map(paint).collect()
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use vsm_core::Machine;
-use vsm_prove::{Report, Verdict};
+use vsm_prove::{Options, Report, Verdict};
 use vsm_verifiers::{ExportError, Verifier};
 
 use super::check::ProofFlags;
@@ -68,7 +68,8 @@ fn write_smt(machine: &Machine, arguments: &Arguments) -> Result<PathBuf, Failur
         true => ("horn.smt2", vsm_prove::horn_clauses(machine)),
         false => (
             "smt2",
-            proof(machine, &arguments.proof, "not every check will be `unsat`")?.obligations_as_smt(),
+            proof(machine, arguments.proof.options(), "not every check will be `unsat`")?
+                .obligations_as_smt(),
         ),
     };
     let text = text.ok_or_else(|| ExportError::Unfinished(machine.name.clone()))?;
@@ -87,8 +88,7 @@ fn write_rust(machine: &Machine, arguments: &Arguments) -> Result<PathBuf, Failu
     match report.verdict() {
         Verdict::Refuted => return Err(Failure::new(report.objections().trim_end())),
         Verdict::Unknown if !arguments.allow_unproved => {
-            let help =
-                "raise `--timeout`, or pass `--allow-unproved`: every property is still checked at each step";
+            let help = "`vsm check` says more; with `--allow-unproved`, every property is still checked at each step";
             return Err(Failure::new(report.objections()).help(help).status(super::failure::UNKNOWN));
         }
         _ => {}
@@ -103,13 +103,14 @@ fn write_model(
     arguments: &Arguments,
 ) -> Result<Vec<PathBuf>, Failure> {
     vsm_verifiers::check_variables(machine)?;
-    let mut report = proof(machine, &arguments.proof, "not every obligation can be expected to hold")?;
+    let mut report =
+        proof(machine, arguments.proof.options().unrolled(), "not every obligation can be expected to hold")?;
     Ok(vsm_verifiers::export(&mut report)?.write(verifier, &arguments.out)?)
 }
 
 /// `consequence` is what it means for the output if the machine is not proved.
-fn proof<'m>(machine: &'m Machine, flags: &ProofFlags, consequence: &str) -> Result<Report<'m>, Failure> {
-    let mut options = flags.options().with_invariant();
+fn proof<'m>(machine: &'m Machine, options: Options, consequence: &str) -> Result<Report<'m>, Failure> {
+    let mut options = options.with_invariant();
     options.warns = false;
     let report = super::check::prove(machine, options)?;
     if report.verdict() != Verdict::Proved {

@@ -39,6 +39,9 @@ pub struct Arguments {
     /// Draw how the types compose, in place of the states. The page always has both.
     #[arg(long, group = "view")]
     types: bool,
+    /// With --types, draw only this type and those that it is made of.
+    #[arg(long, requires = "types", value_name = "TYPE")]
+    root: Option<String>,
     /// Lay these steps over the graph: a script, a trace as a JSON array, or `-` for standard input.
     #[arg(long, group = "view", value_name = "STEPS.jsonl")]
     trace: Option<PathBuf>,
@@ -118,11 +121,17 @@ fn export(subject: &Subject<'_>, arguments: &Arguments) -> Result<String, Failur
         Detail::Standard => vsm_review::Detail::Standard,
         Detail::Full => vsm_review::Detail::Full,
     };
-    let diagram =
-        || if arguments.types { vsm_review::types(subject.machine, detail) } else { subject.states(detail) };
+    let diagram = || match (&arguments.root, arguments.types) {
+        (Some(root), _) => vsm_review::types_from(subject.machine, root, detail).map_err(Failure::new),
+        (None, true) => Ok(vsm_review::types(subject.machine, detail)),
+        (None, false) => Ok(subject.states(detail)),
+    };
+    if arguments.root.is_some() && matches!(arguments.format, Format::Json | Format::Html) {
+        return Err(Failure::new("this format has all the types").help("leave out `--root`").status(2));
+    }
     Ok(match arguments.format {
         Format::Mermaid => {
-            let text = diagram().mermaid();
+            let text = diagram()?.mermaid();
             if text.chars().count() > MERMAID_CHARACTERS || text.matches(" -->").count() > MERMAID_EDGES {
                 output::eprint(
                     "warning: this is more than Mermaid draws by default; try `--detail brief` or `--format dot`\n",
@@ -130,8 +139,8 @@ fn export(subject: &Subject<'_>, arguments: &Arguments) -> Result<String, Failur
             }
             text
         }
-        Format::Dot => diagram().dot(),
-        Format::Svg => diagram()
+        Format::Dot => diagram()?.dot(),
+        Format::Svg => diagram()?
             .svg()
             .map_err(|error| Failure::new(error).help("have Graphviz draw it: `--format dot | dot -Tsvg`"))?,
         Format::Json if arguments.types => format!("{:#}\n", vsm_review::types_json(subject.machine)),
@@ -229,7 +238,7 @@ fn finding(name: &str, report: Option<&Report<'_>>) -> Result<Run, Failure> {
         };
         return Err(Failure::new(format!("there is no run for a property `{}`", visible(name))).help(help));
     };
-    let verb = if trace.fault().is_some() { "breaks" } else { "meets" };
+    let verb = if property.kind == vsm_core::model::PropertyKind::Reachable { "meets" } else { "breaks" };
     Ok(Run::of_trace(format!("A run that {verb} {} {name}", property.kind.as_str()), machine, trace))
 }
 

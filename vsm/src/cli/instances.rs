@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use vsm_core::Json;
 use vsm_core::time::format_time;
-use vsm_engine::engine::Engine;
-use vsm_engine::operations::{EffectStatus, Summary};
+use vsm_engine::engine::{Engine, is_report_only};
+use vsm_engine::operations::{EffectStatus, Selection, Summary};
 
 use super::stored::{StoreFlag, exit_code, print_table};
 use super::{Failure, output};
@@ -36,17 +36,13 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     arguments.store.operate(async |engine| {
         let mut rows = Vec::new();
-        let is_complete = for_each(engine, arguments.machine.as_deref(), async |summary| {
-            let is_in_doubt = summary.effects.iter().any(|effect| effect.doubt.is_some());
-            let is_stranded =
-                summary.needs_migration || is_ahead(&summary) || !summary.refused_timers.is_empty();
-            let is_in_state = arguments.state.as_ref().is_none_or(|state| *state == summary.state);
-            let is_wanted =
-                is_in_state && (is_in_doubt || !arguments.in_doubt) && (is_stranded || !arguments.stranded);
-            match (is_wanted, arguments.json) {
-                (true, true) => output::print_exactly(format_args!("{}\n", to_json(summary))),
-                (true, false) => rows.push((summary.stepped_at, to_row(summary))),
-                (false, _) => {}
+        let mut selection = Selection::default();
+        (selection.machine, selection.state) = (arguments.machine.clone(), arguments.state.clone());
+        (selection.is_in_doubt, selection.is_stranded) = (arguments.in_doubt, arguments.stranded);
+        let is_complete = for_selected(engine, &selection, async |summary| {
+            match arguments.json {
+                true => output::print_exactly(format_args!("{}\n", to_json(summary))),
+                false => rows.push((summary.stepped_at, to_row(summary))),
             }
             Ok(())
         })
@@ -65,9 +61,17 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 pub async fn for_each(
     engine: &Engine,
     machine: Option<&str>,
+    visit: impl AsyncFnMut(Summary) -> Result<(), vsm_engine::engine::Error>,
+) -> Result<bool, Failure> {
+    for_selected(engine, &machine.into_iter().fold(Selection::default(), Selection::machine), visit).await
+}
+
+async fn for_selected(
+    engine: &Engine,
+    selection: &Selection,
     mut visit: impl AsyncFnMut(Summary) -> Result<(), vsm_engine::engine::Error>,
 ) -> Result<bool, Failure> {
-    let (mut instances, mut is_complete) = (engine.instances(machine), true);
+    let (mut instances, mut is_complete) = (engine.instances(selection), true);
     while let Some(summary) = instances.next().await? {
         let visited = match summary {
             Ok(summary) => visit(summary).await,
@@ -81,13 +85,8 @@ pub async fn for_each(
     Ok(is_complete)
 }
 
-/// Replicas' clocks may differ a little.
-fn is_ahead(summary: &Summary) -> bool {
-    !summary.is_finished && summary.stepped_at > vsm_engine::wall_clock() + 60_000
-}
-
 fn to_row(summary: Summary) -> [String; 8] {
-    let rewind = is_ahead(&summary).then(|| "its time is ahead; see `vsm rewind`".to_owned());
+    let rewind = summary.is_ahead().then(|| "its time is ahead; see `vsm rewind`".to_owned());
     let effects = summary.effects.into_iter().map(|effect| {
         let call = format!("{} {}, key {}", effect.name, effect.arguments, effect.idempotency_key);
         effect
@@ -96,7 +95,9 @@ fn to_row(summary: Summary) -> [String; 8] {
     });
     let timers = summary.refused_timers.iter().map(|timer| format!("the timer {timer} was refused"));
     let migration = summary.needs_migration.then(|| "needs `vsm migrate`".to_owned());
-    let notes: Vec<_> = effects.chain(timers).chain(migration).chain(rewind).collect();
+    let unenforced = is_report_only(&summary.project).then(|| "REPORT ONLY: no rule is enforced".to_owned());
+    let notes: Vec<_> =
+        unenforced.into_iter().chain(effects).chain(timers).chain(migration).chain(rewind).collect();
     let Summary { id, machine, state, owner, .. } = summary;
     let (version, revision) = (summary.version.chars().take(8).collect(), summary.revision.to_string());
     let time = format_time((summary.stepped_at / 1000 * 1000).into());
@@ -116,6 +117,7 @@ fn to_json(summary: Summary) -> Json {
     Json::object([
         ("instance", summary.id.into()),
         ("machine", summary.machine.into()),
+        ("report_only", is_report_only(&summary.project).into()),
         ("project", summary.project.into()),
         ("version", summary.version.into()),
         ("state", summary.state.into()),

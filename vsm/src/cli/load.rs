@@ -153,3 +153,16 @@ fn files_under(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     files.sort();
     Ok(files)
 }
+
+/// A style that no prompt has would change nothing.
+pub fn check_style<'m>(
+    style: Option<&str>,
+    machines: impl IntoIterator<Item = &'m Machine>,
+) -> Result<(), Failure> {
+    let declared = machines.into_iter().flat_map(|machine| &machine.styles).map(String::as_str);
+    let known: std::collections::BTreeSet<_> = declared.chain(vsm_core::spelling::OWN_STYLES).collect();
+    let Some(style) = style.filter(|style| !known.contains(style)) else { return Ok(()) };
+    let known = vsm_core::show::alternatives(known.iter().map(|name| format!("`{name}`")));
+    let failure = Failure::new(format!("no prompt has the style `{}`", vsm_core::show::visible(style)));
+    Err(failure.help(format!("name {known}")).status(2))
+}

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use vsm_core::script::DEFAULT_CALLER;
+use vsm_core::show::{alternatives, visible};
 use vsm_engine::engine::Caller;
 use vsm_server::web::sign_in_code;
 
@@ -31,6 +32,15 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let person = Caller::new(arguments.caller, arguments.role);
     arguments.store.operate(async |engine| {
+        let mut known = engine.known_roles().await?;
+        known.extend(["user", "host"].map(str::to_owned));
+        known.retain(|role| role != "agent");
+        if let Some(role) = person.roles.iter().find(|role| !known.contains(*role)) {
+            let expected = alternatives(known.iter().map(|role| format!("`{role}`")));
+            return Err(Failure::new(format!("no machine in this store has the role `{}`", visible(role)))
+                .help(format!("give {expected}, or the `--store` that the machine is served from"))
+                .status(2));
+        }
         output::print_exactly(format_args!("{}\n", sign_in_code(engine, &person, GOOD_FOR)));
         Ok(ExitCode::SUCCESS)
     })

@@ -14,7 +14,6 @@ use super::check::{ProofFlags, prove};
 use super::instances::for_each;
 use super::stored::{Overrides, StoreFlag, exit_code, parse_assignment};
 use super::{Failure, load, output};
-use vsm::admission;
 
 /// Move instances to a new version of their machine, where its proof covers them
 #[derive(clap::Args)]
@@ -52,7 +51,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let machine = Arc::new(load::machine(&arguments.file)?);
     let bindings = Config::find(arguments.config.as_deref(), &arguments.file)?;
-    if prove(&machine, arguments.proof.options())?.verdict() != Verdict::Proved {
+    if prove(&machine, arguments.proof.options_to_run(&machine))?.verdict() != Verdict::Proved {
         return Err(Failure::new(format!(
             "`{}` is not proved, so no instance can be shown to be safe in it",
             machine.name
@@ -67,7 +66,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let verb = if arguments.dry_run { "would move" } else { "moved" };
     let overrides = Overrides { project: arguments.project, ..Overrides::default() };
     arguments.store.operate_with(overrides, async |engine| {
-        let admission = admission::by_proof(machine.clone(), arguments.proof.options());
+        let admission = arguments.proof.admission(machine.clone());
         let migration = engine
             .migration(machine.clone(), &bindings.file(), (mapping, admission), arguments.dry_run)
             .await?;

@@ -27,6 +27,7 @@ mod pending;
 mod progress;
 mod prune;
 mod replay;
+mod report;
 mod resolve;
 mod rewind;
 mod run;
@@ -79,6 +80,7 @@ enum Command {
     Instances(instances::Arguments),
     Data(data::Arguments),
     Log(log::Arguments),
+    Report(report::Arguments),
     Replay(replay::Arguments),
     Prune(prune::Arguments),
     Migrate(migrate::Arguments),
@@ -110,6 +112,7 @@ pub fn main() -> ExitCode {
         Command::Instances(arguments) => instances::run(arguments),
         Command::Data(arguments) => data::run(arguments),
         Command::Log(arguments) => log::run(arguments),
+        Command::Report(arguments) => report::run(arguments),
         Command::Replay(arguments) => replay::run(arguments),
         Command::Prune(arguments) => prune::run(arguments),
         Command::Migrate(arguments) => migrate::run(arguments),

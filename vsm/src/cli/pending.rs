@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use vsm_core::script::DEFAULT_CALLER;
 use vsm_core::time::format_time;
 use vsm_engine::driver::Pending;
-use vsm_engine::engine::Caller;
+use vsm_engine::engine::{Caller, Fact};
 
 use super::stored::{StoreFlag, print_table};
 use super::{Failure, output};
@@ -46,7 +46,14 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     })
 }
 
-fn to_row(Pending { id, machine, owner, call, by, since, prompt, url, .. }: Pending) -> [String; 7] {
-    let question = prompt.lines().chain(url.as_deref()).collect::<Vec<_>>().join(" ");
-    [id, machine, owner, call, by.join(", "), format_time((since / 1000 * 1000).into()), question]
+fn to_row(pending: Pending) -> [String; 7] {
+    let Pending { id, machine, owner, call, by, since, prompt, url, arguments, facts, .. } = pending;
+    // Whoever answers has not seen the call being made, or the instance.
+    let facts: Vec<_> =
+        facts.into_iter().filter(|fact| arguments.members().is_empty() || !fact.is_sum).collect();
+    let facts = (!facts.is_empty()).then(|| format!("({})", Fact::in_prose(&facts)));
+    let arguments = (!arguments.members().is_empty()).then(|| arguments.to_string());
+    let question: Vec<_> =
+        prompt.lines().chain([&url, &facts, &arguments].into_iter().filter_map(Option::as_deref)).collect();
+    [id, machine, owner, call, by.join(", "), format_time((since / 1000 * 1000).into()), question.join(" ")]
 }

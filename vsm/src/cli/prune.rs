@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::process::ExitCode;
 
-use vsm::admission;
 use vsm_core::Json;
 use vsm_core::time::parse_duration;
 use vsm_engine::engine::{Engine, Error};
@@ -57,7 +56,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
                 [] => KeySelection::UnchangedSince(latest),
                 keys => KeySelection::Named(keys.to_vec()),
             };
-            let admission = |machine| admission::by_proof(machine, arguments.proof.options());
+            let admission = |machine| arguments.proof.admission(machine);
             let count =
                 engine.prune_keys((holder, variable), &selection, admission, arguments.dry_run).await?;
             output::print_exactly(format_args!("{holder}: keys of {variable} {verb}: {count}\n"));
@@ -66,6 +65,11 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         }
         if !arguments.dry_run {
             engine.delete_dropped_items().await?;
+            engine.store.expire(wall_clock()).await?;
+            let freed = engine.store.compact().await?;
+            if freed > 0 {
+                output::eprint(format_args!("{} given back to the disk\n", bytesize::ByteSize(freed)));
+            }
         }
         Ok(exit_code(is_complete))
     })
@@ -74,7 +78,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 /// Says whether it met no error.
 async fn prune_all(engine: &Engine, arguments: &Arguments, latest: i64, verb: &str) -> Result<bool, Failure> {
     let (machine, is_dry_run) = (arguments.machine.as_deref(), arguments.dry_run);
-    let admission = |machine| admission::by_proof(machine, arguments.proof.options());
+    let admission = |machine| arguments.proof.admission(machine);
     let prune_lapsed_keys = async |holder: &str| {
         let count = engine.prune_lapsed_keys(holder, is_dry_run).await?;
         if count > 0 {

@@ -7,7 +7,6 @@ use vsm_core::Json;
 use super::Failure;
 use super::check::ProofFlags;
 use super::stored::{StoreFlag, parse_assignment, print_report};
-use vsm::admission;
 
 /// Put an instance's time back to the present, after a clock that jumped ahead
 #[derive(clap::Args)]
@@ -24,7 +23,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let admission = |machine| admission::by_proof(machine, arguments.proof.options());
+    let admission = |machine| arguments.proof.admission(machine);
     arguments.store.operate(async |engine| {
         print_report(engine.rewind(&arguments.instance, &arguments.set, admission).await?);
         Ok(ExitCode::SUCCESS)

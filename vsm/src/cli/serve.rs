@@ -51,7 +51,10 @@ pub struct Arguments {
     /// The stored instance behind the gate [default: one for each caller, kept across restarts]
     #[arg(long, value_name = "ID", requires = "gate")]
     instance: Option<String>,
-    /// Beside stdio, serve the pages on which people answer [default: a free port, if a machine takes a `Secret`]
+    /// Enforce nothing: pass every call on, and journal what the rules would have refused or asked
+    #[arg(long, requires = "gate", conflicts_with_all = ["instance", "keep_old_versions"])]
+    report_only: bool,
+    /// Beside stdio, serve the pages on which people answer [default: a free port, if a `Secret` or a notice needs one]
     #[arg(long, value_name = "ADDRESS", conflicts_with = "http")]
     inbox: Option<String>,
     /// The style of prompt to prefer to `human` and `agent`
@@ -89,12 +92,17 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     arguments.log.install();
     let proved = proved_machines(&arguments.paths, arguments.allow_unproved, &arguments.proof)?;
+    super::load::check_style(arguments.style.as_deref(), proved.iter().map(|it| &*it.machine))?;
     let verdicts = proved.iter().map(|it| (it.machine.name.clone(), it.verdicts.clone())).collect();
     let configs = proved.iter().map(|it| Config::find(arguments.config.as_deref(), it.file()));
     let configs = configs.collect::<Result<Vec<_>, _>>()?;
     block_on(async {
         let deployments = deploy(&proved, &configs, &arguments.proof)?;
-        let socket = web::listen(&arguments, &deployments, &configs).await?;
+        let notifiers = configs.iter().map(|config| Config::parse(config)?.notifier());
+        let notifiers = notifiers.collect::<Result<Vec<_>, _>>()?;
+        let elsewhere =
+            if notifiers.iter().any(Option::is_some) { Some(web::public_url(&configs)?) } else { None };
+        let socket = web::listen(&arguments, &deployments, &configs, elsewhere == Some(None)).await?;
         let address = arguments.store.address()?;
         let engine = vsm_engine::open(Options {
             deployments,
@@ -102,6 +110,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
             project: arguments.project.clone(),
             is_default_store: arguments.store.store.is_none(),
             keeps_old_versions: arguments.keep_old_versions,
+            is_report_only: arguments.report_only,
             ..engine_options(address.open(IfMissing::Create).await?)
         })
         .await?;
@@ -114,11 +123,17 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
             never_elicits: arguments.no_elicitation,
             ..Settings::default()
         };
+        let pages = elsewhere.flatten().or_else(|| settings.pages.clone());
         let signals =
             Signals::listen().map_err(|error| Failure::new(format!("cannot handle signals: {error}")))?;
         let agent = Caller::agent(DEFAULT_CALLER);
         let begin = async |tools, instance: Option<&str>| {
             engine.serve_in_background().await?;
+            for (proved, notifier) in proved.iter().zip(&notifiers) {
+                if let Some(notifier) = notifier {
+                    engine.notify_in_background(&proved.machine.name, notifier.clone(), pages.clone());
+                }
+            }
             announce(&arguments, &engine, (tools, instance), &address, web.as_ref());
             Ok::<_, Failure>(())
         };
@@ -151,6 +166,7 @@ fn deploy(
                 let sharing = machines.iter().zip(configs).filter(|(_, other)| other.path == config.path);
                 let bindings =
                     Config::parse(config)?.bind(&sharing.map(|(it, _)| &*it.machine).collect::<Vec<_>>())?;
+                bindings.compare_pins();
                 BoundHost { host: Arc::new(bindings), file: Some(config.file()) }
             }
         };

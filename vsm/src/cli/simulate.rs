@@ -37,7 +37,7 @@ pub struct Arguments {
     steps: usize,
     #[command(flatten)]
     sample: Sample,
-    /// Report as one JSON object, whose traces `vsm run --script` can replay.
+    /// Report as one JSON object, in whose traces each step is a line for `vsm run --script`.
     #[arg(long)]
     json: bool,
 }

@@ -3,10 +3,8 @@
 
 use vsm_core::types::{MAX_ELEMENTS, TextType};
 
-use super::shape::{Body, Declared, Field, Format, Kind, Shape, have_fields};
-
-/// The compiler's limit on the values in one type.
-const MOST_VALUES: u64 = 1_000_000;
+use super::floats::{MAX_F32, MAX_F64};
+use super::shape::{Body, Declared, Format, Kind, Shape, have_fields};
 
 #[doc(hidden)]
 impl Shape {
@@ -25,10 +23,14 @@ impl Shape {
         Self::of(Kind::Text { min, max, format })
     }
 
-    pub const fn optional(self) -> Self {
+    pub(super) const fn is_nullable(self) -> bool {
         let base = self.base();
+        base.is_optional || matches!(base.kind, Kind::Json)
+    }
+
+    pub const fn optional(self) -> Self {
         assert!(
-            !base.is_optional && !matches!(base.kind, Kind::Json),
+            !self.is_nullable(),
             "an `Option` cannot hold an `Option` or JSON, since `null` could mean either; put that in a struct"
         );
         Self { is_optional: true, ..self }
@@ -97,7 +99,17 @@ impl Shape {
     }
 
     pub const fn with_condition(self, condition: &'static str) -> Self {
-        Self { condition: Some(condition), ..self }
+        Self { condition: Some(condition), ..self.for_arithmetic() }
+    }
+
+    /// A `where` calculates exactly in 128 bits, so for it a float without a range has only the digits that it is sure to keep.
+    pub const fn for_arithmetic(self) -> Self {
+        let (max, decimals) = match self.kind {
+            Kind::Number { max: MAX_F32, is_float: true, .. } => (9_999_999, 3),
+            Kind::Number { max: MAX_F64, is_float: true, .. } => (999_999_999_999_999, 6),
+            _ => return self,
+        };
+        Self { kind: Kind::Number { min: -max, max, decimals, is_float: true }, ..self }
     }
 
     pub const fn item(self) -> Self {
@@ -108,14 +120,6 @@ impl Shape {
     pub const fn with_item(self, item: &'static Shape) -> Self {
         let Kind::List { min, max, .. } = self.kind else { return self };
         Self { kind: Kind::List { item, min, max }, ..self }
-    }
-
-    pub const fn within_limits(self) -> Self {
-        assert!(
-            self.values() <= MOST_VALUES,
-            "this type could hold more than a million values; give its lists an `#[elicit(length = …)]`"
-        );
-        self
     }
 
     /// How many values it has, if it can be the key of a set or map.
@@ -132,34 +136,4 @@ impl Shape {
         };
         if count <= MAX_ELEMENTS as i128 { Some(count as u64) } else { None }
     }
-
-    const fn values(self) -> u64 {
-        let count = match self.base().kind {
-            Kind::List { item, max, .. } => item.values().saturating_mul(max as u64),
-            Kind::Set(key) => key.keys(),
-            Kind::Map { key, value } => value.values().saturating_mul(key.keys()),
-            Kind::Declared(Declared { body: Body::Struct { fields, .. }, .. }) => values_of(fields),
-            Kind::Declared(Declared { body: Body::Enum { variants, .. }, .. }) => {
-                let (mut left, mut count) = (*variants, 0_u64);
-                while let [variant, rest @ ..] = left {
-                    (left, count) = (rest, count.saturating_add(values_of(variant.fields)));
-                }
-                count
-            }
-            _ => 1,
-        };
-        if count == 0 { 1 } else { count }
-    }
-
-    const fn keys(self) -> u64 {
-        if let Some(count) = self.key_count() { count } else { 1 }
-    }
-}
-
-const fn values_of(mut fields: &[Field]) -> u64 {
-    let mut count = 0_u64;
-    while let [field, rest @ ..] = fields {
-        (fields, count) = (rest, count.saturating_add(field.shape.values()));
-    }
-    count
 }

@@ -1,4 +1,4 @@
-//! The standard library's options, lists, sets and maps.
+//! The standard library's options, lists, sets, maps and tuples.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, Hash};
@@ -8,8 +8,8 @@ use vsm_core::form::key_of;
 use vsm_core::json::Problem;
 use vsm_core::types::MAX_ELEMENTS;
 
-use super::shape::Kind;
-use super::support::{in_member, problem};
+use super::shape::{Body, Declared, Field, Kind, Names};
+use super::support::{in_member, member, problem};
 use super::{Elicit, Shape};
 
 impl<T: Elicit> Elicit for Option<T> {
@@ -76,22 +76,74 @@ sequence!([T: Elicit] VecDeque<T>, list(&T::SHAPE));
 sequence!([T: Elicit + Ord] BTreeSet<T>, set(&T::SHAPE));
 sequence!([T: Elicit + Eq + Hash, S: BuildHasher + Default + 'static] HashSet<T, S>, set(&T::SHAPE));
 
-/// A vsm map has a value for every key, so one that Rust's lacks is `None`.
+/// A vsm map has a value for every key, so one that Rust's lacks is `None`. Where there are too many keys for that, it
+/// is a list of entries.
 macro_rules! map {
     ([$($generics:tt)*] $ty:ty) => {
         impl<$($generics)*> Elicit for $ty {
-            const SHAPE: Shape = map(&K::SHAPE, &<Option<V>>::SHAPE);
+            const SHAPE: Shape = match K::SHAPE.key_count() {
+                Some(_) if !V::SHAPE.is_nullable() => Shape::of(Kind::Map {
+                    key: &K::SHAPE,
+                    value: &const { Shape { is_optional: true, ..V::SHAPE } },
+                }),
+                _ => list(&const { record!("Entry", "key": K, "value": V) }),
+            };
 
             fn __decode(json: &Json) -> Result<Self, Problem> {
-                json.members().iter().filter(|(_, value)| !value.is_null()).map(entry).collect()
+                let Some(items) = json.as_array() else {
+                    return json.members().iter().filter(|(_, value)| !value.is_null()).map(entry).collect();
+                };
+                let entry = |(index, json)| {
+                    let both = member(json, "key", K::__decode).and_then(|key| Ok((key, member(json, "value", V::__decode)?)));
+                    both.map_err(|problem| at_index(index, problem))
+                };
+                let all: Self = items.iter().enumerate().map(entry).collect::<Result<_, _>>()?;
+                let keys = || Vec::from_iter(items.iter().filter_map(|it| it.get("key").cloned()));
+                if all.len() == items.len() { Ok(all) } else { Err(Problem { message: "a key is given twice".to_owned(), ..repetition(&keys()) }) }
             }
 
             fn __encode(&self) -> Json {
-                Json::object(self.iter().map(|(key, value)| (key_of(&key.__encode()), value.__encode())))
+                let entries = self.iter().map(|(key, value)| (key.__encode(), value.__encode()));
+                match Self::SHAPE.kind {
+                    Kind::Map { .. } => Json::object(entries.map(|(key, value)| (key_of(&key), value))),
+                    _ => Json::array(entries.map(|(key, value)| Json::object([("key", key), ("value", value)]))),
+                }
             }
         }
     };
 }
+
+/// The shape of a struct that Rust does not have.
+macro_rules! record {
+    ($name:literal, $($field:literal: $ty:ident),*) => {
+        Shape::of(Kind::Declared(&const {
+            let fields = &const { [$(Field { names: Names::plain($field), shape: $ty::SHAPE, default: None }),*] };
+            Declared { names: Names::plain($name), body: Body::Struct { fields, condition: None } }
+        }))
+    };
+}
+
+macro_rules! tuple {
+    ($($position:tt $field:literal $ty:ident),*) => {
+        impl<$($ty: Elicit),*> Elicit for ($($ty,)*) {
+            const SHAPE: Shape = record!("Tuple", $($field: $ty),*);
+
+            fn __decode(json: &Json) -> Result<Self, Problem> {
+                Ok(($(member(json, $field, $ty::__decode)?,)*))
+            }
+
+            fn __encode(&self) -> Json {
+                Json::object([$(($field, self.$position.__encode())),*])
+            }
+        }
+    };
+}
+
+tuple!(0 "value_1" A, 1 "value_2" B);
+tuple!(0 "value_1" A, 1 "value_2" B, 2 "value_3" C);
+tuple!(0 "value_1" A, 1 "value_2" B, 2 "value_3" C, 3 "value_4" D);
+tuple!(0 "value_1" A, 1 "value_2" B, 2 "value_3" C, 3 "value_4" D, 4 "value_5" E);
+tuple!(0 "value_1" A, 1 "value_2" B, 2 "value_3" C, 3 "value_4" D, 4 "value_5" E, 5 "value_6" F);
 
 map!([K: Elicit + Ord, V: Elicit] BTreeMap<K, V>);
 map!([K: Elicit + Eq + Hash, V: Elicit, S: BuildHasher + Default + 'static] HashMap<K, V, S>);
@@ -104,16 +156,12 @@ const fn set(member: &'static Shape) -> Shape {
     if member.key_count().is_some() { Shape::of(Kind::Set(member)) } else { list(member) }
 }
 
-const fn map(key: &'static Shape, value: &'static Shape) -> Shape {
-    assert!(
-        key.key_count().is_some(),
-        "a map's key is a `bool`, an enum without fields or a small integer; for others, use a list of structs"
-    );
-    Shape::of(Kind::Map { key, value })
+fn item<T: Elicit>((index, json): (usize, &Json)) -> Result<T, Problem> {
+    T::__decode(json).map_err(|problem| at_index(index, problem))
 }
 
-fn item<T: Elicit>((index, json): (usize, &Json)) -> Result<T, Problem> {
-    T::__decode(json).map_err(|problem| Problem { path: format!("[{index}]{}", problem.path), ..problem })
+fn at_index(index: usize, problem: Problem) -> Problem {
+    Problem { path: format!("[{index}]{}", problem.path), ..problem }
 }
 
 fn repetition(items: &[Json]) -> Problem {

@@ -73,7 +73,7 @@ impl Declarations {
                 format!("Map<{}, {}>", self.written(key, name), self.written(value, &item_name()))
             }
             Kind::Declared(declared) => self.declare(declared),
-            Kind::Bool | Kind::Time | Kind::Duration | Kind::Json | Kind::Text { .. } => {
+            Kind::Bool | Kind::Time | Kind::Duration | Kind::Json | Kind::Secret | Kind::Text { .. } => {
                 Shape::of(shape.kind).name().to_owned()
             }
         }
@@ -110,7 +110,7 @@ impl Declarations {
         format!("{}    {}{fields},\n", notes(names, "    "), names.name)
     }
 
-    fn fields(&mut self, fields: &[Field], owner: &str, outer_indent: &str) -> String {
+    pub(crate) fn fields(&mut self, fields: &[Field], owner: &str, outer_indent: &str) -> String {
         let indent = format!("{outer_indent}    ");
         let line = |Field { names, shape, default }: &Field| {
             let ty = self.written(shape, &format!("{owner}{}", names.name.to_upper_camel_case()));
@@ -176,7 +176,7 @@ pub(super) fn notes(names: &Names, indent: &str) -> String {
     doc_lines(names.doc, indent) + &prompts.chain(rename).collect::<String>()
 }
 
-fn doc_lines(doc: &str, indent: &str) -> String {
+pub(crate) fn doc_lines(doc: &str, indent: &str) -> String {
     // The compiler ends a line at a lone carriage return too.
     let lines = doc.lines().flat_map(|line| line.split('\r'));
     lines.map(|line| format!("{indent}/// {line}").trim_end().to_owned() + "\n").collect()

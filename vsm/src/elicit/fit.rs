@@ -19,6 +19,8 @@ const fn flows(from: Shape, to: Shape, always: bool) -> bool {
         (Kind::Json, _) => !always,
         _ if from.is_optional && !to.is_optional => false,
         (Kind::Bool, Kind::Bool) | (Kind::Time, Kind::Time) | (Kind::Duration, Kind::Duration) => true,
+        (Kind::Secret | Kind::Text { .. }, Kind::Secret) => always,
+        (Kind::Secret, Kind::Text { .. }) => always && flows(Shape::text(Format::Any), to, always),
         (Kind::Number { .. }, Kind::Number { .. }) if !always => true,
         (
             Kind::Number { min, max, decimals, .. },

@@ -22,6 +22,7 @@ mod bounds;
 mod collections;
 mod declarations;
 mod fit;
+mod floats;
 mod foreign;
 mod model;
 mod scalars;
@@ -31,6 +32,8 @@ pub mod support;
 mod valid;
 
 pub use declarations::Declarations;
+#[cfg(feature = "server")]
+pub(crate) use declarations::doc_lines;
 pub(crate) use model::Model;
 pub use shape::{Field, Shape, Variant};
 pub use valid::Valid;
@@ -52,6 +55,12 @@ pub trait Elicit: Sized + 'static {
     /// A label for a span or metric: the name of an enum's variant, or else of the type.
     fn label(&self) -> &'static str {
         Self::SHAPE.name()
+    }
+
+    /// A generated type's own machine, which knows rules that its shape cannot hold.
+    #[doc(hidden)]
+    fn __model() -> Option<(&'static crate::Source, &'static vsm_core::Type)> {
+        None
     }
 
     /// Builds the value from JSON that has passed the reader, and applies the checks that are written in Rust.
@@ -78,9 +87,14 @@ pub fn from_json<T: Elicit>(json: serde_json::Value) -> Result<T, Error> {
     Model::of::<T>()?.read(&json.into())
 }
 
-/// Writes a value without its skipped fields. It fails for a value that was built outside its bounds.
+/// Writes a value without its skipped fields. It fails for a value that was built outside its bounds, and for a type
+/// that holds a `Secret`.
 pub fn to_json<T: Elicit>(value: &T) -> Result<serde_json::Value, Error> {
-    let json = value.__encode();
-    Model::of::<T>()?.read::<T>(&json)?;
+    let (json, model) = (value.__encode(), Model::of::<T>()?);
+    if model.holds_secret {
+        let message = format!("`{}` holds a `Secret`, so it is never written", T::SHAPE.name());
+        return Err(Error::new(crate::ErrorKind::BadInput, message));
+    }
+    model.read::<T>(&json)?;
     Ok(json.into_serde())
 }

@@ -1,5 +1,6 @@
 //! The standard library's numbers, text and times.
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -13,7 +14,7 @@ use vsm_core::time::{format_duration, format_time, parse_duration, parse_time};
 use super::shape::{Format, Kind};
 use super::support::problem;
 use super::{Elicit, Shape};
-use crate::Decimal;
+use crate::{Decimal, Secret};
 
 const NANOSECONDS_A_MILLISECOND: i128 = 1_000_000;
 
@@ -36,7 +37,6 @@ macro_rules! scalar {
         }
     };
 }
-#[cfg(any(feature = "chrono", feature = "jiff", feature = "time", feature = "url", feature = "uuid"))]
 pub(super) use scalar;
 
 macro_rules! integers {
@@ -51,26 +51,25 @@ macro_rules! positive_integers {
     )*};
 }
 
-/// Without a `range`, a float has as many digits as it is sure to keep. It is written with no more than that,
-/// since the rest is the noise of arithmetic: `1.1 * 3.0` is 3.3.
-macro_rules! float {
-    ($ty:ty, $max:expr, $decimals:expr) => {
-        scalar!(
-            $ty,
-            Shape::of(Kind::Number { min: -$max, max: $max, decimals: $decimals, is_float: true }),
-            |json| parsed(json).filter(|float: &Self| float.__encode() == *json),
-            |float| match format!("{float:.*e}", i128::ilog10($max) as usize).parse::<$ty>() {
-                Ok(rounded) if rounded.is_finite() => Json::number(rounded),
-                _ => float.to_string().into(),
-            }
-        );
+macro_rules! ipv4 {
+    () => {
+        r"((25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])\.){3}(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
     };
+}
+
+/// Parsing decides the rest.
+macro_rules! ipv6 {
+    () => {
+        r"([0-9a-fA-F]{1,4}:){7}[0-9a-fA-F]{1,4}|[0-9a-fA-F:]*:[0-9a-fA-F]*:[0-9a-fA-F.]*"
+    };
+}
+
+const fn address(pattern: &'static str) -> Shape {
+    Shape::of(Kind::Text { min: 2, max: 45, format: Format::Pattern(pattern) })
 }
 
 integers!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
 positive_integers!(u8, u16, u32, u64, usize);
-float!(f32, 9_999_999, 3);
-float!(f64, 999_999_999_999_999, 6);
 
 impl<const PLACES: u32> Elicit for Decimal<PLACES> {
     const SHAPE: Shape = Shape::of(Kind::Number {
@@ -99,6 +98,13 @@ scalar!(String, Shape::text(Format::Any), parsed, displayed);
 scalar!(Arc<str>, Shape::text(Format::Any), |json| json.as_str().map(Arc::from), displayed);
 scalar!(char, Shape::of(Kind::Text { min: 1, max: 1, format: Format::Any }), parsed, displayed);
 scalar!(PathBuf, Shape::text(Format::Any), parsed, |path| path.to_str().into());
+scalar!(Secret, Shape::of(Kind::Secret), |json| json.as_str().map(Secret::new), |_| Json::Null);
+scalar!(Json, Shape::of(Kind::Json), |json| Some(json.clone()), Json::clone);
+scalar!(crate::Time, Shape::of(Kind::Time), parsed, displayed);
+scalar!(crate::Duration, Shape::of(Kind::Duration), parsed, displayed);
+scalar!(Ipv4Addr, address(ipv4!()), parsed, displayed);
+scalar!(Ipv6Addr, address(ipv6!()), parsed, displayed);
+scalar!(IpAddr, address(concat!(ipv4!(), "|", ipv6!())), parsed, displayed);
 scalar!(serde_json::Value, Shape::of(Kind::Json), |json| serde_json::to_value(json).ok(), |json| json
     .clone()
     .into());

@@ -53,6 +53,7 @@ pub enum Kind {
         format: Format,
     },
     Json,
+    Secret,
     List {
         item: &'static Shape,
         min: usize,
@@ -116,6 +117,7 @@ impl Shape {
             Kind::Text { format: Format::Date, .. } => "Date",
             Kind::Text { .. } => "Text",
             Kind::Json => "Json",
+            Kind::Secret => "Secret",
             Kind::List { .. } => "List",
             Kind::Set(_) => "Set",
             Kind::Map { .. } => "Map",
@@ -210,6 +212,10 @@ impl Variant {
 }
 
 impl Names {
+    pub(super) const fn plain(name: &'static str) -> Self {
+        Self { name, json_name: name, doc: "", prompts: &[] }
+    }
+
     fn prompt(&self, style: &str) -> Option<&'static str> {
         let styled = |wanted| self.prompts.iter().find(|(style, _)| *style == wanted);
         styled(style).or_else(|| styled("")).map(|(_, text)| *text)

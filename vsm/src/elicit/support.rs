@@ -6,6 +6,18 @@ pub use vsm_core::json::Problem;
 pub use super::fit::{gives_result, takes_argument};
 pub use super::shape::{Body, Declared, Format, Kind, Names};
 
+/// A method that `#[vsm::tools]` makes a tool.
+#[derive(Clone, Copy)]
+pub struct Signature {
+    pub name: &'static str,
+    /// A struct, with the method's doc comment.
+    pub arguments: super::Shape,
+    pub result: Option<super::Shape>,
+    pub is_query: bool,
+    pub is_idempotent: bool,
+    pub timeout: Option<std::time::Duration>,
+}
+
 pub fn problem(message: impl Into<String>) -> Problem {
     Problem { path: String::new(), message: message.into() }
 }
@@ -28,6 +40,28 @@ pub fn check<T>(value: T, holds: impl FnOnce(&T) -> bool, rule: &str) -> Result<
     if holds(&value) { Ok(value) } else { Err(problem(rule)) }
 }
 
+/// Passes a number that has kept all its digits. One that was rounded might be outside its range.
+pub fn exact<T: super::Elicit>(value: T, json: &Json) -> Result<T, Problem> {
+    let is_exact = !matches!(json, Json::Number(_)) || value.__encode() == *json;
+    if is_exact {
+        Ok(value)
+    } else {
+        Err(problem(format!("a `{}` cannot hold this", std::any::type_name::<T>())))
+    }
+}
+
+pub fn converted<Raw, T: TryFrom<Raw, Error: std::fmt::Display>>(raw: Raw) -> Result<T, Problem> {
+    T::try_from(raw).map_err(|error| problem(error.to_string()))
+}
+
+pub fn converted_back<Raw: super::Elicit, T: Clone + Into<Raw>>(value: &T) -> Json {
+    value.clone().into().__encode()
+}
+
+pub fn parsed<T: std::str::FromStr<Err: std::fmt::Display>>(text: String) -> Result<T, Problem> {
+    text.parse().map_err(|error: T::Err| problem(error.to_string()))
+}
+
 pub fn variant_name<'j>(json: &'j Json, tag: &str) -> &'j str {
     json.get(tag).unwrap_or(json).as_str().unwrap_or_default()
 }
@@ -37,12 +71,6 @@ pub fn object<const N: usize>(members: [(&str, Json); N]) -> Json {
 }
 
 /// A query's error, whatever its type. A query changes nothing, so it cannot be in doubt.
-pub fn rejected(error: impl std::fmt::Display) -> crate::EffectError {
-    crate::EffectError::Rejected(error.to_string())
-}
-
-/// An effect's error, whatever its type. Only an `EffectError` can say that nothing happened.
-pub fn failed(error: impl std::fmt::Display + 'static) -> crate::EffectError {
-    let own = (&error as &dyn std::any::Any).downcast_ref().cloned();
-    own.unwrap_or_else(|| crate::EffectError::Unknown(error.to_string()))
+pub fn rejected(error: impl Into<crate::EffectError>) -> crate::EffectError {
+    crate::EffectError::Rejected(error.into().reason().to_owned())
 }

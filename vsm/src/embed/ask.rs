@@ -3,10 +3,10 @@
 use std::fmt;
 
 use heck::ToSnakeCase as _;
-use rmcp::model::CallToolResponse;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use vsm_core::Value;
+use vsm_core::json::Secrets;
 use vsm_core::model::{Prompt, Template, TemplatePart};
 use vsm_core::show::visible;
 use vsm_core::types::Field;
@@ -14,11 +14,11 @@ use vsm_engine::driver::{
     self, AnswerInterview, CallInterview, Drive, Interview, PromptOptions, Subject, Survey,
 };
 use vsm_engine::engine::{self, NoAnswer, Request};
-use vsm_server::mcp::Conducted;
 
 use super::channel::{Channel, Driven};
-use super::conversation::{Ending, Line};
-use super::{Call, Caller, ChoiceSet, Report, Toolbox, failure};
+use super::conversation::Line;
+use super::relaying::{by_link, of_agent};
+use super::{Call, Caller, ChoiceSet, Report, Toolbox, check_style, failure};
 use crate::elicit::Model;
 use crate::{Elicit, Error, ErrorKind, Json};
 
@@ -30,6 +30,13 @@ use crate::{Elicit, Error, ErrorKind, Json};
 pub struct Ask<'c> {
     medium: Medium<'c>,
     options: PromptOptions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Audience {
+    Person,
+    PersonAtLink,
+    Agent,
 }
 
 enum Medium<'c> {
@@ -51,13 +58,12 @@ impl<'c> Ask<'c> {
         }
     }
 
-    pub(super) fn on(line: Line, toolbox: Option<&Toolbox>) -> Self {
-        // The model is waiting for this tool, so it cannot be asked.
-        let style = toolbox.and_then(|toolbox| toolbox.0.style.clone());
-        Self {
-            medium: Medium::Tool(Box::new(line)),
-            options: PromptOptions { asks_person: true, style, ..PromptOptions::default() },
-        }
+    pub(super) fn on(line: Line) -> Self {
+        let options =
+            line.toolbox.as_ref().map(|toolbox| toolbox.0.tools.settings().prompt_options(&line.context));
+        // The model is waiting for this tool, so a step's questions all go to the person.
+        let options = PromptOptions { asks_person: true, ..options.unwrap_or_default() };
+        Self { medium: Medium::Tool(Box::new(line)), options }
     }
 
     /// Prefers the prompts of this style from now on.
@@ -66,23 +72,39 @@ impl<'c> Ask<'c> {
         self
     }
 
-    /// Asks for a value, in the words of its type's prompts.
+    /// Asks the person for a value, in the words of its type's prompts. In a tool, one that holds a `Secret` is asked
+    /// for [by a link](Self::elicit_by_link).
     pub async fn elicit<T: Elicit>(&mut self) -> Result<T, Error> {
-        // A struct's fields go by their own names, so this one only heads a form that has no prompt.
-        let name =
-            if T::SHAPE.fields().is_empty() { "value".to_owned() } else { T::SHAPE.name().to_snake_case() };
-        self.survey(&name, None, None).await
+        self.survey(Audience::Person, &name_of::<T>(), None, None).await
     }
 
-    /// Asks for a value, in these words.
+    /// Asks the person for a value, in these words.
     pub async fn prompt<T: Elicit>(&mut self, prompt: &str) -> Result<T, Error> {
-        self.survey("value", Some(prompt), None).await
+        self.survey(Audience::Person, "value", Some(prompt), None).await
+    }
+
+    /// Asks the agent for a value. The question is the call's result, and the answer an argument of the next call, so
+    /// any client will do. The tool's parameters must be [`Answerable`](super::Answerable).
+    pub async fn elicit_from_agent<T: Elicit>(&mut self) -> Result<T, Error> {
+        self.survey(Audience::Agent, "value", None, None).await
+    }
+
+    /// The same, in these words.
+    pub async fn prompt_agent<T: Elicit>(&mut self, prompt: &str) -> Result<T, Error> {
+        self.survey(Audience::Agent, "value", Some(prompt), None).await
+    }
+
+    /// Asks the person on a page of the inbox, so that the answer passes through neither the agent nor its client.
+    /// The conversation must be [`with`](super::Conversation::with) a toolbox that has a `url`.
+    pub async fn elicit_by_link<T: Elicit>(&mut self) -> Result<T, Error> {
+        self.survey(Audience::PersonAtLink, &name_of::<T>(), None, None).await
     }
 
     /// Asks for one of the choices.
     pub async fn choose<T>(&mut self, choices: ChoiceSet<T>) -> Result<T, Error> {
         // By label, since a position could mean another choice by the time that the answer comes.
-        let label: String = self.survey("choice", Some(&choices.prompt), Some(choices.labels()?)).await?;
+        let label: String =
+            self.survey(Audience::Person, "choice", Some(&choices.prompt), Some(choices.labels()?)).await?;
         match choices.take(&label) {
             Some(chosen) => Ok(chosen),
             None => Err(unanswered(NoAnswer::Unusable)),
@@ -91,7 +113,7 @@ impl<'c> Ask<'c> {
 
     /// Succeeds only if the person says yes to this very text.
     pub async fn confirm(&mut self, text: &str) -> Result<(), Error> {
-        let is_agreed = self.survey("confirm", Some(text), None).await?;
+        let is_agreed = self.survey(Audience::Person, "confirm", Some(text), None).await?;
         if is_agreed { Ok(()) } else { Err(unanswered(NoAnswer::Declined)) }
     }
 
@@ -118,7 +140,7 @@ impl<'c> Ask<'c> {
     /// Takes one step, with the forms and confirmations that it needs. A refusal is a report, not an error.
     /// Within a tool, it is not taken again when a later question makes the body run again.
     pub async fn call(&mut self, toolbox: &Toolbox, call: Call) -> Result<Report, Error> {
-        let request = Request { caller: self.caller(toolbox)?.0, ..call.0.clone() };
+        let request = Request { caller: self.caller(toolbox)?.for_engine(), ..call.0.clone() };
         let step = CallInterview::new(toolbox.engine()?, request, toolbox.styled(self.options.clone()));
         self.report(toolbox, &format!("call {}", call.identity()), step).await
     }
@@ -139,7 +161,7 @@ impl<'c> Ask<'c> {
         let caller = self.caller(toolbox)?;
         let answer = AnswerInterview::new(
             toolbox.engine()?,
-            &caller.0,
+            &caller.for_engine(),
             question,
             toolbox.styled(self.options.clone()),
         );
@@ -147,8 +169,8 @@ impl<'c> Ask<'c> {
     }
 
     async fn drive_subject(&mut self, toolbox: &Toolbox, subject: Subject<'_>) -> Result<Report, Error> {
-        let caller = self.caller(toolbox)?;
-        let drive = Drive::new(toolbox.engine()?, &caller.0, subject, toolbox.styled(self.options.clone()));
+        let caller = self.caller(toolbox)?.for_engine();
+        let drive = Drive::new(toolbox.engine()?, &caller, subject, toolbox.styled(self.options.clone()));
         self.report(toolbox, &format!("drive {subject:?}"), drive).await
     }
 
@@ -166,37 +188,58 @@ impl<'c> Ask<'c> {
         interview: impl Interview<Output: Into<engine::Report>>,
     ) -> Result<Report, Error> {
         // An answer is for one toolbox and one caller, even in a conversation that knows neither.
+        let declared = toolbox.0.engine.machines().flat_map(|it| &it.styles).map(String::as_str);
+        check_style(self.options.style.as_deref(), declared)?;
         let topic = format!("{:?} {topic}", (&toolbox.0.prefix, self.caller(toolbox)?.name()));
         self.conduct(&topic, true, interview, |report| Ok(Report::of(report).0)).await.map(Report)
     }
 
     async fn survey<T: Elicit>(
         &mut self,
+        audience: Audience,
         name: &str,
         prompt: Option<&str>,
         labels: Option<Vec<String>>,
     ) -> Result<T, Error> {
         let model = Model::of::<T>()?;
+        check_style(self.options.style.as_deref(), model.machine.styles.iter().map(String::as_str))?;
+        // It may hold an agent's words, which must not disguise the question.
+        let wording = prompt.map(|prompt| prompt.lines().map(visible).collect::<Vec<_>>().join("\n"));
+        let topic = format!("{name} {} {prompt:?} {audience:?}", std::any::type_name::<T>());
+        if model.holds_secret && audience == Audience::Agent {
+            return Err(Error::new(ErrorKind::Setup, "an agent is never asked for a `Secret`"));
+        }
+        if let Medium::Tool(line) = &mut self.medium
+            && (model.holds_secret || audience == Audience::PersonAtLink)
+        {
+            return Box::pin(by_link(line, &self.options, &topic, wording)).await;
+        }
         let mut field = Field { name: name.to_owned(), json_name: name.to_owned(), ..model.field.clone() };
-        if let Some(prompt) = prompt {
-            // It may hold an agent's words, which must not disguise the question.
-            let lines: Vec<_> = prompt.lines().map(visible).collect();
-            let text = Template { parts: vec![TemplatePart::Text(lines.join("\n"))] };
-            field.prompts = vec![Prompt { style: None, text }];
+        if let Some(text) = wording {
+            field.prompts =
+                vec![Prompt { style: None, text: Template { parts: vec![TemplatePart::Text(text)] } }];
         }
         let check = |value: &Value| match model.decode::<T>(value) {
             Err(problem) if problem.path.is_empty() => Err(problem.message),
             Err(problem) => Err(format!("{}: {}", problem.path.trim_start_matches('.'), problem.message)),
             Ok(_) => Ok(()),
         };
-        let mut survey = Survey::new(&model.machine, &field, self.options.clone()).check(&check);
+        let mut survey = Survey::new(&model.machine, &field, self.options.clone())
+            .check(&check)
+            .for_agent(audience == Audience::Agent);
         if let Some(labels) = labels {
             survey = survey.choices(labels.into_iter().map(|label| (Value::text(&*label), label)).collect());
         }
-        let topic = format!("{name} {} {prompt:?}", std::any::type_name::<T>());
-        let written =
-            |given: Result<Value, _>| given.map(|value| value.to_json(&field.ty)).map_err(unanswered);
-        model.read(&self.conduct(&topic, false, survey, written).await?)
+        let written = |given: Result<Value, _>| {
+            given.map(|value| value.to_json_with(&field.ty, Secrets::Expose)).map_err(unanswered)
+        };
+        let json = match &mut self.medium {
+            Medium::Tool(line) if audience == Audience::Agent => {
+                Box::pin(of_agent(line, &topic, survey, written)).await
+            }
+            _ => self.conduct(&topic, false, survey, written).await,
+        };
+        model.read(&json?)
     }
 
     /// Within a tool, each interview leaves a note, so that a later round does not hold it again.
@@ -219,15 +262,7 @@ impl<'c> Ask<'c> {
         if let Some(outcome) = line.recall(topic, is_step).await {
             return outcome;
         }
-        line.exchange.notes = line.notes.carried();
-        let outcome = match Box::pin(line.exchange.conduct(&mut interview)).await {
-            Ok(Conducted::Done(output)) => written(output),
-            Ok(Conducted::Failed(error)) => Err(failure(error)),
-            Ok(Conducted::Later(round)) => {
-                return Err(line.end(Ending::Response(Ok(CallToolResponse::InputRequired(round)))).await);
-            }
-            Err(error) => return Err(line.end(Ending::Response(Err(error))).await),
-        };
+        let outcome = line.conduct(&mut interview).await.and_then(written);
         line.notes.close(&outcome);
         outcome
     }
@@ -239,7 +274,12 @@ impl fmt::Debug for Ask<'_> {
     }
 }
 
-fn unanswered(no_answer: NoAnswer) -> Error {
+/// A struct's fields go by their own names, so its own only heads a form that has no prompt.
+fn name_of<T: Elicit>() -> String {
+    if T::SHAPE.fields().is_empty() { "value".to_owned() } else { T::SHAPE.name().to_snake_case() }
+}
+
+pub(super) fn unanswered(no_answer: NoAnswer) -> Error {
     let (_, _, words) = no_answer.explain();
     let (kind, message) = match no_answer {
         NoAnswer::Declined | NoAnswer::Cancelled | NoAnswer::Unusable => (ErrorKind::Declined, words),

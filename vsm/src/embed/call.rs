@@ -1,36 +1,9 @@
-//! A call that the program makes, and who it is made for.
+//! A call that the program makes by name.
 
-use vsm_core::script::DEFAULT_CALLER;
-use vsm_engine::engine::{self, Request};
+use vsm_engine::engine::Request;
 
 use super::Report;
-use crate::Json;
-
-/// Who is calling, and in which roles. Take it from authentication, never from a tool's arguments.
-#[derive(Clone, Debug)]
-pub struct Caller(pub(super) engine::Caller);
-
-impl Caller {
-    /// A model that acts for `name`. It reaches only the instances that were started under that name.
-    pub fn agent(name: impl Into<String>) -> Self {
-        Self(engine::Caller::agent(name))
-    }
-
-    /// A caller with any of `agent`, `user`, `host` and the machine's own roles. One with `host`, or with a role
-    /// that the machine declares, reaches everyone's instances.
-    pub fn new(name: impl Into<String>, roles: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self(engine::Caller::new(name, roles))
-    }
-
-    /// What `caller()` gives.
-    pub fn name(&self) -> &str {
-        &self.0.name
-    }
-
-    pub(super) fn local() -> Self {
-        Self::agent(DEFAULT_CALLER)
-    }
-}
+use crate::{Caller, Json};
 
 /// One step to take.
 #[derive(Clone)]
@@ -40,12 +13,12 @@ pub struct Call(pub(super) Request);
 impl Call {
     /// The `start` of the machine of this name.
     pub fn start(machine: impl Into<String>) -> Self {
-        Self(Request::start(Caller::local().0, machine))
+        Self(Request::start(Caller::local().for_engine(), machine))
     }
 
     /// A transition of an instance, as it now stands.
     pub fn on(instance: impl Into<String>, transition: impl Into<String>) -> Self {
-        Self(Request::on(Caller::local().0, instance, transition))
+        Self(Request::on(Caller::local().for_engine(), instance, transition))
     }
 
     /// A transition of the instance that `report` is about. It is refused if the instance has moved on since.

@@ -21,6 +21,10 @@ pub(super) fn failed(error: Error, notes: &Notes) -> Response {
         ErrorKind::BadInput => ("refused", "bad_input", error.to_string()),
         ErrorKind::Declined => ("refused", "declined", error.to_string()),
         ErrorKind::Unanswered => ("refused", "awaiting_person", error.to_string()),
+        // Only that one call was refused, and the tool may have made others.
+        ErrorKind::Refused => {
+            ("error", error.refusal().map_or("failed", |it| it.kind().as_str()), error.to_string())
+        }
         ErrorKind::Custom => ("error", "failed", error.to_string()),
         kind => {
             tracing::error!(%error, "a call failed");

@@ -38,7 +38,7 @@ pub trait Host: Send + Sync + 'static {
 }
 
 /// One query or effect, with its arguments.
-pub struct HostCall<'c>(&'c host::HostRequest<'c>);
+pub struct HostCall<'c>(pub(super) &'c host::HostRequest<'c>);
 
 impl HostCall<'_> {
     /// The machine's name.
@@ -49,6 +49,23 @@ impl HostCall<'_> {
     /// The name of the query or effect.
     pub fn name(&self) -> &str {
         self.0.name
+    }
+
+    /// Whose step it is, as `caller()` has it.
+    pub fn caller(&self) -> &str {
+        self.0.caller
+    }
+
+    /// The instance's handle. It is `None` in `start`, which may make none.
+    pub fn instance(&self) -> Option<&str> {
+        self.0.instance
+    }
+
+    /// For `#[vsm::tools]`, whose callers gave the arguments and may read what is wrong with them.
+    #[doc(hidden)]
+    pub fn __arguments<T: Elicit>(&self) -> Result<T, EffectError> {
+        let read = Model::of::<T>().and_then(|model| model.read_argument("args", self.arguments()));
+        read.map_err(|error| EffectError::Rejected(error.to_string()))
     }
 
     /// An object with a member for each parameter. A `Secret` is plain text here.
@@ -121,9 +138,7 @@ impl<H: Host> host::Host for Served<H> {
         match tokio::time::timeout(limit, self.0.call(&HostCall(request))).await {
             Ok(Ok(value)) => Answer::Value(value),
             Ok(Err(EffectError::Rejected(reason))) => Answer::Rejected(reason),
-            Ok(Err(EffectError::Unknown(reason))) => {
-                Answer::unknown(Cause::quoting("the host failed", reason))
-            }
+            Ok(Err(error)) => Answer::unknown(Cause::quoting("the host failed", error.reason())),
             Err(_) => Answer::unknown(format!("no answer in {limit:?}")),
         }
     }

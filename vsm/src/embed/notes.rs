@@ -17,11 +17,12 @@ use crate::{Error, ErrorKind, Json};
 const STEP: &str = "step ";
 /// In milliseconds. It is longer than answers are good for, so that a late one is told which steps were taken.
 const KEPT_FOR: i64 = 2 * 3_600_000;
-const NOTED_KINDS: [(&str, ErrorKind); 5] = [
+const NOTED_KINDS: [(&str, ErrorKind); 6] = [
     ("declined", ErrorKind::Declined),
     ("unanswered", ErrorKind::Unanswered),
     ("bad_input", ErrorKind::BadInput),
     ("unconfirmed", ErrorKind::Unconfirmed),
+    ("refused", ErrorKind::Refused),
     ("custom", ErrorKind::Custom),
 ];
 
@@ -32,6 +33,8 @@ pub(super) struct Notes(Arc<Mutex<Contents>>);
 #[derive(Serialize, Deserialize)]
 struct Saved {
     all: Vec<Json>,
+    #[serde(default)]
+    typed_steps: Vec<String>,
 }
 
 #[derive(Default)]
@@ -42,6 +45,14 @@ struct Contents {
     all: Vec<Json>,
     /// How many of them this round has come to.
     reached: usize,
+    /// The instances on which typed calls have taken steps. They know nothing of the conversation, and leave no note.
+    typed_steps: Vec<String>,
+    /// Whether one of them was outside `once`, so that another round would take it again.
+    would_repeat_a_step: bool,
+}
+
+tokio::task_local! {
+    static OF_THIS_TASK: Notes;
 }
 
 /// What an earlier round made of the body's next topic.
@@ -58,16 +69,42 @@ impl Notes {
     pub async fn load(carried: &[Json], store: &dyn Store) -> Result<Option<Self>, Error> {
         let Some(name) = carried.first() else { return Ok(Some(Self::default())) };
         let saved = read_record(store, name.as_str().unwrap_or_default()).await;
-        let Some(Saved { all }) = saved.map_err(|error| failure(error.into()))? else { return Ok(None) };
-        Ok(Some(Self(Arc::new(Mutex::new(Contents { all, ..Contents::default() })))))
+        let Some(Saved { all, typed_steps }) = saved.map_err(|error| failure(error.into()))? else {
+            return Ok(None);
+        };
+        Ok(Some(Self(Arc::new(Mutex::new(Contents { all, typed_steps, ..Contents::default() })))))
     }
 
     pub async fn save(&self, store: &dyn Store) -> Result<(), Error> {
-        let saved = Saved { all: self.contents().all.clone() };
+        let saved = {
+            let contents = self.contents();
+            Saved { all: contents.all.clone(), typed_steps: contents.typed_steps.clone() }
+        };
         let body = to_stored(&saved).map_err(|error| failure(error.into()))?;
         let expires_at = Some(wall_clock() + KEPT_FOR);
         let record = Record { expires_at, ..Record::permanent(self.record_name(), body) };
         store.put(record).await.map_err(|error| failure(error.into()))
+    }
+
+    /// Runs a tool's body, and hears of its typed steps.
+    pub async fn watching<T>(&self, body: impl Future<Output = T>) -> T {
+        OF_THIS_TASK.scope(self.clone(), body).await
+    }
+
+    pub fn note_typed_step(instance: &str) {
+        let noted = OF_THIS_TASK.try_with(|notes| {
+            let mut contents = notes.contents();
+            // Only `once` leaves its note open while the body's own code runs.
+            let is_in_once = contents.reached == contents.all.len()
+                && contents.all.last().and_then(Json::as_array).is_some_and(|note| note.len() == 1);
+            contents.would_repeat_a_step |= !is_in_once;
+            contents.typed_steps.push(instance.to_owned());
+        });
+        noted.ok();
+    }
+
+    pub fn would_repeat_a_step(&self) -> bool {
+        self.contents().would_repeat_a_step
     }
 
     /// What the client carries to the next round.
@@ -106,6 +143,11 @@ impl Notes {
         }
     }
 
+    /// How many topics this round has come to.
+    pub fn reached(&self) -> usize {
+        self.contents().reached
+    }
+
     pub fn are_all_reached(&self) -> bool {
         let contents = self.contents();
         contents.reached >= contents.all.len()
@@ -118,10 +160,11 @@ impl Notes {
             |note: &&[Json]| note.first().and_then(Json::as_str).is_some_and(|it| it.starts_with(STEP));
         let steps: Vec<_> = contents.all.iter().filter_map(Json::as_array).filter(is_step).collect();
         let instance = |note: &&[Json]| Some(read(note.get(1)?).ok()?.get("instance")?.as_str()?.to_owned());
-        let mut instances: Vec<_> = steps.iter().filter_map(instance).collect();
+        let mut instances: Vec<_> =
+            steps.iter().filter_map(instance).chain(contents.typed_steps.clone()).collect();
         instances.sort();
         instances.dedup();
-        (!steps.is_empty()).then_some(instances)
+        (!steps.is_empty() || !instances.is_empty()).then_some(instances)
     }
 
     fn contents(&self) -> MutexGuard<'_, Contents> {

@@ -19,7 +19,7 @@ impl Draw<'_> {
             None => (0..self.length(allowed.min, allowed.max)).map(|_| self.character()).collect(),
             Some(TextFormat::Email) => format!("{}@{}.example", self.word(), self.word()),
             Some(TextFormat::Url) => format!("https://{}.example/{}", self.word(), self.word()),
-            Some(TextFormat::Uuid) => {
+            Some(TextFormat::Uuid | TextFormat::LowerCaseUuid) => {
                 let digits = format!("{:016x}{:016x}", self.next(), self.next());
                 let part = |from: usize, to: usize| &digits[from..to];
                 format!("{}-{}-4{}-8{}-{}", part(0, 8), part(8, 12), part(13, 16), part(17, 20), part(20, 32))

@@ -40,6 +40,26 @@ pub struct Request {
     pub(super) parameters: Vec<Field>,
     pub(super) arguments: Vec<Value>,
     pub(super) key: Key,
+    pub(super) origin: Origin,
+}
+
+/// The served step that a query or an effect is for.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub(super) caller: String,
+    pub(super) instance: Option<String>,
+}
+
+impl Origin {
+    /// Whose step it is, as `caller()` has it.
+    pub fn caller(&self) -> &str {
+        &self.caller
+    }
+
+    /// The instance's handle. It is `None` in `start`, which may make none.
+    pub fn instance(&self) -> Option<&str> {
+        self.instance.as_deref()
+    }
 }
 
 /// What a host's method returned.
@@ -92,6 +112,10 @@ impl Request {
         &self.name
     }
 
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
     pub fn key(&self) -> &Key {
         &self.key
     }
@@ -103,7 +127,7 @@ impl Request {
 
 impl Reply {
     pub fn of_query(answer: Result<impl Encode + Send + 'static, QueryError>) -> Self {
-        Self::of_effect(answer.map_err(|error| EffectError::Rejected(error.to_string())))
+        Self::of_effect(answer.map_err(|error| EffectError::Rejected(error.0)))
     }
 
     pub fn of_effect(outcome: Result<impl Encode + Send + 'static, EffectError>) -> Self {

@@ -17,6 +17,7 @@ pub enum Format {
     Email,
     Url,
     Uuid,
+    LowerCaseUuid,
     Date,
     Pattern(&'static str, OnceLock<Option<TextFormat>>),
 }
@@ -31,6 +32,7 @@ impl Format {
             Self::Email => TextFormat::Email.allows(text),
             Self::Url => TextFormat::Url.allows(text),
             Self::Uuid => TextFormat::Uuid.allows(text),
+            Self::LowerCaseUuid => TextFormat::LowerCaseUuid.allows(text),
             Self::Date => TextFormat::Date.allows(text),
             Self::Pattern(written, compiled) => compiled
                 .get_or_init(|| TextPattern::new(written).ok().map(Arc::new).map(TextFormat::Pattern))

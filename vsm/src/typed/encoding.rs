@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use vsm_core::show::Name;
 use vsm_core::show::Outline;
 use vsm_core::types::Field;
 use vsm_core::value::Secret;
@@ -71,8 +72,12 @@ pub fn position(value: &Value) -> Option<usize> {
     if let Value::Variant(position, _) = value { Some(*position) } else { None }
 }
 
-pub fn outlines(fields: &[(&str, &dyn Encode)]) -> Vec<(String, Outline)> {
-    fields.iter().map(|&(name, part)| (name.to_owned(), part.outline())).collect()
+pub fn outlines(fields: &[(&str, &str, &dyn Encode)]) -> Vec<(Name, Outline)> {
+    fields.iter().map(|&(name, in_json, part)| (Name::new(name, in_json), part.outline())).collect()
+}
+
+pub fn variant_outline(name: &str, title: &str, fields: &[(&str, &str, &dyn Encode)]) -> Outline {
+    Outline::Variant(Name::new(name, title), outlines(fields))
 }
 
 fn encode_items<'a, T: Encode + 'a>(items: impl IntoIterator<Item = &'a T>, ty: &Type) -> Option<Value> {

@@ -21,6 +21,7 @@ pub struct Refusal {
 #[derive(Clone, PartialEq, Eq)]
 enum Detail {
     Message(Cow<'static, str>),
+    Rule { name: &'static str, message: Cow<'static, str> },
     Broken { kind: &'static str, name: &'static str, site: Site },
 }
 
@@ -34,7 +35,7 @@ pub enum RefusalKind {
     BadInput,
     /// A `require` or a `let … else` refused.
     Guard,
-    /// The person did not confirm.
+    /// The person, or a role, did not confirm.
     Declined,
     /// The host rejected the effect, and the transition has no `catch`.
     EffectFailed,
@@ -45,6 +46,16 @@ pub enum RefusalKind {
     InDoubt,
     /// Another instance's effect holds a shared variable, and this call could not wait for it without stopping it.
     Busy,
+    /// The stored instance has moved on since the token was made, or another caller has the key.
+    Conflict,
+    /// A person must confirm. The question is stored, and their yes takes the step.
+    AwaitingPerson,
+    /// The caller has none of the transition's roles.
+    WrongRole,
+    /// The stored instance is gone, or the caller may not reach it.
+    UnknownInstance,
+    /// The stored instance runs another version of the machine, which cannot take this call.
+    NeedsMigration,
     /// The step broke a property, which no step of a proved machine does.
     Fault,
 }
@@ -100,13 +111,23 @@ impl Invalid {
 
 impl Refusal {
     #[inline]
-    pub(super) fn new(kind: RefusalKind, message: impl Into<Cow<'static, str>>) -> Self {
+    pub(crate) fn new(kind: RefusalKind, message: impl Into<Cow<'static, str>>) -> Self {
         Self { kind, detail: Detail::Message(message.into()) }
     }
 
     #[inline]
     pub(super) fn fault(kind: &'static str, name: &'static str, site: Site) -> Self {
         Self { kind: RefusalKind::Fault, detail: Detail::Broken { kind, name, site } }
+    }
+
+    #[inline]
+    pub(crate) fn of_rule(name: &'static str, message: Cow<'static, str>) -> Self {
+        Self { kind: RefusalKind::Guard, detail: Detail::Rule { name, message } }
+    }
+
+    /// The name of the `rule` that refused the call, if one did.
+    pub fn rule(&self) -> Option<&'static str> {
+        if let Detail::Rule { name, .. } = self.detail { Some(name) } else { None }
     }
 
     /// What refused the call.
@@ -117,7 +138,7 @@ impl Refusal {
     /// The words for the caller.
     pub fn message(&self) -> Cow<'_, str> {
         match &self.detail {
-            Detail::Message(message) => Cow::Borrowed(message),
+            Detail::Message(message) | Detail::Rule { message, .. } => Cow::Borrowed(message),
             Detail::Broken { kind, name, site: Site(line, what) } => {
                 format!("{kind} `{name}` is broken on line {line}: {what}").into()
             }
@@ -142,7 +163,33 @@ impl RefusalKind {
             Self::HostError => "host_error",
             Self::InDoubt => "in_doubt",
             Self::Busy => "busy",
+            Self::Conflict => "conflict",
+            Self::AwaitingPerson => "awaiting_person",
+            Self::WrongRole => "wrong_role",
+            Self::UnknownInstance => "unknown_instance",
+            Self::NeedsMigration => "needs_migration",
             Self::Fault => "fault",
+        }
+    }
+
+    /// A typed call names a transition of the token's state, so only another version could lack it.
+    #[cfg(feature = "server")]
+    pub(crate) fn of(code: vsm_core::eval::RefusalCode) -> Self {
+        use vsm_core::eval::RefusalCode as Code;
+        match code {
+            Code::NotDue => Self::NotDue,
+            Code::BadInput => Self::BadInput,
+            Code::Guard => Self::Guard,
+            Code::Declined => Self::Declined,
+            Code::EffectFailed => Self::EffectFailed,
+            Code::HostError => Self::HostError,
+            Code::InDoubt => Self::InDoubt,
+            Code::Busy => Self::Busy,
+            Code::Conflict | Code::WrongState => Self::Conflict,
+            Code::AwaitingPerson => Self::AwaitingPerson,
+            Code::WrongRole => Self::WrongRole,
+            Code::UnknownInstance => Self::UnknownInstance,
+            _ => Self::NeedsMigration,
         }
     }
 }
@@ -170,15 +217,36 @@ impl QueryError {
     pub fn new(reason: impl fmt::Display) -> Self {
         Self(reason.to_string())
     }
+
+    /// Why there is no answer.
+    pub fn reason(&self) -> &str {
+        &self.0
+    }
 }
 
-impl<E: Error> From<E> for QueryError {
+impl EffectError {
+    /// Why it did not succeed.
+    pub fn reason(&self) -> &str {
+        let (Self::Rejected(reason) | Self::Unknown(reason)) = self;
+        reason
+    }
+}
+
+/// A query that an effect's method asks may come after the method has acted.
+impl From<QueryError> for EffectError {
+    fn from(error: QueryError) -> Self {
+        Self::Unknown(error.0)
+    }
+}
+
+// A boxed error is no `Error`, so these take whatever can be displayed. The two types therefore cannot be `Display`.
+impl<E: fmt::Display> From<E> for QueryError {
     fn from(error: E) -> Self {
         Self::new(error)
     }
 }
 
-impl<E: Error> From<E> for EffectError {
+impl<E: fmt::Display> From<E> for EffectError {
     fn from(error: E) -> Self {
         Self::Unknown(error.to_string())
     }
@@ -208,19 +276,6 @@ impl<Token, Next, Done> fmt::Display for StepError<Token, Next, Done> {
             Self::Refused(refused) => refused.fmt(f),
             Self::InDoubt(doubt) => write!(f, "the effect may have happened: {}", doubt.cause),
         }
-    }
-}
-
-impl fmt::Display for QueryError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl fmt::Display for EffectError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Rejected(reason) | Self::Unknown(reason)) = self;
-        f.write_str(reason)
     }
 }
 

@@ -73,6 +73,30 @@ impl From<std::time::Duration> for Duration {
     }
 }
 
+/// A time before 1970 becomes its start.
+impl From<Time> for SystemTime {
+    fn from(time: Time) -> Self {
+        let since =
+            std::time::Duration::from(Duration { milliseconds: time.milliseconds.min(time::LAST_TIME) });
+        UNIX_EPOCH + since
+    }
+}
+
+/// A negative one becomes zero.
+impl From<Duration> for std::time::Duration {
+    fn from(duration: Duration) -> Self {
+        Self::from_millis(duration.milliseconds.try_into().unwrap_or(0))
+    }
+}
+
+impl std::ops::Sub for Time {
+    type Output = Duration;
+
+    fn sub(self, earlier: Self) -> Duration {
+        Duration { milliseconds: self.milliseconds.saturating_sub(earlier.milliseconds) }
+    }
+}
+
 impl std::ops::Add<Duration> for Time {
     type Output = Self;
 

@@ -39,7 +39,7 @@ pub fn without_secrets<T: Encode + Decode, E: HostError>(
 
 impl HostError for QueryError {
     fn unknown(message: String) -> Self {
-        Self(message)
+        Self::new(message)
     }
 
     fn message(&mut self) -> &mut String {

@@ -11,7 +11,7 @@ use vsm_engine::host::{self, Answer, Cause, Host, Policy};
 
 use super::bound::{Bridge, Reply, Request};
 use super::step::Key;
-use super::{Bound, EffectError};
+use super::{Bound, EffectError, Origin};
 
 /// Private, since whoever can call it can have a permit made.
 struct Served(Bound);
@@ -80,7 +80,8 @@ fn read<'m>(machine: &'m Machine, asked: &host::HostRequest<'_>) -> Option<(Requ
     };
     let arguments = Reader::for_caller(machine).fields("", asked.arguments, &parameters).ok()?;
     let key = Key(asked.idempotency_key.map_or_else(OnceLock::new, |key| key.to_owned().into()));
-    Some((Request { name: asked.name.to_owned(), parameters, arguments, key }, result))
+    let origin = Origin { caller: asked.caller.to_owned(), instance: asked.instance.map(str::to_owned) };
+    Some((Request { name: asked.name.to_owned(), parameters, arguments, key, origin }, result))
 }
 
 fn answer(reply: Reply, name: &str, ty: Option<&Type>) -> Answer {
@@ -91,6 +92,6 @@ fn answer(reply: Reply, name: &str, ty: Option<&Type>) -> Answer {
             None => Answer::unknown(format!("the answer of `{name}` is no `{ty}`")),
         },
         (Err(EffectError::Rejected(reason)), _) => Answer::Rejected(reason),
-        (Err(EffectError::Unknown(reason)), _) => Answer::unknown(Cause::quoting("the host failed", reason)),
+        (Err(error), _) => Answer::unknown(Cause::quoting("the host failed", error.reason())),
     }
 }

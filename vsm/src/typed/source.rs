@@ -7,13 +7,14 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use vsm_core::json::Reader;
+use vsm_core::json::{Problem, Reader};
 use vsm_core::source::SourceFile;
 use vsm_core::{Json, Machine, Sources, Type, show};
 
 use super::Invalid;
 use super::encoding::{Decode, Encode};
 use super::step::Stop;
+use crate::elicit::support::problem;
 
 /// Every decimal of up to this many digits survives a trip through a double.
 const DIGITS_OF_A_DOUBLE: usize = 15;
@@ -100,12 +101,7 @@ impl fmt::Debug for Source {
 }
 
 fn type_of<T: Declared>() -> Result<&'static Type, String> {
-    let is_named = |ty: &&Type| match ty {
-        Type::Alias(declared) => declared.name == T::NAME,
-        Type::Struct(declared) => declared.name == T::NAME,
-        Type::Enum(declared) => declared.name == T::NAME,
-        _ => false,
-    };
+    let is_named = |ty: &&Type| ty.declaration().is_some_and(|(name, _)| name == T::NAME);
     let found = T::source().model().types.iter().find(is_named);
     found.ok_or_else(|| format!("the source of `{}` does not compile; generate its code again", T::NAME))
 }
@@ -115,6 +111,22 @@ fn read<T: Declared>(json: &Json) -> Result<T, String> {
     let reader = Reader::for_caller(T::source().model());
     let value = reader.value(T::NAME, json, ty).map_err(|problems| problems.to_string())?;
     T::decode(&value, ty).ok_or_else(|| format!("this is no `{}`", T::NAME))
+}
+
+/// These three make a generated type an `Elicit`.
+pub fn model_of<T: Declared>() -> Option<(&'static Source, &'static Type)> {
+    Some((T::source(), type_of::<T>().ok()?))
+}
+
+pub fn decode<T: Declared>(json: &Json) -> Result<T, Problem> {
+    let ty = type_of::<T>().map_err(problem)?;
+    let value = Reader::for_caller(T::source().model()).value("", json, ty);
+    let value = value.map_err(|problems| problems.0.into_iter().next().unwrap_or_else(|| problem("")))?;
+    T::decode(&value, ty).ok_or_else(|| problem(format!("this is no `{}`", T::NAME)))
+}
+
+pub fn encode<T: Declared>(value: &T) -> Json {
+    type_of::<T>().ok().and_then(|ty| Some(value.encode(ty)?.to_json(ty))).into()
 }
 
 /// Writes as a string each fraction that would be refused when read back from a double.
@@ -150,11 +162,11 @@ pub fn schema<T: Declared>() -> schemars::Schema {
     type_of::<T>().map_or_else(|_| false.into(), |ty| vsm_core::schema::of_type(T::source().model(), ty))
 }
 
-/// Gives a generated type serde, schemars, `FromStr`, `Display` and `Debug`.
+/// Gives a generated type `Elicit`, serde, schemars, `FromStr`, `Display` and `Debug`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __declared {
-    ($ty:ident, $name:literal, $source:ident) => {
+    ($ty:ident, $name:literal, $source:ident, $shape:expr) => {
         const _: () = {
             use $crate::__private::{rt, schemars, serde};
 
@@ -163,6 +175,22 @@ macro_rules! __declared {
 
                 fn source() -> &'static $crate::Source {
                     &$source
+                }
+            }
+
+            impl $crate::Elicit for $ty {
+                const SHAPE: $crate::elicit::Shape = $shape;
+
+                fn __model() -> Option<(&'static $crate::Source, &'static rt::Type)> {
+                    rt::model_of::<Self>()
+                }
+
+                fn __decode(__json: &$crate::Json) -> Result<Self, $crate::elicit::support::Problem> {
+                    rt::decode(__json)
+                }
+
+                fn __encode(&self) -> $crate::Json {
+                    rt::encode(self)
                 }
             }
 

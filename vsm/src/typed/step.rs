@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, OnceLock};
 
+use vsm_core::eval::Confirmation;
 use vsm_core::show::visible;
 use vsm_core::time::{LAST_NOW, format_time};
 use vsm_core::types::TextType;
@@ -21,7 +22,7 @@ use super::{EffectError, InDoubt, Invalid, QueryError, Refusal, RefusalKind, Ref
 pub struct StepContext<Answers, Done> {
     pub answers: Answers,
     pub effect: Option<Result<Done, EffectError>>,
-    pub confirmations: Vec<String>,
+    pub confirmations: Vec<Confirmation>,
     pub key: Key,
     pub(super) is_agreed: bool,
     pub(super) turn: Turn,
@@ -82,6 +83,10 @@ impl<Answers, Done> StepContext<Answers, Done> {
         self.caller.clone().unwrap_or_default()
     }
 
+    pub fn caller_or(&self, otherwise: impl FnOnce() -> Arc<str>) -> Arc<str> {
+        self.caller.clone().unwrap_or_else(otherwise)
+    }
+
     /// Raises the time to the last step's, and holds it and the caller to what the proofs assume.
     #[inline]
     pub fn admit<Q>(&mut self, last_step: i64) -> Result<(), Stop<Q>> {
@@ -109,26 +114,35 @@ impl<Answers, Done> StepContext<Answers, Done> {
         ))
     }
 
-    pub fn confirm(&mut self, text: impl Into<String>) {
-        self.confirmations.push(text.into());
+    pub fn confirm(&mut self, role: Option<&str>, text: impl Into<String>) {
+        self.confirmations.push(Confirmation::new(role, text));
     }
 
-    /// Asks about the `confirm`s passed so far, unless the person has agreed.
+    #[inline]
+    pub fn is_confirmed(&self, role: Option<&str>) -> bool {
+        self.confirmations.iter().any(|it| it.role.as_deref() == role)
+    }
+
+    /// The texts for the person and for each role, in the order of asking.
+    pub fn questions(&self) -> Vec<(Option<String>, Vec<String>)> {
+        Confirmation::by_role(&self.confirmations)
+    }
+
+    /// Asks about the `confirm`s passed so far, unless they have been agreed to.
     #[inline]
     pub fn await_agreement<Q>(&self) -> Result<(), Stop<Q>> {
         if self.is_agreed || self.confirmations.is_empty() { Ok(()) } else { Err(Stop::Confirm) }
     }
 
-    /// Takes the person's answer. A no ends the step.
-    pub fn record_agreement<Q>(&mut self, is_agreed: bool) -> Result<(), Stop<Q>> {
+    /// Takes the answer of the person, or of a role. A no ends the step.
+    pub fn record_agreement<Q>(&mut self, role: Option<&str>, is_agreed: bool) -> Result<(), Stop<Q>> {
         (self.is_agreed, self.turn.has_waited) = (is_agreed, true);
         if is_agreed {
             return Ok(());
         }
-        Err(Stop::refused(
-            RefusalKind::Declined,
-            vsm_core::eval::Refusal::declined(&self.confirmations).message,
-        ))
+        let declined: Vec<_> =
+            self.confirmations.iter().filter(|it| it.role.as_deref() == role).cloned().collect();
+        Err(Stop::refused(RefusalKind::Declined, vsm_core::eval::Refusal::declined(&declined).message))
     }
 
     /// Ends a step that can run an effect. If that is in doubt, keeps all that `attempt` needs to run again.
@@ -185,6 +199,11 @@ impl<Question> Stop<Question> {
     #[inline]
     pub fn guard(message: impl Into<Cow<'static, str>>) -> Self {
         Self::refused(RefusalKind::Guard, message)
+    }
+
+    #[inline]
+    pub fn rule(name: &'static str, message: impl Into<Cow<'static, str>>) -> Self {
+        Self::Refused(Refusal::of_rule(name, message.into()))
     }
 
     #[inline]
@@ -281,7 +300,7 @@ impl<Arguments: Ord, Answer> Memo<Arguments, Answer> {
         match self.find(&arguments) {
             Some(Ok(answer)) => Ok(answer),
             Some(Err(error)) => {
-                Err(Stop::host_error(format!("`{name}` failed: {}", visible(&error.to_string()))))
+                Err(Stop::host_error(format!("`{name}` failed: {}", visible(error.reason()))))
             }
             None => Err(Stop::Ask(ask(arguments))),
         }
@@ -294,7 +313,7 @@ impl<Arguments: Ord, Answer> Memo<Arguments, Answer> {
         read: impl FnOnce(Arguments) -> Result<Answer, Stop<Q>>,
     ) -> Result<Option<Arc<str>>, Stop<Q>> {
         if let Some(Err(error)) = self.find(&arguments) {
-            return Ok(Some(Stop::<Q>::caught(&error.to_string())));
+            return Ok(Some(Stop::<Q>::caught(error.reason())));
         }
         match read(arguments) {
             Ok(_) => Ok(None),

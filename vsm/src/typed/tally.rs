@@ -2,11 +2,10 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::Bound;
 
-use rpds::RedBlackTreeMapSync;
 use vsm_core::show::Outline;
-use vsm_core::{Type, Value, tally};
+use vsm_core::tally::TallyValue;
+use vsm_core::{Type, Value};
 
 use super::encoding::{Decode, Encode};
 use super::scalars::LongDuration;
@@ -15,17 +14,8 @@ use super::{Decimal, Time};
 /// A machine's `Tally`: amounts that each count for `WINDOW` milliseconds. Reading it visits none of them.
 #[derive(Clone)]
 pub struct Tally<T, const WINDOW: i64> {
-    /// By time, and then by how many were added before.
-    additions: RedBlackTreeMapSync<(i64, u64), Addition>,
-    /// The sum and the count of all that was ever added. The sum may wrap, since only its differences are used.
-    sum: i128,
-    count: u64,
+    additions: TallyValue,
     unit: PhantomData<T>,
-}
-
-struct Addition {
-    amount: i128,
-    sum_before: i128,
 }
 
 /// A number that is wide enough for any sum.
@@ -36,27 +26,24 @@ pub trait Amount: Encode {
 impl<T: Amount, const WINDOW: i64> Tally<T, WINDOW> {
     /// The sum of the amounts that count at `time`, which is no earlier than the last of them.
     pub fn sum(&self, time: Time) -> T {
-        T::from_count(self.oldest_at(time).map_or(0, |(_, oldest)| self.sum.wrapping_sub(oldest.sum_before)))
+        T::from_count(self.additions.sum_after(Self::cutoff(time.milliseconds)))
     }
 
     /// How many amounts count at `time`.
     pub fn count(&self, time: Time) -> u64 {
-        self.oldest_at(time).map_or(0, |((_, count_before), _)| self.count - count_before)
+        self.additions.count_after(Self::cutoff(time.milliseconds)) as u64
     }
 
     /// Each amount with its time, oldest first. One that no longer counts stays until another is added.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (Time, T)> {
-        self.counts().map(|(milliseconds, amount)| (Time { milliseconds }, T::from_count(amount)))
+        self.additions
+            .iter()
+            .map(|(time, amount)| (Time { milliseconds: time as i64 }, T::from_count(amount)))
     }
 
     #[doc(hidden)]
     pub fn record(&mut self, time: i64, amount: i128) {
-        while let Some((&oldest, _)) = self.additions.first()
-            && oldest.0 <= time.saturating_sub(WINDOW)
-        {
-            self.additions.remove_mut(&oldest);
-        }
-        self.append(time, amount);
+        self.additions.add(Self::cutoff(time), time.into(), amount);
     }
 
     #[doc(hidden)]
@@ -64,30 +51,20 @@ impl<T: Amount, const WINDOW: i64> Tally<T, WINDOW> {
         *self = Self::default();
     }
 
-    fn append(&mut self, time: i64, amount: i128) {
-        self.additions.insert_mut((time, self.count), Addition { amount, sum_before: self.sum });
-        (self.sum, self.count) = (self.sum.wrapping_add(amount), self.count + 1);
-    }
-
-    fn oldest_at(&self, time: Time) -> Option<(&(i64, u64), &Addition)> {
-        let cutoff = (time.milliseconds.saturating_sub(WINDOW), u64::MAX);
-        self.additions.range((Bound::Excluded(cutoff), Bound::Unbounded)).next()
-    }
-
-    fn counts(&self) -> impl ExactSizeIterator<Item = (i64, i128)> {
-        self.additions.iter().map(|((time, _), addition)| (*time, addition.amount))
+    fn cutoff(now: i64) -> i128 {
+        i128::from(now) - i128::from(WINDOW)
     }
 }
 
 impl<T, const WINDOW: i64> Default for Tally<T, WINDOW> {
     fn default() -> Self {
-        Self { additions: RedBlackTreeMapSync::new_sync(), sum: 0, count: 0, unit: PhantomData }
+        Self { additions: TallyValue::default(), unit: PhantomData }
     }
 }
 
 impl<T: Amount, const WINDOW: i64> PartialEq for Tally<T, WINDOW> {
     fn eq(&self, other: &Self) -> bool {
-        self.additions.size() == other.additions.size() && self.counts().eq(other.counts())
+        self.additions == other.additions
     }
 }
 
@@ -101,7 +78,7 @@ impl<T: Amount + fmt::Debug, const WINDOW: i64> fmt::Debug for Tally<T, WINDOW> 
 
 impl<T: Amount, const WINDOW: i64> Encode for Tally<T, WINDOW> {
     fn encode(&self, _: &Type) -> Option<Value> {
-        Some(Value::items(self.counts().map(|(time, amount)| tally::addition(time.into(), amount))))
+        Some(self.additions.clone().into())
     }
 
     fn outline(&self) -> Outline {
@@ -111,11 +88,7 @@ impl<T: Amount, const WINDOW: i64> Encode for Tally<T, WINDOW> {
 
 impl<T: Amount, const WINDOW: i64> Decode for Tally<T, WINDOW> {
     fn decode(value: &Value, _: &Type) -> Option<Self> {
-        let mut decoded = Self::default();
-        for (time, amount) in tally::additions(value) {
-            decoded.append(time.try_into().ok()?, amount);
-        }
-        Some(decoded)
+        Some(Self { additions: value.into(), unit: PhantomData })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Holds the binary to what the first lines of each machine in `tests/cases/` say, and to each script's results.
+//! Holds the binary to what the first lines of each machine in `tests/cases/` and `tests/proving/` say, and to each script's results.
 
 use std::collections::BTreeSet;
 
@@ -9,10 +9,17 @@ use crate::support::{expectations, files, read, root, vsm, vsm_in};
 
 /// A limit in work, so that a slow or busy computer gets the same verdicts.
 const WORK: &str = "10000000";
+const LIVENESS: [&str; 2] = ["eventually", "always_reachable"];
 
 #[test]
 fn every_machine_gets_its_verdict() {
     files("tests/cases", ".vsm").iter().for_each(|path| check(path, &[]));
+}
+
+/// These are apart because only the prover has anything to say of them.
+#[test]
+fn liveness_long_lists_and_warnings_are_decided() {
+    files("tests/proving", ".vsm").iter().for_each(|path| check(path, &[]));
 }
 
 #[test]
@@ -44,6 +51,9 @@ fn check(path: &str, flags: &[&str]) {
             "{path}: {warnings:?}"
         );
     }
+    for code in expectations(path, "spares") {
+        assert!(!warnings.contains(&*code), "{path}: {warnings:?}");
+    }
 
     let exact = Json::parse(&finished.stdout).unwrap();
     let exact =
@@ -74,7 +84,11 @@ fn replay(path: &str, trace: &[Json], property: &Value) {
     let mut results: Vec<Value> =
         finished.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(results.len(), trace.len(), "{path}");
-    if property["verdict"] == "refuted" {
+    if property["verdict"] == "refuted" && property["kind"].as_str().is_some_and(|it| LIVENESS.contains(&it))
+    {
+        // A timer that comes to nothing is part of such a run.
+        results.retain(|result| result["code"] != "effect_failed");
+    } else if property["verdict"] == "refuted" {
         let last = results.pop().unwrap();
         assert!(list(&last["properties"]).any(|broken| broken["name"] == property["name"]), "{path}: {last}");
         assert_eq!(finished.status, 1, "{path}");

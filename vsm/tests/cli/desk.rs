@@ -80,8 +80,12 @@ pub const ERAS: [&str; 3] = ["2025-06-18", "2025-11-25", MODERN];
 pub struct Desk(TempDir);
 
 impl Desk {
+    pub fn empty() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
     pub fn new() -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
+        let desk = Self::empty();
         desk.write("expense.vsm", EXPENSE);
         desk.write("vsm.toml", BINDINGS);
         desk
@@ -92,6 +96,7 @@ impl Desk {
     }
 
     pub fn write(&self, name: &str, text: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), text).unwrap();
     }
 
@@ -114,6 +119,13 @@ impl Desk {
     /// `line` is split at spaces.
     pub fn vsm(&self, line: &str) -> Finished {
         finish(self.command(env!("CARGO_BIN_EXE_vsm")).args(line.split(' ')), "")
+    }
+
+    /// At a shell, where errors show among the output.
+    pub fn type_in(&self, line: &str, variables: &[(&str, &str)]) -> Finished {
+        let mut shell = self.command("sh");
+        shell.env("VSM", env!("CARGO_BIN_EXE_vsm")).envs(variables.iter().copied());
+        finish(shell.args(["-c", &format!(r#"exec 2>&1; vsm() {{ "$VSM" "$@"; }}; {line}"#)]), "")
     }
 
     pub fn serve(&self, era: &'static str, can_ask: bool) -> Client {
@@ -217,7 +229,7 @@ impl Client {
         self.write(&json!({"jsonrpc": "2.0", "id": "only", "method": method, "params": params}));
     }
 
-    fn write(&mut self, message: &Value) {
+    pub fn write(&mut self, message: &Value) {
         self.input.as_ref().unwrap().write_all(format!("{message}\n").as_bytes()).unwrap();
     }
 }

@@ -444,6 +444,42 @@ fn a_change_in_a_library_reaches_a_large_machine() {
 }
 
 #[test]
+fn bindings_are_compared_without_showing_a_value() {
+    let machine =
+        "machine M; effect pay(); state A; final state Z; start -> A; transition go: A -> Z { run pay(); }";
+    let bindings =
+        "[host.\"*\"]\nmcp = 'shop'\n[mcp.shop]\ncommand = ['shop']\nenv = { A = '1', KEY = 'hunter2' }\n";
+    let compare = |old: &str, new: &str| {
+        let folder = tempfile::tempdir().unwrap();
+        for (version, bindings) in [("old", old), ("new", new)] {
+            std::fs::create_dir(folder.path().join(version)).unwrap();
+            std::fs::write(folder.path().join(version).join("m.vsm"), machine).unwrap();
+            if !bindings.is_empty() {
+                std::fs::write(folder.path().join(version).join("vsm.toml"), bindings).unwrap();
+            }
+        }
+        let finished = vsm_in(folder.path(), &["diff", "old/m.vsm", "new/m.vsm", "--deny-looser"], "");
+        assert!(!finished.stdout.contains("hunter"), "{}", finished.stdout);
+        finished
+    };
+    let idempotent = edited(bindings, &[("mcp = 'shop'", "mcp = 'shop'\nidempotent = true")]);
+    compare(bindings, &idempotent).says(1, "changed binding pay: looser");
+    compare("", bindings).says(3, "`mcp` is new.");
+    compare(bindings, "").says(3, "`mcp` is gone.");
+    compare(&idempotent, bindings).says(0, "changed binding pay: stricter");
+    for (from, to, status, words) in [
+        ("['shop']", "['other']", 3, "`mcp.command` has another value."),
+        ("hunter2", "hunter3", 3, "`mcp.env` has another value."),
+        ("mcp = 'shop'", "mcp = 'shop'\nunknown = 'done'", 3, "`unknown` is new."),
+        ("[mcp.shop]", "[host.pay]\ncommand = ['true']\n[mcp.shop]", 3, "`mcp` is gone."),
+        ("[mcp.shop]", "[host.\"Other.pay\"]\ncommand = ['true']\n[mcp.shop]", 0, "Nothing has changed."),
+        ("A = '1', KEY = 'hunter2' }", "KEY = \"hunter2\", A = '1' } # note", 0, "Nothing has changed."),
+    ] {
+        compare(bindings, &edited(bindings, &[(from, to)])).says(status, words);
+    }
+}
+
+#[test]
 fn two_machines_are_not_the_same_machine() {
     assert_eq!(diff(SHOP, &edited(SHOP, &[("machine Shop", "machine Store")]), &["--deny-looser"]).status, 3);
     let run =

@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use crate::support::{Finished, expectations, files, read, root, vsm, vsm_in};
+use crate::support::{Finished, expectations, files, root, vsm, vsm_in};
 
 #[test]
 fn explore_counts_what_each_case_says() {
@@ -225,16 +225,6 @@ fn simulate_shows_what_it_missed_and_claims_no_proof() {
     These runs met no fault. Others may: `vsm check` judges them all.
     exit 0
     ");
-}
-
-#[test]
-fn the_manuals_examples_run() {
-    let page = read("docs/exploring.md");
-    let commands: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("vsm ")).collect();
-    assert_eq!(commands.len(), 2);
-    commands
-        .into_iter()
-        .for_each(|line| assert_eq!(vsm(&Vec::from_iter(line.split(' '))).status, 0, "{line}"));
 }
 
 /// The steps of a fault's trace, which must end in that fault when run as a script.

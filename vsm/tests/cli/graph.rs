@@ -63,8 +63,8 @@ fn drawn(text: &str, flags: &str) -> String {
 
 /// The words of one of the page's sections, with a line for each paragraph and item.
 fn section(page: &str, id: &str) -> String {
-    let html =
-        page.split(&format!("<section id=\"{id}\">")).nth(1).unwrap().split("</section>").next().unwrap();
+    let html = page.split_once(&format!(" id=\"{id}\"")).unwrap().1.split_once('>').unwrap().1;
+    let html = html.split("<details class=\"section\"").next().unwrap();
     let html = html
         .split_once("<details class=\"signs\">")
         .map_or(html, |(_, rest)| rest.split_once("</details>").unwrap().1);

@@ -1,6 +1,7 @@
 //! Tests of the built binary.
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test's helpers may panic as it does")]
 
+mod approvals;
 mod authoring;
 mod cases;
 mod catching;
@@ -17,7 +18,11 @@ mod journal_as_test;
 mod manual;
 mod operating;
 mod projects;
+mod proving;
+mod replay_against;
+mod report_only;
 mod restarts;
+mod rules;
 mod serving;
 mod terminal;
 mod unbounded;

@@ -7,13 +7,13 @@ use serde_json::Value;
 
 use crate::desk::{Client, Desk, MODERN, yes};
 use crate::habits::commands;
-use crate::support::{blocks, files, finish, read, root, vsm, vsm_in};
+use crate::support::{blocks, files, read, root, vsm, vsm_in};
 
 /// In `shown`, `...` stands for any text.
 #[track_caller]
 fn assert_shows(command: &str, output: &str, shown: &str) {
     let mut rest = output;
-    for part in shown.split("...").map(|part| part.strip_prefix('\n').unwrap_or(part)) {
+    for part in shown.split("...").map(|part| part.trim_matches('\n')) {
         rest = rest.split_once(part).unwrap_or_else(|| panic!("`{command}` lacks `{part}`:\n{output}")).1;
     }
 }
@@ -29,28 +29,93 @@ fn run(block: &str, folder: &Path) {
 fn the_readme_machine_has_its_bug_and_its_cure() {
     let (page, folder) = (read("README.md"), tempfile::tempdir().unwrap());
     let (file, machine) = (folder.path().join("payout.vsm"), blocks(&page, "vsm")[0]);
-    std::fs::write(&file, machine).unwrap();
+    std::fs::write(&file, machine.replace("fee: Open", "fee: any")).unwrap();
     run(blocks(&page, "console")[0], folder.path());
-    std::fs::write(&file, machine.replace("fee: any", "fee: Open")).unwrap();
+    std::fs::write(&file, machine).unwrap();
     assert_eq!(vsm_in(folder.path(), &["check", "payout.vsm", "--deny-warnings"], "").status, 0);
 }
 
 #[test]
 fn the_readme_graph_is_that_of_its_machine() {
     let (page, folder) = (read("README.md"), tempfile::tempdir().unwrap());
-    std::fs::write(folder.path().join("payout.vsm"), blocks(&page, "vsm")[0]).unwrap();
+    std::fs::write(
+        folder.path().join("payout.vsm"),
+        blocks(&page, "vsm")[0].replace("fee: Open", "fee: any"),
+    )
+    .unwrap();
     let drawn = vsm_in(folder.path(), &["graph", "payout.vsm", "--detail", "brief"], "");
     assert_eq!(drawn.stdout, blocks(&page, "mermaid")[0]);
 }
 
 #[test]
-fn the_pages_show_real_output() {
-    for page in ["docs/proving.md", "docs/scripts.md"].map(read) {
-        blocks(&page, "console").into_iter().for_each(|block| run(block, root()));
+fn each_recipe_is_proved_and_its_promise_rests_on_its_rule() {
+    let (page, folder) = (read("docs/cookbook.md"), tempfile::tempdir().unwrap());
+    let [machine, recipes @ ..] = &blocks(&page, "vsm")[..] else { panic!("the cookbook is empty") };
+    assert_eq!(recipes.len(), 10);
+    for recipe in recipes {
+        std::fs::write(folder.path().join("office.vsm"), format!("{machine}\n{recipe}")).unwrap();
+        vsm_in(folder.path(), &["test", "office.vsm"], "").says(0, "");
+        let checked =
+            vsm_in(folder.path(), &["check", "office.vsm", "--deny-warnings", "--mutate", "--json"], "");
+        let report = &checked.json()["machines"][0];
+        assert_eq!((checked.status, report["verdict"].as_str()), (0, Some("proved")), "{recipe}");
+        assert!(report["mutations"].as_array().unwrap().iter().any(|it| it["noticed"] == true), "{recipe}");
     }
 }
 
-/// Someone who does as the tutorial says, one block after another.
+#[test]
+fn the_inbox_page_words_an_item() {
+    let desk = Desk::new();
+    desk.write("purchase.vsm", blocks(&read("docs/inbox.md"), "vsm")[0]);
+    desk.remove("vsm.toml");
+    desk.serve_with("purchase.vsm", MODERN, false)
+        .call("purchase_start", serde_json::json!({"what": "desks", "sum": 90}));
+    desk.vsm("pending --json").says(0, r#""summary":"May we spend 90.00 on \"desks\"?""#);
+}
+
+/// A block that is tagged with a file's name is saved as that file, and a `shell-session` is typed in.
+#[test]
+fn the_pages_show_real_output() {
+    let mut typed = 0;
+    for page in files("docs", ".md").iter().map(String::as_str).chain(["machines/README.md"]).map(read) {
+        let desk = Desk::empty();
+        assert!(
+            desk.command("cp").arg("-R").arg(root().join("machines")).arg(".").status().unwrap().success()
+        );
+        for fenced in page.split("```").skip(1).step_by(2) {
+            let (tag, block) = fenced.split_once('\n').unwrap();
+            if let Some((_, name)) = tag.split_once(' ') {
+                desk.write(name, block);
+            }
+            for (line, shown) in (tag == "shell-session").then(|| entries(block, "$ ")).into_iter().flatten()
+            {
+                let ran = desk.type_in(&line, &[]);
+                assert_shows(&line, &ran.stdout, &shown);
+                assert!(
+                    ran.status == 0 || !shown.trim_matches(['.', '\n']).is_empty(),
+                    "{line}\n{}",
+                    ran.stdout
+                );
+                typed += 1;
+            }
+        }
+    }
+    assert!(typed > 10);
+}
+
+/// Each line that begins with `prompt`, and the lines below it.
+fn entries(block: &str, prompt: &str) -> Vec<(String, String)> {
+    let mut entries = Vec::<(String, String)>::new();
+    for line in block.split_inclusive('\n') {
+        match line.strip_prefix(prompt) {
+            Some(typed) => entries.push((typed.trim_end().to_owned(), String::new())),
+            None => entries.last_mut().unwrap().1 += line,
+        }
+    }
+    entries
+}
+
+/// Someone who does as the page says, one block after another.
 struct Reader {
     desk: Desk,
     machine: String,
@@ -64,23 +129,13 @@ impl Reader {
             "vsm" => self.machine += &format!("\n{block}"),
             "diff" => self.edit(block),
             "toml" => self.desk.write("vsm.toml", block),
-            "console" => Self::entries(block, "$ ").for_each(|(line, shown)| self.type_in(&line, &shown)),
-            "mcp" => Self::entries(block, "> ").for_each(|(line, shown)| self.call(&line, &shown)),
+            "console" => {
+                entries(block, "$ ").into_iter().for_each(|(line, shown)| self.type_in(&line, &shown))
+            }
+            "mcp" => entries(block, "> ").into_iter().for_each(|(line, shown)| self.call(&line, &shown)),
             _ => panic!("nobody follows a block of `{language}`"),
         }
         self.desk.write("expense.vsm", &self.machine);
-    }
-
-    /// Each line that begins with `prompt`, and the lines below it.
-    fn entries(block: &str, prompt: &str) -> impl Iterator<Item = (String, String)> {
-        let mut entries = Vec::<(String, String)>::new();
-        for line in block.split_inclusive('\n') {
-            match line.strip_prefix(prompt) {
-                Some(typed) => entries.push((typed.trim_end().to_owned(), String::new())),
-                None => entries.last_mut().unwrap().1 += line,
-            }
-        }
-        entries.into_iter()
     }
 
     fn edit(&mut self, diff: &str) {
@@ -93,9 +148,7 @@ impl Reader {
     }
 
     fn type_in(&self, line: &str, shown: &str) {
-        let mut shell = self.desk.command("sh");
-        shell.env("VSM", env!("CARGO_BIN_EXE_vsm")).env("ID", &self.instance);
-        let ran = finish(shell.args(["-c", &format!(r#"vsm() {{ "$VSM" "$@"; }}; {line} 2>&1"#)]), "");
+        let ran = self.desk.type_in(line, &[("ID", &self.instance)]);
         assert_shows(line, &ran.stdout, &shown.replace("$ID", &self.instance));
         assert_eq!(ran.status, i32::from(shown.contains("is false:")), "{line}\n{}", ran.stdout);
     }
@@ -117,11 +170,10 @@ impl Reader {
 }
 
 #[test]
-fn the_tutorial_can_be_followed() {
+fn the_first_machine_can_be_built() {
     let mut reader =
-        Reader { desk: Desk::new(), machine: String::new(), client: None, instance: String::new() };
-    reader.desk.remove("vsm.toml");
-    for fenced in read("docs/tutorial.md").split("```").skip(1).step_by(2) {
+        Reader { desk: Desk::empty(), machine: String::new(), client: None, instance: String::new() };
+    for fenced in read("docs/first-machine.md").split("```").skip(1).step_by(2) {
         let (language, block) = fenced.split_once('\n').unwrap();
         reader.follow(language, block);
     }

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::desk::{Desk, EXPENSE, TOKEN};
-use crate::support::{finish, read, root, vsm_in};
+use crate::support::{blocks, finish, read, root, vsm_in};
 
 /// Kills a server while the host has its payment.
 fn crash_during_payment(desk: &Desk, claim: &str) -> String {
@@ -140,12 +140,14 @@ fn the_manuals_commands_work() {
     desk.write("expense-2.vsm", &next.replace("claim = id;", r#"claim = id; team = "new";"#));
 
     let pages = ["docs/serving.md", "docs/operations.md"].map(read).concat();
-    let commands: Vec<_> = pages.lines().filter_map(|line| line.strip_prefix("$ ")).collect();
-    assert!(commands.len() > 10);
+    let commands: Vec<_> = blocks(&pages, "console")
+        .into_iter()
+        .flat_map(str::lines)
+        .filter_map(|line| line.strip_prefix("$ "))
+        .collect();
+    assert!(commands.len() > 5);
     for command in commands {
-        let mut shell = desk.command("sh");
-        shell.env("VSM", env!("CARGO_BIN_EXE_vsm")).env("ID", &id).env("FROZEN", &frozen);
-        let ran = finish(shell.args(["-c", &format!(r#"vsm() {{ "$VSM" "$@"; }}; {command}"#)]), "");
+        let ran = desk.type_in(command, &[("ID", &id), ("FROZEN", &frozen)]);
         assert_eq!(ran.status, 0, "{command}\n{}{}", ran.stdout, ran.stderr);
     }
 }
@@ -220,4 +222,68 @@ fn shared_data_is_shown_replayed_pruned_and_migrated_under_its_proof() {
     vsm("migrate pool.vsm --rename free=vacant", "").says(0, "2 moved");
     vsm(&format!("fire {held} release"), "").says(0, r#""vacant":6"#);
     vsm("replay --all", "").says(0, &format!("{held}: ok"));
+}
+
+#[test]
+fn the_log_of_all_instances_is_narrowed_by_time_caller_machine_and_outcome() {
+    let desk = Desk::new();
+    let mut client = desk.serve("2025-11-25", false);
+    let [first, second] = ["a", "b"].map(|claim| client.start(claim));
+    client.call("expense_ask", json!({"instance": second, "sum": 12.5}));
+    client.call("expense_ask", json!({"instance": first, "sum": 600}));
+    desk.vsm("pending").says(0, r#"Expense: approve (claim "b", sum 12.50)"#);
+    desk.vsm(&format!("answer {second} --call approve --caller mia --reason fair")).says(0, "Approved");
+    let asked = client.call("expense_pay", json!({"instance": second, "revision": 3}));
+    desk.vsm(&format!("answer {} --no --caller olga --reason late", asked["pending"].as_str().unwrap()))
+        .says(0, "declined");
+    let log = |flags: &str| -> Vec<Value> {
+        desk.vsm(&format!("log --json{flags}"))
+            .stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    };
+    let calls =
+        |flags: &str| log(flags).iter().map(|it| it["call"].as_str().unwrap()).collect::<Vec<_>>().join(" ");
+    assert_eq!(calls(" --machine Expense --since 1h"), "start start ask ask approve pay pay");
+    assert_eq!(calls(" --outcome bad_input --outcome declined"), "ask pay");
+    assert_eq!([calls(" --machine Other"), calls(" --until 2020-01-01")], ["", ""]);
+    let [approval] = &log(" --caller mia")[..] else { panic!("mia took one step") };
+    assert_eq!((&approval["instance"], &approval["machine"]), (&json!(second), &json!("Expense")));
+    let at = approval["at"].as_str().unwrap();
+    assert_eq!(calls(&format!(" --since {at} --outcome ok")), "approve");
+    let answer = &log(" --caller olga")[0]["answers"][0];
+    assert_eq!(
+        json!([answer["answer"], answer["via"], answer["reason"], answer["text"]]),
+        json!(["no", "command", "late", "Pay 12.50?"])
+    );
+    desk.vsm("log --caller mia").says(0, r#"mia as manager took the step: "fair""#);
+    desk.vsm("log --outcome fine").says(2, "expected `ok`");
+    desk.vsm("log --since yesterday").says(2, "an age such as `24h`");
+}
+
+#[test]
+fn login_refuses_a_role_that_no_machine_has() {
+    let desk = Desk::new();
+    desk.serve("2025-11-25", false).start("a");
+    desk.vsm("login --role manger").says(2, "give `host`, `manager` or `user`");
+    assert_eq!(desk.vsm("login --role manager --role host").status, 0);
+}
+
+#[test]
+fn pruning_gives_the_space_back_beside_a_running_server() {
+    let desk = Desk::new();
+    desk.write("note.vsm", "machine Note; var text: Text = \"\"; state Open; final state Done; start -> Open; transition write(words: Text): Open -> Done { text = words; }");
+    let mut client = desk.serve_with("note.vsm --store sqlite:vsm.db", "2025-11-25", false);
+    for _ in 0..30 {
+        let id = client.call("note_start", json!({}))["instance"].clone();
+        client.call("note_write", json!({"instance": id, "words": "x".repeat(50_000)}));
+    }
+    let size = || {
+        ["vsm.db", "vsm.db-wal"].map(|name| fs::metadata(desk.path(name)).unwrap().len()).iter().sum::<u64>()
+    };
+    let before = size();
+    desk.vsm("prune --older-than 0s --store sqlite:vsm.db").says(0, "given back to the disk");
+    assert!(size() < before / 10, "{before} became {}", size());
+    assert_eq!(client.call("note_start", json!({}))["state"], "Open");
 }

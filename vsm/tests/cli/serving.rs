@@ -79,7 +79,8 @@ fn a_sealed_round_works_once_on_any_server_and_for_no_other_call() {
     let mut client = desk.serve(MODERN, true);
 
     let (mut altered, mut unsealed) = (agreed.clone(), agreed.clone());
-    altered["requestState"] = agreed["requestState"].as_str().unwrap().replacen("ey", "ex", 1).into();
+    altered["requestState"] =
+        agreed["requestState"].as_str().unwrap().chars().rev().collect::<String>().into();
     for forged in [altered, answered(&other, &round, &yes())] {
         assert_eq!(client.request("tools/call", forged)["error"]["code"], -32602);
     }

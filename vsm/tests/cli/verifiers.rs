@@ -43,6 +43,19 @@ fn changing_a_guard_changes_the_body_in_all_three() {
 }
 
 #[test]
+fn no_name_is_one_that_creusot_rewrites() {
+    let machine = "machine Refund; var type_: 0..=3 = 0; state A; final state Z; start -> A;
+        invariant is__low: type_ < 3; transition open: A -> Z; transition open_(a__b: Bool): A -> Z;";
+    for source in generate(machine) {
+        let code = source.lines().map(|line| line.split("//").next().unwrap().split('"').next().unwrap());
+        let words = code.flat_map(|line| line.split(|it: char| !it.is_alphanumeric() && it != '_'));
+        let rewritten: Vec<_> =
+            words.filter(|it| it.len() > 1 && (it.ends_with('_') || it.contains("__"))).collect();
+        assert!(rewritten.is_empty() && source.contains("pub fn open_3("), "{rewritten:?}");
+    }
+}
+
+#[test]
 fn the_command_writes_what_is_committed() {
     let folder = tempfile::tempdir().unwrap();
     for (target, place) in [("smt", ""), ("kani", "kani"), ("verus", "verus"), ("creusot", "creusot")] {
@@ -171,15 +184,20 @@ mod with_stand_ins {
 
     #[test]
     fn each_of_veruss_functions_is_reported() {
-        let script = r#"grep -q "pub fn $4(" "$1" || exit 9
-            case "$4" in
-            pay) echo 'error: postcondition not satisfied' >&2; echo 'verification results:: 0 verified, 1 errors'; exit 1;;
-            close) echo 'error: Resource limit (rlimit) exceeded'; echo 'verification results:: 0 verified, 1 errors'; exit 1;;
-            reject) echo 'verification results:: 0 verified, 0 errors';;
-            *) echo 'verification results:: 1 verified, 0 errors (partial verification with `--verify-*`)';;
-            esac"#;
+        let script = r#"[ "$*" = refund.rs ] && mkdir ran || exit 9
+            report() { echo "$1"; echo "   --> refund.rs:$(($(grep -n "^pub fn $2(" refund.rs | cut -d: -f1) + 1)):5"; }
+            report 'note: function body check has been running for 2 seconds' reject
+            report 'error: postcondition not satisfied' pay
+            report 'error: function body check: Resource limit (rlimit) exceeded' close
+            echo 'verification results:: 7 verified, 2 errors'; echo 'error: aborting due to 2 previous errors'; exit 1"#;
         insta::assert_snapshot!(opinion(&ask("verus", script, &[])));
-        let passing = ask("verus", "echo 'verification results:: 1 verified, 0 errors'", &["--json"]);
+        for (from, to) in
+            [("7 verified", "6 verified"), ("2 errors", "3 errors"), ("> refund.rs", "> vstd.rs")]
+        {
+            let unaccounted = opinion(&ask("verus", &script.replace(from, to), &[]));
+            assert!(!unaccounted.contains("passed"), "{unaccounted}");
+        }
+        let passing = ask("verus", "echo 'verification results:: 9 verified, 0 errors'", &["--json"]);
         let verus = &passing.json()["machines"][0]["verifiers"][0];
         assert_eq!(passing.status, 0);
         assert_eq!([&verus["status"], &verus["obligations"][1]["name"]], ["passed", "transition request"]);

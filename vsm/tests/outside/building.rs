@@ -26,9 +26,9 @@ fn meter(name: &str, tables: &[(&str, &[&str])], main: &str) -> Dependent {
 #[test]
 fn the_readme_example_runs_without_an_async_runtime_http_or_a_database() {
     let dependent = Dependent::new("readme", SMALL);
-    dependent.write("machines/refund.vsm", &read("machines/refund.vsm"));
+    dependent.write("payout.vsm", blocks(&read("README.md"), "vsm")[0]);
     dependent.write("src/main.rs", blocks(&read("README.md"), "rust")[0]);
-    assert_eq!(dependent.output_of("run"), "70.00 for A1\n");
+    assert_eq!(dependent.output_of("run"), "sent 70.00\n");
 
     let tree = dependent.output_of("tree --prefix none");
     assert!(tree.contains("vsm-core"));
@@ -36,6 +36,14 @@ fn the_readme_example_runs_without_an_async_runtime_http_or_a_database() {
         let names = tree.lines().filter_map(|line| line.split(' ').next());
         assert_eq!(names.filter(|name| name.contains(heavy)).collect::<Vec<_>>(), [""; 0]);
     }
+}
+
+#[test]
+fn serving_leaves_serde_json_as_the_program_has_it() {
+    let features: &[&str] = &["generate", "postgres", "review", "sqlite", "web"];
+    let dependent = meter("guest", &[("dependencies", features)], "fn main() {}");
+    let tree = dependent.output_of("tree --edges features --invert serde_json");
+    assert!(tree.contains("vsm-server") && !tree.contains("preserve_order"));
 }
 
 #[test]

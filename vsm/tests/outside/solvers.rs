@@ -23,15 +23,22 @@ fn horn_clauses(path: &str, folder: &tempfile::TempDir) -> String {
     finished.stdout.trim().to_owned()
 }
 
-#[test]
-fn either_solver_can_decide_the_obligations() {
+fn assert_proves_every_machine(solver: &str) {
     for (path, _) in machines().into_iter().filter(|(_, is_proved)| *is_proved) {
-        for solver in SOLVERS {
-            let report = vsm(&["check", &path, "--json", "--solver", solver, "--timeout", "300"]).json();
-            assert_eq!(report["machines"][0]["verdict"], "proved", "{solver} on {path}");
-            assert_eq!(report["machines"][0]["solver"], solver);
-        }
+        let report = vsm(&["check", &path, "--json", "--solver", solver, "--timeout", "300"]).json();
+        assert_eq!(report["machines"][0]["verdict"], "proved", "{solver} on {path}");
+        assert_eq!(report["machines"][0]["solver"], solver);
     }
+}
+
+#[test]
+fn z3_can_decide_the_obligations() {
+    assert_proves_every_machine("z3");
+}
+
+#[test]
+fn cvc5_can_decide_the_obligations() {
+    assert_proves_every_machine("cvc5");
 }
 
 #[test]

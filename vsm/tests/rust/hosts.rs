@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 use vsm::embed::channel::{Answer, Channel, Question, async_trait};
 use vsm::embed::{Ask, Builder, Call, Caller, HostCall, PendingKind, Report, Toolbox};
-use vsm::{EffectError, Elicit, ErrorKind, Machine, QueryError};
+use vsm::{EffectError, Elicit, ErrorKind, Machine, Origin, QueryError};
 
 vsm::machine!("tests/fixtures/courier.vsm");
 
@@ -31,17 +31,17 @@ impl Depot {
     }
 }
 
-impl courier::Host for Depot {
-    fn speed_for(&self, _town: Arc<str>) -> Result<courier::Speed, QueryError> {
+impl courier::ServedHost for Depot {
+    fn speed_for(&self, _: &Origin, _town: Arc<str>) -> Result<courier::Speed, QueryError> {
         Ok(courier::Speed::Express)
     }
 
     fn dispatch(
         &self,
+        _: &Origin,
         permit: courier::Permit<'_, courier::Dispatch>,
-        parcels: i64,
     ) -> Result<Arc<str>, EffectError> {
-        Ok(self.take(permit.idempotency_key(), parcels).into())
+        Ok(self.take(permit.idempotency_key(), permit.parcels()).into())
     }
 }
 
@@ -74,7 +74,7 @@ impl Van {
     }
 }
 
-struct Agreeable;
+pub struct Agreeable;
 
 #[async_trait]
 impl Channel for Agreeable {

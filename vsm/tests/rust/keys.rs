@@ -13,8 +13,8 @@ impl allowance::Host for Bank {
         Ok(payee("lost"))
     }
 
-    fn send(&self, _: Permit<'_, SendEffect>, to: Payee) -> Result<(), EffectError> {
-        if to.get() == "lost" { Err(EffectError::Unknown("no answer".to_owned())) } else { Ok(()) }
+    fn send(&self, permit: Permit<'_, SendEffect>) -> Result<(), EffectError> {
+        if permit.to().get() == "lost" { Err(EffectError::Unknown("no answer".to_owned())) } else { Ok(()) }
     }
 }
 

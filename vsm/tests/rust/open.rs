@@ -5,6 +5,7 @@ use serde_json::json;
 use vsm::{Decimal, RefusalKind, Time};
 
 vsm::machine!("tests/fixtures/ledger.vsm");
+vsm::machine!("../tests/cases/open/uuid_keys.vsm");
 
 struct Clock(i64);
 
@@ -33,6 +34,15 @@ fn a_refused_step_takes_back_its_changes() {
     assert_eq!((*variables.spent().get(&2), variables.flagged().contains(&1)), (money("0"), true));
     let sums = [3_600_000, 3_600_001].map(|milliseconds| variables.recent().sum(Time { milliseconds }).units);
     assert_eq!(sums, [6000, 0]);
+}
+
+#[test]
+fn another_spelling_of_a_uuid_is_no_new_key() {
+    const ORDER: &str = "123e4567-e89b-12d3-a456-426614174000";
+    let refunded = uuid_keys::start().unwrap().refund(ORDER.parse().unwrap()).unwrap();
+    let again = refunded.refund(ORDER.to_uppercase().parse().unwrap()).unwrap_err().refusal;
+    assert_eq!(again.kind(), RefusalKind::BadInput);
+    assert!(again.to_string().contains("`Uuid in lower case`"), "{again}");
 }
 
 #[test]

@@ -62,6 +62,23 @@ impl Server {
                 ask.call(&self.toolbox, pay).await?;
                 ask.confirm(&format!("Round {round}?")).await?;
             }
+            "hasty" | "careful" => {
+                let bills = crate::stored::builder(&Arc::default()).open("memory").await?;
+                let step = async {
+                    crate::stored::ready(&bills.client(Caller::agent("first")), 1, "40").await;
+                    Ok(self.counts.onces.fetch_add(1, Ordering::Relaxed))
+                };
+                if tool == "hasty" {
+                    step.await?
+                } else {
+                    ask.once(step).await?
+                };
+                ask.confirm("Go on?").await?;
+                return Err(Caller::agent("first")
+                    .in_role::<crate::stored::bill::Manager>()
+                    .unwrap_err()
+                    .into());
+            }
             "forgetful" if round == 0 => ask.confirm("Really?").await?,
             "discreet" => {
                 let long = ask.once(async { Ok("private ".repeat(1000)) }).await?;
@@ -190,4 +207,22 @@ async fn a_cancelled_call_takes_no_step() {
     let result = Client::of("owner", &Arc::default()).await.round("cancelled", None).await.unwrap();
     assert!(result["message"].as_str().unwrap().starts_with("the call was cancelled"), "{result}");
     assert_eq!(result["instances"], json!([]));
+}
+
+#[tokio::test]
+async fn a_typed_step_is_never_repeated_for_a_later_question_or_called_refused() {
+    for (tool, code) in [("hasty", "unconfirmed"), ("careful", "wrong_role")] {
+        let counts = Arc::<Counts>::default();
+        let client = Client::of("first", &counts).await;
+        let result = match client.round(tool, None).await {
+            Err(question) => client.round(tool, Some(question)).await.unwrap(),
+            Ok(result) => result,
+        };
+        assert_eq!((&result["outcome"], &result["code"]), (&json!("error"), &json!(code)));
+        // One is the till's, and the other the bill's.
+        assert_eq!(
+            (result["instances"].as_array().unwrap().len(), counts.onces.load(Ordering::Relaxed)),
+            (2, 1)
+        );
+    }
 }

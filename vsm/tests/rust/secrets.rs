@@ -18,14 +18,8 @@ impl wallet::Host for Parrot {
         Ok(format!("card {}", card.expose()).into())
     }
 
-    fn charge(
-        &self,
-        _: wallet::Permit<'_, wallet::Charge>,
-        card: Secret,
-        pin: Secret,
-        word: Secret,
-    ) -> Result<wallet::Receipt, EffectError> {
-        let (card, pin, word) = (card.expose(), pin.expose(), word.expose());
+    fn charge(&self, permit: wallet::Permit<'_, wallet::Charge>) -> Result<wallet::Receipt, EffectError> {
+        let (card, pin, word) = (permit.card().expose(), permit.pin().expose(), permit.word().expose());
         let (card_number, pin_number): (u64, u64) = (card.parse()?, pin.parse()?);
         Ok(serde_json::from_value(json!({
             "note": format!("{word} for {card}"),
@@ -37,6 +31,20 @@ impl wallet::Host for Parrot {
             "verdict": word,
             "extra": {card: card_number, "pin": pin_number},
         }))?)
+    }
+}
+
+impl wallet::ServedHost for Parrot {
+    fn look(&self, _: &vsm::Origin, card: Secret) -> Result<Arc<str>, QueryError> {
+        wallet::Host::look(self, card)
+    }
+
+    fn charge(
+        &self,
+        _: &vsm::Origin,
+        permit: wallet::Permit<'_, wallet::Charge>,
+    ) -> Result<wallet::Receipt, EffectError> {
+        wallet::Host::charge(self, permit)
     }
 }
 

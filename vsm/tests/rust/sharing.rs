@@ -41,10 +41,10 @@ fn fire(hook: &Hook<'_>) {
 }
 
 impl team::Host for Bank<'_> {
-    fn send(&self, _: Permit<'_, SendEffect>, sum: i64, _left: i64) -> Result<(), EffectError> {
+    fn send(&self, permit: Permit<'_, SendEffect>) -> Result<(), EffectError> {
         fire(&self.while_sending);
         std::thread::yield_now();
-        self.sent.fetch_add(sum, Ordering::Relaxed);
+        self.sent.fetch_add(permit.sum(), Ordering::Relaxed);
         self.failure.clone().map_or(Ok(()), Err)
     }
 
@@ -59,13 +59,19 @@ impl team::Host for Bank<'_> {
     }
 }
 
+impl team::ServedHost for Bank<'_> {
+    fn send(&self, _: &vsm::Origin, permit: Permit<'_, SendEffect>) -> Result<(), EffectError> {
+        team::Host::send(self, permit)
+    }
+}
+
 impl team::AsyncHost for Bank<'_> {
-    async fn send(&self, permit: Permit<'_, SendEffect>, sum: i64, left: i64) -> Result<(), EffectError> {
+    async fn send(&self, permit: Permit<'_, SendEffect>) -> Result<(), EffectError> {
         let answer = |_: &mut Context<'_>| {
             if self.is_slow.load(Ordering::Relaxed) { Poll::Pending } else { Poll::Ready(()) }
         };
         std::future::poll_fn(answer).await;
-        team::Host::send(self, permit, sum, left)
+        team::Host::send(self, permit)
     }
 
     fn now(&self) -> Time {

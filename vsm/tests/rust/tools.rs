@@ -67,17 +67,17 @@ impl ServerHandler for Plain {
     }
 }
 
-struct Client(RunningService<RoleClient, ()>);
+pub struct Client(RunningService<RoleClient, ()>);
 
 impl Client {
-    async fn of(server: impl ServerHandler) -> Self {
+    pub async fn of(server: impl ServerHandler) -> Self {
         let (near, far) = tokio::io::duplex(1 << 16);
         tokio::spawn(async move { server.serve(far).await.unwrap().waiting().await });
         Self(().serve(near).await.unwrap())
     }
 
     /// The structured result, or else the text of the result or of the error.
-    async fn call(&self, tool: &str, arguments: Value) -> Value {
+    pub async fn call(&self, tool: &str, arguments: Value) -> Value {
         let params =
             CallToolRequestParams::new(tool.to_owned()).with_arguments(rmcp::model::object(arguments));
         match self.0.call_tool(params).await {

@@ -29,12 +29,7 @@ impl refund::Host for Shop {
         Ok(Some(Order::new(id, paid)))
     }
 
-    fn send_refund(
-        &self,
-        permit: Permit<'_, SendRefund>,
-        _: OrderId,
-        _: Money,
-    ) -> Result<Arc<str>, EffectError> {
+    fn send_refund(&self, permit: Permit<'_, SendRefund>) -> Result<Arc<str>, EffectError> {
         self.sent.lock().unwrap().push(permit.idempotency_key().to_owned());
         self.failure.clone().map_or(Ok("R-1".into()), Err)
     }
@@ -58,7 +53,7 @@ fn requested(shop: &Shop) -> Established<Requested> {
 }
 
 fn approved(shop: &Shop) -> Established<Approved> {
-    requested(shop).approve().unwrap()
+    requested(shop).approve(&vsm::Caller::new("duty manager", ["manager"]).in_role().unwrap()).unwrap()
 }
 
 #[test]
@@ -134,14 +129,9 @@ async fn an_async_step_can_move_between_threads() {
             refund::Host::find_order(&self.0, id)
         }
 
-        async fn send_refund(
-            &self,
-            permit: Permit<'_, SendRefund>,
-            id: OrderId,
-            sum: Money,
-        ) -> Result<Arc<str>, EffectError> {
+        async fn send_refund(&self, permit: Permit<'_, SendRefund>) -> Result<Arc<str>, EffectError> {
             tokio::task::yield_now().await;
-            refund::Host::send_refund(&self.0, permit, id, sum)
+            refund::Host::send_refund(&self.0, permit)
         }
 
         async fn confirm(&self, _: &[String]) -> bool {

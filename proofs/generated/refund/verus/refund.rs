@@ -20,10 +20,12 @@ pub const NEEDS_SEND_REFUND_3: i64 = 8;
 pub const RANGE_SEND_REFUND: i64 = 9;
 
 // Two texts are equal if both are empty, or if they agree in length and identity.
+#[verifier::allow(autoderive_clone_without_spec)]
 #[derive(Clone, Copy)]
 pub struct Text { pub len: i64, pub id: i64 }
 
 // A prop, and the values for which it is established.
+#[verifier::allow(autoderive_clone_without_spec)]
 #[derive(Clone, Copy)]
 pub struct Approval {
     pub is_established: bool,
@@ -31,6 +33,7 @@ pub struct Approval {
 }
 
 // One instance of the machine.
+#[verifier::allow(autoderive_clone_without_spec)]
 #[derive(Clone, Copy)]
 pub struct Data {
     pub state: i64,
@@ -42,6 +45,7 @@ pub struct Data {
     pub approval: Approval, // prop
 }
 
+#[verifier::allow(autoderive_clone_without_spec)]
 #[derive(Clone, Copy)]
 pub struct Order {
     pub id: Text, // OrderId
@@ -49,9 +53,11 @@ pub struct Order {
 }
 
 // An option.
+#[verifier::allow(autoderive_clone_without_spec)]
 #[derive(Clone, Copy)]
 pub struct Maybe<T> { pub is_some: bool, pub value: T }
 
+#[verifier::allow(autoderive_clone_without_spec)]
 #[derive(Clone, Copy)]
 pub enum Step {
     Refused,

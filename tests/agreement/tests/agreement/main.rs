@@ -35,6 +35,7 @@ trait Generated: Viewed + Serialize + Sized {
     type Shared: Default;
 
     fn step(state: Option<Self>, shared: &Self::Shared, play: &Play<'_>) -> Ending<Self>;
+    fn declarations() -> vsm::elicit::Declarations;
     fn shared_json(&self) -> Option<String>;
     fn snapshot(&self) -> Self::Snapshot;
     fn predicates(&self, before: &Self::Snapshot) -> Vec<bool>;
@@ -66,6 +67,9 @@ fn compare<State: Generated>() -> Counts {
     let files = State::SOURCE.files();
     let sources = files.iter().map(|&(path, text)| SourceFile { path: path.into(), text: text.into() });
     let machine = &vsm_dsl::recompile(&Sources { files: sources.collect() }).unwrap();
+    let library = State::declarations().to_string();
+    let declared = vsm_dsl::compile("types.vsm", &library, &mut |_| Err(String::new()));
+    assert!(!declared.has_errors(), "the types of {}: {:?}\n{library}", files[0].0, declared.diagnostics);
     let mut counts = Counts::new();
     for (number, run) in runs::of(machine).iter().enumerate() {
         compare_run::<State>(machine, run, number, &mut |outcome| *counts.entry(outcome).or_default() += 1);
@@ -98,7 +102,7 @@ fn compare_run<State: Generated>(
             let (kind, words) = match trouble {
                 Trouble::Argument(_) => (RefusalKind::BadInput, ": the value ".to_owned()),
                 Trouble::Declining => {
-                    (RefusalKind::Declined, eval::Refusal::declined(&taken.answers.agreed).message)
+                    (RefusalKind::Declined, eval::Refusal::declined(&play.last_question()).message)
                 }
                 _ => (RefusalKind::HostError, "answer".to_owned()),
             };

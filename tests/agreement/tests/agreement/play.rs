@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 use test_random::world::Taken;
 use vsm::__private::rt::{Decode, Encode};
 use vsm::{EffectError, QueryError, Refusal, RefusalKind, Refused, Secret, StepError, Time};
-use vsm_core::eval::{EffectOutcome, host_answer};
+use vsm_core::eval::{Confirmation, EffectOutcome, host_answer};
 use vsm_core::model::{EffectId, QueryId};
 use vsm_core::types::Field;
 use vsm_core::{Machine, Type, Value};
@@ -155,8 +155,26 @@ impl<'p> Play<'p> {
     }
 
     pub fn is_agreed(&self, texts: &[String]) -> bool {
-        assert_eq!(texts, self.taken.answers.agreed);
-        self.trouble != Some(Trouble::Declining)
+        self.answer(None, texts)
+    }
+
+    /// A no is given as the caller's own yes, which must not count.
+    pub fn approver(&self, role: &str, texts: &[String]) -> Option<Arc<str>> {
+        let is_agreed = self.answer(Some(role), texts);
+        Some(if is_agreed { format!("not {}", self.name()).into() } else { self.name() })
+    }
+
+    /// The texts for whoever is asked last. It is they who decline.
+    pub fn last_question(&self) -> Vec<Confirmation> {
+        let agreed = &self.taken.answers.agreed;
+        let last = Confirmation::by_role(agreed).pop().and_then(|(role, _)| role);
+        agreed.iter().filter(|it| it.role == last).cloned().collect()
+    }
+
+    fn answer(&self, role: Option<&str>, texts: &[String]) -> bool {
+        let own = self.taken.answers.agreed.iter().filter(|it| it.role.as_deref() == role);
+        assert_eq!(texts, own.map(|it| it.text.clone()).collect::<Vec<_>>());
+        self.trouble != Some(Trouble::Declining) || self.last_question()[0].role.as_deref() != role
     }
 
     /// Without a tally, a step that takes no host does not note the time, so it is raised here as the evaluator

@@ -9,11 +9,11 @@ struct Echo(fn(&str) -> EffectError);
 
 impl hidden::Host for Echo {
     fn is_allowed(&self, password: Secret) -> Result<bool, QueryError> {
-        Err(QueryError::new(self.0(password.expose())))
+        Err(QueryError::new(self.0(password.expose()).reason()))
     }
 
-    fn sign_in(&self, _: hidden::Permit<'_, hidden::SignIn>, password: Secret) -> Result<(), EffectError> {
-        Err(self.0(password.expose()))
+    fn sign_in(&self, permit: hidden::Permit<'_, hidden::SignIn>) -> Result<(), EffectError> {
+        Err(self.0(permit.password().expose()))
     }
 }
 

@@ -3,9 +3,11 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
+import axe from "axe-core";
 import { type Browser, type BrowserContextOptions, chromium, type Page } from "playwright-core";
 import { PATIENCE, type Scope } from "./workspace.ts";
 
+export const DESK: BrowserContextOptions = { viewport: { width: 1000, height: 700 } };
 export const PHONE: BrowserContextOptions = {
   viewport: { width: 375, height: 667 },
   isMobile: true,
@@ -48,4 +50,29 @@ export async function newPage(
 export async function screenshot(page: Page, name: string): Promise<void> {
   const folder = process.env.VSM_SCREENSHOTS;
   if (folder) await page.screenshot({ path: join(folder, `${name}.png`), fullPage: true });
+}
+
+/** Fails if axe-core finds something serious, or the page is wider than the screen. It also takes a screenshot. */
+export async function inspect(page: Page, name: string): Promise<void> {
+  await page.evaluate(axe.source);
+  const { violations } = await page.evaluate<axe.AxeResults>("axe.run()");
+  const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
+  assert.deepEqual(
+    serious.map(({ id, nodes }) => `${name}: ${id} at ${nodes[0].html.slice(0, 200)}`),
+    [],
+  );
+  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), page.viewportSize()?.width);
+  await screenshot(page, name);
+}
+
+/** Delays each of the page's requests by so many milliseconds. */
+export async function slowDown(page: Page, latency: number): Promise<void> {
+  const session = await page.context().newCDPSession(page);
+  await session.send("Network.enable");
+  await session.send("Network.emulateNetworkConditions", {
+    offline: false,
+    latency,
+    downloadThroughput: 100_000,
+    uploadThroughput: 50_000,
+  });
 }

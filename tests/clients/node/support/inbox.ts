@@ -8,6 +8,8 @@ export async function press(page: Page, name: string): Promise<void> {
   const loaded = page.waitForEvent("load");
   await page.getByRole("button", { name, exact: true }).click();
   await loaded;
+  await page.getByRole("heading", { name: "Working on it" }).waitFor({ state: "detached" });
+  await page.waitForLoadState();
 }
 
 export async function signIn(page: Page, url: string, credential: string): Promise<void> {

@@ -8,6 +8,9 @@ export const REFUND = join(ROOT, "machines/refund.vsm");
 export const DEPLOY = join(ROOT, "tests/cases/workflows/deploy.vsm");
 export const LINK_ACCOUNT = join(ROOT, "tests/cases/workflows/link_account.vsm");
 
+export const CLAIM = join(ROOT, "tests/clients/fixtures/claim.vsm");
+export const PURCHASE = join(ROOT, "tests/clients/fixtures/purchase.vsm");
+
 export const ACCOUNT = "5b0e3a52-7d1c-4c6e-9a44-0c1f6f0f2a11";
 export const TICKET = "c3d1f7e8-2b64-4f0a-8d35-91a7be4c6d20";
 

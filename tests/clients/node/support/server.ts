@@ -54,7 +54,7 @@ export interface Served {
   /** Unlike `fetch`, it sends any `Host` and `Origin`. `/mcp` stands for `url`, which may hold a secret. */
   send(path: string, outgoing?: Outgoing): Promise<Incoming>;
   /** Gives the exit status. */
-  stop(): Promise<number | null>;
+  stop(signal?: NodeJS.Signals): Promise<number | null>;
 }
 
 /** Serves on a free port, with `config` as the whole of `vsm.toml`. */
@@ -83,8 +83,8 @@ export async function serve(workspace: Workspace, config: string, ...args: strin
     origin,
     log: () => log,
     send: (path, outgoing = {}) => send(path === "/mcp" ? url : origin + path, outgoing),
-    stop: async () => {
-      child.kill("SIGTERM");
+    stop: async (signal = "SIGTERM") => {
+      child.kill(signal);
       await closed;
       return child.exitCode;
     },
@@ -111,7 +111,7 @@ export interface Mock {
 /** Answers `/NAME` with the JSON that `routes.NAME` gives for the request's JSON. */
 export async function mock(
   workspace: Workspace,
-  routes: Record<string, (body: never) => unknown>,
+  routes: Record<string, (body: never, headers: IncomingHttpHeaders) => unknown>,
 ): Promise<Mock> {
   const calls: Mock["calls"] = [];
   const server = createServer(async (incoming, response) => {
@@ -119,7 +119,7 @@ export async function mock(
     const body = JSON.parse((await text(incoming)) || "null");
     calls.push({ name, body });
     try {
-      response.end(JSON.stringify((await routes[name](body as never)) ?? null));
+      response.end(JSON.stringify((await routes[name](body as never, incoming.headers)) ?? null));
     } catch {
       response.writeHead(500).end();
     }

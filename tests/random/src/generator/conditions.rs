@@ -46,7 +46,9 @@ impl Generator {
 
     fn circumstance(&mut self, depth: usize) -> Option<String> {
         match self.random.below(6) {
-            0 if self.reach() >= Reach::Step => Some("confirmed()".to_owned()),
+            0 if self.reach() >= Reach::Step => {
+                Some(format!("confirmed({})", self.random.pick(&["", "", "manager", "host"])))
+            }
             1 | 2 => {
                 let state = self.random.below(self.states.len());
                 let other = self.random.below(self.states.len());

@@ -61,7 +61,9 @@ impl Generator {
             22 => Some(format!("revoke {};", self.random.one_of(&self.props)?.name)),
             23 if may_refuse && !self.scope.is_in_loop && !self.step.is_timer => {
                 let shown = self.named(|ty| !matches!(ty, Type::Secret))?;
-                Some(format!("confirm \"Go on with {{{}}}?\";", shown.text))
+                let has_secret = self.is_wide && self.step.role == "user";
+                let by = if has_secret { "" } else { self.random.pick(&["", "", " by manager", " by host"]) };
+                Some(format!("confirm{by} \"Go on with {{{}}}?\";", shown.text))
             }
             24..=27 if may_refuse && !self.scope.is_in_loop && !self.step.sources.is_empty() => self.run(),
             28 if is_in_step => {

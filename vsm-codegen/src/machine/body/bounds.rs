@@ -135,6 +135,7 @@ impl Writer<'_> {
                     TextFormat::Email => quote!(rt::Format::Email),
                     TextFormat::Url => quote!(rt::Format::Url),
                     TextFormat::Uuid => quote!(rt::Format::Uuid),
+                    TextFormat::LowerCaseUuid => quote!(rt::Format::LowerCaseUuid),
                     TextFormat::Date => quote!(rt::Format::Date),
                     TextFormat::Pattern(pattern) => pattern_format(pattern),
                 });

@@ -85,12 +85,12 @@ impl Writer<'_> {
                 self.fold(*fold, collection, *item, body, repr)
             }
             ExprKind::Call(id, arguments) => self.call_function(*id, arguments),
-            ExprKind::Query(id, arguments) => self.call_query(*id, arguments),
+            ExprKind::Query(id, arguments) => self.call_query(expr, *id, arguments),
             ExprKind::At(states) => self.at(states),
             ExprKind::Established(prop, arguments) => {
                 self.established(*prop, arguments.as_deref().unwrap_or_default())
             }
-            ExprKind::Now | ExprKind::Caller | ExprKind::Confirmed => self.circumstance(expr),
+            ExprKind::Now | ExprKind::Caller | ExprKind::Confirmed(_) => self.circumstance(expr),
             ExprKind::Matches(text, pattern) => {
                 let (format, text) = (super::bounds::pattern_format(pattern), self.text(text));
                 Code::call(quote!(#format.allows(#text)), Repr::Bool)
@@ -310,7 +310,11 @@ impl Writer<'_> {
                 needs.caller = true;
                 Code::call(quote!(step.caller()), Repr::Text)
             }
-            _ => Code::call(quote!(step.confirmations.is_empty()), Repr::Bool).negated(),
+            ExprKind::Confirmed(Some(role)) => {
+                let role = &self.machine[role].name;
+                Code::call(quote!(step.is_confirmed(Some(#role))), Repr::Bool)
+            }
+            _ => Code::call(quote!(step.is_confirmed(None)), Repr::Bool),
         }
     }
 }

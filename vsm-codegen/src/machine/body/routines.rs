@@ -253,12 +253,17 @@ impl Writer<'_> {
             .collect()
     }
 
-    pub(super) fn call_query(&mut self, id: QueryId, arguments: &[Expr]) -> Code {
+    pub(super) fn call_query(&mut self, expr: &Expr, id: QueryId, arguments: &[Expr]) -> Code {
         let query = &self.machine[id];
         let Routine { path, needs } = self.query(id);
         let arguments = tuple(self.owned_arguments(&query.parameters, arguments));
         self.scope.needs.include(&needs);
-        Code::call(quote!(#path(step, #arguments)?), self.repr(&query.result))
+        let transition = self.scope.transition.map(|id| &self.machine[id]);
+        let call = match transition.is_some_and(|it| it.passes_on_query(expr) && it.confirms()) {
+            true => quote!(step.await_agreement().and_then(|()| #path(step, #arguments))?),
+            false => quote!(#path(step, #arguments)?),
+        };
+        Code::call(call, self.repr(&query.result))
     }
 
     fn query(&mut self, id: QueryId) -> Routine {
@@ -354,7 +359,7 @@ impl Writer<'_> {
                 Some(Ok(EffectResult::#variant(outcome))) => outcome,
                 Some(Ok(_)) => return Err(EarlyExit::in_doubt(#mismatch)),
                 Some(Err(::vsm::EffectError::Rejected(operand))) => return Ok(Err(operand.clone())),
-                Some(Err(operand)) => return Err(EarlyExit::in_doubt(operand.to_string())),
+                Some(Err(operand)) => return Err(EarlyExit::in_doubt(operand.reason().to_owned())),
             };
             #checks
             #then

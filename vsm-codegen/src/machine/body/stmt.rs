@@ -25,7 +25,7 @@ impl Writer<'_> {
             StmtKind::Let(local, bound) => self.bind(*local, bound),
             StmtKind::Require { condition, message } => self.require(condition, message),
             StmtKind::LetElse { pattern, value, message } => {
-                let refuse = self.refuse(message);
+                let refuse = self.refuse(value, message);
                 self.let_else(pattern, value, &refuse)
             }
             StmtKind::Change(place, change) => self.change(place, change, stmt.span),
@@ -49,10 +49,12 @@ impl Writer<'_> {
                 self.set_prop(*prop, quote!(Some(#values)))
             }
             StmtKind::Revoke(prop) => self.set_prop(*prop, quote!(None)),
-            StmtKind::Confirm(text) => {
+            StmtKind::Confirm(role, text) => {
                 (self.scope.needs.step, self.scope.needs.asks) = (true, true);
                 let text = self.render(text, true);
-                quote!(step.confirm(#text);)
+                let role =
+                    self.machine.confirmer_name(*role).map_or(quote!(None), |role| quote!(Some(#role)));
+                quote!(step.confirm(#role, #text);)
             }
             StmtKind::Run { effect, arguments, result, catch } => {
                 self.run(*effect, arguments, *result, catch.as_ref())
@@ -77,13 +79,16 @@ impl Writer<'_> {
     }
 
     pub(super) fn require(&mut self, condition: &Expr, message: &Template) -> TokenStream {
-        let (fails, refuse) = (self.truth(condition).negated(), self.refuse(message));
+        let (fails, refuse) = (self.truth(condition).negated(), self.refuse(condition, message));
         quote!(if #fails { #refuse })
     }
 
-    fn refuse(&mut self, message: &Template) -> TokenStream {
+    fn refuse(&mut self, tested: &Expr, message: &Template) -> TokenStream {
         let message = self.render(message, false);
-        quote!(return Err(EarlyExit::guard(#message));)
+        match self.machine.rule_at(tested.span).map(|rule| &rule.name) {
+            Some(rule) => quote!(return Err(EarlyExit::rule(#rule, #message));),
+            None => quote!(return Err(EarlyExit::guard(#message));),
+        }
     }
 
     pub(super) fn oblige(&mut self, obligation: &Obligation) -> TokenStream {

@@ -1,11 +1,13 @@
 //! The host traits, their permits, and the loops that put a step's questions to a host.
 
 use proc_macro2::{Ident, TokenStream};
-use quote::quote;
+use quote::{format_ident, quote};
 use vsm_core::types::Field;
 
+use super::accessor;
+use super::states::debug;
 use crate::machine::body::Writer;
-use crate::machine::code::{Code, index, tuple};
+use crate::machine::code::{Code, index, initialiser, tuple};
 use crate::machine::repr::Repr;
 use crate::machine::{docs, names};
 
@@ -20,14 +22,49 @@ struct Operation<'m> {
     is_effect: bool,
 }
 
+/// One of the four host traits.
+#[derive(Clone, Copy)]
+struct Flavour {
+    is_async: bool,
+    /// A server has its own clock, callers and people, so its host has no say in them.
+    is_served: bool,
+}
+
+/// A method of a host trait.
+struct Method {
+    about: TokenStream,
+    name: Ident,
+    parameters: Vec<(Ident, TokenStream)>,
+    result: TokenStream,
+    default: Option<TokenStream>,
+}
+
 pub fn all(writer: &Writer<'_>) -> TokenStream {
-    let operations = operations(writer);
-    let flavours = [false, true];
-    let traits = flavours.map(|is_async| host_trait(&operations, is_async));
-    let bindings = flavours.map(|is_async| binding(&operations, is_async));
-    let drivers = flavours.map(|is_async| driver(writer, &operations, is_async));
+    let (operations, asks_roles) = (operations(writer), !writer.machine.confirming_roles().is_empty());
+    let each = [false, true].map(|is_async| {
+        let traits =
+            [false, true].map(|is_served| host_trait(writer, &operations, Flavour { is_async, is_served }));
+        let (binding, driver) =
+            (binding(writer, &operations, is_async), driver(writer, &operations, asks_roles, is_async));
+        quote!(#(#traits)* #binding #driver)
+    });
     let types = types(&operations);
-    quote!(#(#traits)* #(#bindings)* #types #(#drivers)*)
+    quote!(#(#each)* #types)
+}
+
+impl Flavour {
+    fn name(self, writer: &Writer<'_>) -> Ident {
+        match (self.is_served, self.is_async) {
+            (false, false) => format_ident!("Host"),
+            (false, true) => format_ident!("AsyncHost"),
+            (true, false) => writer.names.served_host.clone(),
+            (true, true) => writer.names.async_served_host.clone(),
+        }
+    }
+
+    fn returning(self, ty: TokenStream) -> TokenStream {
+        if self.is_async { quote!(impl Future<Output = #ty> + Send) } else { ty }
+    }
 }
 
 fn operations<'m>(writer: &Writer<'m>) -> Vec<Operation<'m>> {
@@ -54,65 +91,148 @@ fn operations<'m>(writer: &Writer<'m>) -> Vec<Operation<'m>> {
     queries.chain(effects).collect()
 }
 
-fn host_trait(operations: &[Operation<'_>], is_async: bool) -> TokenStream {
-    let returning = |ty: TokenStream| if is_async { quote!(impl Future<Output = #ty> + Send) } else { ty };
-    let methods =
-        operations.iter().map(|Operation { doc, method, variant, parameters, result, is_effect, .. }| {
-            let (fields, types): (Vec<_>, Vec<_>) = parameters.iter().cloned().unzip();
-            let names = fields.iter().map(|field| names::beside("permit", &field.name));
-            let (about, permit, error) = match is_effect {
-                true => ("An effect.", quote!(permit: Permit<'_, #variant>,), quote!(::vsm::EffectError)),
-                false => ("A query.", quote!(), quote!(::vsm::QueryError)),
-            };
-            let about = docs::described(doc, format!("{about}{}", docs::parameters(fields.iter().copied())));
-            let result = returning(quote!(Result<#result, #error>));
-            quote!(#about fn #method(&self, #permit #(#names: #types),*) -> #result;)
-        });
-    let (name, about, no) = match is_async {
-        false => (quote!(Host), " The world outside the machine.", quote!(false)),
-        true => {
-            (quote!(AsyncHost), " [`Host`], for methods that are async.", quote!(::std::future::ready(false)))
+fn host_trait(writer: &Writer<'_>, operations: &[Operation<'_>], flavour: Flavour) -> TokenStream {
+    let mut methods: Vec<_> = operations.iter().map(|operation| operation.method(flavour)).collect();
+    if !flavour.is_served {
+        methods.extend(surroundings(writer, flavour));
+    }
+    let signature = |Method { name, parameters, result, .. }: &Method| {
+        let parameters = parameters.iter().map(|(name, ty)| quote!(#name: #ty));
+        quote!(fn #name(&self, #(#parameters),*) -> #result)
+    };
+    let declared = methods.iter().map(|method @ Method { about, default, .. }| {
+        let (signature, body) =
+            (signature(method), default.as_ref().map_or(quote!(;), |body| quote!({ #body })));
+        quote!(#about #signature #body)
+    });
+    let name = flavour.name(writer);
+    let forwarded = methods.iter().map(|method @ Method { name: own, parameters, .. }| {
+        let (signature, arguments) = (signature(method), parameters.iter().map(|(name, _)| name));
+        quote!(#signature { <SourceState as #name>::#own(self, #(#arguments),*) })
+    });
+    let about = match flavour {
+        Flavour { is_served: false, is_async: false } => {
+            " The world outside the machine, for steps in memory."
+        }
+        Flavour { is_served: false, is_async: true } => " [`Host`], for methods that are async.",
+        Flavour { is_served: true, is_async: false } => {
+            " The queries and effects of a served machine, for [`bind`]."
+        }
+        Flavour { is_served: true, is_async: true } => {
+            " The queries and effects of a served machine, for [`bind_async`]."
         }
     };
-    let (agreement, empty) =
-        (returning(quote!(bool)), operations.is_empty().then(|| quote!(impl #name for () {})));
+    let empty = operations.is_empty().then(|| quote!(impl #name for () {}));
     quote! {
         #[doc = #about]
-        pub trait #name {
-            #(#methods)*
+        pub trait #name { #(#declared)* }
 
-            /// Whether the person agrees to all of these texts. By default they never do.
-            fn confirm(&self, _texts: &[String]) -> #agreement { #no }
-
-            /// What `now()` gives, and timers go by.
-            fn now(&self) -> ::vsm::Time { ::vsm::Time::now() }
-
-            /// What `caller()` gives.
-            fn caller(&self) -> Arc<str> { Arc::from("local") }
-        }
+        #[allow(clippy::used_underscore_binding, reason = "the names are those of the trait")]
+        impl<SourceState: #name + ?::std::marker::Sized> #name for Arc<SourceState> { #(#forwarded)* }
 
         #empty
     }
 }
 
-fn binding(operations: &[Operation<'_>], is_async: bool) -> TokenStream {
-    let (name, bound, receiver) = match is_async {
-        true => (quote!(bind_async), quote!(AsyncHost), quote!(&*host)),
-        false => (quote!(bind), quote!(Host), quote!(&host)),
+impl Operation<'_> {
+    fn permit(&self, key: TokenStream, arguments: impl Iterator<Item = TokenStream>) -> TokenStream {
+        let members = self.parameters.iter().map(|(field, _)| names::member(&field.name));
+        let (name, fields) =
+            (self.variant, members.zip(arguments).map(|(member, value)| initialiser(&member, &value)));
+        quote!(Permit::new(#key, #name { #(#fields),* }))
+    }
+
+    fn method(&self, flavour: Flavour) -> Method {
+        let Self { doc, variant, result, .. } = self;
+        let origin = flavour.is_served.then(|| (format_ident!("origin"), quote!(&::vsm::Origin)));
+        let fields = self.parameters.iter().map(|(field, _)| *field);
+        let (about, parameters, error): (_, Vec<_>, _) = if self.is_effect {
+            let permit = (format_ident!("permit"), quote!(Permit<'_, #variant>));
+            (
+                "An effect. Its arguments are in the permit.".to_owned(),
+                vec![permit],
+                quote!(::vsm::EffectError),
+            )
+        } else {
+            let each = self
+                .parameters
+                .iter()
+                .map(|(field, repr)| (names::beside("origin", &field.name), quote!(#repr)));
+            (format!("A query.{}", docs::parameters(fields)), each.collect(), quote!(::vsm::QueryError))
+        };
+        Method {
+            about: docs::described(doc, about),
+            name: self.method.clone(),
+            parameters: origin.into_iter().chain(parameters).collect(),
+            result: flavour.returning(quote!(Result<#result, #error>)),
+            default: None,
+        }
+    }
+}
+
+/// What a step in memory asks its host, and a served one its server.
+fn surroundings(writer: &Writer<'_>, flavour: Flavour) -> Vec<Method> {
+    let method = |name: &str, about: &str, parameters, result, default| Method {
+        about: docs::doc(about),
+        name: format_ident!("{name}"),
+        parameters,
+        result,
+        default: Some(default),
     };
+    let given = |value| if flavour.is_async { quote!(::std::future::ready(#value)) } else { value };
+    let (role, texts) =
+        ((format_ident!("_role"), quote!(&str)), (format_ident!("_texts"), quote!(&[String])));
+    let mut all = vec![
+        method(
+            "now",
+            "What `now()` gives, and timers go by.",
+            vec![],
+            quote!(::vsm::Time),
+            quote!(::vsm::Time::now()),
+        ),
+        method(
+            "caller",
+            "What `caller()` gives, unless the step has evidence of a role.",
+            vec![],
+            quote!(Arc<str>),
+            quote!(Arc::<str>::from("local")),
+        ),
+        method(
+            "confirm",
+            "Whether the person agrees to all of these texts. By default they never do.",
+            vec![texts.clone()],
+            flavour.returning(quote!(bool)),
+            given(quote!(false)),
+        ),
+    ];
+    all.extend((!writer.machine.confirming_roles().is_empty()).then(|| {
+        let about = "The name of someone who has this role and agrees to all of these texts. By default there is \
+            nobody. The caller's own name counts as a no.";
+        method("confirm_by", about, vec![role, texts], flavour.returning(quote!(Option<Arc<str>>)), given(quote!(None)))
+    }));
+    all
+}
+
+fn binding(writer: &Writer<'_>, operations: &[Operation<'_>], is_async: bool) -> TokenStream {
+    let bound = Flavour { is_async, is_served: true }.name(writer);
+    let (name, receiver) =
+        if is_async { (quote!(bind_async), quote!(&*host)) } else { (quote!(bind), quote!(&host)) };
     let wait = is_async.then(|| quote!(.await));
-    let arms = operations.iter().map(|Operation { spelling, method, parameters, is_effect, .. }| {
-        let positions = (0..parameters.len()).map(index);
-        let (permit, reply) = if *is_effect { (quote!(Permit::new(request.key()),), quote!(of_effect)) } else { (quote!(), quote!(of_query)) };
+    let arms = operations.iter().map(|operation @ Operation { spelling, method, parameters, is_effect, .. }| {
+        let arguments = (0..parameters.len()).map(index).map(|position| quote!(request.argument(#position)?));
+        let (arguments, reply) = match is_effect {
+            true => (operation.permit(quote!(request.key()), arguments), quote!(of_effect)),
+            false => (quote!(#(#arguments),*), quote!(of_query)),
+        };
         // By its path, since `host.clone()` or `host.into()` would find the standard library's.
-        quote!(#spelling => Some(rt::Reply::#reply(#bound::#method(#receiver, #permit #(request.argument(#positions)?),*) #wait)),)
+        quote!(#spelling => Some(rt::Reply::#reply(#bound::#method(#receiver, request.origin(), #arguments) #wait)),)
     });
     let reply = quote!(match request.name() { #(#arms)* _ => None });
     let (host, body) = match (operations, is_async) {
         ([], _) => (quote!(_host), quote!(rt::bind(&SOURCE, |_| None))),
         (_, false) => (quote!(host), quote!(rt::bind(&SOURCE, move |request| #reply))),
         (_, true) => {
-            let bridge = quote!(move |request| { let host = Arc::clone(&host); async move { #reply } });
+            let bridge = quote!(move |request| { let host = ::std::clone::Clone::clone(&host); async move { #reply } });
             (quote!(host), quote!(let host = Arc::new(host); rt::bind_async(&SOURCE, #bridge)))
         }
     };
@@ -128,8 +248,20 @@ fn types(operations: &[Operation<'_>]) -> TokenStream {
     let about =
         |effect: &Operation<'_>, words: &str| docs::doc(format!("{words} {}.", docs::code(effect.spelling)));
     let markers = effects.iter().map(|it| {
-        let (about, name) = (about(it, "Marks the permit for"), it.variant);
-        quote!(#about #[derive(Debug)] pub enum #name {})
+        let (about, name) = (about(it, "The arguments in a permit for"), it.variant);
+        let (members, types): (Vec<_>, Vec<_>) =
+            it.parameters.iter().map(|(field, repr)| (names::member(&field.name), repr)).unzip();
+        let accessors = it.parameters.iter().zip(&members).map(|((field, repr), member)| {
+            accessor(
+                &names::beside("idempotency_key", &field.name),
+                quote!(self.#member),
+                field,
+                repr.clone(),
+            )
+        });
+        // They may be hidden data.
+        let debug = debug(name, members.iter().map(|member| (member.clone(), true)));
+        quote!(#about pub struct #name { #(#members: #types),* } #debug impl #name { #(#accessors)* })
     });
     let results = effects.iter().map(|it| {
         let (about, name, result) = (about(it, "That of"), it.variant, &it.result);
@@ -143,15 +275,22 @@ fn types(operations: &[Operation<'_>]) -> TokenStream {
         operations.iter().map(|it| (it.variant, arguments(it))).unzip();
     let permit = (!effects.is_empty()).then(|| {
         quote! {
-            /// Leave to perform the effect `E`, once. Only a step that has met the effect's contract makes one.
+            /// Leave to perform the effect `E` once, with the arguments that it dereferences to. Only a step that has
+            /// met the effect's contract makes one.
             #[derive(Debug)]
             pub struct Permit<'step, E> {
                 key: &'step rt::Key,
-                effect: ::std::marker::PhantomData<E>,
+                arguments: E,
+            }
+
+            impl<E> ::std::ops::Deref for Permit<'_, E> {
+                type Target = E;
+
+                fn deref(&self) -> &E { &self.arguments }
             }
 
             impl<'step, E> Permit<'step, E> {
-                fn new(key: &'step rt::Key) -> Self { Self { key, effect: ::std::marker::PhantomData } }
+                fn new(key: &'step rt::Key, arguments: E) -> Self { Self { key, arguments } }
 
                 /// Pass it on, so that an outcome which is in doubt can be looked up.
                 pub fn idempotency_key(&self) -> &'step str { self.key.get() }
@@ -176,17 +315,23 @@ fn types(operations: &[Operation<'_>]) -> TokenStream {
     }
 }
 
-fn driver(writer: &Writer<'_>, operations: &[Operation<'_>], is_async: bool) -> TokenStream {
+fn driver(
+    writer: &Writer<'_>,
+    operations: &[Operation<'_>],
+    asks_roles: bool,
+    is_async: bool,
+) -> TokenStream {
     let wait = is_async.then(|| quote!(.await));
-    let arms =
-        operations.iter().map(|Operation { spelling, method, variant, parameters, is_effect, .. }| {
+    let arms = operations.iter().map(
+        |operation @ Operation { spelling, method, variant, parameters, is_effect, .. }| {
             let names: Vec<_> = parameters.iter().map(|(field, _)| names::local(&field.name)).collect();
             let copies =
                 names.iter().zip(parameters).map(|(name, (_, repr))| Code::place(name, repr.clone()).owned());
             let arguments = tuple(&names);
+            let permit = operation.permit(quote!(&step.key), names.iter().map(|name| quote!(#name)));
             let (call, store) = match is_effect {
                 true => (
-                    quote!(host.#method(Permit::new(&step.key), #(#names),*)),
+                    quote!(host.#method(#permit)),
                     quote!(step.effect = Some(outcome.map(EffectResult::#variant))),
                 ),
                 false => (
@@ -207,9 +352,19 @@ fn driver(writer: &Writer<'_>, operations: &[Operation<'_>], is_async: bool) -> 
                 },
             };
             quote!(EarlyExit::Ask(HostQuestion::#variant(#arguments)) => { #outcome #store; })
-        });
+        },
+    );
     let head = if is_async { quote!(async fn drive_async) } else { quote!(fn drive) };
     let bound = if is_async { quote!(AsyncHost) } else { quote!(Host) };
+    let is_agreed = match asks_roles {
+        true => quote! {
+            match &role {
+                Some(role) => #bound::confirm_by(host, role, &texts) #wait.is_some_and(|name| name != step.caller_or(|| #bound::caller(host))),
+                None => host.confirm(&texts) #wait,
+            }
+        },
+        false => quote!(host.confirm(&texts) #wait),
+    };
     let clock = writer.later_time();
     let attempt = match (writer.changes_while_waiting(), is_async) {
         (false, _) => quote!(attempt(token, step)),
@@ -235,9 +390,11 @@ fn driver(writer: &Writer<'_>, operations: &[Operation<'_>], is_async: bool) -> 
                 match stop {
                     #(#arms)*
                     EarlyExit::Confirm => {
-                        let outcome = host.confirm(&step.confirmations) #wait;
-                        if let Err(stop) = step.record_agreement(outcome) {
-                            return Err((token, stop));
+                        for (role, texts) in step.questions() {
+                            let is_agreed = #is_agreed;
+                            if let Err(stop) = step.record_agreement(role.as_deref(), is_agreed) {
+                                return Err((token, stop));
+                            }
                         }
                     }
                     stop => return Err((token, stop)),

@@ -3,9 +3,11 @@
 mod attempts;
 mod host;
 mod predicates;
+mod roles;
 mod shape;
 mod sharing;
 mod states;
+mod stored;
 mod transitions;
 mod types;
 
@@ -18,11 +20,11 @@ use vsm_core::types::Field;
 use self::attempts::Routines;
 use super::body::Writer;
 use super::code::Code;
-use super::docs;
 use super::names::Names;
 use super::repr::Repr;
+use super::{Siblings, docs};
 
-pub fn all(machine: &Machine, names: &Names, is_proved: bool) -> TokenStream {
+pub fn all(machine: &Machine, names: &Names, is_proved: bool, siblings: &Siblings) -> TokenStream {
     let mut writer = Writer::new(machine, names, is_proved);
     // These come first, since they decide what a `Snapshot` and the `Variables` must hold.
     let routines = Routines::new(&mut writer);
@@ -30,9 +32,11 @@ pub fn all(machine: &Machine, names: &Names, is_proved: bool) -> TokenStream {
         states::all(&writer, &routines),
         sharing::all(&writer),
         transitions::all(&mut writer, &routines),
+        roles::all(&writer),
         host::all(&writer),
         predicates::all(&writer, &routines),
-        types::all(&mut writer),
+        types::all(&mut writer, siblings),
+        stored::module(&writer),
     ];
     parts.into_iter().chain([writer.into_modules()]).collect()
 }

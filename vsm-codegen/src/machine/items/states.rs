@@ -252,7 +252,7 @@ fn snapshot(writer: &Writer<'_>) -> TokenStream {
 }
 
 /// `Debug` without the fields that are hidden, since a refusal holds its token and is often printed.
-fn debug(name: &Ident, fields: impl Iterator<Item = (Ident, bool)>) -> TokenStream {
+pub fn debug(name: &Ident, fields: impl Iterator<Item = (Ident, bool)>) -> TokenStream {
     let (hidden, shown): (Vec<_>, Vec<_>) = fields.partition(|(_, is_hidden)| *is_hidden);
     let (spelling, labels) = (name.to_string(), shown.iter().map(|(name, _)| name.unraw().to_string()));
     let fields = shown.iter().map(|(name, _)| name);

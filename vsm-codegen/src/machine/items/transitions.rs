@@ -5,7 +5,7 @@ use quote::quote;
 use vsm_core::model::{EffectId, StateId, Stmt, StmtKind, Target, Transition, TransitionId};
 use vsm_core::show::alternatives;
 
-use super::{Routines, Shape};
+use super::{Routines, Shape, roles};
 use crate::machine::body::{Routine, Writer};
 use crate::machine::code::Code;
 use crate::machine::{docs, names};
@@ -21,7 +21,9 @@ pub fn all(writer: &mut Writer<'_>, routines: &Routines) -> TokenStream {
         let methods = machine.transitions_from(state).map(|id| functions(writer, routines, id, Some(state)));
         items.extend(quote!(impl Established<#name> { #(#methods)* }));
     }
-    items.extend(machine.transition_ids().map(|id| enums(writer, id)));
+    items.extend(machine.transition_ids().filter_map(|id| enums(writer, id)).map(
+        |(tokens, states)| quote!(#[must_use = "the instance is lost if this is dropped"] #tokens #states),
+    ));
     items
 }
 
@@ -43,7 +45,12 @@ fn functions(
     } else {
         (takes_handle.then(|| quote!(shared: &Shared,)), quote!(()), quote!(()))
     };
-    let taken = format!("{OWN_NAMES} {}", if takes_handle { "shared" } else { "" });
+    let role = roles::evidence(writer, transition);
+    let taken = format!(
+        "{OWN_NAMES} {} {}",
+        if takes_handle { "shared" } else { "" },
+        if role.is_some() { "role" } else { "" }
+    );
     let (parameters, types): (Vec<_>, Vec<_>) = transition
         .parameters
         .iter()
@@ -62,19 +69,26 @@ fn functions(
             quote!(step.conclude(ended, attempt, ::std::convert::identity)),
         ),
     };
-    let signature = |host: Option<TokenStream>| quote!((#receiver #host #(#parameters: #types),*) -> Result<#next, #error>);
-    let takes_host = needs.asks || needs.clock || needs.caller;
+    let signature = |host: Option<TokenStream>| quote!((#receiver #host #role #(#parameters: #types),*) -> Result<#next, #error>);
+    let caller = match role {
+        Some(_) => Some(quote!(.by(Arc::<str>::from(role.name())))),
+        None => needs.caller.then(|| quote!(.by(host.caller()))),
+    };
+    let takes_host = needs.asks || needs.clock || (needs.caller && role.is_none());
     if !takes_host && !is_shared {
-        let (signature, step) = (signature(None), needs.step.then(|| quote!(&mut InFlight::default(),)));
-        return quote!(#about #[inline] pub fn #name #signature {
+        let (signature, step) =
+            (signature(None), needs.step.then(|| quote!(&mut InFlight::default() #caller,)));
+        let unread = role
+            .is_some()
+            .then(|| quote!(#[allow(unused_variables, reason = "having the role may be enough")]));
+        return quote!(#about #[inline] #unread pub fn #name #signature {
             let ended = #path(#token, #step #(#parameters),*);
             #conclusion
         });
     }
 
     let copies = parameters.iter().zip(&types).map(|(name, repr)| Code::place(name, repr.clone()).owned());
-    let (clock, caller) =
-        (needs.clock.then(|| quote!(.at(host.now()))), needs.caller.then(|| quote!(.by(host.caller()))));
+    let clock = needs.clock.then(|| quote!(.at(host.now())));
     let (own_handle, handle) =
         takes_handle.then(|| (quote!(let shared = shared.clone();), quote!(&shared,))).unzip();
     let prelude = quote! {
@@ -112,7 +126,7 @@ fn functions(
     }
 }
 
-fn about(writer: &Writer<'_>, transition: &Transition) -> TokenStream {
+pub fn about(writer: &Writer<'_>, transition: &Transition) -> TokenStream {
     let machine = writer.machine;
     let targets = alternatives(transition.targets.iter().map(|target| match target {
         Target::State(state) => docs::code(&machine[*state].name),
@@ -136,10 +150,10 @@ pub fn effects_of(transition: &Transition) -> Vec<EffectId> {
 }
 
 /// For a transition with several targets: the enum of their tokens, and the private one of their states.
-fn enums(writer: &Writer<'_>, id: TransitionId) -> TokenStream {
+pub fn enums(writer: &Writer<'_>, id: TransitionId) -> Option<(TokenStream, TokenStream)> {
     let (names, transition, shape) = (writer.names, &writer.machine[id], Shape::of(writer, id));
     if shape.targets.len() == 1 {
-        return quote!();
+        return None;
     }
     let source = match transition.sources[..] {
         [only] => Shape::variant(names, Target::State(only)).clone(),
@@ -159,10 +173,9 @@ fn enums(writer: &Writer<'_>, id: TransitionId) -> TokenStream {
     let bound = shape.is_generic.then(|| quote!(where Self: From<Established<SourceState>>));
     let (outcome, exit) = (&names.outcomes[id.index()], &names.exits[id.index()]);
     let about = docs::doc(format!("Where {} has led.", docs::code(&transition.name)));
-    quote! {
+    let public = quote! {
         #about
         #[derive(Debug)]
-        #[must_use = "the instance is lost if this is dropped"]
         pub enum #outcome #generics { #(#tokens),* }
 
         impl #generics From<#outcome #generics> for State #bound {
@@ -170,7 +183,6 @@ fn enums(writer: &Writer<'_>, id: TransitionId) -> TokenStream {
                 match outcome { #(#outcome::#variants(token) => Into::into(token),)* }
             }
         }
-
-        enum #exit { #(#exits),* }
-    }
+    };
+    Some((public, quote!(enum #exit { #(#exits),* })))
 }

@@ -2,6 +2,7 @@
 
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
+use syn::ext::IdentExt;
 use vsm_core::Type;
 use vsm_core::model::Constant;
 use vsm_core::types::{AliasType, EnumType, Field, StructType};
@@ -9,8 +10,9 @@ use vsm_core::types::{AliasType, EnumType, Field, StructType};
 use super::accessor;
 use crate::machine::body::Writer;
 use crate::machine::code::{Code, index, initialiser};
-use crate::machine::repr::{Repr, has_bounds, is_newtype};
-use crate::machine::{docs, names};
+use crate::machine::repr::{Repr, has_bounds, is_newtype, is_own_type};
+use crate::machine::{Siblings, docs, names};
+use crate::shapes::Shapes;
 
 /// What sets one kind of declared type apart.
 struct Declaration {
@@ -21,21 +23,25 @@ struct Declaration {
     decode: TokenStream,
 }
 
-pub fn all(writer: &mut Writer<'_>) -> TokenStream {
+pub fn all(writer: &mut Writer<'_>, siblings: &Siblings) -> TokenStream {
     let (machine, names) = (writer.machine, writer.names);
-    let mut items: TokenStream = machine.types.iter().map(|ty| declared(writer, ty)).collect();
+    let mut items: TokenStream = machine.types.iter().map(|ty| declared(writer, ty, siblings)).collect();
     items.extend(machine.constants.iter().zip(&names.constants).map(|(it, name)| constant(writer, it, name)));
     items
 }
 
-fn declared(writer: &mut Writer<'_>, ty: &Type) -> TokenStream {
+fn declared(writer: &mut Writer<'_>, ty: &Type, siblings: &Siblings) -> TokenStream {
     let spelling = names::declared_name(ty).unwrap_or_default();
     let (name, repr) = (writer.names.of_type(spelling), writer.repr(ty));
+    if let Some(path) = siblings.types.get(spelling) {
+        return quote!(pub use #path as #name;);
+    }
+    let open = &siblings.visibility;
     let copy = repr.is_copy().then(|| quote!(Copy,));
     let derive = quote!(#[derive(Clone, #copy PartialEq, Eq, Hash, PartialOrd, Ord)]);
     let Declaration { items, encode, outline, decode } = match ty {
-        Type::Alias(alias) if is_newtype(alias) => newtype(writer, ty, alias, &name, &derive),
-        Type::Struct(declared) => record(writer, ty, declared, &name, &derive),
+        Type::Alias(alias) if is_newtype(alias) => newtype(writer, ty, alias, &name, (&derive, open)),
+        Type::Struct(declared) => record(writer, ty, declared, &name, (&derive, open)),
         Type::Enum(declared) => choice(writer, ty, declared, &name, &derive),
         Type::Alias(alias) => {
             let about = docs::described(&alias.doc, format!("Another name for {}.", docs::code(&alias.ty)));
@@ -43,6 +49,11 @@ fn declared(writer: &mut Writer<'_>, ty: &Type) -> TokenStream {
         }
         _ => return quote!(),
     };
+    let named = |ty: &Type| {
+        let name = writer.names.of_type(names::declared_name(ty).filter(|_| is_own_type(ty))?);
+        Some(quote!(<#name as ::vsm::Elicit>::SHAPE))
+    };
+    let shape = Shapes { machine: writer.machine, named: &named }.written(ty, &name.unraw().to_string());
     quote! {
         #items
 
@@ -55,7 +66,7 @@ fn declared(writer: &mut Writer<'_>, ty: &Type) -> TokenStream {
             fn decode(value: &rt::Value, ty: &rt::Type) -> Option<Self> { #decode }
         }
 
-        rt::declared!(#name, #spelling, SOURCE);
+        rt::declared!(#name, #spelling, SOURCE, { use ::vsm::elicit::support as __vsm; #shape });
     }
 }
 
@@ -71,9 +82,9 @@ fn newtype(
     ty: &Type,
     alias: &AliasType,
     name: &Ident,
-    derive: &TokenStream,
+    (derive, open): (&TokenStream, &TokenStream),
 ) -> Declaration {
-    let (repr, plain) = (writer.repr(ty), writer.repr(ty.base()));
+    let (repr, plain) = (writer.repr(ty), writer.repr(ty.base()).bare().clone());
     let (inner, about) = (repr.bare(), format!("A {} that has been checked.", docs::code(ty.base())));
     let about = docs::described(&alias.doc, about);
     let (parameter, given) = match plain {
@@ -89,7 +100,7 @@ fn newtype(
     let items = quote! {
         #about
         #derive
-        pub struct #name(#inner);
+        pub struct #name(#open #inner);
 
         impl #name {
             /// Fails unless the value is within the type.
@@ -133,7 +144,7 @@ fn record(
     ty: &Type,
     declared: &StructType,
     name: &Ident,
-    derive: &TokenStream,
+    (derive, open): (&TokenStream, &TokenStream),
 ) -> Declaration {
     let (fields, spelling) = (&declared.fields, &declared.name);
     let mut checks =
@@ -168,7 +179,7 @@ fn record(
         #about
         #derive
         #default
-        pub struct #name { #(#members: #types),* }
+        pub struct #name { #(#open #members: #types),* }
 
         impl #name {
             #[doc = #summary]
@@ -181,7 +192,8 @@ fn record(
     let built = quote!(Self::new(#(parts.get(#positions)?),*));
     let built = if is_checked { quote!(#built.ok()) } else { quote!(Some(#built)) };
     let parts = if fields.is_empty() { quote!() } else { quote!(let parts =) };
-    let named = quote!(&[#((#spellings, &self.#members)),*]);
+    let in_json = fields.iter().map(|field| &field.json_name);
+    let named = quote!(&[#((#spellings, #in_json, &self.#members)),*]);
     Declaration {
         items,
         encode: quote!(rt::record(ty, &[#(&self.#members),*])),
@@ -214,8 +226,9 @@ fn choice(
         variants.extend(quote!(#about #own #declaration,));
         let (spellings, positions) = (fields.iter().map(|field| &field.name), (0..fields.len()).map(index));
         encode.extend(quote!(Self::#own #pattern => rt::variant(ty, #position, &[#(#locals),*]),));
-        let named = quote!(rt::outlines(&[#((#spellings, #locals)),*]));
-        outline.extend(quote!(Self::#own #pattern => rt::Outline::Variant(#spelling.to_owned(), #named),));
+        let (title, in_json) = (&variant.title, fields.iter().map(|field| &field.json_name));
+        let named = quote!(&[#((#spellings, #in_json, #locals)),*]);
+        outline.extend(quote!(Self::#own #pattern => rt::variant_outline(#spelling, #title, #named),));
         let values = braced(quote!(#(#members: parts.get(#positions)?),*));
         decode.extend(quote!(#position => Self::#own #values,));
         let own_checks =

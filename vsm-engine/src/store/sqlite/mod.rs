@@ -15,8 +15,8 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
 use self::runners::Runners;
 use self::writer::Writer;
 use super::{
-    Commit, Filter, FoundItem, IfMissing, Item, JournalLine, PAGE_SIZE, Record, Row, SCHEMA_VERSION, Store,
-    StoreError,
+    Commit, Filter, FoundItem, IfMissing, Item, JournalLine, PAGE_SIZE, Record, RecordFilter, Row,
+    SCHEMA_VERSION, Store, StoreError,
 };
 use crate::lock;
 
@@ -26,6 +26,9 @@ pub(super) struct SqliteStore {
     writer: Writer,
     runners: Runners,
 }
+
+/// Writing the file anew holds up the servers, so it is done only once one part in so many is unused.
+const SHARE_WORTH_COMPACTING: i64 = 20;
 
 const SELECT_ROWS: &str = "SELECT id, machine, owner, is_finished, sequence, wake_at, body FROM instances";
 const UPDATE_BODY: &str = "UPDATE instances SET sequence = ?3, body = ?5
@@ -53,21 +56,36 @@ impl SqliteStore {
         let reader = self.reader.clone();
         off_thread(move || Ok(query(&lock(&reader))?)).await
     }
+
+    /// For one row by its key, which takes less time than waking another thread.
+    async fn look_up<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        tokio::task::consume_budget().await;
+        if let Ok(reader) = self.reader.try_lock() {
+            return Ok(query(&reader)?);
+        }
+        self.read(query).await
+    }
 }
 
 #[async_trait]
 impl Store for SqliteStore {
     async fn load(&self, id: &str) -> Result<Option<Row>, StoreError> {
         let id = id.to_owned();
-        self.read(move |db| {
+        self.look_up(move |db| {
             db.prepare_cached(&format!("{SELECT_ROWS} WHERE id = ?"))?.query_row([id], read_row).optional()
         })
         .await
     }
 
     async fn commit(&self, commit: &Arc<Commit>) -> Result<bool, StoreError> {
-        let commit = commit.clone();
-        self.writer.write(move |db| apply(db, &commit)).await
+        let (commit, needs_sync) = (commit.clone(), !commit.is_only_entry);
+        match commit.forgets_history || commit.items.len() > PAGE_SIZE {
+            true => self.writer.write(move |db| apply(db, &commit)).await,
+            false => self.writer.write_small(move |db| apply(db, &commit), needs_sync).await,
+        }
     }
 
     async fn list(&self, filter: &Filter<'_>) -> Result<Vec<Row>, StoreError> {
@@ -126,7 +144,7 @@ impl Store for SqliteStore {
         let query = "SELECT (SELECT sequence FROM instances WHERE id = ?),
             (SELECT body FROM items WHERE collection = ? AND key = ?)";
         let arguments = [holder, collection, key].map(str::to_owned);
-        self.read(move |db| db.prepare_cached(query)?.query_row(arguments, |row| row.try_into())).await
+        self.look_up(move |db| db.prepare_cached(query)?.query_row(arguments, |row| row.try_into())).await
     }
 
     async fn items(&self, collection: &str, after: &str) -> Result<Vec<(String, String)>, StoreError> {
@@ -148,15 +166,16 @@ impl Store for SqliteStore {
 
     async fn record(&self, name: &str) -> Result<Option<String>, StoreError> {
         let name = name.to_owned();
-        self.read(move |db| record_body(db, &name)).await
+        self.look_up(move |db| record_body(db, &name)).await
     }
 
     async fn keep(&self, record: Record) -> Result<bool, StoreError> {
         self.writer.write(move |db| insert_record(db, &record)).await
     }
 
-    async fn put(&self, record: Record) -> Result<(), StoreError> {
-        self.writer.write(move |db| replace_record(db, &record)).await.map(drop)
+    async fn put_all(&self, records: Vec<Record>) -> Result<(), StoreError> {
+        let put = move |db: &Connection| records.iter().try_for_each(|record| replace_record(db, record));
+        self.writer.write(move |db| put(db).map(|()| true)).await.map(drop)
     }
 
     async fn swap(&self, name: &str, expected: &str, new: Option<Record>) -> Result<bool, StoreError> {
@@ -207,11 +226,39 @@ impl Store for SqliteStore {
         self.writer.write(move |db| forget(db).map(|deleted| deleted > 0)).await
     }
 
-    async fn records(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
-        let (query, prefix) =
-            ("SELECT name, body FROM records WHERE name >= ?1 AND name < ?1 || '~'", prefix.to_owned());
-        self.read(move |db| db.prepare_cached(query)?.query_map([prefix], |row| row.try_into())?.collect())
-            .await
+    async fn find_records(&self, filter: &RecordFilter<'_>) -> Result<Vec<(String, String)>, StoreError> {
+        let ([low, high], instance, limit) =
+            (filter.bounds(), filter.instance.map(str::to_owned), filter.limit);
+        let owned = if instance.is_some() {
+            "INDEXED BY records_of_instances WHERE instance = ?3"
+        } else {
+            "WHERE ?3 IS NULL"
+        };
+        let order = if filter.is_reversed { "DESC" } else { "ASC" };
+        let query = format!(
+            "SELECT name, body FROM records {owned} AND name > ?1 AND name < ?2 ORDER BY name {order} LIMIT {limit}"
+        );
+        self.read(move |db| {
+            db.prepare_cached(&query)?
+                .query_map(params![low, high, instance], |row| row.try_into())?
+                .collect()
+        })
+        .await
+    }
+
+    async fn compact(&self) -> Result<u64, StoreError> {
+        let sizes = "SELECT page_count * page_size, freelist_count * page_size
+            FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
+        let measure = move |db: &Connection| db.query_row(sizes, [], |row| <(i64, i64)>::try_from(row));
+        self.read(move |db| {
+            let (before, unused) = measure(db)?;
+            if unused * SHARE_WORTH_COMPACTING < before {
+                return Ok(0);
+            }
+            db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?;
+            Ok((before - measure(db)?.0).max(0).unsigned_abs())
+        })
+        .await
     }
 
     async fn expire(&self, now: i64) -> Result<(), StoreError> {
@@ -265,6 +312,9 @@ fn apply(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
                 .execute([collection, key])?,
         };
     }
+    for name in &commit.deletions {
+        db.prepare_cached("DELETE FROM records WHERE name = ?")?.execute([name])?;
+    }
     for record in &commit.records {
         insert_record(db, record)?;
     }
@@ -308,9 +358,9 @@ fn insert_record(db: &Connection, record: &Record) -> rusqlite::Result<bool> {
     Ok(insert.execute(params![record.name, record.instance, record.expires_at, record.body])? == 1)
 }
 
-fn replace_record(db: &Connection, record: &Record) -> rusqlite::Result<bool> {
+fn replace_record(db: &Connection, record: &Record) -> rusqlite::Result<()> {
     let mut replace = db.prepare_cached("REPLACE INTO records VALUES (?, ?, ?, ?)")?;
-    replace.execute(params![record.name, record.instance, record.expires_at, record.body]).map(|_| true)
+    replace.execute(params![record.name, record.instance, record.expires_at, record.body]).map(drop)
 }
 
 fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {

@@ -69,7 +69,7 @@ pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
 }
 
 /// SQLite's own handler sleeps ever longer, so that a busy neighbour can starve it.
-fn wait_for_lock(tries: i32) -> bool {
+pub(super) fn wait_for_lock(tries: i32) -> bool {
     thread::sleep(Duration::from_millis(1));
     tries < LONGEST_WAIT
 }

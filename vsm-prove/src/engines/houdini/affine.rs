@@ -4,6 +4,7 @@ use vsm_logic::{Formula, Int, Term, Terms};
 
 use super::measures::is_at_most;
 
+#[derive(Default)]
 pub struct Equations {
     features: Vec<Term>,
     /// Each has a weight for every feature and then a constant, and sums to zero. `None` before any sample.
@@ -52,10 +53,18 @@ impl Equations {
         }
     }
 
+    /// The terms that are zero in every sample.
+    pub fn sums(&self, terms: &mut Terms) -> Vec<Term> {
+        let one = terms.constant(1);
+        let sum = |row: &Vec<Int>| {
+            terms.weighted_sum(self.features.iter().copied().chain([one]).zip(row.iter().cloned()))
+        };
+        self.rows.iter().flatten().map(sum).collect()
+    }
+
     pub fn claims(&self, terms: &mut Terms) -> Vec<Formula> {
-        let (one, zero) = (terms.constant(1), terms.constant(0));
-        let each = self.rows.iter().flatten().map(|row| {
-            let sum = terms.weighted_sum(self.features.iter().copied().chain([one]).zip(row.iter().cloned()));
+        let zero = terms.constant(0);
+        let each = self.sums(terms).into_iter().map(|sum| {
             let sides = [is_at_most(terms, sum, zero), is_at_most(terms, zero, sum)];
             terms.all(sides)
         });

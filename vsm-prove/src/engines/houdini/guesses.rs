@@ -6,13 +6,14 @@ use vsm_logic::{Assignment, Formula, Int, Node, Term, Terms, Variable};
 
 use super::Level;
 use super::affine::Equations;
+use super::alike::Alike;
 use super::harvest::Harvest;
 use super::measures::{
     FEW_VALUES, MAX_FREELY_PAIRED, Quantities, at_most, identity_tests, indicator, value_tests,
 };
 use crate::budget::Budget;
 use crate::engines::Workspace;
-use crate::system::{Slot, System, variables_in};
+use crate::system::{Meaning, Slot, System, variables_in};
 
 const MAX_CONDITIONS: usize = 400;
 const MAX_IMPLICATIONS: usize = 6000;
@@ -20,7 +21,9 @@ const MAX_FEATURES: usize = 72;
 /// How often a bound moves just as far as a counterexample, before it only moves to written constants.
 const EXACT_MOVES: u32 = 2;
 
+#[derive(Default)]
 pub struct Guesses {
+    alike: Alike,
     conditions: Vec<Condition>,
     /// Disjunctions of two conditions, each by its position and the truth that it should have.
     clauses: Vec<[(usize, bool); 2]>,
@@ -48,6 +51,8 @@ struct Bound {
     term: Term,
     limit: Option<Int>,
     moves: u32,
+    /// The only thresholds that it moves to, if it has its own.
+    own: Option<Vec<Int>>,
 }
 
 /// `term % modulus == sample % modulus`.
@@ -71,6 +76,21 @@ impl Guesses {
             variables_in(terms, [node]).iter().all(|&v| system.slot(v).is_some_and(is_here))
         };
         let slots: Vec<&Slot> = system.slots_in(state).collect();
+        let unreachable =
+            Self { claims: Some(vec![Formula::FALSE]), thresholds: harvest.thresholds(), ..Self::default() };
+        match level {
+            Level::Recalled => {
+                let recalled = system.locations[state.index()].recalled.iter().copied();
+                let readable = recalled.filter(|&lemma| is_readable(terms, Node::Formula(lemma)));
+                let conditions = readable.map(|lemma| Condition::new(system, terms, lemma)).collect();
+                return Self { conditions, ..unreachable };
+            }
+            Level::Alike => return Self { alike: Alike::new(terms, &slots), ..unreachable },
+            Level::Balances => {
+                return Self { bounds: bounds_of_balances(terms, harvest, &slots), ..unreachable };
+            }
+            _ => {}
+        }
         let templates: Vec<Term> =
             harvest.templates(state).filter(|&term| is_readable(terms, Node::Term(term))).collect();
         let quantities = Quantities::of(terms, &slots);
@@ -88,15 +108,7 @@ impl Guesses {
         let conditions: Vec<_> =
             formulas.into_iter().take(MAX_CONDITIONS).map(|f| Condition::new(system, terms, f)).collect();
 
-        let mut guesses = Self {
-            clauses: clauses(&conditions, level),
-            conditions,
-            bounds: Vec::new(),
-            thresholds: harvest.thresholds(),
-            remainders: Vec::new(),
-            equations: Equations::new(Vec::new()),
-            claims: Some(vec![Formula::FALSE]),
-        };
+        let mut guesses = Self { clauses: clauses(&conditions, level), conditions, ..unreachable };
         if level >= Level::Numbers {
             let mut features: Vec<Term> = quantities.0.iter().map(|(term, _)| *term).collect();
             let totals: Vec<Term> =
@@ -108,7 +120,8 @@ impl Guesses {
             guesses.remainders =
                 moduli.map(|(term, modulus)| Remainder { term, modulus, sample: None }).collect();
             let bounded = quantities.bounded_terms(terms, &templates, level);
-            guesses.bounds = bounded.into_iter().map(|term| Bound { term, limit: None, moves: 0 }).collect();
+            guesses.bounds =
+                bounded.into_iter().map(|term| Bound { term, limit: None, moves: 0, own: None }).collect();
             features.extend(harvest.atoms().filter(|&term| is_readable(terms, Node::Term(term))));
             if level == Level::Mixtures {
                 features.extend(values.into_iter().map(|test| indicator(terms, test)));
@@ -121,7 +134,7 @@ impl Guesses {
     }
 
     fn size(&self) -> u64 {
-        (1 + self.conditions.len() + self.clauses.len() / 16 + self.bounds.len()) as u64
+        (1 + self.alike.size() + self.conditions.len() + self.clauses.len() / 16 + self.bounds.len()) as u64
     }
 
     /// Drops the conditions and implications that are false of `sample`, ahead of the first [`Guesses::cover`].
@@ -141,6 +154,7 @@ impl Guesses {
     /// Weakens every guess that is false of `sample`.
     pub fn cover(&mut self, terms: &Terms, sample: &Assignment, budget: &Budget) {
         self.cover_conditions(terms, sample, budget);
+        self.alike.cover(terms, sample);
         let mut evaluator = sample.evaluator();
         self.bounds.retain_mut(|bound| bound.cover(evaluator.term(terms, bound.term), &self.thresholds));
         self.remainders.retain_mut(|remainder| {
@@ -159,7 +173,7 @@ impl Guesses {
         } else if !self.bounds.is_empty() || !self.clauses.is_empty() {
             (self.bounds, self.clauses) = (Vec::new(), Vec::new());
         } else {
-            self.conditions.clear();
+            (self.conditions, self.alike) = Default::default();
         }
         self.claims = None;
     }
@@ -186,7 +200,7 @@ impl Guesses {
                 let remainder = terms.rem(*term, modulus);
                 claims.push(terms.eq(remainder, wanted));
             }
-            claims.extend(self.equations.claims(terms));
+            claims.extend(self.equations.claims(terms).into_iter().chain(self.alike.claims(terms)));
             claims.retain(|claim| *claim != Formula::TRUE);
             claims
         });
@@ -213,11 +227,21 @@ impl Bound {
         self.limit = if self.moves <= EXACT_MOVES {
             Some(value)
         } else {
-            thresholds.iter().find(|t| **t >= value).cloned()
+            self.own.as_deref().unwrap_or(thresholds).iter().find(|t| **t >= value).cloned()
         };
         self.moves += 1;
         self.limit.is_some()
     }
+}
+
+fn bounds_of_balances(terms: &mut Terms, harvest: &Harvest, slots: &[&Slot]) -> Vec<Bound> {
+    let numbers =
+        slots.iter().filter(|slot| slot.key.is_none() && matches!(slot.meaning, Meaning::Quantity(_)));
+    let mut bounded = harvest.balances.clone();
+    bounded.extend(numbers.map(|slot| terms.number(slot.variable)));
+    let both = bounded.into_iter().flat_map(|term| [term, terms.neg(term)]);
+    // A sum that is kept stays where it starts, and a counter stops at a written limit, so no bound need creep.
+    both.map(|term| Bound { term, limit: None, moves: EXACT_MOVES, own: harvest.limits_of(term) }).collect()
 }
 
 fn clauses(conditions: &[Condition], level: Level) -> Vec<[(usize, bool); 2]> {

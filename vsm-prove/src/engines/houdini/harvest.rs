@@ -28,11 +28,13 @@ type Ordered<T> = IndexSet<T, FxBuildHasher>;
 
 #[derive(Default)]
 pub struct Harvest {
+    pub balances: Vec<Term>,
     nearby: BTreeMap<StateId, Crop>,
     everywhere: Crop,
     atoms: Ordered<Term>,
     constants: Ordered<Int>,
     moduli: BTreeMap<Term, Int>,
+    limits: BTreeMap<Term, BTreeSet<Int>>,
 }
 
 #[derive(Default)]
@@ -42,8 +44,14 @@ struct Crop {
 }
 
 impl Harvest {
-    pub fn gather(workspace: &mut Workspace<'_>, goals: &[usize], budget: &Budget) -> Self {
-        let (system, mut harvest) = (workspace.system, Self::default());
+    pub fn gather(
+        workspace: &mut Workspace<'_>,
+        goals: &[usize],
+        balances: &[Term],
+        budget: &Budget,
+    ) -> Self {
+        let (system, mut harvest) =
+            (workspace.system, Self { balances: balances.to_vec(), ..Self::default() });
         harvest.constants.extend([Int::ZERO, Int::ONE]);
         harvest.trace_back(workspace, goals, &budget.child(UNITS_FOR_REGIONS));
         for &(edge, event) in goals.iter().flat_map(|&goal| &system.goals[goal].events) {
@@ -105,6 +113,11 @@ impl Harvest {
         let both =
             self.constants.iter().take(MAX_THRESHOLDS).flat_map(|constant| [constant.clone(), -constant]);
         both.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Those that this very term is compared with, ascending.
+    pub fn limits_of(&self, term: Term) -> Option<Vec<Int>> {
+        self.limits.get(&term).map(|limits| limits.iter().cloned().collect())
     }
 
     /// A multiple of every stride by which the slot `term` may move.
@@ -182,11 +195,18 @@ impl Harvest {
                     let compound =
                         parts.iter().filter(|(atom, _)| !matches!(terms.atom(*atom), AtomView::Variable(_)));
                     self.atoms.extend(compound.map(|(atom, _)| terms.atom_term(*atom)));
+                    // A step reads a tally, or a key's value, through inputs that only facts tie to the slots.
+                    if !parts.is_empty() || !system.is_exact {
+                        self.constants.extend([bound.abs(), (&bound + Int::ONE).abs()]);
+                    }
                     // With its inputs at zero, a guard says what must have been true for it to pass at all.
                     if !parts.is_empty() {
-                        self.constants.extend([bound.abs(), (&bound + Int::ONE).abs()]);
                         let template = terms.combination(Linear { constant: Int::ZERO, parts });
                         crop.templates.insert(template);
+                        for limit in [bound.clone(), &bound + Int::ONE] {
+                            self.limits.entry(terms.neg(template)).or_default().insert(-&limit);
+                            self.limits.entry(template).or_default().insert(limit);
+                        }
                         if !is_pure {
                             crop.conditions.extend(
                                 [bound.clone(), bound - Int::ONE].map(|at| terms.at_most(template, at)),

@@ -4,17 +4,20 @@
 //! guesses weakens them, so they only ever grow to cover what a step from covered ground can reach.
 
 mod affine;
+mod alike;
+mod balances;
 mod guesses;
 mod harvest;
 mod measures;
 
 use std::collections::BTreeSet;
 
+pub use alike::has_many_keys;
 use guesses::Guesses;
 use harvest::Harvest;
 use rustc_hash::FxHashSet;
 use vsm_core::model::StateId;
-use vsm_logic::{Assignment, Formula, Terms};
+use vsm_logic::{Assignment, Formula, Term, Terms};
 
 use super::scout::{Position, Walker};
 use super::{Board, Engine, Findings, Lemma, Ration, Workspace};
@@ -32,12 +35,20 @@ const WALKS: usize = 6;
 const STEPS_PER_SLOT: usize = 2;
 const MAX_WALK_LENGTH: usize = 48;
 const UNITS_FOR_WALKS: u64 = 30_000;
+const UNITS_FOR_BALANCES: u64 = 100_000;
 
 /// How much is guessed. Each level starts afresh from the lemmas of those before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Level {
+    /// The lemmas of an earlier proof. It is left out if there are none.
+    Recalled,
+    /// Implications among the flags and variants of one key of some sets and maps, guessed alike for all keys. It is
+    /// left out unless there are many keys.
+    Alike,
     /// The machine's own conditions, and implications between related flags and variants.
     Conditions,
+    /// Bounds on the sums that steps seem to keep, and on each number. It is left out if there are no such sums.
+    Balances,
     /// Bounds, remainders and equations among numbers.
     Numbers,
     /// Implications and equations that mix the two.
@@ -46,9 +57,10 @@ enum Level {
 
 pub struct Houdini<'s> {
     walker: Walker<'s>,
-    /// Real configurations.
-    samples: Option<Vec<(StateId, Assignment)>>,
-    levels: std::array::IntoIter<Level, 3>,
+    /// The configurations of some real runs.
+    walks: Vec<Vec<(StateId, Assignment)>>,
+    balances: Vec<Term>,
+    levels: std::vec::IntoIter<Level>,
     attempt: Option<Attempt>,
 }
 
@@ -66,13 +78,41 @@ struct Attempt {
 
 impl<'s> Houdini<'s> {
     pub fn new(system: &'s System<'s>) -> Self {
-        let levels = [Level::Conditions, Level::Numbers, Level::Mixtures].into_iter();
-        Self { walker: Walker::new(system, 1), samples: None, levels, attempt: None }
+        // With many keys there are so many conditions that the few balances are better tried first.
+        let first = match has_many_keys(system) {
+            true => &[Level::Alike, Level::Balances, Level::Conditions][..],
+            false => &[Level::Conditions, Level::Balances],
+        };
+        let recalled = if system.recalls_lemmas() { &[Level::Recalled][..] } else { &[] };
+        let levels = [recalled, first, &[Level::Numbers, Level::Mixtures]].concat().into_iter();
+        Self {
+            walker: Walker::new(system, 1),
+            walks: Vec::new(),
+            balances: Vec::new(),
+            levels,
+            attempt: None,
+        }
+    }
+
+    /// The next level at which there is anything to guess.
+    fn next_level(&mut self, budget: &Budget) -> Option<Level> {
+        let level = self.levels.next()?;
+        match level {
+            Level::Conditions => self.walks = walk(&mut self.walker, &budget.child(UNITS_FOR_WALKS)),
+            Level::Balances => {
+                let Workspace { system, terms, .. } = &mut self.walker.workspace;
+                self.balances = balances::find(system, terms, &self.walks, &budget.child(UNITS_FOR_BALANCES));
+            }
+            _ => {}
+        }
+        if level == Level::Balances && self.balances.is_empty() {
+            self.next_level(budget)
+        } else {
+            Some(level)
+        }
     }
 
     fn begin(&mut self, level: Level, goals: &[usize], budget: &Budget) -> Attempt {
-        let samples =
-            self.samples.get_or_insert_with(|| walk(&mut self.walker, &budget.child(UNITS_FOR_WALKS)));
         let workspace = &mut self.walker.workspace;
         let mut dependants = vec![Vec::new(); workspace.system.locations.len()];
         for (id, edge) in workspace.system.edges.iter().enumerate() {
@@ -81,36 +121,41 @@ impl<'s> Houdini<'s> {
         let mut attempt = Attempt {
             dependants,
             level,
-            harvest: Harvest::gather(workspace, goals, budget),
+            harvest: match level {
+                Level::Recalled | Level::Alike => Harvest::default(),
+                _ => Harvest::gather(workspace, goals, &self.balances, budget),
+            },
             guesses: workspace.system.locations.iter().map(|_| None).collect(),
             unchecked: [0].into(),
             last_checked: 0,
         };
-        for (state, sample) in samples {
+        for (state, sample) in self.walks.iter().flatten() {
             attempt.guesses_at(workspace, *state, budget).cover_conditions(&workspace.terms, sample, budget);
         }
         attempt
     }
 }
 
-fn walk(walker: &mut Walker<'_>, budget: &Budget) -> Vec<(StateId, Assignment)> {
-    let (system, mut samples) = (walker.workspace.system, Vec::new());
-    for _ in 0..WALKS {
+fn walk(walker: &mut Walker<'_>, budget: &Budget) -> Vec<Vec<(StateId, Assignment)>> {
+    let system = walker.workspace.system;
+    let each = (0..WALKS).map(|_| {
         walker.shuffle_preferences();
         let mut position = Position::origin(system);
-        for _ in 0..MAX_WALK_LENGTH.min(STEPS_PER_SLOT * system.slots.len()) {
-            let Some(state) = walker.step(&mut position, budget).and(position.state) else { break };
-            samples.push((state, system.assignment(&position.point, &Assignment::new())));
-        }
-    }
-    samples
+        let steps = (0..MAX_WALK_LENGTH.min(STEPS_PER_SLOT * system.slots.len())).map_while(|_| {
+            let state = walker.step(&mut position, budget).and(position.state)?;
+            Some((state, system.assignment(&position.point, &Assignment::new())))
+        });
+        steps.collect()
+    });
+    each.collect()
 }
 
 impl Engine for Houdini<'_> {
     fn advance(&mut self, board: &Board<'_>, ration: &Ration) -> Findings {
         self.walker.workspace.catch_up(board);
         if self.attempt.is_none() && !board.open.is_empty() {
-            self.attempt = self.levels.next().map(|level| self.begin(level, board.open, &ration.budget));
+            self.attempt =
+                self.next_level(&ration.budget).map(|level| self.begin(level, board.open, &ration.budget));
         }
         let (workspace, mut findings) = (&mut self.walker.workspace, Findings::default());
         while let Some(attempt) = &mut self.attempt

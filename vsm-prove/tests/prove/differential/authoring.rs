@@ -14,7 +14,7 @@ fn formatted_machines_repeat_their_runs_as_tests() {
         let source = generate(seed, Profile::Wide);
         let (machine, formatted) = (compile(&source), vsm_dsl::format(&source).unwrap());
         assert_eq!(vsm_dsl::format(&formatted).unwrap(), formatted);
-        let mut options = Options::with_work(50_000);
+        let mut options = Options::with_work(200_000);
         options.warns = false;
         for each in &prove(&machine, &options).unwrap().properties {
             properties += 1;

@@ -42,7 +42,7 @@ family!(CLAUSES, clause, Clause: Require Needs Spends);
 family!(PREDICATES, predicate, PredicateKind: Always EveryTransition Reachable);
 family!(TYPES, ty, Type: Bool Number Text Json Secret Enum Struct Option List Set Map Open Tally Alias Never);
 family!(UNITS, unit, Unit: Decimals Time Duration);
-family!(FORMATS, format, TextFormat: Email Url Uuid Date Pattern);
+family!(FORMATS, format, TextFormat: Email Url Uuid LowerCaseUuid Date Pattern);
 const OTHERS: &[&str] = &[
     "catch",
     "then",
@@ -115,8 +115,9 @@ pub fn everything() -> BTreeSet<&'static str> {
         OTHERS,
         SPELLINGS,
     ];
-    // It only fills in `failed`, and has tests of its own.
-    families.concat().into_iter().filter(|case| *case != "StmtKind::PassOn").collect()
+    // One only fills in `failed`, and to the prover the other is one more pattern. Both have tests of their own.
+    let tested_apart = ["StmtKind::PassOn", "TextFormat::LowerCaseUuid"];
+    families.concat().into_iter().filter(|case| !tested_apart.contains(case)).collect()
 }
 
 pub fn used_by(source: &str) -> BTreeSet<&'static str> {

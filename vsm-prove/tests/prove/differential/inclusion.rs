@@ -12,7 +12,7 @@ use vsm_core::types::{Field, TextPattern, TextType};
 use vsm_core::{Machine, Type, Value};
 use vsm_logic::{Assignment, Formula, Node, Substitution, Variable};
 use vsm_prove::budget::Budget;
-use vsm_prove::lower::{Application, Cell, Function, Identities, Store, Symbolic, constant};
+use vsm_prove::lower::{Application, Cell, Function, Identities, Symbolic, constant, updates};
 use vsm_prove::solver::{Answer, Solver};
 use vsm_prove::system::{Actor, Aim, Edge, EdgeId, Point, Scalar, System, View, variables_in};
 use vsm_prove::trace::Decoder;
@@ -247,8 +247,8 @@ impl Check<'_, '_> {
     }
 
     fn slots_of(&mut self, cell: Cell) -> Vec<Variable> {
-        let (System { terms, slots, encoding, .. }, mut updates) = (&mut *self.system, Vec::new());
-        Store { terms, slots, updates: &mut updates }.put(&encoding.cells[&cell], &Symbolic::Absent);
+        let System { terms, slots, encoding, .. } = &mut *self.system;
+        let updates = updates(terms, slots, [(&encoding.cells[&cell], &Symbolic::Absent)]);
         updates.into_iter().map(|(slot, _)| slot).collect()
     }
 

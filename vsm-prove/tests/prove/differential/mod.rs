@@ -5,8 +5,11 @@
 mod authoring;
 mod coverage;
 mod inclusion;
+mod lists;
+mod liveness;
 mod misses;
 mod partial;
+mod recall;
 mod reference;
 mod samples;
 mod steps;

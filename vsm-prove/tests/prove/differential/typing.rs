@@ -103,7 +103,7 @@ fn check_block(block: &mut [Stmt]) {
                 catch.iter_mut().for_each(|catch| check_block(&mut catch.body));
             }
             StmtKind::Establish(_, all) | StmtKind::Goto(_, all) => all.iter_mut().for_each(check),
-            StmtKind::Confirm(text) => holes(text).for_each(check),
+            StmtKind::Confirm(_, text) => holes(text).for_each(check),
             StmtKind::Revoke(_) | StmtKind::PassOn(_) => {}
         }
     }

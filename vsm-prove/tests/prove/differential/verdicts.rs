@@ -26,6 +26,9 @@ pub fn assert_prover_agrees(
 ) {
     let mut options = Options::with_work(UNITS_PER_MACHINE);
     options.enumerates = enumerates;
+    if enumerates && tally.of("machines").is_multiple_of(2) {
+        options.longest_unrolled = 0;
+    }
     if !seen.stores.is_empty() {
         options = Options::with_work(setting("VSM_WORK", UNITS_PER_OPEN_MACHINE)).with_invariant();
         // The search for warnings has an allowance of its own, which is much larger.
@@ -56,6 +59,7 @@ pub fn assert_prover_agrees(
                     Method::Induction { uses_lemmas: false } => "properties settled by induction",
                     Method::Induction { uses_lemmas: true } => "properties settled with lemmas",
                     Method::Enumeration { .. } => "properties settled by enumeration",
+                    Method::Ranking => panic!("these machines make no claim of liveness"),
                 }
             }
             Finding::Broken { trace, .. } | Finding::Reached(trace) => {

@@ -92,8 +92,8 @@ impl Builder<'_, '_> {
         self.terms().all(conditions)
     }
 
-    /// The person is still asked each question that the other version asks, in the same words. Where it asks
-    /// any, nothing is added either, since another text can change how the person reads the first.
+    /// Each question that the other version asks is still asked, of the same role and in the same words. Whoever it
+    /// asks is asked nothing more either, since another text can change how they read the first.
     fn asks_as_much(
         &mut self,
         transitions: (&Transition, &Transition),
@@ -106,7 +106,10 @@ impl Builder<'_, '_> {
             for (shown, twins) in own.iter().zip(&mut twins) {
                 let (text, other_text) = (question(transitions.0, shown), question(transitions.1, also));
                 let mut values = shown.values.iter().zip(&also.values);
-                let mut is_same = vec![shown.is_reached, (text.len() == other_text.len()).into()];
+                let mut is_same = vec![
+                    shown.is_reached,
+                    (shown.role == also.role && text.len() == other_text.len()).into(),
+                ];
                 for parts in text.iter().zip(other_text) {
                     match parts {
                         (TemplatePart::Text(a), TemplatePart::Text(b)) => is_same.push((a == b).into()),
@@ -129,8 +132,10 @@ impl Builder<'_, '_> {
             let is_matched = self.terms().any(matches);
             conditions.push(self.terms().implies(also.is_reached, is_matched));
         }
-        let other_asks = self.terms().any(other.iter().map(|also| also.is_reached));
         for (shown, twins) in own.iter().zip(twins) {
+            let other_asks = self
+                .terms()
+                .any(other.iter().filter(|also| also.role == shown.role).map(|also| also.is_reached));
             let (both_ask, has_twin) =
                 (self.terms().and(other_asks, shown.is_reached), self.terms().any(twins));
             conditions.push(self.terms().implies(both_ask, has_twin));
@@ -166,7 +171,7 @@ impl Builder<'_, '_> {
 fn question<'t>(transition: &'t Transition, shown: &Shown) -> &'t [TemplatePart] {
     let mut parts = &[][..];
     Stmt::walk(&transition.body, &mut |stmt| match &stmt.kind {
-        StmtKind::Confirm(template) if stmt.span == shown.statement => parts = &template.parts,
+        StmtKind::Confirm(_, template) if stmt.span == shown.statement => parts = &template.parts,
         _ => {}
     });
     parts

@@ -10,7 +10,7 @@ mod tallies;
 mod totals;
 mod world;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use vsm_core::model::{Parameter, StateId};
 use vsm_core::types::Field;
@@ -36,9 +36,11 @@ pub enum Scope {
 }
 
 /// What the lowering leaves out, as it takes the person to agree and an effect without `catch` to succeed.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Environment {
     pub agrees: Formula,
+    /// Whether each role agrees that either version asks.
+    pub approvals: BTreeMap<String, Formula>,
     pub is_rejected: Formula,
     /// In a sample: the step is of a second instance, so a variable that only one version shares differs between them.
     pub is_second_instance: bool,
@@ -148,7 +150,9 @@ impl Builder<'_, '_> {
             let given = other.source.map_or(&[][..], |state| &guest.locations[state.index()].given);
             plausible.extend(given.iter().map(|&fact| self.others(fact)));
         }
-        let (Environment { agrees, is_rejected, .. }, terms) = (self.environment, &mut self.system.terms);
+        let (Environment { agrees, approvals, is_rejected, .. }, terms) =
+            (self.environment, &mut self.system.terms);
+        let agrees = terms.all(approvals.into_values().chain([agrees]));
         let assumed = terms.all(self.assumed.into_iter().chain([is_let_through]));
         let plausible = terms.all(plausible);
         Joint {

@@ -11,9 +11,12 @@ use crate::diff::convert::{Converted, Origin};
 impl Builder<'_, '_> {
     /// The step is not refused for want of agreement, or for a rejection that it does not catch.
     pub(super) fn is_let_through(&mut self, inputs: &Inputs) -> Formula {
-        let (terms, environment) = (&mut self.system.terms, self.environment);
-        let mut conditions: Vec<_> =
-            inputs.confirms.iter().map(|shown| terms.implies(shown.is_reached, environment.agrees)).collect();
+        let (terms, environment) = (&mut self.system.terms, &self.environment);
+        let mut conditions = Vec::new();
+        for shown in &inputs.confirms {
+            let approves = shown.role.as_ref().and_then(|role| environment.approvals.get(role));
+            conditions.push(terms.implies(shown.is_reached, *approves.unwrap_or(&environment.agrees)));
+        }
         for ran in &inputs.effects {
             if ran.is_rejected == Formula::FALSE {
                 conditions.push(terms.implies(ran.is_run, !environment.is_rejected));

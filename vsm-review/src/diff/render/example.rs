@@ -53,7 +53,10 @@ impl Example {
             && self.scope == Scope::Calls
             && !matches!(other.result, StepResult::Refused { .. })
         {
-            parts.extend(questions.iter().map(|text| format!("asks {}", Json::from(text.as_str()))));
+            parts.extend(questions.iter().map(|it| match (&it.role, Json::from(it.text.as_str())) {
+                (Some(role), text) => format!("asks {role} {text}"),
+                (None, text) => format!("asks {text}"),
+            }));
         }
         parts.extend(effect.iter().map(|(name, args)| format!("runs {name}({})", members(args.members()))));
         match result {
@@ -93,6 +96,8 @@ fn call(number: &str, step: &Step) -> Vec<String> {
     line.extend(step.caller.iter().map(|caller| format!(" as {}", Json::from(caller.as_str()))));
     line.extend(step.now.map(|now| format!(" at {}", format_time(now.into()))));
     line.extend((!step.confirm).then_some(", without the person's agreement"));
+    let refusers = step.approved_by.iter().filter(|(_, name)| name.is_none());
+    line.extend(refusers.map(|(role, _)| format!(", without the agreement of {role}")));
     let answers = step.host.iter().filter_map(|entry| match (&entry.args, &entry.answer) {
         (_, Err(_)) => Some(format!("   the host rejects {}", entry.name)),
         (Some(args), Ok(answer)) => {

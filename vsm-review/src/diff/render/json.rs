@@ -98,7 +98,7 @@ fn ending(ending: &Ending) -> Json {
         .as_ref()
         .map(|(name, args)| Json::object([("name", name.as_str().into()), ("args", args.clone())]));
     members.extend([
-        ("asks", Json::array(ending.questions.iter().map(String::as_str))),
+        ("asks", Json::array(ending.questions.iter().map(ToString::to_string))),
         ("runs", effect.into()),
     ]);
     Json::object(members)

@@ -74,6 +74,12 @@ pub(super) fn claim(machine: &Machine, index: usize) -> Value {
         let about = predicate.doc.as_deref().map(str::trim);
         return json!({"about": about, "in": states.collect::<Vec<_>>(), "claim": quoter.quote(&predicate.condition)});
     }
+    if let Some(claim) = machine.liveness.iter().find(|it| it.property.index() == index) {
+        let states: Vec<_> = claim.states.iter().flatten().map(|&state| &machine[state].name).collect();
+        let assumed: Vec<_> = claim.assumed.iter().map(|&id| &machine[id].json_name).collect();
+        let about = claim.doc.as_deref().map(str::trim);
+        return json!({"about": about, "in": states, "claim": quoter.quote(&claim.condition), "assuming": assumed});
+    }
     let mut obligations: Vec<_> = machine.transitions.iter().flat_map(|it| &it.needs).collect();
     obligations.extend(machine.effects.iter().flat_map(|it| &it.clauses).filter_map(|clause| match clause {
         Clause::Needs(obligation) | Clause::Spends(_, obligation) => Some(obligation),
@@ -126,7 +132,13 @@ impl<'m> Quoter<'m> {
                         if is_hidden { WITHHELD.to_owned() } else { self.machine.sources.quote(stmt.span) };
                     rules.guards.push(when(json!({"require": rule})));
                 }
-                StmtKind::Confirm(text) => rules.confirms.push(when(json!({"text": self.template(text)}))),
+                StmtKind::Confirm(role, text) => {
+                    let mut confirm = json!({"text": self.template(text)});
+                    if let Some(role) = self.machine.confirmer_name(*role) {
+                        confirm["by"] = role.into();
+                    }
+                    rules.confirms.push(when(confirm));
+                }
                 StmtKind::Establish(prop, _) => {
                     rules.establishes.push(when(json!({"prop": self.machine[*prop].name})))
                 }

@@ -1,238 +1,283 @@
-//! One round of a person's answer to a stored question, or of a step of their own.
+//! The page of an item: a stored question, or an instance with the person's own steps.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
-use vsm_core::Json;
 use vsm_core::eval::RefusalCode;
-use vsm_core::form::{Input, key_of};
-use vsm_engine::driver::{
-    Answer, AnswerInterview, CallInterview, Interview, InterviewState, Kind, PromptOptions, Question, Turn,
-    is_question_id,
-};
-use vsm_engine::engine::{NoAnswer, Outcome, Report, Request};
-use vsm_engine::lock;
+use vsm_core::form::label;
+use vsm_core::model::Transition;
+use vsm_core::show::{in_words, visible};
+use vsm_engine::driver::{AnswerInterview, CallInterview, Interview, Pending, PromptOptions, is_question_id};
+use vsm_engine::engine::{Caller, Decision, Report, Request, is_handle};
 
-use super::layout::{Page, Tone, back_link, notice, sentence, text, token, value};
-use super::{Visit, fields, instance};
-use crate::sealer::{Sealer, TIME_TO_ANSWER, Unsealed};
+use super::instance::Seen;
+use super::layout::{Page, Tone, back_link, notice, text};
+use super::outcome::{self, Deed, MOVED_ON};
+use super::rounds::{Round, Rounds, Surroundings, options};
+use super::sent::{self, Sent, Shown};
+use super::{Visit, history, values};
 use crate::web::{Problem, Site};
 
-const SECRETS_KEPT_FOR: Duration = Duration::from_secs(15 * 60);
-const MOST_UNFINISHED: usize = 1024;
-const EXPIRED: &str = "That form has expired, so nothing has changed.";
-
-/// The state of answers that have a secret and need another round, by the sealed text that lacks it.
-/// On another server, or after a restart, the person is asked for the secret again.
-#[derive(Default)]
-pub(in crate::web) struct Unfinished(Mutex<HashMap<String, (Instant, InterviewState)>>);
-
-/// What is being answered: a stored question, or a transition of an instance.
-struct AnswerPage<'r> {
-    site: &'r Site,
-    visit: &'r Visit,
-    id: &'r str,
-    instance: Option<String>,
+struct Item<'i> {
+    site: &'i Site,
+    visit: &'i Visit,
+    id: &'i str,
+    /// What the person can answer here. It is read before the data: if the instance moves on in between, the buttons are
+    /// for an earlier revision and are refused. The other way round, they would approve what was not shown.
+    pending: Vec<Pending>,
 }
 
 pub(super) async fn show(
     State(site): State<Arc<Site>>,
     Path(id): Path<String>,
     Extension(visit): Extension<Visit>,
-) -> Result<Page, Page> {
-    let round = AnswerPage::open(&site, &visit, &id).await?;
-    if round.is_stored() {
-        if site.engine.pending_on(&visit.session.person, &id).await?.is_empty() {
-            return Err(round.missing());
+) -> Result<Response, Page> {
+    let sent = Sent::of(&site, &visit).await?;
+    let item = Item::open(&site, &visit, &id).await?;
+    let page = match sent {
+        Sent::UnderWay => Page::under_way(&visit.session),
+        Sent::Done(form) if item.pending.iter().any(|it| form.asks_about.as_ref() == Some(&it.call)) => {
+            item.page(&form).await?
         }
-        return round
-            .conduct(AnswerInterview::new(&site.engine, &visit.session.person, &id, options()))
-            .await;
-    }
-    round.overview(html! {}).await?.ok_or_else(|| round.missing())
+        Sent::Done(told) if told.asks_about.is_none() => return item.as_it_stands(Some(told)).await,
+        _ => return item.as_it_stands(None).await,
+    };
+    Ok(page.into_response())
 }
 
 pub(super) async fn answer(
     State(site): State<Arc<Site>>,
     Path(id): Path<String>,
     Extension(visit): Extension<Visit>,
-) -> Result<Page, Page> {
-    let (round, person) = (AnswerPage::open(&site, &visit, &id).await?, &visit.session.person);
-    if round.is_stored() {
-        return round.conduct(AnswerInterview::new(&site.engine, person, &id, options())).await;
+) -> Result<Redirect, Page> {
+    if !is_handle(&id) {
+        return Err(Page::missing(&visit.session));
     }
-    let revision = visit.submitted.get("revision").and_then(|number| number.parse().ok());
-    let (Some(call), Some(_)) = (visit.submitted.get("call"), revision) else {
-        return Err(
-            Problem::new(StatusCode::BAD_REQUEST, "that form is incomplete; open the page again").into()
+    let path = format!("/inbox/{id}");
+    Ok(sent::once(site, visit, &path, |site, visit| async move {
+        Item::open(&site, &visit, &id).await?.answer().await
+    })
+    .await?)
+}
+
+impl<'i> Item<'i> {
+    async fn open(site: &'i Site, visit: &'i Visit, id: &'i str) -> Result<Self, Problem> {
+        Ok(Self { site, visit, id, pending: site.engine.offered_on(&visit.session.person, id).await? })
+    }
+
+    fn person(&self) -> &Caller {
+        &self.visit.session.person
+    }
+
+    /// With what the person is told about their last form, if anything.
+    async fn as_it_stands(&self, told: Option<Shown>) -> Result<Response, Page> {
+        let (engine, has_told, told) = (&self.site.engine, told.is_some(), told.unwrap_or_default());
+        if !is_question_id(self.id) {
+            let seen = self.seen(Some(self.id)).await?.ok_or_else(|| Page::missing(&self.visit.session))?;
+            return Ok(self
+                .with_offers(&seen, told.html(), &self.pending, told.reason)
+                .await?
+                .into_response());
+        }
+        let mut interview = AnswerInterview::new(engine, self.person(), self.id, options());
+        if !self.pending.is_empty() {
+            let form = self.conduct(&mut interview).await?;
+            return Ok(self.page(&form.after(told.html())).await?.into_response());
+        }
+        let (decision, next) = (
+            engine.decision_on(self.person(), self.id).await?,
+            engine.question_in_place_of(self.person(), self.id).await?,
         );
-    };
-    let request = Request { revision, asks_arguments: true, ..Request::on(person.clone(), &id, call) };
-    round.conduct(CallInterview::new(&site.engine, request, options())).await
-}
-
-fn options() -> PromptOptions {
-    PromptOptions { takes_secrets: true, ..PromptOptions::default() }
-}
-
-impl<'r> AnswerPage<'r> {
-    async fn open(site: &'r Site, visit: &'r Visit, id: &'r str) -> Result<Self, Page> {
-        let mut round = Self { site, visit, id, instance: Some(id.to_owned()) };
-        if round.is_stored() {
-            let question = AnswerInterview::new(&site.engine, &visit.session.person, id, options());
-            round.instance = question.subject().await?.ok_or_else(|| round.missing())?;
-        }
-        Ok(round)
-    }
-
-    fn is_stored(&self) -> bool {
-        is_question_id(self.id)
-    }
-
-    async fn conduct(&self, mut interview: impl Interview<Output = Report>) -> Result<Page, Page> {
-        let (sealer, submitted, binding) =
-            (Sealer::new(&self.site.engine, TIME_TO_ANSWER), &self.visit.submitted, self.binding());
-        let mut has_secrets = false;
-        if let Some(sealed) = submitted.get("round") {
-            let (state, had_secrets) = match sealer.unseal(sealed, &binding).await? {
-                // A second click drops the first request, wherever it has got to. The engine uses an answer once.
-                Unsealed::Fresh(kept) | Unsealed::Replayed(kept) => kept,
-                _ => return self.conclude(Tone::Bad, EXPIRED, false).await,
-            };
-            has_secrets = had_secrets;
-            *interview.state() = self.site.unfinished.take(sealed).unwrap_or(state);
-            let is_declined = submitted.get("decline").is_some();
-            interview.hear(if is_declined { Answer::Decline } else { Answer::Accept(submitted.answers()) });
-        }
-        let question = match interview.advance().await? {
-            Turn::Done(report) => return self.report(report).await,
-            Turn::Ask(question) => question,
-        };
-        let asks_secrets = question.form.fields.iter().any(|field| matches!(field.input, Input::Secret));
-        let sealed = sealer.seal(&(&*interview.state(), has_secrets || asks_secrets), &binding);
-        if has_secrets {
-            self.site.unfinished.keep(sealed.clone(), interview.state().clone());
-        }
-        let waiting = self.site.engine.pending_on(&self.visit.session.person, self.id).await?;
-        let arguments = waiting.iter().find(|it| it.id == self.id && !it.arguments.members().is_empty());
-        let form = html! {
-            (self.form(&question, &sealed))
-            @if let Some(call) = arguments { h2 { "The call in full" } .card.data { (value(&call.arguments)) } }
-        };
-        let page = match &self.instance {
-            Some(id) => instance::page(self.site, &self.visit.session, id, &form).await?,
-            None => None,
-        };
-        Ok(page.unwrap_or_else(|| {
-            Page::new("A question", Some(&self.visit.session), html! { h1 { "A question for you" } (form) })
-        }))
-    }
-
-    /// What a sealed round is good for: this session answering this very thing.
-    fn binding(&self) -> String {
-        let [call, revision] =
-            ["call", "revision"].map(|name| self.visit.submitted.get(name).unwrap_or_default());
-        Json::array(["page", &self.visit.session.form_token, self.id, call, revision]).to_string()
-    }
-
-    fn form(&self, question: &Question, sealed: &str) -> Markup {
-        html! {
-            form.card.ask method="post" action={ "/inbox/" (self.id) } {
-                (token(&self.visit.session))
-                input type="hidden" name="round" value=(sealed);
-                @for name in ["call", "revision"] {
-                    @if let Some(given) = self.visit.submitted.get(name) { input type="hidden" name=(name) value=(given); }
-                }
-                p.prompt { (text(&question.form.message)) }
-                @if let Some(problem) = &question.form.problem { (notice(Tone::Bad, problem)) }
-                @if question.kind == Kind::Affirm {
-                    .actions {
-                        button.primary name=(fields::name_of("confirm")) value="true" { "Yes, go ahead" }
-                        button name="decline" { "No" }
-                    }
-                } @else {
-                    @for (position, field) in question.form.fields.iter().enumerate() { (fields::draw(field, position)) }
-                    .actions {
-                        button.primary { "Send" }
-                        button name="decline" formnovalidate { @if self.is_stored() { "Decline" } @else { "Cancel" } }
-                    }
-                }
+        let subject = interview.subject().await?;
+        let top = match (&decision, &next) {
+            (Some(decision), _) => html! { (told.html()) (decided(decision)) },
+            (None, Some(next)) if !has_told => {
+                return Ok(Redirect::to(&format!("/inbox/{next}")).into_response());
             }
-        }
-    }
-
-    async fn report(&self, report: Report) -> Result<Page, Page> {
-        let is_ok = report.is_ok();
-        let (tone, mut message) = match (&report.outcome, report.person()) {
-            (Outcome::Ok { failed: Some(failure), .. }, _) => {
-                (Tone::Bad, format!("It was tried, and failed: {failure}"))
+            (None, None) if subject.is_none() && told.instance.is_none() => {
+                return Err(Page::missing(&self.visit.session));
             }
-            (Outcome::Ok { reply: Some(reply), .. }, _) if !reply.is_null() => {
-                (Tone::Good, format!("Done: {}", key_of(reply)))
-            }
-            (Outcome::Ok { .. }, _) => (Tone::Good, "Done.".to_owned()),
-            (_, Some(NoAnswer::Declined)) => {
-                (Tone::Plain, "You said no, and nothing has changed.".to_owned())
-            }
-            (_, Some(NoAnswer::Replayed)) => (Tone::Bad, "That form has been sent already.".to_owned()),
-            _ if report.code() == Some(RefusalCode::Conflict) && report.instance.is_some() => (
-                Tone::Bad,
-                "Things have moved on since you opened the page, so nothing was done. Look again.".to_owned(),
+            _ if has_told => told.html(),
+            _ => notice(
+                Tone::Plain,
+                "This question no longer waits: it was answered elsewhere, or things have changed.",
             ),
-            (outcome, _) => (Tone::Bad, outcome.message().to_owned()),
         };
-        if is_ok && self.is_stored() {
-            message += "\nYou can go back to your agent.";
+        let instance = decision.and_then(|it| it.instance).or(subject.flatten()).or(told.instance);
+        let pending = engine.offered_on(self.person(), instance.as_deref().unwrap_or_default()).await?;
+        Ok(match self.seen(instance.as_deref()).await? {
+            Some(seen) => self.with_offers(&seen, top, &pending, None).await?,
+            None => self.bare_page(html! { (top) @if let Some(next) = next { a.button.primary href={ "/inbox/" (next) } { "Answer the next question" } } }),
         }
-        let round = AnswerPage { instance: self.instance.clone().or(report.instance), ..*self };
-        let message = if is_ok { message } else { sentence(&message) };
-        round.conclude(tone, &message, is_ok || matches!(tone, Tone::Plain)).await
+        .into_response())
     }
 
-    async fn conclude(&self, tone: Tone, message: &str, is_taken: bool) -> Result<Page, Page> {
-        let notice = notice(tone, message);
-        let page = self.overview(notice.clone()).await?;
-        let page = page.unwrap_or_else(|| {
-            Page::new("Answered", Some(&self.visit.session), html! { (notice) (back_link()) })
-        });
-        Ok(Page { status: if is_taken { StatusCode::OK } else { StatusCode::CONFLICT }, ..page })
-    }
-
-    async fn overview(&self, notice: Markup) -> Result<Option<Page>, Page> {
-        let (Some(id), session) = (&self.instance, &self.visit.session) else { return Ok(None) };
-        // Read before the data. If the instance moves on in between, the buttons are for an earlier revision
-        // and are refused; the other way round, they would approve what was not shown.
-        let pending = self.site.engine.pending_on(&session.person, id).await?;
-        let top = html! { (notice) (instance::offers(session, &pending)) };
-        Ok(instance::page(self.site, session, id, &top).await?)
-    }
-
-    /// The same whether it is gone or is someone else's.
-    fn missing(&self) -> Page {
-        let content = html! {
-            h1 { "Nothing here for you" }
-            p { "It has been answered, has changed or expired, or is for someone else." }
-            (back_link())
+    async fn answer(&self) -> Result<Shown, Problem> {
+        let (engine, submitted) = (&self.site.engine, &self.visit.submitted);
+        let reason = submitted.reason()?;
+        if is_question_id(self.id) {
+            return self
+                .conduct(&mut AnswerInterview::new(
+                    engine,
+                    self.person(),
+                    self.id,
+                    PromptOptions { reason, ..options() },
+                ))
+                .await;
+        }
+        let revision = submitted.get("revision").and_then(|number| number.parse().ok());
+        let (Some(call), Some(_)) = (submitted.get("call"), revision) else {
+            return Err(Problem::new(
+                StatusCode::BAD_REQUEST,
+                "that form is incomplete, so nothing has changed",
+            ));
         };
-        Page { status: StatusCode::NOT_FOUND, ..Page::new("Not found", Some(&self.visit.session), content) }
+        let request = Request {
+            revision,
+            reason,
+            asks_arguments: true,
+            ..Request::on(self.person().clone(), self.id, call)
+        };
+        self.conduct(&mut CallInterview::new(engine, request, options())).await
+    }
+
+    async fn conduct(&self, interview: &mut impl Interview<Output = Report>) -> Result<Shown, Problem> {
+        let rounds = Rounds { site: self.site, visit: self.visit, path: &format!("/inbox/{}", self.id) };
+        let (submitted, instance) =
+            (&self.visit.submitted, self.pending.first().and_then(|it| it.instance.clone()));
+        let report = match rounds.play(interview).await? {
+            Round::Ask(question, sealed) => {
+                let form = rounds.form(&question, &sealed, self.surroundings(instance.as_deref()).await?);
+                return Ok(Shown::new(form).about(instance).asking_about(self.call()));
+            }
+            Round::Expired => return self.form_again("That form had expired, so nothing has changed.").await,
+            Round::Done(report) if report.code() == Some(RefusalCode::Conflict) && submitted.has_fields() => {
+                return self.form_again(MOVED_ON).await;
+            }
+            Round::Done(report) => report,
+        };
+        let deed = match submitted.get("call") {
+            _ if submitted.get("decline").is_some() => Deed::Declined,
+            Some(call) => Deed::Chose(call),
+            None if submitted.has_fields() => Deed::FilledIn,
+            None => Deed::Agreed,
+        };
+        let reply_type = self.transition().and_then(|it| it.reply.as_ref());
+        let mut told = Shown::new(outcome::tell(&report, deed, reply_type));
+        told.reason = submitted.reason()?.filter(|_| !report.is_ok() && report.person().is_none());
+        Ok(told.about(instance.or(report.instance)))
+    }
+
+    /// Says why a form was not taken. If its call still waits, it comes again with what was typed.
+    async fn form_again(&self, why: &str) -> Result<Shown, Problem> {
+        let waiting = self
+            .pending
+            .iter()
+            .find(|it| it.id == self.id && it.call == self.call() && !it.parameters.is_empty());
+        let Some(waiting) = waiting.filter(|_| self.visit.submitted.get("round").is_some()) else {
+            return Ok(Shown::new(notice(Tone::Bad, why)));
+        };
+        let mut visit = self.visit.clone();
+        visit.submitted.set("round", None);
+        visit
+            .submitted
+            .set("revision", waiting.revision.filter(|_| !waiting.is_question()).map(|it| it.to_string()));
+        let again = Item { visit: &visit, pending: self.pending.clone(), ..*self };
+        Ok(Box::pin(again.answer()).await?.after(notice(Tone::Bad, why)))
+    }
+
+    async fn surroundings(&self, instance: Option<&str>) -> Result<Surroundings, Problem> {
+        let question = self.pending.first().filter(|_| is_question_id(self.id));
+        let parameters: Vec<_> =
+            self.transition().iter().flat_map(|it| &it.parameters).map(|it| &it.field).collect();
+        let seen = self.seen(instance).await?;
+        let values = html! {
+            @if let Some(question) = question {
+                @if question.is_approval() {
+                    p.about {
+                        strong { (visible(&question.owner)) } " asks to " (label(&question.call).to_lowercase()) " in "
+                        (in_words(&question.machine)) ", and you are asked as " (question.by.join(", ")) "."
+                    }
+                }
+                @if seen.is_none() {
+                    @for fact in question.facts.iter().filter(|fact| !fact.is_sum) { p.about { (label(&fact.name)) ": " (text(&fact.value)) } }
+                }
+                @if !question.arguments.members().is_empty() {
+                    h2 { "The call in full" } .data { (values::members(question.arguments.members(), &parameters)) }
+                    @if seen.as_ref().is_some_and(|seen| !seen.leading_values().0.is_empty()) { h2 { "As things stand" } }
+                }
+            }
+            @if let Some(seen) = &seen { (seen.leading_values()) }
+        };
+        let takes_reason =
+            question.is_some_and(Pending::is_approval) || self.visit.submitted.get("reason").is_some();
+        Ok(Surroundings { values, takes_reason, can_be_declined: question.is_some() })
+    }
+
+    fn call(&self) -> &str {
+        let asked = self.pending.first().filter(|_| is_question_id(self.id)).map(|it| &*it.call);
+        asked.or(self.visit.submitted.get("call")).unwrap_or_default()
+    }
+
+    /// As it is served, which is good enough to put values into words.
+    fn transition(&self) -> Option<&Transition> {
+        let machine = self.site.engine.machine_named(&self.pending.first()?.machine)?;
+        machine.transition_named(self.call()).map(|id| &machine[id])
+    }
+
+    async fn seen(&self, instance: Option<&str>) -> Result<Option<Seen>, Problem> {
+        Ok(Seen::of(self.site, &self.visit.session, instance).await?)
+    }
+
+    async fn page(&self, shown: &Shown) -> Result<Page, Page> {
+        Ok(match self.seen(shown.instance.as_deref()).await? {
+            Some(seen) => seen.page(self.site, self.visit, shown.html(), shown.asks_about.is_some()).await?,
+            None => self.bare_page(shown.html()),
+        })
+    }
+
+    async fn with_offers(
+        &self,
+        seen: &Seen,
+        top: Markup,
+        pending: &[Pending],
+        reason: Option<String>,
+    ) -> Result<Page, Page> {
+        let has_steps = pending
+            .iter()
+            .any(|it| !it.is_question() && it.by.iter().any(|role| self.person().roles.contains(role)));
+        Ok(seen
+            .page(
+                self.site,
+                self.visit,
+                html! { (top) (seen.offers(&self.visit.session, pending, &reason.unwrap_or_default())) },
+                has_steps,
+            )
+            .await?)
+    }
+
+    /// For a question without an instance that the person may see.
+    fn bare_page(&self, top: Markup) -> Page {
+        Page::new(
+            "A question",
+            Some(&self.visit.session),
+            html! { (back_link()) h1 { "A question for you" } (top) },
+        )
     }
 }
 
-impl Unfinished {
-    fn keep(&self, sealed: String, state: InterviewState) {
-        let mut kept = lock(&self.0);
-        kept.retain(|_, (since, _)| since.elapsed() < SECRETS_KEPT_FOR);
-        if kept.len() < MOST_UNFINISHED {
-            kept.insert(sealed, (Instant::now(), state));
+fn decided(decision: &Decision) -> Markup {
+    let answer = &decision.answer;
+    html! {
+        section.card {
+            p.prompt { (text(&answer.text)) }
+            .row { (history::verdict(answer, &decision.call)) (history::circumstances(answer)) }
+            (history::reason(answer))
+            (history::sequel(decision))
         }
-    }
-
-    fn take(&self, sealed: &str) -> Option<InterviewState> {
-        lock(&self.0).remove(sealed).map(|(_, state)| state)
     }
 }

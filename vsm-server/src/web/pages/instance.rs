@@ -1,119 +1,146 @@
-//! An instance as a person is shown it: its data, its history, and what they can do about it.
+//! An instance as a person is shown it: what they can do about it, its data, its place on the graph and its history.
 
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
 use maud::{Markup, html};
+use vsm_core::Json;
 use vsm_core::form::label;
-use vsm_core::show::visible;
+use vsm_core::show::{in_words, visible};
+use vsm_core::types::Field;
 use vsm_engine::driver::{Pending, PendingKind};
-use vsm_engine::engine::{Caller, Error, LogEntry, OutcomeKind};
-use vsm_engine::store::PAGE_SIZE;
+use vsm_engine::engine::{Error, Fact, Instance, Report};
 
-use super::layout::{Page, Tone, moment, notice, sentence, text, token, value};
+use super::layout::{Page, Tone, back_link, notice, sentence, text, token};
 use super::session::Session;
+use super::{Visit, fields, history, values};
 use crate::web::Site;
 use crate::web::access::has_role;
 
-const MOST_STEPS_SHOWN: usize = 50;
+/// Of more values than this, only the key and the state's own stand before the buttons.
+const MOST_LEADING_VALUES: usize = 8;
 
-/// The instance's page with `top` at its head; `None` if the person may not reach it.
-pub(super) async fn page(
-    site: &Site,
-    session: &Session,
-    id: &str,
-    top: &Markup,
-) -> Result<Option<Page>, Error> {
-    let status = site.engine.status(&session.person, id).await?;
-    let found = if status.is_ok() { site.engine.load(id).await? } else { None };
-    let Some(instance) = found else { return Ok(None) };
-    let (machine, sees_hidden) = (&instance.machine().name, session.person.sees_hidden(instance.machine()));
-    let journal = site.engine.log(id, (instance.sequence + 1 - PAGE_SIZE as i64).max(1)).await?;
-    let steps: Vec<_> = journal.iter().rev().filter(|entry| entry.is_step()).take(MOST_STEPS_SHOWN).collect();
-    let is_whole = steps.last().is_some_and(|oldest| oldest.call.as_deref() == Some("start"));
-    let content = html! {
-        .row { h1 { (machine) } span.state { (status.state.as_deref().unwrap_or_default()) } }
-        p.faint.about { "Started by " (visible(&instance.owner)) " · " code { (id) } }
-        @if let Some(obstruction) = &status.obstruction { (notice(Tone::Bad, &sentence(&obstruction.message))) }
-        (top)
-        @if !status.data.members().is_empty() { h2 { "Data" } .card.data { (value(&status.data)) } }
-        @if !status.established.members().is_empty() {
-            h2 { "Established" }
-            .card.data {
-                dl {
-                    @for (name, held) in status.established.members() {
-                        div { dt { (name) } dd { @if held.members().is_empty() { "yes" } @else { (value(held)) } } }
-                    }
-                }
-            }
-        }
-        h2 { "History" }
-        ol.card.history { @for entry in steps { (step(entry, &session.person, sees_hidden)) } }
-        @if !is_whole { p.faint { "Earlier steps are not shown." } }
-    };
-    Ok(Some(Page::new(machine, Some(session), content)))
+/// An instance that the person may reach.
+pub(super) struct Seen {
+    instance: Instance,
+    /// With only the data that they may see.
+    status: Report,
 }
 
-fn step(entry: &LogEntry, viewer: &Caller, sees_hidden: bool) -> Markup {
-    let [call, caller, role] =
-        [&entry.call, &entry.caller, &entry.role].map(|it| it.as_deref().unwrap_or_default());
-    // What the host or another role passed in may have become hidden data.
-    let is_theirs = caller == viewer.name && matches!(role, "agent" | "user");
-    let arguments =
-        entry.json.get("args").filter(|args| !args.members().is_empty() && (is_theirs || sees_hidden));
-    html! {
-        li {
-            .row {
-                strong { (label(&visible(call))) }
-                @match entry.outcome {
-                    Some(OutcomeKind::Ok) | None => span.faint { "→ " (entry.state) },
-                    Some(outcome) => span.refused {
-                        (outcome.as_str())
-                        @if let Some(code) = &entry.code { ": " (code.replace('_', " ")) }
+impl Seen {
+    pub async fn of(site: &Site, session: &Session, id: Option<&str>) -> Result<Option<Self>, Error> {
+        let Some(id) = id else { return Ok(None) };
+        let status = site.engine.status(&session.person, id).await?;
+        let found = if status.is_ok() { site.engine.load(id).await? } else { None };
+        Ok(found.map(|instance| Self { instance, status }))
+    }
+
+    /// With `top` at its head. If that asks for something, it holds the [leading values](Self::leading_values).
+    pub async fn page(
+        &self,
+        site: &Site,
+        visit: &Visit,
+        top: Markup,
+        is_asking: bool,
+    ) -> Result<Page, Error> {
+        let (machine, status) = (self.instance.machine(), &self.status);
+        let (name, state) = (in_words(&machine.name), status.state.as_deref().unwrap_or_default());
+        let data = self.data(|member| !is_asking || !self.is_leading(member));
+        let graph = vsm_review::Subject::unproved(machine).overview(machine.state_named(state)).svg();
+        let content = html! {
+            (back_link())
+            .row { h1 { (name) } span.state { (in_words(state)) } }
+            p.faint.about { "Started by " (visible(&self.instance.owner)) " · " code { (self.instance.id) } }
+            @if let Some(obstruction) = &status.obstruction { (notice(Tone::Bad, &sentence(&obstruction.message))) }
+            (top)
+            @if !data.0.is_empty() { h2 { "Data" } .card.data { (data) } }
+            @if !status.established.members().is_empty() { h2 { "Established" } .card.data { (self.established()) } }
+            (history::of(site, visit, &self.instance).await?)
+            // As an image, it keeps its styles to itself.
+            @if let Ok(graph) = graph {
+                h2 { "Where it stands" }
+                .card.graph {
+                    img src={ "data:image/svg+xml;base64," (STANDARD.encode(graph)) } alt={ "The states of " (name) ". It is in " (in_words(state)) "." };
+                }
+            }
+        };
+        Ok(Page::new(&name, Some(&visit.session), content))
+    }
+
+    /// Those that a decision is likeliest to rest on.
+    pub fn leading_values(&self) -> Markup {
+        let data = self.data(|member| self.is_leading(member));
+        html! { @if !data.0.is_empty() { .data { (data) } } }
+    }
+
+    /// What waits for the person here. It is empty if nothing does.
+    pub fn offers(&self, session: &Session, pending: &[Pending], reason: &str) -> Markup {
+        let is_theirs = |step: &&Pending| {
+            !step.is_question() && step.by.iter().any(|role| has_role(&session.person, role))
+        };
+        let steps: Vec<_> = pending.iter().filter(is_theirs).collect();
+        html! {
+            @for waiting in pending {
+                @match (waiting.kind, &waiting.url) {
+                    (PendingKind::Confirmation | PendingKind::Form, _) => section.card.ask {
+                        p.prompt { (text(&waiting.prompt)) }
+                        .actions { a.button.primary href={ "/inbox/" (waiting.id) } { "Answer" } }
                     },
+                    (PendingKind::Link, Some(url)) if has_role(&session.person, "user") => section.card.ask {
+                        p.prompt { (text(&waiting.prompt)) }
+                        p.hint { code { (visible(url)) } }
+                        .actions { a.button.primary href=(url) target="_blank" rel="noopener noreferrer" { "Open the link" } }
+                    },
+                    _ => {},
                 }
             }
-            @if let Some(arguments) = arguments { .arguments { (value(arguments)) } }
-            .faint { (visible(caller)) @if !role.is_empty() { " as " (visible(role)) } " · " (moment(&entry.at)) }
-        }
-    }
-}
-
-/// What waits for the person on one instance.
-pub(super) fn offers(session: &Session, pending: &[Pending]) -> Markup {
-    let is_theirs = |step: &&Pending| {
-        matches!(step.kind, PendingKind::Step | PendingKind::Link)
-            && step.by.iter().any(|role| has_role(&session.person, role))
-    };
-    let (prompted, bare): (Vec<_>, Vec<_>) =
-        pending.iter().filter(is_theirs).partition(|step| step.has_own_prompt);
-    html! {
-        @for waiting in pending {
-            @match (waiting.kind, waiting.url.as_deref().filter(|url| url.starts_with("https://") || url.starts_with("http://"))) {
-                (PendingKind::Confirmation | PendingKind::Form, _) => section.card.ask {
-                    p.prompt { (text(&waiting.prompt)) }
-                    .actions { a.button.primary href={ "/inbox/" (waiting.id) } { "Answer" } }
-                },
-                (PendingKind::Link, Some(url)) if has_role(&session.person, "user") => section.card.ask {
-                    p.prompt { (text(&waiting.prompt)) }
-                    p.hint { code { (visible(url)) } }
-                    .actions { a.button.primary href=(url) target="_blank" rel="noopener noreferrer" { "Open the link" } }
-                },
-                _ => {},
+            @if let Some(first) = steps.first() {
+                form.card.ask method="post" action={ "/inbox/" (first.id) } {
+                    (token(session))
+                    // So that nobody approves what they have not seen.
+                    input type="hidden" name="revision" value=[first.revision];
+                    @let facts = format!(": {}", Fact::in_prose(&first.facts));
+                    p.prompt { (text(first.summary.strip_suffix(&facts).unwrap_or(&first.summary))) }
+                    (self.leading_values())
+                    @for step in steps.iter().filter(|step| step.has_own_prompt) {
+                        p { strong { (label(&step.call)) ": " } (text(&step.prompt)) }
+                    }
+                    @if steps.iter().any(|step| step.by != ["user"]) { (fields::reason_box(reason)) }
+                    .actions { @for step in &steps { button name="call" value=(step.call) { (label(&step.call)) } } }
+                }
             }
         }
-        @for step in prompted { section.card.ask { p.prompt { (text(&step.prompt)) } .actions { (button(session, step)) } } }
-        @if !bare.is_empty() {
-            section.card.ask { p.prompt { "Your decision" } .actions { @for step in bare { (button(session, step)) } } }
-        }
     }
-}
 
-/// With the revision that the page shows, so that nobody approves what they have not seen.
-fn button(session: &Session, step: &Pending) -> Markup {
-    html! {
-        form method="post" action={ "/inbox/" (step.id) } {
-            (token(session))
-            input type="hidden" name="call" value=(step.call);
-            input type="hidden" name="revision" value=[step.revision];
-            button { (label(&step.call)) }
-        }
+    fn data(&self, is_wanted: impl Fn(&str) -> bool) -> Markup {
+        let variables = self.instance.machine().variables.iter().map(|it| &it.field);
+        let fields: Vec<_> = variables.chain(self.state_fields()).collect();
+        let mut members: Vec<_> =
+            self.status.data.members().iter().filter(|(name, _)| is_wanted(name)).collect();
+        members.sort_by_key(|(name, _)| !self.is_key_or_field(name));
+        values::members(members, &fields)
+    }
+
+    fn is_leading(&self, member: &str) -> bool {
+        self.status.data.members().len() <= MOST_LEADING_VALUES || self.is_key_or_field(member)
+    }
+
+    fn is_key_or_field(&self, member: &str) -> bool {
+        let keys = self.instance.machine().variables.iter().filter(|it| it.is_key).map(|it| &it.field);
+        keys.chain(self.state_fields()).any(|field| field.json_name == member)
+    }
+
+    fn state_fields(&self) -> impl Iterator<Item = &Field> {
+        let machine = self.instance.machine();
+        let state = self.status.state.as_deref().and_then(|name| machine.state_named(name));
+        state.into_iter().flat_map(|state| &machine[state].fields).map(|it| &it.field)
+    }
+
+    fn established(&self) -> Markup {
+        let held = |(name, held): &(String, Json)| {
+            let prop = self.instance.machine().props.iter().find(|prop| prop.name == *name);
+            let fields: Vec<_> = prop.iter().flat_map(|prop| &prop.parameters).collect();
+            html! { div { dt { (in_words(name)) } dd { @if held.members().is_empty() { "yes" } @else { (values::members(held.members(), &fields)) } } } }
+        };
+        html! { dl { @for prop in self.status.established.members() { (held(prop)) } } }
     }
 }

@@ -1,18 +1,25 @@
 //! The inbox: where a person sees what waits for them, and answers.
 //!
-//! The pages have no script. No `GET` takes a step, and every `POST` carries a token of its session.
+//! No `GET` takes a step. Every `POST` carries a token of its session, and redirects to a page that says what came of it.
+//! The only script keeps the list up to date, and all else works without it.
 
 mod answering;
 mod fields;
-mod inbox;
+mod history;
 mod instance;
 mod layout;
+mod linked;
+mod list;
+mod operator;
+mod outcome;
+mod rounds;
+mod sent;
 mod session;
 mod sign_in;
+mod values;
 
 use std::sync::Arc;
 
-pub(super) use answering::Unfinished;
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
@@ -20,6 +27,7 @@ use axum::http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
+pub(super) use rounds::Unfinished;
 pub use sign_in::sign_in_code;
 
 use self::fields::FormData;
@@ -29,8 +37,8 @@ use super::access::Account;
 use super::{Problem, Site};
 
 pub(super) const INBOX: &str = "/inbox";
-const POLICY: &str =
-    "default-src 'none'; style-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; \
+    form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
 
 /// A request from someone who is signed in.
 #[derive(Clone)]
@@ -38,20 +46,42 @@ struct Visit {
     session: Session,
     /// Empty for a `GET`.
     submitted: FormData,
+    query: FormData,
 }
 
 pub(super) fn routes(site: &Arc<Site>) -> Router<Arc<Site>> {
-    let style = async || ([(header::CONTENT_TYPE, "text/css; charset=utf-8")], include_str!("style.css"));
-    Router::new()
-        .route(INBOX, get(inbox::show))
+    let signing = Router::new()
         .route("/inbox/sign-out", post(sign_in::sign_out))
-        .route("/inbox/{id}", get(answering::show).post(answering::answer))
         .route_layer(from_fn_with_state(site.clone(), require_session))
         .route("/inbox/sign-in", get(sign_in::show).post(sign_in::sign_in))
-        .route("/inbox/style.css", get(style))
-        .route("/inbox/", get(Redirect::to(INBOX)))
         .route("/", get(Redirect::to(INBOX)))
-        .layer(axum::middleware::from_fn(protect))
+        .route_layer(axum::middleware::from_fn(protect));
+    mounted_routes(site).merge(signing)
+}
+
+/// Without signing in and out.
+pub(super) fn mounted_routes(site: &Arc<Site>) -> Router<Arc<Site>> {
+    let script =
+        async || ([(header::CONTENT_TYPE, "text/javascript; charset=utf-8")], include_str!("live.js"));
+    Router::new()
+        .route(INBOX, get(list::show))
+        .route(operator::PATH, get(operator::show).post(operator::resolve))
+        .route("/inbox/{id}", get(answering::show).post(answering::answer))
+        .route_layer(from_fn_with_state(site.clone(), require_session))
+        .route("/inbox/live.js", get(script))
+        .route("/inbox/", get(Redirect::to(INBOX)))
+        .route_layer(axum::middleware::from_fn(protect))
+        .merge(link_routes(site))
+}
+
+/// What a tool needs to ask by a link.
+pub(super) fn link_routes(site: &Arc<Site>) -> Router<Arc<Site>> {
+    let style = async || ([(header::CONTENT_TYPE, "text/css; charset=utf-8")], include_str!("style.css"));
+    Router::new()
+        .route("/inbox/ask/{id}", get(linked::show).post(linked::answer))
+        .route_layer(from_fn_with_state(site.clone(), require_session))
+        .route("/inbox/style.css", get(style))
+        .route_layer(axum::middleware::from_fn(protect))
 }
 
 async fn protect(request: Request, next: Next) -> Response {
@@ -82,6 +112,12 @@ async fn require_session(
 ) -> Result<Response, Page> {
     let (mut parts, body) = request.into_parts();
     let Some(session) = admit(&site, &parts).await? else {
+        if parts.method == Method::POST {
+            let is_page = parts.uri.path() != "/inbox/sign-out";
+            return Ok(
+                Redirect::to(if is_page { parts.uri.path() } else { "/inbox/sign-in" }).into_response()
+            );
+        }
         return Err(sign_in::page(&site, parts.uri.path(), None, None));
     };
     let mut submitted = FormData::default();
@@ -92,7 +128,8 @@ async fn require_session(
             return Err(Problem::new(StatusCode::FORBIDDEN, message).into());
         }
     }
-    parts.extensions.insert(Visit { session, submitted });
+    let query = FormData::read(parts.uri.query().unwrap_or_default().as_bytes());
+    parts.extensions.insert(Visit { session, submitted, query });
     Ok(next.run(Request::from_parts(parts, Default::default())).await)
 }
 

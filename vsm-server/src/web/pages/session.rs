@@ -1,8 +1,7 @@
-//! Who is at the browser. A session is a signed cookie, so every server on the store knows it.
+//! Who is at the browser. A session is a sealed cookie, so every server on the store knows it.
 
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
-use rmcp::model::{RequestStateCodec, SealOptions};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use vsm_engine::digest::digest;
@@ -11,13 +10,14 @@ use vsm_engine::store::Record;
 use vsm_engine::wall_clock;
 
 use super::INBOX;
+use crate::cipher::{decrypt, encrypt};
 use crate::web::access::{bearer, has_role};
 use crate::web::{Credential, Problem, Site, keyed_digest};
 
 /// In milliseconds.
 const LIFETIME: i64 = 12 * 3_600_000;
 /// Sets a cookie apart from all else that the store's key seals, and from other formats.
-const PURPOSE: &[u8] = b"session 1";
+const PURPOSE: &str = "session 1";
 
 #[derive(Clone)]
 pub(super) struct Session {
@@ -40,6 +40,12 @@ struct Cookie {
 
 impl Session {
     pub async fn of(site: &Site, request: &Parts) -> Result<Option<Self>, Problem> {
+        if let Some(sign_in) = &site.settings.sign_in {
+            let unknown = || Problem::new(StatusCode::UNAUTHORIZED, "sign in, and then open this page again");
+            let caller = sign_in(request).ok_or_else(unknown)?;
+            let person = as_person(Credential { caller, expires_at: None, fingerprint: None })?.caller;
+            return Ok(Some(Self::new(site, person, None)));
+        }
         if let Some((id, person)) = read_cookie(site, request)
             && site.engine.store.record(&ended(&id)).await?.is_none()
         {
@@ -58,9 +64,7 @@ impl Session {
         let expires_at = expires_at.unwrap_or(i64::MAX).min(now + LIFETIME);
         let id = Uuid::new_v4().simple().to_string();
         let cookie = Cookie { id, name: caller.name, roles: caller.roles, expires_at, fingerprint };
-        let options = SealOptions::new().associated_data(PURPOSE);
-        let sealed = codec(site).and_then(|codec| codec.seal_json_with(&cookie, &options).ok());
-        let sealed = sealed
+        let sealed = encrypt(site.engine.sealing_key(), PURPOSE, &cookie)
             .ok_or_else(|| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the store's key is damaged"))?;
         Ok(set_cookie(site, &sealed, (expires_at - now) / 1000))
     }
@@ -103,7 +107,7 @@ fn as_person(credential: Credential) -> Result<Credential, Problem> {
 }
 
 fn read_cookie(site: &Site, request: &Parts) -> Option<(String, Caller)> {
-    let (codec, prefix) = (codec(site)?, format!("{}=", cookie_name(site)));
+    let prefix = format!("{}=", cookie_name(site));
     // Other programs on the same host may have set cookies that are not ASCII.
     let pairs = request
         .headers
@@ -111,7 +115,7 @@ fn read_cookie(site: &Site, request: &Parts) -> Option<(String, Caller)> {
         .into_iter()
         .flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
     let mut values = pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(&prefix));
-    let cookie: Cookie = values.find_map(|sealed| codec.open_json_with(sealed, PURPOSE).ok())?;
+    let cookie: Cookie = values.find_map(|sealed| decrypt(site.engine.sealing_key(), PURPOSE, sealed))?;
     let person = match &cookie.fingerprint {
         Some(fingerprint) => site.settings.holder_of(fingerprint)?.clone(),
         None => Caller::new(cookie.name, cookie.roles),
@@ -128,10 +132,6 @@ fn set_cookie(site: &Site, value: &str, seconds: i64) -> String {
 /// Cookies know no ports, so servers on one host with different stores must not share a name.
 fn cookie_name(site: &Site) -> String {
     format!("vsm_{:.8}", keyed_digest(&site.engine, ["cookie"]))
-}
-
-fn codec(site: &Site) -> Option<RequestStateCodec> {
-    RequestStateCodec::try_new(site.engine.sealing_key()).ok()
 }
 
 fn ended(id: &str) -> String {

@@ -2,7 +2,7 @@
 
 use vsm_core::{Json, Machine, Sources, Span};
 use vsm_dsl::Diagnostic;
-use vsm_prove::trace::Trace;
+use vsm_prove::trace::{Sequel, Trace};
 use vsm_prove::{Finding, Method, Mutation, MutationKind, PropertyReport, Report, Verdict};
 
 use super::Checked;
@@ -69,6 +69,7 @@ fn property(PropertyReport { property, finding, .. }: &PropertyReport, report: &
                 Method::Simplification => "simplification",
                 Method::Induction { .. } => "induction",
                 Method::Enumeration { .. } => "enumeration",
+                Method::Ranking => "ranking",
             };
             members.push(("method", name.into()));
             members.extend(
@@ -77,7 +78,16 @@ fn property(PropertyReport { property, finding, .. }: &PropertyReport, report: &
         }
         Finding::Broken { trace, is_shortest } => {
             members.extend([("method", "trace".into()), ("shortest", (*is_shortest).into())]);
-            members.extend(trace.fault().map(|fault| ("message", fault.message(machine).into())));
+            let conclusion = || Some(trace.conclusion(machine, *property)?.trim().to_owned());
+            let message = if trace.sequel.is_some() {
+                conclusion()
+            } else {
+                trace.fault().map(|fault| fault.message(machine))
+            };
+            members.extend(message.map(|message| ("message", message.into())));
+            if let Some(Sequel::Loop(from)) = trace.sequel {
+                members.push(("loop_from", Json::number(from)));
+            }
         }
         Finding::Reached(_) => members.push(("method", "trace".into())),
         Finding::Unknown(doubt) => {
@@ -108,7 +118,8 @@ fn mutation(mutation: &Mutation, machine: &Machine) -> Json {
         ("text", machine.sources.quote(mutation.span).into()),
         ("noticed", noticed.into()),
     ];
-    Json::object(members.into_iter().chain(place(&machine.sources, mutation.span)))
+    let rule = machine.rule_at(mutation.span).map(|rule| ("rule", rule.name.as_str().into()));
+    Json::object(members.into_iter().chain(rule).chain(place(&machine.sources, mutation.span)))
 }
 
 fn place(sources: &Sources, span: Span) -> Members {

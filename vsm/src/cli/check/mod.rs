@@ -1,5 +1,7 @@
 //! `vsm check`, and the proving that other commands do before they start.
 
+mod cache;
+mod flags;
 mod json;
 mod save;
 mod text;
@@ -9,8 +11,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
+pub use flags::{ProofFlags, seconds, size};
 pub use json::steps as steps_json;
 pub use text::breach_text;
 use vsm::admission;
@@ -18,7 +20,6 @@ use vsm_core::{Json, Machine};
 use vsm_dsl::{Code, Diagnostic};
 use vsm_engine::engine::Deployment;
 use vsm_engine::host::BoundHost;
-use vsm_prove::solver::Outside;
 use vsm_prove::{Mutation, Options, Progress, Report, Verdict};
 
 use super::failure::UNKNOWN;
@@ -34,7 +35,7 @@ pub struct Arguments {
     /// Machines, or folders of them.
     #[arg(default_value = ".", value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Report as one JSON object, whose traces `vsm run --script` can replay.
+    /// Report as one JSON object, in whose traces each step is a line for `vsm run --script`.
     #[arg(long)]
     json: bool,
     /// Fail if there is any warning.
@@ -56,32 +57,6 @@ pub struct Arguments {
     proof: ProofFlags,
     #[command(flatten)]
     verifiers: verifiers::VerifierFlags,
-}
-
-#[derive(clap::Args, Default)]
-#[command(next_help_heading = "Proving")]
-pub struct ProofFlags {
-    /// Give up on a machine after this long [default: 20, or none with --work].
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    timeout: Option<Duration>,
-    /// Give up on a machine after this much work, in units of about a microsecond. The report then does not
-    /// depend on timing.
-    #[arg(long, value_name = "UNITS")]
-    work: Option<u64>,
-    /// Who decides the proof obligations.
-    #[arg(long, value_enum, default_value_t)]
-    solver: SolverName,
-    /// Never settle a property by visiting every configuration, so that each proof has a certificate.
-    #[arg(long)]
-    no_enumeration: bool,
-}
-
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum SolverName {
-    #[default]
-    Builtin,
-    Z3,
-    Cvc5,
 }
 
 /// All that was found out about one file.
@@ -108,7 +83,11 @@ fn check(arguments: &Arguments, interrupt: Arc<AtomicBool>) -> Result<ExitCode, 
     options.cancel = Some(interrupt.clone());
     let (mut entries, mut worst) = (Vec::new(), Verdict::Proved);
     for (index, source) in load::sources(&arguments.paths)?.iter().enumerate() {
-        let mut checked = Checked::new(source, &options)?;
+        let mut checked = Checked::new(source, &arguments.proof, |machine| {
+            let mut options = arguments.proof.options_to_check(machine);
+            options.cancel = Some(interrupt.clone());
+            options
+        })?;
         if let Some(report) =
             checked.report.as_ref().filter(|report| arguments.mutate && report.verdict() == Verdict::Proved)
         {
@@ -170,7 +149,7 @@ impl Proved {
 
     pub fn deploy(&self, host: BoundHost, flags: &ProofFlags) -> Deployment {
         let admission = match self.verdicts.iter().all(|verdict| *verdict == Verdict::Proved.as_str()) {
-            true => admission::by_proof(self.machine.clone(), flags.options()),
+            true => flags.admission(self.machine.clone()),
             false => admission::by_invariants(self.machine.clone()),
         };
         Deployment { machine: self.machine.clone(), host, admission }
@@ -184,11 +163,9 @@ pub fn proved_machines(
     flags: &ProofFlags,
 ) -> Result<Vec<Proved>, Failure> {
     let mut machines = Vec::new();
-    let mut options = flags.options();
-    // A client is waiting, and the search for warnings changes nothing about what is served.
-    options.warns = false;
+    let options = if allow_unproved { ProofFlags::options_to_try } else { ProofFlags::options_to_run };
     for source in load::sources(paths)? {
-        let checked = Checked::new(&source, &options)?;
+        let checked = Checked::new(&source, flags, |machine| options(flags, machine))?;
         output::eprint(format_args!("{}{}", text::diagnostics(&checked), text::report(&checked, false)));
         let path = &source.path;
         match checked.verdict() {
@@ -197,7 +174,8 @@ pub fn proved_machines(
                     .help("mend what is shown above"));
             }
             Some(Verdict::Unknown) if !allow_unproved => {
-                let help = "raise `--timeout`, or pass `--allow-unproved`: every property is still checked at each step";
+                let help =
+                    "see above, or pass `--allow-unproved`: every property is still checked at each step";
                 let failure = Failure::new(format!("`{path}` is not proved, so it is not served"));
                 machines.push(Err(failure.help(help).status(UNKNOWN)));
             }
@@ -231,8 +209,13 @@ pub fn prove(machine: &Machine, mut options: Options) -> Result<Report<'_>, Fail
 }
 
 impl<'c> Checked<'c> {
-    fn new(source: &'c Source, options: &Options) -> Result<Self, Failure> {
-        let mut report = source.machine().ok().map(|machine| prove(machine, options.clone())).transpose()?;
+    fn new(
+        source: &'c Source,
+        flags: &ProofFlags,
+        options: impl Fn(&Machine) -> Options,
+    ) -> Result<Self, Failure> {
+        let mut report = source.machine().ok().map(|machine| prove(machine, options(machine))).transpose()?;
+        report.iter().for_each(|report| flags.keep_lemmas(report));
         let mut diagnostics = source.compilation.diagnostics.clone();
         diagnostics.extend(report.iter().flat_map(|report| &report.warnings).filter_map(|warning| {
             Some(
@@ -249,25 +232,6 @@ impl<'c> Checked<'c> {
         let verdict = self.report.as_ref().map_or(Verdict::Proved, Report::verdict);
         (!self.source.compilation.has_errors()).then_some(verdict)
     }
-}
-
-impl ProofFlags {
-    pub fn options(&self) -> Options {
-        let mut options = self.work.map_or_else(Options::default, Options::with_work);
-        options.timeout = self.timeout.or(options.timeout);
-        options.enumerates = !self.no_enumeration;
-        options.solver = match self.solver {
-            SolverName::Builtin => None,
-            SolverName::Z3 => Some(Outside::Z3),
-            SolverName::Cvc5 => Some(Outside::Cvc5),
-        };
-        options
-    }
-}
-
-pub fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds.ok_or("expected a number of seconds, such as `30` or `0.5`")
 }
 
 /// The run behind one of the prover's warnings.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use vsm_prove::trace::Trace;
 use vsm_prove::{Finding, Report};
 
 use crate::cli::load::{self, Source};
@@ -26,7 +27,10 @@ pub fn counterexamples(source: &Source, report: &Report<'_>) -> Result<(), Failu
     let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut count = 0;
     for each in &report.properties {
-        let Finding::Broken { trace, .. } = &each.finding else { continue };
+        // No test can fail by what never comes to pass.
+        let Finding::Broken { trace: trace @ Trace { sequel: None, .. }, .. } = &each.finding else {
+            continue;
+        };
         let steps = trace.steps.iter().map(|step| (&step.call, &step.answers, step.step.instance.as_deref()));
         if let Some(test) = vsm_dsl::testing::counterexample(report.machine, each.property, steps, &text) {
             text += &test.replace('\n', line_end);

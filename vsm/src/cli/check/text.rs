@@ -113,12 +113,14 @@ fn detail(
     })
 }
 
-/// How the last step of a run breaks a property, if it does.
+/// How a run breaks a property, if it does.
 pub fn breach_text(machine: &Machine, property: PropertyId, trace: &Trace) -> Option<String> {
-    let (breach, declared) = (trace.fault()?.breach_of(property)?, &machine[property]);
+    let (conclusion, declared) = (trace.conclusion(machine, property)?, &machine[property]);
+    let span =
+        trace.fault().and_then(|fault| fault.breach_of(property)).map_or(declared.span, |breach| breach.span);
     let message = format!("a run breaks {} `{}`", declared.kind.as_str(), declared.name);
-    let headline = Diagnostic::new(Code::Refuted, breach.span, message).render(&machine.sources, true);
-    Some(format!("{}\n\n{}\n{}", headline.trim_end(), trace.table(machine, INDENT), trace.explain(breach)))
+    let headline = Diagnostic::new(Code::Refuted, span, message).render(&machine.sources, true);
+    Some(format!("{}\n\n{}\n{conclusion}", headline.trim_end(), trace.table(machine, INDENT)))
 }
 
 fn doubts(doubt: &Doubt, property: PropertyId, machine: &Machine) -> String {
@@ -140,7 +142,8 @@ fn doubts(doubt: &Doubt, property: PropertyId, machine: &Machine) -> String {
             );
         }
     }
-    text + &format!("\n{STRONG}help{STRONG:#}: a longer `--timeout` may settle it\n")
+    let advice = doubt.shortage.map(|shortage| format!("{STRONG}help{STRONG:#}: {}\n", shortage.advice()));
+    text + "\n" + &advice.unwrap_or_default()
 }
 
 fn lemmas(checked: &Checked<'_>, machine: &Machine) -> String {
@@ -168,7 +171,9 @@ fn mutations(all: &[Mutation], machine: &Machine) -> String {
         let change = if mutation.kind == MutationKind::WeakenGuard { "weakening by one" } else { "dropping" };
         let (line, quoted) =
             (machine.sources.position(mutation.span).line, machine.sources.quote(mutation.span));
-        text += &format!("{INDENT}{DOUBTFUL}{label}{DOUBTFUL:#}  line {line}: {change} `{quoted}`\n");
+        let rule = machine.rule_at(mutation.span).map(|rule| format!(" in the rule `{}`", rule.name));
+        let rule = rule.unwrap_or_default();
+        text += &format!("{INDENT}{DOUBTFUL}{label}{DOUBTFUL:#}  line {line}: {change} `{quoted}`{rule}\n");
     }
     text
 }

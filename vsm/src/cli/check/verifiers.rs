@@ -56,7 +56,7 @@ impl VerifierFlags {
             let export = match &mut export {
                 Some(export) => export,
                 None => {
-                    let mut options = options.clone().with_invariant();
+                    let mut options = options.clone().with_invariant().unrolled();
                     options.warns = false;
                     export.insert(vsm_verifiers::export(&mut super::prove(machine, options)?))
                 }

@@ -66,12 +66,14 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     if let Some(script) = &arguments.script {
         return script::run(&machine, script);
     }
+    load::check_style(arguments.style.as_deref(), [&machine])?;
     block_on(async {
         let deployment = arguments.deploy(machine)?;
         let options = PromptOptions {
             style: arguments.style.clone(),
             takes_secrets: true,
             skips_time: deployment.host.file.is_none(),
+            plays_roles: deployment.host.file.is_none(),
             ..PromptOptions::default()
         };
         // Opened first, so that nobody answers a whole run and then finds that it cannot be saved.
@@ -137,6 +139,9 @@ async fn drive(
             return Ok(last);
         }
         show_problem(outcome.message());
+        if outcome.person() == Some(NoAnswer::AwaitingApproval) {
+            return Ok(last);
+        }
         let is_stuck =
             matches!(outcome, Outcome::Fault { .. }) || outcome.code() == Some(RefusalCode::InDoubt);
         let is_refused_start = instance.is_none() && outcome.code() == Some(RefusalCode::Declined);
@@ -157,6 +162,10 @@ fn conclude(DriveReport { report, status, waiting_for, .. }: &DriveReport, is_st
         (Some(state), DriveStatus::Waiting) => format!("In {state}, waiting for: {}.", awaited.join(", ")),
         (Some(state), _) => format!("Stopped in {state}."),
     };
+    if report.person() == Some(NoAnswer::AwaitingApproval) {
+        let lost = "Someone else must answer, so the question needs a `--store`; with `--rehearse` you play the role.";
+        output::eprint(format_args!("{}\n", report.help.as_deref().filter(|_| is_stored).unwrap_or(lost)));
+    }
     let instance = report.instance.as_ref().filter(|_| is_stored).map(|id| format!(" The instance is {id}."));
     output::print(format_args!("{summary}{}\n", instance.unwrap_or_default()));
     exit_code(report.is_ok() || report.person() == Some(NoAnswer::Cancelled))

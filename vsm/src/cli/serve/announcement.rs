@@ -32,6 +32,9 @@ pub fn announce(
             false => output::eprint(format_args!("{rollout}.\n")),
         }
     }
+    if arguments.report_only {
+        warn_of_report_only(arguments, address);
+    }
     let sign_in = web.map(|web| web.invite(engine, matches!(address, StoreAddress::Memory)));
     if arguments.log.is_json() {
         let inbox = web.map(|web| web.site.inbox_url());
@@ -63,11 +66,26 @@ pub fn announce(
     };
     let name = Json::from(if let [only] = names[..] { only.to_lowercase() } else { "vsm".to_owned() });
     let instances = instance.map_or_else(|| "instances".to_owned(), |id| format!("the instance {id}"));
+    let tools = output::counted(tools, "tool", "tools");
     output::eprint(format_args!(
-        "Serving {machines} {place}: {tools} tools, with {instances} in {address}\n\
+        "Serving {machines} {place}: {tools}, with {instances} in {address}\n\
          For an MCP client's settings:\n\
          {{\"mcpServers\": {{{name}: {{\n  {settings}\n}}}}}}\n"
     ));
+}
+
+fn warn_of_report_only(arguments: &Arguments, address: &StoreAddress) {
+    let warning = "REPORT ONLY: NO RULE IS ENFORCED. Every call is passed on, and nobody is asked.";
+    let advice = match address {
+        StoreAddress::Memory => {
+            "The store is in memory, so only this log tells what the rules would have done."
+        }
+        _ => "`vsm report` sums up what the rules would have done.",
+    };
+    match arguments.log.is_json() {
+        true => tracing::warn!(report_only = true, "{warning} {advice}"),
+        false => output::eprint(format_args!("warning: {warning}\n{advice}\n")),
+    }
 }
 
 impl Arguments {
@@ -96,6 +114,7 @@ impl Arguments {
             words.extend(value.into_iter().flat_map(|value| [flag.to_owned(), value]));
         }
         words.extend(self.gate.then(|| "--gate".to_owned()));
+        words.extend(self.report_only.then(|| "--report-only".to_owned()));
         words.extend(self.keep_old_versions.then(|| "--keep-old-versions".to_owned()));
         words.extend(self.allow_unproved.then(|| "--allow-unproved".to_owned()));
         words.extend(self.no_elicitation.then(|| "--no-elicitation".to_owned()));

@@ -32,16 +32,29 @@ pub struct Web {
     pub has_mcp: bool,
 }
 
+/// The `url` in `[http]`. A notice links there even from a server on stdio, since another on the same store has the pages.
+pub fn public_url(configs: &[ConfigSource]) -> Result<Option<String>, Failure> {
+    for source in configs {
+        if let Some(url) = Config::parse(source)?.http.and_then(|http| http.url) {
+            return vsm_bindings::config::expand(&url.written).map(Some).map_err(Failure::new);
+        }
+    }
+    Ok(None)
+}
+
 pub async fn listen(
     arguments: &Arguments,
     deployments: &[Deployment],
     configs: &[ConfigSource],
+    notices_need_pages: bool,
 ) -> Result<Option<Socket>, Failure> {
     let http = arguments.http.as_deref();
     let (address, mut settings) = match http.or(arguments.inbox.as_deref()) {
         Some(address) => (address, settings(configs)?),
         // `[http]` is about some other address than this one, so it is not read.
-        None if deployments.iter().flat_map(|it| &it.machine.transitions).any(Transition::takes_secret) => {
+        None if notices_need_pages
+            || deployments.iter().flat_map(|it| &it.machine.transitions).any(Transition::takes_secret) =>
+        {
             ("127.0.0.1:0", Settings::default())
         }
         None => return Ok(None),

@@ -24,4 +24,20 @@ struct Converted {
     is_admin: bool,
 }
 
+#[derive(Elicit)]
+struct Tree {
+    children: Vec<Tree>, //~ cannot hold itself
+}
+
+#[derive(Elicit)]
+#[prompt("Which?", style = "humna")] //~ write `human`
+struct Styled(u8);
+
+struct Counter(u8);
+
+#[vsm::tools]
+impl Counter {
+    pub fn count(&mut self) {} //~ a tool takes `&self`
+}
+
 fn main() {}

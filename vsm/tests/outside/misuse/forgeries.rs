@@ -20,8 +20,8 @@ fn approval<'i>(variables: &'i Variables, values: &'i (Money,)) -> vsm::Establis
     vsm::Established::prove(Approval { variables, values }) //~ E0451
 }
 
-fn permit(key: &vsm::__private::rt::Key) -> Permit<'_, SendRefund> {
-    Permit { key, effect: std::marker::PhantomData } //~ E0451
+fn permit(key: &vsm::__private::rt::Key, arguments: SendRefund) -> Permit<'_, SendRefund> {
+    Permit { key, arguments } //~ E0451
 }
 
 fn value_outside_its_bounds() -> Money {

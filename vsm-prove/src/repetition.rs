@@ -1,0 +1,162 @@
+//! Finds runs that are too long for any search, by repeating the last few steps of a short one on the evaluator.
+
+use rustc_hash::FxHashSet;
+use vsm_core::eval::{self, Configuration, Outcome};
+use vsm_core::model::TransitionId;
+use vsm_core::{Machine, Type, Value};
+
+use crate::budget::Budget;
+use crate::engines::scout::{Position, Walker};
+use crate::system::{Aim, Path, System};
+use crate::trace::{Trace, TraceStep};
+
+const WALKS: usize = 24;
+const LONGEST_WALK: usize = 7;
+const LONGEST_CYCLE: usize = 3;
+/// Every cycle is taken this far first, so that one that never ends does not keep the others waiting.
+const FIRST_STEPS: usize = 2_500;
+const MOST_STEPS: usize = 250_000;
+
+/// How a step changes from one round to the next.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Drift {
+    None,
+    /// Each argument that can be is a text or number that no earlier round had.
+    NewArguments,
+}
+
+/// A run that goes on with its steps from `from`, again and again.
+struct Cycle<'t> {
+    steps: &'t [TraceStep],
+    from: usize,
+    drift: Drift,
+}
+
+/// For each of `aims` that is met, its position there and the run.
+pub fn search(system: &System<'_>, aims: &[Aim], budget: &Budget) -> Vec<(usize, Trace)> {
+    let (machine, walks) = (system.machine, walks(system, budget));
+    let mut seen = FxHashSet::default();
+    let endings: Vec<_> =
+        walks.iter().flat_map(|it| &it.steps[1..]).filter(|it| seen.insert(it.call.transition)).collect();
+    let mut cycles = Vec::new();
+    for (length, drift) in (1..=LONGEST_CYCLE).flat_map(|it| [(it, Drift::None), (it, Drift::NewArguments)]) {
+        let long_enough = walks.iter().filter(|walk| walk.steps.len() > length);
+        cycles.extend(long_enough.map(|it| Cycle { steps: &it.steps, from: it.steps.len() - length, drift }));
+    }
+    let mut found: Vec<(usize, Trace)> = Vec::new();
+    for most in [FIRST_STEPS, MOST_STEPS] {
+        let mut going_on = FxHashSet::default();
+        cycles.retain(|cycle| {
+            let open: Vec<_> = (0..aims.len()).filter(|at| found.iter().all(|(own, _)| own != at)).collect();
+            if open.is_empty() || going_on.contains(&cycle.transitions()) || budget.is_exhausted() {
+                return false;
+            }
+            let meets = |outcome: &Outcome| open.iter().any(|&at| aims[at].is_met_by(machine, outcome));
+            let (length, end) = cycle.follow(machine, most, &meets, budget);
+            let ends = |step: &&&TraceStep| {
+                end.as_ref().and_then(|it| take(machine, it, step)).is_some_and(|it| meets(&it))
+            };
+            let last = endings.iter().find(ends).map(|step| TraceStep::clone(step));
+            if end.is_none() || last.is_some() {
+                let trace =
+                    Trace::of_steps(machine, (0..length).map(|at| cycle.step(machine, at)).chain(last));
+                let is_met =
+                    |at: &&usize| trace.as_ref().is_some_and(|trace| trace.meets(machine, aims[**at]));
+                let met: Vec<_> = open.iter().filter(is_met).copied().collect();
+                found.extend(met.into_iter().filter_map(|at| Some((at, trace.clone()?))));
+                return false;
+            }
+            length == most && going_on.insert(cycle.transitions())
+        });
+    }
+    found
+}
+
+/// Short real runs of one instance.
+fn walks(system: &System<'_>, budget: &Budget) -> Vec<Trace> {
+    let mut walker = Walker::new(system, 2);
+    let each = (0..WALKS).take_while(|_| !budget.is_exhausted()).filter_map(|number| {
+        walker.shuffle_preferences();
+        let mut position = Position::origin(system);
+        let path: Path =
+            (0..2 + number % (LONGEST_WALK - 1)).map_while(|_| walker.step(&mut position, budget)).collect();
+        Trace::of_path(system, &path)
+    });
+    each.filter(|trace| trace.end().is_some() && trace.steps.iter().all(|it| it.step.instance.is_none()))
+        .collect()
+}
+
+impl Cycle<'_> {
+    fn transitions(&self) -> Vec<TransitionId> {
+        let mut all: Vec<_> = self.steps[self.from..].iter().map(|step| step.call.transition).collect();
+        all.dedup();
+        all
+    }
+
+    fn step(&self, machine: &Machine, position: usize) -> TraceStep {
+        let (round, at) = self.round_and_step(position);
+        let mut step = self.steps[at].clone();
+        self.drift(machine, &mut step.call, round);
+        step
+    }
+
+    fn round_and_step(&self, position: usize) -> (usize, usize) {
+        let (past, length) = (position.saturating_sub(self.from), self.steps.len() - self.from);
+        (past / length, position.min(self.from) + past % length)
+    }
+
+    fn drift(&self, machine: &Machine, call: &mut eval::Call, round: usize) {
+        if round == 0 || self.drift == Drift::None {
+            return;
+        }
+        for (argument, parameter) in call.arguments.iter_mut().zip(&machine[call.transition].parameters) {
+            let new = match (&*argument, parameter.field.ty.base()) {
+                (Value::Text(_), Type::Text(text)) if text.format.is_none() => Value::text(round.to_string()),
+                (_, Type::Number(number)) => Value::Number(number.min.saturating_add(round as i128 - 1)),
+                _ => continue,
+            };
+            if eval::misfit(machine, &new, &parameter.field.ty).is_none() {
+                *argument = new;
+            }
+        }
+    }
+
+    /// Gives how many steps were taken, and where they led, unless the last of them `meets` an aim.
+    fn follow(
+        &self,
+        machine: &Machine,
+        most: usize,
+        meets: &dyn Fn(&Outcome) -> bool,
+        budget: &Budget,
+    ) -> (usize, Option<Configuration>) {
+        let Outcome::Ok(first) = &self.steps[self.from - 1].outcome else { return (0, None) };
+        let (mut current, mut last_round) = (first.configuration.clone(), None);
+        for position in self.from..most {
+            let (round, at) = self.round_and_step(position);
+            let is_over =
+                at == self.from && last_round.replace(current.clone()).is_some_and(|it| it == current);
+            if is_over || !budget.spend(1 + current.variables.iter().map(size).sum::<u64>() / 8) {
+                return (position, Some(current));
+            }
+            let mut call = self.steps[at].call.clone();
+            self.drift(machine, &mut call, round);
+            match self.steps[at].again(machine, &current, call) {
+                Some(outcome) if meets(&outcome) => return (position + 1, None),
+                Some(Outcome::Ok(commit)) => current = commit.configuration,
+                _ => return (position, Some(current)),
+            }
+        }
+        (most, Some(current))
+    }
+}
+
+fn take(machine: &Machine, from: &Configuration, step: &TraceStep) -> Option<Outcome> {
+    step.again(machine, from, step.call.clone())
+}
+
+/// A step may copy or show any of it, such as a whole tally at one key.
+fn size(value: &Value) -> u64 {
+    let entries = value.as_open().into_iter().flat_map(|open| open.entries().map(|(_, held)| held));
+    let additions = value.as_tally().map_or(0, |tally| tally.iter().len() as u64);
+    1 + 3 * additions + value.parts().iter().chain(entries).map(size).sum::<u64>()
+}
