@@ -18,12 +18,13 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        script: [.ci/run, .ci/installs]
+        script: [.ci/run, .ci/installs --debug]
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-node@v6
         with:
           node-version: 22
+      - run: apt-get update -qq && apt-get install -y -qq python3-venv
       - run: rustup component add clippy rustfmt
       - run: git config --global --add safe.directory "$PWD"
       - run: ${{ matrix.script }}
