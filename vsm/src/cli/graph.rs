@@ -1,19 +1,17 @@
 //! `vsm graph`: export a machine for review.
 
-use std::io::Read as _;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use vsm_core::script::Step;
+use vsm_core::Machine;
 use vsm_core::show::{alternatives, visible};
-use vsm_core::{Json, Machine};
 use vsm_prove::Report;
 use vsm_review::{Problem, Run, Subject, Tool};
 
 use super::check::{ProofFlags, prove};
 use super::stored::StoreFlag;
-use super::{Failure, load, output};
+use super::{Failure, load, output, steps};
 
 /// Unless they are set otherwise, Mermaid draws no more than this.
 const MERMAID_CHARACTERS: usize = 50_000;
@@ -97,7 +95,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
             .help("leave out the file, to draw the machine that the instance runs"));
         }
         (Some((_, run)), _) => Some(run),
-        (None, Some(path)) => Some(Run::of_script("The given run", &machine, &steps(path)?)),
+        (None, Some(path)) => Some(Run::of_script("The given run", &machine, &steps::all(path)?)),
         (None, None) => None,
     };
     for stranger in run.iter().flat_map(|run| run.strangers(&machine)) {
@@ -185,39 +183,6 @@ fn journal(store: &StoreFlag, id: &str) -> Result<(Machine, Run), Failure> {
         Ok(ExitCode::SUCCESS)
     })?;
     Ok((machine, Run::of_journal(format!("The journal of {id}"), &entries)))
-}
-
-fn steps(path: &Path) -> Result<Vec<Step>, Failure> {
-    let is_piped = path == Path::new("-");
-    let name = if is_piped { "standard input".to_owned() } else { format!("`{}`", path.display()) };
-    let mut text = String::new();
-    let read = match is_piped {
-        true => std::io::stdin().read_to_string(&mut text),
-        false => std::fs::File::open(path).and_then(|mut file| file.read_to_string(&mut text)),
-    };
-    let unreadable = |place: String, error: &dyn std::fmt::Display| {
-        Failure::new(format!("cannot read {place}{name}: {error}")).help(
-            r#"a trace is UTF-8 text with a step on each line, such as {"call": "start"}, or a JSON array of steps"#,
-        )
-    };
-    read.map_err(|error| unreadable(String::new(), &error))?;
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let steps: Result<Vec<_>, _> = if text.trim_start().starts_with('[') {
-        let array = Json::parse(&text).map_err(|error| unreadable(String::new(), &error))?;
-        let each = array.as_array().unwrap_or_default().iter().map(Step::from_json).zip(1..);
-        each.map(|(step, number)| step.map_err(|error| unreadable(format!("step {number} of "), &error)))
-            .collect()
-    } else {
-        let lines = text.split(['\n', '\r']).map(str::trim).zip(1..).filter(|(line, _)| !line.is_empty());
-        lines
-            .map(|(line, number)| {
-                Step::parse(line).map_err(|error| unreadable(format!("line {number} of "), &error))
-            })
-            .collect()
-    };
-    Some(steps?)
-        .filter(|steps| !steps.is_empty())
-        .ok_or_else(|| unreadable(String::new(), &"it has no steps"))
 }
 
 /// The run that the prover found for the property called `name`.

@@ -33,6 +33,7 @@ mod rewind;
 mod run;
 mod serve;
 mod simulate;
+mod steps;
 mod stored;
 mod terminal;
 mod test;

@@ -169,3 +169,18 @@ fn an_unreadable_script_is_refused_with_its_line() {
     let finished = vsm_in(root(), &["run", "machines/loading.vsm", "--script", "-"], script);
     insta::assert_snapshot!(shown(&finished));
 }
+
+#[test]
+fn a_trace_is_a_script_as_it_stands() {
+    let path = "machines/sql_panel_bug.vsm";
+    let report = &vsm(&["check", path, "--json"]).json()["machines"][0];
+    let trace =
+        report["properties"].as_array().unwrap().iter().find_map(|it| it["trace"].as_array()).unwrap();
+    let play = |script: &str| vsm_in(root(), &["run", path, "--script", "-"], script);
+    let by_line = play(&trace.iter().map(|step| format!("{step}\n")).collect::<String>()).stdout;
+    assert_eq!(by_line.lines().count(), trace.len());
+    let array = serde_json::to_string_pretty(trace).unwrap();
+    assert_eq!(play(&format!("\u{feff}\n{array}").replace('\n', "\r\n")).stdout, by_line);
+    play(r#"[{"call": "start"}, 7]"#).says(1, "item 2 of standard input is no step");
+    play(r#"[{"call": "start"},"#).says(1, "cannot read the array in standard input");
+}

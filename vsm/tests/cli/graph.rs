@@ -206,8 +206,8 @@ fn a_script_is_laid_over_the_graph() {
     let shown = over(&steps.join("\n")).stdout;
     insta::assert_snapshot!(shown);
     assert_eq!(over(&format!("[{}]", steps.join(","))).stdout, shown);
-    over("{\"call\": \"start\"}\n{").says(1, "cannot read line 2 of standard input");
-    over("").says(1, "it has no steps");
+    over("{\"call\": \"start\"}\n{").says(1, "line 2 of standard input is no step");
+    over("").says(1, "standard input has no steps");
 }
 
 #[test]
