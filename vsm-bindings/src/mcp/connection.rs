@@ -226,6 +226,13 @@ impl Connection {
         }
     }
 
+    /// If a name is listed twice, its first definition counts, so that a call is compared with what an import pins.
+    pub async fn list_tools(&self) -> Result<Vec<Tool>, ServiceError> {
+        let (mut tools, mut names) = (self.peer().list_all_tools().await?, BTreeSet::new());
+        tools.retain(|tool| names.insert(tool.name.clone()));
+        Ok(tools)
+    }
+
     /// The server's present definition of a tool; `None` if it lists no tools.
     pub async fn tool(&self, tool: &str) -> Result<Option<Arc<Tool>>, Failure> {
         if self.router.has_new_tools.swap(false, Ordering::Relaxed)
@@ -239,7 +246,7 @@ impl Connection {
         }
         // Until it answers, it may be hung.
         self.note_health(false);
-        let tools = match self.peer().list_all_tools().await {
+        let tools = match self.list_tools().await {
             Ok(tools) => tools,
             Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => {
                 lock(&self.tools).insert(tool.to_owned(), None);

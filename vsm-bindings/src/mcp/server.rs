@@ -177,7 +177,7 @@ impl Server {
         let caller = self.per_caller().any_caller().to_owned();
         let visitor = Visitor { caller, abilities: Ability::ALL.into(), ..Visitor::default() };
         let connection = self.connect(&visitor).await.map_err(|failure| failure.to_string())?;
-        let (tools, info) = (connection.peer().list_all_tools().await, connection.peer().peer_info());
+        let (tools, info) = (connection.list_tools().await, connection.peer().peer_info());
         let requests: Vec<_> =
             Method::ALL.into_iter().filter(|it| connection.declares(it.capability())).collect();
         let has_resources = requests.contains(&Method::ReadResource);
