@@ -63,6 +63,14 @@ impl Modules {
     pub fn write(&self, folder: &Path) -> Result<PathBuf, Error> {
         write(folder, &self.0[0].name, self.to_token_stream())
     }
+
+    /// Writes a file for `mod name;`, and gives its path. Several machines are within the module `machines`.
+    pub fn write_module(&self, folder: &Path) -> Result<PathBuf, Error> {
+        match &self.0[..] {
+            [only] => only.write(folder),
+            _ => write(folder, &format_ident!("machines"), self.to_token_stream()),
+        }
+    }
 }
 
 impl ToTokens for Modules {
@@ -73,7 +81,9 @@ impl ToTokens for Modules {
         }
         let (outer, names) =
             (format_ident!("__machines_{}", modules[0].name), modules.iter().map(|it| &it.name));
-        tokens.extend(quote!(mod #outer { #(#modules)* } pub use #outer::{#(#names),*};));
+        tokens.extend(
+            quote!(mod #outer { #(#modules)* } #[allow(unused_imports)] pub use #outer::{#(#names),*};),
+        );
     }
 }
 

@@ -1,8 +1,9 @@
 //! `vsm gen`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use vsm_codegen::{Loaded, Modules};
 use vsm_core::Machine;
 use vsm_prove::{Options, Report, Verdict};
 use vsm_verifiers::{ExportError, Verifier};
@@ -18,8 +19,9 @@ use super::{Failure, load, output};
   vsm gen kani machines/refund.vsm --out refund-kani && cd refund-kani && cargo kani")]
 pub struct Arguments {
     target: Target,
-    /// The machine.
-    file: PathBuf,
+    /// The machine. `rust` takes several, and gives them the same types for a library that they share.
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
     /// The folder to write to, which is made if need be.
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -51,19 +53,23 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     if arguments.horn && !matches!(arguments.target, Target::Smt) {
         return Err(Failure::new("`--horn` is only for `vsm gen smt`").status(2));
     }
-    let machine = load::machine(&arguments.file)?;
-    let written = match arguments.target {
-        Target::Rust => vec![write_rust(&machine, &arguments)?],
-        Target::Smt => vec![write_smt(&machine, &arguments)?],
-        Target::Kani => write_model(&machine, Verifier::Kani, &arguments)?,
-        Target::Verus => write_model(&machine, Verifier::Verus, &arguments)?,
-        Target::Creusot => write_model(&machine, Verifier::Creusot, &arguments)?,
+    let written = match (arguments.target, &arguments.files[..]) {
+        (Target::Rust, files) => vec![write_rust(files, &arguments)?],
+        (Target::Smt, [file]) => vec![write_smt(file, &arguments)?],
+        (Target::Kani, [file]) => write_model(file, Verifier::Kani, &arguments)?,
+        (Target::Verus, [file]) => write_model(file, Verifier::Verus, &arguments)?,
+        (Target::Creusot, [file]) => write_model(file, Verifier::Creusot, &arguments)?,
+        _ => {
+            let failure = Failure::new("only `vsm gen rust` takes several machines");
+            return Err(failure.help("run the command once for each").status(2));
+        }
     };
     written.iter().for_each(|path| output::print_exactly(format_args!("{}\n", path.display())));
     Ok(ExitCode::SUCCESS)
 }
 
-fn write_smt(machine: &Machine, arguments: &Arguments) -> Result<PathBuf, Failure> {
+fn write_smt(file: &Path, arguments: &Arguments) -> Result<PathBuf, Failure> {
+    let machine = &load::machine(file)?;
     let (extension, text) = match arguments.horn {
         true => ("horn.smt2", vsm_prove::horn_clauses(machine)),
         false => (
@@ -73,7 +79,7 @@ fn write_smt(machine: &Machine, arguments: &Arguments) -> Result<PathBuf, Failur
         ),
     };
     let text = text.ok_or_else(|| ExportError::Unfinished(machine.name.clone()))?;
-    let stem = arguments.file.file_stem().unwrap_or_default().to_string_lossy();
+    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
     let path = arguments.out.join(format!("{stem}.{extension}"));
     std::fs::create_dir_all(&arguments.out)
         .and_then(|()| std::fs::write(&path, text))
@@ -81,27 +87,34 @@ fn write_smt(machine: &Machine, arguments: &Arguments) -> Result<PathBuf, Failur
     Ok(path)
 }
 
-fn write_rust(machine: &Machine, arguments: &Arguments) -> Result<PathBuf, Failure> {
+fn write_rust(files: &[PathBuf], arguments: &Arguments) -> Result<PathBuf, Failure> {
+    let mut machines = Vec::new();
+    for file in files {
+        let machine = load::machine(file)?;
+        let is_proved = is_proved(&machine, arguments)?;
+        machines.push((Loaded { machine, files: Vec::new() }, is_proved));
+    }
+    let modules = Modules::new(Path::new(""), &machines);
+    modules.and_then(|all| all.write_module(&arguments.out)).map_err(Failure::new)
+}
+
+/// A machine that may not be written as Rust is a failure.
+fn is_proved(machine: &Machine, arguments: &Arguments) -> Result<bool, Failure> {
     let mut options = arguments.proof.options();
     options.warns = false;
     let report = super::check::prove(machine, options)?;
     match report.verdict() {
-        Verdict::Refuted => return Err(Failure::new(report.objections().trim_end())),
+        Verdict::Refuted => Err(Failure::new(report.objections().trim_end())),
         Verdict::Unknown if !arguments.allow_unproved => {
             let help = "`vsm check` says more; with `--allow-unproved`, every property is still checked at each step";
-            return Err(Failure::new(report.objections()).help(help).status(super::failure::UNKNOWN));
+            Err(Failure::new(report.objections()).help(help).status(super::failure::UNKNOWN))
         }
-        _ => {}
+        verdict => Ok(verdict == Verdict::Proved),
     }
-    let module = vsm_codegen::Module::new(machine, report.verdict() == Verdict::Proved);
-    module.write(&arguments.out).map_err(Failure::new)
 }
 
-fn write_model(
-    machine: &Machine,
-    verifier: Verifier,
-    arguments: &Arguments,
-) -> Result<Vec<PathBuf>, Failure> {
+fn write_model(file: &Path, verifier: Verifier, arguments: &Arguments) -> Result<Vec<PathBuf>, Failure> {
+    let machine = &load::machine(file)?;
     vsm_verifiers::check_variables(machine)?;
     let mut report =
         proof(machine, arguments.proof.options().unrolled(), "not every obligation can be expected to hold")?;

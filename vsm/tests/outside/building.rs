@@ -79,6 +79,27 @@ fn a_machine_beyond_the_budget_builds_only_if_that_is_allowed() {
 }
 
 #[test]
+fn machines_that_the_command_writes_together_share_a_librarys_types() {
+    let main = r#"
+        #![deny(warnings)]
+        mod machines;
+        fn main() {
+            let kind: machines::quote::CashKind = machines::bill::Kind::Travel;
+            print!("{kind:?}");
+        }"#;
+    let dependent = Dependent::new("together", SMALL);
+    dependent.write("src/main.rs", main);
+    for file in ["bill.vsm", "quote.vsm", "money.vsm"] {
+        dependent.write(file, &read(&format!("vsm/tests/fixtures/{file}")));
+    }
+    let generate =
+        |target| vsm_in(&dependent.folder, &["gen", target, "bill.vsm", "quote.vsm", "--out", "src"], "");
+    generate("rust").says(0, "machines.rs");
+    assert_eq!(dependent.output_of("run"), "Travel");
+    generate("smt").says(2, "only `vsm gen rust` takes several machines");
+}
+
+#[test]
 fn a_build_script_and_the_command_write_the_same_code() {
     let main = r#"
         mod built { include!(concat!(env!("OUT_DIR"), "/meter.rs")); }
