@@ -116,7 +116,8 @@ test("a changed tool is withheld from the start, with a warning, until an update
   stock(workspace);
   await workspace.output("import", "--out", "gate", "--", ...SHOP);
   const [machine, library] = ["gate/shop.vsm", "gate/shop_tools.vsm"];
-  const narrowed = read(workspace.folder, library).replace("0..=LARGEST_NUMBER", "0.00..=9_000.00");
+  const edited = read(workspace.folder, library).replace("0..=LARGEST_NUMBER", "0.00..=9_000.00");
+  const narrowed = `\ufeff${edited.replaceAll("\n", "\r\n")}`;
   workspace.write(library, narrowed);
   const rules = `${read(workspace.folder, machine)}
 var paid: Tally<0.00..=9_000.00, 24h> = [];
@@ -156,6 +157,8 @@ invariant capped: paid.sum() <= 5_000;
   await workspace.output("import", "--update", "gate");
   await workspace.output("import", "--check", "gate");
   assert.equal(read(workspace.folder, machine), rules);
+  assert.match(read(workspace.folder, library), /^\ufeff[\s\S]*effect fresh/);
+  assert.doesNotMatch(read(workspace.folder, library), /(?<!\r)\n/);
   const after = await gate(workspace, ["gate"]);
   assert.deepEqual([await after.say("tidy"), await after.say("fresh")], ["{}", "{}"]);
   assert.equal(await pays(after, 1000), "refused: Only 999.50 is left.");

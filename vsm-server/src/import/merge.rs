@@ -123,7 +123,11 @@ impl Declaration<'_> {
         }
         let is_new =
             |it: &&Declaration<'_>| named(&old.parts, &it.name).or(named(&self.parts, &it.name)).is_none();
-        let added: Vec<_> = new.parts.iter().filter(is_new).map(|it| format!("\n{},", it.text)).collect();
+        // A new part stands as the last one does: beside it, or below it with the same indent.
+        let before_last = slice(list_start..self.parts.last().map_or(list_start, |it| it.whole.start));
+        let gap = before_last.get(before_last.trim_end().len()..).unwrap_or_default();
+        let gap = gap.rfind('\n').map_or(" ", |end| &gap[end..]);
+        let added: Vec<_> = new.parts.iter().filter(is_new).map(|it| format!("{gap}{},", it.text)).collect();
         // An enum that the author has cut down lists what they allow.
         if self.kind == Kind::Enum && !added.is_empty() {
             kept.push(self.name.clone());

@@ -69,6 +69,18 @@ fn changes_are_taken_and_the_authors_types_clauses_and_comments_stay() {
 }
 
 #[test]
+fn a_new_parameter_follows_the_authors_layout() {
+    for gap in [" ", "\n\t\t"] {
+        let folder = Folder::imported(json!([tool("pay", json!({"sum": {"type": "integer"}}))]));
+        folder.edit(LIBRARY, "pay(sum: Integer)", &format!("pay({gap}sum:   1..=5)"));
+        let properties = json!({"sum": {"type": "integer"}, "fast": {"type": "boolean"}});
+        assert!(!update(&folder, &json!([tool("pay", properties)])).contains("error["));
+        let library = folder.read(LIBRARY);
+        assert!(library.contains(&format!("sum:   1..=5,{gap}fast: Option<Bool>")), "{library}");
+    }
+}
+
+#[test]
 fn a_rule_that_no_longer_compiles_is_shown() {
     let (mut tools, folder) = (shop(), Folder::imported(shop()));
     folder.edit(

@@ -43,12 +43,14 @@ pub fn files(path: &Path) -> Result<Vec<PathBuf>, Failure> {
     files_under(path).map_err(|error| Failure::new(format!("cannot list `{}`: {error}", path.display())))
 }
 
-/// Replaces a file's text in one step, so that a full disk or a crash leaves it as it was.
+/// Replaces a file's text in one step, so that a full disk or a crash leaves it as it was. A byte-order mark and
+/// `\r\n` line ends stay, so that only the changed lines differ.
 pub fn rewrite(path: &Path, text: &str) -> Result<(), Failure> {
     let replace = || {
         // A link keeps pointing at the file, and a file that may not be written is not replaced either.
         let path = path.canonicalize()?;
         let permissions = std::fs::OpenOptions::new().write(true).open(&path)?.metadata()?.permissions();
+        let text = saved_like(&std::fs::read(&path)?, text);
         let draft = path.with_file_name(format!(".vsm-draft-{}", std::process::id()));
         let mut file = std::fs::File::create_new(&draft)?;
         file.set_permissions(permissions)
@@ -58,6 +60,15 @@ pub fn rewrite(path: &Path, text: &str) -> Result<(), Failure> {
             .inspect_err(|_| drop(std::fs::remove_file(&draft)))
     };
     replace().map_err(|error| Failure::new(format!("cannot write `{}`: {error}", path.display())))
+}
+
+fn saved_like(old: &[u8], text: &str) -> String {
+    let mark = if old.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };
+    let has_returns =
+        old.split_inclusive(|&byte| byte == b'\n').next().is_some_and(|line| line.ends_with(b"\r\n"));
+    let text = text.trim_start_matches('\u{feff}');
+    mark.to_owned()
+        + &if has_returns { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text.to_owned() }
 }
 
 /// The one valid machine at `path`. Its diagnostics go to standard error.

@@ -24,7 +24,6 @@ pub fn counterexamples(source: &Source, report: &Report<'_>) -> Result<(), Failu
             Failure::new(format!("`{name}` changed while it was being checked")).help("run this again")
         );
     }
-    let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut count = 0;
     for each in &report.properties {
         // No test can fail by what never comes to pass.
@@ -33,7 +32,7 @@ pub fn counterexamples(source: &Source, report: &Report<'_>) -> Result<(), Failu
         };
         let steps = trace.steps.iter().map(|step| (&step.call, &step.answers, step.step.instance.as_deref()));
         if let Some(test) = vsm_dsl::testing::counterexample(report.machine, each.property, steps, &text) {
-            text += &test.replace('\n', line_end);
+            text += &test;
             count += 1;
         }
     }
