@@ -228,7 +228,7 @@ impl System<'_> {
         for (position, census) in self.encoding.censuses.clone().into_iter().enumerate() {
             let counted =
                 configurations.iter().zip(&*points).filter(|(it, _)| census.states.contains(&it.state));
-            let Some((cell, ty)) = census.key else {
+            let Some((reading, ty)) = census.key else {
                 let total = counted.map(|(_, point)| self.value_at(point, census.share)).sum();
                 let place = self.encoding.cells[&Cell::Census(position)].term(&mut self.terms);
                 for slot in variables_in(&self.terms, [Node::Term(place)]) {
@@ -240,17 +240,10 @@ impl System<'_> {
                 (self.encoding.cells[&Cell::Keys(ty)].part(0).clone(), self.encoding.key_types[ty].clone());
             let (_, totals) = by_key.entry(Cell::Census(position)).or_insert((ty, BTreeMap::new()));
             for (configuration, point) in counted {
-                let key = match cell {
-                    Cell::Field(id) => {
-                        self.machine[configuration.state].position_of(id).map(|at| &configuration.fields[at])
-                    }
-                    Cell::Variable(id) => configuration.variables.get(id.index()),
-                    _ => None,
-                };
-                let Some(key) = key else { continue };
-                let followed = self.constant(key, &key_type, 0, identities);
+                let Some(key) = reading.value_in(self.machine, configuration) else { continue };
+                let followed = self.constant(&key, &key_type, 0, identities);
                 let point = self.changed(point.clone(), &[(&place, followed)]);
-                *totals.entry(key.clone()).or_default() += self.value_at(&point, census.share);
+                *totals.entry(key).or_default() += self.value_at(&point, census.share);
             }
         }
         by_key
@@ -339,7 +332,7 @@ impl System<'_> {
                 .censuses
                 .iter()
                 .enumerate()
-                .filter(|(_, it)| it.key.is_some_and(|it| it.1 == ty));
+                .filter(|(_, it)| it.key.as_ref().is_some_and(|it| it.1 == ty));
             let censuses: Vec<_> = censuses.map(|(position, _)| Cell::Census(position)).collect();
             for cell in [Cell::Keys(ty), Cell::Variable(id)].into_iter().chain(censuses) {
                 let place = self.encoding.cells[&cell].clone();

@@ -1,4 +1,6 @@
 //! Finds runs that are too long for any search, by repeating the last few steps of a short one on the evaluator.
+//!
+//! Where instances share data, the whole short run is also repeated, by one new instance after another.
 
 use rustc_hash::FxHashSet;
 use vsm_core::eval::{self, Configuration, Outcome};
@@ -7,15 +9,19 @@ use vsm_core::{Machine, Type, Value};
 
 use crate::budget::Budget;
 use crate::engines::scout::{Position, Walker};
-use crate::system::{Aim, Path, System};
+use crate::system::{Actor, Aim, Path, System};
 use crate::trace::{Trace, TraceStep};
 
 const WALKS: usize = 24;
 const LONGEST_WALK: usize = 7;
 const LONGEST_CYCLE: usize = 3;
+/// The most steps that each new instance takes.
+const LONGEST_LIFE: usize = 5;
 /// Every cycle is taken this far first, so that one that never ends does not keep the others waiting.
 const FIRST_STEPS: usize = 2_500;
 const MOST_STEPS: usize = 250_000;
+/// Each step of a run is checked against all its instances, so one with many must be shorter.
+const MOST_STEPS_OF_SEVERAL: usize = 1_000;
 
 /// How a step changes from one round to the next.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -23,9 +29,11 @@ enum Drift {
     None,
     /// Each argument that can be is a text or number that no earlier round had.
     NewArguments,
+    /// Each number is the largest of its type, so that few instances reach a limit.
+    LargestNumbers,
 }
 
-/// A run that goes on with its steps from `from`, again and again.
+/// A run that goes on with its steps from `from`, again and again. From 0, each round is a new instance's.
 struct Cycle<'t> {
     steps: &'t [TraceStep],
     from: usize,
@@ -42,6 +50,14 @@ pub fn search(system: &System<'_>, aims: &[Aim], budget: &Budget) -> Vec<(usize,
     for (length, drift) in (1..=LONGEST_CYCLE).flat_map(|it| [(it, Drift::None), (it, Drift::NewArguments)]) {
         let long_enough = walks.iter().filter(|walk| walk.steps.len() > length);
         cycles.extend(long_enough.map(|it| Cycle { steps: &it.steps, from: it.steps.len() - length, drift }));
+    }
+    let drifts = [Drift::LargestNumbers, Drift::None, Drift::NewArguments];
+    for (drift, length) in
+        drifts.into_iter().flat_map(|it| (1..=LONGEST_LIFE).map(move |length| (it, length)))
+    {
+        let beginnings = walks.iter().filter(|_| machine.has_shared_variables());
+        let beginnings = beginnings.filter_map(|it| it.steps.get(..length));
+        cycles.extend(beginnings.map(|steps| Cycle { steps, from: 0, drift }));
     }
     let mut found: Vec<(usize, Trace)> = Vec::new();
     for most in [FIRST_STEPS, MOST_STEPS] {
@@ -78,12 +94,11 @@ fn walks(system: &System<'_>, budget: &Budget) -> Vec<Trace> {
     let each = (0..WALKS).take_while(|_| !budget.is_exhausted()).filter_map(|number| {
         walker.shuffle_preferences();
         let mut position = Position::origin(system);
-        let path: Path =
-            (0..2 + number % (LONGEST_WALK - 1)).map_while(|_| walker.step(&mut position, budget)).collect();
+        let path = (0..2 + number % (LONGEST_WALK - 1)).map_while(|_| walker.step(&mut position, budget));
+        let path: Path = path.take_while(|it| system.edges[it.edge].actor == Actor::Followed).collect();
         Trace::of_path(system, &path)
     });
-    each.filter(|trace| trace.end().is_some() && trace.steps.iter().all(|it| it.step.instance.is_none()))
-        .collect()
+    each.filter(|trace| trace.end().is_some()).collect()
 }
 
 impl Cycle<'_> {
@@ -111,6 +126,8 @@ impl Cycle<'_> {
         }
         for (argument, parameter) in call.arguments.iter_mut().zip(&machine[call.transition].parameters) {
             let new = match (&*argument, parameter.field.ty.base()) {
+                (_, Type::Number(number)) if self.drift == Drift::LargestNumbers => Value::Number(number.max),
+                _ if self.drift == Drift::LargestNumbers => continue,
                 (Value::Text(_), Type::Text(text)) if text.format.is_none() => Value::text(round.to_string()),
                 (_, Type::Number(number)) => Value::Number(number.min.saturating_add(round as i128 - 1)),
                 _ => continue,
@@ -129,9 +146,13 @@ impl Cycle<'_> {
         meets: &dyn Fn(&Outcome) -> bool,
         budget: &Budget,
     ) -> (usize, Option<Configuration>) {
-        let Outcome::Ok(first) = &self.steps[self.from - 1].outcome else { return (0, None) };
+        let (begin, most) = match self.from {
+            0 => (1, most.min(MOST_STEPS_OF_SEVERAL)),
+            from => (from, most),
+        };
+        let Outcome::Ok(first) = &self.steps[begin - 1].outcome else { return (0, None) };
         let (mut current, mut last_round) = (first.configuration.clone(), None);
-        for position in self.from..most {
+        for position in begin..most {
             let (round, at) = self.round_and_step(position);
             let is_over =
                 at == self.from && last_round.replace(current.clone()).is_some_and(|it| it == current);

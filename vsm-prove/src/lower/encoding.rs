@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use vsm_core::eval::Configuration;
 use vsm_core::model::{ExprKind, FieldId, Pattern, PropId, StateId, StmtKind, TotalId, VariableId};
-use vsm_core::types::{NumberType, Unit};
+use vsm_core::types::{Field, NumberType, Unit};
 use vsm_core::{Machine, Type, Value};
-use vsm_logic::{Formula, Term, Terms};
+use vsm_logic::{Formula, Term, Terms, Variable};
 
 use super::identities::Identities;
 use super::layout::{Layout, Leaf};
@@ -46,6 +47,12 @@ pub struct Encoding {
     /// The machine's own come first, in their order.
     pub totals: Vec<KeyTotal>,
     pub censuses: Vec<Census>,
+    /// Guesses that bound a shared number by the census of what instances hold of it.
+    pub holdings: Vec<Formula>,
+    /// The slots of the followed keys' values.
+    pub entry_slots: BTreeSet<Variable>,
+    /// For each datum that can be a followed key, that it is. They are a source of guesses.
+    pub key_tests: Vec<Formula>,
     /// In a sample, the instances besides the first.
     pub others: Vec<OtherInstance>,
     pub compared: Option<super::Compared>,
@@ -74,8 +81,17 @@ pub struct Census {
     /// What one instance adds, over the followed instance's slots.
     pub share: Term,
     pub each: (i128, i128),
-    /// If only the instances that hold the followed key count: the cell that holds it, and the key's type.
-    pub key: Option<(Cell, usize)>,
+    /// If only the instances that hold the followed key count: where they hold it, and the key's type.
+    pub key: Option<(Reading, usize)>,
+}
+
+/// A value that is made of an instance's own data, as it stands.
+#[derive(Clone, Debug)]
+pub enum Reading {
+    Cell(Cell),
+    /// A struct's field, or what an option holds.
+    Part(Box<Reading>, usize),
+    Struct(Vec<Reading>),
 }
 
 #[derive(Clone, Debug)]
@@ -83,6 +99,26 @@ pub struct OtherInstance {
     /// The position of its state plus one, or zero until it starts.
     pub state: Symbolic,
     pub cells: BTreeMap<Cell, Symbolic>,
+}
+
+impl Reading {
+    pub fn value_in(&self, machine: &Machine, configuration: &Configuration) -> Option<Value> {
+        match self {
+            &Self::Cell(Cell::Field(id)) => {
+                configuration.fields.get(machine[configuration.state].position_of(id)?).cloned()
+            }
+            Self::Cell(Cell::Variable(id)) => configuration.variables.get(id.index()).cloned(),
+            Self::Cell(_) => None,
+            Self::Part(whole, position) => match whole.value_in(machine, configuration)? {
+                Value::Option(held) => held.as_deref().cloned(),
+                whole => whole.parts().get(*position).cloned(),
+            },
+            Self::Struct(fields) => {
+                let values = fields.iter().map(|field| field.value_in(machine, configuration));
+                values.collect::<Option<Vec<_>>>().map(Value::items)
+            }
+        }
+    }
 }
 
 impl Extent {
@@ -136,6 +172,9 @@ impl Encoding {
             }
         }
         all.totals();
+        if !extent.is_sample() {
+            all.note_keys();
+        }
         if machine.has_shared_variables() {
             if extent.is_sample() { all.other_instances() } else { all.censuses() }
         }
@@ -193,7 +232,39 @@ impl Encoding {
     }
 }
 
-impl Declarations<'_> {
+impl<'d> Declarations<'d> {
+    pub fn field_of(&self, cell: Cell) -> Option<&'d Field> {
+        match cell {
+            Cell::Variable(id) => Some(&self.machine[id].field),
+            Cell::Field(id) => {
+                let mut fields = self.machine.states.iter().flat_map(|state| &state.fields);
+                fields.find(|it| it.id == id).map(|it| &it.field)
+            }
+            _ => None,
+        }
+    }
+
+    fn note_keys(&mut self) {
+        for id in self.encoding.key_type_of.clone().into_keys() {
+            let slots = self.slots_of(&self.encoding.cells[&Cell::Variable(id)].clone(), &Symbolic::Absent);
+            self.encoding.entry_slots.extend(slots.into_iter().map(|(slot, _)| slot));
+        }
+        for (position, ty) in self.encoding.key_types.clone().iter().enumerate() {
+            let followed = self.encoding.cells[&Cell::Keys(position)].part(0).clone();
+            for (cell, place) in self.encoding.cells.clone() {
+                let test = match self.field_of(cell).map(|field| (&field.ty, field.ty.base())) {
+                    Some((own, _)) if own.fits_in(ty) => place.equals(self.terms, &followed),
+                    Some((_, Type::Option(item))) if item.fits_in(ty) => {
+                        let is_it = place.part(0).equals(self.terms, &followed);
+                        self.terms.and(place.truth(), is_it)
+                    }
+                    _ => continue,
+                };
+                self.encoding.key_tests.push(test);
+            }
+        }
+    }
+
     pub fn declare(
         &mut self,
         field: Option<FieldId>,

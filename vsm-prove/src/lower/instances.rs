@@ -149,29 +149,6 @@ impl Lowering<'_> {
         cells
     }
 
-    /// Conditions that set each shared number against each census, as a source of guesses. The number at the followed
-    /// key of a map is set against the censuses by that key.
-    pub fn census_hints(&mut self) -> Vec<Formula> {
-        let (machine, mut hints) = (self.machine, Vec::new());
-        for id in machine.variable_ids().filter(|&id| machine[id].is_shared) {
-            let (ty, place) = (&machine[id].field.ty, &self.encoding.cells[&Cell::Variable(id)]);
-            let (ty, place) = ty.as_open().map_or((ty, place), |open| (&open.value, place.part(0)));
-            let Some(range) = ty.as_number() else { continue };
-            let (number, key_type) =
-                (place.term(&mut self.terms), self.encoding.key_type_of.get(&id).copied());
-            for (position, census) in self.encoding.censuses.iter().enumerate().rev() {
-                if key_type.is_some() && census.key.map(|(_, ty)| ty) != key_type {
-                    continue;
-                }
-                let census = self.encoding.cells[&Cell::Census(position)].term(&mut self.terms);
-                let sum = self.terms.add(number, census);
-                hints.push(self.terms.at_most(sum, range.max.into()));
-                hints.extend(key_type.map(|_| self.terms.le(census, number)));
-            }
-        }
-        hints
-    }
-
     /// The lemmas hold whichever instance and keys are followed. So they also hold of each instance and key that this
     /// step meets. `instances` have the cells that differ from the followed instance's slots.
     pub fn views(&mut self, instances: &[(Owner, StateId, Cells)]) -> Vec<View> {

@@ -11,6 +11,7 @@ mod expr;
 mod fit;
 mod functions;
 mod guest;
+mod holdings;
 mod identities;
 mod instances;
 mod layout;
@@ -273,13 +274,12 @@ impl<'a> Builder<'a> {
     fn add_location(&mut self, state: StateId) {
         self.lowering.begin(Snapshot::default());
         let snapshot = self.lowering.snapshot_of(Owner::Followed, Some(state));
-        let (mut given, mut hints) = self.known_of(snapshot, state);
+        let (mut given, hints) = self.known_of(snapshot, state);
         let lowering = &mut self.lowering;
         let shares = lowering.census_shares(Some(state), &BTreeMap::new());
         given.extend(lowering.census_facts(&BTreeMap::new(), &[shares]));
         given.append(&mut lowering.facts);
         given.retain(|fact| *fact != Formula::TRUE);
-        hints.extend(lowering.census_hints());
 
         let last_slot = lowering.slots.last().map(|slot| slot.variable);
         let has_inputs = |fact: &mut Formula| {

@@ -8,14 +8,13 @@ use vsm_core::model::{ExprKind, StateId};
 use vsm_core::types::{Unit, range_of_total};
 use vsm_logic::{Assignment, Term, Variable};
 
-use super::encoding::{Census, Declarations, KeyTotal, Share};
+use super::encoding::{Census, Declarations, KeyTotal, Reading, Share};
 use super::layout::{constant, updates};
 use super::lowering::Cell;
 use super::symbolic::{Symbolic, count, within};
 use crate::system::Meaning;
 
 const MAX_PER_COLLECTION: usize = 6;
-const MAX_PER_KEY_TYPE: usize = 6;
 /// Differences are taken among this many numbers.
 const MAX_PAIRED: usize = 3;
 const MAX_CENSUSES: usize = 20;
@@ -23,17 +22,17 @@ const MAX_VARIANTS: i128 = 4;
 
 /// Something to add up. `name` is an expression over the slots.
 #[derive(Clone)]
-struct Addend {
-    name: String,
-    share: Term,
-    each: (i128, i128),
-    unit: Unit,
-    is_count: bool,
+pub(super) struct Addend {
+    pub name: String,
+    pub share: Term,
+    pub each: (i128, i128),
+    pub unit: Unit,
+    pub is_count: bool,
 }
 
 impl Declarations<'_> {
     /// The slots of `place`, with the values that they have for `value`.
-    fn slots_of(&mut self, place: &Symbolic, value: &Symbolic) -> Vec<(Variable, i128)> {
+    pub(super) fn slots_of(&mut self, place: &Symbolic, value: &Symbolic) -> Vec<(Variable, i128)> {
         let nothing = Assignment::new();
         let each = updates(self.terms, &self.slots, [(place, value)])
             .into_iter()
@@ -141,14 +140,10 @@ impl Declarations<'_> {
         let (machine, share) = (self.machine, self.terms.constant(1));
         let one = Addend { name: String::new(), share, each: (1, 1), unit: Unit::INTEGER, is_count: true };
         // INVARIANT: the first censuses count the instances in each state, in order.
-        machine.state_ids().for_each(|state| self.add_census(vec![state], &one, None));
+        machine.state_ids().for_each(|state| _ = self.add_census(vec![state], &one, None));
+        self.holdings();
 
-        let mut candidates: Vec<(Vec<StateId>, Addend)> = Vec::new();
-        for (cell, states) in self.own_data() {
-            for (slot, _) in self.slots_of(&self.encoding.cells[&cell].clone(), &Symbolic::Absent) {
-                candidates.extend(self.addends(slot, 0).into_iter().map(|addend| (states.clone(), addend)));
-            }
-        }
+        let mut candidates = self.own_addends();
         for states in candidates.iter().map(|(states, _)| states.clone()).collect::<BTreeSet<_>>() {
             let are_there = |own: &[StateId]| states.iter().all(|state| own.contains(state));
             let mut there: Vec<_> = candidates.iter().filter(|(own, _)| are_there(own)).collect();
@@ -165,14 +160,22 @@ impl Declarations<'_> {
         overall
             .chain(by_state)
             .take(MAX_CENSUSES)
-            .for_each(|(states, addend)| self.add_census(states, addend, None));
+            .for_each(|(states, addend)| _ = self.add_census(states, addend, None));
+    }
 
-        candidates.insert(0, (machine.state_ids().collect(), one));
-        (0..self.encoding.key_types.len()).for_each(|ty| self.censuses_by_key(ty, &candidates));
+    /// What can be added up of an instance's own data, each with the states in which it exists.
+    pub(super) fn own_addends(&mut self) -> Vec<(Vec<StateId>, Addend)> {
+        let mut all = Vec::new();
+        for (cell, states) in self.own_data() {
+            for (slot, _) in self.slots_of(&self.encoding.cells[&cell].clone(), &Symbolic::Absent) {
+                all.extend(self.addends(slot, 0).into_iter().map(|addend| (states.clone(), addend)));
+            }
+        }
+        all
     }
 
     /// The cells of an instance's own plain data, each with the states in which it exists.
-    fn own_data(&self) -> Vec<(Cell, Vec<StateId>)> {
+    pub(super) fn own_data(&self) -> Vec<(Cell, Vec<StateId>)> {
         let machine = self.machine;
         let each = self.encoding.cells.keys().filter_map(|&cell| {
             let exists = |&state: &StateId| !matches!(cell, Cell::Field(id) if machine[state].position_of(id).is_none());
@@ -185,64 +188,17 @@ impl Declarations<'_> {
         each.collect()
     }
 
-    /// For a shared collection: sums over the instances that hold the followed key in a field or a variable.
-    fn censuses_by_key(&mut self, ty: usize, candidates: &[(Vec<StateId>, Addend)]) {
-        let machine = self.machine;
-        if !self.encoding.key_type_of.iter().any(|(&id, &own)| own == ty && machine[id].is_shared) {
-            return;
+    /// Gives its slot.
+    pub(super) fn add_census(
+        &mut self,
+        states: Vec<StateId>,
+        addend: &Addend,
+        key: Option<(Reading, usize)>,
+    ) -> Term {
+        let is_same = |it: &Census| (&it.states, it.share) == (&states, addend.share);
+        if let Some(position) = self.encoding.censuses.iter().position(is_same) {
+            return self.encoding.cells[&Cell::Census(position)].term(self.terms);
         }
-        let mut chosen = Vec::new();
-        for (cell, holding) in self.own_data() {
-            let field = match cell {
-                Cell::Variable(id) => Some(&machine[id].field),
-                Cell::Field(id) => holding
-                    .iter()
-                    .flat_map(|&it| &machine[it].fields)
-                    .find(|it| it.id == id)
-                    .map(|it| &it.field),
-                _ => None,
-            };
-            let Some(field) = field.filter(|field| field.ty.fits_in(&self.encoding.key_types[ty])) else {
-                continue;
-            };
-            let (cells, zero) = (&self.encoding.cells, self.terms.constant(0));
-            let is_key = cells[&cell].equals(self.terms, cells[&Cell::Keys(ty)].part(0));
-            for (states, addend) in candidates {
-                let states: Vec<_> = states
-                    .iter()
-                    .copied()
-                    .filter(|it| holding.contains(it) && !machine[*it].is_final)
-                    .collect();
-                let test = format!("{} == any({})", field.name, self.encoding.key_types[ty]);
-                let name = match (addend.name.as_str(), addend.is_count) {
-                    ("", _) => test,
-                    (name, true) => format!("{test} && {name}"),
-                    (name, false) => format!("if {test} {{ {name} }} else {{ 0 }}"),
-                };
-                let (share, each) = (
-                    self.terms.select(is_key, addend.share, zero),
-                    (addend.each.0.min(0), addend.each.1.max(0)),
-                );
-                let singly = states.iter().map(|&state| vec![state]).filter(|_| states.len() > 1);
-                for (rank, states) in
-                    std::iter::once(states.clone()).chain(singly).filter(|it| !it.is_empty()).enumerate()
-                {
-                    chosen.push((
-                        rank.min(1),
-                        states,
-                        Addend { name: name.clone(), share, each, ..*addend },
-                        cell,
-                    ));
-                }
-            }
-        }
-        chosen.sort_by_key(|(rank, ..)| *rank);
-        for (_, states, addend, cell) in chosen.into_iter().take(MAX_PER_KEY_TYPE) {
-            self.add_census(states, &addend, Some((cell, ty)));
-        }
-    }
-
-    fn add_census(&mut self, states: Vec<StateId>, addend: &Addend, key: Option<(Cell, usize)>) {
         let names: Vec<&str> = states.iter().map(|&state| self.machine[state].name.as_str()).collect();
         let name = match (addend.name.as_str(), addend.is_count) {
             ("", _) => format!("instances({}).len()", names.join(" | ")),
@@ -251,7 +207,9 @@ impl Declarations<'_> {
             }
         };
         let place = self.declare(None, |_, layout| layout.total(&name, addend.unit, addend.each, None));
+        let slot = place.term(self.terms);
         self.encoding.cells.insert(Cell::Census(self.encoding.censuses.len()), place);
         self.encoding.censuses.push(Census { states, share: addend.share, each: addend.each, key });
+        slot
     }
 }

@@ -45,7 +45,7 @@ impl<'s> Team<'s> {
     pub fn new(system: &'s System<'s>, enumerates: bool) -> Self {
         // Of the engines, only guessing uses views, so it is the best hope for a proof about keys and instances.
         let has_views = system.edges.iter().any(|edge| !edge.views.is_empty());
-        let levels = if has_views { 6 } else { 1 + usize::from(has_many_keys(system)) };
+        let levels = if has_views { 7 } else { 1 + usize::from(has_many_keys(system)) };
         let guessing_rounds = 0..levels + usize::from(system.recalls_lemmas());
         Self {
             system,

@@ -21,7 +21,7 @@ impl System<'_> {
             sources[slot.index()].push(update.node());
         }
         let given: FxHashSet<_> = self.locations.iter().flat_map(|location| &location.given).collect();
-        for &fact in given {
+        for &fact in given.into_iter().chain(&self.encoding.holdings) {
             for slot in variables_in(&self.terms, [Node::Formula(fact)]) {
                 sources[slot.index()].push(Node::Formula(fact));
             }

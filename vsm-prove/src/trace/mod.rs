@@ -121,10 +121,10 @@ impl Trace {
         Self::run(system.machine, from, vec![stimulus])
     }
 
-    /// Takes steps like these, of one instance, from `start`.
+    /// Takes steps like these, each by the instance that was started last.
     pub(crate) fn of_steps(machine: &Machine, steps: impl Iterator<Item = TraceStep>) -> Option<Self> {
-        let stimuli = steps.map(|TraceStep { call, mut answers, .. }| Stimulus {
-            actor: Actor::Followed,
+        let stimuli = steps.enumerate().map(|(at, TraceStep { call, mut answers, .. })| Stimulus {
+            actor: if at > 0 && call.is_start() { Actor::Successor } else { Actor::Followed },
             call,
             effect: answers.effect.take(),
             queries: answers,

@@ -43,7 +43,7 @@ fn a_limit_for_each_key_is_compared() {
             ("Text(1..=40)", "Text(1..=50)", "looser", "stricter"),
             ("0..=9000", "0..=8000", "same", "same"),
             ("require spent[payee]", "require spent[other]", "both", "both"),
-            ("spent[payee] += amount;", "spent[other] += amount;", "unknown", "looser"),
+            ("spent[payee] += amount;", "spent[other] += amount;", "unknown", "unknown"),
             ("spent[payee] += amount;", "", "unknown", "unknown"),
             ("[0; Payee]", "[1; Payee]", "unknown", "unknown"),
             ("require is_known(payee);", "", "looser", "unknown"),

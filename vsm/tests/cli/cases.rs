@@ -18,7 +18,7 @@ fn every_machine_gets_its_verdict() {
 
 /// These are apart because only the prover has anything to say of them.
 #[test]
-fn liveness_long_lists_and_warnings_are_decided() {
+fn liveness_long_lists_lemmas_and_warnings_are_decided() {
     files("tests/proving", ".vsm").iter().for_each(|path| check(path, &[]));
 }
 

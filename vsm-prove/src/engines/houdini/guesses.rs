@@ -4,13 +4,13 @@ use vsm_core::Value;
 use vsm_core::model::StateId;
 use vsm_logic::{Assignment, Formula, Int, Node, Term, Terms, Variable};
 
-use super::Level;
 use super::affine::Equations;
 use super::alike::Alike;
 use super::harvest::Harvest;
 use super::measures::{
     FEW_VALUES, MAX_FREELY_PAIRED, Quantities, at_most, identity_tests, indicator, value_tests,
 };
+use super::{Level, keys};
 use crate::budget::Budget;
 use crate::engines::Workspace;
 use crate::system::{Meaning, Slot, System, variables_in};
@@ -79,11 +79,25 @@ impl Guesses {
         let unreachable =
             Self { claims: Some(vec![Formula::FALSE]), thresholds: harvest.thresholds(), ..Self::default() };
         match level {
-            Level::Recalled => {
-                let recalled = system.locations[state.index()].recalled.iter().copied();
-                let readable = recalled.filter(|&lemma| is_readable(terms, Node::Formula(lemma)));
+            Level::Recalled | Level::Holdings => {
+                let listed = match level {
+                    Level::Recalled => &system.locations[state.index()].recalled,
+                    _ => &system.encoding.holdings,
+                };
+                let readable =
+                    listed.iter().copied().filter(|&lemma| is_readable(terms, Node::Formula(lemma)));
                 let conditions = readable.map(|lemma| Condition::new(system, terms, lemma)).collect();
                 return Self { conditions, ..unreachable };
+            }
+            Level::Keys => {
+                let [facts, holders] = keys::conditions(system, terms, harvest, &slots);
+                let pairs =
+                    (0..holders.len()).flat_map(|holder| (0..facts.len()).map(move |fact| (holder, fact)));
+                let clauses = pairs.flat_map(|(holder, fact)| {
+                    [false, true].map(|truth| [(facts.len() + holder, false), (fact, truth)])
+                });
+                let conditions = facts.iter().chain(&holders).map(|&it| Condition::new(system, terms, it));
+                return Self { clauses: clauses.collect(), conditions: conditions.collect(), ..unreachable };
             }
             Level::Alike => return Self { alike: Alike::new(terms, &slots), ..unreachable },
             Level::Balances => {
@@ -99,6 +113,7 @@ impl Guesses {
             harvest.conditions(state).filter(|&f| is_readable(terms, Node::Formula(f))).collect();
         let values: Vec<Formula> = slots.iter().flat_map(|slot| value_tests(terms, slot)).collect();
         formulas.extend(&values);
+        formulas.extend(system.encoding.holdings.iter().filter(|&&f| is_readable(terms, Node::Formula(f))));
         formulas.extend(identity_tests(terms, &slots));
         if level == Level::Mixtures {
             formulas.extend(quantities.order_tests(terms));

@@ -11,7 +11,7 @@ use crate::budget::Budget;
 use crate::engines::Workspace;
 use crate::engines::projection::{Grain, nodes_with_inputs, project};
 use crate::solver::Answer;
-use crate::system::{EdgeId, Exit, Scalar, variables_in};
+use crate::system::{Edge, EdgeId, Exit, Scalar, variables_in};
 
 /// How much is taken from a state's own edges, and how much from anywhere else.
 const MAX_NEARBY: usize = 120;
@@ -80,17 +80,30 @@ impl Harvest {
                 harvest.pick(workspace, Some(exit.target), vec![Node::Formula(stored)], budget);
                 harvest.note_strides(&mut workspace.terms, exit);
             }
-            // What a step asks of a key that it meets is worth asking of the followed key.
-            for view in edge.views.iter().filter(|view| Some(view.state) == edge.source) {
-                let (terms, mut substitution) = (&mut workspace.terms, Substitution::new());
-                inputs_as_slots(terms, &view.values, &mut substitution);
-                let conditions =
-                    edge.exits.iter().map(|exit| exit.guards).chain(edge.hazards.iter().copied());
-                let followed = conditions.map(|it| Node::Formula(substitution.formula(terms, it))).collect();
-                harvest.pick(workspace, edge.source, followed, budget);
-            }
+            harvest.pick_viewed(workspace, edge, budget);
         }
         harvest
+    }
+
+    pub fn of_keys(workspace: &mut Workspace<'_>, budget: &Budget) -> Self {
+        let mut harvest = Self::default();
+        workspace.system.edges.iter().for_each(|edge| harvest.pick_viewed(workspace, edge, budget));
+        harvest
+    }
+
+    /// What a step asks of a key that it meets is worth asking of the followed key.
+    fn pick_viewed(&mut self, workspace: &mut Workspace<'_>, edge: &Edge, budget: &Budget) {
+        for view in edge.views.iter().filter(|view| Some(view.state) == edge.source) {
+            let (terms, mut substitution) = (&mut workspace.terms, Substitution::new());
+            inputs_as_slots(terms, &view.values, &mut substitution);
+            let conditions = edge.exits.iter().map(|exit| exit.guards).chain(edge.hazards.iter().copied());
+            let followed = conditions.map(|it| Node::Formula(substitution.formula(terms, it))).collect();
+            self.pick(workspace, edge.source, followed, budget);
+        }
+    }
+
+    pub fn all_conditions(&self) -> impl Iterator<Item = Formula> {
+        self.everywhere.conditions.iter().copied()
     }
 
     pub fn conditions(&self, state: StateId) -> impl Iterator<Item = Formula> {

@@ -8,6 +8,7 @@ mod alike;
 mod balances;
 mod guesses;
 mod harvest;
+mod keys;
 mod measures;
 
 use std::collections::BTreeSet;
@@ -42,6 +43,10 @@ const UNITS_FOR_BALANCES: u64 = 100_000;
 enum Level {
     /// The lemmas of an earlier proof. It is left out if there are none.
     Recalled,
+    /// That each shared number covers what the instances hold of it. It is left out if they hold nothing.
+    Holdings,
+    /// Conditions on the followed key's values: always, or when some datum is that key. It needs open collections.
+    Keys,
     /// Implications among the flags and variants of one key of some sets and maps, guessed alike for all keys. It is
     /// left out unless there are many keys.
     Alike,
@@ -84,7 +89,10 @@ impl<'s> Houdini<'s> {
             false => &[Level::Conditions, Level::Balances],
         };
         let recalled = if system.recalls_lemmas() { &[Level::Recalled][..] } else { &[] };
-        let levels = [recalled, first, &[Level::Numbers, Level::Mixtures]].concat().into_iter();
+        let holdings = if system.encoding.holdings.is_empty() { &[][..] } else { &[Level::Holdings] };
+        let keys = if system.encoding.entry_slots.is_empty() { &[][..] } else { &[Level::Keys] };
+        let levels =
+            [recalled, holdings, keys, first, &[Level::Numbers, Level::Mixtures]].concat().into_iter();
         Self {
             walker: Walker::new(system, 1),
             walks: Vec::new(),
@@ -122,7 +130,8 @@ impl<'s> Houdini<'s> {
             dependants,
             level,
             harvest: match level {
-                Level::Recalled | Level::Alike => Harvest::default(),
+                Level::Recalled | Level::Holdings | Level::Alike => Harvest::default(),
+                Level::Keys => Harvest::of_keys(workspace, budget),
                 _ => Harvest::gather(workspace, goals, &self.balances, budget),
             },
             guesses: workspace.system.locations.iter().map(|_| None).collect(),

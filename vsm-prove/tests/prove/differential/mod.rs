@@ -104,6 +104,19 @@ fn pinned_machines_agree_too() {
     }
 }
 
+/// Few random machines give back what they took, so they seldom have the censuses of holdings.
+#[test]
+fn machines_with_holdings_agree_too() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/proving/holdings");
+    for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        let machine = compile(&std::fs::read_to_string(&path).unwrap());
+        let mut tally = Tally { machine: path.display().to_string(), ..Tally::default() };
+        println!("{}", tally.machine);
+        compare(&machine, 0, Profile::Open, &mut tally);
+        assert!(tally.of("steps found by the solver") > 0, "{}", tally.machine);
+    }
+}
+
 #[test]
 #[should_panic(expected = "there are 1.50 misses to 100 machines")]
 fn a_share_is_not_rounded_down() {
