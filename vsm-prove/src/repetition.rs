@@ -2,6 +2,8 @@
 //!
 //! Where instances share data, the whole short run is also repeated, by one new instance after another.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashSet;
 use vsm_core::eval::{self, Configuration, Outcome};
 use vsm_core::model::TransitionId;
@@ -22,6 +24,7 @@ const FIRST_STEPS: usize = 2_500;
 const MOST_STEPS: usize = 250_000;
 /// Each step of a run is checked against all its instances, so one with many must be shorter.
 const MOST_STEPS_OF_SEVERAL: usize = 1_000;
+const LONGEST_PLAIN_TEXT: usize = 8;
 
 /// How a step changes from one round to the next.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -85,7 +88,27 @@ pub fn search(system: &System<'_>, aims: &[Aim], budget: &Budget) -> Vec<(usize,
             length == most && going_on.insert(cycle.transitions())
         });
     }
+    for (at, trace) in found.iter_mut().filter(|(_, trace)| trace.steps.len() <= MOST_STEPS_OF_SEVERAL) {
+        if let Some(plainer) = with_short_texts(machine, trace).filter(|it| it.meets(machine, aims[*at])) {
+            *trace = plainer;
+        }
+    }
     found
+}
+
+/// A walk picks texts of any length, which would fill every line of a long run.
+fn with_short_texts(machine: &Machine, trace: &Trace) -> Option<Trace> {
+    let mut short = BTreeMap::new();
+    let steps = trace.steps.iter().cloned().map(|mut step| {
+        for argument in &mut step.call.arguments {
+            if matches!(argument, Value::Text(text) if text.len() > LONGEST_PLAIN_TEXT) {
+                let next = Value::text(format!("t{}", short.len() + 1));
+                *argument = short.entry(argument.clone()).or_insert(next).clone();
+            }
+        }
+        step
+    });
+    Trace::of_steps(machine, steps)
 }
 
 /// Short real runs of one instance.

@@ -90,3 +90,12 @@ fn kept_lemmas_make_a_restart_quick_and_are_never_trusted() {
         serve(&[]).says(3, "is not proved");
     }
 }
+
+#[test]
+fn a_fault_that_takes_many_instances_is_shown_with_short_texts() {
+    let path = "tests/proving/holdings/no_capacity_check_breaks.vsm";
+    let report = vsm(&["check", path, "--json", "--work", "10000000"]).json();
+    let trace = report["machines"][0]["properties"][0]["trace"].as_array().unwrap();
+    assert!(trace.len() > 500 / 6);
+    assert!(trace.iter().all(|step| step["args"]["event"].as_str().unwrap().len() <= 8));
+}
