@@ -95,15 +95,16 @@ impl<'m> Report<'m> {
         budget: &Budget,
     ) -> Result<bool, OutsideError> {
         let (machine, outline) = (self.machine, Extent::Outline(options.longest_unrolled));
-        let lower = |extent, units: u64| {
+        let lower = |extent, units: u64, options: &Options| {
             let left = options.work.map_or(u64::MAX, |limit| limit.saturating_sub(budget.spent()));
             lower_with(machine, identities.clone(), extent, &budget.child(units.min(left)))
         };
         let mut whole = None;
         if has_outlines(machine, outline)
-            && let Some(system) = lower(outline, MAX_UNITS)
+            && let Some(system) = lower(outline, MAX_UNITS, options)
         {
-            whole = options.warns.then(|| lower(Extent::Whole, UNITS_TO_UNROLL_FOR_WARNINGS)).flatten();
+            whole =
+                options.warns.then(|| lower(Extent::Whole, UNITS_TO_UNROLL_FOR_WARNINGS, options)).flatten();
             self.search(system, options, options.warns && whole.is_none(), budget)?;
             let is_settled = |each: &PropertyReport| match &each.finding {
                 Finding::Broken { trace, is_shortest } => {
@@ -118,7 +119,12 @@ impl<'m> Report<'m> {
                 return Ok(true);
             }
         }
-        let Some(system) = whole.or_else(|| lower(Extent::Whole, MAX_UNITS)) else { return Ok(false) };
+        // The outline may have overrun its part of the work, since a round is not cut short.
+        let work = options.work.map(|limit| limit.max(budget.spent() + limit / 2));
+        let options = &Options { work, ..options.clone() };
+        let Some(system) = whole.or_else(|| lower(Extent::Whole, MAX_UNITS, options)) else {
+            return Ok(false);
+        };
         self.search(system, options, options.warns, budget)?;
         Ok(true)
     }

@@ -38,6 +38,14 @@ fn outlines_agree_with_unrolled_lists() {
     tally.assert_share("claims refuted", 8.0..=100.0, "machines");
 }
 
+#[test]
+fn a_costly_outline_leaves_work_for_the_unrolled_lists() {
+    let mut options = Options::with_work(1_000_000);
+    options.longest_unrolled = 0;
+    let machine = compile(include_str!("pinned/finite/costly_outline.vsm"));
+    assert_eq!(prove(&machine, &options).unwrap().verdict(), Verdict::Proved);
+}
+
 /// Each step is guarded by something like the claim, so that the claim is often true, and often only nearly.
 fn machine(random: &mut Random) -> String {
     let (list, other) = random.pick(&[("a", "b"), ("b", "a")]);
