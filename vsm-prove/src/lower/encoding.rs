@@ -249,7 +249,9 @@ impl<'d> Declarations<'d> {
             let slots = self.slots_of(&self.encoding.cells[&Cell::Variable(id)].clone(), &Symbolic::Absent);
             self.encoding.entry_slots.extend(slots.into_iter().map(|(slot, _)| slot));
         }
-        for (position, ty) in self.encoding.key_types.clone().iter().enumerate() {
+        for (position, ty) in
+            self.encoding.key_types.clone().iter().enumerate().filter(|(_, ty)| compares_plainly(ty))
+        {
             let followed = self.encoding.cells[&Cell::Keys(position)].part(0).clone();
             for (cell, place) in self.encoding.cells.clone() {
                 let test = match self.field_of(cell).map(|field| (&field.ty, field.ty.base())) {
@@ -379,4 +381,14 @@ pub(super) fn written_texts(machine: &Machine) -> BTreeSet<String> {
         }
     }
     texts
+}
+
+/// Whether two values of the type can be compared while slots are being declared. Comparing lists may declare an input.
+pub(super) fn compares_plainly(ty: &Type) -> bool {
+    let mut has_lists = false;
+    ty.walk(&mut |part| {
+        has_lists |= matches!(part, Type::List { .. } | Type::Tally(_));
+        true
+    });
+    !has_lists
 }

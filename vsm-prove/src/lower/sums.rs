@@ -141,9 +141,9 @@ impl Declarations<'_> {
         let one = Addend { name: String::new(), share, each: (1, 1), unit: Unit::INTEGER, is_count: true };
         // INVARIANT: the first censuses count the instances in each state, in order.
         machine.state_ids().for_each(|state| _ = self.add_census(vec![state], &one, None));
-        self.holdings();
 
         let mut candidates = self.own_addends();
+        self.holdings(&candidates);
         for states in candidates.iter().map(|(states, _)| states.clone()).collect::<BTreeSet<_>>() {
             let are_there = |own: &[StateId]| states.iter().all(|state| own.contains(state));
             let mut there: Vec<_> = candidates.iter().filter(|(own, _)| are_there(own)).collect();
@@ -164,7 +164,7 @@ impl Declarations<'_> {
     }
 
     /// What can be added up of an instance's own data, each with the states in which it exists.
-    pub(super) fn own_addends(&mut self) -> Vec<(Vec<StateId>, Addend)> {
+    fn own_addends(&mut self) -> Vec<(Vec<StateId>, Addend)> {
         let mut all = Vec::new();
         for (cell, states) in self.own_data() {
             for (slot, _) in self.slots_of(&self.encoding.cells[&cell].clone(), &Symbolic::Absent) {
@@ -175,17 +175,20 @@ impl Declarations<'_> {
     }
 
     /// The cells of an instance's own plain data, each with the states in which it exists.
-    pub(super) fn own_data(&self) -> Vec<(Cell, Vec<StateId>)> {
+    fn own_data(&self) -> Vec<(Cell, Vec<StateId>)> {
+        self.encoding.cells.keys().filter_map(|&cell| Some((cell, self.states_with_own(cell)?))).collect()
+    }
+
+    /// `None` unless the cell is an instance's own plain data.
+    pub(super) fn states_with_own(&self, cell: Cell) -> Option<Vec<StateId>> {
         let machine = self.machine;
-        let each = self.encoding.cells.keys().filter_map(|&cell| {
-            let exists = |&state: &StateId| !matches!(cell, Cell::Field(id) if machine[state].position_of(id).is_none());
-            let is_plain = match cell {
-                Cell::Variable(id) => !machine[id].is_shared && !machine[id].field.ty.is_for_variables(),
-                _ => matches!(cell, Cell::Field(_) | Cell::Prop(_)),
-            };
-            is_plain.then(|| (cell, machine.state_ids().filter(exists).collect()))
-        });
-        each.collect()
+        let exists =
+            |&state: &StateId| !matches!(cell, Cell::Field(id) if machine[state].position_of(id).is_none());
+        let is_plain = match cell {
+            Cell::Variable(id) => !machine[id].is_shared && !machine[id].field.ty.is_for_variables(),
+            _ => matches!(cell, Cell::Field(_) | Cell::Prop(_)),
+        };
+        is_plain.then(|| machine.state_ids().filter(exists).collect())
     }
 
     /// Gives its slot.

@@ -16,13 +16,14 @@ use vsm_core::types::{NumberType, Unit, range_of_total};
 use vsm_core::{Type, Value, show};
 use vsm_logic::{Formula, Term};
 
-use super::encoding::{Declarations, Reading};
+use super::encoding::{Declarations, Reading, compares_plainly};
 use super::layout::constant;
 use super::lowering::Cell;
 use super::sums::Addend;
 use super::symbolic::{Symbolic, count};
 
 const MAX_HOLDINGS: usize = 32;
+const MAX_CANDIDATES: usize = 128;
 /// A finite map or set has a holding for each key.
 const MAX_DESTINATIONS: usize = 16;
 /// Where the state does not show what is held, so many of the instance's own numbers and flags are tried.
@@ -55,7 +56,8 @@ struct Holding<'m> {
 }
 
 impl<'d> Declarations<'d> {
-    pub fn holdings(&mut self) {
+    /// `own` is what can be added up of an instance's own data.
+    pub fn holdings(&mut self, own: &[(Vec<StateId>, Addend)]) {
         let machine = self.machine;
         let moves: Vec<_> =
             machine.transitions.iter().flat_map(|it| moves::of(machine, it)).take(MAX_MOVES).collect();
@@ -63,15 +65,19 @@ impl<'d> Declarations<'d> {
         let mut holdings: Vec<Holding<'_>> = Vec::new();
         for release in moves.iter().filter(|it| !it.transition.sources.is_empty() && !taking(it).is_empty()) {
             let is_in_data = release.may_stay() || taking(release).iter().any(|it| it.may_stay());
-            for new in self.given_back_by(release, is_in_data) {
+            if holdings.len() > MAX_CANDIDATES {
+                break;
+            }
+            for new in self.given_back_by(release, own, is_in_data) {
                 match holdings.iter_mut().find(|known| known.is_same(&new)) {
                     Some(known) => known.last.extend(new.last),
                     None => holdings.push(new),
                 }
             }
         }
+        let arrivals = moves::arrivals(machine);
         let held = holdings.into_iter().filter_map(|it| {
-            Some((moves::states_since(machine, &taking(it.release), &it.last, &it.destination.states)?, it))
+            Some((moves::states_since(&arrivals, &taking(it.release), &it.last, &it.destination.states)?, it))
         });
         held.take(MAX_HOLDINGS).for_each(|(states, holding)| self.guess(states, holding));
     }
@@ -104,7 +110,12 @@ impl<'d> Declarations<'d> {
     }
 
     /// With `is_in_data`, an instance may be in one state both with and without its share.
-    fn given_back_by<'m>(&mut self, release: &'m Move<'m>, is_in_data: bool) -> Vec<Holding<'m>>
+    fn given_back_by<'m>(
+        &mut self,
+        release: &'m Move<'m>,
+        own: &[(Vec<StateId>, Addend)],
+        is_in_data: bool,
+    ) -> Vec<Holding<'m>>
     where
         'd: 'm,
     {
@@ -121,25 +132,24 @@ impl<'d> Declarations<'d> {
             };
             // Sums that are not by key have censuses of all the instances' own data already.
             let tries_data = !destination.tests.is_empty() && (is_in_data || amount.is_none());
-            let tried = if tries_data { self.own_addends() } else { Vec::new() };
-            let tried =
-                tried.into_iter().filter_map(|(states, Addend { name, share, unit: own, is_count, .. })| {
-                    let states = BTreeSet::from_iter(states);
-                    match &amount {
-                        Some(amount) if is_count => {
-                            let counts = !self.terms.at_most(share, 0.into());
-                            Some((
-                                Some((counts, name)),
-                                Own { states: &states & &amount.states, ..amount.clone() },
-                            ))
-                        }
-                        None if !is_count && own.decimals() <= unit.decimals() => {
-                            let value = Symbolic::Number(self.terms.scale(share, own.factor_to(unit)));
-                            Some((None, Own { value, name, states, reading: None }))
-                        }
-                        _ => None,
+            let tried = own.iter().take_while(|_| tries_data).filter_map(|(states, addend)| {
+                let (states, name) = (|| BTreeSet::from_iter(states.iter().copied()), || addend.name.clone());
+                match &amount {
+                    Some(amount) if addend.is_count => {
+                        let counts = !self.terms.at_most(addend.share, 0.into());
+                        Some((
+                            Some((counts, name())),
+                            Own { states: &states() & &amount.states, ..amount.clone() },
+                        ))
                     }
-                });
+                    None if !addend.is_count && addend.unit.decimals() <= unit.decimals() => {
+                        let value =
+                            Symbolic::Number(self.terms.scale(addend.share, addend.unit.factor_to(unit)));
+                        Some((None, Own { value, name: name(), states: states(), reading: None }))
+                    }
+                    _ => None,
+                }
+            });
             let amounts: Vec<_> =
                 amount.clone().map(|it| (None, it)).into_iter().chain(tried.take(MAX_TRIED)).collect();
             for (test, amount) in amounts {
@@ -208,7 +218,7 @@ impl<'d> Declarations<'d> {
             (&Access::Member(position), Type::Struct(declared)) => {
                 parts.push(part(position, &declared.fields.get(position)?.ty)?);
             }
-            (Access::Entry(key), Type::Open(open)) => {
+            (Access::Entry(key), Type::Open(open)) if compares_plainly(&open.key) => {
                 let ty = *self.encoding.key_type_of.get(&of.variable)?;
                 let followed = self.encoding.cells.get(&Cell::Keys(ty))?.part(0).clone();
                 let (place, initial) = (outer.place.part(0).clone(), outer.initial.as_open()?.initial());
@@ -269,11 +279,12 @@ impl<'d> Declarations<'d> {
         if let Some(own) = self.own(key, &of.locals).filter(|own| key.ty.fits_in(ty) && will_do(own)) {
             return vec![(None, own)];
         }
-        let each = self.own_data().into_iter().filter_map(|(cell, _)| {
-            let (own, field) = (self.read(cell)?, self.field_of(cell)?);
+        let each = self.encoding.cells.keys().filter_map(|&cell| {
+            let field = self.field_of(cell)?;
             match field.ty.base() {
-                _ if field.ty.fits_in(ty) => Some((None, own)),
+                _ if field.ty.fits_in(ty) => Some((None, self.read(cell)?)),
                 Type::Option(item) if item.fits_in(ty) => {
+                    let own = self.read(cell)?;
                     Some((Some((own.value.truth(), format!("{}.is_some()", own.name))), own.part(0, "value")))
                 }
                 _ => None,
@@ -293,11 +304,6 @@ impl Holding<'_> {
 
 /// Whether writing `value` may free a lock: it is the initial value, or a status that leaves a third for "taken".
 fn may_free(value: &Value, Destination { ty, initial, .. }: &Destination<'_>) -> bool {
-    let mut has_lists = false;
-    ty.walk(&mut |part| {
-        has_lists |= matches!(part, Type::List { .. } | Type::Tally(_));
-        true
-    });
-    !has_lists
+    compares_plainly(ty)
         && (value == *initial || matches!(ty.base(), Type::Enum(declared) if declared.variants.len() > 2))
 }

@@ -1,6 +1,7 @@
 //! The assignments that steps make to shared variables, and the states that lie between them.
 
 use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 
 use vsm_core::model::{
     Access, Arithmetic, Change, Expr, ExprKind, LocalId, Place, Root, StateId, Stmt, StmtKind, Target,
@@ -16,7 +17,7 @@ pub struct Move<'m> {
     pub member: Option<&'m Expr>,
     pub motion: Motion<'m>,
     /// What the names in scope stand for.
-    pub locals: Locals<'m>,
+    pub locals: Rc<Locals<'m>>,
 }
 
 #[derive(Clone, Copy)]
@@ -34,12 +35,13 @@ pub static IS_MEMBER: [Value; 2] = [Value::Bool(false), Value::Bool(true)];
 /// Those in the transition's body, and in the `then` of the effects that it runs.
 pub fn of<'m>(machine: &'m Machine, transition: &'m Transition) -> Vec<Move<'m>> {
     let (mut blocks, mut locals, mut moves) = (vec![&transition.body], Locals::new(), Vec::new());
+    let mut effects = BTreeSet::new();
     while let Some(block) = blocks.pop() {
         Stmt::walk(block, &mut |stmt| match &stmt.kind {
             StmtKind::Let(local, value) => _ = locals.insert(*local, value),
             StmtKind::Run { effect, arguments, .. } => {
                 locals.extend(machine[*effect].parameters.iter().map(|it| it.local).zip(arguments));
-                blocks.push(&machine[*effect].then);
+                blocks.extend(effects.insert(*effect).then_some(&machine[*effect].then));
             }
             &StmtKind::Change(Place { root: Root::Variable(variable), ref path }, ref change)
                 if machine[variable].is_shared =>
@@ -50,11 +52,13 @@ pub fn of<'m>(machine: &'m Machine, transition: &'m Transition) -> Vec<Move<'m>>
                     Change::Remove(member) => (Some(member), Motion::Set(IS_MEMBER.first())),
                     _ => return,
                 };
-                moves.push(Move { transition, variable, path, member, motion, locals: locals.clone() });
+                moves.push(Move { transition, variable, path, member, motion, locals: Rc::default() });
             }
             _ => {}
         });
     }
+    let locals = Rc::new(locals);
+    moves.iter_mut().for_each(|it| it.locals = locals.clone());
     moves
 }
 
@@ -95,9 +99,22 @@ impl Move<'_> {
     }
 }
 
+/// For each state, the transitions that name it as a target.
+pub fn arrivals(machine: &Machine) -> Vec<Vec<&Transition>> {
+    let mut arrivals = vec![Vec::new(); machine.states.len()];
+    for transition in &machine.transitions {
+        for target in &transition.targets {
+            if let Target::State(state) = target {
+                arrivals[state.index()].push(transition);
+            }
+        }
+    }
+    arrivals
+}
+
 /// Goes back from the states `last` to the `taking` moves, within the states `possible`. `None` if none is met.
 pub fn states_since(
-    machine: &Machine,
+    arrivals: &[Vec<&Transition>],
     taking: &[&Move<'_>],
     last: &BTreeSet<StateId>,
     possible: &BTreeSet<StateId>,
@@ -106,8 +123,7 @@ pub fn states_since(
     let (mut states, mut pending) = (BTreeSet::new(), Vec::from_iter(last & possible));
     while let Some(state) = pending.pop() {
         if states.insert(state) {
-            let arriving = machine.transitions.iter().filter(|it| it.targets.contains(&Target::State(state)));
-            let sources = arriving.filter(|&it| !takes(it)).flat_map(|it| &it.sources);
+            let sources = arrivals[state.index()].iter().filter(|&&it| !takes(it)).flat_map(|it| &it.sources);
             pending.extend(sources.filter(|it| possible.contains(it)));
         }
     }

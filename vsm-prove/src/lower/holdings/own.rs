@@ -12,8 +12,8 @@ use crate::lower::layout::constant;
 use crate::lower::lowering::Cell;
 use crate::lower::symbolic::Symbolic;
 
-/// How far an expression is followed, through its operands and the names that it reads.
-const MAX_DEPTH: usize = 8;
+/// How much of an expression is followed, through its operands and the names that it reads.
+const MAX_NODES: usize = 48;
 
 #[derive(Clone)]
 pub struct Own {
@@ -28,12 +28,13 @@ pub struct Own {
 
 impl Declarations<'_> {
     pub(super) fn own(&mut self, expr: &Expr, locals: &Locals<'_>) -> Option<Own> {
-        self.own_at(expr, locals, 0)
+        self.own_within(expr, locals, &mut { MAX_NODES })
     }
 
-    fn own_at(&mut self, expr: &Expr, locals: &Locals<'_>, depth: usize) -> Option<Own> {
+    fn own_within(&mut self, expr: &Expr, locals: &Locals<'_>, nodes_left: &mut usize) -> Option<Own> {
+        *nodes_left = nodes_left.checked_sub(1)?;
         let machine = self.machine;
-        let mut operand = |expr| (depth < MAX_DEPTH).then(|| self.own_at(expr, locals, depth + 1))?;
+        let mut operand = |expr| self.own_within(expr, locals, nodes_left);
         match &expr.kind {
             ExprKind::Literal(value) => self.fixed(value, &expr.ty),
             &ExprKind::Constant(id) => self.fixed(&machine[id].value, &expr.ty),
@@ -93,7 +94,7 @@ impl Declarations<'_> {
     }
 
     pub(super) fn read(&self, cell: Cell) -> Option<Own> {
-        let (_, states) = self.own_data().into_iter().find(|(own, _)| *own == cell)?;
+        let states = self.states_with_own(cell)?;
         Some(Own {
             value: self.encoding.cells.get(&cell)?.clone(),
             name: self.field_of(cell)?.name.clone(),
