@@ -192,10 +192,7 @@ impl<'a> Checker<'a> {
         }
         let receiver = match (&receiver.without_brackets().kind, arguments) {
             // Brackets say nothing of the items, so here the receiver must say whether they are sets.
-            (Written::List(_), [argument])
-                if name.text == "contains"
-                    && matches!(argument.without_brackets().kind, Written::List(_) | Written::Fill(..)) =>
-            {
+            (Written::List(_), [argument]) if name.text == "contains" && is_in_square_brackets(argument) => {
                 self.receiver(receiver, None)?
             }
             (Written::List(_), [argument])
@@ -360,5 +357,14 @@ impl<'a> Checker<'a> {
             }
         };
         Some(Expr { kind: ExprKind::Method(method, Box::new(receiver), Some(Box::new(argument))), ty, span })
+    }
+}
+
+/// Such as `[1, 2]` or `Some([1, 2])`, which may be a list or a set.
+fn is_in_square_brackets(expr: &ast::Expr) -> bool {
+    match &expr.without_brackets().kind {
+        Written::List(_) | Written::Fill(..) => true,
+        Written::Call(path, held) => path.is_option("Some") && held.iter().any(is_in_square_brackets),
+        _ => false,
     }
 }

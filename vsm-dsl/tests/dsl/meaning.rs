@@ -82,6 +82,10 @@ fn expressions() {
             "[[set, pair].contains([2, 1]), [set].contains([]), [[1], [2]].contains([2])]",
             json!([true, false, true]),
         ),
+        (
+            "[[Some(set), Some(pair)].contains(Some([2, 1])), [None].contains(Some([1])), [Some([1])].contains(Some([1]))]",
+            json!([true, false, true]),
+        ),
         ("Span { hi: 5, ..span }", json!({"lo": 1, "hi": 5})),
         (r#"Leg { from: "b", ..Leg { from: "a", stops: 2 } }"#, json!({"from": "b", "stops": 2})),
         ("{ let base = 0; Span { lo: base, ..Span { hi: base + 7, ..span } } }", json!({"lo": 0, "hi": 7})),
