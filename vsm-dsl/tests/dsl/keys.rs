@@ -151,3 +151,15 @@ fn a_tally_counts_each_amount_for_just_its_window() {
         assert all.count() + by_kind[Taxi].count() + by_caller["b"].count() == 0 && by_caller["a"].sum() == 9;"#;
     passes(items, steps);
 }
+
+/// A store visits only some keys, so it could not tell whether the query's clauses apply.
+#[test]
+fn a_query_with_clauses_cannot_depend_on_a_claim_about_every_key() {
+    let raised = |body: &str| {
+        let items = "var seen: Set<Text>; var n: 0..=9 = 0; query q() -> Bool require n < 5;";
+        codes(&compile(&machine_with(&format!("{items} transition t: S {{ {body} }}"))))
+    };
+    assert_eq!(raised("assert seen.all(|k| k.len() > n) || q();"), ["open_keys"]);
+    assert_eq!(raised("let is_so = q(); assert seen.all(|k| k.len() > n) || is_so;"), [""; 0]);
+    assert_eq!(raised("assert seen.len() > n || q();"), [""; 0]);
+}

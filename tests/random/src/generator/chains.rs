@@ -46,7 +46,9 @@ impl Generator {
             0..=3 => {
                 let reach = self.reach();
                 let callee = self.random.one_of(&self.functions).filter(|callee| {
-                    callee.reach <= reach && !(callee.has_clauses && self.scope.is_in_header)
+                    let is_beside_claims = self.is_open && self.scope.sees_all_keys;
+                    callee.reach <= reach
+                        && !(callee.has_clauses && (self.scope.is_in_header || is_beside_claims))
                 })?;
                 Some(typed(
                     format!("{}({})", callee.name, self.arguments(&callee.parameters, depth)?),
