@@ -255,8 +255,13 @@ fn compare_instances(judge: &mut Judge<'_>, seed: u64, profile: Profile, tally: 
     for from in arbitrary.iter().filter(|from| could_be_committed(machine, from)) {
         world.step(Some(from)).inspect(|taken| judge.step(taken, tally));
     }
-    for taken in steps::replay_every_event(&mut judge.system, tally) {
-        judge.step(&taken, tally);
+    // Where a `where` calls a function, the solver may pick an answer that does not fit. A `catch` then took an error.
+    let has_real_answers = |taken: &&Taken| {
+        let mut answers = taken.answers.queries.iter();
+        answers.all(|((query, _), answer)| eval::misfit(machine, answer, &machine[*query].result).is_none())
+    };
+    for taken in steps::replay_every_event(&mut judge.system, tally).iter().filter(has_real_answers) {
+        judge.step(taken, tally);
     }
 
     verdicts::assert_prover_agrees(machine, &seen, &arbitrary, false, tally);
