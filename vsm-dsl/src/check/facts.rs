@@ -237,14 +237,6 @@ impl Checker<'_> {
                 "ask it in the body, with `require` or `assert`",
             );
         }
-        // Whether the clauses apply could depend on the claim, which a step leaves to the proof.
-        if let Some(span) = facts.contract.filter(|_| facts.every.is_some()) {
-            let message = format!(
-                "`{}` asks a query that has clauses, beside a claim about every key",
-                self.quote(span)
-            );
-            return self.fail(Code::OpenKeys, span, message, "ask it first, and name its answer with `let`");
-        }
         if let (Some(span), Site::Test) = (facts.query, site) {
             let help = "only the machine asks the host; name the value with `let`, and give it to `answer`";
             return self.fail(Code::OutsideStep, span, "a test cannot ask a query", help);

@@ -14,6 +14,7 @@ use super::contracts::clause_expressions;
 use super::convert::wrap;
 use super::copies::{Renaming, locals_read};
 use super::expressions::literal;
+use crate::Code;
 
 /// The depth of evaluation that a block of statements costs.
 const BLOCK_DEPTH: usize = 2;
@@ -53,7 +54,15 @@ impl Checker<'_> {
     fn afford_block(&mut self, block: &mut [Stmt], depth: usize) -> Option<()> {
         for stmt in block {
             self.scope.flow.depth = depth;
-            stmt.expressions().into_iter().try_for_each(|expr| self.facts(expr).map(drop))?;
+            for expr in stmt.expressions() {
+                let claim = self.facts(expr)?.every;
+                // A store visits only some keys, so nothing but a property may depend on all of them.
+                if let Some(span) = claim.filter(|_| !matches!(stmt.kind, StmtKind::Assert(_))) {
+                    let message =
+                        "this claim about every key decides whether a query that has clauses is asked";
+                    return self.fail(Code::OpenKeys, span, message, "put the query before the claim");
+                }
+            }
             inner_blocks(stmt).into_iter().try_for_each(|it| self.afford_block(it, depth + BLOCK_DEPTH))?;
         }
         Some(())

@@ -156,10 +156,13 @@ fn a_tally_counts_each_amount_for_just_its_window() {
 #[test]
 fn a_query_with_clauses_cannot_depend_on_a_claim_about_every_key() {
     let raised = |body: &str| {
-        let items = "var seen: Set<Text>; var n: 0..=9 = 0; query q() -> Bool require n < 5;";
+        let items = "var seen: Set<Text>; var n: 0..=9 = 0; query q() -> Bool require n < 5;
+            effect g() let is_so = q() needs seen.all(|k| k.len() > n) || is_so;";
         codes(&compile(&machine_with(&format!("{items} transition t: S {{ {body} }}"))))
     };
     assert_eq!(raised("assert seen.all(|k| k.len() > n) || q();"), ["open_keys"]);
     assert_eq!(raised("let is_so = q(); assert seen.all(|k| k.len() > n) || is_so;"), [""; 0]);
+    assert_eq!(raised("assert q() || seen.all(|k| k.len() > n);"), [""; 0]);
     assert_eq!(raised("assert seen.len() > n || q();"), [""; 0]);
+    assert_eq!(raised("run g();"), [""; 0]);
 }
