@@ -81,7 +81,7 @@ fn machine(random: &mut Random) -> String {
                 "if O.len() < 3 { O.push(v); }",
                 "L = L.filter(|e| e != v);",
                 "L = L.filter(|e| e <= n);",
-                "let gone = L.filter(|e| e == v).sum(|e| e); L = L.filter(|e| e != v); n = if gone < n { n - gone } else { 0 };",
+                "if true { let gone = L.filter(|e| e == v).sum(|e| e); L = L.filter(|e| e != v); n = if gone < n { n - gone } else { 0 }; }",
                 "require L.filter(|e| e > v).sum(|e| e) <= K; L = L.filter(|e| e <= v);",
                 "O = O.filter(|e| e > v);",
                 "L = L.map(|e| if e > v { v } else { e });",
